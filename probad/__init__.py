@@ -1,0 +1,1 @@
+"""Maximum likelihood with exact derivatives, for log-densities written in plain Python."""

@@ -1,0 +1,1 @@
+"""Map or sum a row function over data. Private to probad."""

@@ -1,0 +1,39 @@
+"""The three roles that an argument of a row function can have."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Data with one entry per row: a 1-D array gives scalars, a larger one its sub-arrays.
+
+    Any native bool, integer, float32 or float64 array is read in place, whatever its strides.
+    Scalars arrive as bool, int64 or float64.
+    """
+
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A number, an array or a tuple of them that every row receives whole."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Variable:
+    """The next entries of the flat vector that derivatives are taken in, in C order."""
+
+    shape: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+Argument = Column | Constant | Variable

@@ -1,0 +1,1 @@
+"""Python function in, machine code of its derivatives out. Private to probad."""

@@ -1,0 +1,153 @@
+"""Functions written on scalars and called on arrays, from Python or from compiled code."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import errors, types
+from numba.core.typing import signature
+from numba.core.typing.templates import make_overload_template
+from numba.extending import lower_builtin, models, register_jitable, register_model, typeof_impl
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_JIT_OPTIONS = {"error_model": "numpy"}
+
+
+def jitable(function: F) -> F:
+    """Let a helper be called from any Numba code. It stays a plain function in Python."""
+    return register_jitable(**_JIT_OPTIONS)(function)
+
+
+class Elementwise:
+    """A function of floats that broadcasts, with the keywords and defaults of its kernel."""
+
+    def __init__(self, kernel: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, kernel)
+        self.kernel = kernel
+        self.signature = inspect.signature(kernel)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return self._broadcast(*bound.args)
+
+    def __repr__(self) -> str:
+        return f"<function {self.kernel.__name__}{self.signature}>"
+
+    def __probad_source__(self) -> object:
+        """What compiled code depends on, for the engine's cache key."""
+        return self.kernel
+
+    def _broadcast(self, *args: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return self._ufunc(*(np.asarray(arg, dtype=np.float64) for arg in args))
+
+    @functools.cached_property
+    def _ufunc(self) -> Any:
+        floats = [types.float64] * len(self.signature.parameters)
+        return numba.vectorize([types.float64(*floats)])(self.kernel)
+
+    def _scalar_type(self, given: types.Type) -> types.Type:
+        """The type that the kernel receives for a scalar of the given type."""
+        return types.float64
+
+    def _scalar_signature(self, typing_context: Any, scalars: list[types.Type]) -> Any:
+        return self._kernel_type.get_call_type(typing_context, tuple(scalars), {})
+
+    def _call_scalar(self, context: Any, builder: Any, scalar_signature: Any, args: Any) -> Any:
+        implementation = context.get_function(self._kernel_type, scalar_signature)
+        return implementation(builder, args)
+
+    @functools.cached_property
+    def _kernel_type(self) -> types.Function:
+        kernel = self.kernel
+        template = make_overload_template(
+            kernel, lambda *args: kernel, _JIT_OPTIONS, strict=False, inline="never"
+        )
+        return types.Function(template)
+
+    @functools.cached_property
+    def _numba_type(self) -> "ElementwiseType":
+        return ElementwiseType(self)
+
+
+class ElementwiseType(types.Callable, types.Dummy):
+    """Numba's view of one `Elementwise`."""
+
+    def __init__(self, function: Elementwise) -> None:
+        self.function = function
+        super().__init__(f"elementwise({function.kernel.__name__})")
+
+    @property
+    def key(self) -> Elementwise:
+        return self.function
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        given = self._fold(args, kws)
+        result = self.scalar_signature(context, given).return_type
+        ndim = max((arg.ndim for arg in given if isinstance(arg, types.Array)), default=0)
+        if ndim:
+            result = types.Array(result, ndim, "C")
+        return signature(result, *given, recvr=self).replace(pysig=self.function.signature)
+
+    def get_call_signatures(self) -> tuple[list[Any], bool]:
+        return [], True
+
+    def get_impl_key(self, sig: Any) -> type:
+        return ElementwiseType
+
+    def scalar_signature(self, typing_context: Any, given: Any) -> Any:
+        scalars = [self.function._scalar_type(getattr(arg, "dtype", arg)) for arg in given]
+        return self.function._scalar_signature(typing_context, scalars)
+
+    def _fold(self, args: Any, kws: Any) -> list[types.Type]:
+        """Put keywords and defaults in their positions."""
+        name = self.function.kernel.__name__
+        try:
+            bound = self.function.signature.bind(*args, **kws)
+        except TypeError as error:
+            raise errors.TypingError(f"{name}(): {error}") from None
+        given = []
+        for parameter in self.function.signature.parameters.values():
+            arg = bound.arguments.get(parameter.name) or numba.typeof(parameter.default)
+            arg = types.unliteral(arg)
+            scalar = arg.dtype if isinstance(arg, types.Array) else arg
+            if not isinstance(scalar, types.Integer | types.Float | types.Boolean):
+                raise errors.TypingError(
+                    f"{name}(): {parameter.name} must be a real number or an array, not {arg}"
+                )
+            given.append(arg)
+        return given
+
+
+register_model(ElementwiseType)(models.OpaqueModel)
+
+
+@typeof_impl.register(Elementwise)
+def _typeof_elementwise(function: Elementwise, _context: Any) -> ElementwiseType:
+    return function._numba_type
+
+
+@lower_builtin(ElementwiseType, ElementwiseType, types.VarArg(types.Any))
+def _lower_elementwise(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    from numba.np import npyimpl  # slow to import, and loaded by now
+
+    function_type, *given = sig.args
+    scalar_signature = function_type.scalar_signature(context.typing_context, given)
+
+    class Kernel(npyimpl._Kernel):
+        def generate(self, *values: Any) -> Any:
+            pairs = zip(values, self.outer_sig.args, scalar_signature.args, strict=True)
+            scalars = [self.cast(value, old, new) for value, old, new in pairs]
+            return function_type.function._call_scalar(context, builder, scalar_signature, scalars)
+
+    class Ufunc:
+        __name__ = function_type.function.kernel.__name__
+        nin, nout = len(given), 1
+
+    outer = sig.return_type(*given)
+    return npyimpl.numpy_ufunc_kernel(context, builder, outer, args[1:], Ufunc(), Kernel)

@@ -26,6 +26,8 @@ def _bits_of(x: float) -> int:
     return struct.unpack("q", struct.pack("d", x))[0]
 
 
+LOG_LARGEST = math.log(sys.float_info.max)
+
 _BIAS = 1023
 _MANTISSA_MASK = (1 << 52) - 1
 _SMALLEST_NORMAL = sys.float_info.min
@@ -33,9 +35,9 @@ _LOG2_E = 1 / math.log(2)
 
 # Floats from 2⁵² to 2⁵³ are one apart. So adding 2⁵² rounds to an integer, which can then be
 # read from the low bits, and the other way round.
-INTEGER_SPACING = 2.0**52
-_INTEGER_SPACING_BITS = _bits_of(INTEGER_SPACING)
-_EXPONENT_ROUNDER = 1.5 * INTEGER_SPACING + 2 * _BIAS
+_INTEGER_SPACING = 2.0**52
+_INTEGER_SPACING_BITS = _bits_of(_INTEGER_SPACING)
+_EXPONENT_ROUNDER = 1.5 * _INTEGER_SPACING + 2 * _BIAS
 
 # Adding this to a float's bits carries into the exponent when the mantissa reaches √2.
 _SQRT_HALF_BITS = _bits_of(math.sqrt(0.5))
@@ -89,7 +91,7 @@ def reduce_log(x: float) -> tuple[float, float]:
     subnormal = x < _SMALLEST_NORMAL
     bits = to_bits(select(subnormal, x * 2.0**54, x)) + _CARRY_AT_SQRT2
     exponent = from_bits((bits >> 52) & 0xFFF | _INTEGER_SPACING_BITS)
-    offset = select(subnormal, INTEGER_SPACING + _BIAS + 54, INTEGER_SPACING + _BIAS)
+    offset = select(subnormal, _INTEGER_SPACING + _BIAS + 54, _INTEGER_SPACING + _BIAS)
     return from_bits((bits & _MANTISSA_MASK) + _SQRT_HALF_BITS), exponent - offset
 
 
@@ -120,7 +122,7 @@ def log1p(x: float) -> float:
     """log(1 + x), accurate near 0."""
     total = 1.0 + x
     exponent = ((to_bits(total) + _CARRY_AT_SQRT2) >> 52) & 0xFFF
-    k = from_bits(exponent | _INTEGER_SPACING_BITS) - (INTEGER_SPACING + _BIAS)
+    k = from_bits(exponent | _INTEGER_SPACING_BITS) - (_INTEGER_SPACING + _BIAS)
     # f = (1 + x)/2ᵏ − 1 comes from x, not from the rounded total. 4/2ᵏ is normal for every k.
     scale = from_bits((2 * _BIAS + 2 - exponent) << 52)
     f = multiply_add(0.25 * x, scale, multiply_add(0.25, scale, -1.0))
@@ -158,7 +160,7 @@ def _extended_log(x: float) -> tuple[float, float]:
 @jitable
 def nearest_integer(x: float) -> float:
     """Round an x ≥ 0, with ties to even."""
-    return select(x < INTEGER_SPACING, (x + INTEGER_SPACING) - INTEGER_SPACING, x)
+    return select(x < _INTEGER_SPACING, (x + _INTEGER_SPACING) - _INTEGER_SPACING, x)
 
 
 @Primitive

@@ -1,0 +1,135 @@
+"""The generalised extreme value family: t¹⁻ᶜ exp(−t)/scale, with t = (1 − cz)^(1/c).
+
+Here z = (x − loc)/scale, and t = exp(−z) at c = 0. The sign of c is SciPy's, the opposite of the
+ξ in most books: c > 0 bounds x above, and c < 0 gives a heavy upper tail.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._family import Family
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter, domain_of, inside
+from probad.distributions._sample import Floats, Sample
+from probad.special._double_exponential import (
+    double_exp,
+    double_exp_complement,
+    log_double_exp_complement,
+)
+from probad.special._elementwise import Elementwise, jitable
+from probad.special._exponential import LOG_LARGEST, exp, log
+from probad.special._logarithms import shaped_log, xlogy
+
+PARAMETERS = (FamilyParameter("c"), LOC, SCALE)
+DOMAIN = domain_of(PARAMETERS)
+
+# A start keeps away from c ≥ 1, where the likelihood is unbounded, and from the support's edges.
+_START_SHAPES = (-2.0, 0.5)
+_LARGEST_START_T = 30.0
+_LARGEST_START_CZ = 0.95
+
+
+def support(c: Floats, loc: Floats, scale: Floats) -> tuple[Any, Any]:
+    edge = loc + scale / c
+    return np.where(c < 0, edge, -math.inf), np.where(c > 0, edge, math.inf)
+
+
+@Elementwise
+def logpdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
+    if not inside(DOMAIN, (c, loc, scale)):
+        return math.nan
+    y = x - loc
+    if c * y > scale or abs(y) == math.inf:
+        return -math.inf
+    if c * y == scale:  # finite only for c = 1, and then the slopes come from the last two terms
+        return -math.inf if c < 0.0 else xlogy(1.0 - c, 0.0) - log(scale) + (y / scale - 1.0)
+    log_t = shaped_log(-y, c, scale)
+    if log_t > LOG_LARGEST:
+        return -math.inf
+    return (1.0 - c) * log_t - exp(log_t) - log(scale)
+
+
+@Elementwise
+def pdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
+    return exp(logpdf(x, c, loc, scale))
+
+
+@jitable
+def _exponent(x: float, c: float, loc: float, scale: float) -> float:
+    """The h for which cdf is exp(−eʰ)."""
+    if not inside(DOMAIN, (c, loc, scale)):
+        return math.nan
+    y = x - loc
+    if c * y >= scale or abs(y) == math.inf:
+        return -math.inf if y > 0.0 else math.inf
+    return shaped_log(-y, c, scale)
+
+
+@Elementwise
+def cdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
+    return double_exp(_exponent(x, c, loc, scale))
+
+
+@Elementwise
+def logcdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
+    return -exp(_exponent(x, c, loc, scale))
+
+
+@Elementwise
+def sf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
+    return double_exp_complement(_exponent(x, c, loc, scale))
+
+
+@Elementwise
+def logsf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
+    return log_double_exp_complement(_exponent(x, c, loc, scale))
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """Match three quantiles, since a heavy tail has no moments."""
+    # Each t is a quarter of the one before, so the two gaps between the quantiles differ by 4ᶜ.
+    t = math.log(2) * np.array([4, 1, 1 / 4])
+    low, middle, high = sample.quantiles(np.exp(-t))
+    c = np.log((middle - low) / (high - middle)) / np.log(4) if low < middle < high else 0.0
+    trust = 1 / (1 + 20 * sample.mean(sample.weights))  # n/(n + 20): few rows say little about c
+    c = fixed.get("c", np.clip(trust * c, *_START_SHAPES))
+
+    z_low, z_middle, z_high = _standard_value(t, c)
+    scale = fixed.get("scale", (high - low) / (z_high - z_low) or sample.spread())
+    loc = fixed.get("loc", middle - scale * z_middle)
+    return _cover(sample, fixed, c, loc, scale)
+
+
+def _standard_value(t: Any, c: float) -> Any:
+    """The z at which the cdf is exp(−t)."""
+    return -np.expm1(c * np.log(t)) / c if c else -np.log(t)
+
+
+def _cover(
+    sample: Sample, fixed: Mapping[str, float], c: float, loc: float, scale: float
+) -> dict[str, float]:
+    """Move a free parameter until the extreme rows are well inside the support."""
+    z_lowest = _standard_value(_LARGEST_START_T, c)
+    if c < 0:
+        z_lowest = max(z_lowest, _LARGEST_START_CZ / c)
+    z_highest = _LARGEST_START_CZ / c if c > 0 else math.inf
+    needed = max((sample.lowest - loc) / z_lowest, (sample.highest - loc) / z_highest)
+    if "scale" not in fixed:
+        scale = max(scale, needed)
+    elif "loc" not in fixed:
+        loc = max(min(loc, sample.lowest - scale * z_lowest), sample.highest - scale * z_highest)
+    elif "c" not in fixed and needed > scale:
+        # With c > 0 the lower tail is long, and the upper edge can be put past the highest row.
+        c = min(_START_SHAPES[1], _LARGEST_START_CZ * scale / max(sample.highest - loc, scale))
+    return {"c": c, "loc": loc, "scale": scale}
+
+
+genextreme = Family(
+    "genextreme",
+    PARAMETERS,
+    support=support,
+    methods=(logpdf, pdf, cdf, logcdf, sf, logsf),
+    start=start,
+)

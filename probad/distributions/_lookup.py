@@ -1,0 +1,38 @@
+"""Find the family that a name or a `scipy.stats` object stands for."""
+
+import difflib
+import sys
+from typing import Any
+
+from probad import distributions
+from probad.distributions._family import Family
+
+
+def find_family(model: Any) -> Family | None:
+    """The family meant by `model`, or None if it is no family, name or SciPy distribution."""
+    if isinstance(model, Family):
+        return model
+    if isinstance(model, str):
+        return _by_name(model)
+    stats = sys.modules.get("scipy.stats")  # whoever holds one of its objects has imported it
+    if stats is None or not isinstance(model, stats.rv_continuous | stats.rv_discrete):
+        return None
+    if type(model) is not type(getattr(stats, model.name, None)):
+        raise ValueError(
+            f"{type(model).__name__} is not one of SciPy's own distributions, so its formulas "
+            "are unknown. Write its log-density as a function of one observation."
+        )
+    return _by_name(model.name)
+
+
+def _by_name(name: str) -> Family:
+    families = {
+        key: value for key, value in vars(distributions).items() if isinstance(value, Family)
+    }
+    if name in families:
+        return families[name]
+    nearest = difflib.get_close_matches(name.lower(), families)
+    hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
+    raise ValueError(
+        f"there is no family named {name!r}.{hint} The families are {', '.join(sorted(families))}."
+    )

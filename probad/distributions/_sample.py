@@ -1,0 +1,105 @@
+"""A small stand-in for the data, from which families work out where to start a fit."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from probad.errors import DataError
+
+Floats = NDArray[np.float64]
+
+# Enough rows for a start within a few per cent. No temporary array is longer.
+_SIZE = 8192
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Sorted values with positive weights that sum to 1. They include the data's extremes."""
+
+    values: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, x: NDArray[Any], weights: NDArray[Any] | None) -> "Sample":
+        x = np.asarray(x)
+        weights = np.broadcast_to(1.0, x.shape) if weights is None else np.asarray(weights)
+        if not len(x) or not weights.max() > 0:
+            raise DataError("there is no row with a positive weight")
+        values, shares = next(_blocks(x, weights)) if len(x) <= _SIZE else _thin(x, weights)
+        order = np.argsort(values)
+        return cls(values[order], shares[order] / shares.sum())
+
+    @property
+    def lowest(self) -> float:
+        return self.values[0]
+
+    @property
+    def highest(self) -> float:
+        return self.values[-1]
+
+    def mean(self, terms: Floats) -> float:
+        """The weighted mean of one term per value."""
+        return (self.weights * terms).sum()
+
+    def root_mean_square(self, terms: Floats) -> float:
+        largest = np.abs(terms).max()  # taken out, so that squares neither overflow nor vanish
+        return largest and largest * np.sqrt(self.mean((terms / largest) ** 2))
+
+    def logs_over(self, unit: float) -> Floats:
+        """log(value/unit) for positive values, however far apart they are."""
+        return np.log(self.values) - np.log(unit)
+
+    def geometric_mean(self) -> float:
+        return np.clip(np.exp(self.mean(np.log(self.values))), self.lowest, self.highest)
+
+    def quantiles(self, probabilities: ArrayLike) -> Floats:
+        midpoints = np.cumsum(self.weights) - self.weights / 2
+        return np.interp(np.asarray(probabilities, dtype=float), midpoints, self.values)
+
+    def spread(self) -> float:
+        """A positive length in the data's units, even if all values are equal."""
+        deviation = self.root_mean_square(self.values - self.mean(self.values))
+        return deviation if self.lowest < self.highest else abs(self.lowest) or 1.0
+
+    def above_edge(self, fixed: Mapping[str, float]) -> tuple[float, "Sample"]:
+        """A `loc` for a support that begins there, and the values' positive distances from it."""
+        if "loc" in fixed:
+            loc = fixed["loc"]
+        else:
+            gap = (self.quantiles([0.5])[0] - self.lowest) or self.spread()
+            loc = min(self.lowest - gap / 4, np.nextafter(self.lowest, -np.inf))
+        above = self.values > loc
+        if not above.any():
+            return loc, Sample(np.ones(1), np.ones(1))
+        return loc, Sample(
+            self.values[above] - loc, self.weights[above] / self.weights[above].sum()
+        )
+
+
+def _blocks(x: NDArray[Any], weights: NDArray[Any]) -> Iterator[tuple[Floats, Floats]]:
+    """The values and weights of the rows that count, a few at a time."""
+    for first in range(0, len(x), _SIZE):
+        rows = slice(first, first + _SIZE)
+        counts = weights[rows] > 0
+        if counts.any():
+            yield x[rows][counts].astype(float), weights[rows][counts].astype(float)
+
+
+def _thin(x: NDArray[Any], weights: NDArray[Any]) -> tuple[Floats, Floats]:
+    """One row from each of _SIZE equal slices of the total weight, and the two extremes."""
+    # A fixed jitter keeps the fit repeatable, and periodic data from showing only one phase.
+    jitter = np.random.default_rng(0).random(_SIZE)
+    marks = (np.arange(_SIZE) + jitter) / _SIZE * weights.sum(dtype=float)
+    chosen, lowest, highest, passed = [], np.inf, -np.inf, 0.0
+    for values, shares in _blocks(x, weights):
+        ends = passed + np.cumsum(shares)
+        first, last = np.searchsorted(marks, [passed, ends[-1]])
+        chosen.append(values[np.searchsorted(ends, marks[first:last])])
+        lowest, highest, passed = min(lowest, values.min()), max(highest, values.max()), ends[-1]
+    values = np.concatenate([[lowest, highest], *chosen])
+    shares = np.full(len(values), 1 / _SIZE)
+    shares[:2] = 1 / len(x)
+    return values, shares

@@ -1,0 +1,166 @@
+"""The derivatives of one row, as IR. Each back end puts its own loop around them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from probad.backends.arguments import Argument, Column, Constant
+from probad.engine import frame, sweeps, symbols
+from probad.engine.callee import depth_so_far
+from probad.engine.program import Program
+from probad.engine.source import Refusal
+from probad.engine.sweeps import Flat
+from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
+
+# Above this many, code that keeps the whole Hessian in registers is too slow to compile.
+_MOST_UNROLLED = 12
+
+
+class Slot(NamedTuple):
+    """What machine code must know of an argument."""
+
+    role: Literal["column", "constant", "variable"]
+    stored: types.Type  # in the frame: the whole column, the constant, or the variable's shape
+
+    @classmethod
+    def of(cls, argument: Argument) -> "Slot":
+        if isinstance(argument, Column):
+            return cls("column", frame.array_type(argument.values))
+        if isinstance(argument, Constant):
+            return cls("constant", frame.type_of(argument.value))
+        return cls("variable", frame.type_of(argument.shape))
+
+    @property
+    def received(self) -> types.Type:
+        """The type that the function gets."""
+        stored = self.stored
+        if self.role == "variable":
+            return types.Array(types.float64, len(stored), "C", True) if stored.count else types.float64
+        if self.role == "constant":
+            return stored
+        if stored.ndim > 1:
+            return stored.copy(ndim=stored.ndim - 1)
+        if isinstance(stored.dtype, types.Integer):
+            return types.int64
+        return types.float64 if isinstance(stored.dtype, types.Float) else stored.dtype
+
+    @property
+    def passed(self) -> types.Type:
+        """The type whose leaves go to the row function, beside the flat vector."""
+        return self.stored if self.role == "variable" else self.received
+
+    def __repr__(self) -> str:
+        return f"{self.role} {frame.describe(self.stored)}"
+
+
+@dataclass(frozen=True)
+class RowTypes:
+    slots: tuple[Slot, ...]
+    weights: Slot | None
+
+    @property
+    def all_slots(self) -> tuple[Slot, ...]:
+        return (*self.slots, self.weights) if self.weights else self.slots
+
+    @property
+    def unrolled_dim(self) -> int | None:
+        """The number of variables, if they are few scalars whose sums fit in registers."""
+        shapes = [slot.stored for slot in self.slots if slot.role == "variable"]
+        is_small = len(shapes) <= _MOST_UNROLLED and not any(shape.count for shape in shapes)
+        return len(shapes) if is_small else None
+
+
+def row_value(program: Program, function: Any, row: RowTypes) -> Flat:
+    """A flat function that adds one row's weighted value to y[0]."""
+    context = program.context
+    callee = program.callee(function, [slot.received for slot in row.slots])
+    if not isinstance(callee.result_type, types.Float | types.Integer | types.Boolean):
+        raise Refusal(
+            f"a function that returns {callee.result_type}",
+            "It must return one real number on every path. Sum an array with .sum().",
+        )
+    constant_types = [t for slot in row.all_slots for t in frame.leaf_types(context, slot.passed)]
+    builder = sweeps.start_flat(program.module, "row", constant_types)
+    x, y, *constants = builder.function.args
+    weight = constants[-1] if row.weights else None
+    if weight is not None:  # a row that does not count may be outside the support
+        with builder.if_then(builder.fcmp_ordered("==", weight, DOUBLE(0))):
+            builder.ret_void()
+    result = callee.call(context, builder, _arguments(context, builder, row.slots, x, constants))
+    result = context.cast(builder, result, callee.result_type, types.float64)
+    if weight is not None:
+        result = builder.fmul(result, weight)
+    builder.store(builder.fadd(builder.load(y), result), y)
+    builder.ret_void()
+    return Flat(builder.function, depth_so_far(context))
+
+
+def _arguments(
+    context: Any,
+    builder: ir.IRBuilder,
+    slots: Sequence[Slot],
+    x: ir.Value,
+    constants: Sequence[ir.Value],
+) -> list[ir.Value]:
+    leaves, args = iter(constants), []
+    for slot in slots:
+        if slot.role != "variable":
+            args.append(frame.assemble(context, builder, slot.passed, leaves))
+            continue
+        shape = [next(leaves) for _ in slot.stored]
+        view = frame.make_array(context, builder, slot.received, x, shape) if shape else None
+        args.append(builder.load(x) if view is None else view)
+        x = builder.gep(x, [frame.product(builder, shape)])
+    return args
+
+
+def packed_size(dim: int, order: int) -> int:
+    """Entries in the value, then the gradient, then the Hessian's upper triangle by rows."""
+    return [1, 1 + dim, 1 + dim + dim * (dim + 1) // 2][order]
+
+
+def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
+    """`void f(x, y, constants...)`, which sets y to a row's packed derivatives."""
+    flat = sweeps.with_gradient(value) if order else value
+    builder = sweeps.start_flat(value.function.module, "derivatives", flat.constant_types)
+    x, y, *constants = builder.function.args
+
+    def vector(entries: Sequence[float]) -> ir.Value:
+        array = cgutils.alloca_once(builder, DOUBLE, size=len(entries))
+        for index, entry in enumerate(entries):
+            builder.store(DOUBLE(entry), builder.gep(array, [WORD(index)]))
+        return array
+
+    first = vector([0.0] * packed_size(dim, min(order, 1)))
+    places = [(first, index) for index in range(packed_size(dim, min(order, 1)))]
+    if order == 2:
+        seeds = [vector([float(i == j) for j in range(dim)]) for i in range(dim)]
+        tangents = [vector([0.0] * (1 + dim)) for _ in range(dim)]
+        sweeps.forward(builder, flat, [x, *seeds], [first, *tangents], constants)
+        places += [(tangents[i], 1 + j) for i in range(dim) for j in range(i, dim)]
+    else:
+        builder.call(flat.function, [x, first, *constants])
+    for index, (array, offset) in enumerate(places):
+        builder.store(builder.load(builder.gep(array, [WORD(offset)])), builder.gep(y, [WORD(index)]))
+    builder.ret_void()
+    return builder.function
+
+
+def gradient_tangents(value: Flat, width: int) -> ir.Function:
+    """`void f(x, dx..., y, dy..., constants...)`, with `width` directions dx.
+
+    It adds a row's value and gradient to y, and their derivatives along each dx to its dy.
+    """
+    gradient = sweeps.with_gradient(value)
+    vectors = 1 + width
+    argument_types = [*[DOUBLES] * (2 * vectors), *gradient.constant_types]
+    builder = symbols.define(value.function.module, "tangents", VOID, argument_types)
+    args = builder.function.args
+    for vector in args[: 2 * vectors]:
+        vector.add_attribute("noalias")
+    sweeps.forward(builder, gradient, args[:vectors], args[vectors : 2 * vectors], args[2 * vectors :])
+    builder.ret_void()
+    return builder.function

@@ -1,0 +1,229 @@
+; The runtime: a per-thread arena for temporaries and tapes, and the exit taken by exceptions.
+;
+; An arena is a chain of blocks, each at least twice as large as the one before. A thread-local
+; slot points at the newest. Nothing is freed during a call, so leaving by longjmp leaks nothing.
+
+%block = type {
+  ptr,  ; 0: the next free byte
+  ptr,  ; 1: the end of the block
+  ptr,  ; 2: the block before, or null
+  ptr,  ; 3: the jump buffer of the running call
+  ptr,  ; 4: the pickled exception, once one is raised
+  i64   ; 5: the size of the block, with this header of 48 bytes
+}
+
+@slot = internal global i64 0
+@limit = internal global i64 0
+
+declare ptr @malloc(i64)
+declare void @free(ptr)
+declare i32 @pthread_key_create(ptr, ptr)
+declare ptr @pthread_getspecific(i64)
+declare i32 @pthread_setspecific(i64, ptr)
+declare i32 @_setjmp(ptr) returns_twice
+declare void @_longjmp(ptr, i32) noreturn
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare i64 @llvm.umax.i64(i64, i64)
+declare i64 @llvm.umin.i64(i64, i64)
+
+; Between calls a thread has one block at most, which `free` releases when the thread ends.
+define i32 @probad_start(i64 %largest_block) {
+  store i64 %largest_block, ptr @limit
+  %status = call i32 @pthread_key_create(ptr @slot, ptr @free)
+  ret i32 %status
+}
+
+; Returns 0, or 1 if memory ran out, or the address of a pickled exception.
+define i64 @probad_call(ptr %kernel, ptr %frame, ptr %x, ptr %y, ptr %plan) {
+entry:
+  %jump = alloca [64 x i64], align 16
+  %kept = call ptr @current()
+  %is_first = icmp eq ptr %kept, null
+  br i1 %is_first, label %create, label %ready
+create:
+  %created = call ptr @new_block(i64 262144)
+  %failed = icmp eq ptr %created, null
+  br i1 %failed, label %no_memory, label %ready
+no_memory:
+  ret i64 1
+ready:
+  %block = phi ptr [%kept, %entry], [%created, %create]
+  %jump_field = getelementptr %block, ptr %block, i32 0, i32 3
+  store ptr %jump, ptr %jump_field
+  %jumped = call i32 @_setjmp(ptr %jump)
+  %is_start = icmp eq i32 %jumped, 0
+  br i1 %is_start, label %run, label %raised
+run:
+  call void %kernel(ptr %frame, ptr %x, ptr %y, ptr %plan)
+  call void @empty()
+  ret i64 0
+raised:
+  %newest = call ptr @current()
+  %exception_field = getelementptr %block, ptr %newest, i32 0, i32 4
+  %exception = load i64, ptr %exception_field
+  call void @empty()
+  ret i64 %exception
+}
+
+define void @probad_raise(ptr %exception) noreturn {
+  %block = call ptr @current()
+  %exception_field = getelementptr %block, ptr %block, i32 0, i32 4
+  store ptr %exception, ptr %exception_field
+  %jump_field = getelementptr %block, ptr %block, i32 0, i32 3
+  %jump = load ptr, ptr %jump_field
+  call void @_longjmp(ptr %jump, i32 1)
+  unreachable
+}
+
+; Each allocation follows 16 bytes that hold its size, for realloc.
+define ptr @probad_malloc(i64 %size) {
+entry:
+  %capped = call i64 @llvm.umin.i64(i64 %size, i64 u0x1000000000000000)
+  %padded = add i64 %capped, 31
+  %needed = and i64 %padded, -16
+  %first = call ptr @current()
+  br label %try
+try:
+  %block = phi ptr [%first, %entry], [%grown, %grow]
+  %top = load ptr, ptr %block
+  %end_field = getelementptr %block, ptr %block, i32 0, i32 1
+  %end = load ptr, ptr %end_field
+  %new_top = getelementptr i8, ptr %top, i64 %needed
+  %fits = icmp ule ptr %new_top, %end
+  br i1 %fits, label %take, label %grow
+grow:
+  %grown = call ptr @grow(ptr %block, i64 %needed)
+  br label %try
+take:
+  store ptr %new_top, ptr %block
+  store i64 %size, ptr %top
+  %memory = getelementptr i8, ptr %top, i64 16
+  ret ptr %memory
+}
+
+define ptr @probad_calloc(i64 %count, i64 %each) {
+  %size = mul i64 %count, %each
+  %memory = call ptr @probad_malloc(i64 %size)
+  call void @llvm.memset.p0.i64(ptr %memory, i8 0, i64 %size, i1 false)
+  ret ptr %memory
+}
+
+define ptr @probad_realloc(ptr %old, i64 %size) {
+  %memory = call ptr @probad_malloc(i64 %size)
+  %is_new = icmp eq ptr %old, null
+  br i1 %is_new, label %done, label %move
+move:
+  %size_field = getelementptr i8, ptr %old, i64 -16
+  %old_size = load i64, ptr %size_field
+  %kept = call i64 @llvm.umin.i64(i64 %old_size, i64 %size)
+  call void @llvm.memcpy.p0.p0.i64(ptr %memory, ptr %old, i64 %kept, i1 false)
+  br label %done
+done:
+  ret ptr %memory
+}
+
+define ptr @probad_mark() {
+  %block = call ptr @current()
+  %top = load ptr, ptr %block
+  ret ptr %top
+}
+
+; Take back what was allocated since a mark. If that lies in an older block, all of this one is.
+define void @probad_release(ptr %mark) {
+  %block = call ptr @current()
+  %top = load ptr, ptr %block
+  %bottom = getelementptr %block, ptr %block, i32 1
+  %above = icmp uge ptr %mark, %bottom
+  %below = icmp ule ptr %mark, %top
+  %inside = and i1 %above, %below
+  %new_top = select i1 %inside, ptr %mark, ptr %bottom
+  store ptr %new_top, ptr %block
+  ret void
+}
+
+define internal ptr @current() alwaysinline {
+  %slot = load i64, ptr @slot
+  %block = call ptr @pthread_getspecific(i64 %slot)
+  ret ptr %block
+}
+
+define internal void @make_current(ptr %block) {
+  %slot = load i64, ptr @slot
+  call i32 @pthread_setspecific(i64 %slot, ptr %block)
+  ret void
+}
+
+define internal ptr @new_block(i64 %size) {
+  %block = call ptr @malloc(i64 %size)
+  %failed = icmp eq ptr %block, null
+  br i1 %failed, label %done, label %fill
+fill:
+  %bottom = getelementptr %block, ptr %block, i32 1
+  %end = getelementptr i8, ptr %block, i64 %size
+  %with_top = insertvalue %block zeroinitializer, ptr %bottom, 0
+  %with_end = insertvalue %block %with_top, ptr %end, 1
+  %header = insertvalue %block %with_end, i64 %size, 5
+  store %block %header, ptr %block
+  call void @make_current(ptr %block)
+  br label %done
+done:
+  ret ptr %block
+}
+
+define internal ptr @grow(ptr %old, i64 %needed) cold noinline {
+  %header = load %block, ptr %old
+  %old_size = extractvalue %block %header, 5
+  %doubled = shl i64 %old_size, 1
+  %least = add i64 %needed, 48
+  %size = call i64 @llvm.umax.i64(i64 %doubled, i64 %least)
+  %limit = load i64, ptr @limit
+  %too_large = icmp ugt i64 %size, %limit
+  br i1 %too_large, label %no_memory, label %allocate
+allocate:
+  %block = call ptr @new_block(i64 %size)
+  %failed = icmp eq ptr %block, null
+  br i1 %failed, label %no_memory, label %link
+link:
+  %previous_field = getelementptr %block, ptr %block, i32 0, i32 2
+  store ptr %old, ptr %previous_field
+  %jump = extractvalue %block %header, 3
+  %jump_field = getelementptr %block, ptr %block, i32 0, i32 3
+  store ptr %jump, ptr %jump_field
+  ret ptr %block
+no_memory:
+  call void @probad_raise(ptr inttoptr (i64 1 to ptr))
+  unreachable
+}
+
+; Free all blocks but the newest, which serves the next call unless it is over 256 MB.
+define internal void @empty() {
+entry:
+  %block = call ptr @current()
+  %previous_field = getelementptr %block, ptr %block, i32 0, i32 2
+  %first = load ptr, ptr %previous_field
+  br label %next
+next:
+  %older = phi ptr [%first, %entry], [%oldest, %drop]
+  %is_last = icmp eq ptr %older, null
+  br i1 %is_last, label %newest, label %drop
+drop:
+  %older_field = getelementptr %block, ptr %older, i32 0, i32 2
+  %oldest = load ptr, ptr %older_field
+  call void @free(ptr %older)
+  br label %next
+newest:
+  %size_field = getelementptr %block, ptr %block, i32 0, i32 5
+  %size = load i64, ptr %size_field
+  %is_large = icmp ugt i64 %size, 268435456
+  br i1 %is_large, label %give_back, label %keep
+give_back:
+  call void @make_current(ptr null)
+  call void @free(ptr %block)
+  ret void
+keep:
+  %bottom = getelementptr %block, ptr %block, i32 1
+  store ptr %bottom, ptr %block
+  store ptr null, ptr %previous_field
+  ret void
+}

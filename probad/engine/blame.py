@@ -1,0 +1,141 @@
+"""Turn a failure anywhere in the engine into a `CompileError` at a line of the user's code."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from numba.core import errors
+
+from probad.engine.fingerprint import fingerprint
+from probad.engine.program import Program
+from probad.engine.source import Line, Refusal, is_user_file
+from probad.engine.worker import ToolchainFailure, UnknownSymbols, time_limit, worker
+
+_SUPPORTED = "docs/language.md lists what a log-density may use."
+
+# By the start of the symbol that Numba's code for the construct calls.
+_KNOWN_REFUSALS = {
+    ("numba_get_np_random", "numba_get_py_random", "numba_rnd", "numba_get_internal_random"): (
+        "random numbers",
+        "Draw them beforehand and pass them in as data.",
+    ),
+    ("PySys_", "PyObject_Print"): ("print()", "Call the plain Python function to see its values."),
+    ("numba_dict", "numba_list", "numba_set"): (
+        "a dict, a set or a typed list",
+        "Use an array or a tuple.",
+    ),
+    ("numba_ez_", "numba_raw_", "numba_xx", "numba_xgesv"): (
+        "this call to LAPACK",
+        "Use cholesky, solve, inv, det or slogdet, or write it out as loops.",
+    ),
+    ("numba_gil_", "Py", "python_object"): (
+        "code that needs the Python interpreter",
+        "Compute that part beforehand and pass it in as data.",
+    ),
+}
+
+
+@contextlib.contextmanager
+def for_numba_errors(function: Any) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        refusal.line = refusal.line or _definition(function)
+        raise refusal.with_traceback(None) from None
+    except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
+        report = re.sub(r"\x1b\[\d+m", "", str(error))
+        places = re.findall(r'File "([^"]+)", line (\d+)', report)
+        lines = [Line(name, int(number)) for name, number in places if is_user_file(name)]
+        line = lines[0] if lines else _definition(function)
+        refusal = Refusal("this line", f"{_numba_reason(report)}\n{_SUPPORTED}", line)
+        refusal.numba_error = error  # type: ignore[attr-defined]
+        raise refusal from None
+
+
+def _numba_reason(report: str) -> str:
+    """The first finding in Numba's report, without its list of candidates and its stack."""
+    report = re.sub(r"Failed in nopython mode pipeline \(.*\)\n", "", report)
+    first = re.split(r"\n\s*(?:There are \d+ candidate|During:|File \")", report)[0]
+    reason = " ".join(first.split())
+    reason = re.sub(r"Function\(<[^>]*?(\w+)(?: at 0x\w+|')?>\)", r"\1", reason)
+    if details := re.findall(r"raised a specific error:\s+\w+: (.*)", report):
+        reason += f" ({details[-1].strip()})"
+    return reason[:600]
+
+
+def for_unknown_symbols(unknown: Sequence[str], function: Any, program: Program) -> Refusal:
+    for symbol in unknown:
+        if symbol.startswith("probad.missing."):
+            _, _, name, argument = symbol.split(".")
+            return Refusal(
+                f"a derivative of {name} in its argument {argument}",
+                "Its rules end below the order that is asked for here.",
+                _definition(function),
+            )
+    for prefixes, (construct, remedy) in _KNOWN_REFUSALS.items():
+        for symbol in unknown:
+            if symbol.startswith(prefixes):
+                return Refusal(construct, remedy, _line_calling(symbol, function, program))
+    return Refusal(
+        f"a call to the external function {unknown[0]}",
+        f"There is no code behind it to differentiate. {_SUPPORTED}",
+        _line_calling(unknown[0], function, program),
+    )
+
+
+def for_enzyme_failure(
+    failure: ToolchainFailure, function: Any, program: Program, request: tuple[Any, ...]
+) -> Refusal:
+    """Find the call at fault by halving: hide some from Enzyme, and see if it then succeeds."""
+    libraries = program.library.closure()
+    defined = {symbol for library in libraries for symbol in library.defined}
+    # Callees come first, so the innermost culprit is the one found.
+    calls = {s: line for lib in libraries for s, line in lib.call_lines.items() if s in defined}
+    suspects = list(calls)
+
+    def succeeds_without(count: int) -> bool:
+        try:
+            worker.request("differentiate", *request, suspects[:count], seconds=time_limit() / 8)
+        except (ToolchainFailure, UnknownSymbols):
+            return False
+        return True
+
+    remedy = f"Enzyme's report: {_summary(failure)}\nTry writing it as plain loops. {_SUPPORTED}"
+    if not suspects or not succeeds_without(len(suspects)):
+        return Refusal("the derivative of this function", remedy, _definition(function))
+    failing, succeeding = 0, len(suspects)
+    while succeeding - failing > 1:
+        middle = (failing + succeeding) // 2
+        failing, succeeding = (failing, middle) if succeeds_without(middle) else (middle, succeeding)
+    return Refusal("the derivative of the call on this line", remedy, calls[suspects[failing]])
+
+
+def for_llvm_failure(failure: ToolchainFailure, function: Any) -> Refusal:
+    remedy = f"LLVM's report: {_summary(failure)}\nThis is a fault in probad. Please report it."
+    return Refusal("this function", remedy, _definition(function))
+
+
+def _summary(failure: ToolchainFailure) -> str:
+    """The gist of a report that may hold pages of IR."""
+    report = str(failure).strip()
+    first = report.splitlines()[0] if report.startswith("it ") else ""
+    found = re.search(r"(?:Enzyme: |LLVM ERROR: |error: |Assertion |Error: )+([^\n%@{]*)", report)
+    return "; ".join(filter(None, [first, found and found[1].strip()]))[:300] or "it failed"
+
+
+def _definition(function: Any) -> Line | None:
+    functions = fingerprint(function).functions
+    return Line.of(functions[0]) if functions else None
+
+
+def _line_calling(symbol: str, function: Any, program: Program) -> Line | None:
+    """The innermost line of the user's from which a symbol is reached."""
+    reaching = {symbol}
+    for library in program.library.closure():
+        if library.declared & reaching:
+            for called, line in library.call_lines.items():
+                if called in reaching:
+                    return line
+            reaching |= library.defined
+    return _definition(function)

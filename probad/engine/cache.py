@@ -1,0 +1,90 @@
+"""The disk cache. Whatever goes wrong with it costs a recompile and nothing else."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import llvmlite
+import numba
+import numpy as np
+
+from probad.engine.source import PACKAGE
+from probad.engine.toolchain.enzyme import extension_path
+
+_DEFAULT_MEGABYTES = 256
+_DIGEST_SIZE = hashlib.sha256().digest_size
+_SUFFIX = ".probad"
+
+
+def cached(key: str, make: Callable[[], bytes]) -> bytes:
+    """The bytes stored under a key for this version of everything, made if there are none."""
+    name = hashlib.sha256(f"{_versions()} {key}".encode()).hexdigest()
+    path = _directory() / (name + _SUFFIX)
+    content = _read(path)
+    if content is None:
+        content = make()
+        with contextlib.suppress(OSError):
+            _write(path, content)
+            _evict(path.parent)
+    return content
+
+
+def _directory() -> Path:
+    if chosen := os.environ.get("PROBAD_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "probad")
+
+
+@functools.cache
+def _versions() -> str:
+    sources = hashlib.sha256()
+    for path in sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.ll")]):
+        sources.update(path.read_bytes())
+    enzyme = extension_path().stat().st_size
+    libraries = [module.__version__ for module in (numba, llvmlite, np)]
+    return f"{sources.hexdigest()} {sys.version} {libraries} {enzyme}"
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + content).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    content = stored[_DIGEST_SIZE:]
+    if stored[:_DIGEST_SIZE] != _checksum(path, content):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # eviction goes by last use
+    return content
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # With the same suffix, a draft left by a killed process is evicted in its turn.
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix="draft-", suffix=_SUFFIX)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(_checksum(path, content) + content)
+    os.replace(draft, path)
+
+
+def _evict(directory: Path) -> None:
+    entries = []
+    for entry in os.scandir(directory):
+        if entry.name.endswith(_SUFFIX):
+            with contextlib.suppress(OSError):  # another process may be evicting too
+                status = entry.stat()
+                entries.append((status.st_mtime_ns, status.st_size, entry.path))
+    room = float(os.environ.get("PROBAD_CACHE_MB") or _DEFAULT_MEGABYTES) * 2**20
+    for _, size, path in sorted(entries, reverse=True):
+        room -= size
+        if room < 0:
+            Path(path).unlink(missing_ok=True)

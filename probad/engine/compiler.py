@@ -1,0 +1,39 @@
+"""The path of one function through the engine, from Python to object code."""
+
+from typing import Any, NamedTuple
+
+from probad.engine import blame, primitives
+from probad.engine.lowering import target
+from probad.engine.program import Program, Recipe
+from probad.engine.toolchain.machine import Processor
+from probad.engine.worker import ToolchainFailure, UnknownSymbols, worker
+
+
+class Compiled(NamedTuple):
+    object_code: bytes
+    optimised_ir: str
+
+
+def compile_kernel(
+    function: Any, recipe: Recipe, processor: Processor, *, careful: bool = False
+) -> Compiled:
+    worker.start()
+    with blame.for_numba_errors(function), target.activated() as context:
+        program = Program(context)
+        with context.push_code_library(program.library):
+            recipe.build(program, function)
+        modules, depth = program.finish()
+    differentiation = modules, program.exports, depth.reversals
+    try:
+        try:
+            derivatives = [worker.request("differentiate", *differentiation)] if depth.order else modules
+        except ToolchainFailure as failure:
+            raise blame.for_enzyme_failure(failure, function, program, differentiation) from None
+        entry, machine = str(program.entry_module), tuple(processor)
+        hoisted, needed = worker.request("hoist", derivatives, entry, careful, machine)
+        definitions = primitives.definitions(needed, processor)
+        return Compiled(*worker.request("emit", [hoisted, *definitions], machine))
+    except UnknownSymbols as unknown:
+        raise blame.for_unknown_symbols(unknown.args, function, program) from None
+    except ToolchainFailure as failure:
+        raise blame.for_llvm_failure(failure, function) from None

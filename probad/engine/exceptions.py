@@ -1,0 +1,46 @@
+"""An exception on its way from machine code to Python."""
+
+import ctypes
+import pickle
+import warnings
+from collections.abc import Callable, Iterable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from probad.engine.source import Line
+
+
+class Raised(NamedTuple):
+    """What a `raise` statement knows before it runs. Compiled code holds it as a pickle."""
+
+    kind: type[BaseException]
+    args: tuple[Any, ...] | None  # None if they are computed at run time
+    # The function's name and the offset from its first line, so that code which has only
+    # moved can stay in the cache.
+    place: tuple[str, int] | None
+
+    @classmethod
+    def at_address(cls, address: int) -> "Raised":
+        size = int.from_bytes(ctypes.string_at(address, 8), "little")
+        return pickle.loads(ctypes.string_at(address + 8, size))
+
+    def exception(
+        self, functions: Iterable[FunctionType], replay: Callable[[], object]
+    ) -> BaseException:
+        """The exception itself. `replay` repeats the call in Python, for a computed message."""
+        error = self._replayed(replay) if self.args is None else self.kind(*self.args)
+        for function in functions:
+            if self.place and function.__qualname__ == self.place[0]:
+                error.add_note(f"Raised in compiled code:\n  {Line.of(function, self.place[1])}")
+                break
+        return error
+
+    def _replayed(self, replay: Callable[[], object]) -> BaseException:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                replay()
+        except self.kind as error:
+            return error
+        except Exception:  # Python stopped earlier, where compiled code gives inf or NaN
+            pass
+        return self.kind("raised in compiled code, which cannot format this message")

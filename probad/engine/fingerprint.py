@@ -1,0 +1,200 @@
+"""A digest of everything that a function's machine code depends on, found without compiling."""
+
+import dis
+import enum
+import functools
+import hashlib
+import sys
+from collections.abc import Iterator
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.typing.templates import builtin_registry
+
+from probad.engine.recent import Recent
+from probad.engine.source import is_user_file
+
+_UNSET = object()
+_LITERALS = (type(None), bool, int, float, complex, str, bytes, slice, range, np.generic, np.dtype)
+
+
+class Fingerprint:
+    """Covers bytecode, defaults, closures, globals and module attributes, through all helpers."""
+
+    def __init__(self, function: object) -> None:
+        self.functions: list[FunctionType] = []  # the user's own
+        # False if something could only be told by its address, which another process may reuse.
+        self.outlives_process = True
+        self._hash = hashlib.sha256()
+        self._seen: dict[int, tuple[int, object]] = {}
+        self._entries: list[tuple[dict[str, Any], str, object]] = []
+        self._attributes: list[tuple[object, str, object]] = []
+        self._arrays: list[tuple[np.ndarray, tuple[int, ...], bytes]] = []
+        self._modules: list[ModuleType] = []
+        self._attribute_names: set[str] = set()
+        self._add(function)
+        self._add_module_attributes()
+        self.digest = self._hash.hexdigest()
+
+    def is_current(self) -> bool:
+        """Whether all is as it was. Plain loops, since every call from Python pays for this."""
+        for namespace, name, value in self._entries:
+            if namespace.get(name, _UNSET) is not value:
+                return False
+        for owner, name, value in self._attributes:
+            if getattr(owner, name) is not value:
+                return False
+        for array, shape, content in self._arrays:
+            if array.shape != shape or array.tobytes() != content:
+                return False
+        return True
+
+    def _write(self, *parts: object) -> None:
+        self._hash.update(repr(parts).encode())
+
+    def _add(self, value: Any) -> None:
+        if isinstance(value, _LITERALS) or value is Ellipsis or value is _UNSET:
+            self._write(type(value), None if value is _UNSET else _exact_repr(value))
+        elif isinstance(value, tuple):
+            self._write(type(value).__name__, getattr(value, "_fields", None), len(value))
+            for item in value:
+                self._add(item)
+        elif id(value) in self._seen:
+            self._write("again", self._seen[id(value)][0])
+        else:
+            self._seen[id(value)] = len(self._seen), value
+            self._add_object(value)
+
+    def _add_object(self, value: Any) -> None:
+        if isinstance(value, FunctionType):
+            self._add_function(value)
+        elif isinstance(value, CodeType):
+            self._add_code(value)
+        elif isinstance(value, ModuleType):
+            self._write("module", value.__name__)
+            if is_user_file(getattr(value, "__file__", None) or "") and not _is_builtin(value):
+                self._modules.append(value)
+        elif isinstance(value, np.ndarray):
+            content = value.tobytes()
+            self._write(value.dtype, value.shape, value.flags.c_contiguous, value.flags.fnc)
+            self._hash.update(content)
+            self._arrays.append((value, value.shape, content))
+        elif isinstance(value, numba.core.dispatcher.Dispatcher):
+            declared = None if value._can_compile else value.nopython_signatures
+            self._write(declared, value.locals, bool(value.targetoptions.get("parallel")))
+            self._add_function(value.py_func, is_jitted=True)
+        elif hasattr(type(value), "__probad_source__"):
+            self._write(type(value))
+            self._add(value.__probad_source__())
+        elif isinstance(value, frozenset):
+            self._write(sorted(map(repr, value)))
+        elif isinstance(value, enum.Enum):
+            self._add((type(value), value.name))
+        elif isinstance(value, enum.EnumMeta):
+            self._add(tuple((name, item.value) for name, item in value.__members__.items()))
+        elif isinstance(value, type) and hasattr(value, "_fields"):
+            self._add((value.__name__, value._fields, value.__new__.__defaults__))
+        elif isinstance(value, numba.types.Type) or _belongs_to_library(value):
+            self._write(_library_name(value))
+        else:
+            self._add_by_address(value)
+
+    def _add_by_address(self, value: object) -> None:
+        self._write("address", id(value))
+        self.outlives_process = False
+
+    def _add_function(self, function: FunctionType, is_jitted: bool = False) -> None:
+        self._write(function.__module__, function.__qualname__)
+        if is_user_file(function.__code__.co_filename):
+            self.functions.append(function)
+            if not is_jitted and any(known is function for known, _ in builtin_registry.globals):
+                self._add_by_address(function)  # its @overload is compiled, not its body
+            self._add_attribute(function, "__code__")
+            self._add_attribute(function, "__defaults__")
+            self._add(tuple((function.__kwdefaults__ or {}).items()))
+            for name in _global_names(function.__code__):
+                self._add_entry(function.__globals__, name)
+        else:  # library code is covered by its version, but closures are made at run time
+            self._write(function.__code__.co_qualname, function.__code__.co_firstlineno)
+            self._add(function.__defaults__)
+        for cell in function.__closure__ or ():
+            try:
+                self._add_attribute(cell, "cell_contents")
+            except ValueError:
+                self._write("empty cell")
+
+    def _add_code(self, code: CodeType) -> None:
+        offsets = [(start, line and line - code.co_firstlineno) for start, _, line in code.co_lines()]
+        self._write(code.co_code, code.co_names, code.co_varnames, code.co_freevars, offsets)
+        self._write(code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_exceptiontable)
+        self._attribute_names.update(code.co_names)
+        self._add(code.co_consts)
+
+    def _add_entry(self, namespace: dict[str, Any], name: str) -> None:
+        value = namespace.get(name, _UNSET)
+        self._entries.append((namespace, name, value))
+        self._add((name, value))
+
+    def _add_attribute(self, owner: object, name: str) -> None:
+        value = getattr(owner, name)
+        self._attributes.append((owner, name, value))
+        self._add(value)
+
+    def _add_module_attributes(self) -> None:
+        """A module can be passed around, so take each attribute that any of the code names."""
+        done: set[tuple[int, str]] = set()
+        while pending := [
+            (index, name)
+            for index, module in enumerate(self._modules)
+            for name in sorted(self._attribute_names & vars(module).keys())
+            if (index, name) not in done
+        ]:
+            done.update(pending)
+            for index, name in pending:
+                self._add_entry(vars(self._modules[index]), name)
+
+
+def _exact_repr(value: object) -> object:
+    return (value.dtype, value.tobytes()) if isinstance(value, np.generic) else repr(value)
+
+
+def _is_builtin(module: ModuleType) -> bool:
+    return module.__name__ in sys.builtin_module_names
+
+
+def _belongs_to_library(value: object) -> bool:
+    """Whether this is a class or compiled function that its name and a version pin down."""
+    if isinstance(value, np.ufunc):
+        return True
+    module = sys.modules.get(getattr(value, "__module__", None) or "")
+    is_named = isinstance(value, type | BuiltinFunctionType | type(np.sum))
+    if module is None or not is_named:
+        return False
+    return _is_builtin(module) or not is_user_file(getattr(module, "__file__", None) or "")
+
+
+def _library_name(value: Any) -> str:
+    if isinstance(value, numba.types.Type | np.ufunc):
+        return repr(value)
+    return f"{value.__module__}.{value.__qualname__}"
+
+
+@functools.lru_cache(maxsize=1024)
+def _global_names(code: CodeType) -> list[str]:
+    def names(code: CodeType) -> Iterator[str]:
+        yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                yield from names(constant)
+
+    return sorted(set(names(code)))
+
+
+# A fingerprint keeps its function alive, so the id is not reused while it is here.
+_recent: Recent[int, Fingerprint] = Recent(256)
+
+
+def fingerprint(function: object) -> Fingerprint:
+    return _recent.get(id(function), lambda: Fingerprint(function), Fingerprint.is_current)

@@ -1,0 +1,168 @@
+"""How values travel: from Python as a frame of 8-byte words, and between functions as leaves.
+
+A number is one word. An array is the address of its ndarray object, whose fields the machine
+code reads itself, since that is far quicker than asking for them from Python. Leaves are the
+LLVM scalars of a value: for an array its data pointer, its shape and, if strided, its strides.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from probad.engine.symbols import BYTES, WORD, WORDS
+
+# PyArrayObject, which is part of NumPy's stable ABI, in words.
+_DATA_FIELD = object.__basicsize__ // 8
+_SHAPE_FIELD = _DATA_FIELD + 2
+_STRIDES_FIELD = _DATA_FIELD + 3
+
+
+def array_type(array: np.ndarray) -> types.Array:
+    if array.dtype.kind not in "biufc" or not array.dtype.isnative or not array.flags.aligned:
+        raise TypeError(f"compiled code cannot read this array of {array.dtype} in place")
+    layout = "C" if array.flags.c_contiguous else "A"
+    return types.Array(numba.from_dtype(array.dtype), array.ndim, layout, readonly=True)
+
+
+def type_of(value: Any) -> types.Type:
+    if isinstance(value, np.ndarray):
+        return array_type(value)
+    if isinstance(value, float | np.floating):
+        return types.float64
+    if isinstance(value, bool | np.bool_):
+        return types.boolean
+    if isinstance(value, int | np.integer):
+        return types.int64
+    if isinstance(value, complex | np.complexfloating):
+        return types.complex128
+    if isinstance(value, tuple):
+        named = type(value) if hasattr(value, "_fields") else None
+        return types.BaseTuple.from_types([type_of(item) for item in value], named)
+    if value is None:
+        return types.none
+    raise TypeError(
+        f"compiled code takes numbers, arrays and tuples of them, not {type(value).__name__}"
+    )
+
+
+def describe(typ: types.Type) -> str:
+    """A type for a cache key. Numba's own name leaves out the fields of a named tuple."""
+    if isinstance(typ, types.BaseTuple):
+        return f"{getattr(typ, 'fields', '')}({', '.join(map(describe, typ))})"
+    return str(typ)
+
+
+def pack(values: Sequence[Any]) -> bytes:
+    """The frame of some values. The caller must keep their arrays alive and unreshaped."""
+    return b"".join(map(_words, values))
+
+
+def _words(value: Any) -> bytes:
+    if isinstance(value, np.ndarray):
+        return struct.pack("Q", id(value))
+    if isinstance(value, float | np.floating):
+        return struct.pack("d", value)
+    if isinstance(value, tuple):
+        return pack(value)
+    if isinstance(value, complex | np.complexfloating):
+        return struct.pack("dd", value.real, value.imag)
+    return b"" if value is None else int(value).to_bytes(8, "little", signed=True)
+
+
+class Reader:
+    """Emits the code that takes values out of a frame, in order."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder, frame: ir.Value) -> None:
+        self._context, self._builder, self._frame = context, builder, frame
+        self._position = 0
+
+    def leaves(self, typ: types.Type) -> list[ir.Value]:
+        builder = self._builder
+        if isinstance(typ, types.BaseTuple):
+            return [leaf for item in typ for leaf in self.leaves(item)]
+        if typ == types.none:
+            return []
+        if typ == types.complex128:
+            return self.leaves(types.UniTuple(types.float64, 2))
+        word = _load(builder, self._frame, self._position)
+        self._position += 1
+        if isinstance(typ, types.Array):
+            return array_leaves(self._context, builder, typ, builder.inttoptr(word, WORDS))
+        if typ == types.boolean:
+            return [builder.trunc(word, cgutils.bool_t)]
+        return [builder.bitcast(word, self._context.get_value_type(typ))]
+
+
+def array_data(builder: ir.IRBuilder, ndarray: ir.Value, element: ir.Type) -> ir.Value:
+    return _load(builder, ndarray, _DATA_FIELD, element.as_pointer())
+
+
+def array_leaves(
+    context: Any, builder: ir.IRBuilder, typ: types.Array, ndarray: ir.Value
+) -> list[ir.Value]:
+    leaves = [array_data(builder, ndarray, context.get_data_type(typ.dtype))]
+    for field in (_SHAPE_FIELD,) if typ.layout == "C" else (_SHAPE_FIELD, _STRIDES_FIELD):
+        vector = _load(builder, ndarray, field, WORDS)
+        leaves += [_load(builder, vector, axis) for axis in range(typ.ndim)]
+    return leaves
+
+
+def _load(builder: ir.IRBuilder, words: ir.Value, index: int, kind: ir.Type = WORD) -> ir.Value:
+    return builder.load(builder.gep(builder.bitcast(words, kind.as_pointer()), [WORD(index)]))
+
+
+def leaf_types(context: Any, typ: types.Type) -> list[ir.Type]:
+    if isinstance(typ, types.BaseTuple):
+        return [leaf for item in typ for leaf in leaf_types(context, item)]
+    if isinstance(typ, types.Array):
+        words = typ.ndim * (1 if typ.layout == "C" else 2)
+        return [context.get_data_type(typ.dtype).as_pointer(), *[WORD] * words]
+    if isinstance(typ, types.Complex):
+        return [context.get_value_type(typ.underlying_float)] * 2
+    return [] if typ == types.none else [context.get_value_type(typ)]
+
+
+def assemble(
+    context: Any, builder: ir.IRBuilder, typ: types.Type, leaves: Iterator[ir.Value]
+) -> ir.Value:
+    """Numba's value of a type, from the next leaves."""
+    if isinstance(typ, types.BaseTuple):
+        items = [assemble(context, builder, item, leaves) for item in typ]
+        return context.make_tuple(builder, typ, items)
+    if isinstance(typ, types.Array):
+        data, shape = next(leaves), [next(leaves) for _ in range(typ.ndim)]
+        strides = None if typ.layout == "C" else [next(leaves) for _ in range(typ.ndim)]
+        return make_array(context, builder, typ, data, shape, strides)
+    if isinstance(typ, types.Complex):
+        return cgutils.pack_struct(builder, [next(leaves), next(leaves)])
+    return BYTES(None) if typ == types.none else next(leaves)
+
+
+def make_array(
+    context: Any,
+    builder: ir.IRBuilder,
+    typ: types.Array,
+    data: ir.Value,
+    shape: Sequence[ir.Value],
+    strides: Sequence[ir.Value] | None = None,
+) -> ir.Value:
+    """A view of memory, in C order unless strides are given."""
+    itemsize = WORD(context.get_abi_sizeof(context.get_data_type(typ.dtype)))
+    if strides is None:
+        strides = [product(builder, [itemsize, *shape[axis + 1 :]]) for axis in range(typ.ndim)]
+    array = context.make_array(typ)(context, builder)
+    fields = {"shape": list(shape), "strides": list(strides), "itemsize": itemsize}
+    context.populate_array(array, data=data, meminfo=None, **fields)
+    return array._getvalue()
+
+
+def product(builder: ir.IRBuilder, factors: Sequence[ir.Value]) -> ir.Value:
+    result = WORD(1)
+    for factor in factors:
+        result = builder.mul(result, factor)
+    return result

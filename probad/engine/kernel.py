@@ -1,0 +1,42 @@
+"""Machine code for a function and a recipe, from memory, from disk or newly compiled."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from probad.engine import cache, native
+from probad.engine.compiler import compile_kernel
+from probad.engine.fingerprint import fingerprint
+from probad.engine.program import Recipe
+from probad.engine.recent import Recent
+from probad.engine.toolchain.machine import host
+
+
+class Kernel:
+    def __init__(self, function: Any, recipe: Recipe, *, careful: bool = False) -> None:
+        self._function, self._recipe = function, recipe
+        self._fingerprint = source = fingerprint(function)
+        self.is_checked = False  # for its users to set, once a self-check has been conclusive
+
+        def make() -> bytes:
+            return compile_kernel(function, recipe, host(), careful=careful).object_code
+
+        key = f"kernel {source.digest} {recipe!r} {careful} {host()}"
+        self._code = native.MachineCode(cache.cached(key, make) if source.outlives_process else make())
+        # run(frame, x, y, plan) returns 0, or a status to give to `exception`.
+        self.run = functools.partial(self._code.runtime.call, self._code.address)
+
+    def exception(self, status: int, replay: Callable[[], object]) -> BaseException:
+        return native.decode_failure(status).exception(self._fingerprint.functions, replay)
+
+
+_loaded: Recent[tuple[str, Recipe, bool], Kernel] = Recent(1024)
+
+
+def get_kernel(function: Any, recipe: Recipe, *, careful: bool = False) -> Kernel:
+    """`careful` asks for slower code in which zero wins in every product of the derivative.
+
+    It gives the same numbers wherever the usual code gives no NaN, so it is run only then.
+    """
+    key = fingerprint(function).digest, recipe, careful
+    return _loaded.get(key, lambda: Kernel(function, recipe, careful=careful))

@@ -1,0 +1,46 @@
+"""Exceptions as a call that never returns.
+
+With Numba's status codes every bounds check would be one more exit from its loop, and Enzyme
+could not size its tape ahead. A path that ends in `unreachable` costs it nothing.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import callconv, serialize
+
+from probad.engine import symbols
+from probad.engine.exceptions import Raised
+from probad.engine.source import Refusal
+
+
+class CallingConvention(callconv.CPUCallConv):
+    def return_user_exc(
+        self, builder: ir.IRBuilder, exc: Any, exc_args: Any = None, *_: Any, **__: Any
+    ) -> None:
+        self._raise(builder, exc, exc_args or ())
+
+    def return_dynamic_user_exc(self, builder: ir.IRBuilder, exc: Any, *_: Any, **__: Any) -> None:
+        self._raise(builder, exc, None)
+
+    def return_exc(self, builder: ir.IRBuilder) -> None:
+        self._raise(builder, RuntimeError, ("compiled code failed",))
+
+    def return_status_propagate(self, builder: ir.IRBuilder, status: Any) -> None:
+        builder.unreachable()
+
+    def set_try_status(self, builder: ir.IRBuilder) -> None:
+        raise Refusal("try and except", "Test for the condition with `if` instead.")
+
+    def _raise(self, builder: ir.IRBuilder, kind: Any, args: tuple[Any, ...] | None) -> None:
+        raised = Raised(kind or RuntimeError, args, getattr(builder, "user_line", None))
+        pickled = serialize.dumps(raised)
+        content = bytearray(len(pickled).to_bytes(8, "little") + pickled)
+        constant = ir.Constant(ir.ArrayType(ir.IntType(8), len(content)), content)
+        module = builder.module
+        payload = ir.GlobalVariable(module, constant.type, module.get_unique_name("exception"))
+        payload.initializer, payload.global_constant, payload.linkage = constant, True, "private"
+        attributes = ("noreturn", "cold", "nounwind", "nofree", symbols.INACTIVE)
+        pointer = payload.bitcast(symbols.BYTES)
+        symbols.call(builder, "probad_raise", symbols.VOID, [pointer], *attributes)
+        builder.unreachable()

@@ -1,0 +1,178 @@
+"""The private Numba target: the CPU's typing and lowering, with its own caches and runtime."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import callconv, cpu, dispatcher, registry, target_extension, types, typing
+from numba.core.compiler_lock import global_compiler_lock
+
+from probad.engine import symbols
+from probad.engine.fingerprint import fingerprint
+from probad.engine.lowering.library import Codegen
+from probad.engine.lowering.memory import Heap
+from probad.engine.lowering.pipeline import UserCompiler
+from probad.engine.lowering.raising import CallingConvention
+from probad.engine.recent import Recent
+from probad.engine.source import Line, Refusal, is_user_file
+
+TARGET = "probad"
+
+_LARGEST_GLOBAL_ARRAY = 32 << 20
+
+
+class Context(cpu.CPUContext):
+    enable_nrt = True
+    allow_dynamic_globals = False  # addresses would be stale in the disk cache
+
+    def init(self) -> None:
+        self.is32bit = False
+        self._internal_codegen = Codegen()
+
+    @property
+    def enable_boundscheck(self) -> bool:
+        return True
+
+    @property
+    def call_conv(self) -> CallingConvention:
+        return CallingConvention(self)
+
+    @property
+    def nrt(self) -> Heap:
+        return Heap(self, enabled=True)
+
+    def subtarget(self, **options: Any) -> "Context":
+        """Whatever a function asks for: IEEE arithmetic, bounds checks, and x / 0 is infinite."""
+        for ignored in ("fastmath", "enable_boundscheck", "enable_debuginfo"):
+            options.pop(ignored, None)
+        options["error_model"] = callconv.create_error_model("numpy", self)
+        return super().subtarget(**options)
+
+    def call_primitive(self, builder: ir.IRBuilder, name: str, args: Sequence[ir.Value]) -> Any:
+        return symbols.call(builder, f"probad.{name}", symbols.DOUBLE, args)
+
+    def make_constant_array(self, builder: ir.IRBuilder, typ: Any, array: Any) -> ir.Value:
+        if array.nbytes > _LARGEST_GLOBAL_ARRAY:
+            raise Refusal(
+                f"a global array of {array.nbytes >> 20} MB into machine code",
+                "Pass it as an argument.",
+            )
+        laid_out = np.array(array, order="F" if typ.layout == "F" else "C")
+        return super().make_constant_array(builder, typ, laid_out)
+
+    def add_dynamic_addr(self, builder: ir.IRBuilder, *_: Any, **__: Any) -> ir.Value:
+        # Numba takes the address of every helper and never uses it. Any real use is refused
+        # later, as a call to an unknown function.
+        return symbols.call(builder, "python_object_address", symbols.BYTES, [], *symbols.PURE)
+
+    def post_lowering(self, module: ir.Module, library: Any) -> None:
+        pass  # the CPU target links its runtime here
+
+    def create_cpython_wrapper(self, *_: Any, **__: Any) -> None:
+        pass
+
+    create_cfunc_wrapper = create_cpython_wrapper
+
+    def get_executable(self, *_: Any) -> object:
+        return object()  # Numba needs it only as a key
+
+
+class _TypingContext(typing.Context):
+    def resolve_value_type(self, value: Any) -> types.Type:
+        """Recompile `@njit` helpers for this target, and compile plain ones like them."""
+        if isinstance(value, registry.CPUDispatcher):
+            return _twin_type(value)
+        try:
+            return super().resolve_value_type(value)
+        except ValueError:
+            if isinstance(value, FunctionType) and is_user_file(value.__code__.co_filename):
+                return _twin_type(value)
+            raise
+
+
+class _Descriptor(registry.CPUTarget):
+    @functools.cached_property
+    def _toplevel_target_context(self) -> Context:
+        return Context(self.typing_context, TARGET)
+
+    @functools.cached_property
+    def _toplevel_typing_context(self) -> _TypingContext:
+        return _TypingContext()
+
+
+class _Dispatcher(dispatcher.Dispatcher):
+    targetdescr = _Descriptor(TARGET)
+    declared_signatures: Sequence[Any] = ()
+
+    def add_overload(self, result: Any) -> None:
+        self.overloads[tuple(result.signature.args)] = result  # Python never calls it
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Apply the conversions of scalars that `@njit("f8(f8, i8)")` declares."""
+        if not self.declared_signatures:
+            return super().get_call_template(args, kws)
+        pysig, given = self._compiler.fold_argument_types(args, kws)
+        candidates = [_with_arrays_as_given(known, given) for known in self.declared_signatures]
+        chosen = self.typingctx.resolve_overload(self.py_func, candidates, given, {})
+        if chosen is not None:
+            returns_scalar = isinstance(chosen.return_type, types.Number)
+            self.compile(chosen if returns_scalar else chosen.args)
+        members = {"key": self.py_func.__name__, "cases": self.nopython_signatures}
+        return type("Declared", (typing.templates.ConcreteTemplate,), members), pysig, given, {}
+
+
+def _with_arrays_as_given(declared: Any, given: Sequence[types.Type]) -> Any:
+    """Our arrays are read-only, which no declared array type would accept."""
+    pairs = zip(declared.args, given, strict=True)
+    return declared.replace(args=tuple(d if isinstance(d, types.Number) else g for d, g in pairs))
+
+
+_twins: Recent[tuple[str, Line], _Dispatcher] = Recent(512)
+
+
+def _twin_type(function: Any) -> types.Dispatcher:
+    python_function = getattr(function, "py_func", function)
+    name, line = python_function.__name__, Line.of(python_function)
+    if getattr(function, "targetoptions", {}).get("parallel"):
+        raise Refusal(
+            f"{name}(), which has parallel=True",
+            "Remove that option. probad runs rows on threads by itself.",
+            line,
+        )
+    twin = _twins.get((fingerprint(function).digest, line), lambda: _make_twin(function))
+    if twin.is_compiling:
+        raise Refusal(f"the recursion in {name}()", "Write it as a loop.", line)
+    return types.Dispatcher(twin)
+
+
+def _make_twin(function: Any) -> _Dispatcher:
+    python_function = getattr(function, "py_func", function)
+    options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    twin = _Dispatcher(python_function, getattr(function, "locals", {}), options, UserCompiler)
+    if not getattr(function, "_can_compile", True):
+        twin.declared_signatures = function.nopython_signatures
+    return twin
+
+
+class _Hardware(target_extension.CPU):
+    """Makes `@overload(..., target="probad")` take precedence here, and only here."""
+
+
+target_extension.target_registry[TARGET] = _Hardware
+target_extension.dispatcher_registry[_Hardware] = _Dispatcher
+target_extension.jit_registry[_Hardware] = functools.partial(numba.jit, _target=TARGET)
+
+
+@contextlib.contextmanager
+def activated() -> Iterator[Context]:
+    """Hold Numba's compiler, with this target as the current one."""
+    with global_compiler_lock, target_extension.target_override(TARGET):
+        context = _Dispatcher.targetdescr.target_context
+        context.typing_context.refresh()
+        context.refresh()
+        yield context.subtarget()

@@ -1,0 +1,76 @@
+"""Load machine code into this process, and call it."""
+
+import ctypes
+import functools
+import os
+from pathlib import Path
+
+import llvmlite.binding as llvm
+from numba.core.compiler_lock import global_compiler_lock
+
+from probad.engine.exceptions import Raised
+from probad.engine.toolchain.machine import ENTRY, Processor, host
+
+_OUT_OF_MEMORY = 1
+
+
+class MachineCode:
+    """`void entry(frame, x, y, plan)`, loaded for as long as this object lives."""
+
+    def __init__(self, object_code: bytes) -> None:
+        with global_compiler_lock:  # it guards LLVM's global state, and the runtime's creation
+            self.runtime = _runtime()
+            self._engine = _new_engine("")
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+            self._engine.finalize_object()
+            self.address: int = self._engine.get_function_address(ENTRY)
+
+
+class Runtime:
+    """The functions of arena.ll."""
+
+    def __init__(self) -> None:
+        self._engine = _new_engine(Path(__file__).with_name("arena.ll").read_text())
+        self._engine.finalize_object()
+        address = self._engine.get_function_address
+        for name in ("malloc", "calloc", "realloc", "mark", "release", "raise"):
+            llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
+        start = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(address("probad_start"))
+        if error := start(_largest_block()):
+            raise OSError(error, os.strerror(error))
+        # call(entry, frame, x, y, plan) -> status. The last three are arrays. It drops the GIL.
+        argument_types = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.py_object] * 3]
+        self.call = ctypes.CFUNCTYPE(ctypes.c_int64, *argument_types)(address("probad_call"))
+
+
+def decode_failure(status: int) -> Raised:
+    if status == _OUT_OF_MEMORY:
+        message = "the temporary arrays and the derivative's tape of one call do not fit in memory"
+        return Raised(MemoryError, (message,), None)
+    return Raised.at_address(status)
+
+
+@functools.cache
+def _runtime() -> Runtime:
+    runtime = Runtime()
+    runtime._engine.detach()  # never unloaded: other threads may be inside it at exit
+    return runtime
+
+
+def _new_engine(source: str) -> llvm.ExecutionEngine:
+    module = llvm.parse_assembly(source)
+    # The runtime is plain integer code, and a generic processor is quicker to set up.
+    machine = Processor(host().triple, "", "").target_machine()
+    return llvm.create_mcjit_compiler(module, machine)
+
+
+def _largest_block() -> int:
+    """Half of memory, since the blocks before it add up to as much again.
+
+    Past that the system would hand out addresses and then kill the process for using them.
+    """
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and (text := container_limit.read_text().strip()).isdigit():
+        memory = min(memory, int(text))
+    return memory // 2

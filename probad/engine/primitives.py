@@ -1,0 +1,72 @@
+"""The code behind the primitives, which joins a kernel only after differentiation."""
+
+import functools
+import json
+from collections.abc import Iterable
+
+from llvmlite import ir
+from numba.core import types
+
+from probad.engine import cache, symbols
+from probad.engine.callee import Callee
+from probad.engine.lowering import target
+from probad.engine.program import Program
+from probad.engine.symbols import DOUBLE
+from probad.engine.toolchain.machine import Processor
+from probad.engine.worker import worker
+from probad.special._primitive import PRIMITIVES, Primitive
+
+# As intrinsics these do not stop a loop from vectorising, though only sqrt runs on whole vectors.
+_INTRINSICS = {"sqrt", "exp2", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan"}
+_INTRINSICS |= {"atan2", "sinh", "cosh", "tanh"}
+
+
+def definitions(names: Iterable[str], processor: Processor) -> list[str]:
+    """Modules that define some primitives and all that those call."""
+    modules: dict[str, str] = {}
+    pending = list(names)
+    while pending:
+        name = pending.pop()
+        if name not in modules:
+            modules[name], needed = _definition(name, processor)
+            pending += needed
+    return list(modules.values())
+
+
+@functools.cache
+def _definition(name: str, processor: Processor) -> tuple[str, list[str]]:
+    primitive = PRIMITIVES[name]
+    if primitive.libm:
+        return _from_libm(primitive), []
+
+    def make() -> bytes:
+        result = worker.request("define_primitive", _lowered(primitive), name, tuple(processor))
+        return json.dumps(result).encode()
+
+    text, needed = json.loads(cache.cached(f"primitive {name} {processor}", make))
+    return text, needed
+
+
+def _start(module: ir.Module, primitive: Primitive) -> ir.IRBuilder:
+    arguments = [DOUBLE] * len(primitive.partials)
+    function = symbols.declare(module, f"probad.value.{primitive.name}", DOUBLE, arguments)
+    return ir.IRBuilder(function.append_basic_block())
+
+
+def _from_libm(primitive: Primitive) -> str:
+    builder = _start(ir.Module(), primitive)
+    symbol = f"llvm.{primitive.name}.f64" if primitive.name in _INTRINSICS else primitive.name
+    builder.ret(symbols.call(builder, symbol, DOUBLE, builder.function.args, *symbols.PURE))
+    return str(builder.module)
+
+
+def _lowered(primitive: Primitive) -> list[str]:
+    with target.activated() as context:
+        program = Program(context)
+        with context.push_code_library(program.library):
+            floats = [types.float64] * len(primitive.partials)
+            callee = Callee(context.typing_context, primitive._kernel_type, floats)
+            builder = _start(program.module, primitive)
+            result = callee.call(context, builder, builder.function.args)
+            builder.ret(context.cast(builder, result, callee.result_type, types.float64))
+        return program.finish()[0]

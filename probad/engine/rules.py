@@ -1,0 +1,160 @@
+"""Give Enzyme the derivatives of division and of the primitives, to a chosen order.
+
+Enzyme's custom rules crash in vector mode, and its built-in ones overflow or give 0 at
+singular points. So each function is replaced by a polynomial with the same derivatives:
+
+    f(x) = f(x₀) + δ · ∫₀¹ f′(x₀ + tδ) dt
+
+Here x₀ is x with its derivative cut off, and δ = increment(x) has value 0 and derivative 1.
+Gauss's rule makes the integral exact to the order wanted, and f′ is expanded in the same way
+to one order less. At order 0 a function is an opaque call, defined only after differentiation.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from llvmlite import ir
+
+from probad.engine import symbols
+from probad.engine.symbols import DOUBLE, INACTIVE, PURE
+from probad.special._primitive import PRIMITIVES, Primitive
+
+DIVIDE = "divide"
+
+
+def rules_module(called: Iterable[str], order: int) -> str:
+    """Define each `probad.<primitive>` among the called symbols."""
+    names = {symbol.removeprefix("probad.") for symbol in called if symbol.startswith("probad.")}
+    return _rules_module(tuple(sorted(names & {DIVIDE, *PRIMITIVES})), order)
+
+
+@functools.lru_cache(maxsize=64)
+def _rules_module(names: tuple[str, ...], order: int) -> str:
+    module = ir.Module("rules")
+    for name in names:
+        expansion = _expansion(module, name, order)
+        function = ir.Function(module, expansion.function_type, f"probad.{name}")
+        symbols.add_attributes(function, "alwaysinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        builder.ret(builder.call(expansion, function.args))
+    return str(module)
+
+
+class _Term:
+    """A value in a formula. Arithmetic on it emits IR that is exact to `order` derivatives."""
+
+    __array_ufunc__ = None  # NumPy scalars must defer to the reflected operators
+
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value, order: int) -> None:
+        self.builder, self.value, self.order = builder, value, order
+
+    def _emit(self, operation: Callable[..., ir.Value], *operands: "_Term | float") -> "_Term":
+        return _Term(self.builder, operation(*map(_value, operands)), self.order)
+
+    def call(self, callee: ir.Function, *args: "_Term | float") -> "_Term":
+        return self._emit(lambda *values: self.builder.call(callee, values), *args)
+
+    def apply(self, name: str, *args: "_Term | float") -> "_Term":
+        return self.call(_expansion(self.builder.module, name, self.order), *args)
+
+    def apply_primitive(self, primitive: Primitive, args: Sequence["_Term | float"]) -> "_Term":
+        return self.apply(primitive.name, *args)
+
+    def at_order(self, order: int) -> "_Term":
+        return _Term(self.builder, self.value, order)
+
+    def frozen(self) -> "_Term":
+        return self.call(_opaque(self.builder.module, "probad.freeze", 1), self)
+
+    def increment(self) -> "_Term":
+        # Enzyme knows that fmod(x, c) has slope 1. The call is later defined as -0.0.
+        attributes = (*PURE, '"enzyme_math"="fmod"', '"enzyme_shouldrecompute"')
+        module = self.builder.module
+        callee = symbols.declare(module, "probad.increment", DOUBLE, [DOUBLE] * 2, *attributes)
+        return self.call(callee, self, 1.0)
+
+    def __add__(self, other: "_Term | float") -> "_Term":
+        return self._emit(self.builder.fadd, self, other)
+
+    def __sub__(self, other: "_Term | float") -> "_Term":
+        return self._emit(self.builder.fsub, self, other)
+
+    def __rsub__(self, other: float) -> "_Term":
+        return self._emit(self.builder.fsub, other, self)
+
+    def __mul__(self, other: "_Term | float") -> "_Term":
+        return self._emit(self.builder.fmul, self, other)
+
+    def __neg__(self) -> "_Term":
+        return self._emit(self.builder.fneg, self)
+
+    def __truediv__(self, other: "_Term | float") -> "_Term":
+        return self.apply(DIVIDE, self, other)
+
+    def __rtruediv__(self, other: float) -> "_Term":
+        return self.apply(DIVIDE, other, self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def _value(operand: _Term | float) -> ir.Value:
+    return operand.value if isinstance(operand, _Term) else DOUBLE(float(operand))
+
+
+def _opaque(module: ir.Module, symbol: str, arity: int) -> ir.Function:
+    return symbols.declare(module, symbol, DOUBLE, [DOUBLE] * arity, *PURE, INACTIVE)
+
+
+def _expansion(module: ir.Module, name: str, order: int) -> ir.Function:
+    arity = 2 if name == DIVIDE else len(PRIMITIVES[name].partials)
+    if order == 0:
+        return _opaque(module, f"probad.value.{name}", arity)
+    symbol = f"{name}.order{order}"
+    if symbol not in module.globals:
+        builder = symbols.define(module, symbol, DOUBLE, [DOUBLE] * arity)
+        args = [_Term(builder, arg, 0) for arg in builder.function.args]
+        centre = [arg.frozen() for arg in args]
+        steps = [arg.increment() for arg in args]
+        value = centre[0].apply(name, *centre)
+        if name == DIVIDE:
+            change = _quotient(value, centre[1], steps, order)
+        else:
+            change = _integrated_partials(PRIMITIVES[name], centre, steps, order)
+        builder.ret((value + change.increment()).value)
+    return module.globals[symbol]
+
+
+def _quotient(value: _Term, denominator: _Term, steps: list[_Term], order: int) -> _Term:
+    """A geometric series in the relative change of the denominator, which is never squared."""
+    reciprocal = 1.0 / denominator
+    relative = steps[1] * reciprocal
+    change = steps[0] * reciprocal - value * relative
+    total = change
+    for _ in range(order - 1):
+        total = change - total * relative
+    return total
+
+
+def _integrated_partials(
+    primitive: Primitive, centre: list[_Term], steps: list[_Term], order: int
+) -> _Term:
+    nodes, weights = np.polynomial.legendre.leggauss((order + 1) // 2)
+    terms = []
+    for node, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+        point = centre
+        if order > 1:
+            point = [(x + node * dx).at_order(order - 1) for x, dx in zip(centre, steps, strict=True)]
+        for index, step in enumerate(steps):
+            terms.append(weight * step * _partial(primitive, index, point))
+    return functools.reduce(_Term.__add__, terms)
+
+
+def _partial(primitive: Primitive, index: int, point: list[_Term]) -> _Term:
+    if formula := primitive.partials[index]:
+        return formula(*point)
+    # It is an error only if this call is still there after dead code has gone.
+    argument = list(primitive.signature.parameters)[index]
+    symbol = f"probad.missing.{primitive.name}.{argument}"
+    return point[0].call(_opaque(point[0].builder.module, symbol, len(point)), *point)

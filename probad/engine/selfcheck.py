@@ -1,0 +1,108 @@
+"""Compare compiled derivatives with finite differences of the value, along one direction.
+
+The check errs on the side of silence. It raises only when differences over the smallest steps
+that rounding allows agree with each other, from both sides, and not with the derivative.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.engine.fingerprint import fingerprint
+from probad.engine.source import Line
+from probad.errors import CompileError
+
+_STEPS = [1e-3 * 0.25**k for k in range(22)]
+_AGREEMENT = 1e-4  # relative to the derivative
+_ROUNDING = 4 * np.finfo(float).eps
+_MARGIN = 100  # a mismatch must be this much larger than all that could explain it
+_WITNESSES = 3  # step sizes that must agree on it
+
+
+class _Estimate(NamedTuple):
+    derivative: float
+    noise: float  # what rounding may have done to it
+    asymmetry: float  # how much the two sides differ, beyond what a smooth function would
+
+
+def is_enabled() -> bool:
+    return os.environ.get("PROBAD_SELF_CHECK", "1") != "0"
+
+
+_generator = np.random.default_rng(0)
+_PATTERN = _generator.uniform(0.5, 1.5, 1021) * _generator.choice([-1.0, 1.0], 1021)
+
+
+def direction(point: NDArray[np.float64], offset: int = 0) -> NDArray[np.float64]:
+    """A fixed random direction, with each entry on the scale of the point's own."""
+    pattern = _PATTERN[(offset + np.arange(point.size)) % _PATTERN.size].reshape(point.shape)
+    return pattern * np.where(np.isfinite(point) & (point != 0), np.abs(point), 1.0)
+
+
+def check(
+    function: Any, value_at: Callable[[float], float], slope: float, curvature: float | None = None
+) -> bool:
+    """Check derivatives of `value_at` at 0. Returns whether they were confirmed."""
+    values: dict[float, float] = {}
+
+    def value(step: float) -> float:
+        if step not in values:
+            try:
+                values[step] = value_at(step)
+            except Exception:  # the user's code refuses this point, so it is past an edge
+                values[step] = math.nan
+        return values[step]
+
+    confirmed = _compare(function, "first", slope, _estimates(value, order=1))
+    if curvature is not None:
+        confirmed &= _compare(function, "second", curvature, _estimates(value, order=2))
+    return confirmed
+
+
+def _estimates(value: Callable[[float], float], order: int) -> Iterator[_Estimate]:
+    """Richardson-extrapolated central differences, over ever smaller steps."""
+    centre = value(0.0)
+    for step in _STEPS:
+        rises = [value(k * step) - centre for k in (1, -1, 4, -4)]
+        odd, far_odd = rises[0] - rises[1], rises[2] - rises[3]
+        even, far_even = rises[0] + rises[1], rises[2] + rises[3]
+        noise = _ROUNDING * (abs(centre) + abs(rises[2])) / step**order
+        if order == 1:
+            estimate, asymmetry = (64 * odd - far_odd) / 120, (16 * even - far_even) / 12
+        else:
+            estimate, asymmetry = (256 * even - far_even) / 240, (4 * odd - far_odd) / 12
+        if all(rises) or centre == 0:  # otherwise the step was lost in rounding
+            yield _Estimate(estimate / step**order, 4 * noise, abs(asymmetry) / step**order)
+
+
+def _compare(function: Any, name: str, claimed: float, estimates: Iterator[_Estimate]) -> bool:
+    if not math.isfinite(claimed):
+        return False  # already plain to see
+    witnesses: list[_Estimate] = []
+    for estimate in estimates:
+        gap = abs(estimate.derivative - claimed)
+        if gap <= _AGREEMENT * abs(claimed):
+            return True
+        if gap < _MARGIN * estimate.noise:
+            break
+        witnesses.append(estimate)
+    witnesses = witnesses[-_WITNESSES:]
+    if len(witnesses) < _WITNESSES:
+        return False
+    found = witnesses[0].derivative
+    doubts = [abs(each.derivative - found) for each in witnesses] + [witnesses[-1].asymmetry]
+    if not all(_MARGIN * doubt < abs(found - claimed) for doubt in doubts):
+        return False
+    functions = fingerprint(function).functions
+    place = f"\n  {Line.of(functions[0])}" if functions else ""
+    raise CompileError(
+        f"The compiled {name} derivative of this function is wrong at these inputs.{place}\n"
+        f"Along a test direction it is {claimed:.8g}, but finite differences give {found:.8g}.\n"
+        "Look for a value that is rounded, read as bits, or found by an iteration that stops "
+        "before its derivative has converged. If there is none, please report this. "
+        "PROBAD_SELF_CHECK=0 turns the check off."
+    )

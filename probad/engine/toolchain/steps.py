@@ -1,0 +1,143 @@
+"""What the child process does on request."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+import llvmlite.binding as llvm
+
+from . import dialects, enzyme, markers, switches, zeros
+from .machine import ENTRY, Processor, optimise
+
+_ALLOCATORS = ("malloc", "calloc", "realloc")
+# LLVM brings these into being, and Enzyme knows them or they hold no floats.
+_FROM_LIBC = {*_ALLOCATORS, "free", "memcmp", "bcmp", "fmod", "fmodf", "fmax", "fmin"}
+_FROM_LIBC |= {"trunc", "truncf", "ceil", "ceilf", "floor", "floorf", "fabs", "fabsf"}
+_OURS = ("llvm.", "probad.", "probad_")
+
+_FREE = "define void @free(ptr) alwaysinline {\n  ret void\n}"
+_NO_ARENA = f"""{_FREE}
+define ptr @probad_mark() alwaysinline {{\n  ret ptr null\n}}
+define void @probad_release(ptr) alwaysinline {{\n  ret void\n}}
+"""
+
+Target = tuple[str, str, str]
+
+
+class UnknownSymbols(Exception):
+    """The code calls functions that have no body to differentiate."""
+
+
+def differentiate(
+    modules: Sequence[str], exports: Sequence[str], reversals: int, inert: Collection[str] = ()
+) -> str:
+    """Expand all sweeps, innermost first. Calls to `inert` functions are not looked into."""
+    text = dialects.to_enzyme(str(_link(modules)))
+    for name in inert:
+        pattern = rf'^define [^@\n]*?(\w+ @"?{re.escape(name)}"?\([^\n]*\))[^)\n]*\{{$.*?^}}$'
+        text = re.sub(pattern, r'declare \1 nofree "enzyme_inactive"', text, flags=re.S | re.M)
+    # Optimising makes switches, so a run comes first that reverses nothing. Forward sweeps are
+    # safe with them, and go along with the reverse sweep beneath.
+    for stage in range(reversals + 1):
+        if stage:
+            _check_symbols(re.findall(r'^declare [^@]*@"?([^"(]+)', text, re.M), inert)
+            text = switches.without_switches(text)
+        text = text.replace(f"@probad.reverse.{stage}.", f"@__enzyme_autodiff.{stage}.")
+        text = text.replace(f"@probad.forward.{stage}.", f"@__enzyme_fwddiff.{stage}.")
+        text = enzyme.run(text, exports)
+    return dialects.to_llvmlite(text)
+
+
+def hoist(
+    derivatives: Sequence[str], entry: str, careful: bool, target: Target
+) -> tuple[str, list[str]]:
+    """Put the entry's loops around the derivatives, and optimise with primitives still opaque.
+
+    As single pure calls they leave loops and merge with their twins far more readily than they
+    would once inlined. Returns the module and the primitives that it needs.
+    """
+    texts = [_for_llvmlite(text, careful) for text in derivatives]
+    whole = "".join(texts)
+    allocates = re.search(rf'call [^@\n]*@"?(?:{"|".join(_ALLOCATORS)})\b', whole)
+    module = _link([entry, *texts, markers.definitions(whole), _FREE if allocates else _NO_ARENA], target)
+    for function in module.functions:
+        if function.name.startswith("probad.value."):
+            function.add_function_attribute("speculatable")
+    _keep_only(module, ENTRY)
+    optimise(module, Processor(*target).target_machine(), vectorise=False)
+    return str(module), _needed_primitives(module)
+
+
+def define_primitive(modules: Sequence[str], name: str, target: Target) -> tuple[str, list[str]]:
+    """Make a primitive's kernel a module of its own. Returns it and the primitives it needs."""
+    symbol = f"probad.value.{name}"
+    texts = [_for_llvmlite(text, careful=False) for text in modules]
+    module = _link([*texts, markers.definitions("".join(texts))], target)
+    _keep_only(module, symbol)
+    optimise(module, Processor(*target).target_machine(), vectorise=False)
+    # A row loop vectorises only if all is inlined, but not around an inner loop in any case.
+    if not _has_loop(function := module.get_function(symbol)):
+        function.add_function_attribute("alwaysinline")
+    return str(module), _needed_primitives(module)
+
+
+def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
+    """Inline the primitives, vectorise, and return object code with the IR that it came from."""
+    machine = Processor(*target).target_machine()
+    module = _link(modules, target)
+    _keep_only(module, ENTRY)
+    optimise(module, machine, vectorise=True)
+    for function in module.functions:
+        if function.name in _ALLOCATORS:
+            function.name = f"probad_{function.name}"
+    module.verify()
+    text = str(module)
+    return machine.emit_object(module), text
+
+
+def _for_llvmlite(text: str, careful: bool) -> str:
+    return zeros.with_winning_zeros(text.replace("noimplicitfloat", "nounwind"), careful=careful)
+
+
+def _has_loop(function: llvm.ValueRef) -> bool:
+    """Whether a phi takes a value from its own block or a later one."""
+    earlier: set[llvm.ValueRef] = set()
+    for block in function.blocks:
+        phis = (instruction for instruction in block.instructions if instruction.opcode == "phi")
+        if any(source not in earlier for phi in phis for source in phi.incoming_blocks):
+            return True
+        earlier.add(block)
+    return False
+
+
+def _link(texts: Iterable[str], target: Target | None = None) -> llvm.ModuleRef:
+    # A context of its own, or types and constants would pile up for the life of the process.
+    context = llvm.create_context()
+    linked, *others = (llvm.parse_assembly(text, context) for text in texts)
+    if target:
+        linked.triple = target[0]
+        linked.data_layout = str(Processor(*target).target_machine().target_data)
+    for module in others:
+        module.triple, module.data_layout = linked.triple, linked.data_layout
+        linked.link_in(module)
+    return linked
+
+
+def _keep_only(module: llvm.ModuleRef, name: str) -> None:
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != name:
+            value.linkage = "internal"
+
+
+def _needed_primitives(module: llvm.ModuleRef) -> list[str]:
+    declared = [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]
+    _check_symbols(declared)
+    if missing := [name for name in declared if name.startswith("probad.missing.")]:
+        raise UnknownSymbols(missing)
+    prefix = "probad.value."
+    return [name.removeprefix(prefix) for name in declared if name.startswith(prefix)]
+
+
+def _check_symbols(declared: Iterable[str], allowed: Collection[str] = ()) -> None:
+    known = {*_FROM_LIBC, *allowed}
+    if unknown := [name for name in declared if not name.startswith(_OURS) and name not in known]:
+        raise UnknownSymbols(unknown)

@@ -1,0 +1,113 @@
+"""The parent's side of the child process that runs the toolchain."""
+
+import atexit
+import contextlib
+import os
+import pickle
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+_DEFAULT_TIME_LIMIT = 120.0
+
+
+class ToolchainFailure(Exception):
+    """A step reported an error, crashed or hung."""
+
+
+class UnknownSymbols(Exception):
+    """The code calls these functions, which have no body or no derivative rule."""
+
+
+def time_limit() -> float:
+    return float(os.environ.get("PROBAD_COMPILE_TIMEOUT") or _DEFAULT_TIME_LIMIT)
+
+
+class _Child:
+    def __init__(self) -> None:
+        self.log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
+        folders = [*filter(None, sys.path), str(Path(__file__).parent)]
+        start = f"import sys; sys.path[:] = {folders!r}; import toolchain.__main__"
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-c", start],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log,
+            start_new_session=True,  # Ctrl-C is the parent's to handle
+        )
+
+    def exchange(self, request: object, seconds: float) -> tuple[str, Any]:
+        requests, replies = self.process.stdin, self.process.stdout
+        assert requests and replies
+        log_start = os.fstat(self.log.fileno()).st_size
+        try:
+            pickle.dump(request, requests)
+            requests.flush()
+            poll = select.poll()
+            poll.register(replies, select.POLLIN)
+            if not poll.poll(1000 * seconds):
+                raise ToolchainFailure(
+                    f"it did not finish in {seconds:g} s (PROBAD_COMPILE_TIMEOUT sets this limit)"
+                )
+            return pickle.load(replies)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            code = self.process.wait()
+            ending = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+            log = os.pread(self.log.fileno(), 1 << 20, log_start).decode(errors="replace")
+            raise ToolchainFailure(f"it crashed with {ending}\n{log}") from None
+
+    def stop(self) -> None:
+        self.process.kill()
+        with contextlib.suppress(BrokenPipeError):
+            self.process.__exit__(None, None, None)
+        self.log.close()
+
+
+class _Worker:
+    """At most one child, started on demand and replaced after any failure."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._child: _Child | None = None
+        self._inherited: list[_Child | None] = []
+
+    def start(self) -> _Child:
+        """Returns at once, so that the child can load while Numba is still at work."""
+        with self._lock:
+            if self._child and self._child.process.poll() is not None:
+                self.stop()
+            self._child = self._child or _Child()
+            return self._child
+
+    def request(self, step: str, *args: object, seconds: float | None = None) -> Any:
+        with self._lock:
+            try:
+                status, result = self.start().exchange((step, args), seconds or time_limit())
+                if status == "failed":
+                    raise ToolchainFailure(result)
+            except BaseException:  # after Ctrl-C too, or the next request would get this reply
+                self.stop()
+                raise
+        if status == "unknown":
+            raise UnknownSymbols(*result)
+        return result
+
+    def stop(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.stop()
+
+    def disown(self) -> None:
+        """After a fork the child is another process's. Collecting it would flush its pipe."""
+        self._inherited.append(self._child)
+        self._lock, self._child = threading.RLock(), None
+
+
+worker = _Worker()
+atexit.register(worker.stop)
+os.register_at_fork(after_in_child=worker.disown)

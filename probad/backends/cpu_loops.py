@@ -177,6 +177,12 @@ class _Loop:
             pairs = zip(self._row.all_slots, self._stored, strict=True)
             yield loop.index, [leaf for pair in pairs for leaf in self._passed(*pair, loop.index)]
             symbols.call(builder, "probad_release", VOID, [mark])
+            latch = builder.block
+        # One vector of rows is a single long chain of dependent operations, so run two.
+        hint = ["llvm.loop.interleave.count", ir.IntType(32)(2)]
+        identity = builder.module.add_metadata([f"rows {latch.name}"])
+        identity.operands = (identity, builder.module.add_metadata(hint))
+        latch.terminator.set_metadata("llvm.loop", identity)
 
     def _passed(self, slot: Slot, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
         if slot.role != "column":

@@ -60,8 +60,7 @@ class Callee:
 
 def depth_so_far(context: Any) -> Depth:
     """The deepest nesting of sweeps in all that the code being built has called."""
-    libraries = context.active_code_library.closure()
-    return Depth.of(symbol for library in libraries for symbol in library.declared)
+    return Depth.of(context.active_code_library.called())
 
 
 def _with_access(typ: types.Type, *, readonly: bool) -> types.Type:

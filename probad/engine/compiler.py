@@ -3,8 +3,7 @@
 from typing import Any, NamedTuple
 
 from probad.engine import blame, primitives
-from probad.engine.lowering import target
-from probad.engine.program import Program, Recipe
+from probad.engine.program import Recipe, building
 from probad.engine.toolchain.machine import Processor
 from probad.engine.worker import ToolchainFailure, UnknownSymbols, worker
 
@@ -18,10 +17,8 @@ def compile_kernel(
     function: Any, recipe: Recipe, processor: Processor, *, careful: bool = False
 ) -> Compiled:
     worker.start()
-    with blame.for_numba_errors(function), target.activated() as context:
-        program = Program(context)
-        with context.push_code_library(program.library):
-            recipe.build(program, function)
+    with blame.for_numba_errors(function), building() as program:
+        recipe.build(program, function)
         modules, depth = program.finish()
     differentiation = modules, program.exports, depth.reversals
     try:

@@ -8,9 +8,7 @@ from llvmlite import ir
 from numba.core import types
 
 from probad.engine import cache, symbols
-from probad.engine.callee import Callee
-from probad.engine.lowering import target
-from probad.engine.program import Program
+from probad.engine.program import building
 from probad.engine.symbols import DOUBLE
 from probad.engine.toolchain.machine import Processor
 from probad.engine.worker import worker
@@ -47,26 +45,17 @@ def _definition(name: str, processor: Processor) -> tuple[str, list[str]]:
     return text, needed
 
 
-def _start(module: ir.Module, primitive: Primitive) -> ir.IRBuilder:
-    arguments = [DOUBLE] * len(primitive.partials)
-    function = symbols.declare(module, f"probad.value.{primitive.name}", DOUBLE, arguments)
-    return ir.IRBuilder(function.append_basic_block())
-
-
 def _from_libm(primitive: Primitive) -> str:
-    builder = _start(ir.Module(), primitive)
+    arguments = [DOUBLE] * len(primitive.partials)
+    function = symbols.declare(ir.Module(), f"probad.value.{primitive.name}", DOUBLE, arguments)
+    builder = ir.IRBuilder(function.append_basic_block())
     symbol = f"llvm.{primitive.name}.f64" if primitive.name in _INTRINSICS else primitive.name
-    builder.ret(symbols.call(builder, symbol, DOUBLE, builder.function.args, *symbols.PURE))
-    return str(builder.module)
+    builder.ret(symbols.call(builder, symbol, DOUBLE, function.args, *symbols.PURE))
+    return str(function.module)
 
 
 def _lowered(primitive: Primitive) -> list[str]:
-    with target.activated() as context:
-        program = Program(context)
-        with context.push_code_library(program.library):
-            floats = [types.float64] * len(primitive.partials)
-            callee = Callee(context.typing_context, primitive._kernel_type, floats)
-            builder = _start(program.module, primitive)
-            result = callee.call(context, builder, builder.function.args)
-            builder.ret(context.cast(builder, result, callee.result_type, types.float64))
+    signature = types.float64(*[types.float64] * len(primitive.partials))
+    with building() as program:
+        program.define(f"probad.value.{primitive.name}", primitive.kernel, signature)
         return program.finish()[0]

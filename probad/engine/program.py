@@ -1,6 +1,7 @@
 """The IR of one kernel, while a recipe builds it."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from llvmlite import ir
@@ -8,6 +9,8 @@ from numba.core import types
 
 from probad.engine import rules, symbols
 from probad.engine.callee import Callee
+from probad.engine.lowering import target
+from probad.engine.lowering.substitutes import EXTERNALS
 from probad.engine.sweeps import Depth
 from probad.engine.symbols import VOID, WORDS
 from probad.engine.toolchain.machine import ENTRY
@@ -36,6 +39,16 @@ class Program:
         typing_context = self.context.typing_context
         return Callee(typing_context, typing_context.resolve_value_type(function), argument_types)
 
+    def define(self, symbol: str, function: Any, signature: Any) -> None:
+        """Add a C function of scalars and pointers to `module`."""
+        context, callee = self.context, self.callee(function, signature.args)
+        result, *arguments = map(context.get_value_type, (signature.return_type, *signature.args))
+        builder = ir.IRBuilder(
+            symbols.declare(self.module, symbol, result, arguments).append_basic_block()
+        )
+        value = callee.call(context, builder, builder.function.args)
+        builder.ret(context.cast(builder, value, callee.result_type, signature.return_type))
+
     def export(self, function: ir.Function) -> ir.Function:
         """Make a function of `module` callable from the entry."""
         function.linkage = ""
@@ -45,9 +58,18 @@ class Program:
 
     def finish(self) -> tuple[list[str], Depth]:
         """All that Enzyme is to see, with rules of the order that its sweeps need."""
+        for symbol in sorted(self.library.called() & EXTERNALS.keys()):
+            self.define(symbol, *EXTERNALS[symbol])
         self.library.add_ir_module(self.module)
-        libraries = self.library.closure()
-        called = {symbol for library in libraries for symbol in library.declared}
+        called = self.library.called()
         depth = Depth.of(called)
-        modules = [text for library in libraries for text in library.modules]
+        modules = [text for library in self.library.closure() for text in library.modules]
         return [*modules, rules.rules_module(called, depth.order)], depth
+
+
+@contextlib.contextmanager
+def building() -> Iterator[Program]:
+    with target.activated() as context:
+        program = Program(context)
+        with context.push_code_library(program.library):
+            yield program

@@ -48,6 +48,10 @@ class Library(codegen.CodeLibrary):
 
         return list(visit(self))
 
+    def called(self) -> set[str]:
+        """Every symbol that is called from outside the module that defines it."""
+        return {symbol for library in self.closure() for symbol in library.declared}
+
     def finalize(self) -> None:
         self._finalized = True
 

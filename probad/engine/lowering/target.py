@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -10,6 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import callconv, cpu, dispatcher, registry, target_extension, types, typing
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 
 from probad.engine import symbols
@@ -18,10 +21,9 @@ from probad.engine.lowering.library import Codegen
 from probad.engine.lowering.memory import Heap
 from probad.engine.lowering.pipeline import UserCompiler
 from probad.engine.lowering.raising import CallingConvention
+from probad.engine.lowering.substitutes import TARGET, Hardware, substitute_for
 from probad.engine.recent import Recent
-from probad.engine.source import Line, Refusal, is_user_file
-
-TARGET = "probad"
+from probad.engine.source import PACKAGE, Line, Refusal, is_user_file
 
 _LARGEST_GLOBAL_ARRAY = 32 << 20
 
@@ -85,14 +87,21 @@ class Context(cpu.CPUContext):
 class _TypingContext(typing.Context):
     def resolve_value_type(self, value: Any) -> types.Type:
         """Recompile `@njit` helpers for this target, and compile plain ones like them."""
+        value = substitute_for(value)
         if isinstance(value, registry.CPUDispatcher):
             return _twin_type(value)
         try:
             return super().resolve_value_type(value)
         except ValueError:
-            if isinstance(value, FunctionType) and is_user_file(value.__code__.co_filename):
+            if isinstance(value, FunctionType) and not _is_foreign(value):
                 return _twin_type(value)
             raise
+
+
+def _is_foreign(function: FunctionType) -> bool:
+    """Library code that Numba does not know is better refused by name than compiled."""
+    filename = function.__code__.co_filename
+    return not is_user_file(filename) and not Path(filename).is_relative_to(PACKAGE)
 
 
 class _Descriptor(registry.CPUTarget):
@@ -153,25 +162,22 @@ def _twin_type(function: Any) -> types.Dispatcher:
 def _make_twin(function: Any) -> _Dispatcher:
     python_function = getattr(function, "py_func", function)
     options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    twin = _Dispatcher(python_function, getattr(function, "locals", {}), options, UserCompiler)
+    pipeline = UserCompiler if is_user_file(python_function.__code__.co_filename) else Compiler
+    twin = _Dispatcher(python_function, getattr(function, "locals", {}), options, pipeline)
     if not getattr(function, "_can_compile", True):
         twin.declared_signatures = function.nopython_signatures
     return twin
 
 
-class _Hardware(target_extension.CPU):
-    """Makes `@overload(..., target="probad")` take precedence here, and only here."""
-
-
-target_extension.target_registry[TARGET] = _Hardware
-target_extension.dispatcher_registry[_Hardware] = _Dispatcher
-target_extension.jit_registry[_Hardware] = functools.partial(numba.jit, _target=TARGET)
+target_extension.dispatcher_registry[Hardware] = _Dispatcher
+target_extension.jit_registry[Hardware] = functools.partial(numba.jit, _target=TARGET)
 
 
 @contextlib.contextmanager
 def activated() -> Iterator[Context]:
     """Hold Numba's compiler, with this target as the current one."""
     with global_compiler_lock, target_extension.target_override(TARGET):
+        importlib.import_module("probad.engine.language")
         context = _Dispatcher.targetdescr.target_context
         context.typing_context.refresh()
         context.refresh()

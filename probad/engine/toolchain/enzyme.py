@@ -99,7 +99,8 @@ def _compile(source: str) -> str:
         extension.compile_to_llvm(
             str(output), source, "root", shapes, shapes, argv, language, False, ""
         )
-        log = os.pread(2, 1 << 20, log_start).decode(errors="replace")
-        if any(line.strip() and not line.startswith(_HARMLESS) for line in log.splitlines()):
-            raise EnzymeError(log)
+        log = os.pread(2, os.lseek(2, 0, os.SEEK_END) - log_start, log_start)
+        lines = map(str.strip, log.decode(errors="replace").splitlines())
+        if complaints := [line for line in lines if line and not line.startswith(_HARMLESS)]:
+            raise EnzymeError("\n".join(complaints))
         return output.read_text()

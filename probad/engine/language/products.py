@@ -1,0 +1,79 @@
+"""Matrix products as loops, since Enzyme has no rules for Numba's calls to BLAS."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba.core import errors, types
+from numba.np.numpy_support import as_dtype
+
+from probad.engine.lowering.substitutes import overload, substitute
+
+_MISMATCH = "the shapes in a matrix product do not match"
+
+
+@overload(operator.matmul)
+def _matmul(a: Any, b: Any) -> Any:
+    if not (isinstance(a, types.Array) and isinstance(b, types.Array)):
+        return None
+    kind = np.result_type(as_dtype(a.dtype), as_dtype(b.dtype)).type
+
+    def vector_vector(a: Any, b: Any) -> Any:
+        if a.size != b.size:
+            raise ValueError(_MISMATCH)
+        total = kind(0)
+        for k in range(a.size):
+            total += a[k] * b[k]
+        return total
+
+    def matrix_vector(a: Any, b: Any) -> Any:
+        if a.shape[1] != b.size:
+            raise ValueError(_MISMATCH)
+        result = np.empty(a.shape[0], kind)
+        for i in range(a.shape[0]):
+            result[i] = a[i] @ b
+        return result
+
+    def vector_matrix(a: Any, b: Any) -> Any:
+        if a.size != b.shape[0]:
+            raise ValueError(_MISMATCH)
+        result = np.zeros(b.shape[1], kind)
+        for k in range(a.size):
+            for j in range(b.shape[1]):
+                result[j] += a[k] * b[k, j]
+        return result
+
+    def matrix_matrix(a: Any, b: Any) -> Any:
+        if a.shape[1] != b.shape[0]:
+            raise ValueError(_MISMATCH)
+        result = np.zeros((a.shape[0], b.shape[1]), kind)
+        for i in range(a.shape[0]):
+            for k in range(a.shape[1]):
+                for j in range(b.shape[1]):
+                    result[i, j] += a[i, k] * b[k, j]
+        return result
+
+    versions = {
+        (1, 1): vector_vector,
+        (2, 1): matrix_vector,
+        (1, 2): vector_matrix,
+        (2, 2): matrix_matrix,
+    }
+    if (a.ndim, b.ndim) not in versions:
+        raise errors.TypingError("a matrix product takes 1-D and 2-D arrays; loop over a stack")
+    return versions[a.ndim, b.ndim]
+
+
+@substitute(np.dot, np.matmul)
+def _dot(a: Any, b: Any) -> Any:
+    return a @ b
+
+
+@substitute(np.vdot)
+def _vdot(a: Any, b: Any) -> Any:
+    return np.conj(a.ravel()) @ b.ravel()
+
+
+@substitute(np.inner)
+def _inner(a: Any, b: Any) -> Any:
+    return a @ b.T

@@ -1,0 +1,178 @@
+"""The real functions of `math` that are not primitives, and their NumPy twins."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from probad.engine.lowering.substitutes import overload, substitute
+from probad.special._elementwise import Elementwise
+from probad.special._primitive import PRIMITIVES, Primitive
+
+
+def logb(x: float) -> float:
+    return math.frexp(x)[1] - 1.0
+
+
+def nextafter(x: float, y: float) -> float:
+    return math.nextafter(x, y)
+
+
+_binary_exponent = Primitive(logb, libm=True)
+_binary_exponent.differentiate(lambda x: 0.0)
+Primitive(nextafter, libm=True).differentiate(lambda x, y: 1.0, lambda x, y: 0.0)
+
+# Numba writes np.cbrt as a power, which is inexact and has no slope at 0.
+substitute(math.cbrt, np.cbrt)(PRIMITIVES["cbrt"])
+
+
+@overload(math.log)
+def _log_in_base(x: Any, base: Any) -> Any:
+    return lambda x, base: math.log(x) / math.log(base)
+
+
+@overload(math.hypot, strict=False)
+def _hypot(*coordinates: Any) -> Any:
+    def of_many(*coordinates: Any) -> float:
+        length = 0.0
+        for coordinate in coordinates:
+            length = np.hypot(length, coordinate)
+        return length
+
+    return None if len(coordinates) == 2 else of_many
+
+
+@substitute(math.dist)
+def _dist(p: Any, q: Any) -> float:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    length = 0.0
+    for index in range(len(p)):
+        length = np.hypot(length, p[index] - q[index])
+    return length
+
+
+@substitute(math.fmod)
+def _fmod(x: float, y: float) -> float:
+    return np.fmod(np.float64(x), np.float64(y))
+
+
+@substitute(math.remainder)
+def _remainder(x: float, y: float) -> float:
+    """Modulo 2|y| the quotient's parity is known, which settles ties."""
+    size = abs(np.float64(y))
+    rest = np.fmod(abs(np.float64(x)), 2 * size)
+    if 2 * rest > size:
+        rest -= size
+        if 2 * rest >= size:
+            rest -= size
+    return -rest if x < 0 else rest
+
+
+@substitute(math.modf)
+def _modf(x: float) -> tuple[float, float]:
+    whole = np.trunc(np.float64(x))
+    return 0.0 if math.isinf(x) else x - whole, whole
+
+
+@substitute(math.ldexp, np.ldexp)
+@Elementwise
+def ldexp(x: float, exponent: float) -> float:
+    """In three factors, since 2 to the exponent may be out of range when the result is not."""
+    exponent = min(max(exponent, -2200.0), 2200.0)
+    third = np.trunc(exponent / 3)
+    return x * np.exp2(exponent - 2 * third) * np.exp2(third) * np.exp2(third)
+
+
+@substitute(math.frexp)
+def _frexp(x: float) -> tuple[float, int]:
+    exponent = int(_binary_exponent(x)) + 1 if x != 0 and math.isfinite(x) else 0
+    return ldexp(x, -exponent), exponent
+
+
+@substitute(math.ulp)
+def _ulp(x: float) -> float:
+    return np.exp2(np.maximum(_binary_exponent(x) - 52, -1074.0))
+
+
+@substitute(math.isclose)
+def _isclose(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    gap = abs(a - b)
+    return a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
+
+
+@substitute(math.fsum)
+def _fsum(terms: Any) -> float:
+    """Neumaier's compensated sum: nearly, but not exactly, as accurate as Python's."""
+    total = lost = 0.0
+    for term in terms:
+        new = total + term
+        lost += (total - new) + term if abs(total) >= abs(term) else (term - new) + total
+        total = new
+    return total + lost if math.isfinite(total) else total
+
+
+@substitute(math.prod)
+def _prod(factors: Any, start: Any = 1) -> Any:
+    for factor in factors:
+        start = start * factor
+    return start
+
+
+# Counts come back as floats, because int64 would overflow in silence from 21! on.
+@substitute(math.factorial)
+def _factorial(n: int) -> float:
+    return math.perm(n, n)
+
+
+@substitute(math.perm)
+def _perm(n: int, k: int) -> float:
+    if n < 0 or k < 0 or n % 1 or k % 1:
+        raise ValueError("a count must be a non-negative integer")
+    count = 1.0
+    for step in range(int(min(k, 171))):  # by then it has overflowed
+        count *= n - step
+    return count if k <= n else 0.0
+
+
+@substitute(math.comb)
+def _comb(n: int, k: int) -> float:
+    if n < 0 or k < 0 or n % 1 or k % 1:
+        raise ValueError("a count must be a non-negative integer")
+    count = 1.0
+    for step in range(int(min(k, n - k, 1100))):  # by then it has overflowed
+        count = count * (n - step) / (step + 1)
+    return count if k <= n else 0.0
+
+
+if hasattr(math, "sumprod"):  # Python 3.12
+
+    @substitute(math.sumprod)
+    def _sumprod(p: Any, q: Any) -> float:
+        if len(p) != len(q):
+            raise ValueError("inputs are not the same length")
+        total = 0.0
+        for index in range(len(p)):
+            total += p[index] * q[index]
+        return total
+
+
+if hasattr(math, "fma"):  # Python 3.13
+
+    @substitute(math.fma)
+    def _fma(x: float, y: float, z: float) -> float:
+        return x * y + z
+
+
+@substitute(np.logaddexp)
+@Elementwise
+def logaddexp(x: float, y: float) -> float:
+    """Numba's has a shortcut for x == y that gives all the slope to x."""
+    larger, smaller = (x, y) if x >= y else (y, x)
+    return larger if math.isinf(larger) and x == y else larger + math.log1p(math.exp(smaller - larger))
+
+
+@substitute(np.logaddexp2)
+@Elementwise
+def logaddexp2(x: float, y: float) -> float:
+    return logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)

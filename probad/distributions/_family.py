@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 from numba.core import types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import lower_getattr_generic, models, register_model, typeof_impl
+from numba.extending import (
+    NativeValue,
+    lower_getattr_generic,
+    models,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 from numpy.typing import ArrayLike, NDArray
 
 from probad.distributions._parameters import FamilyParameter
@@ -158,6 +165,11 @@ register_model(FamilyType)(models.OpaqueModel)
 @typeof_impl.register(Family)
 def _typeof_family(family: Family, _context: Any) -> FamilyType:
     return FamilyType(family)
+
+
+@unbox(FamilyType)
+def _unbox_family(_type: FamilyType, _family: Any, unboxing: Any) -> NativeValue:
+    return NativeValue(unboxing.context.get_dummy_value())
 
 
 @infer_getattr

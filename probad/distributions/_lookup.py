@@ -2,13 +2,13 @@
 
 import difflib
 import sys
-from typing import Any
+from typing import Any, cast
 
 from probad import distributions
 from probad.distributions._family import Family
 
 
-def find_family(model: Any) -> Family | None:
+def find_family(model: object) -> Family | None:
     """The family meant by `model`, or None if it is no family, name or SciPy distribution."""
     if isinstance(model, Family):
         return model
@@ -17,12 +17,13 @@ def find_family(model: Any) -> Family | None:
     stats = sys.modules.get("scipy.stats")  # whoever holds one of its objects has imported it
     if stats is None or not isinstance(model, stats.rv_continuous | stats.rv_discrete):
         return None
-    if type(model) is not type(getattr(stats, model.name, None)):
+    name = cast(Any, model).name
+    if type(model) is not type(getattr(stats, name, None)):
         raise ValueError(
             f"{type(model).__name__} is not one of SciPy's own distributions, so its formulas "
             "are unknown. Write its log-density as a function of one observation."
         )
-    return _by_name(model.name)
+    return _by_name(name)
 
 
 def _by_name(name: str) -> Family:

@@ -24,11 +24,14 @@ class Sample:
 
     @classmethod
     def of(cls, x: NDArray[Any], weights: NDArray[Any] | None) -> "Sample":
-        x = np.asarray(x)
-        weights = np.broadcast_to(1.0, x.shape) if weights is None else np.asarray(weights)
-        if not len(x) or not weights.max() > 0:
+        if not len(x) or (weights is not None and not weights.max() > 0):
             raise DataError("there is no row with a positive weight")
-        values, shares = next(_blocks(x, weights)) if len(x) <= _SIZE else _thin(x, weights)
+        if len(x) <= _SIZE:
+            values, shares = next(_blocks(x, np.ones(len(x)) if weights is None else weights))
+        else:
+            values = _thin(x, weights)
+            shares = np.full(len(values), 1 / _SIZE)
+            shares[:2] = 1 / len(x)
         order = np.argsort(values)
         return cls(values[order], shares[order] / shares.sum())
 
@@ -88,18 +91,17 @@ def _blocks(x: NDArray[Any], weights: NDArray[Any]) -> Iterator[tuple[Floats, Fl
             yield x[rows][counts].astype(float), weights[rows][counts].astype(float)
 
 
-def _thin(x: NDArray[Any], weights: NDArray[Any]) -> tuple[Floats, Floats]:
-    """One row from each of _SIZE equal slices of the total weight, and the two extremes."""
+def _thin(x: NDArray[Any], weights: NDArray[Any] | None) -> Floats:
+    """The two extremes, then one row from each of _SIZE equal slices of the total weight."""
     # A fixed jitter keeps the fit repeatable, and periodic data from showing only one phase.
-    jitter = np.random.default_rng(0).random(_SIZE)
-    marks = (np.arange(_SIZE) + jitter) / _SIZE * weights.sum(dtype=float)
+    marks = (np.arange(_SIZE) + np.random.default_rng(0).random(_SIZE)) / _SIZE
+    if weights is None:
+        return np.concatenate([[x.min(), x.max()], x[(marks * len(x)).astype(int)]], dtype=float)
+    marks *= weights.sum(dtype=float)
     chosen, lowest, highest, passed = [], np.inf, -np.inf, 0.0
     for values, shares in _blocks(x, weights):
         ends = passed + np.cumsum(shares)
         first, last = np.searchsorted(marks, [passed, ends[-1]])
         chosen.append(values[np.searchsorted(ends, marks[first:last])])
         lowest, highest, passed = min(lowest, values.min()), max(highest, values.max()), ends[-1]
-    values = np.concatenate([[lowest, highest], *chosen])
-    shares = np.full(len(values), 1 / _SIZE)
-    shares[:2] = 1 / len(x)
-    return values, shares
+    return np.concatenate([[lowest, highest], *chosen])

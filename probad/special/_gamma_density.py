@@ -48,10 +48,21 @@ def _gamma_shape_score(y: float, a: float, scale: float) -> float:
     return logarithm + select(a < STIRLING_FROM, -digamma(a), digamma_remainder(a))
 
 
+@Primitive
+def _gamma_slope(y: float, a: float, scale: float) -> float:
+    """(a − 1)/y − 1/scale, whose terms cancel near the mode."""
+    return select(a == 1.0, -1.0 / scale, ((a - 1.0) - y / scale) / y)
+
+
 log_gamma_density.differentiate(
-    lambda y, a, scale: (a - 1.0) * (1.0 / y) - 1.0 / scale,
+    lambda y, a, scale: _gamma_slope(y, a, scale),
     lambda y, a, scale: _gamma_shape_score(y, a, scale),
     lambda y, a, scale: (y / scale - a) / scale,
+)
+_gamma_slope.differentiate(
+    lambda y, a, scale: (1.0 - a) * (1.0 / y) * (1.0 / y),
+    lambda y, a, scale: 1.0 / y,
+    lambda y, a, scale: (1.0 / scale) * (1.0 / scale),
 )
 _gamma_shape_score.differentiate(
     lambda y, a, scale: 1.0 / y,

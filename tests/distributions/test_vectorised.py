@@ -1,0 +1,45 @@
+"""The Hessian loops of the families, and of the kernels beneath them, use SIMD."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+from probad.backends import cpu_loops
+from probad.backends.arguments import Column, Variable
+from probad.backends.row_function import RowTypes, Slot
+from probad.engine.compiler import compile_kernel
+from probad.engine.toolchain.machine import Processor
+from tests.distributions.table import ROWS, label
+
+X86 = "x86_64-unknown-linux-gnu"
+PROCESSORS = {
+    "SSE2": Processor(X86, "x86-64", ""),
+    "AVX2": Processor(X86, "x86-64-v3", ""),
+    "AVX-512": Processor(X86, "x86-64-v4", ""),
+    "NEON": Processor("aarch64-unknown-linux-gnu", "generic", "+neon"),
+}
+
+
+def is_vectorised(function, variables, processor):
+    slots = map(Slot.of, [Column(np.zeros(2)), *[Variable()] * variables])
+    loop = cpu_loops.UnrolledSum(RowTypes(tuple(slots), None), 2)
+    code = compile_kernel(function, loop, processor).optimised_ir
+    # Only the loop vectoriser names a block so. Pairing up within one row does not count.
+    return bool(re.search(r"^vector\.body", code, re.M))
+
+
+def every_inline_kernel(x, a):
+    y = a * x
+    return math.exp(y) + math.expm1(y) + math.log(y) + math.log1p(y) + x**a + math.lgamma(y)
+
+
+@pytest.mark.parametrize("processor", PROCESSORS)
+def test_inline_kernels(processor):
+    assert is_vectorised(every_inline_kernel, 1, PROCESSORS[processor])
+
+
+@pytest.mark.parametrize("row", ROWS, ids=label)
+def test_log_densities(row):
+    assert is_vectorised(row.family.logpdf, len(row.family.parameters), PROCESSORS["AVX2"])

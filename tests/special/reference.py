@@ -1,0 +1,76 @@
+"""Reference values and derivatives from mpmath."""
+
+import itertools
+import math
+
+import mpmath as mp
+import numpy as np
+
+
+def largest_ulp_error(computed, exact_function, *arguments):
+    """In units of the last place of the exact result. Where that overflows, only inf is right."""
+    errors = []
+    with mp.workdps(40):
+        for value, *point in zip(computed, *arguments, strict=True):
+            exact = exact_function(*map(mp.mpf, point))
+            if math.isinf(float(exact)):
+                errors.append(0.0 if value == float(exact) else math.inf)
+            else:
+                errors.append(float(abs(mp.mpf(value) - exact) / math.ulp(float(exact))))
+    return np.max(errors)
+
+
+def assert_identical(computed, expected):
+    """Equal in every entry, the sign of zero included."""
+    np.testing.assert_array_equal(computed, expected)
+    numbers = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.signbit(computed)[numbers], np.signbit(expected)[numbers])
+
+
+def exact_derivatives(function, point, units=None):
+    """Value, gradient and Hessian, by central differences with digits to spare.
+
+    `units` are the distances over which the function changes, if not the coordinates' sizes.
+    """
+    units = [abs(unit) or 1 for unit in units or point]
+    with mp.workdps(400):
+        point = [mp.mpf(x) for x in point]
+        coarse = _differences(function, point, [unit * mp.mpf("1e-30") for unit in units])
+        fine = _differences(function, point, [unit * mp.mpf("1e-32") for unit in units])
+        # An entry that depends on the step is the residue of an exact zero.
+        entries = [
+            float(b) if abs(a - b) < 1e-16 * abs(b) else 0.0
+            for a, b in zip(coarse, fine, strict=True)
+        ]
+        size = len(point)
+        value = float(function(*point))
+    return value, np.array(entries[:size]), np.reshape(entries[size:], (size, size))
+
+
+def _differences(function, point, steps):
+    values = {}
+
+    def moved(*moves):
+        counts = tuple(sum(sign for i, sign in moves if i == axis) for axis in axes)
+        if counts not in values:
+            shifted = (x + count * h for x, count, h in zip(point, counts, steps, strict=True))
+            values[counts] = function(*shifted)
+        return values[counts]
+
+    axes, signs = range(len(point)), (1, -1)
+    gradient = [sum(a * moved((i, a)) for a in signs) / (2 * steps[i]) for i in axes]
+    hessian = [
+        sum(a * b * moved((i, a), (j, b)) for a in signs for b in signs) / (4 * steps[i] * steps[j])
+        for i, j in itertools.product(axes, axes)
+    ]
+    return gradient + hessian
+
+
+def assert_derivatives_close(computed, expected, tolerances):
+    """Relative tolerances by order. Where the exact result overflows, no finite one will do."""
+    parts = zip(("value", "gradient", "Hessian"), computed, expected, tolerances, strict=True)
+    for name, got, exact, tolerance in parts:
+        got, exact = np.ravel(got), np.ravel(exact)
+        finite = np.isfinite(exact)
+        assert not np.isfinite(got[~finite]).any(), name
+        np.testing.assert_allclose(got[finite], exact[finite], tolerance, atol=1e-307, err_msg=name)

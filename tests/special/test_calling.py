@@ -1,0 +1,63 @@
+import math
+import subprocess
+import sys
+
+import numba
+import numpy as np
+import pytest
+import scipy.special
+
+from probad import special
+from probad.special._exponential import exp, log
+from probad.special._primitive import PRIMITIVES
+
+
+@pytest.mark.parametrize("name", special.__all__)
+def test_public_functions_broadcast_and_agree_with_scipy(name):
+    function = getattr(special, name)
+    arguments = [np.array([[0], [1], [3]]), np.array([0.3, 2.5, 11])][-len(function.partials) :]
+    expected = getattr(scipy.special, name)(*arguments)
+    np.testing.assert_allclose(function(*arguments), expected, rtol=1e-14, strict=True)
+
+
+def test_xlogy_is_zero_at_zero():
+    result = special.xlogy([0, 0, 0, 2, -2], [0, math.inf, math.nan, 0, 0])
+    np.testing.assert_array_equal(result, [0, 0, math.nan, -math.inf, math.inf])
+
+
+def test_compiled_code_takes_scalars_arrays_and_keywords():
+    def function(x):
+        return special.gammaln(x) + special.polygamma(x=x, n=2)
+
+    for x in (3, 2.5, np.array([[0.5, 7.0]], np.float32)):
+        np.testing.assert_array_equal(numba.njit(function)(x), function(x))
+
+
+def test_a_callers_fastmath_does_not_reach_the_kernels():
+    def function(x):
+        return exp(x), log(x), special.gammaln(-x)
+
+    assert numba.njit(fastmath=True)(function)(5.3) == function(5.3)
+
+
+def test_only_the_rules_that_must_end_do():
+    ends = {name for name, primitive in PRIMITIVES.items() if None in primitive.partials}
+    assert {name for name in ends if PRIMITIVES[name].__module__.startswith("probad")} == {
+        "polygamma",
+        "_shaped_third",
+    }
+
+
+def test_importing_compiles_nothing_and_leaves_scipy_alone():
+    script = """
+import sys
+from numba.core import event
+
+before = set(sys.modules)
+with event.install_recorder("numba:run_pass") as recorder:
+    import probad.distributions
+    import probad.special
+assert not recorder.buffer
+assert not [name for name in set(sys.modules) - before if name.startswith("scipy")]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

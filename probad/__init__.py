@@ -1,1 +1,26 @@
 """Maximum likelihood with exact derivatives, for log-densities written in plain Python."""
+
+from probad import distributions, special
+from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
+from probad.inference.fit_result import FitResult
+from probad.inference.fitting import fit
+from probad.modeling.data import shared
+from probad.modeling.model import Model, likelihood
+from probad.modeling.parameters import interval, positive, real
+
+__all__ = [
+    "CompileError",
+    "DataError",
+    "FitResult",
+    "Model",
+    "ProbadError",
+    "ProbadWarning",
+    "distributions",
+    "fit",
+    "interval",
+    "likelihood",
+    "positive",
+    "real",
+    "shared",
+    "special",
+]

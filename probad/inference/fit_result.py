@@ -1,0 +1,110 @@
+"""What `fit` returns."""
+
+import functools
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from probad.inference.formatting import aligned, estimate_and_error, wrapped
+from probad.inference.problems import Problem
+from probad.modeling.density import Likelihood
+from probad.modeling.layout import Value
+from probad.modeling.names import entry_names
+from probad.optim.objective import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class FitResult:
+    """Estimates and their uncertainty, on the scale on which the parameters were declared.
+
+    Attributes:
+        params: Every parameter by name, the fixed ones too.
+        stderr: The standard errors of the free parameters by name. NaN where one is meaningless.
+        loglik: The log-likelihood at `params`, with the `once` term.
+        logp: The log-density that was maximised, which without a prior is `loglik`.
+        nobs: The number of rows, or the sum of the weights. None if the model has no rows.
+        aic, bic: Akaike's and the Bayesian information criterion. `bic` is None without rows.
+        converged: Whether `params` is a strict local maximum.
+        problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
+    """
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        theta: Array,
+        loglik: float,
+        cov: Array,
+        problems: tuple[Problem, ...],
+    ) -> None:
+        self._name, self._family = likelihood.name, likelihood.family
+        self._layout, self._theta, self._cov = likelihood.layout, theta, cov
+        self.params: dict[str, Value] = self._layout.values(theta)
+        self.stderr: dict[str, Value] = self._layout.split(np.sqrt(cov.diagonal()))
+        self.loglik = self.logp = float(loglik)
+        self.nobs = likelihood.nobs
+        self.aic = 2 * theta.size - 2 * self.loglik
+        self.bic = None if self.nobs is None else theta.size * math.log(self.nobs) - 2 * self.loglik
+        self.converged = not problems
+        self.problems = problems
+
+    @functools.cached_property
+    def cov(self) -> "pd.DataFrame":
+        """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
+        return self._square(self._cov)
+
+    @functools.cached_property
+    def corr(self) -> "pd.DataFrame":
+        """The correlation of the free entries."""
+        errors = np.sqrt(self._cov.diagonal())
+        corr = self._cov / np.outer(errors, errors)
+        np.fill_diagonal(corr, errors / errors)  # exactly 1, or NaN with the error
+        return self._square(corr)
+
+    @property
+    def distribution(self) -> Any:
+        """The family frozen at the estimates. None if the model is not a family."""
+        return None if self._family is None else self._family(**self._layout.values(self._theta))
+
+    def summary(self) -> "pd.DataFrame":
+        """A row for each entry, with its `estimate`, its `stderr` and whether it was `fixed`."""
+        import pandas as pd
+
+        columns = ["parameter", "estimate", "stderr", "fixed"]
+        return pd.DataFrame(self._entries(), columns=columns).set_index("parameter")
+
+    def __repr__(self) -> str:
+        title = f"Fit of {self._name}"
+        criteria = f"log-likelihood {self.loglik:.3f}, AIC {self.aic:.3f}"
+        if self.nobs is not None:
+            title += f" to {self.nobs:,.12g} observation{'' if self.nobs == 1 else 's'}"
+            criteria += f", BIC {self.bic:.3f}"
+        table = [("", "estimate", "stderr")]
+        for entry, estimate, error, is_fixed in self._entries():
+            cells = (
+                (f"{estimate:.12g}", "fixed") if is_fixed else estimate_and_error(estimate, error)
+            )
+            table.append((entry, *cells))
+        lines = [f"{title}: {'converged' if self.converged else 'NOT CONVERGED'}", criteria, ""]
+        lines += aligned(table)
+        for problem in self.problems:
+            lines += ["", wrapped(f"{problem.code}: {problem.message}")]
+        return "\n".join(lines)
+
+    def _entries(self) -> list[tuple[str, float, float, bool]]:
+        errors = self._layout.split(np.sqrt(self._cov.diagonal()))
+        entries = []
+        for name, value in self._layout.values(self._theta).items():
+            shape, is_fixed = np.shape(value), name not in errors
+            error = np.broadcast_to(errors.get(name, math.nan), shape)
+            cells = zip(entry_names(name, shape), np.ravel(value), error.flat, strict=True)
+            entries += [(entry, float(x), float(dx), is_fixed) for entry, x, dx in cells]
+        return entries
+
+    def _square(self, matrix: Array) -> "pd.DataFrame":
+        import pandas as pd
+
+        names = self._layout.entry_names()
+        return pd.DataFrame(matrix, index=names, columns=names, copy=True)

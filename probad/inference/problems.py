@@ -1,0 +1,105 @@
+"""Why a result should not be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from probad.inference.covariance import principal_axes
+from probad.modeling.density import Likelihood
+from probad.modeling.layout import Layout
+from probad.modeling.names import entry_names, listing
+from probad.optim.objective import Array, Status
+
+# Relative curvature below which a direction is blamed for a fit that found no strict maximum.
+_FLAT = 1e-10
+# The share of such directions, in scaled coordinates, from which a parameter is named.
+_SHARE = 1e-4
+# Information per observation about a parameter's logarithm that rounding alone could account for.
+_PLATEAU = 1e-11
+
+_CAUSES = {
+    Status.FLAT: "the likelihood levels off without a peak. The best value of some parameter may "
+    "be infinite, as with separated classes or a family's limiting form. Fix that parameter or "
+    "simplify the model",
+    Status.STALLED: "no step raises the likelihood, though it still has a slope. It may have a "
+    "kink there, or rise to the edge of the support. Try another start, or bounds",
+    Status.STEP_LIMIT: "the likelihood was still rising at the limit on steps, and may have no "
+    "maximum. Try a closer start, or bounds",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A reason for doubt: its kind, the entries that it concerns, and its cause and remedy."""
+
+    code: str
+    parameters: tuple[str, ...]
+    message: str
+
+
+def diagnose(
+    status: Status, layout: Layout, theta: Array, gradient: Array, hessian: Array
+) -> Problem:
+    """Explain a search that ended at theta without a strict maximum of the log-likelihood."""
+    names = np.array(layout.entry_names())
+    if status in (Status.FLAT, Status.CONVERGED):
+        pinned = tuple(names[_at_bound(layout, theta, gradient, hessian)].tolist())
+        if pinned:
+            return Problem(
+                "at_bound",
+                pinned,
+                f"The likelihood is highest with {listing(pinned)} at a bound, where standard "
+                "errors have no meaning. Widen the bound, or fix the value there to get errors "
+                "for the other parameters.",
+            )
+        ridge = tuple(names[_on_ridge(hessian)].tolist())
+        if ridge:
+            return Problem(
+                "not_identified",
+                ridge,
+                f"The data do not determine {listing(ridge)}: the Hessian is singular, so other "
+                "values fit as well and there are no standard errors. Fix or remove a redundant "
+                "parameter, or try another start.",
+            )
+    return Problem(
+        "not_converged",
+        tuple(names.tolist()),
+        f"The fit did not converge. At {describe_point(layout, theta)}, "
+        f"{_CAUSES.get(status, _CAUSES[Status.FLAT])}.",
+    )
+
+
+def on_plateau(likelihood: Likelihood, theta: Array, hessian: Array) -> bool:
+    """Whether an apparent maximum is only a slope lost to rounding, as in a saturated logistic.
+
+    Suspects are estimates that are minute beside their errors. Halving such an estimate leaves
+    the curvature as it is if the maximum is real, and changes it wholly on a plateau.
+    """
+    layout, half, curvature = likelihood.layout, 0.5 * theta, -hessian.diagonal()
+    suspects = theta * curvature * theta < _PLATEAU * (likelihood.nobs or 1)
+    if not suspects.any():
+        return False
+    suspects &= (layout.lower < half) & (half < layout.upper)
+    probed = -likelihood.hessian(np.where(suspects, half, theta))[2].diagonal()
+    return bool((np.abs(probed - curvature) > 0.5 * curvature)[suspects].any())
+
+
+def describe_point(layout: Layout, theta: Array) -> str:
+    return listing(
+        f"{entry} = {number:.6g}"
+        for name, value in layout.values(theta).items()
+        for entry, number in zip(entry_names(name, np.shape(value)), np.ravel(value), strict=True)
+    )
+
+
+def _at_bound(layout: Layout, theta: Array, gradient: Array, hessian: Array) -> np.ndarray:
+    """Entries whose slope leads to a limit, with too little curvature to turn them well before."""
+    gap = np.where(gradient < 0, theta - layout.lower, layout.upper - theta)
+    with np.errstate(all="ignore"):
+        return np.abs(gradient) > 0.5 * gap * np.abs(hessian.diagonal())
+
+
+def _on_ridge(hessian: Array) -> np.ndarray:
+    curvatures, axes, _ = principal_axes(hessian)
+    flat = np.abs(curvatures) <= _FLAT * np.abs(curvatures).max()
+    return (axes[:, flat] ** 2).sum(axis=1) > _SHARE

@@ -1,0 +1,1 @@
+"""Parameters, constraints and data: a model and its data become a log-density."""

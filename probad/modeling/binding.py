@@ -1,0 +1,92 @@
+"""From whatever a user passes as a model, with its data and options, to a `Likelihood`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._lookup import find_family
+from probad.modeling.data import Data
+from probad.modeling.density import Likelihood
+from probad.modeling.families import bind_family
+from probad.modeling.layout import Choices, Layout, settle
+from probad.modeling.model import Function, Model
+from probad.modeling.names import listing, require_known, suggestion
+from probad.modeling.parameters import Parameter
+
+
+def bind(
+    model: Any,
+    data: Any,
+    *,
+    start: Mapping[str, Any] | None,
+    fixed: Mapping[str, Any] | None,
+    free: str | Iterable[str],
+    bounds: Mapping[str, Any] | None,
+    weights: Any,
+    threads: int | None,
+) -> Likelihood:
+    """Check everything that a user gave, and put it together."""
+    choices = Choices(
+        start=_by_name("start", start),
+        fixed=_by_name("fixed", fixed),
+        bounds=_by_name("bounds", bounds),
+        free=(free,) if isinstance(free, str) else tuple(free),
+    )
+    if not isinstance(model, Model):
+        family = find_family(model)
+        if family is not None:
+            return bind_family(family, data, choices, weights, threads)
+        if not callable(model):
+            raise TypeError(
+                "The model must be a function of one row, a family from probad.distributions "
+                f"(not frozen), or the name of one, not {type(model).__name__}."
+            )
+        model = _plain_model(model, choices)
+
+    declared = model._parameters
+    names = _ordered_parameters(model)
+    choices.require_known(names, model._row.name)
+    wanted = [name for name in model._row.arguments if name not in declared]
+    checked = Data(data, model._row, wanted, weights)
+    layout = Layout([settle(name, declared[name], choices, checked.size) for name in names])
+    return Likelihood(model, checked, layout, threads)
+
+
+def _by_name(option: str, given: Any) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not hasattr(given, "keys"):
+        raise TypeError(f"{option} must be a dict by parameter name, not {type(given).__name__}.")
+    return dict(given)
+
+
+def _plain_model(function: Function, choices: Choices) -> Model:
+    """A function whose parameters are the keys of `start` and `fixed`."""
+    given = {**choices.start, **choices.fixed}
+    model = Model(function, {name: Parameter(shape=np.shape(given[name])) for name in given})
+    row = model._row
+    if not given:
+        raise ValueError(
+            f"Say which arguments of {row.name}({listing(row.arguments)}) are parameters: "
+            "pass start={name: value, ...}, or declare them with @probad.likelihood."
+        )
+    for option, names in (("start", choices.start), ("fixed", choices.fixed)):
+        require_known(option, names, row.arguments, f"the arguments of {row.name}")
+    return model
+
+
+def _ordered_parameters(model: Model) -> list[str]:
+    """The parameters in the row function's order, then those that only `once` takes."""
+    row, once, declared = model._row, model._once, model._parameters
+    arguments = dict.fromkeys(row.arguments + (once.arguments if once else ()))
+    for name in declared:
+        if name not in arguments:
+            raise ValueError(
+                f"The parameter {name!r} is declared, but is not among the arguments of "
+                f"{row.name}: {listing(row.arguments)}.{suggestion(name, arguments)}"
+            )
+    if once is not None:
+        needed = [name for name in once.arguments if name not in once.defaults]
+        require_known("once", needed, declared, f"the parameters of {row.name}")
+    return [name for name in arguments if name in declared]

@@ -1,0 +1,168 @@
+"""Which parameters are free, where they start, and where they lie in the flat vector."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probad.backends.arguments import Constant, Variable
+from probad.modeling.arrays import as_numbers
+from probad.modeling.names import entry_names, require_known
+from probad.modeling.parameters import Parameter, read_limits
+from probad.optim.objective import Array
+
+Value = float | Array
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What one call says about the parameters, each by name."""
+
+    start: Mapping[str, Any]
+    fixed: Mapping[str, Any]
+    bounds: Mapping[str, Any]
+    free: tuple[str, ...]
+
+    def require_known(self, parameters: Collection[str], owner: str) -> None:
+        for option, names in vars(self).items():
+            require_known(option, names, parameters, f"the parameters of {owner}")
+        for name in self.free:
+            if name in self.fixed:
+                raise ValueError(f"{name} is in both fixed and free.")
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """One parameter with everything settled. `value` is its start unless it is fixed."""
+
+    name: str
+    value: Array
+    is_fixed: bool
+    lower: float
+    upper: float
+
+
+class Layout:
+    """The parameters of a bound model. The free ones fill theta in order, each in C order."""
+
+    def __init__(self, slots: list[Slot]) -> None:
+        self.slots = {slot.name: slot for slot in slots}
+        self.positions: dict[str, range] = {}
+        start: list[float] = []
+        limits: list[tuple[float, float]] = []
+        for slot in slots:
+            if not slot.is_fixed:
+                self.positions[slot.name] = range(len(start), len(start) + slot.value.size)
+                start += slot.value.ravel().tolist()
+                limits += [(slot.lower, slot.upper)] * slot.value.size
+        self.start = np.array(start)
+        self.lower, self.upper = np.array(limits).reshape(-1, 2).T
+
+    def argument(self, name: str) -> Constant | Variable:
+        slot = self.slots[name]
+        return Constant(_plain(slot.value)) if slot.is_fixed else Variable(slot.value.shape)
+
+    def entry_names(self) -> list[str]:
+        """A name for each entry of theta."""
+        shapes = {name: self.slots[name].value.shape for name in self.positions}
+        return [entry for name, shape in shapes.items() for entry in entry_names(name, shape)]
+
+    def split(self, flat: Array) -> dict[str, Value]:
+        """A vector laid out like theta, by the names of the free parameters."""
+        return {
+            name: _plain(flat[span.start : span.stop].reshape(self.slots[name].value.shape))
+            for name, span in self.positions.items()
+        }
+
+    def values(self, theta: Array) -> dict[str, Value]:
+        """Every parameter by name, the fixed ones too."""
+        free = self.split(theta)
+        return {
+            name: _plain(slot.value) if slot.is_fixed else free[name]
+            for name, slot in self.slots.items()
+        }
+
+
+def settle(
+    name: str, declared: Parameter, choices: Choices, size_of: Callable[[str, str], int]
+) -> Slot:
+    """Combine a declaration with a call's choices. `size_of` reads a shape's strings."""
+    lower, upper = declared.lower, declared.upper
+    if name in choices.bounds:
+        low, high = read_limits(choices.bounds[name], f"bounds[{name!r}]")
+        if low >= upper or high <= lower:
+            raise ValueError(
+                f"bounds puts {name} in ({low:g}, {high:g}), "
+                f"but it can only lie in ({lower:g}, {upper:g})."
+            )
+        lower, upper = max(lower, low), min(upper, high)
+    if declared.shape is None:
+        shape = np.asarray(declared.start).shape
+    else:
+        shape = tuple(size_of(n, name) if isinstance(n, str) else n for n in declared.shape)
+
+    if name in choices.fixed:
+        value = _read(choices.fixed[name], shape, f"The fixed value of {name}")
+        # A limit itself is allowed: a yield fixed at 0 is the usual null hypothesis.
+        if not all(lower <= entry <= upper for entry in value.flat):
+            raise ValueError(f"{name} is fixed at {value}, outside [{lower:g}, {upper:g}].")
+        return Slot(name, value, True, lower, upper)
+
+    if name in choices.start:
+        value = _read_start(name, choices.start[name], shape, lower, upper)
+    else:
+        if declared.start is None:
+            value = np.full(shape, _default_start(declared.lower, declared.upper))
+        else:
+            value = _read_start(name, declared.start, shape, declared.lower, declared.upper)
+        if name in choices.bounds:
+            value.flat[:] = [move_inside(entry, lower, upper) for entry in value.flat]
+    return Slot(name, value, False, lower, upper)
+
+
+def move_inside(value: float, lower: float, upper: float) -> float:
+    """The value if it is strictly within the limits, or else a nearby one that is."""
+    if lower < value < upper:
+        return value
+    if not math.isfinite(value):
+        return _default_start(lower, upper)
+    limit, inward = (lower, 1) if value <= lower else (upper, -1)
+    margin = max(abs(value - limit), 1e-3 * abs(limit)) or 1.0
+    return limit + inward * min(margin, 0.1 * (upper - lower))
+
+
+def _default_start(lower: float, upper: float) -> float:
+    if lower > -math.inf and upper < math.inf:
+        return 0.5 * lower + 0.5 * upper
+    # Beside a huge limit, a distance of 1 would be lost to rounding.
+    if lower > -math.inf:
+        return lower + max(1.0, 1e-9 * abs(lower))
+    if upper < math.inf:
+        return upper - max(1.0, 1e-9 * abs(upper))
+    return 0.0
+
+
+def _read_start(name: str, given: Any, shape: tuple[int, ...], lower: float, upper: float) -> Array:
+    value = _read(given, shape, f"The start of {name}")
+    if not all(lower < entry < upper for entry in value.flat):
+        raise ValueError(
+            f"The start of {name} is {value}, but must lie strictly within ({lower:g}, {upper:g})."
+        )
+    return value
+
+
+def _read(given: Any, shape: tuple[int, ...], label: str) -> Array:
+    """A fresh float array of the given shape, from such an array or from one number."""
+    value = as_numbers(given, label)
+    if value.ndim and value.shape != shape:
+        expected = f"has shape {shape}" if shape else "is a scalar"
+        raise ValueError(f"{label} has shape {value.shape}, but the parameter {expected}.")
+    if not all(map(math.isfinite, value.flat)):
+        raise ValueError(f"{label} must be finite, not {value}.")
+    return np.full(shape, value, dtype=np.float64)
+
+
+def _plain(value: Array) -> Value:
+    return value.copy() if value.ndim else float(value)

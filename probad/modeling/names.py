@@ -1,0 +1,40 @@
+"""Names of parameters and columns, as they appear in results and messages."""
+
+import difflib
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+_MAX_LISTED = 12
+
+
+def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """`sigma` for a scalar; `beta[0]`, `beta[1]`, ... for an array, in C order."""
+    if not shape:
+        return [name]
+    return [f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape)]
+
+
+def listing(items: Iterable[object]) -> str:
+    """Items joined by commas, cut short if there are many."""
+    words = [str(item) for item in items]
+    if len(words) > _MAX_LISTED:
+        return f"{', '.join(words[:_MAX_LISTED])} and {len(words) - _MAX_LISTED} more"
+    return ", ".join(words) or "none"
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence, led by a space, that offers the closest known name. Empty if none is close."""
+    by_lower_case = {str(other).lower(): other for other in known}
+    close = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
+
+
+def require_known(option: str, names: Iterable[object], known: Collection[str], what: str) -> None:
+    """Refuse an option that uses a name outside `known`, which `what` describes."""
+    for name in names:
+        if name not in known:
+            raise ValueError(
+                f"{option} names {name!r}, which is not among {what}: {listing(known)}."
+                + suggestion(name, known)
+            )

@@ -1,0 +1,79 @@
+"""Declarations of parameters: their limits, shapes and starting values."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+Shape = int | str | tuple[int | str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A parameter as declared, before any data gives its shape a size."""
+
+    lower: float = -math.inf
+    upper: float = math.inf
+    shape: tuple[int | str, ...] | None = None  # None takes the shape of `start`
+    start: ArrayLike | None = None
+
+
+def real(*, start: ArrayLike | None = None, shape: Shape | None = None) -> Parameter:
+    """A parameter that may take any real value. It starts at 0 unless told.
+
+    `shape` is an int, a tuple, or a string that depends on the data: `"J"` (an integer in the
+    data), `"y"` (the length of `y`) or `"X.1"` (that axis of `X`).
+    """
+    return interval(None, None, start=start, shape=shape)
+
+
+def positive(*, start: ArrayLike | None = None, shape: Shape | None = None) -> Parameter:
+    """A parameter above zero. It starts at 1 unless told. For `shape`, see `real`."""
+    return interval(0.0, None, start=start, shape=shape)
+
+
+def interval(
+    lower: float | None,
+    upper: float | None,
+    *,
+    start: ArrayLike | None = None,
+    shape: Shape | None = None,
+) -> Parameter:
+    """A parameter between two limits, either of which may be `None`. For `shape`, see `real`.
+
+    Unless told, it starts midway, or 1 away from its only limit.
+    """
+    return Parameter(*read_limits((lower, upper), "interval"), _read_shape(shape), start)
+
+
+def read_limits(pair: Any, owner: str) -> tuple[float, float]:
+    """A user's (lower, upper) as floats, with infinities for the open ends."""
+    try:
+        lower, upper = pair
+        lower = -math.inf if lower is None else float(lower)
+        upper = math.inf if upper is None else float(upper)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{owner} needs (lower, upper), each a number or None, not {pair!r}."
+        ) from None
+    if not lower < upper:
+        raise ValueError(
+            f"{owner} needs lower < upper, not ({lower:g}, {upper:g}). "
+            "To hold a parameter at one value, use fixed."
+        )
+    return lower, upper
+
+
+def _read_shape(shape: Any) -> tuple[int | str, ...] | None:
+    if shape is None:
+        return None
+    axes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    for axis in axes:
+        if not (isinstance(axis, str) or (isinstance(axis, numbers.Integral) and int(axis) >= 0)):
+            raise ValueError(
+                "shape must be a whole number, a name in the data such as 'X.1', "
+                f"or a tuple of those, not {shape!r}."
+            )
+    return tuple(axis if isinstance(axis, str) else int(axis) for axis in axes)

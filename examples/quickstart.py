@@ -1,0 +1,113 @@
+"""Fit a built-in family and a hand-written density to the same data, and compare them.
+
+python examples/quickstart.py                    the ball bearings below
+python examples/quickstart.py FILE.csv COLUMN    a column of your own
+"""
+
+import csv
+import io
+import math
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import probad as pb
+from probad import distributions as d
+
+# Millions of revolutions before each of 23 ball bearings failed. J. Lieblein and M. Zelen (1956),
+# "Statistical investigation of the fatigue life of deep-groove ball bearings", Journal of Research
+# of the National Bureau of Standards 57, 273-316. A work of the US government: public domain.
+BEARINGS = [
+    *(17.88, 28.92, 33.00, 41.52, 42.12, 45.60, 48.48, 51.84, 51.96, 54.12, 55.56, 67.80),
+    *(68.64, 68.64, 68.88, 84.12, 93.12, 98.64, 105.12, 105.84, 127.92, 128.04, 173.40),
+]
+
+
+@pb.likelihood(loc=pb.real(), scale=pb.positive())
+def gumbel(x, loc, scale):
+    """The log-density of one observation. probad derives its gradient and Hessian."""
+    z = (x - loc) / scale
+    return -z - math.exp(-z) - math.log(scale)
+
+
+def compare(x):
+    family = d.weibull_min if x.min() > 0 else d.norm
+    built_in = pb.fit(family, x)
+    by_hand = pb.fit(gumbel, x, start={"loc": x.mean(), "scale": x.std() or 1.0})
+    print(built_in, by_hand, sep="\n\n")
+    if built_in.converged and by_hand.converged:
+        better = family.name if built_in.aic < by_hand.aic else "gumbel"
+        print(f"\nAIC prefers {better}, by {abs(built_in.aic - by_hand.aic):.2f}.")
+
+
+# The rest reads a CSV file. It stops at any line that it would have to guess about.
+
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+SUMMARY = re.compile(r"(grand |sub-?)?totals?|sum|mean|average", re.IGNORECASE)
+
+
+def read_column(path, column):
+    delimiter, header, rows = find_table(read_text(path), column)
+    position = header.index(column.casefold())
+    cells = []
+    for line, row in rows:
+        if len(row) < len(header) or any(row[len(header) :]):
+            raise ValueError(f"line {line} has {len(row)} fields, the header has {len(header)}")
+        if any(SUMMARY.fullmatch(cell.rstrip(":")) for cell in row):
+            raise ValueError(f"line {line} looks like a total, not an observation: remove it")
+        if not NUMBER.fullmatch(row[position]):
+            raise ValueError(
+                f"line {line}: {row[position]!r} is not a number like 1234.5. "
+                "Correct it, or remove the line"
+            )
+        cells.append(row[position])
+    if not cells:
+        raise ValueError(f"there are no rows below the header {column!r}")
+    dotted = [cell for cell in cells if "." in cell]
+    if (
+        delimiter == ";"
+        and dotted
+        and all(re.fullmatch(r"-?[1-9]\d?\d?\.\d{3}", c) for c in dotted)
+    ):
+        raise ValueError(f"the point in {dotted[0]} may mark thousands: save the file with commas")
+    return np.array(cells, dtype=float)
+
+
+def read_text(path):
+    raw = Path(path).read_bytes()
+    try:
+        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252")
+
+
+def find_table(text, column):
+    """The delimiter, the header that names the column, and the filled lines below it."""
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter)
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = [(line, row) for line, row in rows if any(row)]
+        for index, (line, row) in enumerate(rows):
+            header = [cell.casefold() for cell in row]
+            if header.count(column.casefold()) > 1:
+                raise ValueError(f"line {line} names more than one column {column!r}")
+            if column.casefold() in header:
+                return delimiter, header, rows[index + 1 :]
+    first_line = text.strip().partition("\n")[0].strip()
+    raise ValueError(f"no column is named {column!r}. The file begins {first_line[:200]!r}")
+
+
+def main(arguments):
+    if len(arguments) not in (0, 2):
+        sys.exit(__doc__)
+    try:
+        x = read_column(*arguments) if arguments else np.array(BEARINGS)
+    except (OSError, ValueError, csv.Error) as error:
+        sys.exit(f"{arguments[0]}: {error}")
+    compare(x)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

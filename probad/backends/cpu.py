@@ -46,7 +46,9 @@ class RowSum:
             raise ValueError(f"columns have unequal lengths: {sorted(lengths)}")
         self.n_rows = lengths.pop() if lengths else 1
         self.dim = sum(each.size for each in arguments if isinstance(each, Variable))
-        self._types = RowTypes(tuple(map(Slot.of, arguments)), self._weights and Slot.of(self._weights))
+        self._types = RowTypes(
+            tuple(map(Slot.of, arguments)), Slot.of(self._weights) if self._weights else None
+        )
         # Views of our own: the frame points at them, and nobody else can reshape them.
         self._stored = [_private_view(_stored(each)) for each in self._all]
         self._frame = frame.pack(self._stored)
@@ -132,7 +134,9 @@ class RowSum:
         chunk_rows = max(_FEWEST_CHUNK_ROWS, -(-self.n_rows // (64 * most_chunks)) * 64)
         for careful in (False, True):
             partial = np.zeros((max(1, -(-self.n_rows // chunk_rows)), size))
-            self._run(self._kernel(loop, careful), x, partial, 0, self.n_rows, chunk_rows, directions)
+            self._run(
+                self._kernel(loop, careful), x, partial, 0, self.n_rows, chunk_rows, directions
+            )
             sums = partial[0] if len(partial) == 1 else _add_in_order(partial)
             if not math.isfinite(sums[0]) or not math.isnan(sums.min()):
                 break
@@ -160,7 +164,9 @@ class RowSum:
         while stop - start > 1:  # find the first row that fails, at no cost to the loop itself
             middle = (start + stop) // 2
             start, stop = (start, middle) if status(start, middle) else (middle, stop)
-        error = kernel.exception(status(start, stop) or failure, lambda: self._replay(x.ravel(), start))
+        error = kernel.exception(
+            status(start, stop) or failure, lambda: self._replay(x.ravel(), start)
+        )
         raise self._at_row(error, start)
 
     def _at_row(self, error: BaseException, row: int) -> BaseException:
@@ -176,9 +182,13 @@ class RowSum:
     def _replay(self, theta: Vector, row: int) -> None:
         """Call the function itself on one row."""
         args = []
+        value: Any
         for argument in self._arguments:
             if isinstance(argument, Variable):
-                value, theta = theta[: argument.size].reshape(argument.shape), theta[argument.size :]
+                value, theta = (
+                    theta[: argument.size].reshape(argument.shape),
+                    theta[argument.size :],
+                )
             else:
                 value = argument.values[row] if isinstance(argument, Column) else argument.value
             if isinstance(value, np.ndarray | np.generic):
@@ -205,7 +215,9 @@ class RowSum:
         with np.errstate(all="ignore"):
             curvature = float(direction @ hessian @ direction) if order == 2 else None
             slope = float(gradient @ direction)
-            selfcheck.check(self._function, lambda t: sample.value(theta + t * direction), slope, curvature)
+            selfcheck.check(
+                self._function, lambda t: sample.value(theta + t * direction), slope, curvature
+            )
 
     @functools.cached_property
     def _sample(self) -> "RowSum":

@@ -38,7 +38,11 @@ class Slot(NamedTuple):
         """The type that the function gets."""
         stored = self.stored
         if self.role == "variable":
-            return types.Array(types.float64, len(stored), "C", True) if stored.count else types.float64
+            return (
+                types.Array(types.float64, len(stored), "C", True)
+                if stored.count
+                else types.float64
+            )
         if self.role == "constant":
             return stored
         if stored.ndim > 1:
@@ -144,7 +148,9 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
     else:
         builder.call(flat.function, [x, first, *constants])
     for index, (array, offset) in enumerate(places):
-        builder.store(builder.load(builder.gep(array, [WORD(offset)])), builder.gep(y, [WORD(index)]))
+        builder.store(
+            builder.load(builder.gep(array, [WORD(offset)])), builder.gep(y, [WORD(index)])
+        )
     builder.ret_void()
     return builder.function
 
@@ -161,6 +167,8 @@ def gradient_tangents(value: Flat, width: int) -> ir.Function:
     args = builder.function.args
     for vector in args[: 2 * vectors]:
         vector.add_attribute("noalias")
-    sweeps.forward(builder, gradient, args[:vectors], args[vectors : 2 * vectors], args[2 * vectors :])
+    sweeps.forward(
+        builder, gradient, args[:vectors], args[vectors : 2 * vectors], args[2 * vectors :]
+    )
     builder.ret_void()
     return builder.function

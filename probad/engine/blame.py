@@ -1,6 +1,7 @@
 """Turn a failure anywhere in the engine into a `CompileError` at a line of the user's code."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -42,15 +43,19 @@ def for_numba_errors(function: Any) -> Iterator[None]:
         yield
     except Refusal as refusal:
         refusal.line = refusal.line or _definition(function)
-        raise refusal.with_traceback(None) from None
+        raise
     except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
         report = re.sub(r"\x1b\[\d+m", "", str(error))
         places = re.findall(r'File "([^"]+)", line (\d+)', report)
-        lines = [Line(name, int(number)) for name, number in places if is_user_file(name)]
+        lines = [Line(_full_path(name), int(number)) for name, number in places]
+        lines = [line for line in lines if is_user_file(line.filename)]
         line = lines[0] if lines else _definition(function)
-        refusal = Refusal("this line", f"{_numba_reason(report)}\n{_SUPPORTED}", line)
-        refusal.numba_error = error  # type: ignore[attr-defined]
-        raise refusal from None
+        raise Refusal("this line", f"{_numba_reason(report)}\n{_SUPPORTED}", line) from error
+
+
+def _full_path(name: str) -> str:
+    """Numba prints paths relative to the working directory."""
+    return os.path.abspath(name) if os.path.exists(name) else name
 
 
 def _numba_reason(report: str) -> str:
@@ -107,7 +112,9 @@ def for_enzyme_failure(
     failing, succeeding = 0, len(suspects)
     while succeeding - failing > 1:
         middle = (failing + succeeding) // 2
-        failing, succeeding = (failing, middle) if succeeds_without(middle) else (middle, succeeding)
+        failing, succeeding = (
+            (failing, middle) if succeeds_without(middle) else (middle, succeeding)
+        )
     return Refusal("the derivative of the call on this line", remedy, calls[suspects[failing]])
 
 
@@ -120,8 +127,9 @@ def _summary(failure: ToolchainFailure) -> str:
     """The gist of a report that may hold pages of IR."""
     report = str(failure).strip()
     first = report.splitlines()[0] if report.startswith("it ") else ""
-    found = re.search(r"(?:Enzyme: |LLVM ERROR: |error: |Assertion |Error: )+([^\n%@{]*)", report)
-    return "; ".join(filter(None, [first, found and found[1].strip()]))[:300] or "it failed"
+    patterns = (r"Enzyme: (\w[^\n%@{]*)", r"^(cannot [^\n%@{]*)", r"(?:ERROR|Error): ([^\n%@{]*)")
+    found = [text.strip() for pattern in patterns for text in re.findall(pattern, report, re.M)]
+    return "; ".join(filter(None, [first, *found[:1]]))[:300] or "it found no derivative"
 
 
 def _definition(function: Any) -> Line | None:

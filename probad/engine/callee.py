@@ -47,12 +47,16 @@ class Callee:
     ) -> list[ir.Value]:
         """Convert, fill in defaults and gather *args, as a call in Python would."""
         passed, declared = list(self._passed), self._signature.args
-        parameters = list(self._signature.pysig.parameters.values()) if self._signature.pysig else []
+        parameters = (
+            list(self._signature.pysig.parameters.values()) if self._signature.pysig else []
+        )
         if parameters and parameters[-1].kind is parameters[-1].VAR_POSITIONAL:
             first = len(parameters) - 1
             passed[first:] = [types.StarArgTuple(passed[first:])]
             values[first:] = [context.make_tuple(builder, passed[first], values[first:])]
-        converted = [context.cast(builder, *each) for each in zip(values, passed, declared, strict=False)]
+        converted = [
+            context.cast(builder, *each) for each in zip(values, passed, declared, strict=False)
+        ]
         for typ, parameter in list(zip(declared, parameters, strict=False))[len(values) :]:
             converted.append(context.get_constant_generic(builder, typ, parameter.default))
         return converted

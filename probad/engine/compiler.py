@@ -23,7 +23,9 @@ def compile_kernel(
     differentiation = modules, program.exports, depth.reversals
     try:
         try:
-            derivatives = [worker.request("differentiate", *differentiation)] if depth.order else modules
+            derivatives = (
+                [worker.request("differentiate", *differentiation)] if depth.order else modules
+            )
         except ToolchainFailure as failure:
             raise blame.for_enzyme_failure(failure, function, program, differentiation) from None
         entry, machine = str(program.entry_module), tuple(processor)

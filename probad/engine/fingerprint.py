@@ -93,7 +93,8 @@ class Fingerprint:
         elif isinstance(value, enum.Enum):
             self._add((type(value), value.name))
         elif isinstance(value, enum.EnumMeta):
-            self._add(tuple((name, item.value) for name, item in value.__members__.items()))
+            members: Any = value.__members__
+            self._add(tuple((name, member.value) for name, member in members.items()))
         elif isinstance(value, type) and hasattr(value, "_fields"):
             self._add((value.__name__, value._fields, value.__new__.__defaults__))
         elif isinstance(value, numba.types.Type) or _belongs_to_library(value):
@@ -126,7 +127,9 @@ class Fingerprint:
                 self._write("empty cell")
 
     def _add_code(self, code: CodeType) -> None:
-        offsets = [(start, line and line - code.co_firstlineno) for start, _, line in code.co_lines()]
+        offsets = [
+            (start, line and line - code.co_firstlineno) for start, _, line in code.co_lines()
+        ]
         self._write(code.co_code, code.co_names, code.co_varnames, code.co_freevars, offsets)
         self._write(code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_exceptiontable)
         self._attribute_names.update(code.co_names)

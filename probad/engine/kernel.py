@@ -9,7 +9,9 @@ from probad.engine.compiler import compile_kernel
 from probad.engine.fingerprint import fingerprint
 from probad.engine.program import Recipe
 from probad.engine.recent import Recent
+from probad.engine.source import Refusal
 from probad.engine.toolchain.machine import host
+from probad.errors import CompileError
 
 
 class Kernel:
@@ -22,7 +24,9 @@ class Kernel:
             return compile_kernel(function, recipe, host(), careful=careful).object_code
 
         key = f"kernel {source.digest} {recipe!r} {careful} {host()}"
-        self._code = native.MachineCode(cache.cached(key, make) if source.outlives_process else make())
+        self._code = native.MachineCode(
+            cache.cached(key, make) if source.outlives_process else make()
+        )
         # run(frame, x, y, plan) returns 0, or a status to give to `exception`.
         self.run = functools.partial(self._code.runtime.call, self._code.address)
 
@@ -39,4 +43,7 @@ def get_kernel(function: Any, recipe: Recipe, *, careful: bool = False) -> Kerne
     It gives the same numbers wherever the usual code gives no NaN, so it is run only then.
     """
     key = fingerprint(function).digest, recipe, careful
-    return _loaded.get(key, lambda: Kernel(function, recipe, careful=careful))
+    try:
+        return _loaded.get(key, lambda: Kernel(function, recipe, careful=careful))
+    except Refusal as refusal:  # the engine's own stack would only bury the message
+        raise CompileError(str(refusal)) from None

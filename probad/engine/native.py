@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 from pathlib import Path
+from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core.compiler_lock import global_compiler_lock
@@ -39,7 +40,7 @@ class Runtime:
         if error := start(_largest_block()):
             raise OSError(error, os.strerror(error))
         # call(entry, frame, x, y, plan) -> status. The last three are arrays. It drops the GIL.
-        argument_types = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.py_object] * 3]
+        argument_types: list[Any] = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.py_object] * 3]
         self.call = ctypes.CFUNCTYPE(ctypes.c_int64, *argument_types)(address("probad_call"))
 
 

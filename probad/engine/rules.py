@@ -145,7 +145,9 @@ def _integrated_partials(
     for node, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
         point = centre
         if order > 1:
-            point = [(x + node * dx).at_order(order - 1) for x, dx in zip(centre, steps, strict=True)]
+            point = [
+                (x + node * dx).at_order(order - 1) for x, dx in zip(centre, steps, strict=True)
+            ]
         for index, step in enumerate(steps):
             terms.append(weight * step * _partial(primitive, index, point))
     return functools.reduce(_Term.__add__, terms)

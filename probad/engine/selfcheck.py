@@ -4,6 +4,7 @@ The check errs on the side of silence. It raises only when differences over the 
 that rounding allows agree with each other, from both sides, and not with the derivative.
 """
 
+import itertools
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -16,9 +17,11 @@ from probad.engine.fingerprint import fingerprint
 from probad.engine.source import Line
 from probad.errors import CompileError
 
-_STEPS = [1e-3 * 0.25**k for k in range(22)]
+# With a round ratio, differences that are all rounding error could agree with each other.
+_RATIO = 1 + math.e
+_STEPS = [4e-3 / _RATIO**k for k in range(24)]
 _AGREEMENT = 1e-4  # relative to the derivative
-_ROUNDING = 4 * np.finfo(float).eps
+_ROUNDING = 8 * np.finfo(float).eps
 _MARGIN = 100  # a mismatch must be this much larger than all that could explain it
 _WITNESSES = 3  # step sizes that must agree on it
 
@@ -66,17 +69,20 @@ def check(
 def _estimates(value: Callable[[float], float], order: int) -> Iterator[_Estimate]:
     """Richardson-extrapolated central differences, over ever smaller steps."""
     centre = value(0.0)
-    for step in _STEPS:
-        rises = [value(k * step) - centre for k in (1, -1, 4, -4)]
-        odd, far_odd = rises[0] - rises[1], rises[2] - rises[3]
-        even, far_even = rises[0] + rises[1], rises[2] + rises[3]
-        noise = _ROUNDING * (abs(centre) + abs(rises[2])) / step**order
-        if order == 1:
-            estimate, asymmetry = (64 * odd - far_odd) / 120, (16 * even - far_even) / 12
-        else:
-            estimate, asymmetry = (256 * even - far_even) / 240, (4 * odd - far_odd) / 12
-        if all(rises) or centre == 0:  # otherwise the step was lost in rounding
-            yield _Estimate(estimate / step**order, 4 * noise, abs(asymmetry) / step**order)
+    for far, step in itertools.pairwise(_STEPS):
+        rises = [value(t) - centre for t in (step, -step, far, -far)]
+        noise = _ROUNDING * (abs(centre) + abs(rises[2]))
+        if not all(_MARGIN * noise < abs(rise) < math.inf for rise in rises):
+            continue  # lost in rounding, or past an edge
+        odd = (rises[0] - rises[1]) / 2, (rises[2] - rises[3]) / 2
+        even = (rises[0] + rises[1]) / 2, (rises[2] + rises[3]) / 2
+        # The wanted part has a term in step**order, and next in step**(order + 2). The other
+        # part starts at step**(3 - order), unless there is a kink.
+        (near_part, far_part), other = (odd, even) if order == 1 else (even, odd)
+        leading = (_RATIO**2 * near_part - far_part / _RATIO**order) / (_RATIO**2 - 1)
+        asymmetry = abs(other[0] - other[1] / _RATIO ** (3 - order))
+        scale = math.factorial(order) / step**order
+        yield _Estimate(leading * scale, noise * scale, asymmetry * scale)
 
 
 def _compare(function: Any, name: str, claimed: float, estimates: Iterator[_Estimate]) -> bool:
@@ -94,8 +100,9 @@ def _compare(function: Any, name: str, claimed: float, estimates: Iterator[_Esti
     if len(witnesses) < _WITNESSES:
         return False
     found = witnesses[0].derivative
-    doubts = [abs(each.derivative - found) for each in witnesses] + [witnesses[-1].asymmetry]
-    if not all(_MARGIN * doubt < abs(found - claimed) for doubt in doubts):
+    spread = max(abs(each.derivative - found) for each in witnesses)
+    has_settled = _MARGIN * spread < abs(found) or spread < witnesses[-1].noise
+    if not has_settled or _MARGIN * (spread + witnesses[-1].asymmetry) >= abs(found - claimed):
         return False
     functions = fingerprint(function).functions
     place = f"\n  {Line.of(functions[0])}" if functions else ""

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
+from probad.engine.toolchain import enzyme
+
 DOUBLE = ir.DoubleType()
 DOUBLES = DOUBLE.as_pointer()
 WORD = ir.IntType(64)
@@ -14,8 +16,7 @@ VOID = ir.VoidType()
 # Not `speculatable`: an operation lifted out of the branch that guards it can turn a
 # derivative into NaN.
 PURE = ("nounwind", "willreturn", "nofree", "nosync", "memory(none)")
-# Without the second, Enzyme may want to look inside for memory that the reverse sweep needs.
-INACTIVE = '"enzyme_inactive" "enzyme_no_escaping_allocation"'
+INACTIVE = enzyme.INACTIVE
 
 
 def add_attributes(function: ir.Function, *attributes: str) -> None:

@@ -14,7 +14,8 @@ from numba.extending import lower_builtin, models, register_jitable, register_mo
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_JIT_OPTIONS = {"error_model": "numpy"}
+# Said outright, or a caller's own options would be inherited.
+_JIT_OPTIONS = {"error_model": "numpy", "fastmath": False}
 
 
 def jitable(function: F) -> F:

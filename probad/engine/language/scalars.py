@@ -31,7 +31,7 @@ def _log_in_base(x: Any, base: Any) -> Any:
     return lambda x, base: math.log(x) / math.log(base)
 
 
-@overload(math.hypot, strict=False)
+@overload(math.hypot)
 def _hypot(*coordinates: Any) -> Any:
     def of_many(*coordinates: Any) -> float:
         length = 0.0
@@ -169,7 +169,9 @@ if hasattr(math, "fma"):  # Python 3.13
 def logaddexp(x: float, y: float) -> float:
     """Numba's has a shortcut for x == y that gives all the slope to x."""
     larger, smaller = (x, y) if x >= y else (y, x)
-    return larger if math.isinf(larger) and x == y else larger + math.log1p(math.exp(smaller - larger))
+    return (
+        larger if math.isinf(larger) and x == y else larger + math.log1p(math.exp(smaller - larger))
+    )
 
 
 @substitute(np.logaddexp2)

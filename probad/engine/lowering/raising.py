@@ -40,7 +40,8 @@ class CallingConvention(callconv.CPUCallConv):
         module = builder.module
         payload = ir.GlobalVariable(module, constant.type, module.get_unique_name("exception"))
         payload.initializer, payload.global_constant, payload.linkage = constant, True, "private"
-        attributes = ("noreturn", "cold", "nounwind", "nofree", symbols.INACTIVE)
+        # Never `nounwind`. Enzyme marks all calls `willreturn`, and LLVM would then delete it.
+        attributes = ("noreturn", "cold", "nofree", symbols.INACTIVE)
         pointer = payload.bitcast(symbols.BYTES)
         symbols.call(builder, "probad_raise", symbols.VOID, [pointer], *attributes)
         builder.unreachable()

@@ -18,8 +18,9 @@ class Hardware(target_extension.CPU):
 
 target_extension.target_registry[TARGET] = Hardware
 
-overload = functools.partial(numba.extending.overload, target=TARGET)
-overload_method = functools.partial(numba.extending.overload_method, target=TARGET)
+# Not strict, or Numba would compare the annotations of a chooser and its implementation.
+overload = functools.partial(numba.extending.overload, target=TARGET, strict=False)
+overload_method = functools.partial(numba.extending.overload_method, target=TARGET, strict=False)
 
 _substitutes: dict[int, tuple[object, Any]] = {}
 

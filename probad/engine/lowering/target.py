@@ -11,9 +11,10 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import callconv, cpu, dispatcher, registry, target_extension, types, typing
+from numba.core import callconv, cpu, dispatcher, errors, registry, target_extension, types, typing
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 from probad.engine import symbols
 from probad.engine.fingerprint import fingerprint
@@ -35,6 +36,12 @@ class Context(cpu.CPUContext):
     def init(self) -> None:
         self.is32bit = False
         self._internal_codegen = Codegen()
+
+    def load_additional_registries(self) -> None:
+        # Numba's runtime is built once, by whoever comes first. It must not be built by us.
+        with target_extension.target_override("cpu"):
+            rtsys.initialize(registry.cpu_target.target_context)
+        super().load_additional_registries()
 
     @property
     def enable_boundscheck(self) -> bool:
@@ -96,6 +103,16 @@ class _TypingContext(typing.Context):
             if isinstance(value, FunctionType) and not _is_foreign(value):
                 return _twin_type(value)
             raise
+
+    def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
+        try:
+            return super().resolve_function_type(function, args, kws)
+        except (AttributeError, AssertionError, IndexError, KeyError, TypeError) as error:
+            # Some of Numba's templates stumble instead of declining, as for += on a constant.
+            raise errors.TypingError(f"{function} does not take {args}") from error
+
+    def resolve_module_constants(self, typ: Any, attr: str) -> types.Type | None:
+        return super().resolve_module_constants(typ, attr) if hasattr(typ.pymod, attr) else None
 
 
 def _is_foreign(function: FunctionType) -> bool:

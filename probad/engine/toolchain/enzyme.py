@@ -19,6 +19,9 @@ _OPTIONS = (
     "-speculate-one-expensive-inst=false",
 )
 
+# Without the second, Enzyme may want to look inside for memory that the reverse sweep needs.
+INACTIVE = '"enzyme_inactive" "enzyme_no_escaping_allocation"'
+
 # Anything else on standard error counts as failure.
 _HARMLESS = ("caching call:", "warning: Linking two modules of different")
 
@@ -91,8 +94,8 @@ def _compile(source: str) -> str:
             (folder / header).write_text(text)
         # -mllvm is ignored, but this option's value is parsed as LLVM's own command line.
         (folder / "options").write_text(" ".join(["0", *_OPTIONS]))
-        argv = ("-nostdsysteminc", "-nobuiltininc", f"-I{folder}")
-        argv += ("-mlimit-float-precision", f"@{folder / 'options'}")
+        options = "-mlimit-float-precision", f"@{folder / 'options'}"
+        argv = ("-nostdsysteminc", "-nobuiltininc", f"-I{folder}", *options)
         shapes, output = [("double", [1])], folder / "output.ll"
         log_start = os.lseek(2, 0, os.SEEK_END)  # the parent made standard error a file
         language = extension.Language.LLVM

@@ -34,7 +34,7 @@ def differentiate(
     text = dialects.to_enzyme(str(_link(modules)))
     for name in inert:
         pattern = rf'^define [^@\n]*?(\w+ @"?{re.escape(name)}"?\([^\n]*\))[^)\n]*\{{$.*?^}}$'
-        text = re.sub(pattern, r'declare \1 nofree "enzyme_inactive"', text, flags=re.S | re.M)
+        text = re.sub(pattern, rf"declare \1 nofree {enzyme.INACTIVE}", text, flags=re.S | re.M)
     # Optimising makes switches, so a run comes first that reverses nothing. Forward sweeps are
     # safe with them, and go along with the reverse sweep beneath.
     for stage in range(reversals + 1):
@@ -58,7 +58,9 @@ def hoist(
     texts = [_for_llvmlite(text, careful) for text in derivatives]
     whole = "".join(texts)
     allocates = re.search(rf'call [^@\n]*@"?(?:{"|".join(_ALLOCATORS)})\b', whole)
-    module = _link([entry, *texts, markers.definitions(whole), _FREE if allocates else _NO_ARENA], target)
+    module = _link(
+        [entry, *texts, markers.definitions(whole), _FREE if allocates else _NO_ARENA], target
+    )
     for function in module.functions:
         if function.name.startswith("probad.value."):
             function.add_function_attribute("speculatable")
@@ -95,7 +97,9 @@ def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
 
 
 def _for_llvmlite(text: str, careful: bool) -> str:
-    return zeros.with_winning_zeros(text.replace("noimplicitfloat", "nounwind"), careful=careful)
+    return zeros.with_winning_zeros(
+        text.replace("noimplicitfloat", '"vectorisable"'), careful=careful
+    )
 
 
 def _has_loop(function: llvm.ValueRef) -> bool:

@@ -5,12 +5,13 @@ import re
 import llvmlite.binding as llvm
 
 from . import dialects
+from .enzyme import INACTIVE
 from .machine import host, run_passes
 
 _HIDE = "probad.hide"
 _DECLARATION = (
     f"declare i1 @{_HIDE}(i1) nounwind willreturn nofree nosync memory(none) "
-    '"enzyme_inactive" "enzyme_no_escaping_allocation" "enzyme_shouldrecompute"'
+    f'{INACTIVE} "enzyme_shouldrecompute"'
 )
 
 

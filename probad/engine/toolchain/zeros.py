@@ -20,6 +20,10 @@ _ARITHMETIC = re.compile(
 )
 _DEFINITION = re.compile(rf"^  {_OPERAND} = (?:tail )?(\w+) (.*)$", re.M)
 _LITERAL_ZEROS = frozenset({"0.000000e+00", "-0.000000e+00"})
+_PRODUCTS = """
+declare double @probad.product.double(double, double)
+declare float @probad.product.float(float, float)
+"""
 
 
 class _Rule(NamedTuple):
@@ -30,7 +34,8 @@ class _Rule(NamedTuple):
 
 
 def with_winning_zeros(text: str, *, careful: bool) -> str:
-    return _FUNCTION.sub(lambda function: _rewrite(function[0], careful), text)
+    rewritten = _FUNCTION.sub(lambda function: _rewrite(function[0], careful), text)
+    return f"{rewritten}\n{_PRODUCTS}"
 
 
 def _rewrite(function: str, careful: bool) -> str:

@@ -1,0 +1,78 @@
+"""Time a whole `probad.fit`, errors included, beside tuned peers on the same data and start.
+
+    taskset -c 0 python -m benchmarks.fit [WORKLOAD ...] [--n 1000000] [--peers DIRECTORY]
+
+The peers are those of `fit_peers.py` in the given directory. Each runs in a process of its own.
+"""
+
+import argparse
+import importlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import probad as pb
+from benchmarks import rows
+from benchmarks.timing import machine, median_seconds
+
+PEERS = ["jax-trust-blocked", "jax-lbfgs-blocked", "jax-trust", "jax-lbfgs", "iminuit-s0"]
+
+
+def time_probad(fit_peers, workload, n):
+    columns = fit_peers.make_data(workload, n)
+    point = fit_peers.start(workload, columns)
+    parameters = rows.MODELS[workload]
+    if workload == "negbin_reg":
+        data, start = (
+            dict(zip("yX", columns, strict=True)),
+            {"beta": point[:-1], "alpha": point[-1]},
+        )
+    else:
+        data, start = columns[0], dict(zip(parameters, point, strict=True))
+    model = pb.likelihood(**parameters)(getattr(rows, workload))
+
+    def fit():
+        return pb.fit(model, data, start=start, threads=1)
+
+    result = fit()
+    assert result.converged
+    estimate, stderr = (np.hstack(list(part.values())) for part in (result.params, result.stderr))
+    return median_seconds(fit), estimate, stderr
+
+
+def time_peers(script, workload, n):
+    peers = [*PEERS, "statsmodels-newton", "statsmodels-bfgs"]
+    command = [sys.executable, "-B", script, workload, "--n", str(n), "--peers", *peers]
+    return [json.loads(line) for line in subprocess.check_output(command).splitlines()]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("workloads", nargs="*", default=["weibull", "student_t", "gev", "mixture"])
+    parser.add_argument("--n", type=int, default=1_000_000)
+    parser.add_argument("--peers", type=Path, default=Path(__file__).parents[2] / "shared/peers")
+    args = parser.parse_args()
+    script = args.peers / "fit_peers.py"
+    if not script.exists():
+        parser.error(f"{script} does not exist; name its directory with --peers")
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, str(args.peers))
+    fit_peers = importlib.import_module("fit_peers")
+
+    print(f"{args.n:,} rows, one thread. {machine('jax', 'iminuit')}\n")
+    print("| Workload | probad, ms | Fastest peer | Its ms | Speed-up |\n|---|--:|---|--:|--:|")
+    for workload in args.workloads:
+        seconds, estimate, stderr = time_probad(fit_peers, workload, args.n)
+        best = min(time_peers(script, workload, args.n), key=lambda peer: peer["warm_s"])
+        # A time counts only for the same answer. The peers stop within about 0.01 errors.
+        assert np.all(np.abs(estimate - best["estimate"]) < 0.05 * stderr)
+        np.testing.assert_allclose(stderr, best["se"], rtol=0.01)
+        cells = f"{seconds * 1e3:.3g}", best["peer"], f"{best['warm_s'] * 1e3:.3g}"
+        print(f"| {workload} | {' | '.join(cells)} | {best['warm_s'] / seconds:.1f}× |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

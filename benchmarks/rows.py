@@ -1,0 +1,53 @@
+"""The workloads of the peers, written as a user would write them: one row, nothing hoisted."""
+
+import math
+
+import numpy as np
+
+import probad as pb
+
+
+def weibull(x, c, scale):
+    log_z = math.log(x / scale)
+    return math.log(c / scale) + (c - 1) * log_z - math.exp(c * log_z)
+
+
+def student_t(x, df, loc, scale):
+    z = (x - loc) / scale
+    constant = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - 0.5 * math.log(df * math.pi)
+    return constant - math.log(scale) - (df + 1) / 2 * math.log1p(z * z / df)
+
+
+def gev(x, c, loc, scale):
+    t = 1 - c * (x - loc) / scale
+    if t <= 0:
+        return -math.inf
+    log_t = math.log(t)
+    return (1 / c - 1) * log_t - math.exp(log_t / c) - math.log(scale)
+
+
+def mixture(x, w, mu, sigma, rate):
+    density = w * math.exp(-0.5 * ((x - mu) / sigma) ** 2) / (sigma * math.sqrt(2 * math.pi))
+    if x >= 0:
+        density += (1 - w) * rate * math.exp(-rate * x)
+    return math.log(density)
+
+
+def negbin_reg(y, X, beta, alpha):
+    r, eta = 1 / alpha, np.dot(X, beta)
+    counts = math.lgamma(y + r) - math.lgamma(r) - math.lgamma(y + 1)
+    return counts + r * math.log(r) + y * eta - (r + y) * math.log(r + math.exp(eta))
+
+
+MODELS = {
+    "weibull": {"c": pb.positive(), "scale": pb.positive()},
+    "student_t": {"df": pb.positive(), "loc": pb.real(), "scale": pb.positive()},
+    "gev": {"c": pb.real(), "loc": pb.real(), "scale": pb.positive()},
+    "mixture": {
+        "w": pb.interval(0, 1),
+        "mu": pb.real(),
+        "sigma": pb.positive(),
+        "rate": pb.positive(),
+    },
+    "negbin_reg": {"beta": pb.real(shape="X.1"), "alpha": pb.positive()},
+}

@@ -1,0 +1,23 @@
+"""What the benchmarks share: a timer, and the machine that they ran on."""
+
+import importlib.metadata
+import platform
+import statistics
+import time
+
+from probad.engine.toolchain.machine import host
+
+
+def median_seconds(call, budget=0.5, least=3):
+    """Wall time of a call that has been warmed up already."""
+    times = []
+    while len(times) < least or sum(times) < budget:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def machine(*packages):
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numba", *packages)]
+    return ", ".join([host().name, f"Python {platform.python_version()}", *versions])

@@ -1,0 +1,144 @@
+import sys
+import types
+
+import numba
+import numpy as np
+import pytest
+
+from probad.backends.arguments import Column, Constant, Variable
+from probad.backends.cpu import RowSum
+from probad.engine import cache, kernel
+from probad.engine.fingerprint import Fingerprint
+from tests.engine.oracle import finish, start_python
+
+FACTOR = 2.0
+TABLE = np.array([1.0, 2.0])
+settings = types.ModuleType("settings")
+settings.rate = 1.0
+THIS = sys.modules[__name__]
+
+
+def helper(a):
+    return FACTOR * a
+
+
+def row(a):
+    return helper(a) + TABLE[1] * a + settings.rate * a
+
+
+def slope(function):
+    return RowSum(function, [Variable()]).gradient([1.0])[1][0]
+
+
+def test_changes_in_one_process_are_never_stale(monkeypatch):
+    assert slope(row) == 5
+    monkeypatch.setattr(THIS, "FACTOR", 12.0)
+    assert slope(row) == 15
+    monkeypatch.setattr(THIS, "TABLE", TABLE.copy())
+    assert slope(row) == 15
+    TABLE[1] = 102
+    assert slope(row) == 115
+    monkeypatch.setattr(settings, "rate", 1001.0)
+    assert slope(row) == 1115
+    monkeypatch.setattr(THIS, "helper", numba.njit(lambda a: -a))
+    assert slope(row) == 1102
+
+
+def test_closures_and_defaults():
+    def make(factor):
+        def inner(a, shift=factor):
+            return shift * a
+
+        return lambda a: inner(a) + factor * a
+
+    assert [slope(make(factor)) for factor in (1.0, 2.0, 1.0)] == [2, 4, 2]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(1, 1.0), (0.0, -0.0), (1, True), (np.float32(1), np.float64(1)), ((1, (2,)), ((1,), 2))],
+)
+def test_equal_constants_of_other_types_have_other_keys(first, second):
+    def make(constant):
+        return lambda a: constant
+
+    assert Fingerprint(make(first)).digest != Fingerprint(make(second)).digest
+    assert Fingerprint(make(first)).digest == Fingerprint(make(first)).digest
+
+
+def test_what_is_known_only_by_address_stays_off_the_disk():
+    def stub(a):
+        pass
+
+    numba.extending.overload(stub)(lambda a: lambda a: 3 * a)
+    assert not Fingerprint(lambda a: stub(a)).outlives_process
+    assert Fingerprint(row).outlives_process
+    assert slope(lambda a: stub(a)) == 3
+
+
+def test_new_data_lengths_and_constants_do_not_recompile(monkeypatch):
+    def linear(x, shift, beta):
+        return (x @ beta + shift) ** 2
+
+    def gradient(rows, columns, shift):
+        arguments = [Column(np.ones((rows, columns))), Constant(shift), Variable((columns,))]
+        return RowSum(linear, arguments).gradient(np.ones(columns))[1].tolist()
+
+    assert gradient(3, 2, 1.0) == [18, 18]
+    monkeypatch.setattr(kernel, "compile_kernel", None)
+    assert gradient(200, 3, 2.0) == [2000] * 3
+
+
+SCRIPT = """
+import sys
+from probad.backends.arguments import Variable
+from probad.backends.cpu import RowSum
+from probad.engine.worker import worker
+import library
+
+def row(a):
+    return library.scaled(a)
+
+slope = RowSum(row, [Variable()]).gradient([1.0])[1][0]
+print(slope, "compiled" if worker._child else "cached", "jax" in sys.modules)
+"""
+
+
+def test_between_processes(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROBAD_CACHE_DIR", str(tmp_path / "cache"))
+    script, library = tmp_path / "script.py", tmp_path / "library.py"
+    script.write_text(SCRIPT)
+    library.write_text("K = 2.0\ndef scaled(a): return K * a")
+    racing = [start_python(script) for _ in range(2)]
+    assert {finish(process).split()[0] for process in racing} == {"2.0"}
+    script.write_text("# Only moved.\n" + SCRIPT)
+    assert finish(start_python(script)) == "2.0 cached False"
+    library.write_text("K = 3.0\ndef scaled(a): return K * a")
+    assert finish(start_python(script)) == "3.0 compiled False"
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-1], lambda b: b[:-1] + b"?"])
+def test_damaged_entry_is_made_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("PROBAD_CACHE_DIR", str(tmp_path))
+    assert cache.cached("key", lambda: b"first") == b"first"
+    assert cache.cached("key", lambda: b"second") == b"first"
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert cache.cached("key", lambda: b"third") == b"third"
+    assert cache.cached("key", lambda: b"fourth") == b"third"
+
+
+def test_cache_that_cannot_be_written(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PROBAD_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert slope(lambda a: 7 * a) == 7
+
+
+def test_size_is_bounded_and_other_files_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROBAD_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("PROBAD_CACHE_MB", "1")
+    (tmp_path / "notes.txt").write_text("mine")
+    for key in range(30):
+        cache.cached(str(key), lambda: bytes(100_000))
+    assert 900_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 2**20
+    assert (tmp_path / "notes.txt").exists()

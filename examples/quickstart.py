@@ -49,8 +49,8 @@ SUMMARY = re.compile(r"(grand |sub-?)?totals?|sum|mean|average", re.IGNORECASE)
 
 
 def read_column(path, column):
-    delimiter, header, rows = find_table(read_text(path), column)
-    position = header.index(column.casefold())
+    delimiter, ((header_line, header), *rows) = find_table(read_text(path), column)
+    position = [name.casefold() for name in header].index(column.casefold())
     cells = []
     for line, row in rows:
         if len(row) < len(header) or any(row[len(header) :]):
@@ -65,6 +65,8 @@ def read_column(path, column):
         cells.append(row[position])
     if not cells:
         raise ValueError(f"there are no rows below the header {column!r}")
+    if blank := rows[-1][0] - header_line - len(rows):
+        print(f"{path}: lines without a value, skipped: {blank}", file=sys.stderr)
     dotted = [cell for cell in cells if "." in cell]
     if (
         delimiter == ";"
@@ -84,7 +86,7 @@ def read_text(path):
 
 
 def find_table(text, column):
-    """The delimiter, the header that names the column, and the filled lines below it."""
+    """The delimiter, and the numbered, filled lines from the header that names the column on."""
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter)
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
@@ -94,7 +96,7 @@ def find_table(text, column):
             if header.count(column.casefold()) > 1:
                 raise ValueError(f"line {line} names more than one column {column!r}")
             if column.casefold() in header:
-                return delimiter, header, rows[index + 1 :]
+                return delimiter, rows[index:]
     first_line = text.strip().partition("\n")[0].strip()
     raise ValueError(f"no column is named {column!r}. The file begins {first_line[:200]!r}")
 

@@ -29,9 +29,11 @@ def test_quickstart_agrees_with_scipy(quickstart, capsys):
 
 
 def test_quickstart_fits_a_csv_column(quickstart, capsys, tmp_path):
-    (tmp_path / "a.csv").write_text("id,change\n1,-3\n2,0.5\n3,2\n4,4.5\n")
+    (tmp_path / "a.csv").write_text("id,change\n1,-3\n2,0.5\n\n3,2\n4,4.5\n")
     quickstart["main"]([str(tmp_path / "a.csv"), "change"])
-    assert estimates(capsys.readouterr().out, "loc")[0] == 1.0
+    output, notes = capsys.readouterr()
+    assert estimates(output, "loc")[0] == 1.0
+    assert "skipped: 1" in notes
 
 
 @pytest.mark.parametrize(

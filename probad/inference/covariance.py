@@ -1,18 +1,24 @@
-"""The covariance of estimates, from the Hessian of the log-likelihood."""
+"""The covariance of estimates, from a Hessian of the log-likelihood that deserves belief."""
 
 import numpy as np
 
+from probad.modeling.density import Likelihood
 from probad.optim.objective import Array
 from probad.optim.quadratic import SINGULAR
 
+# Below this, a curvature has lost digits to underflow and its inverse may overflow.
+_SMALLEST_CURVATURE = 1e-290
+# In standard errors. Rounding may spoil the short steps, and a bent valley the long ones.
+_PROBE_LENGTHS = (1e-4, 1e-2, 1e-6, 1e-8)
+_PROBE_TOLERANCE = 0.1
 
-def covariance(hessian: Array) -> Array | None:
-    """The inverse of minus the Hessian, or None unless that is clearly positive definite."""
+
+def covariance_root(hessian: Array) -> Array | None:
+    """An R with R·Rᵀ the inverse of minus the Hessian. None unless that is clearly definite."""
     curvatures, axes, scale = principal_axes(hessian)
-    if not curvatures[0] > SINGULAR * curvatures[-1]:
+    if curvatures[0] <= SINGULAR * curvatures[-1] or scale.min() ** 2 < _SMALLEST_CURVATURE:
         return None
-    root = axes / np.sqrt(curvatures) / scale[:, None]
-    return root @ root.T
+    return axes / np.sqrt(curvatures) / scale[:, None]
 
 
 def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
@@ -22,5 +28,28 @@ def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
     """
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale == 0] = 1.0
-    curvatures, axes = np.linalg.eigh(-hessian / scale / scale[:, None])
+    with np.errstate(over="ignore"):
+        scaled = np.nan_to_num(-hessian / scale / scale[:, None], copy=False)
+    curvatures, axes = np.linalg.eigh(scaled)
     return curvatures, axes, scale
+
+
+def is_real_curvature(likelihood: Likelihood, theta: Array, gradient: Array, root: Array) -> bool:
+    """Whether the gradient changes around theta as the Hessian behind `root` says it should.
+
+    Far out on a plateau (a saturated logistic, a t with 10⁸ degrees of freedom) both are mere
+    rounding error, and can look like a maximum by chance. Usually this takes two passes.
+    """
+    layout = likelihood.layout
+    direction = root.sum(axis=1)  # one standard error along each principal axis
+
+    def agrees(step: float) -> bool:
+        probe = theta + step * direction
+        if not ((layout.lower < probe) & (probe < layout.upper)).all():
+            return False
+        with np.errstate(all="ignore"):
+            response = (gradient - likelihood.hessian(probe)[1]) @ root / step
+        return bool(np.abs(response - 1).max() < _PROBE_TOLERANCE)
+
+    # Rounding error can agree at one step by chance, but hardly at two unequal ones.
+    return any(agrees(length) and agrees(-0.3 * length) for length in _PROBE_LENGTHS)

@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probad.errors import DataError, ProbadWarning
-from probad.inference.covariance import covariance
+from probad.inference.covariance import covariance_root, is_real_curvature
 from probad.inference.fit_result import FitResult
-from probad.inference.problems import Problem, describe_point, diagnose, on_plateau
+from probad.inference.problems import Problem, describe_point, diagnose
 from probad.modeling.binding import bind
 from probad.modeling.density import Likelihood
 from probad.modeling.transforms import BoundsTransform
 from probad.optim.newton import minimize
-from probad.optim.objective import Array, Evaluation, Status
+from probad.optim.objective import Array, Evaluation, Solution, Status
+
+_SHORT_SEARCH = 10  # passes over the data
+_VAGUE = 10.0  # a standard error over the size of its estimate
 
 
 def fit(
@@ -72,25 +75,34 @@ def _maximise(likelihood: Likelihood) -> FitResult:
         point = transform.constrain(u)
         value, gradient, hessian = likelihood.hessian(point.theta)
         slopes, curvatures = point.pull_back(gradient, hessian)
-        return Evaluation(-value, -slopes, -curvatures, extra=(gradient, hessian))
+        return Evaluation(-value, -slopes, -curvatures, extra=(point.theta, gradient, hessian))
 
     solution = minimize(objective, transform.unconstrain(layout.start))
     theta = transform.constrain(solution.x).theta
     if solution.status is Status.BAD_START:
         raise _bad_start(likelihood, theta)
 
-    gradient, hessian = solution.last.extra
-    status = solution.status
-    if status is Status.CONVERGED and on_plateau(likelihood, theta, hessian):
-        status = Status.FLAT
-    cov = covariance(hessian) if status is Status.CONVERGED else None
-    problems: tuple[Problem, ...] = ()
-    if cov is None:
+    root = _trusted_root(likelihood, solution)
+    if root is None:
+        _, gradient, hessian = solution.last.extra
+        problem = diagnose(solution.status, layout, theta, gradient, hessian)
         cov = np.full(hessian.shape, math.nan)
-        problems = (diagnose(status, layout, theta, gradient, hessian),)
-    else:
-        likelihood.self_check(theta)
-    return FitResult(likelihood, theta, -solution.value, cov, problems)
+        return FitResult(likelihood, theta, -solution.value, cov, (problem,))
+    likelihood.self_check(theta)
+    return FitResult(likelihood, theta, -solution.value, root @ root.T, ())
+
+
+def _trusted_root(likelihood: Likelihood, solution: Solution) -> Array | None:
+    """A square root of the covariance, if the search ended at a true and strict maximum."""
+    theta, gradient, hessian = solution.last.extra
+    root = covariance_root(hessian) if solution.status is Status.CONVERGED else None
+    if root is None:
+        return None
+    # A short search that pins its estimates down has been on no plateau, and is spared the test.
+    is_vague = (np.abs(root).max(axis=1) > _VAGUE * np.abs(theta)).any()
+    if solution.evaluations <= _SHORT_SEARCH and not is_vague:
+        return root
+    return root if is_real_curvature(likelihood, theta, gradient, root) else None
 
 
 def _evaluate(likelihood: Likelihood) -> FitResult:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from probad.inference.covariance import principal_axes
-from probad.modeling.density import Likelihood
 from probad.modeling.layout import Layout
 from probad.modeling.names import entry_names, listing
 from probad.optim.objective import Array, Status
@@ -14,8 +13,6 @@ from probad.optim.objective import Array, Status
 _FLAT = 1e-10
 # The share of such directions, in scaled coordinates, from which a parameter is named.
 _SHARE = 1e-4
-# Information per observation about a parameter's logarithm that rounding alone could account for.
-_PLATEAU = 1e-11
 
 _CAUSES = {
     Status.FLAT: "the likelihood levels off without a peak. The best value of some parameter may "
@@ -67,21 +64,6 @@ def diagnose(
         f"The fit did not converge. At {describe_point(layout, theta)}, "
         f"{_CAUSES.get(status, _CAUSES[Status.FLAT])}.",
     )
-
-
-def on_plateau(likelihood: Likelihood, theta: Array, hessian: Array) -> bool:
-    """Whether an apparent maximum is only a slope lost to rounding, as in a saturated logistic.
-
-    Suspects are estimates that are minute beside their errors. Halving such an estimate leaves
-    the curvature as it is if the maximum is real, and changes it wholly on a plateau.
-    """
-    layout, half, curvature = likelihood.layout, 0.5 * theta, -hessian.diagonal()
-    suspects = theta * curvature * theta < _PLATEAU * (likelihood.nobs or 1)
-    if not suspects.any():
-        return False
-    suspects &= (layout.lower < half) & (half < layout.upper)
-    probed = -likelihood.hessian(np.where(suspects, half, theta))[2].diagonal()
-    return bool((np.abs(probed - curvature) > 0.5 * curvature)[suspects].any())
 
 
 def describe_point(layout: Layout, theta: Array) -> str:

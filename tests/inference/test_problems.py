@@ -60,6 +60,22 @@ def test_data_without_spread(family, x):
     failed_fit(family, x)
 
 
+def test_rounding_error_on_the_way_to_a_limiting_form_is_never_a_maximum():
+    @pb.likelihood(n=pb.positive(start=2), p=pb.interval(0, 1))
+    def negative_binomial(k, n, p):
+        return math.lgamma(k + n) - math.lgamma(n) + n * math.log(p) + k * math.log1p(-p)
+
+    # Counts less variable than Poisson ones send n to infinity. About 1 search in 100 ends where
+    # the cancelling terms of the gradient happen to give zero.
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        failed_fit(negative_binomial, rng.binomial(8, 0.6, rng.integers(50, 500)))
+
+
+def test_errors_too_large_for_a_float():
+    failed_fit(d.norm, X * 1e160)
+
+
 def test_a_likelihood_without_bound():
     x = 3 + np.random.default_rng(1).gamma(0.5, size=25)
     assert failed_fit(d.gamma, x, free=["loc"]).code == "not_converged"

@@ -41,15 +41,21 @@ def is_real_curvature(likelihood: Likelihood, theta: Array, gradient: Array, roo
     rounding error, and can look like a maximum by chance. Usually this takes two passes.
     """
     layout = likelihood.layout
-    direction = root.sum(axis=1)  # one standard error along each principal axis
+    # Two directions in the coordinates that `root` whitens. One moves along every principal axis
+    # and the other along every parameter, since either alone can miss the faulty one.
+    every_axis = np.ones(theta.size)
+    every_parameter = (root / np.linalg.norm(root, axis=1, keepdims=True)).sum(axis=0)
+    every_parameter /= np.abs(every_parameter).max()
 
-    def agrees(step: float) -> bool:
-        probe = theta + step * direction
+    def agrees(direction: Array, step: float) -> bool:
+        probe = theta + step * (root @ direction)
         if not ((layout.lower < probe) & (probe < layout.upper)).all():
             return False
         with np.errstate(all="ignore"):
             response = (gradient - likelihood.hessian(probe)[1]) @ root / step
-        return bool(np.abs(response - 1).max() < _PROBE_TOLERANCE)
+        return bool(np.abs(response - direction).max() < _PROBE_TOLERANCE)
 
-    # Rounding error can agree at one step by chance, but hardly at two unequal ones.
-    return any(agrees(length) and agrees(-0.3 * length) for length in _PROBE_LENGTHS)
+    return any(
+        agrees(every_axis, length) and agrees(every_parameter, -0.3 * length)
+        for length in _PROBE_LENGTHS
+    )

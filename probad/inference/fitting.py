@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from probad.errors import DataError, ProbadWarning
 from probad.inference.covariance import covariance_root, is_real_curvature
 from probad.inference.fit_result import FitResult
-from probad.inference.problems import Problem, describe_point, diagnose
+from probad.inference.problems import describe_point, diagnose
 from probad.modeling.binding import bind
 from probad.modeling.density import Likelihood
 from probad.modeling.transforms import BoundsTransform

@@ -101,7 +101,7 @@ def _compare(function: Any, name: str, claimed: float, estimates: Iterator[_Esti
         return False
     found = witnesses[0].derivative
     spread = max(abs(each.derivative - found) for each in witnesses)
-    has_settled = _MARGIN * spread < abs(found) or spread < witnesses[-1].noise
+    has_settled = _MARGIN * spread < abs(found)
     if not has_settled or _MARGIN * (spread + witnesses[-1].asymmetry) >= abs(found - claimed):
         return False
     functions = fingerprint(function).functions

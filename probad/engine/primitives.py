@@ -8,6 +8,7 @@ from llvmlite import ir
 from numba.core import types
 
 from probad.engine import cache, symbols
+from probad.engine.lowering import constants
 from probad.engine.program import building
 from probad.engine.symbols import DOUBLE
 from probad.engine.toolchain.machine import Processor
@@ -58,4 +59,4 @@ def _lowered(primitive: Primitive) -> list[str]:
     signature = types.float64(*[types.float64] * len(primitive.partials))
     with building() as program:
         program.define(f"probad.value.{primitive.name}", primitive.kernel, signature)
-        return program.finish()[0]
+        return program.finish()[0] + constants.definitions(program.library.closure())

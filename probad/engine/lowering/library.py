@@ -17,6 +17,7 @@ class Library(codegen.CodeLibrary):
         self.modules: list[str] = []
         self.defined: set[str] = set()
         self.declared: set[str] = set()
+        self.constants: dict[str, bytes] = {}  # large arrays, which the modules only declare
         # For a function of the user's: where it first calls each symbol.
         self.call_lines: dict[str, Line] = {}
         self._dependencies: dict[Library, None] = {}

@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 
 from probad.backends.arguments import Argument, Column, Constant
 from probad.engine import frame, sweeps, symbols
-from probad.engine.callee import depth_so_far
+from probad.engine.callee import depth_of
 from probad.engine.program import Program
 from probad.engine.source import Refusal
 from probad.engine.sweeps import Flat
@@ -99,7 +99,7 @@ def row_value(program: Program, function: Any, row: RowTypes) -> Flat:
         result = builder.fmul(result, weight)
     builder.store(builder.fadd(builder.load(y), result), y)
     builder.ret_void()
-    return Flat(builder.function, depth_so_far(context))
+    return Flat(builder.function, depth_of(context, builder.function))
 
 
 def _arguments(

@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import errors, types
 
+from probad.engine.source import Refusal
 from probad.engine.sweeps import Depth
 
 
@@ -62,9 +63,30 @@ class Callee:
         return converted
 
 
-def depth_so_far(context: Any) -> Depth:
-    """The deepest nesting of sweeps in all that the code being built has called."""
-    return Depth.of(context.active_code_library.called())
+def type_of_function(typing_context: Any, function: Any) -> types.Type:
+    try:
+        return typing_context.resolve_value_type(function)
+    except ValueError:
+        raise Refusal(
+            getattr(function, "__qualname__", f"an object of class {type(function).__name__}"),
+            "Pass a plain or @njit function. In place of a method or a partial, write a def.",
+        ) from None
+
+
+def depth_of(context: Any, function: ir.Function) -> Depth:
+    """The deepest nesting of sweeps in a function that is being built, and in all that it calls."""
+    called: dict[str, ir.Function] = {}
+    pending = [function]
+    while pending:
+        for block in pending.pop().blocks:
+            for call in block.instructions:
+                if isinstance(call, ir.CallInstr) and call.callee.name not in called:
+                    called[call.callee.name] = call.callee
+                    pending.append(call.callee)
+    libraries = [
+        each for each in context.active_code_library.closure() if each.defined & called.keys()
+    ]
+    return Depth.of([*called, *(symbol for library in libraries for symbol in library.called())])
 
 
 def _with_access(typ: types.Type, *, readonly: bool) -> types.Type:

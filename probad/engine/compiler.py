@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from probad.engine import blame, primitives
+from probad.engine.lowering import constants
 from probad.engine.program import Recipe, building
 from probad.engine.toolchain.machine import Processor
 from probad.engine.worker import ToolchainFailure, UnknownSymbols, worker
@@ -11,6 +12,7 @@ from probad.engine.worker import ToolchainFailure, UnknownSymbols, worker
 class Compiled(NamedTuple):
     object_code: bytes
     optimised_ir: str
+    result_type: Any
 
 
 def compile_kernel(
@@ -31,7 +33,10 @@ def compile_kernel(
         entry, machine = str(program.entry_module), tuple(processor)
         hoisted, needed = worker.request("hoist", derivatives, entry, careful, machine)
         definitions = primitives.definitions(needed, processor)
-        return Compiled(*worker.request("emit", [hoisted, *definitions], machine))
+        definitions += constants.definitions(program.library.closure())
+        return Compiled(
+            *worker.request("emit", [hoisted, *definitions], machine), program.result_type
+        )
     except UnknownSymbols as unknown:
         raise blame.for_unknown_symbols(unknown.args, function, program) from None
     except ToolchainFailure as failure:

@@ -102,6 +102,23 @@ def array_data(builder: ir.IRBuilder, ndarray: ir.Value, element: ir.Type) -> ir
     return _load(builder, ndarray, _DATA_FIELD, element.as_pointer())
 
 
+def array_length(builder: ir.IRBuilder, ndarray: ir.Value) -> ir.Value:
+    return _load(builder, _load(builder, ndarray, _SHAPE_FIELD, WORDS), 0)
+
+
+def imitate_ndarray(
+    builder: ir.IRBuilder, data: ir.Value, shape: ir.Value, strides: ir.Value
+) -> ir.Value:
+    """The address of those fields of an ndarray object that machine code reads, on the stack."""
+    fields = cgutils.alloca_once(builder, WORD, size=_STRIDES_FIELD + 1)
+    vectors = [cgutils.alloca_once_value(builder, vector) for vector in (shape, strides)]
+    for field, pointer in zip(
+        (_DATA_FIELD, _SHAPE_FIELD, _STRIDES_FIELD), (data, *vectors), strict=True
+    ):
+        builder.store(builder.ptrtoint(pointer, WORD), builder.gep(fields, [WORD(field)]))
+    return builder.ptrtoint(fields, WORD)
+
+
 def array_leaves(
     context: Any, builder: ir.IRBuilder, typ: types.Array, ndarray: ir.Value
 ) -> list[ir.Value]:
@@ -127,6 +144,22 @@ def leaf_types(context: Any, typ: types.Type) -> list[ir.Type]:
     return [] if typ == types.none else [context.get_value_type(typ)]
 
 
+def leaves_of(
+    context: Any, builder: ir.IRBuilder, typ: types.Type, value: ir.Value
+) -> list[ir.Value]:
+    if isinstance(typ, types.BaseTuple):
+        items = zip(typ, cgutils.unpack_tuple(builder, value, len(typ)), strict=True)
+        return [leaf for item in items for leaf in leaves_of(context, builder, *item)]
+    if isinstance(typ, types.Array):
+        array = context.make_array(typ)(context, builder, value)
+        vectors = [array.shape] if typ.layout == "C" else [array.shape, array.strides]
+        words = [word for each in vectors for word in cgutils.unpack_tuple(builder, each, typ.ndim)]
+        return [array.data, *words]
+    if isinstance(typ, types.Complex):
+        return cgutils.unpack_tuple(builder, value, 2)
+    return [] if typ == types.none else [value]
+
+
 def assemble(
     context: Any, builder: ir.IRBuilder, typ: types.Type, leaves: Iterator[ir.Value]
 ) -> ir.Value:
@@ -150,6 +183,7 @@ def make_array(
     data: ir.Value,
     shape: Sequence[ir.Value],
     strides: Sequence[ir.Value] | None = None,
+    meminfo: ir.Value | None = None,
 ) -> ir.Value:
     """A view of memory, in C order unless strides are given."""
     itemsize = WORD(context.get_abi_sizeof(context.get_data_type(typ.dtype)))
@@ -157,7 +191,7 @@ def make_array(
         strides = [product(builder, [itemsize, *shape[axis + 1 :]]) for axis in range(typ.ndim)]
     array = context.make_array(typ)(context, builder)
     fields = {"shape": list(shape), "strides": list(strides), "itemsize": itemsize}
-    context.populate_array(array, data=data, meminfo=None, **fields)
+    context.populate_array(array, data=data, meminfo=meminfo, **fields)
     return array._getvalue()
 
 

@@ -1,8 +1,11 @@
 """Machine code for a function and a recipe, from memory, from disk or newly compiled."""
 
 import functools
+import pickle
 from collections.abc import Callable
 from typing import Any
+
+from numba.core import serialize
 
 from probad.engine import cache, native
 from probad.engine.compiler import compile_kernel
@@ -16,17 +19,18 @@ from probad.errors import CompileError
 
 class Kernel:
     def __init__(self, function: Any, recipe: Recipe, *, careful: bool = False) -> None:
-        self._function, self._recipe = function, recipe
         self._fingerprint = source = fingerprint(function)
-        self.is_checked = False  # for its users to set, once a self-check has been conclusive
+        self.is_checked = False  # for its users to set, once they have run the self-check
 
         def make() -> bytes:
-            return compile_kernel(function, recipe, host(), careful=careful).object_code
+            compiled = compile_kernel(function, recipe, host(), careful=careful)
+            return serialize.dumps((compiled.object_code, compiled.result_type))
 
         key = f"kernel {source.digest} {recipe!r} {careful} {host()}"
-        self._code = native.MachineCode(
-            cache.cached(key, make) if source.outlives_process else make()
-        )
+        stored = cache.cached(key, make) if source.outlives_process else make()
+        object_code, self.result_type = pickle.loads(stored)
+        self._code = native.MachineCode(object_code)
+        self.addresses = self._code.runtime.call_address, self._code.address
         # run(frame, x, y, plan) returns 0, or a status to give to `exception`.
         self.run = functools.partial(self._code.runtime.call, self._code.address)
 

@@ -39,9 +39,10 @@ class Runtime:
         start = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(address("probad_start"))
         if error := start(_largest_block()):
             raise OSError(error, os.strerror(error))
+        self.call_address = address("probad_call")
         # call(entry, frame, x, y, plan) -> status. The last three are arrays. It drops the GIL.
         argument_types: list[Any] = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.py_object] * 3]
-        self.call = ctypes.CFUNCTYPE(ctypes.c_int64, *argument_types)(address("probad_call"))
+        self.call = ctypes.CFUNCTYPE(ctypes.c_int64, *argument_types)(self.call_address)
 
 
 def decode_failure(status: int) -> Raised:

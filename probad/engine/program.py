@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import types
 
 from probad.engine import rules, symbols
-from probad.engine.callee import Callee
+from probad.engine.callee import Callee, type_of_function
 from probad.engine.lowering import target
 from probad.engine.lowering.substitutes import EXTERNALS
 from probad.engine.sweeps import Depth
@@ -30,6 +30,7 @@ class Program:
         self.library = context.codegen().create_library("program")
         self.module: ir.Module = context.create_module("differentiated")
         self.exports: list[str] = []
+        self.result_type: types.Type | None = None  # kept with the machine code, if set
         self.entry_module: ir.Module = context.create_module("entry")
         # Its arguments: a frame, and the ndarray objects x, y and plan.
         entry = ir.Function(self.entry_module, ir.FunctionType(VOID, [WORDS] * 4), ENTRY)
@@ -37,7 +38,7 @@ class Program:
 
     def callee(self, function: Any, argument_types: Sequence[types.Type]) -> Callee:
         typing_context = self.context.typing_context
-        return Callee(typing_context, typing_context.resolve_value_type(function), argument_types)
+        return Callee(typing_context, type_of_function(typing_context, function), argument_types)
 
     def define(self, symbol: str, function: Any, signature: Any) -> None:
         """Add a C function of scalars and pointers to `module`."""

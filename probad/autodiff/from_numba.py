@@ -1,0 +1,173 @@
+"""Calling a derivative from the user's own `@njit` code.
+
+The call goes straight to the machine code. Only the rare cases go through Python: the first call
+with its self-check, a result that is larger than the last or holds NaN, and an exception.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, target_extension, types
+from numba.extending import intrinsic, unbox
+
+from probad.autodiff import compiled as result_vector
+from probad.autodiff.compiled import Compiled
+from probad.autodiff.functions import Transformed
+from probad.autodiff.operators import Operator, Types, Values, signature_of
+from probad.autodiff.trees import Trees, map_types
+from probad.engine import frame
+from probad.engine.lowering.substitutes import TARGET
+from probad.engine.symbols import DOUBLE, WORD
+
+
+def operator_for(function: Transformed) -> Operator:
+    """Under probad's own target it is compiled in, to be differentiated with its caller."""
+    is_ours = target_extension.current_target() == TARGET
+    return function._operator() if is_ours else _Foreign(function)
+
+
+class _Foreign(Operator):
+    def __init__(self, function: Transformed) -> None:
+        super().__init__(function)
+        self.pysig = signature_of(function)
+
+    def result_type(self, typing_context: Any, given: Types) -> types.Type:
+        return _bridge(self.settings[0], tuple(given))[1]
+
+    def emit(self, trees: Trees, given: Types, args: Values) -> ir.Value:
+        context, builder = trees.context, trees.builder
+        bridge, packed = (
+            types.Dispatcher(_bridge(self.settings[0], tuple(given))[0]),
+            types.Tuple(given),
+        )
+        signature = bridge.get_call_type(context.typing_context, [packed], {})
+        call = context.get_function(bridge, signature)
+        return call(builder, [context.make_tuple(builder, packed, args)])
+
+
+@unbox(_Foreign)
+def _unbox_derivative(_type: _Foreign, _function: Any, unboxing: Any) -> Any:
+    return numba.extending.NativeValue(unboxing.context.get_dummy_value())
+
+
+# Never evicted: the user's machine code holds the addresses of what is made here.
+@functools.cache
+def _bridge(function: Transformed, given: tuple[types.Type, ...]) -> tuple[Any, types.Type]:
+    """A jitted function of the tuple of arguments, and the type of its result."""
+    code = Compiled(function, [map_types(typ, _as_in_frame) for typ in given])
+    result_type = code.kernel.result_type
+    capacity = np.zeros(1, dtype=np.int64)  # 0 until Python has made the first call
+    run, read = _native_call(code), _result_reader(code)
+
+    def through_python(args: tuple[Any, ...]) -> Any:
+        result = function._run_compiled(code, args)
+        capacity[0] = code.capacity
+        return result
+
+    current_capacity = _loader(capacity)
+    size, has_nan = result_vector.SIZE, result_vector.HAS_NAN
+
+    @numba.njit
+    def slowly(args: Any) -> Any:
+        with numba.objmode(result=result_type):
+            result = through_python(args)
+        return result
+
+    @numba.njit
+    def bridge(args: Any) -> Any:
+        vector = np.empty(current_capacity())
+        if (
+            vector.size
+            and not run(args, vector)
+            and vector[size] <= vector.size
+            and not vector[has_nan]
+        ):
+            return read(vector)
+        return slowly(args)
+
+    return bridge, result_type
+
+
+def _as_in_frame(typ: types.Type) -> types.Type:
+    if isinstance(typ, types.Array):
+        return types.Array(typ.dtype, typ.ndim, "C" if typ.layout == "C" else "A", readonly=True)
+    for family, widest in (
+        (types.Float, types.float64),
+        (types.Integer, types.int64),
+        (types.Complex, types.complex128),
+        (types.Boolean, types.boolean),
+        (types.NoneType, types.none),
+    ):
+        if isinstance(typ, family):
+            return widest
+    raise numba.TypingError(f"a derivative takes numbers, arrays and tuples of them, not {typ}")
+
+
+def _address(context: Any, builder: ir.IRBuilder, address: int, typ: ir.Type) -> ir.Value:
+    """Through Numba's own hook, so that it declines to cache the caller on disk."""
+    return builder.bitcast(context.add_dynamic_addr(builder, address, "probad"), typ.as_pointer())
+
+
+def _loader(cell: np.ndarray) -> Any:
+    @intrinsic
+    def load(_typing_context: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, *_: Any) -> ir.Value:
+            return builder.load(_address(context, builder, cell.ctypes.data, WORD))
+
+        return types.int64(), emit
+
+    return load
+
+
+def _native_call(code: Compiled) -> Any:
+    @intrinsic
+    def run(_typing_context: Any, args: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, sig: Any, values: Sequence[Any]) -> ir.Value:
+            words = _words(context, builder, sig.args[0], values[0])
+            packed = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, words, WORD))
+            (result,) = _words(context, builder, sig.args[1], values[1])
+            trampoline, entry = code.kernel.addresses
+            call = _address(context, builder, trampoline, ir.FunctionType(WORD, [WORD] * 5))
+            frame_address = builder.ptrtoint(packed, WORD)
+            return builder.call(call, [WORD(entry), frame_address, WORD(0), result, WORD(0)])
+
+        return types.int64(args, vector), emit
+
+    return run
+
+
+def _words(context: Any, builder: ir.IRBuilder, typ: types.Type, value: ir.Value) -> list[ir.Value]:
+    """What `frame.pack` does in Python."""
+    if isinstance(typ, types.BaseTuple):
+        items = zip(typ, cgutils.unpack_tuple(builder, value, len(typ)), strict=True)
+        return [word for item in items for word in _words(context, builder, *item)]
+    if isinstance(typ, types.Array):
+        array = context.make_array(typ)(context, builder, value)
+        return [frame.imitate_ndarray(builder, array.data, array.shape, array.strides)]
+    wide = types.int64 if typ == types.boolean else _as_in_frame(typ)
+    leaves = frame.leaves_of(context, builder, wide, context.cast(builder, value, typ, wide))
+    return [builder.bitcast(leaf, WORD) if leaf.type == DOUBLE else leaf for leaf in leaves]
+
+
+def _result_reader(code: Compiled) -> Any:
+    result_type = code.kernel.result_type
+
+    @intrinsic
+    def read(_typing_context: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Sequence[Any]) -> ir.Value:
+            array = context.make_array(vector)(context, builder, values[0])
+            trees = Trees(context, builder, owner=array.meminfo)
+            header = range(result_vector.LENGTHS, code.header_size)
+            lengths = [builder.load(trees.at(array.data, WORD(index))) for index in header]
+            layout = trees.layout_from(result_type, (builder.fptosi(n, WORD) for n in lengths))
+            result = trees.view(layout, trees.at(array.data, WORD(code.header_size)))
+            context.nrt.incref(builder, result_type, result)
+            return result
+
+        return result_type(vector), emit
+
+    return read

@@ -1,0 +1,220 @@
+"""Transformed functions as Python objects: compiled on demand, and checked on first use."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numba.extending import typeof_impl
+
+from probad.autodiff import checks, operators
+from probad.autodiff.arguments import as_constant, as_variable, kind, leaves
+from probad.autodiff.compiled import Compiled
+from probad.engine import frame, selfcheck
+
+Args = tuple[Any, ...]
+
+
+class Evaluation:
+    """A function itself, run as machine code. Subclasses are its derivatives."""
+
+    _is_derivative = False
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._compiled: dict[Hashable, Compiled] = {}
+
+    def _run(self, args: Args) -> Any:
+        # Only arguments that need no conversion are ever keys, so most calls skip that step.
+        compiled = self._compiled.get(tuple(map(kind, args)))
+        if compiled is None or not compiled.is_current():
+            args = self._converted(args)
+            compiled = self._compiled_for(args)
+        return self._run_compiled(compiled, args)
+
+    def _run_compiled(self, compiled: Compiled, args: Args) -> Any:
+        result = compiled(args, lambda: self._replay(copy.deepcopy(args)), self._is_derivative)
+        if not compiled.kernel.is_checked and self._is_derivative and selfcheck.is_enabled():
+            with np.errstate(all="ignore"):
+                self._check(self._converted(args), result)
+            compiled.kernel.is_checked = True
+        return result
+
+    def _compiled_for(self, args: Args) -> Compiled:
+        key = tuple(map(kind, args))
+        compiled = self._compiled.get(key)
+        if compiled is None or not compiled.is_current():
+            subject = self if self._is_derivative else self._function
+            compiled = self._compiled[key] = Compiled(subject, [*map(frame.type_of, args)])
+            compiled.capacity = max(compiled.capacity, compiled.header_size + self._size_hint(args))
+        return compiled
+
+    def _converted(self, args: Args) -> Args:
+        return tuple(as_constant(arg, f"Argument {at}") for at, arg in enumerate(args))
+
+    def _size_hint(self, args: Args) -> int:
+        """How many numbers the result is likely to hold. Too few costs the first call a rerun."""
+        return 0
+
+    def _replay(self, args: Args) -> None:
+        """Call the user's own function in Python, to learn the message of an exception."""
+        if isinstance(self._function, Evaluation):
+            self._function._replay(args)
+        else:
+            self._function(*args)
+
+    def _check(self, args: Args, result: Any) -> None:
+        """Raise if finite differences contradict a derivative."""
+
+    @functools.cached_property
+    def _evaluate(self) -> Callable[[Args], Any]:
+        function = self._function
+        return (function if isinstance(function, Evaluation) else Evaluation(function))._run
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**vars(self), "_compiled": {}}
+        state.pop("_evaluate", None)
+        return state
+
+
+class Transformed(Evaluation):
+    _is_derivative = True
+
+    def _operator(self) -> operators.Operator:
+        return operators.Operator()
+
+    def __probad_source__(self) -> object:
+        """What compiled code depends on, for the engine's cache key."""
+        return self._function
+
+
+@typeof_impl.register(Transformed)
+def _typeof_transformed(function: Transformed, _context: Any) -> operators.Operator:
+    from probad.autodiff.from_numba import operator_for  # which builds on this module
+
+    return operator_for(function)
+
+
+class Derivative(Transformed):
+    """What `grad`, `jacobian` and their relatives return."""
+
+    def __init__(self, name: str, function: Any, argnums: operators.Argnums, *options: Any) -> None:
+        super().__init__(function)
+        self._settings = argnums, *options  # those of operators.Jacobian
+        self._argnums, self._with_value = argnums, options[-1]
+        self._pysig = operators.signature_of(function)
+        self._arity = len(self._pysig.parameters) if self._pysig else 0
+        if self._pysig:
+            operators.positions(argnums, self._pysig, self._arity)
+            self.__signature__: inspect.Signature = self._pysig
+        self.__name__ = f"{name}({getattr(function, '__name__', function)})"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) < self._arity:
+            if self._pysig is None:
+                raise TypeError(f"{self.__name__} takes no keywords")
+            bound = self._pysig.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args = tuple(bound.arguments.values())
+        return self._run(args)
+
+    def __repr__(self) -> str:
+        return f"<function {self.__name__}>"
+
+    def __probad_source__(self) -> object:
+        return self._function, self._settings
+
+    def _operator(self) -> operators.Operator:
+        return operators.Jacobian(self._function, *self._settings)
+
+    def _active(self, args: Args) -> list[int]:
+        return operators.positions(self._argnums, self._pysig, len(args))
+
+    def _converted(self, args: Args) -> Args:
+        if self._pysig and len(args) > self._arity:
+            raise TypeError(f"{self.__name__} takes {self._arity} arguments, not {len(args)}")
+        return _with_variables(
+            args, self._active(args), list(self._pysig.parameters) if self._pysig else []
+        )
+
+    def _size_hint(self, args: Args) -> int:
+        inner = self._function._size_hint(args) if isinstance(self._function, Derivative) else 1
+        count = sum(np.size(leaf) for at in self._active(args) for leaf in leaves(args[at]))
+        return inner * (count + self._with_value)
+
+    def _check(self, args: Args, result: Any) -> None:
+        blocks = result[1] if self._with_value else result
+        checks.jacobian(self._function, self._evaluate, args, self._active(args), blocks)
+
+
+class _WithTangents(Transformed):
+    """Called on a tuple of primals and a tuple of tangents."""
+
+    def _converted(self, args: Args) -> Args:
+        primals, tangents = args
+        active = [at for at, tangent in enumerate(tangents) if tangent is not None]
+        labels = [f"The tangent of argument {at}" for at in range(len(tangents))]
+        vectors = [
+            None if t is None else as_variable(t, label)
+            for t, label in zip(tangents, labels, strict=True)
+        ]
+        primals = _with_variables(primals, active, [])
+        for at in active:
+            require_same_shape(vectors[at], primals[at], labels[at])
+        return primals, tuple(vectors)
+
+    def _replay(self, args: Args) -> None:
+        super()._replay(args[0])
+
+
+class ForwardProduct(_WithTangents):
+    def _operator(self) -> operators.Operator:
+        return operators.Tangent(self._function)
+
+    def _check(self, args: Args, result: Any) -> None:
+        checks.tangent(self._function, self._evaluate, *args, result[1])
+
+
+class HessianProduct(_WithTangents):
+    def _operator(self) -> operators.Operator:
+        return operators.HessianProduct(self._function)
+
+    def _check(self, args: Args, result: Any) -> None:
+        active = tuple(at for at, tangent in enumerate(args[1]) if tangent is not None)
+        gradient = Derivative("grad", self._function, active, "reverse", True, False)
+        checks.tangent(self._function, gradient._run, *args, result[1])
+
+
+class ReverseProduct(Transformed):
+    """Called on a tuple of primals and a cotangent."""
+
+    def _operator(self) -> operators.Operator:
+        return operators.Cotangent(self._function)
+
+    def _converted(self, args: Args) -> Args:
+        primals, cotangent = args
+        variables = _with_variables(primals, range(len(primals)), [])
+        return variables, as_variable(cotangent, "The cotangent")
+
+    def _replay(self, args: Args) -> None:
+        super()._replay(args[0])
+
+    def _check(self, args: Args, result: Any) -> None:
+        checks.cotangent(self._function, self._evaluate, *args, result)
+
+
+def _with_variables(args: Args, active: Sequence[int], names: Sequence[str]) -> Args:
+    labels = [f"Argument {names[at] if at < len(names) else at}" for at in range(len(args))]
+    return tuple(
+        (as_variable if at in active else as_constant)(arg, labels[at])
+        for at, arg in enumerate(args)
+    )
+
+
+def require_same_shape(vector: Any, primal: Any, label: str) -> None:
+    shapes = [[np.shape(leaf) for leaf in leaves(tree)] for tree in (vector, primal)]
+    if shapes[0] != shapes[1]:
+        found, expected = (", ".join(map(str, each)) for each in shapes)
+        raise ValueError(f"{label} must have shape {expected}, not {found}.")

@@ -1,0 +1,228 @@
+"""A function at a point, in compiled code: its products with vectors, and its Jacobian."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from probad.autodiff.trees import Layout, Shape, Trees, as_floats, ranks
+from probad.engine import frame, sweeps, symbols
+from probad.engine.callee import Callee, depth_of
+from probad.engine.sweeps import Flat
+from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
+
+Mode = Literal["forward", "reverse", "cheaper"]
+
+# Directions in one sweep. docs/measurements.md has the times that chose them.
+WIDTHS = {"forward": 4, "reverse": 4}
+
+
+class Call:
+    """The types in a call of which some arguments are differentiated."""
+
+    def __init__(
+        self,
+        typing_context: Any,
+        function: types.Type,
+        given: Sequence[types.Type],
+        active: Sequence[int],
+    ) -> None:
+        self.function, self.given, self.active = function, given, active
+        self.passed = [
+            as_floats(typ, "argument") if position in active else typ
+            for position, typ in enumerate(given)
+        ]
+        self.callee = Callee(typing_context, function, self.passed)
+        self.input_type = types.Tuple([self.passed[position] for position in active])
+        self.output_type = as_floats(self.callee.result_type, "function's result")
+
+
+class Linearisation:
+    def __init__(self, trees: Trees, call: Call, args: Sequence[ir.Value]) -> None:
+        self._trees, self._call = trees, call
+        context, builder = trees.context, trees.builder
+        given = types.Tuple([call.given[position] for position in call.active])
+        point = context.make_tuple(builder, given, [args[position] for position in call.active])
+        self.inputs, self._x = trees.flattened(given, point)
+        self._constants = self.inputs.lengths
+        for position, (typ, arg) in enumerate(zip(call.given, args, strict=True)):
+            if position not in call.active:
+                self._constants += frame.leaves_of(context, builder, typ, arg)
+        self.outputs = Layout(builder, call.output_type, self._output_shapes())
+        self._flat = self._flat_function()
+        self._y = trees.zeros(self.outputs.size)
+
+    def value(self) -> ir.Value:
+        """The function's result, after any one of the methods below."""
+        return self._trees.view(self.outputs, self._y)
+
+    def push_forward(self, tangent: ir.Value) -> ir.Value:
+        """The Jacobian times a flat vector, as a tree like the result."""
+        builder, result = self._trees.builder, self._trees.zeros(self.outputs.size)
+        sweeps.forward(builder, self._flat, [self._x, tangent], [self._y, result], self._constants)
+        self._spoil_rows(result, WORD(1))
+        return self._trees.view(self.outputs, result)
+
+    def pull_back(self, cotangent: ir.Value) -> ir.Value:
+        """A flat vector times the Jacobian, as a tree like the differentiated arguments."""
+        builder, result = self._trees.builder, self._trees.zeros(self.inputs.size)
+        sweeps.reverse(
+            builder, self._flat, [self._x, result], [self._y, cotangent], self._constants
+        )
+        return self._trees.view(self.inputs, result)
+
+    def jacobian(self, mode: Mode) -> list[ir.Value]:
+        """Its block for each leaf of the result, and within that for each leaf of the arguments."""
+        trees, builder = self._trees, self._trees.builder
+        rows, columns = self.outputs.size, self.inputs.size
+        matrix = trees.zeros(rows, columns)
+        if mode == "cheaper":
+            mode = self._cheaper_mode()
+        if mode == "cheaper":
+            # A reverse sweep costs about two forward ones.
+            is_tall = builder.icmp_signed(">=", builder.mul(rows, WORD(2)), columns)
+            with builder.if_else(is_tall) as (tall, wide):
+                with tall:
+                    self._fill(matrix, "forward")
+                with wide:
+                    self._fill(matrix, "reverse")
+        else:
+            self._fill(matrix, mode)
+        self._spoil_rows(matrix, columns)
+        leaves = range(len(self.outputs.shapes)), range(len(self.inputs.shapes))
+        return [self._block(matrix, row, column) for row, column in itertools.product(*leaves)]
+
+    def _cheaper_mode(self) -> Mode:
+        """As far as the types tell."""
+        rows, columns = (_known(layout.size) for layout in (self.outputs, self.inputs))
+        if rows is None:
+            return "cheaper" if columns is None else "forward"
+        if columns is None:
+            return "reverse"
+        # Code that is itself a reverse sweep is far smaller differentiated forwards.
+        is_nested = self._flat.depth.reversals and columns <= WIDTHS["forward"]
+        return "forward" if is_nested or rows >= columns > 1 else "reverse"
+
+    def _fill(self, matrix: ir.Value, mode: str) -> None:
+        """Sweep with unit seeds, several at a time, for the Jacobian's columns or its rows."""
+        trees, builder = self._trees, self._trees.builder
+        rows, columns = self.outputs.size, self.inputs.size
+        count, length = (columns, rows) if mode == "forward" else (rows, columns)
+        width = max(1, min(WIDTHS[mode], _known(count) or WIDTHS[mode]))
+        steps = (WORD(1), columns) if mode == "forward" else (columns, WORD(1))
+        # Even with nothing to differentiate in, one sweep must run, for the value.
+        stop = symbols.call(builder, "llvm.smax.i64", WORD, [count, WORD(1)])
+        with (
+            cgutils.for_range_slice(builder, WORD(0), stop, WORD(width)) as (first, _),
+            self._temporary_memory(),
+        ):
+            seeds = [trees.zeros(count) for _ in range(width)]
+            results = [trees.zeros(length) for _ in range(width)]
+            for seed, direction in self._directions(first, seeds, count):
+                builder.store(DOUBLE(1), trees.at(seed, direction))
+            cgutils.memset(builder, self._y, builder.mul(rows, WORD(8)), 0)
+            sweep, xs, ys = (
+                (sweeps.forward, seeds, results)
+                if mode == "forward"
+                else (sweeps.reverse, results, seeds)
+            )
+            sweep(builder, self._flat, [self._x, *xs], [self._y, *ys], self._constants)
+            for result, direction in self._directions(first, results, count):
+                line = trees.at(matrix, direction, steps[0])
+                with cgutils.for_range(builder, length) as entry:
+                    number = builder.load(trees.at(result, entry.index))
+                    builder.store(number, trees.at(line, entry.index, steps[1]))
+
+    def _directions(
+        self, first: ir.Value, vectors: Sequence[ir.Value], count: ir.Value
+    ) -> Iterator[tuple[ir.Value, ir.Value]]:
+        """Each vector of a sweep with its direction, under a test that there is such a one."""
+        builder = self._trees.builder
+        for lane, vector in enumerate(vectors):
+            direction = builder.add(first, WORD(lane))
+            with builder.if_then(builder.icmp_signed("<", direction, count)):
+                yield vector, direction
+
+    @contextlib.contextmanager
+    def _temporary_memory(self) -> Iterator[None]:
+        """Reuse a sweep's memory, unless an outer derivative may have its tape there."""
+        builder = self._trees.builder
+        if not getattr(builder, "is_outermost", False):
+            yield
+            return
+        mark = symbols.call(builder, "probad_mark", BYTES, [])
+        yield
+        symbols.call(builder, "probad_release", VOID, [mark])
+
+    def _spoil_rows(self, matrix: ir.Value, columns: ir.Value) -> None:
+        """Where the result is NaN so are its derivatives, even if it was a constant NaN."""
+        trees, builder = self._trees, self._trees.builder
+        with cgutils.for_range(builder, self.outputs.size) as row:
+            value = builder.load(trees.at(self._y, row.index))
+            with (
+                builder.if_then(builder.fcmp_unordered("uno", value, value), likely=False),
+                cgutils.for_range(builder, columns) as column,
+            ):
+                line = trees.at(matrix, row.index, columns)
+                builder.store(DOUBLE(math.nan), trees.at(line, column.index))
+
+    def _block(self, matrix: ir.Value, row: int, column: int) -> ir.Value:
+        trees, builder, outputs, inputs = (
+            self._trees,
+            self._trees.builder,
+            self.outputs,
+            self.inputs,
+        )
+        shape = [*outputs.shapes[row], *inputs.shapes[column]]
+        corner = trees.at(
+            trees.at(matrix, outputs.offsets[row], inputs.size), inputs.offsets[column]
+        )
+        if not outputs.shapes[row] or len(inputs.shapes) == 1:  # already contiguous
+            return trees.leaf(shape, corner)
+        height, width = outputs.sizes[row], inputs.sizes[column]
+        block = trees.allocate(builder.mul(height, width))
+        with cgutils.loop_nest(builder, [height, width], WORD) as (i, j):
+            number = builder.load(trees.at(trees.at(corner, i, inputs.size), j))
+            builder.store(number, trees.at(trees.at(block, i, width), j))
+        return trees.leaf(shape, block)
+
+    def _output_shapes(self) -> Sequence[Shape]:
+        call, trees = self._call, self._trees
+        if not any(ranks(call.output_type)):
+            return [[] for _ in ranks(call.output_type)]
+        args = self._arguments(trees, self._x, self._constants)
+        predict = getattr(call.function, "result_shapes", None)
+        if predict and (shapes := predict(trees, call.passed, args)):
+            return shapes
+        result = call.callee.call(trees.context, trees.builder, args)
+        return trees.layout(call.callee.result_type, result).shapes
+
+    def _flat_function(self) -> Flat:
+        context, callee = self._trees.context, self._call.callee
+        constant_types = [constant.type for constant in self._constants]
+        builder = sweeps.start_flat(self._trees.builder.module, "flat", constant_types)
+        trees, (x, y, *constants) = Trees(context, builder), builder.function.args
+        result = callee.call(context, builder, self._arguments(trees, x, constants))
+        trees.write(callee.result_type, result, y, add=True)
+        builder.ret_void()
+        return Flat(builder.function, depth_of(context, builder.function))
+
+    def _arguments(
+        self, trees: Trees, x: ir.Value, constants: Sequence[ir.Value]
+    ) -> list[ir.Value]:
+        call, leaves = self._call, iter(constants)
+        point = trees.view(trees.layout_from(call.input_type, leaves), x)
+        return [
+            trees.builder.extract_value(point, call.active.index(position))
+            if position in call.active
+            else frame.assemble(trees.context, trees.builder, typ, leaves)
+            for position, typ in enumerate(call.passed)
+        ]
+
+
+def _known(size: ir.Value) -> int | None:
+    return size.constant if isinstance(size, ir.Constant) else None

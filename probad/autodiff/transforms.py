@@ -1,0 +1,178 @@
+"""The derivative transforms, with JAX's names and meanings."""
+
+import copy
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numba.core import errors, types
+
+from probad.autodiff import functions, operators
+from probad.autodiff.arguments import as_variable
+from probad.autodiff.operators import Argnums
+from probad.engine.lowering.substitutes import substitute
+from probad.engine.recent import Recent
+
+Function = Callable[..., Any]
+
+# The sweeps of each transform, innermost first: the mode, whether the function must return one
+# number, and whether its value is returned too.
+_SWEEPS: dict[str, list[tuple[str, bool, bool]]] = {
+    "grad": [("cheaper", True, False)],
+    "value_and_grad": [("cheaper", True, True)],
+    "jacfwd": [("forward", False, False)],
+    "jacrev": [("reverse", False, False)],
+    "jacobian": [("cheaper", False, False)],
+    "hessian": [("cheaper", False, False), ("forward", False, False)],
+}
+
+
+def grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The gradient of a function that returns one number.
+
+    `argnums` is a position, an argument's name, or a tuple of those, which gives a tuple of
+    gradients. Each has the shape of its argument.
+    """
+    return _derivative("grad", f, argnums)
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """Like `grad`, but the function returns `(value, gradient)`, for the cost of the gradient."""
+    return _derivative("value_and_grad", f, argnums)
+
+
+def jacfwd(f: Function, argnums: Argnums = 0) -> Function:
+    """The Jacobian by columns, of shape `result.shape + argument.shape`."""
+    return _derivative("jacfwd", f, argnums)
+
+
+def jacrev(f: Function, argnums: Argnums = 0) -> Function:
+    """The Jacobian by rows, of shape `result.shape + argument.shape`."""
+    return _derivative("jacrev", f, argnums)
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """The Jacobian, by whichever of `jacfwd` and `jacrev` is cheaper for the sizes in each call."""
+    return _derivative("jacobian", f, argnums)
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """The Hessian. For a tuple of `argnums` it is a tuple of tuples of blocks."""
+    return _derivative("hessian", f, argnums)
+
+
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)`, and its derivative along `tangents`. A tangent of None marks a constant."""
+    return _product(functions.ForwardProduct, f)._run(_as_tuples(primals, tangents))
+
+
+def hvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)`, and its Hessian times `tangents`. A tangent of None marks a constant.
+
+    The product has the shape of the one tangent, or is a tuple if there are several.
+    """
+    return _product(functions.HessianProduct, f)._run(_as_tuples(primals, tangents))
+
+
+def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
+    """`f(*primals)`, and a function from a cotangent to a tuple with an entry for each primal."""
+    product = _product(functions.ReverseProduct, f)
+    # Copies, since the pullback runs the function again and the caller's arrays may change.
+    point = copy.deepcopy(tuple(as_variable(x, f"Argument {at}") for at, x in enumerate(primals)))
+    value = product._evaluate(point)
+
+    def pullback(cotangent: Any) -> Any:
+        vector = as_variable(cotangent, "The cotangent")
+        functions.require_same_shape(vector, value, "The cotangent")
+        return product._run((point, vector))
+
+    return value, pullback
+
+
+# Calls such as grad(f)(x) in a loop should not pay each time for finding their machine code.
+_made: Recent[tuple[Any, ...], Any] = Recent(256)
+
+
+def _derivative(name: str, f: Function, argnums: Any) -> Function:
+    argnums = (
+        tuple(map(_argnum, argnums)) if isinstance(argnums, tuple | list) else _argnum(argnums)
+    )
+
+    def make() -> Function:
+        function = _unwrapped(f)
+        for sweep in _SWEEPS[name]:
+            function = functions.Derivative(name, function, argnums, *sweep)
+        function.__name__ = f"{name}({getattr(f, '__name__', f)})"
+        return function
+
+    return _made.get((name, id(f), argnums), lambda: (make(), f))[0]
+
+
+def _product(kind: type[functions.Transformed], f: Function) -> functions.Transformed:
+    return _made.get((kind, id(f)), lambda: (kind(_unwrapped(f)), f))[0]
+
+
+def _argnum(argnum: Any) -> int | str:
+    if isinstance(argnum, bool) or not isinstance(argnum, str | numbers.Integral):
+        raise TypeError(f"argnums must be positions or names of arguments, not {argnum!r}")
+    return argnum if isinstance(argnum, str) else int(argnum)
+
+
+def _unwrapped(f: Any) -> Any:
+    if not callable(f):
+        raise TypeError(f"Only a function can be differentiated, not {type(f).__name__}.")
+    return getattr(f, "__probad_function__", f)  # a Model stands for its function
+
+
+def _as_tuples(primals: Any, tangents: Any) -> tuple[tuple[Any, ...], ...]:
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        raise TypeError("primals and tangents must be tuples, as in jvp(f, (x,), (v,)).")
+    if len(primals) != len(tangents) or all(tangent is None for tangent in tangents):
+        raise ValueError(f"Give a tangent for each of the {len(primals)} primals, not all None.")
+    return tuple(primals), tuple(tangents)
+
+
+class _TransformInCode(operators.Operator):
+    """`grad` itself and its relatives, inside a function that probad compiles."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.pysig = operators.signature_of(globals()[name])
+
+    def as_received(self, given: operators.Types) -> list[types.Type]:
+        return list(given)
+
+    def result_type(self, typing_context: Any, given: operators.Types) -> types.Type:
+        function, argnums = given
+        for sweep in _SWEEPS[self.settings[0]]:
+            function = operators.Jacobian(function, _constant(argnums), *sweep)  # type: ignore[arg-type]
+        return function
+
+
+def _constant(typ: types.Type) -> Any:
+    if isinstance(typ, types.BaseTuple):
+        return tuple(map(_constant, typ))
+    if not isinstance(typ, types.Literal):
+        raise errors.TypingError("in compiled code, argnums must be written out as a constant")
+    return typ.literal_value
+
+
+class _ProductInCode(operators.Operator):
+    """`jvp` and `hvp`, likewise."""
+
+    def result_type(self, typing_context: Any, given: operators.Types) -> types.Type:
+        return self.settings[0](given[0]).result_type(typing_context, given[1:])
+
+    def emit(self, trees: Any, given: operators.Types, args: operators.Values) -> Any:
+        return self.settings[0](given[0]).emit(trees, given[1:], args[1:])
+
+
+class _StandIn:
+    def __init__(self, operator: operators.Operator) -> None:
+        self._numba_type_ = operator
+
+
+for _transform in (grad, value_and_grad, jacfwd, jacrev, jacobian, hessian):
+    substitute(_transform)(_StandIn(_TransformInCode(_transform.__name__)))
+substitute(jvp)(_StandIn(_ProductInCode(operators.Tangent)))
+substitute(hvp)(_StandIn(_ProductInCode(operators.HessianProduct)))

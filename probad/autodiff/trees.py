@@ -1,0 +1,164 @@
+"""Numbers, arrays and nested tuples of them, as flat vectors in compiled code."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from probad.engine import frame
+from probad.engine.source import Refusal
+from probad.engine.symbols import DOUBLE, DOUBLES, WORD
+
+Shape = list[ir.Value]
+
+_REAL = (types.Float, types.Integer, types.Boolean)
+
+
+def map_types(typ: types.Type, change: Callable[[types.Type], types.Type]) -> types.Type:
+    if not isinstance(typ, types.BaseTuple):
+        return change(typ)
+    items = [map_types(item, change) for item in typ]
+    return types.BaseTuple.from_types(items, getattr(typ, "instance_class", None))
+
+
+def float_type(ndim: int) -> types.Type:
+    return types.Array(types.float64, ndim, "C") if ndim else types.float64
+
+
+def as_floats(typ: types.Type, role: str) -> types.Type:
+    """The same structure, in float64."""
+
+    def change(leaf: types.Type) -> types.Type:
+        is_array = isinstance(leaf, types.Array)
+        if not isinstance(leaf.dtype if is_array else leaf, _REAL):
+            raise Refusal(
+                f"a derivative whose {role} is {leaf}",
+                "It must be a real number, an array of them, or a tuple of those, on every path.",
+            )
+        return float_type(leaf.ndim if is_array else 0)
+
+    return map_types(typ, change)
+
+
+def ranks(typ: types.Type) -> list[int]:
+    """The number of axes of each leaf."""
+    if isinstance(typ, types.BaseTuple):
+        return [rank for item in typ for rank in ranks(item)]
+    return [getattr(typ, "ndim", 0)]
+
+
+class Layout:
+    """Where the leaves of a tree lie in its flat vector."""
+
+    def __init__(self, builder: ir.IRBuilder, typ: types.Type, shapes: Sequence[Shape]) -> None:
+        self.type, self.shapes = typ, shapes
+        self.sizes = [frame.product(builder, shape) for shape in shapes]
+        ends = [WORD(0)]
+        for size in self.sizes:
+            ends.append(builder.add(ends[-1], size))
+        *self.offsets, end = ends
+        self.size = end if any(shapes) else WORD(len(shapes))  # a constant, if it can be
+
+    @property
+    def lengths(self) -> list[ir.Value]:
+        return [length for shape in self.shapes for length in shape]
+
+
+class Trees:
+    """Emits code on trees. `owner` is the meminfo that views keep alive, where that is counted."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder, owner: ir.Value | None = None) -> None:
+        self.context, self.builder, self._owner = context, builder, owner
+
+    def items(self, typ: types.BaseTuple, value: ir.Value) -> list[ir.Value]:
+        return cgutils.unpack_tuple(self.builder, value, len(typ))
+
+    def layout(self, typ: types.Type, value: ir.Value) -> Layout:
+        shapes = [self._shape(*leaf) for leaf in self._leaves(typ, value)]
+        return Layout(self.builder, as_floats(typ, "value"), shapes)
+
+    def layout_from(self, typ: types.Type, lengths: Iterator[ir.Value]) -> Layout:
+        shapes = [[next(lengths) for _ in range(rank)] for rank in ranks(typ)]
+        return Layout(self.builder, typ, shapes)
+
+    def at(self, vector: ir.Value, *factors: ir.Value) -> ir.Value:
+        """The address of the entry whose index is the product of the factors."""
+        return self.builder.gep(vector, [frame.product(self.builder, factors)], inbounds=True)
+
+    def allocate(self, count: ir.Value) -> ir.Value:
+        memory = self.context.nrt.allocate(self.builder, self.builder.mul(count, WORD(8)))
+        return self.builder.bitcast(memory, DOUBLES)
+
+    def zeros(self, *factors: ir.Value) -> ir.Value:
+        """A vector as long as the product of the factors. On the stack, if they are all known."""
+        builder = self.builder
+        count = frame.product(builder, factors)
+        if all(isinstance(factor, ir.Constant) for factor in factors):
+            length = math.prod(factor.constant for factor in factors)
+            vector = cgutils.alloca_once(builder, DOUBLE, size=max(length, 1))
+        else:
+            vector = self.allocate(count)
+        cgutils.memset(builder, vector, builder.mul(count, WORD(8)), 0)
+        return vector
+
+    def flattened(self, typ: types.Type, value: ir.Value) -> tuple[Layout, ir.Value]:
+        layout = self.layout(typ, value)
+        vector = self.zeros(layout.size)
+        self.write(typ, value, vector)
+        return layout, vector
+
+    def write(self, typ: types.Type, value: ir.Value, vector: ir.Value, add: bool = False) -> None:
+        """Put a tree's numbers into a vector, or add them to it."""
+        builder = self.builder
+        leaves = list(self._leaves(typ, value))
+        for leaf, offset in zip(leaves, self.layout(typ, value).offsets, strict=True):
+            for index, number in self._numbers(*leaf):
+                place = self.at(vector, builder.add(offset, index))
+                builder.store(builder.fadd(builder.load(place), number) if add else number, place)
+
+    def view(self, layout: Layout, vector: ir.Value) -> ir.Value:
+        """The tree whose numbers are in a vector."""
+        places = zip(layout.shapes, layout.offsets, strict=True)
+        leaves = (self.leaf(shape, self.at(vector, offset)) for shape, offset in places)
+        return self.build(layout.type, leaves)
+
+    def leaf(self, shape: Shape, data: ir.Value) -> ir.Value:
+        if not shape:
+            return self.builder.load(data)
+        typ = float_type(len(shape))
+        return frame.make_array(self.context, self.builder, typ, data, shape, meminfo=self._owner)
+
+    def build(self, typ: types.Type, leaves: Iterator[ir.Value]) -> ir.Value:
+        if not isinstance(typ, types.BaseTuple):
+            return next(leaves)
+        return self.context.make_tuple(self.builder, typ, [self.build(t, leaves) for t in typ])
+
+    def _leaves(self, typ: types.Type, value: ir.Value) -> Iterator[tuple[types.Type, ir.Value]]:
+        if isinstance(typ, types.BaseTuple):
+            for index, item in enumerate(typ):
+                yield from self._leaves(item, self.builder.extract_value(value, index))
+        else:
+            yield typ, value
+
+    def _shape(self, typ: types.Type, value: ir.Value) -> Shape:
+        if not isinstance(typ, types.Array):
+            return []
+        array = self.context.make_array(typ)(self.context, self.builder, value)
+        return cgutils.unpack_tuple(self.builder, array.shape, typ.ndim)
+
+    def _numbers(self, typ: types.Type, value: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
+        """Yields once, inside a loop over a leaf: the position in C order, and the number there."""
+        context, builder = self.context, self.builder
+        if not isinstance(typ, types.Array):
+            yield WORD(0), context.cast(builder, value, typ, types.float64)
+            return
+        array, shape = context.make_array(typ)(context, builder, value), self._shape(typ, value)
+        with cgutils.loop_nest(builder, shape, WORD) as indices:
+            position = WORD(0)
+            for index, length in zip(indices, shape, strict=True):
+                position = builder.add(builder.mul(position, length), index)
+            pointer = cgutils.get_item_pointer(context, builder, typ, array, indices)
+            number = context.unpack_value(builder, typ.dtype, pointer)
+            yield position, context.cast(builder, number, typ.dtype, types.float64)

@@ -12,20 +12,32 @@ from probad.autodiff.transforms import (
     value_and_grad,
     vjp,
 )
+from probad.autodiff.vectorized import vectorize
 from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
 from probad.inference.fit_result import FitResult
 from probad.inference.fitting import fit
 from probad.modeling.data import shared
-from probad.modeling.model import Model, likelihood
-from probad.modeling.parameters import interval, positive, real
+from probad.modeling.log_density import LogDensity
+from probad.modeling.model import Model, likelihood, model
+from probad.modeling.parameters import (
+    cholesky_corr,
+    interval,
+    ordered,
+    positive,
+    positive_ordered,
+    real,
+    simplex,
+)
 
 __all__ = [
     "CompileError",
     "DataError",
     "FitResult",
+    "LogDensity",
     "Model",
     "ProbadError",
     "ProbadWarning",
+    "cholesky_corr",
     "distributions",
     "fit",
     "grad",
@@ -37,10 +49,15 @@ __all__ = [
     "jacrev",
     "jvp",
     "likelihood",
+    "model",
+    "ordered",
     "positive",
+    "positive_ordered",
     "real",
     "shared",
+    "simplex",
     "special",
     "value_and_grad",
+    "vectorize",
     "vjp",
 ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probad.modeling.density import Likelihood
+from probad.modeling.chart import Chart
 from probad.optim.objective import Array
 from probad.optim.quadratic import SINGULAR
 
@@ -34,25 +34,24 @@ def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
     return curvatures, axes, scale
 
 
-def is_real_curvature(likelihood: Likelihood, theta: Array, gradient: Array, root: Array) -> bool:
-    """Whether the gradient changes around theta as the Hessian behind `root` says it should.
+def is_real_curvature(chart: Chart, x: Array, gradient: Array, root: Array) -> bool:
+    """Whether the gradient changes around x as the Hessian behind `root` says it should.
 
     Far out on a plateau (a saturated logistic, a t with 10⁸ degrees of freedom) both are mere
     rounding error, and can look like a maximum by chance. Usually this takes two passes.
     """
-    layout = likelihood.layout
     # Two directions in the coordinates that `root` whitens. One moves along every principal axis
     # and the other along every parameter, since either alone can miss the faulty one.
-    every_axis = np.ones(theta.size)
+    every_axis = np.ones(x.size)
     every_parameter = (root / np.linalg.norm(root, axis=1, keepdims=True)).sum(axis=0)
     every_parameter /= np.abs(every_parameter).max()
 
     def agrees(direction: Array, step: float) -> bool:
-        probe = theta + step * (root @ direction)
-        if not ((layout.lower < probe) & (probe < layout.upper)).all():
+        probe = x + step * (root @ direction)
+        if not ((chart.lower < probe) & (probe < chart.upper)).all():
             return False
         with np.errstate(all="ignore"):
-            response = (gradient - likelihood.hessian(probe)[1]) @ root / step
+            response = (gradient - chart.hessian(probe)[1]) @ root / step
         return bool(np.abs(response - direction).max() < _PROBE_TOLERANCE)
 
     return any(

@@ -1,6 +1,7 @@
 """What `fit` returns."""
 
 import functools
+import itertools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from probad.inference.formatting import aligned, estimate_and_error, wrapped
 from probad.inference.problems import Problem
-from probad.modeling.density import Likelihood
+from probad.modeling.density import Density
 from probad.modeling.layout import Value
 from probad.modeling.names import entry_names
 from probad.optim.objective import Array
@@ -22,9 +23,10 @@ class FitResult:
 
     Attributes:
         params: Every parameter by name, the fixed ones too.
-        stderr: The standard errors of the free parameters by name. NaN where one is meaningless.
-        loglik: The log-likelihood at `params`, with the `once` term.
-        logp: The log-density that was maximised, which without a prior is `loglik`.
+        stderr: The standard errors of the free parameters by name. NaN where one is meaningless,
+            and 0 for an entry that its constraint makes constant.
+        loglik: The log-likelihood at `params`, with the `once` term and without the prior.
+        logp: The log-density that was maximised: `loglik` plus the log prior.
         nobs: The number of rows, or the sum of the weights. None if the model has no rows.
         aic, bic: Akaike's and the Bayesian information criterion. `bic` is None without rows.
         converged: Whether `params` is a strict local maximum.
@@ -33,20 +35,25 @@ class FitResult:
 
     def __init__(
         self,
-        likelihood: Likelihood,
+        density: Density,
         theta: Array,
-        loglik: float,
+        logp: float,
         cov: Array,
+        degrees_of_freedom: int,
         problems: tuple[Problem, ...],
     ) -> None:
-        self._name, self._family = likelihood.name, likelihood.family
-        self._layout, self._theta, self._cov = likelihood.layout, theta, cov
+        self._name, self._family = density.name, density.family
+        self._layout, self._theta, self._cov = density.layout, theta, cov
         self.params: dict[str, Value] = self._layout.values(theta)
         self.stderr: dict[str, Value] = self._layout.split(np.sqrt(cov.diagonal()))
-        self.loglik = self.logp = float(loglik)
-        self.nobs = likelihood.nobs
-        self.aic = 2 * theta.size - 2 * self.loglik
-        self.bic = None if self.nobs is None else theta.size * math.log(self.nobs) - 2 * self.loglik
+        self._has_prior = density.has_prior
+        self.logp = float(logp)
+        self.loglik = density.loglik(theta) if density.has_prior else self.logp
+        self.nobs = density.nobs
+        self.aic = 2 * degrees_of_freedom - 2 * self.loglik
+        self.bic = None
+        if self.nobs is not None:
+            self.bic = degrees_of_freedom * math.log(self.nobs) - 2 * self.loglik
         self.converged = not problems
         self.problems = problems
 
@@ -59,8 +66,9 @@ class FitResult:
     def corr(self) -> "pd.DataFrame":
         """The correlation of the free entries."""
         errors = np.sqrt(self._cov.diagonal())
-        corr = self._cov / np.outer(errors, errors)
-        np.fill_diagonal(corr, errors / errors)  # exactly 1, or NaN with the error
+        with np.errstate(invalid="ignore"):  # the constant entries, which are left out
+            corr = (self._cov / np.outer(errors, errors)).clip(-1, 1)
+            np.fill_diagonal(corr, errors / errors)  # exactly 1, or NaN with the error
         return self._square(corr)
 
     @property
@@ -81,6 +89,8 @@ class FitResult:
         if self.nobs is not None:
             title += f" to {self.nobs:,.12g} observation{'' if self.nobs == 1 else 's'}"
             criteria += f", BIC {self.bic:.3f}"
+        if self._has_prior:
+            criteria += f", with the prior {self.logp:.3f}"
         table = [("", "estimate", "stderr")]
         for entry, estimate, error, is_fixed in self._entries():
             cells = (
@@ -97,14 +107,18 @@ class FitResult:
         errors = self._layout.split(np.sqrt(self._cov.diagonal()))
         entries = []
         for name, value in self._layout.values(self._theta).items():
-            shape, is_fixed = np.shape(value), name not in errors
+            shape, constant = np.shape(value), self._layout.slots[name].is_constant()
             error = np.broadcast_to(errors.get(name, math.nan), shape)
-            cells = zip(entry_names(name, shape), np.ravel(value), error.flat, strict=True)
-            entries += [(entry, float(x), float(dx), is_fixed) for entry, x, dx in cells]
+            columns = entry_names(name, shape), np.ravel(value), error.flat, constant.flat
+            entries += [
+                (entry, float(x), float(dx), bool(is_fixed))
+                for entry, x, dx, is_fixed in zip(*columns, strict=True)
+            ]
         return entries
 
     def _square(self, matrix: Array) -> "pd.DataFrame":
         import pandas as pd
 
-        names = self._layout.entry_names()
-        return pd.DataFrame(matrix, index=names, columns=names, copy=True)
+        varying = self._layout.varying()
+        names = list(itertools.compress(self._layout.entry_names(), varying))
+        return pd.DataFrame(matrix[np.ix_(varying, varying)], index=names, columns=names)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from probad.inference.covariance import principal_axes
+from probad.modeling.chart import Chart
 from probad.modeling.layout import Layout
 from probad.modeling.names import entry_names, listing
 from probad.optim.objective import Array, Status
@@ -34,13 +35,12 @@ class Problem:
     message: str
 
 
-def diagnose(
-    status: Status, layout: Layout, theta: Array, gradient: Array, hessian: Array
-) -> Problem:
-    """Explain a search that ended at theta without a strict maximum of the log-likelihood."""
+def diagnose(status: Status, chart: Chart, x: Array, gradient: Array, hessian: Array) -> Problem:
+    """Explain a search that ended at x without a strict maximum of the log-density."""
+    layout = chart.density.layout
     names = np.array(layout.entry_names())
     if status in (Status.FLAT, Status.CONVERGED):
-        pinned = tuple(names[_at_bound(layout, theta, gradient, hessian)].tolist())
+        pinned = tuple(names[chart.at_bound(x, gradient, hessian)].tolist())
         if pinned:
             return Problem(
                 "at_bound",
@@ -49,7 +49,7 @@ def diagnose(
                 "errors have no meaning. Widen the bound, or fix the value there to get errors "
                 "for the other parameters.",
             )
-        ridge = tuple(names[_on_ridge(hessian)].tolist())
+        ridge = tuple(names[_on_ridge(chart, x, hessian)].tolist())
         if ridge:
             return Problem(
                 "not_identified",
@@ -60,8 +60,8 @@ def diagnose(
             )
     return Problem(
         "not_converged",
-        tuple(names.tolist()),
-        f"The fit did not converge. At {describe_point(layout, theta)}, "
+        tuple(names[layout.varying()].tolist()),
+        f"The fit did not converge. At {describe_point(layout, chart.theta(x))}, "
         f"{_CAUSES.get(status, _CAUSES[Status.FLAT])}.",
     )
 
@@ -74,14 +74,11 @@ def describe_point(layout: Layout, theta: Array) -> str:
     )
 
 
-def _at_bound(layout: Layout, theta: Array, gradient: Array, hessian: Array) -> np.ndarray:
-    """Entries whose slope leads to a limit, with too little curvature to turn them well before."""
-    gap = np.where(gradient < 0, theta - layout.lower, layout.upper - theta)
-    with np.errstate(all="ignore"):
-        return np.abs(gradient) > 0.5 * gap * np.abs(hessian.diagonal())
-
-
-def _on_ridge(hessian: Array) -> np.ndarray:
-    curvatures, axes, _ = principal_axes(hessian)
+def _on_ridge(chart: Chart, x: Array, hessian: Array) -> np.ndarray:
+    """The entries of theta that move along the directions without curvature."""
+    curvatures, axes, scale = principal_axes(hessian)
     flat = np.abs(curvatures) <= _FLAT * np.abs(curvatures).max()
-    return (axes[:, flat] ** 2).sum(axis=1) > _SHARE
+    moves = np.abs(chart.tangents(x, axes / scale[:, None]))
+    largest = moves.max(axis=1, keepdims=True)  # taken out, so that squares do not overflow
+    squares = (moves / np.where(largest > 0, largest, 1.0)) ** 2
+    return squares[:, flat].sum(axis=1) > _SHARE * squares.sum(axis=1)

@@ -1,4 +1,4 @@
-"""From whatever a user passes as a model, with its data and options, to a `Likelihood`."""
+"""From whatever a user passes as a model, with its data and options, to a `Density`."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,12 +7,14 @@ import numpy as np
 
 from probad.distributions._lookup import find_family
 from probad.modeling.data import Data
-from probad.modeling.density import Likelihood
+from probad.modeling.density import Density
 from probad.modeling.families import bind_family
 from probad.modeling.layout import Choices, Layout, settle
-from probad.modeling.model import Function, Model
+from probad.modeling.model import Model
 from probad.modeling.names import listing, require_known, suggestion
 from probad.modeling.parameters import Parameter
+from probad.modeling.priors import Prior
+from probad.modeling.signature import Function
 
 
 def bind(
@@ -23,9 +25,10 @@ def bind(
     fixed: Mapping[str, Any] | None,
     free: str | Iterable[str],
     bounds: Mapping[str, Any] | None,
+    prior: Any,
     weights: Any,
     threads: int | None,
-) -> Likelihood:
+) -> Density:
     """Check everything that a user gave, and put it together."""
     choices = Choices(
         start=_by_name("start", start),
@@ -33,24 +36,29 @@ def bind(
         bounds=_by_name("bounds", bounds),
         free=(free,) if isinstance(free, str) else tuple(free),
     )
+    prior = Prior(prior)
     if not isinstance(model, Model):
         family = find_family(model)
         if family is not None:
-            return bind_family(family, data, choices, weights, threads)
+            return bind_family(family, data, choices, prior, weights, threads)
         if not callable(model):
             raise TypeError(
                 "The model must be a function of one row, a family from probad.distributions "
                 f"(not frozen), or the name of one, not {type(model).__name__}."
             )
-        model = _plain_model(model, choices)
+        model = _plain_model(model, choices, prior)
 
     declared = model._parameters
-    names = _ordered_parameters(model)
+    names = _ordered_parameters(model, prior)
     choices.require_known(names, model._row.name)
+    prior.require_known(names, model._row.name)
     wanted = [name for name in model._row.arguments if name not in declared]
-    checked = Data(data, model._row, wanted, weights)
+    shape_names = [name for parameter in declared.values() for name in parameter.data_names]
+    checked = Data(
+        data, model._row, wanted, weights, has_rows=model._has_rows, shape_names=shape_names
+    )
     layout = Layout([settle(name, declared[name], choices, checked.size) for name in names])
-    return Likelihood(model, checked, layout, threads)
+    return Density(model, checked, layout, prior, threads)
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:
@@ -61,7 +69,7 @@ def _by_name(option: str, given: Any) -> dict[str, Any]:
     return dict(given)
 
 
-def _plain_model(function: Function, choices: Choices) -> Model:
+def _plain_model(function: Function, choices: Choices, prior: Prior) -> Model:
     """A function whose parameters are the keys of `start` and `fixed`."""
     given = {**choices.start, **choices.fixed}
     model = Model(function, {name: Parameter(shape=np.shape(given[name])) for name in given})
@@ -71,15 +79,16 @@ def _plain_model(function: Function, choices: Choices) -> Model:
             f"Say which arguments of {row.name}({listing(row.arguments)}) are parameters: "
             "pass start={name: value, ...}, or declare them with @probad.likelihood."
         )
+    known = dict.fromkeys(row.arguments + prior.names)
     for option, names in (("start", choices.start), ("fixed", choices.fixed)):
-        require_known(option, names, row.arguments, f"the arguments of {row.name}")
+        require_known(option, names, known, f"the arguments of {row.name}")
     return model
 
 
-def _ordered_parameters(model: Model) -> list[str]:
-    """The parameters in the row function's order, then those that only `once` takes."""
+def _ordered_parameters(model: Model, prior: Prior) -> list[str]:
+    """The parameters in the function's order, then those that only `once` or the prior takes."""
     row, once, declared = model._row, model._once, model._parameters
-    arguments = dict.fromkeys(row.arguments + (once.arguments if once else ()))
+    arguments = dict.fromkeys(row.arguments + (once.arguments if once else ()) + prior.names)
     for name in declared:
         if name not in arguments:
             raise ValueError(
@@ -87,6 +96,5 @@ def _ordered_parameters(model: Model) -> list[str]:
                 f"{row.name}: {listing(row.arguments)}.{suggestion(name, arguments)}"
             )
     if once is not None:
-        needed = [name for name in once.arguments if name not in once.defaults]
-        require_known("once", needed, declared, f"the parameters of {row.name}")
+        require_known("once", once.required, declared, f"the parameters of {row.name}")
     return [name for name in arguments if name in declared]

@@ -12,21 +12,23 @@ from probad.distributions._family import Family
 from probad.errors import DataError
 from probad.modeling.arrays import as_numbers, blocks, find_rows, in_rows
 from probad.modeling.data import Data, column_names
-from probad.modeling.density import Likelihood
+from probad.modeling.density import Density
 from probad.modeling.layout import Choices, Layout, Slot, move_inside, settle
 from probad.modeling.model import Model
 from probad.modeling.names import listing
 from probad.modeling.parameters import Parameter
+from probad.modeling.priors import Prior
 from probad.modeling.transforms import BoundsTransform
 from probad.optim.objective import Array
 
 
 def bind_family(
-    family: Family, data: Any, choices: Choices, weights: Any, threads: int | None
-) -> Likelihood:
+    family: Family, data: Any, choices: Choices, prior: Prior, weights: Any, threads: int | None
+) -> Density:
     declared = {p.name: Parameter(p.lower, p.upper) for p in family.parameters}
     choices.require_known(declared, family.name)
-    choices = _with_held(family, choices)
+    prior.require_known(declared, family.name)
+    choices = _with_held(family, choices, prior)
     model = Model(family.logpdf, declared)
 
     variate = model._row.arguments[0]
@@ -41,10 +43,10 @@ def bind_family(
             raise ValueError(f"{family.name} is not defined at {slot.name} = {slot.value}.")
     _require_support(family, Layout(slots), column.values, checked.weights, label)
     slots = _with_start(family, slots, choices, column.values, checked.weights)
-    return Likelihood(model, checked, Layout(slots), threads, family)
+    return Density(model, checked, Layout(slots), prior, threads, family)
 
 
-def _with_held(family: Family, choices: Choices) -> Choices:
+def _with_held(family: Family, choices: Choices, prior: Prior) -> Choices:
     """Fix what the family holds by default, unless the call says otherwise."""
     held = {
         name: value
@@ -52,9 +54,10 @@ def _with_held(family: Family, choices: Choices) -> Choices:
         if name not in choices.free and name not in choices.fixed
     }
     for name, value in held.items():
-        if name in choices.bounds or np.any(choices.start.get(name, value) != value):
+        is_meant_to_vary = name in choices.bounds or name in prior.distributions
+        if is_meant_to_vary or np.any(choices.start.get(name, value) != value):
             raise ValueError(
-                f"{family.name} holds {name} at {value:g}, so it takes no start or bounds. "
+                f"{family.name} holds {name} at {value:g}, so it takes no start, bounds or prior. "
                 f"Pass free=[{name!r}] to fit it, or put another value in fixed."
             )
     return replace(choices, fixed={**held, **choices.fixed})

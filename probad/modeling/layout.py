@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probad.backends.arguments import Constant, Variable
 from probad.modeling.arrays import as_numbers
-from probad.modeling.names import entry_names, require_known
+from probad.modeling.constraints import Constraint
+from probad.modeling.names import entry_names, listing, require_known
 from probad.modeling.parameters import Parameter, read_limits
 from probad.optim.objective import Array
 
@@ -42,6 +44,19 @@ class Slot:
     is_fixed: bool
     lower: float
     upper: float
+    constraint: Constraint | None = None
+
+    def is_constant(self) -> NDArray[np.bool_]:
+        """The entries that cannot vary, such as those above a Cholesky factor's diagonal."""
+        if self.is_fixed or self.constraint is None:
+            return np.full(self.value.shape, self.is_fixed)
+        return np.broadcast_to(self.constraint.is_constant(self.value.shape[-1]), self.value.shape)
+
+    def read_inside(self, given: Any, label: str) -> Array:
+        """A user's value for this parameter, which must be strictly within what is allowed."""
+        if self.constraint is None:
+            return _read_inside(given, self.value.shape, self.lower, self.upper, label)
+        return _read_constrained(given, self.value.shape, self.constraint, label, allow_edge=False)
 
 
 class Layout:
@@ -69,6 +84,11 @@ class Layout:
         shapes = {name: self.slots[name].value.shape for name in self.positions}
         return [entry for name, shape in shapes.items() for entry in entry_names(name, shape)]
 
+    def varying(self) -> NDArray[np.bool_]:
+        """The entries of theta that no constraint makes constant."""
+        constant = [self.slots[name].is_constant().ravel() for name in self.positions]
+        return ~np.concatenate([np.zeros(0, dtype=bool), *constant])
+
     def split(self, flat: Array) -> dict[str, Value]:
         """A vector laid out like theta, by the names of the free parameters."""
         return {
@@ -84,11 +104,36 @@ class Layout:
             for name, slot in self.slots.items()
         }
 
+    def join(self, values: Mapping[str, Any], owner: str) -> Array:
+        """The inverse of `values`, for a user's dict. Fixed parameters may be left out."""
+        if not hasattr(values, "keys"):
+            raise TypeError(f"params must be a dict by name, not {type(values).__name__}.")
+        require_known("params", values.keys(), self.slots, f"the parameters of {owner}")
+        if missing := [name for name in self.positions if name not in values]:
+            raise ValueError(f"params has no value for {listing(missing)}.")
+        theta = np.empty(self.start.size)
+        for name, given in dict(values).items():
+            slot, label = self.slots[name], f"The value of {name}"
+            if not slot.is_fixed:
+                theta[self.positions[name]] = slot.read_inside(given, label).ravel()
+            elif not np.array_equal(_read(given, slot.value.shape, label), slot.value):
+                raise ValueError(f"{label} is {given}, but it is fixed at {slot.value}.")
+        return theta
+
 
 def settle(
     name: str, declared: Parameter, choices: Choices, size_of: Callable[[str, str], int]
 ) -> Slot:
     """Combine a declaration with a call's choices. `size_of` reads a shape's strings."""
+    if declared.shape is not None:
+        shape = tuple(size_of(n, name) if isinstance(n, str) else n for n in declared.shape)
+    elif declared.start is not None:
+        shape = as_numbers(declared.start, f"The start of {name}").shape
+    else:
+        shape = ()
+    if declared.constraint is not None:
+        return _settle_constrained(name, declared, declared.constraint, choices, shape)
+
     lower, upper = declared.lower, declared.upper
     if name in choices.bounds:
         low, high = read_limits(choices.bounds[name], f"bounds[{name!r}]")
@@ -98,10 +143,6 @@ def settle(
                 f"but it can only lie in ({lower:g}, {upper:g})."
             )
         lower, upper = max(lower, low), min(upper, high)
-    if declared.shape is None:
-        shape = np.asarray(declared.start).shape
-    else:
-        shape = tuple(size_of(n, name) if isinstance(n, str) else n for n in declared.shape)
 
     if name in choices.fixed:
         value = _read(choices.fixed[name], shape, f"The fixed value of {name}")
@@ -110,16 +151,33 @@ def settle(
             raise ValueError(f"{name} is fixed at {value}, outside [{lower:g}, {upper:g}].")
         return Slot(name, value, True, lower, upper)
 
+    label = f"The start of {name}"
     if name in choices.start:
-        value = _read_start(name, choices.start[name], shape, lower, upper)
+        value = _read_inside(choices.start[name], shape, lower, upper, label)
     else:
         if declared.start is None:
             value = np.full(shape, _default_start(declared.lower, declared.upper))
         else:
-            value = _read_start(name, declared.start, shape, declared.lower, declared.upper)
+            value = _read_inside(declared.start, shape, declared.lower, declared.upper, label)
         if name in choices.bounds:
             value.flat[:] = [move_inside(entry, lower, upper) for entry in value.flat]
     return Slot(name, value, False, lower, upper)
+
+
+def _settle_constrained(
+    name: str, declared: Parameter, constraint: Constraint, choices: Choices, shape: tuple[int, ...]
+) -> Slot:
+    if name in choices.bounds:
+        raise ValueError(f"{name} is declared {constraint.name}, so it takes no bounds.")
+    shape = constraint.full_shape(shape, name)
+    is_fixed = name in choices.fixed
+    if is_fixed:
+        given, label = choices.fixed[name], f"The fixed value of {name}"
+    else:
+        default = constraint.default_start(shape[-1]) if declared.start is None else declared.start
+        given, label = choices.start.get(name, default), f"The start of {name}"
+    value = _read_constrained(given, shape, constraint, label, allow_edge=is_fixed)
+    return Slot(name, value, is_fixed, declared.lower, declared.upper, constraint)
 
 
 def move_inside(value: float, lower: float, upper: float) -> float:
@@ -144,12 +202,25 @@ def _default_start(lower: float, upper: float) -> float:
     return 0.0
 
 
-def _read_start(name: str, given: Any, shape: tuple[int, ...], lower: float, upper: float) -> Array:
-    value = _read(given, shape, f"The start of {name}")
+def _read_inside(
+    given: Any, shape: tuple[int, ...], lower: float, upper: float, label: str
+) -> Array:
+    value = _read(given, shape, label)
     if not all(lower < entry < upper for entry in value.flat):
         raise ValueError(
-            f"The start of {name} is {value}, but must lie strictly within ({lower:g}, {upper:g})."
+            f"{label} is {value}, but must lie strictly within ({lower:g}, {upper:g})."
         )
+    return value
+
+
+def _read_constrained(
+    given: Any, shape: tuple[int, ...], constraint: Constraint, label: str, *, allow_edge: bool
+) -> Array:
+    value = as_numbers(given, label)
+    if value.shape == shape[-constraint.item_axes :]:  # one item serves for all
+        value = np.broadcast_to(value, shape)
+    value = _read(value, shape, label)
+    constraint.check(value, label, allow_edge=allow_edge)
     return value
 
 

@@ -1,31 +1,74 @@
 """A log-density function together with the declarations of its parameters."""
 
 import functools
-import inspect
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
 
 from probad.modeling.parameters import Parameter
+from probad.modeling.signature import Function, Signature
 
-Function = Callable[..., Any]
+if TYPE_CHECKING:
+    from probad.modeling.log_density import LogDensity
 
 
 class Model:
-    """What `@likelihood` makes of a function. It can still be called like the function."""
+    """What `@likelihood` and `@model` make of a function. It can still be called like it."""
 
     def __init__(
-        self, function: Function, parameters: Mapping[str, Parameter], once: Function | None = None
+        self,
+        function: Function,
+        parameters: Mapping[str, Parameter],
+        once: Function | None = None,
+        *,
+        has_rows: bool = True,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._row = Signature(function)
         self._once = None if once is None else Signature(once)
         self._parameters = dict(parameters)
+        self._has_rows = has_rows
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._row.function(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<Model {self._row.name}({', '.join(self._row.arguments)})>"
+
+    def bind(
+        self,
+        data: Any = None,
+        *,
+        jacobian: bool = True,
+        start: Mapping[str, ArrayLike] | None = None,
+        fixed: Mapping[str, ArrayLike] | None = None,
+        free: Iterable[str] = (),
+        bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+        prior: Mapping[str, Any] | Function | None = None,
+        weights: ArrayLike | None = None,
+        threads: int | None = None,
+    ) -> "LogDensity":
+        """The log-density on an unconstrained vector, for other optimisers and samplers.
+
+        With `jacobian` it is the density of that vector, which a sampler needs. Without, its
+        maximum is that of `fit`. The other options are those of `fit`.
+        """
+        from probad.modeling.binding import bind  # which imports this module
+        from probad.modeling.log_density import LogDensity
+
+        density = bind(
+            self,
+            data,
+            start=start,
+            fixed=fixed,
+            free=free,
+            bounds=bounds,
+            prior=prior,
+            weights=weights,
+            threads=threads,
+        )
+        return LogDensity(density, bool(jacobian))
 
 
 def likelihood(once: Function | None = None, **params: Parameter) -> Callable[[Function], Model]:
@@ -38,29 +81,30 @@ def likelihood(once: Function | None = None, **params: Parameter) -> Callable[[F
         def normal(x, mu, sigma):
             return -0.5 * ((x - mu) / sigma) ** 2 - math.log(sigma * math.sqrt(2 * math.pi))
     """
-    if not params:
-        raise TypeError("likelihood needs the parameters by name, as in @likelihood(mu=real()).")
-    for name, declared in params.items():
-        if not isinstance(declared, Parameter):
-            raise TypeError(
-                f"Declare {name} with real(), positive() or interval(lower, upper), "
-                f"not {declared!r}."
-            )
+    _require_declarations("likelihood", params)
     return lambda function: Model(function, params, once)
 
 
-class Signature:
-    """A function with the names and defaults of its arguments."""
+def model(_function: None = None, /, **params: Parameter) -> Callable[[Function], Model]:
+    """Declare the parameters of a function that gives a whole log-density at once.
 
-    def __init__(self, function: Function) -> None:
-        self.function = function
-        self.name: str = getattr(function, "__name__", type(function).__name__)
-        arguments = inspect.signature(function).parameters.values()
-        for argument in arguments:
-            if argument.kind not in (argument.POSITIONAL_ONLY, argument.POSITIONAL_OR_KEYWORD):
-                raise TypeError(
-                    f"{self.name} has the {argument.kind.description} argument {argument.name!r}. "
-                    "Give each parameter and each piece of data an ordinary named argument."
-                )
-        self.arguments = tuple(argument.name for argument in arguments)
-        self.defaults = {a.name: a.default for a in arguments if a.default is not a.empty}
+    Its other arguments are data, matched by name. Arrays arrive whole, and may differ in length.
+
+        @model(phi=interval(-1, 1), sigma=positive())
+        def autoregression(y, phi, sigma):
+            return norm.logpdf(y[1:], phi * y[:-1], sigma).sum()
+    """
+    # `_function` catches a bare @model, so that it gets this explanation too.
+    _require_declarations("model", params if _function is None else {})
+    return lambda function: Model(function, params, has_rows=False)
+
+
+def _require_declarations(decorator: str, params: Mapping[str, Any]) -> None:
+    if not params:
+        raise TypeError(f"{decorator} needs the parameters by name, as in @{decorator}(mu=real()).")
+    for name, declared in params.items():
+        if not isinstance(declared, Parameter):
+            raise TypeError(
+                f"Declare {name} with real(), positive(), interval(lower, upper) or a constraint "
+                f"such as simplex(3), not {declared!r}."
+            )

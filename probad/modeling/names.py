@@ -10,9 +10,11 @@ _MAX_LISTED = 12
 
 def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
     """`sigma` for a scalar; `beta[0]`, `beta[1]`, ... for an array, in C order."""
-    if not shape:
-        return [name]
-    return [f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape)]
+    return [entry_name(name, index) for index in np.ndindex(shape)] if shape else [name]
+
+
+def entry_name(name: str, index: tuple[int | np.integer, ...]) -> str:
+    return f"{name}[{','.join(map(str, index))}]" if index else name
 
 
 def listing(items: Iterable[object]) -> str:

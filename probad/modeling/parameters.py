@@ -1,4 +1,4 @@
-"""Declarations of parameters: their limits, shapes and starting values."""
+"""Declarations of parameters: their limits, constraints, shapes and starting values."""
 
 import math
 import numbers
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import ArrayLike
+
+from probad.modeling import constraints
 
 Shape = int | str | tuple[int | str, ...]
 
@@ -18,6 +20,12 @@ class Parameter:
     upper: float = math.inf
     shape: tuple[int | str, ...] | None = None  # None takes the shape of `start`
     start: ArrayLike | None = None
+    constraint: constraints.Constraint | None = None
+
+    @property
+    def data_names(self) -> list[str]:
+        """The names in the data that its shape refers to."""
+        return [axis.partition(".")[0] for axis in self.shape or () if isinstance(axis, str)]
 
 
 def real(*, start: ArrayLike | None = None, shape: Shape | None = None) -> Parameter:
@@ -46,6 +54,37 @@ def interval(
     Unless told, it starts midway, or 1 away from its only limit.
     """
     return Parameter(*read_limits((lower, upper), "interval"), _read_shape(shape), start)
+
+
+def simplex(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
+    """Positive entries that sum to 1 along the last axis. They start equal unless told."""
+    return _constrained(constraints.SIMPLEX, shape, start)
+
+
+def ordered(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
+    """Entries that increase along the last axis. They start 1 apart around 0 unless told."""
+    return _constrained(constraints.ORDERED, shape, start)
+
+
+def positive_ordered(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
+    """Positive entries that increase along the last axis. They start at 1, 2, ... unless told."""
+    return _constrained(constraints.POSITIVE_ORDERED, shape, start)
+
+
+def cholesky_corr(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
+    """The lower Cholesky factor L of a correlation matrix `L @ L.T`.
+
+    `shape` is K, (K, K), or (..., K, K) for several. It starts at the identity unless told.
+    """
+    return _constrained(constraints.CHOLESKY_CORR, shape, start)
+
+
+def _constrained(
+    constraint: constraints.Constraint, shape: Shape | None, start: ArrayLike | None
+) -> Parameter:
+    if shape is None and start is None:
+        raise TypeError(f"{constraint.name} needs a shape, as in {constraint.name}(3), or a start.")
+    return Parameter(constraint.lower, constraint.upper, _read_shape(shape), start, constraint)
 
 
 def read_limits(pair: Any, owner: str) -> tuple[float, float]:

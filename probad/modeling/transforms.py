@@ -53,6 +53,19 @@ class BoundsTransform:
             bend[self._two_sided] = -offset * steepness
         return Constrained(theta, slope, bend)
 
+    def log_jacobian(self, u: Array) -> tuple[float, Array, Array]:
+        """log |d theta / du|, with its gradient and the diagonal of its Hessian."""
+        gradient, curvature = np.zeros(u.size), np.zeros(u.size)
+        value = u[self._one_sided].sum()
+        gradient[self._one_sided] = 1.0
+        if self._two_sided.size:
+            inner = u[self._two_sided]
+            log_spread = -np.abs(inner) - 2 * np.log1p(np.exp(-np.abs(inner)))  # log p(1 − p)
+            value += (log_spread + np.log(self._half_width) + math.log(2)).sum()
+            gradient[self._two_sided] = -np.tanh(0.5 * inner)
+            curvature[self._two_sided] = -2 * np.exp(log_spread)
+        return float(value), gradient, curvature
+
 
 class Constrained:
     """Parameters `theta` on the declared scale, with their derivatives in the unconstrained u."""
@@ -62,8 +75,16 @@ class Constrained:
         self._slope = slope
         self._bend = bend
 
+    def scale(self, vector: Array) -> Array:
+        """The Jacobian, which is diagonal, times a vector."""
+        return self._slope * vector
+
+    def bend(self, gradient: Array) -> Array:
+        """What the map's bend adds to the diagonal of a Hessian, given the gradient in theta."""
+        return gradient * self._bend
+
     def pull_back(self, gradient: Array, hessian: Array) -> tuple[Array, Array]:
         """Turn a function's derivatives in theta into its derivatives in u."""
         pulled = hessian * self._slope * self._slope[:, None]
-        pulled.flat[:: gradient.size + 1] += gradient * self._bend
-        return gradient * self._slope, pulled
+        pulled.flat[:: gradient.size + 1] += self.bend(gradient)
+        return self.scale(gradient), pulled

@@ -26,7 +26,7 @@ def declared(**changes):
 
 
 def layout(model, data=X, **options):
-    absent = dict.fromkeys(["start", "fixed", "bounds", "weights", "threads"])
+    absent = dict.fromkeys(["start", "fixed", "bounds", "prior", "weights", "threads"])
     return bind(model, data, **{**absent, "free": (), **options}).layout
 
 

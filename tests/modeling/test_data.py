@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import probad as pb
 from probad.modeling.data import Data
-from probad.modeling.model import Signature
+from probad.modeling.signature import Signature
 
 ROW = Signature(lambda x, y, offset=0.5: 0.0)
 GOOD = [1.0, 2.0, 3.0]

@@ -1,0 +1,184 @@
+"""A density in coordinates that move independently, each between its own limits.
+
+The coordinates `x` of an ordinary parameter are its entries, so its errors owe nothing to a
+transform. Those of a constrained one are its free numbers, which have no limits.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.modeling.blocks import Block
+from probad.modeling.density import Density
+from probad.optim.objective import Array
+
+# An entry is at an edge if its gap is this small beside the parameter's size, ...
+_SMALL_GAP = 1e-4
+# ... and a Newton step would leave less than this share of the gap.
+_SHRINKING = 0.9
+
+
+def chart_of(density: Density, *, jacobian: bool) -> "Chart":
+    """`jacobian` adds the log-Jacobian of the constraints to the density."""
+    slots = density.layout.slots
+    if any(slots[name].constraint for name in density.layout.positions):
+        return ConstrainedChart(density, jacobian)
+    return Chart(density)
+
+
+class Chart:
+    """Without constraints, x is theta."""
+
+    def __init__(self, density: Density) -> None:
+        self.density = density
+        layout = density.layout
+        self.start, self.lower, self.upper = layout.start, layout.lower, layout.upper
+
+    def theta(self, x: Array) -> Array:
+        return x
+
+    def coordinates(self, theta: Array) -> Array:
+        return theta
+
+    def tangents(self, x: Array, directions: Array) -> Array:
+        """How theta changes along each column of `directions`."""
+        return directions
+
+    def value(self, x: Array) -> float:
+        return self.density.value(x)
+
+    def gradient(self, x: Array) -> tuple[float, Array]:
+        return self.density.gradient(x)
+
+    def hessian(self, x: Array) -> tuple[float, Array, Array]:
+        return self.density.hessian(x)
+
+    def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
+        """The gradient, and the Hessian's product with a direction."""
+        return self.density.hvp(x, direction)
+
+    def at_bound(self, x: Array, gradient: Array, hessian: Array) -> NDArray[np.bool_]:
+        """Entries of theta whose slope leads to a limit, with too little curvature to turn them."""
+        gap = np.where(gradient < 0, x - self.lower, self.upper - x)
+        with np.errstate(all="ignore"):
+            return np.abs(gradient) > 0.5 * gap * np.abs(hessian.diagonal())
+
+
+class ConstrainedChart(Chart):
+    def __init__(self, density: Density, jacobian: bool) -> None:
+        super().__init__(density)
+        layout = density.layout
+        self._blocks: list[Block] = []
+        plain_free: list[int] = []
+        plain_entries: list[int] = []
+        self._dim, self._size = 0, layout.start.size
+        for name, span in layout.positions.items():
+            slot = layout.slots[name]
+            if slot.constraint is None:
+                plain_free += range(self._dim, self._dim + len(span))
+                plain_entries += span
+                self._dim += len(span)
+            else:
+                block = Block(slot.constraint, slot.value.shape, self._dim, span.start, jacobian)
+                self._blocks.append(block)
+                self._dim = block.free.stop
+        self._plain_free = np.array(plain_free, dtype=np.intp)
+        self._plain_entries = np.array(plain_entries, dtype=np.intp)
+        self.start = self.coordinates(layout.start)
+        self.lower = self._plain_to_free(layout.lower, elsewhere=-math.inf)
+        self.upper = self._plain_to_free(layout.upper, elsewhere=math.inf)
+
+    def theta(self, x: Array) -> Array:
+        return self._constrain(x)[0]
+
+    def coordinates(self, theta: Array) -> Array:
+        x = self._plain_to_free(theta)
+        for block in self._blocks:
+            x[block.free] = block.unconstrain(theta[block.entries])
+        return x
+
+    def tangents(self, x: Array, directions: Array) -> Array:
+        changes = self._plain_to_entries(directions)
+        for block in self._blocks:
+            jacobians, _ = block.matrices(x[block.free], np.zeros(block.shape).ravel())
+            changes[block.entries] = _block_product(jacobians, directions[block.free])
+        return changes
+
+    def value(self, x: Array) -> float:
+        theta, added = self._constrain(x)
+        return self.density.value(theta) + added
+
+    def gradient(self, x: Array) -> tuple[float, Array]:
+        theta, added = self._constrain(x)
+        value, slopes = self.density.gradient(theta)
+        return value + added, self._pull_back(x, slopes)
+
+    def hessian(self, x: Array) -> tuple[float, Array, Array]:
+        theta, added = self._constrain(x)
+        value, slopes, hessian = self.density.hessian(theta)
+        matrices = [block.matrices(x[block.free], slopes[block.entries]) for block in self._blocks]
+        for _ in range(2):  # Jᵀ·H·J, one side at a time
+            pulled = self._plain_to_free(hessian)
+            for block, (jacobians, _) in zip(self._blocks, matrices, strict=True):
+                pulled[block.free] = _block_product(jacobians.mT, hessian[block.entries])
+            hessian = pulled.T
+        for block, (_, bends) in zip(self._blocks, matrices, strict=True):
+            places = np.arange(block.free.start, block.free.stop).reshape(bends.shape[:2])
+            hessian[places[:, :, None], places[:, None, :]] += bends
+        return value + added, self._pull_back(x, slopes), 0.5 * (hessian + hessian.T)
+
+    def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
+        tangent = self._plain_to_entries(direction)
+        for block in self._blocks:
+            tangent[block.entries] = block.tangent(x[block.free], direction[block.free])
+        slopes, changes = self.density.hvp(self.theta(x), tangent)
+        product = self._plain_to_free(changes)
+        for block in self._blocks:
+            free, entries = block.free, block.entries
+            product[free] = block.hvp(x[free], slopes[entries], direction[free], changes[entries])
+        return self._pull_back(x, slopes), product
+
+    def at_bound(self, x: Array, gradient: Array, hessian: Array) -> NDArray[np.bool_]:
+        pinned = self._plain_to_entries(super().at_bound(x, gradient, hessian)).astype(bool)
+        # An edge lies infinitely far away in x, and each Newton step closes a share of the gap.
+        with np.errstate(all="ignore"):
+            step = np.nan_to_num(gradient / np.abs(hessian.diagonal())).clip(-1, 1)
+        here, ahead, start = self.theta(x), self.theta(x + step), self.density.layout.start
+        for block in self._blocks:
+            own = block.entries
+            gaps, size = block.gaps(here[own]), np.abs([here[own], start[own]]).max(initial=0)
+            is_shrinking = block.gaps(ahead[own]) <= _SHRINKING * gaps
+            pinned[own] = is_shrinking & (gaps < _SMALL_GAP * size)
+        return pinned
+
+    def _constrain(self, x: Array) -> tuple[Array, float]:
+        theta, log_jacobian = self._plain_to_entries(x), 0.0
+        for block in self._blocks:
+            theta[block.entries], added = block.constrain(x[block.free])
+            log_jacobian += added
+        return theta, log_jacobian
+
+    def _pull_back(self, x: Array, slopes: Array) -> Array:
+        gradient = self._plain_to_free(slopes)
+        for block in self._blocks:
+            gradient[block.free] = block.gradient(x[block.free], slopes[block.entries])
+        return gradient
+
+    def _plain_to_free(self, rows: Array, elsewhere: float = 0.0) -> Array:
+        """Move the rows of ordinary parameters from their places in theta to those in x."""
+        moved = np.full((self._dim, *rows.shape[1:]), elsewhere)
+        moved[self._plain_free] = rows[self._plain_entries]
+        return moved
+
+    def _plain_to_entries(self, rows: NDArray[np.float64 | np.bool_]) -> Array:
+        moved = np.zeros((self._size, *rows.shape[1:]))
+        moved[self._plain_entries] = rows[self._plain_free]
+        return moved
+
+
+def _block_product(blocks: Array, matrix: Array) -> Array:
+    """A block-diagonal matrix, given as a stack of its blocks, times a dense one."""
+    count, height, width = blocks.shape
+    columns = matrix.shape[1]
+    return (blocks @ matrix.reshape(count, width, columns)).reshape(count * height, columns)

@@ -1,0 +1,80 @@
+"""The maps from free numbers onto constrained vectors and matrices, in compilable Python.
+
+Each fills `out`, the entries of one vector or matrix in C order, from the unconstrained `u`, and
+returns the log of the Jacobian's determinant. Their derivatives all come from the engine.
+"""
+
+import math
+
+from probad.optim.objective import Array
+from probad.special._elementwise import jitable
+
+
+@jitable
+def _log_expit(t: float) -> float:
+    if t > 0.0:
+        return -math.log1p(math.exp(-t))
+    return t - math.log1p(math.exp(t))
+
+
+@jitable
+def fill_simplex(u: Array, out: Array) -> float:
+    """Break a logistic share off a stick for each entry. The Jacobian is of all but the last.
+
+    This makes the coordinates of a Dirichlet or a multinomial independent. Working in logs keeps
+    the digits of every small entry, which subtracting from the stick would lose.
+    """
+    log_stick, log_jacobian = 0.0, 0.0
+    for k in range(len(u)):
+        log_odds = u[k] - math.log(len(u) - k)  # so that u = 0 gives equal shares
+        log_entry = log_stick + _log_expit(log_odds)
+        out[k] = math.exp(log_entry)
+        log_jacobian += log_entry
+        log_stick += _log_expit(-log_odds)
+    out[len(u)] = math.exp(log_stick)
+    return log_jacobian + log_stick
+
+
+@jitable
+def fill_ordered(u: Array, out: Array) -> float:
+    """The first entry as it is, then steps of exp(u)."""
+    out[0] = u[0]
+    log_jacobian = 0.0
+    for k in range(1, len(u)):
+        out[k] = out[k - 1] + math.exp(u[k])
+        log_jacobian += u[k]
+    return log_jacobian
+
+
+@jitable
+def fill_positive_ordered(u: Array, out: Array) -> float:
+    """Steps of exp(u) from zero."""
+    level, log_jacobian = 0.0, 0.0
+    for k in range(len(u)):
+        level += math.exp(u[k])
+        out[k] = level
+        log_jacobian += u[k]
+    return log_jacobian
+
+
+@jitable
+def fill_cholesky_corr(u: Array, out: Array) -> float:
+    """Rows of length 1, from partial correlations tanh(u).
+
+    The Jacobian is of the entries below the diagonal.
+    """
+    size = round(math.sqrt(len(out)))
+    taken, log_jacobian = 0, 0.0
+    for row in range(size):
+        log_length = 0.0  # of the part of the row that is still to fill
+        for column in range(row):
+            t = u[taken]
+            taken += 1
+            log_sech = math.log(2.0) + _log_expit(2.0 * t) - t
+            out[row * size + column] = math.tanh(t) * math.exp(log_length)
+            log_jacobian += 2.0 * log_sech + log_length
+            log_length += log_sech
+        out[row * size + row] = math.exp(log_length)
+        for column in range(row + 1, size):
+            out[row * size + column] = 0.0
+    return log_jacobian

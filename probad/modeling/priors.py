@@ -1,0 +1,137 @@
+"""The `prior` option: a function of parameters, or a frozen distribution for each."""
+
+import functools
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from probad.backends.arguments import Argument, Column, Variable
+from probad.backends.cpu import RowSum
+from probad.distributions._family import Family, Frozen
+from probad.distributions._lookup import find_family
+from probad.modeling.arrays import as_numbers
+from probad.modeling.constraints import ORDERED, POSITIVE_ORDERED
+from probad.modeling.layout import Layout, Slot
+from probad.modeling.names import require_known
+from probad.modeling.signature import Function, Signature
+from probad.modeling.terms import Term, function_term
+from probad.optim.objective import Array
+
+_USE_A_FUNCTION = "Give prior as a function of the parameters, which is used as written."
+
+
+class Prior:
+    """A user's prior. `names` are those that it mentions, none if it is flat."""
+
+    def __init__(self, given: Any) -> None:
+        self._function: Signature | None = None
+        self.distributions: dict[str, Frozen] = {}
+        if hasattr(given, "keys"):
+            self.distributions = {name: _frozen(name, each) for name, each in dict(given).items()}
+        elif callable(given) and find_family(given) is None:
+            self._function = Signature(given)
+        elif given is not None:
+            raise TypeError(
+                "prior must be a dict of frozen distributions by parameter name, as in "
+                f"{{'mu': norm(0, 1)}}, or a function of parameters, not {type(given).__name__}."
+            )
+        self.names = self._function.arguments if self._function else tuple(self.distributions)
+
+    def require_known(self, parameters: Collection[str], owner: str) -> None:
+        needed = self._function.required if self._function else self.names
+        require_known("prior", needed, parameters, f"the parameters of {owner}")
+
+    def terms(self, layout: Layout) -> list[Term]:
+        if self._function:
+            return [function_term("the prior", self._function, layout)]
+        return [
+            _distribution_term(frozen, layout.slots[name], layout.positions[name])
+            for name, frozen in self.distributions.items()
+            if layout.positions.get(name)  # a fixed parameter is not random, so has no prior
+        ]
+
+
+def _frozen(name: str, given: Any) -> Frozen:
+    if isinstance(given, Frozen):
+        return given
+    family = find_family(getattr(given, "dist", None))  # as SciPy's frozen distributions have it
+    if family is None:
+        raise TypeError(
+            f"The prior of {name} must be a frozen distribution, such as "
+            f"probad.distributions.norm(0, 1), not {given!r}."
+        )
+    return family(*given.args, **given.kwds)
+
+
+@functools.cache
+def _entry_logpdf(family: Family) -> Function:
+    logpdf = family.logpdf
+
+    def entry_logpdf(entries: Array, index: int, *settings: float) -> float:
+        return logpdf(entries[index], *settings)
+
+    return entry_logpdf
+
+
+def _distribution_term(frozen: Frozen, slot: Slot, positions: range) -> Term:
+    """Each entry is a row and the distribution's settings are columns, so new ones cost nothing."""
+    label = f"the prior {frozen!r} of {slot.name}"
+    settings = {}
+    for name, given in frozen.params.items():
+        setting = as_numbers(given, f"The {name} of {label}")
+        try:
+            settings[name] = np.broadcast_to(setting, slot.value.shape).astype(float, order="C")
+        except ValueError:
+            raise ValueError(
+                f"The {name} of {label} has shape {setting.shape}, "
+                f"but {slot.name} has shape {slot.value.shape}."
+            ) from None
+    log_mass = _log_mass_allowed(frozen.family(**settings), slot, label)
+    columns = [np.arange(len(positions)), *(setting.ravel() for setting in settings.values())]
+    arguments: list[Argument] = [Variable((len(positions),)), *map(Column, columns)]
+    total = RowSum(_entry_logpdf(frozen.family), arguments, threads=1)
+    return Term(label, total, np.array(positions, dtype=np.intp), -log_mass)
+
+
+def _log_mass_allowed(frozen: Frozen, slot: Slot, label: str) -> float:
+    """The log-probability that independent draws for the entries make a valid parameter."""
+    lowest, highest = frozen.support()
+    if np.isnan(lowest).any():
+        raise ValueError(f"The parameters of {label} are not valid for that family.")
+    log_mass = _log_chance_of_constraint(frozen, slot, label)
+    if np.all(slot.lower <= lowest) and np.all(highest <= slot.upper):
+        return log_mass
+    limits = f"({slot.lower:g}, {slot.upper:g})"
+    if not (hasattr(frozen, "logcdf") and hasattr(frozen, "logsf")):
+        raise ValueError(
+            f"Renormalising {label} to the bounds {limits} needs logcdf and logsf, which "
+            f"{frozen.family.name} does not have. {_USE_A_FUNCTION}"
+        )
+    log_mass += float(np.sum(_log_mass_between(frozen, slot.lower, slot.upper)))
+    if not math.isfinite(log_mass):
+        raise ValueError(f"No probability lies within the bounds {limits} under {label}.")
+    return log_mass
+
+
+def _log_chance_of_constraint(frozen: Frozen, slot: Slot, label: str) -> float:
+    if slot.constraint is None:
+        return 0.0
+    are_alike = all((setting == setting[..., :1]).all() for setting in frozen.params.values())
+    if slot.constraint not in (ORDERED, POSITIVE_ORDERED) or not are_alike:
+        raise ValueError(
+            f"The constraint {slot.constraint.name} ties entries together, so {label} cannot be "
+            f"renormalised to it. {_USE_A_FUNCTION}"
+        )
+    size = slot.value.shape[-1]  # all the orders of so many like draws are equally likely
+    return -math.lgamma(size + 1) * (slot.value.size // size)
+
+
+def _log_mass_between(frozen: Frozen, lower: float, upper: float) -> Array:
+    """From whichever tail is smaller, since the other's difference would cancel."""
+    below_upper, above_lower = frozen.logcdf(upper), frozen.logsf(lower)
+    with np.errstate(all="ignore"):
+        from_left = below_upper + np.log(-np.expm1(frozen.logcdf(lower) - below_upper))
+        from_right = above_lower + np.log(-np.expm1(frozen.logsf(upper) - above_lower))
+    return np.where(below_upper < above_lower, from_left, from_right)

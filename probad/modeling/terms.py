@@ -1,0 +1,49 @@
+"""The parts that add up to a log-density."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.backends.arguments import Argument, Constant
+from probad.backends.cpu import RowSum
+from probad.modeling.layout import Layout
+from probad.modeling.signature import Signature
+from probad.optim.objective import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A function summed over its rows, plus a constant."""
+
+    label: str  # for messages
+    total: RowSum
+    entries: NDArray[np.intp]  # those of theta that it takes
+    constant: float = 0.0
+
+    def value(self, theta: Array) -> float:
+        return self.total.value(theta[self.entries]) + self.constant
+
+
+def function_term(
+    label: str,
+    signature: Signature,
+    layout: Layout,
+    data: Mapping[str, Argument] | None = None,
+    weights: Array | None = None,
+    threads: int | None = None,
+) -> Term:
+    """A user's function, each of whose arguments is a parameter, in the data, or a default."""
+    arguments: list[Argument] = []
+    entries: list[int] = []
+    for name in signature.arguments:
+        if name in layout.slots:
+            arguments.append(layout.argument(name))
+            entries += layout.positions.get(name, ())
+        elif data and name in data:
+            arguments.append(data[name])
+        else:
+            arguments.append(Constant(signature.defaults[name]))
+    total = RowSum(signature.positional, arguments, weights=weights, threads=threads)
+    return Term(label, total, np.array(entries, dtype=np.intp))

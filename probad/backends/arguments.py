@@ -1,7 +1,7 @@
-"""The three roles that an argument of a row function can have."""
+"""The roles that an argument of a row function can have."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
@@ -34,6 +34,13 @@ class Variable:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class VariableColumn(Variable, Column):
+    """A scalar variable with a value of its own in each row, from a 1-D float64 array."""
+
+    shape: tuple[int, ...] = field(default=(), init=False)
 
 
 Argument = Column | Constant | Variable

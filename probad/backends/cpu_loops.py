@@ -56,7 +56,7 @@ class UnrolledSum:
 
 @dataclass(frozen=True)
 class UnrolledMap:
-    """Each row from the plan's start on gets a row of y, which holds its packed derivatives."""
+    """Each row from the plan's start on gets a row of y: its value, gradient or full Hessian."""
 
     row: RowTypes
     order: int
@@ -64,10 +64,17 @@ class UnrolledMap:
     def build(self, program: Program, function: Any) -> None:
         loop = _Loop(program, self.row)
         builder = loop.builder
-        derivatives, _, size = loop.unrolled(function, self.order)
+        derivatives, terms, _ = loop.unrolled(function, self.order)
+        positions = row_function.packed_positions(self.row.scalar_dim or 0, self.order).ravel()
         with loop.chunks(), loop.rows() as (index, constants):
-            results = loop.row_of(loop.y, builder.sub(index, loop.plan[Plan.START]), WORD(size))
-            builder.call(derivatives, [loop.x, results, *constants])
+            builder.call(derivatives, [loop.x, terms, *constants])
+            number = builder.sub(index, loop.plan[Plan.START])
+            results = loop.row_of(loop.y, number, WORD(positions.size))
+            value = builder.load(terms)
+            is_nan = builder.fcmp_unordered("uno", value, value)  # then so are its derivatives
+            for entry, position in enumerate(positions):
+                result = builder.select(is_nan, value, builder.load(loop.at(terms, position)))
+                builder.store(result, loop.at(results, entry))
         builder.ret_void()
 
 
@@ -141,7 +148,7 @@ class _Loop:
 
     def unrolled(self, function: Any, order: int) -> tuple[ir.Function, ir.Value, int]:
         """A row's packed derivatives, room for them, and their number."""
-        dim = self._row.unrolled_dim or 0
+        dim = self._row.scalar_dim or 0
         value = row_function.row_value(self._program, function, self._row)
         derivatives = self._program.export(row_function.unrolled_derivatives(value, dim, order))
         if dim:  # once in registers, the variables are plainly the same for every row
@@ -174,7 +181,12 @@ class _Loop:
         with cgutils.for_range(builder, self._stop, start=self._start) as loop:
             # The toolchain drops this pair from code that turns out to allocate nothing.
             mark = symbols.call(builder, "probad_mark", BYTES, [])
-            pairs = zip(self._row.all_slots, self._stored, strict=True)
+            pairs = list(zip(self._row.all_slots, self._stored, strict=True))
+            variables = [pair for pair in pairs if pair[0].is_variable]
+            for position, (slot, leaves) in enumerate(variables):
+                if slot.role == "variable column":
+                    (value,) = self._entry(slot, leaves, loop.index)
+                    builder.store(value, self.at(self.x, position))
             yield loop.index, [leaf for pair in pairs for leaf in self._passed(*pair, loop.index)]
             symbols.call(builder, "probad_release", VOID, [mark])
             latch = builder.block
@@ -185,8 +197,12 @@ class _Loop:
         latch.terminator.set_metadata("llvm.loop", identity)
 
     def _passed(self, slot: Slot, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
-        if slot.role != "column":
-            return leaves
+        if slot.role == "column":
+            return self._entry(slot, leaves, index)
+        return [] if slot.role == "variable column" else leaves
+
+    def _entry(self, slot: Slot, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
+        """The leaves of one row of a column."""
         builder, context, column = self.builder, self._program.context, slot.stored
         data, shape, strides = leaves[0], leaves[1 : 1 + column.ndim], leaves[1 + column.ndim :]
         if strides:

@@ -1,13 +1,16 @@
 """The derivatives of one row, as IR. Each back end puts its own loop around them."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numpy.typing import NDArray
 
-from probad.backends.arguments import Argument, Column, Constant
+from probad.backends.arguments import Argument, Column, Constant, VariableColumn
 from probad.engine import frame, sweeps, symbols
 from probad.engine.callee import depth_of
 from probad.engine.program import Program
@@ -22,16 +25,22 @@ _MOST_UNROLLED = 12
 class Slot(NamedTuple):
     """What machine code must know of an argument."""
 
-    role: Literal["column", "constant", "variable"]
+    role: Literal["column", "constant", "variable", "variable column"]
     stored: types.Type  # in the frame: the whole column, the constant, or the variable's shape
 
     @classmethod
     def of(cls, argument: Argument) -> "Slot":
         if isinstance(argument, Column):
-            return cls("column", frame.array_type(argument.values))
+            is_variable = isinstance(argument, VariableColumn)
+            role: Any = "variable column" if is_variable else "column"
+            return cls(role, frame.array_type(argument.values))
         if isinstance(argument, Constant):
             return cls("constant", frame.type_of(argument.value))
         return cls("variable", frame.type_of(argument.shape))
+
+    @property
+    def is_variable(self) -> bool:
+        return self.role.startswith("variable")
 
     @property
     def received(self) -> types.Type:
@@ -54,6 +63,8 @@ class Slot(NamedTuple):
     @property
     def passed(self) -> types.Type:
         """The type whose leaves go to the row function, beside the flat vector."""
+        if self.role == "variable column":
+            return types.Tuple(())
         return self.stored if self.role == "variable" else self.received
 
     def __repr__(self) -> str:
@@ -70,11 +81,16 @@ class RowTypes:
         return (*self.slots, self.weights) if self.weights else self.slots
 
     @property
+    def scalar_dim(self) -> int | None:
+        """The number of variables, if they are all scalars."""
+        shapes = [slot.passed for slot in self.slots if slot.is_variable]
+        return None if any(shape.count for shape in shapes) else len(shapes)
+
+    @property
     def unrolled_dim(self) -> int | None:
-        """The number of variables, if they are few scalars whose sums fit in registers."""
-        shapes = [slot.stored for slot in self.slots if slot.role == "variable"]
-        is_small = len(shapes) <= _MOST_UNROLLED and not any(shape.count for shape in shapes)
-        return len(shapes) if is_small else None
+        """The same, if they are few enough for their sums to stay in registers."""
+        dim = self.scalar_dim
+        return dim if dim is not None and dim <= _MOST_UNROLLED else None
 
 
 def row_value(program: Program, function: Any, row: RowTypes) -> Flat:
@@ -111,10 +127,10 @@ def _arguments(
 ) -> list[ir.Value]:
     leaves, args = iter(constants), []
     for slot in slots:
-        if slot.role != "variable":
+        if not slot.is_variable:
             args.append(frame.assemble(context, builder, slot.passed, leaves))
             continue
-        shape = [next(leaves) for _ in slot.stored]
+        shape = [next(leaves) for _ in slot.passed]
         view = frame.make_array(context, builder, slot.received, x, shape) if shape else None
         args.append(builder.load(x) if view is None else view)
         x = builder.gep(x, [frame.product(builder, shape)])
@@ -124,6 +140,16 @@ def _arguments(
 def packed_size(dim: int, order: int) -> int:
     """Entries in the value, then the gradient, then the Hessian's upper triangle by rows."""
     return [1, 1 + dim, 1 + dim + dim * (dim + 1) // 2][order]
+
+
+@functools.cache
+def packed_positions(dim: int, order: int) -> NDArray[np.intp]:
+    """Where each entry of the derivative of that order lies among the packed ones."""
+    if order < 2:
+        return np.arange(1, 1 + dim) if order else np.array(0)
+    positions = np.zeros((dim, dim), dtype=np.intp)
+    positions[np.triu_indices(dim)] = np.arange(1 + dim, packed_size(dim, 2))
+    return np.maximum(positions, positions.T)
 
 
 def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:

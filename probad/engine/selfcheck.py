@@ -47,7 +47,10 @@ def direction(point: NDArray[np.float64], offset: int = 0) -> NDArray[np.float64
 
 
 def check(
-    function: Any, value_at: Callable[[float], float], slope: float, curvature: float | None = None
+    function: Any,
+    value_at: Callable[[float], float],
+    slope: float | None,
+    curvature: float | None = None,
 ) -> bool:
     """Check derivatives of `value_at` at 0. Returns whether they were confirmed."""
     values: dict[float, float] = {}
@@ -60,10 +63,13 @@ def check(
                 values[step] = math.nan
         return values[step]
 
-    confirmed = _compare(function, "first", slope, _estimates(value, order=1))
-    if curvature is not None:
-        confirmed &= _compare(function, "second", curvature, _estimates(value, order=2))
-    return confirmed
+    claims = [(1, "first", slope), (2, "second", curvature)]
+    verdicts = [
+        _compare(function, name, claimed, _estimates(value, order))
+        for order, name, claimed in claims
+        if claimed is not None
+    ]
+    return all(verdicts)
 
 
 def _estimates(value: Callable[[float], float], order: int) -> Iterator[_Estimate]:

@@ -27,14 +27,14 @@ class Elementwise:
     """A function of floats that broadcasts, with the keywords and defaults of its kernel."""
 
     def __init__(self, kernel: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, kernel)
+        functools.update_wrapper(self, kernel, updated=())
         self.kernel = kernel
         self.signature = inspect.signature(kernel)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return self._broadcast(*bound.args)
+        return self._broadcast(*bound.arguments.values())
 
     def __repr__(self) -> str:
         return f"<function {self.kernel.__name__}{self.signature}>"
@@ -57,11 +57,18 @@ class Elementwise:
         return types.float64
 
     def _scalar_signature(self, typing_context: Any, scalars: list[types.Type]) -> Any:
-        return self._kernel_type.get_call_type(typing_context, tuple(scalars), {})
+        function = self._function_type(typing_context)
+        return function.get_call_type(typing_context, tuple(scalars), {})
 
     def _call_scalar(self, context: Any, builder: Any, scalar_signature: Any, args: Any) -> Any:
-        implementation = context.get_function(self._kernel_type, scalar_signature)
-        return implementation(builder, args)
+        implementation = context.get_function(
+            self._function_type(context.typing_context), scalar_signature
+        )
+        result = implementation(builder, args)
+        return context.cast(builder, result, scalar_signature.return_type, types.float64)
+
+    def _function_type(self, typing_context: Any) -> types.Type:
+        return self._kernel_type
 
     @functools.cached_property
     def _kernel_type(self) -> types.Function:
@@ -89,7 +96,8 @@ class ElementwiseType(types.Callable, types.Dummy):
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
         given = self._fold(args, kws)
-        result = self.scalar_signature(context, given).return_type
+        self.scalar_signature(context, given)  # so that a fault in the kernel is found now
+        result = types.float64
         ndim = max((arg.ndim for arg in given if isinstance(arg, types.Array)), default=0)
         if ndim:
             result = types.Array(result, ndim, "C")

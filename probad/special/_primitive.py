@@ -58,8 +58,7 @@ class Primitive(Elementwise):
         if hasattr(context, "call_primitive"):  # the engine's target
             return context.call_primitive(builder, self.name, args)
         typed = super()._scalar_signature(context.typing_context, list(scalar_signature.args))
-        result = super()._call_scalar(context, builder, typed, args)
-        return context.cast(builder, result, typed.return_type, types.float64)
+        return super()._call_scalar(context, builder, typed, args)
 
 
 def _by_name(name: str) -> Primitive:

@@ -1,0 +1,140 @@
+"""A row function with its arguments, and the running of its loops on the CPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.backends.arguments import Argument, Column, Constant, Variable
+from probad.backends.row_function import RowTypes, Slot
+from probad.backends.threads import run_together, thread_count
+from probad.engine import frame
+from probad.engine.fingerprint import fingerprint
+from probad.engine.kernel import Kernel, get_kernel
+
+Vector = NDArray[np.float64]
+Loop = tuple[Any, ...]  # a recipe's class, and its arguments after the row's types
+
+FEWEST_CHUNK_ROWS = 8192
+_FEWEST_CHUNKS_PER_THREAD = 2
+_SAMPLED_ROWS = 128
+
+
+class BoundRows:
+    """With no column there is one row."""
+
+    def __init__(
+        self,
+        function: Any,
+        arguments: Sequence[Argument],
+        weights: Vector | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self._function, self._arguments = function, tuple(arguments)
+        self._weights = None if weights is None else Column(weights)
+        self._threads = thread_count(threads)
+        self._all = (*arguments, self._weights) if self._weights else self._arguments
+        lengths = {len(each.values) for each in self._all if isinstance(each, Column)}
+        if len(lengths) > 1:
+            raise ValueError(f"columns have unequal lengths: {sorted(lengths)}")
+        self._has_rows = bool(lengths)
+        self.n_rows = lengths.pop() if lengths else 1
+        self.dim = sum(each.size for each in arguments if isinstance(each, Variable))
+        self._types = RowTypes(
+            tuple(map(Slot.of, arguments)), Slot.of(self._weights) if self._weights else None
+        )
+        # Views of our own: the frame points at them, and nobody else can reshape them.
+        self._stored = [_private_view(_stored(each)) for each in self._all]
+        self._frame = frame.pack(self._stored)
+        self._source = fingerprint(function)
+        self._kernels: dict[tuple[Loop, bool], Kernel] = {}
+
+    def _kernel(self, loop: Loop, careful: bool = False) -> Kernel:
+        if not self._source.is_current():
+            self._source, self._kernels = fingerprint(self._function), {}
+        kernel = self._kernels.get((loop, careful))
+        if kernel is None:
+            kernel = get_kernel(self._function, loop[0](self._types, *loop[1:]), careful=careful)
+            self._kernels[loop, careful] = kernel
+        return kernel
+
+    def _run(
+        self,
+        kernel: Kernel,
+        x: Vector,
+        y: Vector,
+        rows: range,
+        chunk_rows: int = FEWEST_CHUNK_ROWS,
+        directions: int = 0,
+    ) -> None:
+        def status(start: int, stop: int) -> int:
+            plan = np.array([0, start, stop, chunk_rows, self.dim, directions], dtype=np.int64)
+            worthwhile = (stop - start) // (chunk_rows * _FEWEST_CHUNKS_PER_THREAD)
+            count = max(1, min(self._threads, worthwhile))
+            return run_together(lambda: kernel.run(self._frame, x, y, plan), count)
+
+        start, stop = rows.start, rows.stop
+        failure = status(start, stop)
+        if not failure:
+            return
+        if self.n_rows > 1:  # find the first row that fails, at no cost to the loop itself
+            while stop - start > 1:
+                middle = (start + stop) // 2
+                start, stop = (start, middle) if status(start, middle) else (middle, stop)
+            failure = status(start, stop) or failure
+        error = kernel.exception(failure, lambda: self._replay(x.ravel(), start))
+        raise _at_row(error, start) if self._has_rows else error
+
+    def _replay(self, theta: Vector, row: int) -> None:
+        """Call the function itself on one row."""
+        args = []
+        value: Any
+        for argument in self._arguments:
+            if isinstance(argument, Variable):
+                value, theta = np.split(theta, [argument.size])
+                value = value.reshape(argument.shape)
+            if isinstance(argument, Column | Constant):
+                value = argument.values[row] if isinstance(argument, Column) else argument.value
+            if isinstance(value, np.ndarray | np.generic):
+                value = value.copy() if value.ndim else value.item()
+            args.append(value)
+        self._function(*args)
+
+    def _sampled_arguments(self) -> list[Argument] | None:
+        """All arguments, the weights last, with a few rows spread over the data. None for few."""
+        if self.n_rows <= _SAMPLED_ROWS:
+            return None
+        # Steps of the golden ratio fall in with no period that the data may have.
+        rows = (np.arange(_SAMPLED_ROWS) * 0.6180339887498949 % 1 * self.n_rows).astype(np.intp)
+        return [
+            type(each)(np.ascontiguousarray(each.values[rows]))
+            if isinstance(each, Column)
+            else each
+            for each in self._all
+        ]
+
+    def _share_kernels(self, other: "BoundRows") -> None:
+        """Run on another's very kernels. Code for strided columns reads contiguous ones too."""
+        self._types, self._kernels = other._types, other._kernels
+
+
+def _at_row(error: BaseException, row: int) -> BaseException:
+    if type(error) is IndexError and error.args:
+        hint = "Indices count from 0, so group codes that start at 1 need 1 subtracted."
+        error.args = (f"{error.args[0]} in row {row} of the data. {hint}",)
+    else:
+        error.add_note(f"This happened in row {row} of the data, counting from 0.")
+    return error
+
+
+def _stored(argument: Argument) -> Any:
+    if isinstance(argument, Column):
+        return argument.values
+    return argument.value if isinstance(argument, Constant) else argument.shape
+
+
+def _private_view(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_private_view, value))
+    return value.view() if isinstance(value, np.ndarray) else value

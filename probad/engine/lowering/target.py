@@ -18,6 +18,7 @@ from numba.core.runtime import rtsys
 
 from probad.engine import symbols
 from probad.engine.fingerprint import fingerprint
+from probad.engine.lowering import constants
 from probad.engine.lowering.library import Codegen
 from probad.engine.lowering.memory import Heap
 from probad.engine.lowering.pipeline import UserCompiler
@@ -72,6 +73,8 @@ class Context(cpu.CPUContext):
                 "Pass it as an argument.",
             )
         laid_out = np.array(array, order="F" if typ.layout == "F" else "C")
+        if laid_out.nbytes > constants.LARGEST_IN_TEXT:
+            return constants.refer_to(self, builder, typ, laid_out)
         return super().make_constant_array(builder, typ, laid_out)
 
     def add_dynamic_addr(self, builder: ir.IRBuilder, *_: Any, **__: Any) -> ir.Value:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.autodiff.arguments import leaves, map_leaves
+from probad.autodiff.compiled import Args
 from probad.engine import selfcheck
 
-Args = tuple[Any, ...]
 Evaluate = Callable[[Args], Any]
 
 

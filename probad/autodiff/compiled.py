@@ -1,7 +1,9 @@
 """Calling any compiled function from Python, with its result brought back as arrays and floats."""
 
+import copy
 import functools
 import math
+import operator
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 from probad.autodiff.trees import Trees, as_floats, ranks
 from probad.engine import frame, symbols
 from probad.engine.fingerprint import fingerprint
-from probad.engine.kernel import get_kernel
+from probad.engine.kernel import Kernel, get_kernel
 from probad.engine.program import Program
 from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
 
@@ -22,6 +24,7 @@ from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
 # the numbers. If it is too short, only the size is set.
 SIZE, HAS_NAN, LENGTHS = range(3)
 
+Args = tuple[Any, ...]
 Vector = NDArray[np.float64]
 
 
@@ -76,56 +79,68 @@ class _PlainCall:
 
 
 class Compiled:
-    """A function's machine code for some argument types, with its globals as they are now."""
+    """A function's machine code for some argument types, with its globals as they are now.
 
-    def __init__(self, function: Any, argument_types: Sequence[types.Type]) -> None:
+    `replay` calls the function in Python. For a derivative, a result that holds NaN is computed
+    again by careful code.
+    """
+
+    def __init__(
+        self,
+        function: Any,
+        argument_types: Sequence[types.Type],
+        replay: Callable[[Args], object],
+        is_derivative: bool,
+    ) -> None:
         self._function, self._recipe = function, _PlainCall(tuple(argument_types))
+        self._replay, self._is_derivative = replay, is_derivative
         self.is_current = fingerprint(function).is_current
         self.kernel = get_kernel(function, self._recipe)
         result_ranks = ranks(self.kernel.result_type)
         self.header_size = LENGTHS + sum(result_ranks)
         self.capacity = self.header_size + len(result_ranks)  # the last result's size
         self._pack = _packer(argument_types)
-        self._reader: tuple[list[float], Callable[[Vector], Any]] | None = None
+        # The header of the last result, and how to read one like it. Threads replace it whole.
+        self._last: tuple[list[float], Any] = [], None
 
-    def __call__(self, args: Sequence[Any], replay: Callable[[], object], careful: bool) -> Any:
-        """With `careful`, a result that holds NaN is computed again with zero winning."""
-        kernel, words = self.kernel, self._pack(*args)
-        while True:
-            vector = np.empty(self.capacity)
-            if status := kernel.run(words, None, vector, None):
-                raise kernel.exception(status, replay)
-            header = vector[: self.header_size].tolist()
-            size = self.capacity = int(header[SIZE])
-            if size > len(vector):
-                continue
-            if not (header[HAS_NAN] and careful):
-                break
-            kernel, careful = self._careful_kernel, False
-        reader = self._reader
-        if reader is None or reader[0] != header:
-            lengths = map(int, header[LENGTHS:])
-            reader = self._reader = header, _reader(kernel.result_type, lengths, [self.header_size])
-        return reader[1](vector if size == len(vector) else vector[:size].copy())
+    def run(self, args: Args) -> Any:
+        vector, (header, read) = np.empty(self.capacity), self._last
+        status = self.kernel.run(self._pack(args), None, vector, None)
+        if status or vector[: self.header_size].tolist() != header or header[SIZE] != len(vector):
+            return self._finish(args, self.kernel, status, vector)
+        return read(vector)
+
+    def _finish(self, args: Args, kernel: Kernel, status: int, vector: Vector) -> Any:
+        """Deal with an exception, a NaN, or a result of another shape than the last."""
+        if status:
+            raise kernel.exception(status, lambda: self._replay(copy.deepcopy(args)))
+        header = vector[: self.header_size].tolist()
+        size = self.capacity = int(header[SIZE])
+        fits = size <= len(vector)
+        needs_care = fits and header[HAS_NAN] and self._is_derivative and kernel is self.kernel
+        if needs_care or not fits:
+            kernel, vector = self._careful_kernel if needs_care else kernel, np.empty(size)
+            return self._finish(
+                args, kernel, kernel.run(self._pack(args), None, vector, None), vector
+            )
+        read = _reader(kernel.result_type, map(int, header[LENGTHS:]), [self.header_size])
+        self._last = [size, 0, *header[LENGTHS:]], read
+        return read(vector if size == len(vector) else vector[:size].copy())
 
     @functools.cached_property
-    def _careful_kernel(self) -> Any:
+    def _careful_kernel(self) -> Kernel:
         return get_kernel(self._function, self._recipe, careful=True)
 
 
-def _packer(argument_types: Sequence[types.Type]) -> Callable[..., bytes]:
+def _packer(argument_types: Sequence[types.Type]) -> Callable[[Args], bytes]:
     """`frame.pack`, made quick for the usual types."""
     codes = {types.float64: "d", types.int64: "q", types.boolean: "q"}
-    is_array = [isinstance(typ, types.Array) for typ in argument_types]
-    layout = [
-        codes.get(typ, "Q" * array) for typ, array in zip(argument_types, is_array, strict=True)
-    ]
+    layout = ["Q" if isinstance(t, types.Array) else codes.get(t, "") for t in argument_types]
     if not all(layout):
-        return lambda *args: frame.pack(args)
+        return frame.pack
     pack = struct.Struct("".join(layout)).pack
-    if not any(is_array):
-        return pack
-    return lambda *args: pack(*[id(a) if type(a) is np.ndarray else a for a in args])
+    converters: Any = [{"Q": id, "d": float, "q": int}[code] for code in layout]
+    return lambda args: pack(*map(operator.call, converters, args))
 
 
 def _reader(

@@ -58,13 +58,13 @@ def _unbox_derivative(_type: _Foreign, _function: Any, unboxing: Any) -> Any:
 @functools.cache
 def _bridge(function: Transformed, given: tuple[types.Type, ...]) -> tuple[Any, types.Type]:
     """A jitted function of the tuple of arguments, and the type of its result."""
-    code = Compiled(function, [map_types(typ, _as_in_frame) for typ in given])
+    code = function._compile([map_types(typ, _as_in_frame) for typ in given])
     result_type = code.kernel.result_type
     capacity = np.zeros(1, dtype=np.int64)  # 0 until Python has made the first call
     run, read = _native_call(code), _result_reader(code)
 
     def through_python(args: tuple[Any, ...]) -> Any:
-        result = function._run_compiled(code, args)
+        result = function._run_checked(code, args)
         capacity[0] = code.capacity
         return result
 

@@ -1,6 +1,5 @@
 """Transformed functions as Python objects: compiled on demand, and checked on first use."""
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
@@ -11,10 +10,8 @@ from numba.extending import typeof_impl
 
 from probad.autodiff import checks, operators
 from probad.autodiff.arguments import as_constant, as_variable, kind, leaves
-from probad.autodiff.compiled import Compiled
+from probad.autodiff.compiled import Args, Compiled
 from probad.engine import frame, selfcheck
-
-Args = tuple[Any, ...]
 
 
 class Evaluation:
@@ -29,27 +26,27 @@ class Evaluation:
     def _run(self, args: Args) -> Any:
         # Only arguments that need no conversion are ever keys, so most calls skip that step.
         compiled = self._compiled.get(tuple(map(kind, args)))
-        if compiled is None or not compiled.is_current():
-            args = self._converted(args)
-            compiled = self._compiled_for(args)
-        return self._run_compiled(compiled, args)
-
-    def _run_compiled(self, compiled: Compiled, args: Args) -> Any:
-        result = compiled(args, lambda: self._replay(copy.deepcopy(args)), self._is_derivative)
-        if not compiled.kernel.is_checked and self._is_derivative and selfcheck.is_enabled():
-            with np.errstate(all="ignore"):
-                self._check(self._converted(args), result)
-            compiled.kernel.is_checked = True
-        return result
-
-    def _compiled_for(self, args: Args) -> Compiled:
+        if compiled is not None and compiled.is_current() and compiled.kernel.is_checked:
+            return compiled.run(args)
+        args = self._converted(args)
         key = tuple(map(kind, args))
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.is_current():
-            subject = self if self._is_derivative else self._function
-            compiled = self._compiled[key] = Compiled(subject, [*map(frame.type_of, args)])
+            compiled = self._compiled[key] = self._compile([*map(frame.type_of, args)])
             compiled.capacity = max(compiled.capacity, compiled.header_size + self._size_hint(args))
-        return compiled
+        return self._run_checked(compiled, args)
+
+    def _compile(self, argument_types: Sequence[Any]) -> Compiled:
+        subject = self if self._is_derivative else self._function
+        return Compiled(subject, argument_types, self._replay, self._is_derivative)
+
+    def _run_checked(self, compiled: Compiled, args: Args) -> Any:
+        result = compiled.run(args)
+        if not compiled.kernel.is_checked and self._is_derivative and selfcheck.is_enabled():
+            with np.errstate(all="ignore"):
+                self._check(self._converted(args), result)
+        compiled.kernel.is_checked = True
+        return result
 
     def _converted(self, args: Args) -> Args:
         return tuple(as_constant(arg, f"Argument {at}") for at, arg in enumerate(args))
@@ -102,7 +99,7 @@ class Derivative(Transformed):
 
     def __init__(self, name: str, function: Any, argnums: operators.Argnums, *options: Any) -> None:
         super().__init__(function)
-        self._settings = argnums, *options  # those of operators.Jacobian
+        self._settings: Any = argnums, *options  # those of operators.Jacobian
         self._argnums, self._with_value = argnums, options[-1]
         self._pysig = operators.signature_of(function)
         self._arity = len(self._pysig.parameters) if self._pysig else 0
@@ -174,7 +171,7 @@ class ForwardProduct(_WithTangents):
         return operators.Tangent(self._function)
 
     def _check(self, args: Args, result: Any) -> None:
-        checks.tangent(self._function, self._evaluate, *args, result[1])
+        checks.tangent(self._function, self._evaluate, args[0], args[1], result[1])
 
 
 class HessianProduct(_WithTangents):
@@ -184,7 +181,7 @@ class HessianProduct(_WithTangents):
     def _check(self, args: Args, result: Any) -> None:
         active = tuple(at for at, tangent in enumerate(args[1]) if tangent is not None)
         gradient = Derivative("grad", self._function, active, "reverse", True, False)
-        checks.tangent(self._function, gradient._run, *args, result[1])
+        checks.tangent(self._function, gradient._run, args[0], args[1], result[1])
 
 
 class ReverseProduct(Transformed):
@@ -202,7 +199,7 @@ class ReverseProduct(Transformed):
         super()._replay(args[0])
 
     def _check(self, args: Args, result: Any) -> None:
-        checks.cotangent(self._function, self._evaluate, *args, result)
+        checks.cotangent(self._function, self._evaluate, args[0], args[1], result)
 
 
 def _with_variables(args: Args, active: Sequence[int], names: Sequence[str]) -> Args:

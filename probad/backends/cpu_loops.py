@@ -72,7 +72,7 @@ class UnrolledMap:
             results = loop.row_of(loop.y, number, WORD(positions.size))
             value = builder.load(terms)
             is_nan = builder.fcmp_unordered("uno", value, value)  # then so are its derivatives
-            for entry, position in enumerate(positions):
+            for entry, position in enumerate(positions.tolist()):
                 result = builder.select(is_nan, value, builder.load(loop.at(terms, position)))
                 builder.store(result, loop.at(results, entry))
         builder.ret_void()

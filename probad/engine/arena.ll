@@ -22,6 +22,11 @@ declare ptr @pthread_getspecific(i64)
 declare i32 @pthread_setspecific(i64, ptr)
 declare i32 @_setjmp(ptr) returns_twice
 declare void @_longjmp(ptr, i32) noreturn
+declare ptr @PyBytes_AsString(ptr)
+declare ptr @PyLong_AsVoidPtr(ptr)
+declare ptr @PyLong_FromLongLong(i64)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare i64 @llvm.umax.i64(i64, i64)
@@ -65,6 +70,27 @@ raised:
   call void @empty()
   ret i64 %exception
 }
+
+; The same as a Python builtin `run(frame, x, y, plan)`, which ctypes would take a microsecond
+; longer to call. The frame is a bytes object, and `self` is the kernel's address as an int.
+define ptr @probad_builtin(ptr %self, ptr %args, i64 %count) {
+  %objects = load [4 x ptr], ptr %args
+  %bytes = extractvalue [4 x ptr] %objects, 0
+  %x = extractvalue [4 x ptr] %objects, 1
+  %y = extractvalue [4 x ptr] %objects, 2
+  %plan = extractvalue [4 x ptr] %objects, 3
+  %frame = call ptr @PyBytes_AsString(ptr %bytes)
+  %kernel = call ptr @PyLong_AsVoidPtr(ptr %self)
+  %thread = call ptr @PyEval_SaveThread()
+  %status = call i64 @probad_call(ptr %kernel, ptr %frame, ptr %x, ptr %y, ptr %plan)
+  call void @PyEval_RestoreThread(ptr %thread)
+  %result = call ptr @PyLong_FromLongLong(i64 %status)
+  ret ptr %result
+}
+
+; Its PyMethodDef, with the flag METH_FASTCALL.
+@name = internal constant [4 x i8] c"run\00"
+@probad_method = global {ptr, ptr, i32, ptr} {ptr @name, ptr @probad_builtin, i32 128, ptr null}
 
 define void @probad_raise(ptr %exception) noreturn {
   %block = call ptr @current()

@@ -1,6 +1,5 @@
 """Machine code for a function and a recipe, from memory, from disk or newly compiled."""
 
-import functools
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -32,7 +31,7 @@ class Kernel:
         self._code = native.MachineCode(object_code)
         self.addresses = self._code.runtime.call_address, self._code.address
         # run(frame, x, y, plan) returns 0, or a status to give to `exception`.
-        self.run = functools.partial(self._code.runtime.call, self._code.address)
+        self.run = self._code.runtime.builtin(self._code.address)
 
     def exception(self, status: int, replay: Callable[[], object]) -> BaseException:
         return native.decode_failure(status).exception(self._fingerprint.functions, replay)

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,13 @@ class Runtime:
         if error := start(_largest_block()):
             raise OSError(error, os.strerror(error))
         self.call_address = address("probad_call")
-        # call(entry, frame, x, y, plan) -> status. The last three are arrays. It drops the GIL.
-        argument_types: list[Any] = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.py_object] * 3]
-        self.call = ctypes.CFUNCTYPE(ctypes.c_int64, *argument_types)(self.call_address)
+        self._method = self._engine.get_global_value_address("probad_method")
+
+    def builtin(self, entry: int) -> Callable[[bytes, Any, Any, Any], int]:
+        """`run(frame, x, y, plan)`, which drops the GIL and returns a status."""
+        kinds = ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        new = ctypes.PYFUNCTYPE(*kinds)(("PyCFunction_NewEx", ctypes.pythonapi))
+        return new(self._method, entry, None)
 
 
 def decode_failure(status: int) -> Raised:

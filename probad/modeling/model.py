@@ -33,6 +33,11 @@ class Model:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._row.function(*args, **kwargs)
 
+    @property
+    def __probad_function__(self) -> Function:
+        """What `grad` and its relatives differentiate."""
+        return self._row.function
+
     def __repr__(self) -> str:
         return f"<Model {self._row.name}({', '.join(self._row.arguments)})>"
 

@@ -15,8 +15,8 @@ from probad.optim.objective import Array
 
 # An entry is at an edge if its gap is this small beside the parameter's size, ...
 _SMALL_GAP = 1e-4
-# ... and a Newton step would leave less than this share of the gap.
-_SHRINKING = 0.9
+# ... and is narrowed by a coordinate whose Newton step is still this long.
+_LONG_STEP = 0.1
 
 
 def chart_of(density: Density, *, jacobian: bool) -> "Chart":
@@ -141,15 +141,17 @@ class ConstrainedChart(Chart):
 
     def at_bound(self, x: Array, gradient: Array, hessian: Array) -> NDArray[np.bool_]:
         pinned = self._plain_to_entries(super().at_bound(x, gradient, hessian)).astype(bool)
-        # An edge lies infinitely far away in x, and each Newton step closes a share of the gap.
+        # An edge lies infinitely far away in x, so Newton steps towards it never get short.
         with np.errstate(all="ignore"):
-            step = np.nan_to_num(gradient / np.abs(hessian.diagonal())).clip(-1, 1)
-        here, ahead, start = self.theta(x), self.theta(x + step), self.density.layout.start
+            step = gradient / np.abs(hessian.diagonal())
+        direction = np.where(np.abs(step) > _LONG_STEP, np.sign(step), 0.0)
+        theta, start = self.theta(x), self.density.layout.start
         for block in self._blocks:
             own = block.entries
-            gaps, size = block.gaps(here[own]), np.abs([here[own], start[own]]).max(initial=0)
-            is_shrinking = block.gaps(ahead[own]) <= _SHRINKING * gaps
-            pinned[own] = is_shrinking & (gaps < _SMALL_GAP * size)
+            size = np.abs([theta[own], start[own]]).max(initial=0)
+            # Gaps are linear in the entries, and their change shows even if they round to zero.
+            is_narrowing = block.gaps(block.tangent(x[block.free], direction[block.free])) < 0
+            pinned[own] = is_narrowing & (block.gaps(theta[own]) < _SMALL_GAP * size)
         return pinned
 
     def _constrain(self, x: Array) -> tuple[Array, float]:

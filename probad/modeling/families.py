@@ -1,5 +1,6 @@
 """A family of distributions as a model: held parameters, a check of the support, and a start."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -25,11 +26,11 @@ from probad.optim.objective import Array
 def bind_family(
     family: Family, data: Any, choices: Choices, prior: Prior, weights: Any, threads: int | None
 ) -> Density:
-    declared = {p.name: Parameter(p.lower, p.upper) for p in family.parameters}
+    model = _model_of(family)
+    declared = model._parameters
     choices.require_known(declared, family.name)
     prior.require_known(declared, family.name)
     choices = _with_held(family, choices, prior)
-    model = Model(family.logpdf, declared)
 
     variate = model._row.arguments[0]
     label, given = _only_column(family, data, variate)
@@ -44,6 +45,11 @@ def bind_family(
     _require_support(family, Layout(slots), column.values, checked.weights, label)
     slots = _with_start(family, slots, choices, column.values, checked.weights)
     return Density(model, checked, Layout(slots), prior, threads, family)
+
+
+@functools.lru_cache(maxsize=128)
+def _model_of(family: Family) -> Model:
+    return Model(family.logpdf, {p.name: Parameter(p.lower, p.upper) for p in family.parameters})
 
 
 def _with_held(family: Family, choices: Choices, prior: Prior) -> Choices:

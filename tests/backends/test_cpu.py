@@ -43,6 +43,24 @@ def test_hessian_loop_is_vectorised(name):
     assert len(re.findall(r"= fdiv ", body)) <= 2 * 5
 
 
+def test_checks_of_fixed_indices_leave_the_loop():
+    def line(x, beta):
+        return math.exp(beta[0] + beta[1] * x)
+
+    rows = RowSum(line, [Column(np.ones(4)), Variable((1,))])
+    code = compile_kernel(line, cpu_loops.UnrolledSum(rows._types, 0), host()).optimised_ir
+    assert "vector.body" in code  # a loop that can raise is never vectorised
+    with pytest.raises(IndexError, match="row 0"):
+        rows.value([1.0])
+
+
+def test_hessian_vector_product():
+    x, group = np.arange(6.0), np.array([0, 1, 1, 2, 2, 2])
+    rows = RowSum(grouped, [Column(x), Column(group), Variable((3,))])
+    value, gradient, product = rows.hvp(np.zeros(3), np.array([1.0, 10, 100]))
+    assert (value, *gradient, *product) == (-27.5, 0, 3, 12, -1, -20, -300)
+
+
 @pytest.mark.parametrize("n", [1, 63, 8192, 8193, 100_001])
 def test_sums_match_closed_forms(n):
     x = np.random.default_rng(n).normal(size=n)

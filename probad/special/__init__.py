@@ -9,5 +9,23 @@ from probad.special._exponential import expm1, log1p
 from probad.special._gamma import digamma, gamma, gammaln, polygamma
 from probad.special._libm import erf, erfc
 from probad.special._logarithms import xlogy
+from probad.special._logistic import expit, log1mexp, log_expit, logaddexp, logit, softplus, xlog1py
 
-__all__ = ["digamma", "erf", "erfc", "expm1", "gamma", "gammaln", "log1p", "polygamma", "xlogy"]
+__all__ = [
+    "digamma",
+    "erf",
+    "erfc",
+    "expit",
+    "expm1",
+    "gamma",
+    "gammaln",
+    "log1mexp",
+    "log1p",
+    "log_expit",
+    "logaddexp",
+    "logit",
+    "polygamma",
+    "softplus",
+    "xlog1py",
+    "xlogy",
+]

@@ -7,6 +7,7 @@ import numpy as np
 
 from probad.engine.lowering.substitutes import overload, substitute
 from probad.special._elementwise import Elementwise
+from probad.special._logistic import logaddexp
 from probad.special._primitive import PRIMITIVES, Primitive
 
 
@@ -164,14 +165,8 @@ if hasattr(math, "fma"):  # Python 3.13
         return x * y + z
 
 
-@substitute(np.logaddexp)
-@Elementwise
-def logaddexp(x: float, y: float) -> float:
-    """Numba's has a shortcut for x == y that gives all the slope to x."""
-    larger, smaller = (x, y) if x >= y else (y, x)
-    return (
-        larger if math.isinf(larger) and x == y else larger + math.log1p(math.exp(smaller - larger))
-    )
+# Numba's has a shortcut for x == y that gives all the slope to x.
+substitute(np.logaddexp)(logaddexp)
 
 
 @substitute(np.logaddexp2)

@@ -13,9 +13,14 @@ from llvmlite import ir
 from probad.engine.lowering.library import Library
 from probad.engine.symbols import WORD
 
-LARGEST_IN_TEXT = 4096  # bytes; LLVM may fold the entries of a small table into the code
-
+_LARGEST_IN_TEXT = 4096  # bytes
 _ALIGNMENT = 16
+
+
+def may_be_in_text(array: np.ndarray) -> bool:
+    """LLVM folds a small table's entries into the code. It must not see an infinity, though."""
+    is_finite = array.dtype.kind not in "fc" or bool(np.isfinite(array).all())
+    return is_finite and array.nbytes <= _LARGEST_IN_TEXT
 
 
 def refer_to(context: Any, builder: ir.IRBuilder, typ: Any, array: np.ndarray) -> ir.Value:

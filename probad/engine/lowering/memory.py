@@ -80,5 +80,21 @@ class Heap(NRTContext):
     meminfo_varsize_realloc_unchecked = meminfo_varsize_realloc
 
 
+def define_move(module: ir.Module, item: ir.Type) -> ir.Function:
+    """`memmove` for items of one type, as a loop that starts at the end that is safe."""
+    builder = symbols.define(module, "move", symbols.VOID, [BYTES, BYTES, WORD])
+    target, source, size = builder.function.args
+    item_size = builder.ptrtoint(builder.gep(item.as_pointer()(None), [WORD(1)]), WORD)
+    count, is_downwards = builder.udiv(size, item_size), builder.icmp_unsigned("<", target, source)
+    target, source = (builder.bitcast(each, item.as_pointer()) for each in (target, source))
+    with cgutils.for_range(builder, count) as step:
+        from_end = builder.sub(builder.sub(count, WORD(1)), step.index)
+        index = [builder.select(is_downwards, step.index, from_end)]
+        value = builder.load(builder.gep(source, index, inbounds=True))
+        builder.store(value, builder.gep(target, index, inbounds=True))
+    builder.ret_void()
+    return builder.function
+
+
 def _field(builder: ir.IRBuilder, meminfo: ir.Value, index: int) -> ir.Value:
     return cgutils.gep_inbounds(builder, builder.bitcast(meminfo, _MEMINFO.as_pointer()), 0, index)

@@ -1,27 +1,33 @@
 """Make one freshly lowered module safe to differentiate."""
 
+import math
 import re
 
 from llvmlite import ir
 
 from probad.engine import symbols
+from probad.engine.lowering import memory
 from probad.engine.symbols import DOUBLE, INACTIVE, PURE
 from probad.special._primitive import PRIMITIVES
 
 _C_NAMES = {"lgamma": "gammaln", "tgamma": "gamma", "numba_gamma": "gamma", "powi": "pow"}
-_MEMORY_COPIES = ("llvm.memcpy", "llvm.memmove", "llvm.memset")
+_MEMORY_COPIES = ("llvm.memcpy", "llvm.memset")
 _TBAA_NAMES = {"double": "double", "float": "float", "i64": "long", "i32": "int"}
 
 
 def prepare(module: ir.Module) -> None:
     for function in list(module.functions):
-        if function.is_declaration:
-            continue
-        # `noimplicitfloat` stops Enzyme's LLVM from vectorising, which would block ours.
-        function.attributes.difference_update({"noinline", "optnone"})
-        symbols.add_attributes(function, "alwaysinline", "noimplicitfloat")
-        for block in function.blocks:
-            block.instructions[:] = map(_prepared, block.instructions)
+        if not function.is_declaration:
+            _prepare_function(function)
+
+
+def _prepare_function(function: ir.Function) -> None:
+    # `noimplicitfloat` stops Enzyme's LLVM from vectorising, which would block ours.
+    function.attributes.difference_update({"noinline", "optnone"})
+    symbols.add_attributes(function, "alwaysinline", "noimplicitfloat")
+    _hide_non_finite_constants(function)
+    for block in function.blocks:
+        block.instructions[:] = map(_prepared, block.instructions)
 
 
 def _prepared(instruction: ir.Instruction) -> ir.Instruction:
@@ -40,11 +46,38 @@ def _prepared(instruction: ir.Instruction) -> ir.Instruction:
     elif operation == "store":
         _tag_memory_type(instruction, instruction.operands[0].type)
     elif operation == "call" and isinstance(instruction.callee, ir.Function):
+        if instruction.callee.name.startswith("llvm.memmove"):
+            return _as_loop(instruction)
         if instruction.callee.name.startswith(_MEMORY_COPIES):
             _tag_memory_type(instruction, _element_type(instruction.args[0]))
         elif primitive := _primitive_for(instruction.callee.name):
             return _as_call(instruction, f"probad.{primitive}", instruction.args)
     return instruction
+
+
+def _hide_non_finite_constants(function: ir.Function) -> None:
+    """LLVM would fold their product with a zero adjoint to NaN, before zero could win."""
+    calls: list[ir.Instruction] = []
+    entry = function.entry_basic_block
+    for instruction in [each for block in function.blocks for each in block.instructions]:
+        is_phi = isinstance(instruction, ir.PhiInstr)
+        operands = [value for value, _ in instruction.incomings] if is_phi else instruction.operands
+        for constant in filter(_is_non_finite, operands):
+            calls.append(_call(entry, constant.type, "probad.freeze", [constant], *PURE, INACTIVE))
+            instruction.replace_usage(constant, calls[-1])
+    entry.instructions[:0] = calls
+
+
+def _is_non_finite(value: ir.Value) -> bool:
+    number = value.constant if isinstance(value, ir.Constant) else None
+    return isinstance(number, float) and not math.isfinite(number)
+
+
+def _as_loop(memmove: ir.Instruction) -> ir.Instruction:
+    """Enzyme reverses a `memmove` as if its two ranges did not overlap."""
+    move = memory.define_move(memmove.module, _pointee(memmove.args[0]))
+    _prepare_function(move)
+    return ir.CallInstr(memmove.parent, move, memmove.args[:3])
 
 
 def _primitive_for(symbol: str) -> str | None:
@@ -61,13 +94,19 @@ def _as_call(
     old: ir.Instruction, name: str, args: list[ir.Value], *attributes: str
 ) -> ir.Instruction:
     """A call of a function of doubles, which the users of `old` will refer to in its place."""
-    result = DOUBLE if isinstance(old.type, ir.FloatType) else old.type
-    callee = symbols.declare(old.module, name, result, [DOUBLE] * len(args), *attributes)
-    if any(arg.type != DOUBLE for arg in args):
-        callee = _through_doubles(callee, old.type, [arg.type for arg in args])
-    new = ir.CallInstr(old.parent, callee, args)
+    new = _call(old.parent, old.type, name, args, *attributes)
     new._name = old.name
     return new
+
+
+def _call(
+    block: ir.Block, result: ir.Type, name: str, args: list[ir.Value], *attributes: str
+) -> ir.Instruction:
+    widened = DOUBLE if isinstance(result, ir.FloatType) else result
+    callee = symbols.declare(block.module, name, widened, [DOUBLE] * len(args), *attributes)
+    if any(arg.type != DOUBLE for arg in args):
+        callee = _through_doubles(callee, result, [arg.type for arg in args])
+    return ir.CallInstr(block, callee, args)
 
 
 def _through_doubles(callee: ir.Function, result: ir.Type, given: list[ir.Type]) -> ir.Function:
@@ -82,11 +121,15 @@ def _through_doubles(callee: ir.Function, result: ir.Type, given: list[ir.Type])
     return builder.function
 
 
-def _element_type(pointer: ir.Value) -> ir.Type | None:
+def _pointee(pointer: ir.Value) -> ir.Type:
     """What a byte pointer pointed at before it was cast."""
     while pointer.type == symbols.BYTES and getattr(pointer, "opname", None) == "bitcast":
         pointer = pointer.operands[0]
-    element = getattr(pointer.type, "pointee", None)
+    return getattr(pointer.type, "pointee", symbols.BYTES.pointee)
+
+
+def _element_type(pointer: ir.Value) -> ir.Type:
+    element = _pointee(pointer)
     while isinstance(element, ir.ArrayType):
         element = element.element
     if isinstance(element, ir.LiteralStructType) and len(set(element.elements)) == 1:
@@ -94,7 +137,7 @@ def _element_type(pointer: ir.Value) -> ir.Type | None:
     return element
 
 
-def _tag_memory_type(instruction: ir.Instruction, held: ir.Type | None) -> None:
+def _tag_memory_type(instruction: ir.Instruction, held: ir.Type) -> None:
     """Tell Enzyme what memory holds. With a root for each type, this says nothing of aliasing."""
     name = "any pointer" if isinstance(held, ir.PointerType) else _TBAA_NAMES.get(str(held))
     if name:

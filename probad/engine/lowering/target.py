@@ -73,7 +73,7 @@ class Context(cpu.CPUContext):
                 "Pass it as an argument.",
             )
         laid_out = np.array(array, order="F" if typ.layout == "F" else "C")
-        if laid_out.nbytes > constants.LARGEST_IN_TEXT:
+        if not constants.may_be_in_text(laid_out):
             return constants.refer_to(self, builder, typ, laid_out)
         return super().make_constant_array(builder, typ, laid_out)
 

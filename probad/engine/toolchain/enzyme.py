@@ -13,6 +13,10 @@ _OPTIONS = (
     "-enzyme-fast-math=0",  # its default flags would assume away inf and NaN
     "-enzyme-rematerialize=0",  # wrong gradients for an array that is rebound in a loop
     "-enzyme-globals-default-inactive=1",
+    "-disable-loop-idiom-memcpy",  # it makes `memmove`, which Enzyme reverses like `memcpy`
+    # One `malloc` merged from two branches would hold floats in one and pointers in the other.
+    "-simplifycfg-hoist-common=false",
+    "-simplifycfg-sink-common=false",
     # Leave operations inside the branch that guards them.
     "-phi-node-folding-threshold=0",
     "-two-entry-phi-node-folding-threshold=0",

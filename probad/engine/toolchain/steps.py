@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import llvmlite.binding as llvm
 
-from . import dialects, enzyme, markers, switches, zeros
+from . import dialects, enzyme, integers, markers, switches, tapes, zeros
 from .machine import ENTRY, Processor, optimise
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
@@ -36,15 +36,25 @@ def differentiate(
         pattern = rf'^define [^@\n]*?(\w+ @"?{re.escape(name)}"?\([^\n]*\))[^)\n]*\{{$.*?^}}$'
         text = re.sub(pattern, rf"declare \1 nofree {enzyme.INACTIVE}", text, flags=re.S | re.M)
     # Optimising makes switches, so a run comes first that reverses nothing. Forward sweeps are
-    # safe with them, and go along with the reverse sweep beneath.
-    for stage in range(reversals + 1):
-        if stage:
-            _check_symbols(re.findall(r'^declare [^@]*@"?([^"(]+)', text, re.M), inert)
-            text = switches.without_switches(text)
-        text = text.replace(f"@probad.reverse.{stage}.", f"@__enzyme_autodiff.{stage}.")
-        text = text.replace(f"@probad.forward.{stage}.", f"@__enzyme_fwddiff.{stage}.")
-        text = enzyme.run(text, exports)
+    # safe with them.
+    text = _forward(text, 0, exports)
+    for stage in range(1, reversals + 1):
+        _check_symbols(re.findall(r'^declare [^@]*@"?([^"(]+)', text, re.M), inert)
+        text = _reverse(text, stage, exports)
+        if f"@probad.forward.{stage}." in text:
+            text = _forward(integers.with_integers_marked(text), stage, exports)
     return dialects.to_llvmlite(text)
+
+
+def _forward(text: str, stage: int, exports: Sequence[str]) -> str:
+    text = text.replace(f"@probad.forward.{stage}.", f"@__enzyme_fwddiff.{stage}.")
+    return enzyme.run(text, exports)
+
+
+def _reverse(text: str, stage: int, exports: Sequence[str]) -> str:
+    text = integers.with_integers_marked(switches.without_switches(text))
+    text = text.replace(f"@probad.reverse.{stage}.", f"@__enzyme_autodiff.{stage}.")
+    return tapes.mended(enzyme.run(text, exports), stage)
 
 
 def hoist(

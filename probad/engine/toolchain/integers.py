@@ -1,0 +1,49 @@
+"""Tell Enzyme which arithmetic is on plain integers.
+
+An `i64` may be the bits of a float or an address, and Enzyme gives up where it cannot tell. It
+cannot for the counters that its own reverse sweeps read back from their tape.
+"""
+
+import re
+
+_FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
+_NAME = r'%(?:"[^"]*"|[\w.$-]+)'
+_DEFINITION = re.compile(rf"^  ({_NAME}) = (\w+) (.*)$", re.M)
+_ARITHMETIC = ("add", "sub", "mul")
+_DISGUISES = ("ptrtoint", "ptrtoaddr", "bitcast")
+# Their results say nothing of what their operands were.
+_BARRIERS = ("icmp", "load", "getelementptr", "call", "tail")
+
+
+def with_integers_marked(text: str) -> str:
+    node = 1 + max(map(int, re.findall(r"^!(\d+) = ", text, flags=re.M)), default=0)
+    marked = _FUNCTION.sub(lambda function: _marked(function[0], node), text)
+    return f'{marked}\n!{node} = !{{!"Unknown", i32 -1, !{{!"Integer"}}}}\n'
+
+
+def _marked(function: str, node: int) -> str:
+    disguised = _disguised(function)
+
+    def mark(match: re.Match[str]) -> str:
+        name, operation, rest = match.groups()
+        is_plain = operation in _ARITHMETIC and name not in disguised
+        return f"{match[0]}, !enzyme_type !{node}" if is_plain and "!" not in rest else match[0]
+
+    return _DEFINITION.sub(mark, function)
+
+
+def _disguised(function: str) -> set[str]:
+    """The values that come from an address or a float."""
+    users: dict[str, list[str]] = {}
+    pending = []
+    for name, operation, rest in _DEFINITION.findall(function):
+        if operation in _DISGUISES:
+            pending.append(name)
+        elif operation not in _BARRIERS:
+            for operand in re.findall(_NAME, rest):
+                users.setdefault(operand, []).append(name)
+    found = set()
+    while pending:
+        found.add(name := pending.pop())
+        pending += users.pop(name, [])
+    return found

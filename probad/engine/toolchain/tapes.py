@@ -1,0 +1,49 @@
+"""Mend the allocations that a reverse sweep makes for its tape, the values that it keeps."""
+
+import itertools
+import re
+
+_FREE = re.compile(r"^  (?:tail )?call void @free\(.*\n", re.M)
+_MALLOC = re.compile(r"^  (\S*_malloccache\S*) = .* @malloc\(i64 (?:noundef )?(%[^)]+)\).*$", re.M)
+_REALLOC = re.compile(r"^  (\S+) = .* @realloc\(ptr [^,]*?([^ ,]+), i64 [^)]*?([^ )]+)\).*$", re.M)
+_DECLARATIONS = {
+    "@malloc(": "declare noalias ptr @malloc(i64)",
+    "@llvm.memcpy.p0.p0.i64(": "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)",
+}
+_WRAPPED = 1 << 56  # bytes
+
+
+def mended(text: str, stage: int) -> str:
+    """Leave only plain `malloc`. An outer sweep cannot follow `realloc` and `free`."""
+    prefixes = (f"%tape{stage}.{number}." for number in itertools.count())
+    text = _FREE.sub("", text)
+    text = _MALLOC.sub(lambda call: _allocation(next(prefixes), *call.groups()), text)
+    text = _REALLOC.sub(lambda call: _doubling(next(prefixes), *call.groups()), text)
+    declared = "".join(re.findall(r"^declare .*", text, flags=re.M))
+    return "\n".join(
+        [text, *(line for name, line in _DECLARATIONS.items() if name not in declared)]
+    )
+
+
+def _allocation(prefix: str, result: str, size: str) -> str:
+    """Allocate nothing for a size that has wrapped around.
+
+    An inner loop's tape is allocated ahead of the outer loop, and so ahead of the test that skips
+    the inner one. If that never runs, its trip count can be negative. Such a tape is never
+    touched, but the arena would raise, and an outer sweep would try to clear it.
+    """
+    # Frozen, because Enzyme has promised LLVM that the size does not overflow.
+    return f"""\
+  {prefix}asked = freeze i64 {size}
+  {prefix}is_real = icmp ult i64 {prefix}asked, {_WRAPPED}
+  {prefix}size = select i1 {prefix}is_real, i64 {prefix}asked, i64 0
+  {result} = call noalias nonnull ptr @malloc(i64 {prefix}size)"""
+
+
+def _doubling(prefix: str, result: str, old: str, size: str) -> str:
+    """The tape of a loop of unknown length starts as null, and doubles whenever it is full."""
+    return f"""{_allocation(prefix, result, size)}
+  {prefix}is_first = icmp eq ptr {old}, null
+  {prefix}half = lshr i64 {prefix}size, 1
+  {prefix}kept = select i1 {prefix}is_first, i64 0, i64 {prefix}half
+  call void @llvm.memcpy.p0.p0.i64(ptr {result}, ptr {old}, i64 {prefix}kept, i1 false)"""

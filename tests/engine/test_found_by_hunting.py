@@ -1,0 +1,107 @@
+"""The smallest case of each kind of fault that the random programs in tests/hunt have found."""
+
+import math
+
+import numpy as np
+import pytest
+
+from probad.backends.arguments import Column, Constant, Variable
+from tests.engine.oracle import assert_exact
+
+A, B = Variable(), Variable()
+COUNTS = Column(np.array([2, 0, 3, 1]))
+
+
+@pytest.fixture(autouse=True)
+def _unchecked(monkeypatch):
+    monkeypatch.setenv("PROBAD_SELF_CHECK", "0")
+
+
+LIMITS = np.array([math.inf, 1.0])
+
+
+def infinite_literal(k, a, b):
+    limit, total = math.inf, a * b
+    for _ in range(k):
+        if limit < math.inf:
+            total += limit * a
+    return total
+
+
+def infinite_entry(k, a, b):
+    limit, total = LIMITS[0], a * b
+    for _ in range(k):
+        if limit < math.inf:
+            total += limit * a
+    return total
+
+
+@pytest.mark.parametrize("row", [infinite_literal, infinite_entry])
+def test_infinite_constant_in_a_branch_not_taken(row):
+    assert_exact(row, [COUNTS, A, B], [0.3, -0.7])
+
+
+def test_array_shifted_in_place():
+    def shifted(k, q):
+        u = q.copy()
+        for _ in range(k):
+            for i in range(u.size - 1, 0, -1):
+                u[i] = u[i - 1]
+            u[0] = math.sin(u[-1]) * u[1]
+        return u[0] * u[1] + u[2] * u[3]
+
+    assert_exact(shifted, [COUNTS, Variable((4,))], [0.3, -0.7, 1.1, 0.5])
+
+
+def test_list_items_moved_in_both_directions():
+    def queue(k, a, b):
+        items = [a, b, a * b, math.sin(a)]
+        for _ in range(k):
+            items.insert(1, items[0] * items[2] + items[-1])
+            items.append(items.pop(0) * b)
+        return items[0] * items[1] + items[2] * items[3] ** 2
+
+    assert_exact(queue, [COUNTS, A, B], [0.3, -0.7])
+
+
+def stepped(old, rate):
+    new = np.empty_like(old)
+    for i in range(4):
+        new[i] = math.sin(rate * old[i - 1])
+    return new
+
+
+def test_inner_loop_that_never_runs():
+    def nested(k, steps, q):
+        u = q.copy()
+        for i in range(steps):
+            u[i] = math.sin(u[i - 1]) * q[0]
+            for _ in range(k):
+                u = stepped(u, q[1])
+        return u[0] * u[3]
+
+    counts = Column(np.array([2, 0, -3, 1]))
+    assert_exact(nested, [counts, Constant(4), Variable((4,))], [0.3, -0.7, 1.1, 0.5])
+
+
+def test_hessian_of_a_masked_sum_in_a_loop():
+    def masked(k, y, q):
+        u, total = q.copy(), 0.0
+        for i in range(k):
+            total += u[y > q[i]].sum() * u[i]
+            u[i] = math.sin(total)
+        return total
+
+    y = Constant(np.array([0.5, -0.1, 0.9, 0.0]))
+    assert_exact(masked, [COUNTS, y, Variable((4,))], [0.3, -0.7, 1.1, 0.6])
+
+
+TABLE = np.linspace(0, 1, 200_000)
+GRID = np.asfortranarray(np.arange(2000.0).reshape(50, 40))
+
+
+def test_large_global_arrays():
+    def looked_up(k, a, b):
+        return math.sin(TABLE[50_000 * k + 7] * a) * b + GRID[3, k] * a * a
+
+    assert_exact(looked_up, [COUNTS, A, B], [0.3, -0.7])

@@ -1,0 +1,1 @@
+"""Hunt for wrong derivatives: random programs, compiled and compared with dual numbers."""

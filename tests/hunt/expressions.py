@@ -1,0 +1,136 @@
+"""Random expressions, as text. A form is a template whose {fields} are filled in turn.
+
+A field that ends in a digit is drawn once, so that a guard and what it guards can match.
+"""
+
+import re
+from dataclasses import dataclass, field
+from random import Random
+
+LENGTH = 4  # of every array variable
+
+# By feature, and then by kind: f float, c condition, i integer, j index, A array.
+_FORMS = {
+    "always": {
+        "f": [
+            *["({f} + {f})", "({f} - {f})", "({f} * {f})", "({t} * {f})"] * 3,
+            *["math.sin({f})", "math.cos({f})", "math.tanh({f})", "math.atan({f})"],
+            *["({f} / (1.5 + {f} ** 2))", "(-{f})", "({f} ** 2)", "({f} if {c} else {f})"],
+        ],
+        "c": ["{f} > {t}", "{t} < {r}", "{t} >= {t}", "{t} > 0.0", "{i} < {d}", "{i} == {d}"],
+        "i": ["(({n} + {d}) % 5)", "({n} // 2)", "({n} * {n} % 4)"],
+        "j": ["{n} % 4", "({n} + {d}) % 4", "{d}", "-1"],
+    },
+    "functions": {
+        "f": [
+            *["math.exp(-{f} ** 2)", "math.log(0.5 + {f} ** 2)", "math.sqrt(1.0 + {f} ** 2)"],
+            *["math.erf({f})", "math.lgamma(1.0 + {t} ** 2)", "math.log1p({f} ** 2)"],
+            *["math.expm1(0.3 * {t})", "math.hypot({f}, 0.7)", "((0.5 + {t} ** 2) ** {t})"],
+            *["({t} ** 3)", "({t} ** ({n} % 3))"],
+        ],
+    },
+    "logic": {
+        "c": ["({c} and {c})", "({c} or {c})", "(not {c})", "{r} < {t} < {t}", "{n} in (0, 3)"],
+        "f": ["({f} * ({c}))", "({f} * {i})", "float({i})"],
+        "i": ["({n} if {c} else {d})", "int({c})"],
+    },
+    "equality": {
+        "c": ["{t} == {e}", "{t} != {e}", "{t} == {t}", "{t} * {t} == {e}", "{t} <= {e}"],
+        "f": ["({t0} * {f} if {t0} == {e} else {f})", "({f} if {t0} else {t0} * {t})"],
+    },
+    "kinks": {
+        "f": [
+            *["abs({f})", "max({f}, {f})", "min({f}, {f})", "max({t}, {r})", "min({t}, {t}, {r})"],
+            *["math.fabs({f})", "({f} % 0.75)", "({t} % (1.0 + {t} ** 2))"],
+            *["({t0} - math.floor({t0}))", "math.copysign({t}, {t})"],
+        ],
+        "i": ["(int(3.0 * {t}) % 5)", "(math.floor({t}) % 4)"],
+    },
+    "guards": {
+        "f": [
+            "(math.sqrt({f0}) if {f0} > 0.0 else {f})",
+            "(math.log({t0}) * {f} if {t0} > 0.0 else {r})",
+            "({t0} ** 1.7 if {t0} > 0.0 else 0.0)",
+            "({t0} ** {t} if {t0} > 0.0 else {t})",
+            "({f} / {t0} if {t0} != 0.0 else {f})",
+            "({f} / {n0} if {n0} else {t})",
+            "(math.asin({t0}) if -1.0 < {t0} < 1.0 else {t})",
+            "({t} if {t0} > 0.0 else math.exp(900.0 * {t0}) * {t})",
+        ],
+    },
+    "tuples": {
+        "f": ["({f}, {t}, {t}, {r})[{j}]", "({t}, {t})[{n} % 2]", "(0.5, -1.0, 2.0, 0.25)[{j}]"],
+    },
+    "elements": {
+        "f": ["{a}[{j}]"] * 6 + ["{a}[codes[{j}]]"],
+        "c": ["{a}[{j}] > {t}", "codes[{j}] == {d}"],
+        "i": ["codes[{j}]"],
+        "A": ["{a}.copy()", "{a}[::-1]", "np.array([{f}, {t}, {r}, {t}])", "np.zeros(4)"],
+    },
+    "reductions": {
+        "f": [
+            *["np.sum({a})", "{a}[{n} % 4 :].sum()", "np.mean({a})", "np.prod({a})"],
+            *["np.max({a})", "np.min({a})", "np.dot({a}.copy(), {a}.copy())"],
+        ],
+        "A": ["np.cumsum({a})", "np.full(4, {f})", "np.concatenate(({a}[2:], {a}[:2]))"],
+    },
+    "broadcasting": {
+        "f": ["np.sum({a} * {a})", "{a}[{a} > {t}].sum()"],
+        "A": [
+            *["({a} * {t})", "({a} + {t} * {a})", "np.sin({a} * {a})", "({a} * codes)"],
+            *["{a}[codes]", "np.maximum({a}, {t})", "np.abs({a})", "np.where({a} > {t}, {a}, {t})"],
+            "np.where({a0} > 0.0, np.sqrt({a0}), {a})",
+            "np.where({a0} != 0.0, {t} / {a0}, {r})",
+        ],
+    },
+}
+_FIELD = re.compile(r"\{(\w+?)(\d?)\}")
+
+
+@dataclass
+class Scope:
+    """What the code at one place in a program may use."""
+
+    random: Random
+    features: frozenset[str]
+    floats: list[str]
+    integers: list[str]
+    arrays: list[str] = field(default_factory=list)
+    calls: list[str] = field(default_factory=list)  # forms that give a float from a helper
+
+    def fill(self, form, depth=2):
+        drawn = {}
+
+        def draw(match):
+            if not match[2] or match[0] not in drawn:
+                drawn[match[0]] = self._draw(match[1], depth)
+            return drawn[match[0]]
+
+        return _FIELD.sub(draw, form)
+
+    def _draw(self, kind, depth):
+        random = self.random
+        if kind in "fi" and (depth <= 0 or random.random() < (0.15 if kind == "f" else 0.6)):
+            kind = "n" if kind == "i" else random.choice("tttttr")
+        match kind:
+            case "t":
+                return random.choice(self.floats)
+            case "n":
+                return random.choice(self.integers)
+            case "a":
+                return random.choice(self.arrays)
+            case "s":  # a float to assign to
+                return random.choice("st")
+            case "w":  # an array to assign to
+                return random.choice("uv")
+            case "d":
+                return str(random.randrange(LENGTH))
+            case "r":
+                return f"({random.uniform(-1.5, 1.5):.2f})"
+            case "e":
+                return random.choice(["0.0", "1.0", "0.5", "-1.0"])
+        features = ["always"] if kind == "c" and depth < 0 else ["always", *sorted(self.features)]
+        groups = [forms for name in features if (forms := _FORMS.get(name, {}).get(kind))]
+        if kind == "f":
+            groups += [groups[0], self.calls] if self.calls else [groups[0]]
+        return self.fill(random.choice(random.choice(groups)), depth - 1)

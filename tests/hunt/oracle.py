@@ -1,0 +1,106 @@
+"""Run a program's source in plain Python, with dual numbers for all its floats."""
+
+import ast
+import math
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.hunt.duals import Dual, Undecided, maximum, minimum
+
+# Past this, rounding could hide a wrong term.
+_HIGHEST_PEAK = 1e5
+
+
+class Exact(NamedTuple):
+    """The derivatives' axes come after the result's own."""
+
+    value: np.ndarray
+    gradient: np.ndarray
+    hessian: np.ndarray
+    peak: float
+
+
+def _duals(numbers):
+    return np.frompyfunc(Dual.of, 1, 1)(numbers)
+
+
+def _array(items):
+    is_whole = all(isinstance(item, int | np.integer) for item in items)
+    return np.array(items) if is_whole else _duals(np.array(items, dtype=object))
+
+
+def _by_name(name):
+    return lambda x: getattr(Dual.of(x), name)()
+
+
+def _sorted(array):
+    ordered = np.sort(array)
+    for pair in zip(ordered, ordered[1:], strict=False):
+        maximum(*pair)
+    return ordered
+
+
+_FUNCTIONS = "sin cos tanh atan asin erf exp expm1 log log1p sqrt lgamma".split()  # noqa: SIM905
+_MATH = SimpleNamespace(
+    **{name: _by_name(name) for name in _FUNCTIONS},
+    floor=math.floor,
+    fabs=abs,
+    hypot=lambda x, y: Dual.of(x * x + y * y).sqrt(),
+    copysign=lambda x, sign: abs(x) * (1.0 if abs(sign).value == sign.value else -1.0),
+    inf=Dual(math.inf),
+)
+_AS_THEY_ARE = "sin cos tanh exp log sqrt abs sum prod cumsum dot outer where concatenate"
+_NUMPY = SimpleNamespace(
+    **{name: getattr(np, name) for name in _AS_THEY_ARE.split()},
+    array=_array,
+    zeros=lambda shape: _duals(np.zeros(shape)),
+    empty=lambda shape: _duals(np.full(shape, np.nan)),
+    full=lambda shape, value: _duals(np.full(shape, value, dtype=object)),
+    mean=lambda array: array.sum() / array.size,
+    maximum=np.frompyfunc(maximum, 2, 1),
+    minimum=np.frompyfunc(minimum, 2, 1),
+    max=lambda array: maximum(*array),
+    min=lambda array: minimum(*array),
+    sort=_sorted,
+    int64=np.int64,
+    arange=np.arange,
+)
+
+
+class _DualLiterals(ast.NodeTransformer):
+    def visit_Constant(self, node):
+        is_float = isinstance(node.value, float)
+        return ast.Call(ast.Name("float", ast.Load()), [node], []) if is_float else node
+
+
+class Oracle:
+    def __init__(self, source, takes_vector):
+        tree = ast.fix_missing_locations(_DualLiterals().visit(ast.parse(source)))
+        names = {"math": _MATH, "np": _NUMPY, "float": Dual.of, "max": maximum, "min": minimum}
+        exec(compile(tree, "<oracle>", "exec"), names)
+        self._function, self._takes_vector = names["program"], takes_vector
+
+    def __call__(self, point, data):
+        """Raises `Undecided`, or what the program itself raises."""
+        variables = Dual.variables(point)
+        parameters = [_array(variables)] if self._takes_vector else variables
+        arguments = [_duals(each) if np.asarray(each).dtype == float else each for each in data]
+        copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
+        with np.errstate(all="ignore"):
+            result = np.array(self._function(*parameters, *copies), dtype=object)
+        zero = variables[0] * 0.0
+        entries = [zero + entry for entry in result.flat]
+        parts = [
+            np.reshape([getattr(entry, name) for entry in entries], result.shape + shape)
+            for name, shape in [
+                ("value", ()),
+                ("gradient", zero.gradient.shape),
+                ("hessian", zero.hessian.shape),
+            ]
+        ]
+        peak = max(entry.peak for entry in entries)
+        if peak > _HIGHEST_PEAK or not all(np.isfinite(part).all() for part in parts):
+            raise Undecided
+        return Exact(*parts, peak)

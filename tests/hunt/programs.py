@@ -1,0 +1,188 @@
+"""Random programs, as source.
+
+Each takes its parameters and then the data `x, k, y, codes`: a float, an integer from 0 to 4, an
+array of floats and an array of indices. Each draws on only a few features, which keeps it quick to
+compile and makes those few meet often.
+"""
+
+import ast
+import textwrap
+from dataclasses import replace
+
+from tests.hunt.expressions import Scope
+
+_SCALAR_FEATURES = "functions logic equality kinks guards tuples chains returns raises helpers"
+_LOOP_FEATURES = "loops whiles lists"
+_ARRAY_FEATURES = "aliases slices matrices reductions broadcasting"
+
+# BLOCK is more statements, LOOP the same inside a loop, and INDEX a fresh name.
+_FORMS = {
+    "always": [
+        *["{s} = {f}", "{s} += {f}", "total += {f}", "total = 0.5 * total + {t} * {t}"],
+        *["{s} *= math.cos({f})", "{s} = {t}", "s, t = t, {f}", "m = {i}"],
+        *["if {c}:\n BLOCK", "if {c}:\n BLOCK\nelse:\n BLOCK"] * 2,
+    ],
+    "chains": [
+        "if {n0} == 0 or {n0} == 3:\n BLOCK\nelif {n0} == 1:\n BLOCK\nelif {n0} == 2:\n BLOCK",
+        "if {n0} == 1:\n {s0} = {t}\nelif {n0} == 2:\n {s0} = {f}\nelif {n0} == 4:\n {s0} = {t}\n"
+        "else:\n BLOCK",
+        "if {c}:\n BLOCK\nelif {c}:\n BLOCK\nelse:\n BLOCK",
+        "if {t0} < -0.5:\n {s} = {f}\nelif {t0} < 0.5:\n BLOCK\nelif {t0} < 1.0:\n {s} = {r}",
+    ],
+    "guards": [
+        "spare = math.sqrt({t0}) * {t}\nif {t0} > 0.0:\n total += spare",
+        "spare = {t} / {t0}\n{s} = spare if {t0} != 0.0 else {t}",
+        "spare = {t} * math.log({t0})\n{s} = ({r}, spare)[int({t0} > 0.0)]",
+        "spare = math.inf if {c} else {t}\nif spare < math.inf:\n total += spare * {t}",
+    ],
+    "tuples": ["for INDEXth in ({t}, {f}, {r}):\n total += math.sin(INDEXth * {t})"],
+    "returns": ["if {c}:\n return RESULT"],
+    "raises": ["if {t} > 1.4 and {c}:\n raise ValueError('too large')"],
+    "loops": [
+        *["for INDEX in range({i}):\n LOOP", "for INDEX in range(3):\n LOOP"] * 2,
+        "for INDEX in range(int(2.0 * abs({t})) % 5):\n LOOP",
+        "for INDEX in range(4, {n}, -1):\n LOOP",
+        "for INDEX in range({n} + 2):\n LOOP\n {s0} = math.sin({s0} * {t})",
+        "for INDEX in range({n} % 3, 7, 2):\n LOOP\nelse:\n {s} = {f}",
+    ],
+    "whiles": [
+        "INDEX = 0\nwhile INDEX < 4 and {c}:\n INDEX += 1\n LOOP",
+        "INDEX = 0\nwhile True:\n INDEX += 1\n if INDEX > {d} + {n} % 3:\n  break\n LOOP\n"
+        " if INDEX > 5:\n  break",
+        "while {s0} * {s0} > 0.1:\n {s0} = 0.6 * math.sin({s0})\n total += {s0} * {t}",
+    ],
+    "lists": [
+        "items.append({f})",
+        "items[{n} % len(items)] = {f}",
+        "{s} = items[{n} % len(items)]",
+        "if len(items) > 1:\n {s} = items.pop()",
+    ],
+    "elements": [
+        *["{w}[{j}] = {f}", "{w}[{j}] += {f}", "{w}[{j}] *= {t}", "{w} = {A}"] * 2,
+        "{w0}[{j0}], {w0}[{j1}] = {w0}[{j1}], {w0}[{j0}]",
+        "for INDEX in range(4):\n {w}[INDEX] = math.sin({a}[INDEX - 1]) * {t}\n LOOP",
+        "for INDEXth in {a}:\n total += INDEXth * {t}",
+        "for INDEX in codes:\n LOOP",
+        "counts[{j}] += 1\n{s} += {t} * counts[{j}]",
+        "if {c}:\n total += {a}[{n}]",  # now and then out of range
+    ],
+    "aliases": [
+        *["{w} = {a}", "u, v = v, u", "{w} = {a} if {c} else {a}", "if {c}:\n {w} = {A}"],
+        "for INDEX in range({n}):\n {w0} = stepped({w0}, {t})\n LOOP",
+        "{w} = larger({a}, {a}, {t})",
+        "nudge({w}, {j}, {t})",
+    ],
+    "slices": [
+        *["{w}[1:] = {a}[:-1]", "{w}[:] = {t}", "{w}[{n} % 4 :] = {r}", "{w}[::2] = {a}[1::2]"],
+        "window = {w}[1:3]\nwindow[{n} % 2] = {f}",
+        "for INDEXth, other in zip({a}[1:], {a}):\n total += INDEXth * other",
+    ],
+    "matrices": [
+        *["grid[{n} % 2, {j}] = {f}", "{s} += grid[{n} % 2, {j}]", "{w} = grid[{n} % 2]"],
+        *["grid[{n} % 2] = {a}", "{s} = grid.T[{j}, {n} % 2] * {t}"],
+    ],
+    "broadcasting": ["{w} = {A}", "{w} *= {t}", "{w} += {t} * {a}", "{w0}[{w0} > {t}] = {t}"],
+}
+_JUMPS = ["if {c}:\n break", "if {c}:\n continue", "if {c}:\n {s} = {f}\n break"]
+
+_ARRAY_HELPERS = """
+def stepped(old, rate):
+    new = np.empty(4)
+    for i in range(4):
+        new[i] = old[i] + 0.3 * math.sin(rate * old[i - 1])
+    return new
+
+def larger(first, second, bias):
+    return first if first[0] + bias > second[1] else second
+
+def nudge(array, index, amount):
+    array[index] += amount * array[0]
+"""
+# Numba takes some time over each of these, so they are set up only where they are used.
+_SET_UP = {
+    "items": ("items = [{t}, {r}]", "for item in items:\n total += item * b"),
+    "counts": ("counts = codes.copy()", ""),
+    "grid": ("grid = np.zeros((2, 4))", "total += grid[0, 1] * grid[1, 2] + grid[1, 0]"),
+}
+
+
+def generate(random, *, takes_vector, returns_array=False, straight=False):
+    """`straight` code has no loop, array or raise, as a row must if it is to run on SIMD lanes."""
+    features = set(random.sample(_SCALAR_FEATURES.split(), random.randint(1, 4)))
+    if straight:
+        features.discard("raises")
+    else:
+        features |= set(random.sample(_LOOP_FEATURES.split(), random.choice([0, 1, 1, 2, 2])))
+        if random.random() < (0.8 if takes_vector else 0.5):
+            features |= {"elements", *random.sample(_ARRAY_FEATURES.split(), random.randint(0, 2))}
+    scope = Scope(random, frozenset(features), [*"abcstx", *"st"], ["k", "m"])
+    helpers = _ARRAY_HELPERS if "aliases" in features else ""
+    if "helpers" in features:
+        helpers += _helper(scope)
+        scope.calls = ["helper({f}, {t}, {n})"]
+    opening = ["a, b, c = q[0], q[1], q[2] * q[3]"] if takes_vector else []
+    opening += [replace(scope, floats=[*"abcx"]).fill("s, t, total, m = {t} * {t}, {t}, 0.0, 1")]
+    result = "total + s * t"
+    if "elements" in features:
+        scope.arrays = ["u", "v", "u", "v", "y", *(["q"] if takes_vector else [])]
+        fresh = "q.copy()" if takes_vector else "np.array([a, b * c, x, c])"
+        opening += [f"u = {fresh}", f"v = {random.choice(['y.copy()', 'np.zeros(4)', 'y', 'u'])}"]
+        result += " + u[0] * v[1] + u[2] * v[3] + u[1] * u[3] - v[0] * v[2]"
+    if returns_array:
+        result = random.choice([f"np.array([{result}, s, t * a, x, total])", f"({result}, s, t)"])
+        if "elements" in features and random.random() < 0.5:
+            result = random.choice(["u", "v"])
+    body = _Writer(result).block(scope, random.randint(6, 18))
+    used = [pair for name, pair in _SET_UP.items() if name in body]
+    opening += [scope.fill(start) for start, _ in used]
+    lines = [*opening, body, *(end for _, end in used), f"return {result}"]
+    signature = f"program({'q' if takes_vector else 'a, b, c'}, x, k, y, codes)"
+    return ast.unparse(ast.parse(helpers + _definition(signature, lines)))
+
+
+def _helper(scope):
+    features = scope.features & {*_SCALAR_FEATURES.split(), "loops", "whiles"} | {"returns"}
+    inner = Scope(scope.random, features, ["s", "t"], ["m"])
+    body = _Writer("total + s * t").block(inner, 3)
+    return _definition("helper(s, t, m)", ["total = 0.0", body, "return total - s * t"])
+
+
+def _definition(signature, lines):
+    return f"def {signature}:\n" + textwrap.indent("\n".join(lines), " ") + "\n"
+
+
+class _Writer:
+    def __init__(self, result):
+        self._result, self._names = result, 0
+
+    def block(self, scope, size, in_loop=False):
+        """About `size` statements, counting those nested in others."""
+        statements = []
+        while size > 0 or not statements:
+            share = scope.random.randint(1, max(1, size))
+            statements.append(self._statement(scope, share, in_loop))
+            size -= min(share, statements[-1].count("\n") + 1)
+        return "\n".join(statements)
+
+    def _statement(self, scope, size, in_loop):
+        random = scope.random
+        groups = [_FORMS[name] for name in ["always", *sorted(scope.features)] if name in _FORMS]
+        groups += [_JUMPS] * 2 if in_loop else []
+        # The larger the statement, the likelier that it holds others.
+        nests = random.random() < 1 - 1.5 / size
+        groups = [[f for f in forms if ("BLOCK" in f or "LOOP" in f) == nests] for forms in groups]
+        forms = random.choice([forms for forms in groups if forms])
+        self._names += 1
+        index = f"i{self._names}"
+        form = random.choice(forms).replace("INDEX", index).replace("RESULT", self._result)
+        nested = max(1, form.count("BLOCK") + form.count("LOOP"))
+        lines = []
+        for line in scope.fill(form).splitlines():
+            word = line.strip()
+            if word in ("BLOCK", "LOOP"):
+                counters = [index] * 2 if word == "LOOP" else []
+                inner = replace(scope, integers=scope.integers + counters)
+                text = self.block(inner, (size - 1) // nested, in_loop or word == "LOOP")
+                line = textwrap.indent(text, line.removesuffix(word))
+            lines.append(line)
+        return "\n".join(lines)

@@ -1,0 +1,114 @@
+"""The ways through the engine. Each compiles a function, and is asked at one point after another.
+
+`compare` yields the name of each quantity, what the engine gave, and what it should have given.
+"""
+
+import numpy as np
+
+import probad
+from probad.backends.arguments import Column, Constant, Variable
+from probad.backends.cpu import RowSum
+
+# Enough to fill the vector loop at any width, with some left over.
+_ROWS = 67
+_DIRECTION = np.array([0.7, -1.1, 0.4, 0.9])
+
+
+class Route:
+    returns_array = False
+    distinct_rows = 1
+
+    def __init__(self, function, takes_vector):
+        self.function, self.takes_vector = function, takes_vector
+        self.argnums = 0 if takes_vector else (0, 1, 2)
+
+    def expected(self, oracle, point, data):
+        xs, ks, y, codes = data
+        return oracle(point, (float(xs[0]), int(ks[0]), y, codes))
+
+    def arguments(self, point, data):
+        xs, ks, y, codes = data
+        parameters = [point] if self.takes_vector else point.tolist()
+        return *parameters, float(xs[0]), int(ks[0]), y, codes
+
+
+class Transforms(Route):
+    """Reverse, forward, and forward over reverse."""
+
+    def computations(self, point, data):
+        f, argnums, args = self.function, self.argnums, self.arguments(point, data)
+        return {
+            "grad": (lambda: probad.value_and_grad(f, argnums)(*args), _orders(0, 1)),
+            "jacfwd": (lambda: [probad.jacfwd(f, argnums)(*args)], _orders(1)),
+            "hessian": (lambda: [probad.hessian(f, argnums)(*args)], _orders(2)),
+        }
+
+
+class Jacobians(Route):
+    """Both vector modes, on a function with several results."""
+
+    returns_array = True
+
+    def computations(self, point, data):
+        args = self.arguments(point, data)
+
+        def matrix(transform):
+            blocks = transform(self.function, self.argnums)(*args)
+            by_argument = not self.takes_vector and isinstance(blocks[0], np.ndarray)
+            return [np.transpose(blocks) if by_argument else blocks]
+
+        return {
+            "jacrev": (lambda: matrix(probad.jacrev), _orders(1)),
+            "jacfwd": (lambda: matrix(probad.jacfwd), _orders(1)),
+        }
+
+
+class ReverseOverReverse(Route):
+    def computations(self, point, data):
+        gradient, dim = probad.grad(self.function, self.argnums), len(point)
+
+        def slope_of_vector(q, x, k, y, codes):
+            g = gradient(q, x, k, y, codes)
+            return (
+                g[0] * _DIRECTION[0]
+                + g[1] * _DIRECTION[1]
+                + g[2] * _DIRECTION[2]
+                + g[3] * _DIRECTION[3]
+            )
+
+        def slope_of_scalars(a, b, c, x, k, y, codes):
+            g = gradient(a, b, c, x, k, y, codes)
+            return g[0] * _DIRECTION[0] + g[1] * _DIRECTION[1] + g[2] * _DIRECTION[2]
+
+        slope = slope_of_vector if self.takes_vector else slope_of_scalars
+        args, direction = self.arguments(point, data), _DIRECTION[:dim]
+        return {
+            "grad of grad": (
+                lambda: probad.value_and_grad(slope, self.argnums)(*args),
+                lambda exact: [exact.gradient @ direction, exact.hessian @ direction],
+            )
+        }
+
+
+class Rows(Route):
+    """The sum over rows that a fit runs on. The few distinct rows repeat."""
+
+    def expected(self, oracle, point, data):
+        xs, ks, y, codes = data
+        rows = [oracle(point, (float(x), int(k), y, codes)) for x, k in zip(xs, ks, strict=True)]
+        repeated = [rows[row % len(rows)] for row in range(_ROWS)]
+        return rows[0]._make(sum(part) for part in zip(*repeated, strict=True))
+
+    def computations(self, point, data):
+        xs, ks, y, codes = data
+        variables = [Variable(point.shape)] if self.takes_vector else [Variable()] * len(point)
+        columns = [Column(np.resize(column, _ROWS)) for column in (xs, ks)]
+        rows = RowSum(self.function, [*variables, *columns, Constant(y), Constant(codes)])
+        return {
+            "gradient of rows": (lambda: rows.gradient(point), _orders(0, 1)),
+            "Hessian of rows": (lambda: rows.hessian(point), _orders(0, 1, 2)),
+        }
+
+
+def _orders(*orders):
+    return lambda exact: [exact[order] for order in orders]

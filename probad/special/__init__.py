@@ -7,7 +7,9 @@ They broadcast, work the same inside compiled code, and are differentiated by ex
 from probad.special import _double_exponential, _gamma_density  # noqa: F401
 from probad.special._exponential import expm1, log1p
 from probad.special._gamma import digamma, gamma, gammaln, polygamma
-from probad.special._libm import erf, erfc
+from probad.special._bessel import i0e, i1e
+from probad.special._error_function import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
+from probad.special._logsumexp import logsumexp
 from probad.special._logarithms import xlogy
 from probad.special._logistic import expit, log1mexp, log_expit, logaddexp, logit, softplus, xlog1py
 
@@ -15,6 +17,14 @@ __all__ = [
     "digamma",
     "erf",
     "erfc",
+    "erfcx",
+    "erfinv",
+    "i0e",
+    "i1e",
+    "log_ndtr",
+    "logsumexp",
+    "ndtr",
+    "ndtri",
     "expit",
     "expm1",
     "gamma",

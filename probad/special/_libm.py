@@ -16,7 +16,6 @@ _from_libm = partial(Primitive, libm=True)
 
 _LOG_2 = math.log(2)
 _LOG_10 = math.log(10)
-_ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
 @_from_libm
@@ -114,18 +113,6 @@ def hypot(x: float, y: float) -> float:
     return math.hypot(x, y)
 
 
-@_from_libm
-def erf(x: float) -> float:
-    """The error function."""
-    return math.erf(x)
-
-
-@_from_libm
-def erfc(x: float) -> float:
-    """1 − erf(x), accurate for large x."""
-    return math.erfc(x)
-
-
 @Primitive
 def _atan_slope(x: float) -> float:
     return 1.0 / (1.0 + x * x)
@@ -190,6 +177,3 @@ _atan2_slope.differentiate(
     ),
     lambda x, y: -2.0 * _atan2_slope(x, y) * _atan2_slope(y, x),
 )
-
-erf.differentiate(lambda x: _ERF_SLOPE * exp(-x * x))
-erfc.differentiate(lambda x: -_ERF_SLOPE * exp(-x * x))

@@ -68,7 +68,7 @@ def _odds_of_log(x: float) -> float:
 
 
 @Primitive
-def _lead(x: float, y: float) -> float:
+def lead(x: float, y: float) -> float:
     """x − y, where equal infinities tie."""
     return select(x == y, 0.0, x - y)
 
@@ -76,7 +76,7 @@ def _lead(x: float, y: float) -> float:
 @Primitive
 def logaddexp(x: float, y: float) -> float:
     """log(exp(x) + exp(y)). At a tie, even at −inf, each argument has half the slope."""
-    return select(x > y, x, y) + log1p(exp(-abs(_lead(x, y))))
+    return select(x > y, x, y) + log1p(exp(-abs(lead(x, y))))
 
 
 @Primitive
@@ -97,6 +97,6 @@ _logit_slope.differentiate(lambda p: (2.0 * p - 1.0) * _logit_slope(p) * _logit_
 log1mexp.differentiate(lambda x: -_odds_of_log(x))
 _odds_of_log.differentiate(lambda x: _odds_of_log(x) * (1.0 + _odds_of_log(x)))
 
-_lead.differentiate(lambda x, y: 1.0, lambda x, y: -1.0)
-logaddexp.differentiate(lambda x, y: expit(_lead(x, y)), lambda x, y: expit(-_lead(x, y)))
+lead.differentiate(lambda x, y: 1.0, lambda x, y: -1.0)
+logaddexp.differentiate(lambda x, y: expit(lead(x, y)), lambda x, y: expit(-lead(x, y)))
 xlog1py.differentiate(lambda x, y: log1p(y), lambda x, y: x * (1.0 / (1.0 + y)))

@@ -44,6 +44,8 @@ def test_only_the_rules_that_must_end_do():
     ends = {name for name, primitive in PRIMITIVES.items() if None in primitive.partials}
     assert {name for name in ends if PRIMITIVES[name].__module__.startswith("probad")} == {
         "polygamma",
+        "_hazard_curvature",
+        "_fourth_ratio",
         "_shaped_third",
     }
 

@@ -6,11 +6,13 @@ import mpmath as mp
 import numpy as np
 import pytest
 
+from probad import special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu import RowSum
 from probad.errors import CompileError
 from probad.special import _double_exponential as tails
-from probad.special import _exponential, _gamma, _gamma_density, _libm, _logarithms
+from probad.special import _bessel, _exponential, _gamma, _gamma_density, _libm, _logarithms
+from tests.special import exact
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 
 TOLERANCES = (1e-13, 1e-12, 1e-12)
@@ -37,8 +39,21 @@ ONE_ARGUMENT = {
     _libm.asinh: (mp.asinh, [0, 1e-20, -1.3, 1e150, 1e200]),
     _libm.acosh: (mp.acosh, [1 + 1e-9, 1.3, 1e150, 1e200]),
     _libm.atanh: (mp.atanh, [0, 1e-20, -0.3, 1 - 1e-9]),
-    _libm.erf: (mp.erf, [0, 1e-20, 1.3, -20, 1e3]),
-    _libm.erfc: (mp.erfc, [0, -1.3, 20]),
+    special.erf: (mp.erf, [0, 1e-20, 1.3, -20, 1e3]),
+    special.erfc: (mp.erfc, [0, -1.3, 20]),
+    special.erfcx: (exact.erfcx, [-26, -1.3, 0, 0.4, 7, 1e6, 1e100]),
+    special.erfinv: (mp.erfinv, [0, 1e-20, -0.3, 0.9, 1 - 1e-15]),
+    special.ndtr: (mp.ncdf, [-37, -1.3, 0, 1e-20, 9, 30]),
+    special.log_ndtr: (exact.log_ndtr, [-1e100, -1e4, -170, -1.3, 0, 0.4, 9, 37, 1e3]),
+    special.ndtri: (exact.ndtri, [1e-150, 0.01, 0.4, 1 - 1e-15]),
+    special.i0e: (exact.i0e, [-1e6, -1.3, 1e-20, 7.9, 8.1, 25, 1e15, 1e100]),
+    special.i1e: (exact.i1e, [-1e6, -1.3, 1e-20, 7.9, 8.1, 25, 1e15, 1e100]),
+    _bessel.log_i0e: (lambda x: mp.log(exact.i0e(x)), [0.2, 13, 1e6, 1e150]),
+    special.expit: (lambda x: 1 / (1 + mp.exp(-x)), [-700, -1.3, 0, 1e-20, 40, 700]),
+    special.log_expit: (lambda x: -mp.log1p(mp.exp(-x)), [-1e4, -40, 0, 1.3, 700]),
+    special.softplus: (lambda x: mp.log1p(mp.exp(x)), [-700, -1.3, 0, 40, 1e4]),
+    special.logit: (exact.logit, [1e-150, 0.3, 0.5, 0.5 + 1e-12, 1 - 1e-15]),
+    special.log1mexp: (exact.log1mexp, [-700, -40, -0.7, -0.6, -1e-150]),
     _gamma.gammaln: (lambda x: mp.loggamma(x).real, [-3.3, 1e-100, 1, 2.5, 1e100]),
     _gamma.gamma: (mp.gamma, [-3.3, 1e-100, 1, 2.5, 160]),
     _gamma.digamma: (mp.digamma, [-3.3, 0.2, 2.5, 1e100]),
@@ -62,6 +77,8 @@ SEVERAL_ARGUMENTS = {
         lambda y, c, scale: (mp.log1p(c * y / scale) / c - y / (scale + c * y)) / c,
         [(1.7, c, 1.3) for c in (1e-12, -0.127, 0.19, 0.3, -0.76, 40)],
     ),
+    special.xlog1py: (lambda x, y: x * mp.log1p(y), [(2, 3), (0, 3), (2, 1e-20), (0, -1 + 1e-15)]),
+    special.logaddexp: (exact.logsumexp, [(1, 2), (3, 3), (0, -700), (-1e4, -1e4 + 40), (800, 1)]),
     _logarithms.xlogy: (lambda x, y: x * mp.log(y), [(2, 3), (0, 3), (0, 1e-200)]),
     _logarithms.log_ratio: (lambda x, y: mp.log(x / y), [(2, 3), (1e-150, 1e150)]),
     _logarithms.shaped_log: (

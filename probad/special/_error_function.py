@@ -1,0 +1,126 @@
+"""The error function and the normal distribution function, with their inverses. None branches."""
+
+import math
+
+from probad.special._elementwise import jitable
+from probad.special._exponential import exp, log
+from probad.special._instructions import multiply_add, polynomial, select
+from probad.special._libm import sqrt
+from probad.special._normal_coefficients import (
+    CENTRAL_QUANTILE_DENOMINATOR,
+    CENTRAL_QUANTILE_NUMERATOR,
+    ERF,
+    ERF_SERIES_RADIUS,
+    QUANTILE_CENTRE,
+    QUANTILE_TAIL_FROM,
+    TAIL_QUANTILE_DENOMINATOR,
+    TAIL_QUANTILE_NUMERATOR,
+)
+from probad.special._normal_tail import (
+    DENSITY_AT_ZERO,
+    exp_of_square,
+    normal_density,
+    normal_excess,
+    normal_hazard,
+    scaled_tail,
+    smaller_tail,
+)
+from probad.special._primitive import Primitive
+
+_SQRT_2 = math.sqrt(2)
+_ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
+
+
+@jitable
+def _erfcx_of_size(x: float) -> float:
+    return 2.0 * scaled_tail(_SQRT_2 * abs(x))
+
+
+@jitable
+def _erfc_of_size(x: float) -> float:
+    return exp_of_square(x, -1.0) * _erfcx_of_size(x)
+
+
+@Primitive
+def erf(x: float) -> float:
+    """The error function."""
+    series = multiply_add(x, polynomial(x * x, ERF), x)
+    return select(abs(x) < ERF_SERIES_RADIUS, series, math.copysign(1.0 - _erfc_of_size(x), x))
+
+
+@Primitive
+def erfc(x: float) -> float:
+    """1 − erf(x), accurate for large x."""
+    tail = _erfc_of_size(x)
+    return select(x < 0.0, 2.0 - tail, tail)
+
+
+@Primitive
+def _erf_slope(x: float) -> float:
+    return _ERF_SLOPE_AT_ZERO * exp_of_square(x, -1.0)
+
+
+@Primitive
+def erfcx(x: float) -> float:
+    """exp(x²) erfc(x), which does not underflow for large x."""
+    scaled = _erfcx_of_size(x)
+    return select(x < 0.0, 2.0 * exp_of_square(x, 1.0) - scaled, scaled)
+
+
+@Primitive
+def ndtr(x: float) -> float:
+    """The distribution function of the standard normal."""
+    tail = smaller_tail(x)
+    return select(x < 0.0, tail, 1.0 - tail)
+
+
+@Primitive
+def log_ndtr(x: float) -> float:
+    """log(ndtr(x)), accurate in both tails."""
+    tail = smaller_tail(x)
+    rounded = 1.0 - tail
+    # One logarithm serves both sides. On the right, what the rounding lost is put back.
+    logarithm = log(select(x < 0.0, scaled_tail(abs(x)), rounded))
+    return logarithm + select(x < 0.0, -0.5 * x * x, (1.0 - rounded) - tail)
+
+
+@jitable
+def _quantile(y: float, tail: float) -> float:
+    """erfinv(y), given also the tail (1 − |y|)/2, since a caller may know it better than y."""
+    inner = (QUANTILE_CENTRE - y) * (QUANTILE_CENTRE + y)
+    r = sqrt(-log(tail))
+    outer = r - QUANTILE_TAIL_FROM
+    central = inner >= 0.0
+    top = select(
+        central,
+        polynomial(inner, CENTRAL_QUANTILE_NUMERATOR),
+        polynomial(outer, TAIL_QUANTILE_NUMERATOR),
+    )
+    bottom = select(
+        central,
+        polynomial(inner, CENTRAL_QUANTILE_DENOMINATOR),
+        polynomial(outer, TAIL_QUANTILE_DENOMINATOR),
+    )
+    return select(central, y, math.copysign(r, y)) * select(tail == 0.0, 1.0, top / bottom)
+
+
+@Primitive
+def erfinv(y: float) -> float:
+    """The inverse of `erf`."""
+    return _quantile(y, 0.5 * (1.0 - abs(y)))
+
+
+@Primitive
+def ndtri(p: float) -> float:
+    """The inverse of `ndtr`."""
+    return _SQRT_2 * _quantile(2.0 * p - 1.0, select(p < 0.5, p, 1.0 - p))
+
+
+erf.differentiate(lambda x: _erf_slope(x))
+erfc.differentiate(lambda x: -_erf_slope(x))
+_erf_slope.differentiate(lambda x: -2.0 * x * _erf_slope(x))
+erfcx.differentiate(lambda x: -_SQRT_2 * normal_excess(_SQRT_2 * x) * erfcx(x))
+ndtr.differentiate(lambda x: normal_density(x))
+log_ndtr.differentiate(lambda x: normal_hazard(-x))
+erfinv.differentiate(lambda y: (1 / _ERF_SLOPE_AT_ZERO) * exp(erfinv(y) * erfinv(y)))
+ndtri.differentiate(lambda p: (1 / DENSITY_AT_ZERO) * exp(0.5 * ndtri(p) * ndtri(p)))

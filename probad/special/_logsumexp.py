@@ -1,0 +1,188 @@
+"""log(Σ b exp(a)), from Python and from compiled code.
+
+The largest term is taken out of the sum and keeps its derivative, so that the others count
+however small they are. As in `logaddexp`, terms that tie share the slope, even at −inf.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import errors, types
+from numba.cpython.unsafe.tuple import tuple_setitem
+from numba.extending import overload
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from probad.special._elementwise import _JIT_OPTIONS, jitable
+from probad.special._exponential import exp, log, log1p
+from probad.special._instructions import intrinsic, select
+from probad.special._logistic import lead
+from probad.special._primitive import Primitive
+
+_REAL = (types.Integer, types.Float, types.Boolean)
+
+
+def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    """log(sum(b * exp(a), axis)) without overflow. Where `b` is 0, `a` does not count.
+
+    In compiled code `axis` is one integer, and `keepdims` must be a constant.
+    """
+    given = (a,) if b is None else (a, b)
+    arrays = np.broadcast_arrays(*(np.array(each, float, copy=None, ndmin=1) for each in given))
+    shape = arrays[0].shape
+    summed = normalize_axis_tuple(range(len(shape)) if axis is None else axis, len(shape))
+    kept = [index for index in range(len(shape)) if index not in summed]
+    outer, count = (math.prod(shape[index] for index in axes) for axes in (kept, summed))
+    flat = [np.transpose(array, [*kept, *summed]).flatten() for array in arrays]
+    sums = _compiled_blocks()(flat[0], None if b is None else flat[1], outer, count, 1)
+    result = sums.reshape([shape[index] for index in kept])
+    return np.expand_dims(result, summed) if keepdims else result[()]
+
+
+@Primitive
+def _weighted_exp(weight: float, x: float) -> float:
+    """weight × exp(x), which may be in range when exp(x) is not."""
+    root = exp(0.5 * x)
+    return select(weight == 0.0, 0.0, weight * root * root)
+
+
+_weighted_exp.differentiate(lambda weight, x: exp(x), lambda weight, x: _weighted_exp(weight, x))
+
+
+@jitable
+def _sum(a: Any) -> float:
+    leader, top = 0, -math.inf
+    for index in range(len(a)):
+        if index == 0 or a[index] > top:
+            leader, top = index, a[index]
+    rest = 0.0
+    for index in range(len(a)):
+        if index != leader:
+            rest += exp(lead(a[index], top))
+    return top + log1p(rest)
+
+
+@jitable
+def _weighted_sum(a: Any, b: Any) -> float:
+    leader, largest, top, weight = -1, -math.inf, 0.0, 0.0
+    for index in range(len(a)):
+        size = a[index] + log(abs(b[index]))
+        if b[index] != 0.0 and (leader < 0 or size > largest):
+            leader, largest, top, weight = index, size, a[index], b[index]
+    rest = 0.0
+    for index in range(len(a)):
+        if index != leader:
+            rest += _weighted_exp(b[index], lead(a[index], top))
+    if 0.0 < weight < math.inf and rest > -weight:
+        return top + log(weight) + log1p(rest / weight)
+    if top == -math.inf:  # every term is 0, whatever the sign of its weight
+        return top + 0.0 * rest
+    return top + log(weight + rest)
+
+
+@jitable
+def _blocks(a: Any, b: Any, outer: int, count: int, inner: int) -> Any:
+    """Sum over the middle axis of flat arrays whose shape would be (outer, count, inner)."""
+    sums = np.empty(outer * inner)
+    for i in range(outer):
+        for j in range(inner):
+            part = slice(i * count * inner + j, (i + 1) * count * inner, inner)
+            sums[i * inner + j] = _sum(a[part]) if b is None else _weighted_sum(a[part], b[part])
+    return sums
+
+
+@functools.cache
+def _compiled_blocks() -> Any:
+    return numba.njit(**_JIT_OPTIONS)(_blocks)
+
+
+@jitable
+def _along(a: Any, b: Any, shape: Any, axis: int) -> tuple[Any, Any, Any]:
+    """The sums along an axis of flat arrays, and their shape without and with that axis."""
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError("logsumexp(): axis is out of range")
+    axis %= len(shape)
+    outer = inner = 1
+    moved = shape
+    for index in range(len(shape)):
+        if index < axis:
+            outer *= shape[index]
+        elif index > axis:
+            inner *= shape[index]
+            moved = tuple_setitem(moved, index - 1, shape[index])
+    return _blocks(a, b, outer, shape[axis], inner), moved[:-1], tuple_setitem(shape, axis, 1)
+
+
+@intrinsic
+def _as_floats(_typing_context: Any, numbers: Any) -> Any:
+    """A tuple of floats, which a loop can index, from one of mixed numbers."""
+    floats = types.UniTuple(types.float64, len(numbers))
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[0], numbers, floats)
+
+    return floats(numbers), generate
+
+
+def _check_real(name: str, given: types.Type) -> None:
+    items = given.types if isinstance(given, types.BaseTuple) else [getattr(given, "dtype", given)]
+    if not items or not all(isinstance(item, _REAL) for item in items):
+        raise errors.TypingError(
+            f"logsumexp(): {name} must be an array, tuple or list of real numbers, not {given}"
+        )
+
+
+def _is_absent(given: Any) -> bool:
+    return given is None or isinstance(given, types.NoneType | types.Omitted)
+
+
+@jitable
+def _flattened(a: Any, b: Any) -> tuple[Any, Any, Any]:
+    """Both as flat arrays, and the shape that they broadcast to."""
+    terms = np.atleast_1d(np.asarray(a))
+    if b is None:
+        return terms.ravel(), None, terms.shape
+    weights = np.atleast_1d(np.asarray(b))
+    shape = np.broadcast_shapes(terms.shape, weights.shape)
+    return np.broadcast_to(terms, shape).ravel(), np.broadcast_to(weights, shape).ravel(), shape
+
+
+@overload(logsumexp, jit_options=_JIT_OPTIONS, strict=False, prefer_literal=True)
+def _compiled_logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Any:
+    _check_real("a", a)
+    weighted = not _is_absent(b)
+    if weighted:
+        _check_real("b", b)
+    if not _is_absent(axis) and not isinstance(axis, types.Integer):
+        raise errors.TypingError(f"logsumexp(): axis must be one integer here, not {axis}")
+    keep = getattr(keepdims, "literal_value", getattr(keepdims, "value", keepdims))
+    if not isinstance(keep, bool):
+        raise errors.TypingError("logsumexp(): keepdims must be written as True or False here")
+    given = (a, b) if weighted else (a,)
+    ndim = max(1, *(getattr(each, "ndim", 1) for each in given))
+
+    if _is_absent(axis) and not keep and all(isinstance(each, types.BaseTuple) for each in given):
+        # These allocate nothing, so a loop over rows can still vectorise.
+        if not weighted:
+            return lambda a, axis=None, b=None, keepdims=False: _sum(_as_floats(a))
+        if len(a) == len(b):
+            return lambda a, axis=None, b=None, keepdims=False: _weighted_sum(
+                _as_floats(a), _as_floats(b)
+            )
+    ones = (1,) * ndim
+
+    def whole(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+        terms, weights, _ = _flattened(a, b)
+        total = _weighted_sum(terms, weights) if weighted else _sum(terms)
+        return np.full(ones, total) if keep else total
+
+    def along_axis(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+        terms, weights, shape = _flattened(a, b)
+        sums, without_axis, with_axis = _along(terms, weights, shape, axis)
+        if keep:
+            return sums.reshape(with_axis)
+        return sums[0] if ndim == 1 else sums.reshape(without_axis)
+
+    return whole if _is_absent(axis) else along_axis

@@ -63,7 +63,7 @@ def _erf_slope(x: float) -> float:
 @Primitive
 def erfcx(x: float) -> float:
     """exp(x²) erfc(x), which does not underflow for large x."""
-    scaled = _erfcx_of_size(x)
+    scaled = select(x > 1e308, 0.5 * _ERF_SLOPE_AT_ZERO / x, _erfcx_of_size(x))  # √2 x overflows
     return select(x < 0.0, 2.0 * exp_of_square(x, 1.0) - scaled, scaled)
 
 

@@ -1,11 +1,8 @@
 """A quick slice of the hunt, and proof that it can fail."""
 
-import pytest
 
-from probad.engine import sweeps
-from probad.engine.lowering import rewrite
 from tests.hunt.isolation import Judge
-from tests.hunt.trial import Case, judge
+from tests.hunt.trial import Case
 
 SEEDS = range(16)
 

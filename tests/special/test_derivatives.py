@@ -10,8 +10,8 @@ from probad import special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu import RowSum
 from probad.errors import CompileError
-from probad.special import _double_exponential as tails
 from probad.special import _bessel, _exponential, _gamma, _gamma_density, _libm, _logarithms
+from probad.special import _double_exponential as tails
 from tests.special import exact
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+from probad import special
 from probad.backends import cpu_loops
 from probad.backends.arguments import Column, Variable
 from probad.backends.row_function import RowTypes, Slot
@@ -38,6 +39,16 @@ def every_inline_kernel(x, a):
 @pytest.mark.parametrize("processor", PROCESSORS)
 def test_inline_kernels(processor):
     assert is_vectorised(every_inline_kernel, 1, PROCESSORS[processor])
+
+
+def normal_and_bessel_kernels(x, a):
+    y = a * x
+    terms = math.erf(y), special.erfcx(y), special.log_ndtr(y), special.ndtri(y), special.i1e(y)
+    return special.logsumexp(terms)
+
+
+def test_normal_and_bessel_kernels():
+    assert is_vectorised(normal_and_bessel_kernels, 1, PROCESSORS["AVX2"])
 
 
 @pytest.mark.parametrize("row", ROWS, ids=label)

@@ -12,7 +12,11 @@ from probad.special._exponential import exp, log
 from probad.special._primitive import PRIMITIVES
 
 
-@pytest.mark.parametrize("name", special.__all__)
+# SciPy lacks the first two, and the last is not elementwise.
+UNLIKE_SCIPY = {"log1mexp", "logaddexp", "logsumexp"}
+
+
+@pytest.mark.parametrize("name", sorted(set(special.__all__) - UNLIKE_SCIPY))
 def test_public_functions_broadcast_and_agree_with_scipy(name):
     function = getattr(special, name)
     arguments = [np.array([[0], [1], [3]]), np.array([0.3, 2.5, 11])][-len(function.partials) :]

@@ -6,14 +6,28 @@ They broadcast, work the same inside compiled code, and are differentiated by ex
 # Importing a module enters its primitives in the table, whether or not it has a public name.
 from probad.special import _double_exponential, _gamma_density  # noqa: F401
 from probad.special._bessel import i0e, i1e
+from probad.special._beta import betaln
 from probad.special._error_function import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
 from probad.special._exponential import expm1, log1p
 from probad.special._gamma import digamma, gamma, gammaln, polygamma
+from probad.special._incomplete import (
+    betainc,
+    betaincc,
+    gammainc,
+    gammaincc,
+    log_betainc,
+    log_betaincc,
+    log_gammainc,
+    log_gammaincc,
+)
 from probad.special._logarithms import xlogy
 from probad.special._logistic import expit, log1mexp, log_expit, logaddexp, logit, softplus, xlog1py
 from probad.special._logsumexp import logsumexp
 
 __all__ = [
+    "betainc",
+    "betaincc",
+    "betaln",
     "digamma",
     "erf",
     "erfc",
@@ -22,12 +36,18 @@ __all__ = [
     "expit",
     "expm1",
     "gamma",
+    "gammainc",
+    "gammaincc",
     "gammaln",
     "i0e",
     "i1e",
     "log1mexp",
     "log1p",
+    "log_betainc",
+    "log_betaincc",
     "log_expit",
+    "log_gammainc",
+    "log_gammaincc",
     "log_ndtr",
     "logaddexp",
     "logit",

@@ -11,12 +11,13 @@ from probad import special
 from probad.special._exponential import exp, log
 from probad.special._primitive import PRIMITIVES
 
-
 # SciPy lacks the first two, and the last is not elementwise.
 UNLIKE_SCIPY = {"log1mexp", "logaddexp", "logsumexp"}
+# These have a file of their own, in which they share one compiled function.
+INCOMPLETE = {name for name in special.__all__ if "inc" in name}
 
 
-@pytest.mark.parametrize("name", sorted(set(special.__all__) - UNLIKE_SCIPY))
+@pytest.mark.parametrize("name", sorted(set(special.__all__) - UNLIKE_SCIPY - INCOMPLETE))
 def test_public_functions_broadcast_and_agree_with_scipy(name):
     function = getattr(special, name)
     arguments = [np.array([[0], [1], [3]]), np.array([0.3, 2.5, 11])][-len(function.partials) :]
@@ -51,6 +52,8 @@ def test_only_the_rules_that_must_end_do():
         "_hazard_curvature",
         "_fourth_ratio",
         "_shaped_third",
+        "trigamma_step",
+        "_incomplete_curvature",
     }
 
 

@@ -1,0 +1,87 @@
+"""The regularised incomplete gamma and beta functions, and their logarithms."""
+
+import math
+
+from probad.special._elementwise import Elementwise, jitable
+from probad.special._exponential import exp, expm1
+from probad.special._ratio_tail import log_ratio_cdf
+
+
+@jitable
+def _log_degenerate(is_valid: bool, is_certain: bool) -> float:
+    """A tail of a law that has all its mass at one end."""
+    if not is_valid:
+        return math.nan
+    return 0.0 if is_certain else -math.inf
+
+
+@jitable
+def _gamma_limit_exists(a: float, x: float) -> bool:
+    return x >= 0.0 and x != a
+
+
+@Elementwise
+def log_gammainc(a: float, x: float) -> float:
+    """log(gammainc(a, x)), accurate in both tails."""
+    if a == 0.0 or a == math.inf:
+        return _log_degenerate(_gamma_limit_exists(a, x), a == 0.0)
+    return log_ratio_cdf(a, math.inf, x, 1.0)
+
+
+@Elementwise
+def log_gammaincc(a: float, x: float) -> float:
+    """log(gammaincc(a, x)), accurate in both tails."""
+    if a == 0.0 or a == math.inf:
+        return _log_degenerate(_gamma_limit_exists(a, x), a != 0.0)
+    return log_ratio_cdf(math.inf, a, 1.0, x)
+
+
+@Elementwise
+def gammainc(a: float, x: float) -> float:
+    """The regularised lower incomplete gamma function: ∫ tᵃ⁻¹ e⁻ᵗ dt from 0 to x, over gamma(a)."""
+    return 0.0 - expm1(log_gammaincc(a, x))  # whose slope is right at x = 0 too
+
+
+@Elementwise
+def gammaincc(a: float, x: float) -> float:
+    """1 − gammainc(a, x), accurate for large x."""
+    return exp(log_gammaincc(a, x))
+
+
+@jitable
+def _is_degenerate(a: float, b: float) -> bool:
+    return a == 0.0 or b == 0.0 or a == math.inf or b == math.inf
+
+
+@jitable
+def _beta_limit_exists(a: float, b: float, x: float) -> bool:
+    return a >= 0.0 and b >= 0.0 and a != b and 0.0 <= x <= 1.0
+
+
+@Elementwise
+def log_betainc(a: float, b: float, x: float) -> float:
+    """log(betainc(a, b, x)), accurate in both tails."""
+    if _is_degenerate(a, b):
+        return _log_degenerate(_beta_limit_exists(a, b, x), x > 0.0 if a < b else x == 1.0)
+    return log_ratio_cdf(a, b, x, 1.0 - x)
+
+
+@Elementwise
+def log_betaincc(a: float, b: float, x: float) -> float:
+    """log(betaincc(a, b, x)), accurate in both tails."""
+    if _is_degenerate(a, b):
+        return _log_degenerate(_beta_limit_exists(a, b, x), x == 0.0 if a < b else x < 1.0)
+    return log_ratio_cdf(b, a, 1.0 - x, x)
+
+
+@Elementwise
+def betainc(a: float, b: float, x: float) -> float:
+    """The regularised incomplete beta function: ∫ tᵃ⁻¹ (1 − t)ᵇ⁻¹ dt from 0 to x, over B(a, b)."""
+    # At each end, only the logarithm that is 0 there has finite slopes.
+    return 0.0 - expm1(log_betaincc(a, b, x)) if x < 0.5 else exp(log_betainc(a, b, x))
+
+
+@Elementwise
+def betaincc(a: float, b: float, x: float) -> float:
+    """1 − betainc(a, b, x), accurate for x near 1."""
+    return exp(log_betaincc(a, b, x)) if x < 0.5 else 0.0 - expm1(log_betainc(a, b, x))

@@ -1,0 +1,54 @@
+import functools
+import itertools
+import math
+
+import mpmath as mp
+import numpy as np
+import pytest
+import scipy.special
+
+from probad.backends.arguments import Column, Constant, Variable
+from probad.backends.cpu import RowSum
+from probad.special._beta import betaln, log_rising
+
+SIZES = (1e-100, 1e-9, 0.004, 0.7, 2.9, 3.2, 47.0, 1e7, 1e18, 1e100)
+
+
+def either(_, is_rising, a, b):
+    return log_rising(a, b) if is_rising else betaln(a, b)
+
+
+@functools.cache
+def row_sum(is_rising):
+    return RowSum(either, [Column(np.zeros(1)), Constant(int(is_rising)), Variable(), Variable()])
+
+
+@functools.cache
+def exact(x):
+    """gammaln and its first two derivatives."""
+    return mp.loggamma(x).real, mp.digamma(x), mp.psi(1, x)
+
+
+@pytest.mark.parametrize("is_rising", [False, True])
+def test_nothing_cancels_whatever_the_sizes(is_rising):
+    negative = [(47.0, -3.0), (1e18, -3.0), (0.7, -0.3), (0.7, -1.5), (-2.3, 0.1)]
+    for a, b in [*itertools.product(SIZES, SIZES), *negative[0 if is_rising else 2 :]]:
+        with mp.workdps(230):
+            first, total = np.array(exact(mp.mpf(a))), np.array(exact(mp.mpf(a) + b))
+            second = np.zeros(3) if is_rising else np.array(exact(mp.mpf(b)))
+            value, (in_a, aa), (in_b, bb) = (
+                first[0] + second[0] - total[0],
+                first[1:] - total[1:],
+                second[1:] - total[1:],
+            )
+        expected = np.array([value, in_a, in_b, aa, -total[2], -total[2], bb], float)
+        computed = np.concatenate(row_sum(is_rising).hessian(np.array([a, b])), axis=None)
+        sign = -1 if is_rising else 1
+        np.testing.assert_allclose(computed, sign * expected, rtol=1e-13, err_msg=f"{a}, {b}")
+
+
+def test_betaln_has_scipys_edges():
+    values = (-3, -1.5, -1, -0.5, 0, 0.5, 1, 2, math.inf, math.nan)
+    a, b = np.transpose(list(itertools.product(values, values)))
+    expected = np.where(np.isnan(a + b), math.nan, scipy.special.betaln(a, b))
+    np.testing.assert_allclose(betaln(a, b), expected, rtol=1e-14, atol=1e-15)

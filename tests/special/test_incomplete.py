@@ -1,0 +1,167 @@
+"""The incomplete gamma and beta functions, against stored mpmath results and against SciPy."""
+
+import functools
+import itertools
+import json
+import math
+
+import mpmath as mp
+import numpy as np
+import pytest
+import scipy.special
+
+import probad as pb
+from probad import special
+from probad.backends.arguments import Column, Constant, Variable
+from probad.backends.cpu import RowSum
+from probad.errors import CompileError
+from probad.special._ratio_tail import log_ratio_cdf
+from tests.special.make_incomplete_reference import PATH, jets, log_beta_tails, log_gamma_tails
+from tests.special.reference import assert_derivatives_close
+
+TOLERANCES = (1e-12, 1e-9, 1e-7)
+NAMES = ("gammainc", "gammaincc", "betainc", "betaincc")
+
+
+def unpacked(jet, size):
+    hessian = np.zeros((size, size))
+    hessian[np.triu_indices(size)] = jet[1 + size :]
+    return jet[0], np.array(jet[1 : 1 + size]), hessian + np.triu(hessian, 1).T
+
+
+def any_of(_, which, a, b, x, bottom):
+    if which == 0:
+        return special.gammainc(a, x)
+    if which == 1:
+        return special.gammaincc(a, x)
+    if which == 2:
+        return special.betainc(a, b, x)
+    if which == 3:
+        return special.betaincc(a, b, x)
+    if which == 4:
+        return special.log_gammainc(a, x)
+    if which == 5:
+        return special.log_gammaincc(a, x)
+    if which == 6:
+        return special.log_betainc(a, b, x)
+    if which == 7:
+        return special.log_betaincc(a, b, x)
+    return log_ratio_cdf(a, b, x, bottom)
+
+
+@functools.cache
+def row_sum(name):
+    which = [*NAMES, *(f"log_{name}" for name in NAMES), "log_ratio_cdf"].index(name)
+    return RowSum(any_of, [Column(np.zeros(1)), Constant(which), *[Variable()] * 4])
+
+
+def derivatives(name, *point):
+    axes = {2: [0, 2], 3: [0, 1, 2], 4: [0, 1, 2, 3]}[len(point)]
+    full = np.ones(4)
+    full[axes] = point
+    value, gradient, hessian = row_sum(name).hessian(full)
+    return value, gradient[axes], hessian[np.ix_(axes, axes)]
+
+
+def value_of(name, *point):
+    return derivatives(name, *point)[0]
+
+
+@pytest.mark.parametrize("side", ["lower", "upper"])
+def test_both_tails_from_tiny_shapes_to_huge_ones(side):
+    order = [0, 1, 2, 3] if side == "lower" else [1, 0, 3, 2]
+    for point, lower, upper in json.loads(PATH.read_text()):
+        value, gradient, hessian = derivatives("log_ratio_cdf", *np.array(point)[order])
+        computed = value, gradient[order], hessian[np.ix_(order, order)]
+        expected = unpacked(lower if side == "lower" else upper, 4)
+        assert_derivatives_close(computed, expected, TOLERANCES)
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        (2.5, 3.1),
+        (4.37, 4.38),
+        (3, 1e-120),
+        (2.5, 600),
+        (0.3, 1e4),
+        (2, 3.5, 0.3),
+        (1e4, 0.7, 0.97),
+        (3, 2, 1e-9),
+    ],
+)
+def test_public_functions_in_every_argument(point):
+    def exact(*arguments):
+        x = arguments[-1]
+        logs = log_gamma_tails(*arguments) if len(point) == 2 else log_beta_tails(*arguments, 1 - x)
+        # Of the two plain tails, the one near 1 is the negative of the other but for a constant.
+        return [*logs, mp.exp(min(logs))]
+
+    *logs, small = jets(exact, point, 80)
+    large = [1 - small[0], *-np.array(small[1:])]
+    plain = [small, large] if logs[0][0] < logs[1][0] else [large, small]
+    names = NAMES[:2] if len(point) == 2 else NAMES[2:]
+    for name, jet in zip([*(f"log_{name}" for name in names), *names], logs + plain, strict=True):
+        assert_derivatives_close(derivatives(name, *point), unpacked(jet, len(point)), TOLERANCES)
+
+
+@pytest.mark.parametrize(("a", "b", "x"), [(3e11, 7e11, 0.30001), (1e9, 1e15, 9.99e-7)])
+def test_one_less_x_is_not_rounded(a, b, x):
+    with mp.workdps(50):
+        exact = log_beta_tails(*map(mp.mpf, (a, b, x)), 1 - mp.mpf(x))
+    computed = [value_of(name, a, b, x) for name in ("log_betainc", "log_betaincc")]
+    np.testing.assert_allclose(computed, np.array(exact, float), rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_edges_are_scipys(name):
+    shapes = (-1, 0, 0.5, 2, math.inf, math.nan)
+    xs = (-math.inf, -1, 0, 0.25, 1, 2, math.inf, math.nan)
+    points = list(itertools.product(*[shapes] * (2 if "beta" in name else 1), xs))
+    expected = getattr(scipy.special, name)(*np.transpose(points))
+    np.testing.assert_allclose([value_of(name, *point) for point in points], expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("name", "point", "slope", "curvature"),
+    [
+        ("gammainc", (1, 0), 1, -1),
+        ("gammainc", (2, 0), 0, 1),
+        ("gammainc", (3, 0), 0, 0),
+        ("log_gammaincc", (1, 0), -1, 0),
+        ("betainc", (1, 3, 0), 3, -6),
+        ("betainc", (2, 3, 0), 0, 12),
+        ("betainc", (3, 1, 1), 3, 6),
+        ("betaincc", (3, 2, 1), 0, 12),
+    ],
+)
+def test_one_sided_slopes_at_the_ends(name, point, slope, curvature):
+    _, gradient, hessian = derivatives(name, *point)
+    np.testing.assert_allclose(gradient, [0] * (len(point) - 1) + [slope], rtol=1e-15)
+    np.testing.assert_allclose(hessian[-1, -1], curvature, rtol=1e-15)
+
+
+def test_extreme_arguments_give_tails_that_add_up_to_one():
+    shapes = (1e-100, 1e-8, 1, 1e30, 1e300)
+    for a, b, top in itertools.product(shapes, (*shapes, math.inf), (1e-250, 1e-8, 1, 1e250)):
+        lower = value_of("log_ratio_cdf", a, b, top, 1)
+        upper = value_of("log_ratio_cdf", b, a, 1, top)
+        assert np.logaddexp(lower, upper) == pytest.approx(0, abs=1e-13), (a, b, top)
+
+
+def test_the_median_of_a_huge_shape():
+    # P(a, a) = 1/2 + 1/(3√(2πa)) + O(1/a√a)
+    for a in (1e10, 1e20, 1e300):
+        expected = 0.5 + 1 / (3 * math.sqrt(2 * math.pi * a))
+        assert value_of("gammainc", a, a) == pytest.approx(expected, rel=1e-12)
+
+
+def test_python_calls_broadcast():
+    a, x = np.array([[0.5], [30]]), np.array([0.1, 7, 40])
+    expected = scipy.special.gammaincc(a, x)
+    np.testing.assert_allclose(special.gammaincc(a, x), expected, rtol=1e-13, strict=True)
+
+
+def test_a_third_derivative_is_refused():
+    with pytest.raises(CompileError, match="incomplete"):
+        pb.grad(pb.grad(pb.grad(lambda a: special.log_gammainc(a, 2.0))))(1.5)

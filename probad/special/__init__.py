@@ -23,6 +23,7 @@ from probad.special._incomplete import (
 from probad.special._logarithms import xlogy
 from probad.special._logistic import expit, log1mexp, log_expit, logaddexp, logit, softplus, xlog1py
 from probad.special._logsumexp import logsumexp
+from probad.special._triangular import solve_triangular
 
 __all__ = [
     "betainc",
@@ -56,6 +57,7 @@ __all__ = [
     "ndtri",
     "polygamma",
     "softplus",
+    "solve_triangular",
     "xlog1py",
     "xlogy",
 ]

@@ -9,11 +9,17 @@ from typing import Any
 from numba.core import errors
 
 from probad.engine.fingerprint import fingerprint
+from probad.engine.lowering.refusals import LIST_OF_ARRAYS
 from probad.engine.program import Program
 from probad.engine.source import Line, Refusal, is_user_file
 from probad.engine.worker import ToolchainFailure, UnknownSymbols, time_limit, worker
 
 _SUPPORTED = "docs/language.md lists what a log-density may use."
+
+# Numba turns np.array([... for ...]) into a loop that sets one number at a time.
+_COMPREHENSION_OF_ARRAYS = re.compile(
+    r"setitem\(array\(undefined, 1d, C\), int64, (readonly )?array"
+)
 
 # By the start of the symbol that Numba's code for the construct calls.
 _KNOWN_REFUSALS = {
@@ -50,6 +56,8 @@ def for_numba_errors(function: Any) -> Iterator[None]:
         lines = [Line(_full_path(name), int(number)) for name, number in places]
         lines = [line for line in lines if is_user_file(line.filename)]
         line = lines[0] if lines else _definition(function)
+        if _COMPREHENSION_OF_ARRAYS.search(report):
+            raise Refusal(*LIST_OF_ARRAYS, line) from error
         raise Refusal("this line", f"{_numba_reason(report)}\n{_SUPPORTED}", line) from error
 
 
@@ -60,13 +68,16 @@ def _full_path(name: str) -> str:
 
 def _numba_reason(report: str) -> str:
     """The first finding in Numba's report, without its list of candidates and its stack."""
-    report = re.sub(r"Failed in nopython mode pipeline \(.*\)\n", "", report)
+    report = re.sub(
+        r"Failed in nopython mode pipeline \(.*\)\n|- Resolution failure.*\n", "", report
+    )
     first = re.split(r"\n\s*(?:There are \d+ candidate|During:|File \")", report)[0]
     reason = " ".join(first.split())
     reason = re.sub(r"Function\(<[^>]*?(\w+)(?: at 0x\w+|')?>\)", r"\1", reason)
-    if details := re.findall(r"raised a specific error:\s+\w+: (.*)", report):
-        reason += f" ({details[-1].strip()})"
-    return reason[:600]
+    # Errors nest, one for each call on the way down. The first that is not such a step says why.
+    details = re.findall(r"raised a specific error:\s+\w+:\s+(.*)", report)
+    causes = [detail.strip() for detail in details if not detail.startswith("No implementation")]
+    return (causes[0] if causes else reason)[:600]
 
 
 def for_unknown_symbols(unknown: Sequence[str], function: Any, program: Program) -> Refusal:

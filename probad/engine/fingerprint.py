@@ -110,7 +110,7 @@ class Fingerprint:
         self._write(function.__module__, function.__qualname__)
         if is_user_file(function.__code__.co_filename):
             self.functions.append(function)
-            if not is_jitted and any(known is function for known, _ in builtin_registry.globals):
+            if not is_jitted and has_overload(function):
                 self._add_by_address(function)  # its @overload is compiled, not its body
             self._add_attribute(function, "__code__")
             self._add_attribute(function, "__defaults__")
@@ -157,6 +157,18 @@ class Fingerprint:
             done.update(pending)
             for index, name in pending:
                 self._add_entry(vars(self._modules[index]), name)
+
+
+def has_overload(function: FunctionType) -> bool:
+    """Whether Numba was given other code for it. `register_jitable` gives only its own body."""
+    choosers = [
+        getattr(template, "_overload_func", None)
+        for known, typ in builtin_registry.globals
+        if known is function
+        for template in getattr(typ, "templates", [None])
+    ]
+    names = [getattr(chooser, "__qualname__", "") for chooser in choosers]
+    return not all(name.startswith("register_jitable.") for name in names)
 
 
 def _exact_repr(value: object) -> object:

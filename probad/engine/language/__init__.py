@@ -1,8 +1,21 @@
-"""Python and NumPy functions that Numba lacks, or has only in a form that cannot be differentiated.
+"""Python and NumPy functions that Numba lacks, or has in a form that is unsafe or loses slopes.
 
 Importing a module registers its functions, for the private target alone.
 """
 
-from probad.engine.language import products, reshape, scalars
-
-__all__ = ["products", "reshape", "scalars"]
+from probad.engine.language import (  # noqa: F401
+    building,
+    elementwise,
+    indexing,
+    integers,
+    linear_algebra,
+    lookups,
+    overwriting,
+    products,
+    reductions,
+    reshape,
+    scalars,
+    scipy_names,
+    sorting,
+    ufuncs,
+)

@@ -7,7 +7,7 @@ import numpy as np
 from numba.core import errors, types
 from numba.np.numpy_support import as_dtype
 
-from probad.engine.lowering.substitutes import overload, substitute
+from probad.engine.lowering.substitutes import overload, reimplement, substitute
 
 _MISMATCH = "the shapes in a matrix product do not match"
 
@@ -64,9 +64,16 @@ def _matmul(a: Any, b: Any) -> Any:
     return versions[a.ndim, b.ndim]
 
 
-@substitute(np.dot, np.matmul)
+@substitute(np.matmul)
+def _matmul_function(a: Any, b: Any) -> Any:
+    return np.asarray(a) @ np.asarray(b)
+
+
+@reimplement(np.dot, method="dot")
 def _dot(a: Any, b: Any) -> Any:
-    return a @ b
+    if isinstance(a, types.Number) or isinstance(b, types.Number):
+        return lambda a, b: a * b
+    return lambda a, b: np.asarray(a) @ np.asarray(b)
 
 
 @substitute(np.vdot)
@@ -76,4 +83,4 @@ def _vdot(a: Any, b: Any) -> Any:
 
 @substitute(np.inner)
 def _inner(a: Any, b: Any) -> Any:
-    return a @ b.T
+    return np.dot(a, np.asarray(b).T)

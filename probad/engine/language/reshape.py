@@ -1,10 +1,11 @@
-"""The one C function behind `reshape`, `ravel` and all that flattens an array."""
+"""`reshape`, with the one C function behind it and behind all that flattens an array."""
 
 from typing import Any
 
-from numba.core.types import CPointer, int32, intp
+from numba.core.types import Array, CPointer, int32, intp
+from numba.np.arrayobj import get_readonly_array
 
-from probad.engine.lowering.substitutes import external
+from probad.engine.lowering.substitutes import external, overload_method
 
 _VECTOR = CPointer(intp)
 
@@ -33,3 +34,12 @@ def _reshape_in_place(
         new_strides[axis] = stride
         stride *= new_shape[axis]
     return int(in_order or is_empty)
+
+
+@overload_method(Array, "reshape", lambda array: array.layout != "C")
+def _reshape_copy(array: Any, *shape: Any) -> Any:
+    """Numba's is right only in C order.
+
+    The copy is read-only, since NumPy might have made a view and a write would then be lost.
+    """
+    return lambda array, *shape: get_readonly_array(array.copy().reshape(*shape))

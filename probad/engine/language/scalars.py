@@ -21,7 +21,8 @@ def nextafter(x: float, y: float) -> float:
 
 _binary_exponent = Primitive(logb, libm=True)
 _binary_exponent.differentiate(lambda x: 0.0)
-Primitive(nextafter, libm=True).differentiate(lambda x, y: 1.0, lambda x, y: 0.0)
+_next_after = substitute(np.nextafter)(Primitive(nextafter, libm=True))
+_next_after.differentiate(lambda x, y: 1.0, lambda x, y: 0.0)
 
 # Numba writes np.cbrt as a power, which is inexact and has no slope at 0.
 substitute(math.cbrt, np.cbrt)(PRIMITIVES["cbrt"])

@@ -1,11 +1,14 @@
-"""Numba's compiler for the user's own functions, changed to keep track of their lines."""
+"""Numba's compiler for the user's own functions, with our own passes and their lines."""
 
 from typing import Any
 
 from llvmlite import ir
-from numba.core import compiler, lowering, typed_passes
+from numba.core import compiler, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
+from probad.engine.lowering import refusals
+from probad.engine.lowering.idioms import RewriteIdioms
+from probad.engine.lowering.unbound import CheckUnbound
 from probad.engine.source import Line, Refusal
 
 
@@ -21,6 +24,7 @@ class _Lower(lowering.Lower):
         block, blocks = self.builder.block, self.function.blocks
         instructions_before, blocks_before = len(block.instructions), len(blocks)
         try:
+            refusals.check_types(statement, self.fndesc.typemap)
             super().lower_inst(statement)
             self._note_calls(block.instructions[instructions_before:], line)
             for new_block in blocks[blocks_before:]:
@@ -54,5 +58,8 @@ class UserCompiler(compiler.CompilerBase):
             (_LoweringWithLines if step is typed_passes.NativeLowering else step, description)
             for step, description in pipeline.passes
         ]
+        pipeline.add_pass_after(RewriteIdioms, untyped_passes.IRProcessing)
+        pipeline.add_pass_after(CheckUnbound, untyped_passes.LiteralUnroll)
+        pipeline.add_pass_after(refusals.CheckNames, CheckUnbound)
         pipeline.finalize()
         return [pipeline]

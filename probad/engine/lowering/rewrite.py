@@ -24,7 +24,8 @@ def prepare(module: ir.Module) -> None:
 def _prepare_function(function: ir.Function) -> None:
     # `noimplicitfloat` stops Enzyme's LLVM from vectorising, which would block ours.
     function.attributes.difference_update({"noinline", "optnone"})
-    symbols.add_attributes(function, "alwaysinline", "noimplicitfloat")
+    inlining = "noinline" if INACTIVE in function.attributes else "alwaysinline"
+    symbols.add_attributes(function, inlining, "noimplicitfloat")
     _hide_non_finite_constants(function)
     for block in function.blocks:
         block.instructions[:] = map(_prepared, block.instructions)

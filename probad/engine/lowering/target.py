@@ -17,13 +17,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from probad.engine import symbols
-from probad.engine.fingerprint import fingerprint
-from probad.engine.lowering import constants
+from probad.engine.fingerprint import fingerprint, has_overload
+from probad.engine.lowering import constants, refusals
 from probad.engine.lowering.library import Codegen
 from probad.engine.lowering.memory import Heap
 from probad.engine.lowering.pipeline import UserCompiler
 from probad.engine.lowering.raising import CallingConvention
-from probad.engine.lowering.substitutes import TARGET, Hardware, substitute_for
+from probad.engine.lowering.substitutes import AMENDMENTS, TARGET, Hardware, substitute_for
 from probad.engine.recent import Recent
 from probad.engine.source import PACKAGE, Line, Refusal, is_user_file
 
@@ -63,6 +63,23 @@ class Context(cpu.CPUContext):
         options["error_model"] = callconv.create_error_model("numpy", self)
         return super().subtarget(**options)
 
+    def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
+        lowering = super().get_function(function, signature, _firstcall)
+        if not _firstcall:  # Numba is trying again, inside the call that will amend the result
+            return lowering
+        for amendment in AMENDMENTS.get(getattr(function, "typing_key", function), ()):
+            lowering = amendment.around(lowering, self, signature.as_function())
+        return lowering
+
+    def cast(self, builder: ir.IRBuilder, value: ir.Value, old: Any, new: Any) -> ir.Value:
+        converted = super().cast(builder, value, old, new)
+        if not (isinstance(old, types.Float) and isinstance(new, types.Integer)):
+            return converted
+        # Out of range, LLVM's conversion is undefined, and so is any bounds check of its result.
+        above = builder.fcmp_ordered(">", value, value.type(float(new.minval - 1)))
+        below = builder.fcmp_ordered("<", value, value.type(float(new.maxval + 1)))
+        return builder.select(builder.and_(above, below), converted, converted.type(new.minval))
+
     def call_primitive(self, builder: ir.IRBuilder, name: str, args: Sequence[ir.Value]) -> Any:
         return symbols.call(builder, f"probad.{name}", symbols.DOUBLE, args)
 
@@ -98,13 +115,13 @@ class _TypingContext(typing.Context):
     def resolve_value_type(self, value: Any) -> types.Type:
         """Recompile `@njit` helpers for this target, and compile plain ones like them."""
         value = substitute_for(value)
-        if isinstance(value, registry.CPUDispatcher):
-            return _twin_type(value)
+        if isinstance(value, registry.CPUDispatcher) or _is_plain_helper(value):
+            return twin_type(value)
         try:
             return super().resolve_value_type(value)
         except ValueError:
             if isinstance(value, FunctionType) and not _is_foreign(value):
-                return _twin_type(value)
+                return twin_type(value)
             raise
 
     def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
@@ -112,10 +129,20 @@ class _TypingContext(typing.Context):
             return super().resolve_function_type(function, args, kws)
         except (AttributeError, AssertionError, IndexError, KeyError, TypeError) as error:
             # Some of Numba's templates stumble instead of declining, as for += on a constant.
-            raise errors.TypingError(f"{function} does not take {args}") from error
+            given = ", ".join(map(str, args))
+            raise errors.TypingError(f"{function} does not take ({given})") from error
 
     def resolve_module_constants(self, typ: Any, attr: str) -> types.Type | None:
         return super().resolve_module_constants(typ, attr) if hasattr(typ.pymod, attr) else None
+
+
+def _is_plain_helper(value: object) -> bool:
+    """Numba would compile a `register_jitable` helper once, and miss changes to its globals."""
+    return (
+        isinstance(value, FunctionType)
+        and is_user_file(value.__code__.co_filename)
+        and not has_overload(value)
+    )
 
 
 def _is_foreign(function: FunctionType) -> bool:
@@ -164,23 +191,24 @@ def _with_arrays_as_given(declared: Any, given: Sequence[types.Type]) -> Any:
 _twins: Recent[tuple[str, Line], _Dispatcher] = Recent(512)
 
 
-def _twin_type(function: Any) -> types.Dispatcher:
+def twin_type(function: Any) -> types.Dispatcher:
+    """A plain or Numba function as this target compiles it."""
     python_function = getattr(function, "py_func", function)
     name, line = python_function.__name__, Line.of(python_function)
     if getattr(function, "targetoptions", {}).get("parallel"):
         raise Refusal(
             f"{name}(), which has parallel=True",
             "Remove that option. probad runs rows on threads by itself.",
-            line,
         )
     twin = _twins.get((fingerprint(function).digest, line), lambda: _make_twin(function))
     if twin.is_compiling:
-        raise Refusal(f"the recursion in {name}()", "Write it as a loop.", line)
+        raise Refusal(f"the recursion in {name}()", "Write it as a loop.")
     return types.Dispatcher(twin)
 
 
 def _make_twin(function: Any) -> _Dispatcher:
     python_function = getattr(function, "py_func", function)
+    refusals.check_inner_functions(python_function.__code__)
     options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     pipeline = UserCompiler if is_user_file(python_function.__code__.co_filename) else Compiler
     twin = _Dispatcher(python_function, getattr(function, "locals", {}), options, pipeline)

@@ -1,0 +1,161 @@
+"""Apply a function of one vector along any axis of an array."""
+
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, errors, types
+from numba.cpython.unsafe.tuple import tuple_setitem
+
+from probad.engine.lowering.substitutes import reimplement
+
+is_none = cgutils.is_nonelike
+
+
+def constant(typ: Any, name: str) -> Any:
+    """The value of an argument that must be known when compiling."""
+    if isinstance(typ, types.Literal):
+        return typ.literal_value
+    if isinstance(typ, types.Omitted):
+        return typ.value
+    if isinstance(typ, types.Type) and not is_none(typ):
+        raise errors.TypingError(f"{name} must be a constant")
+    return None if is_none(typ) else typ
+
+
+def ndim_of(typ: Any) -> int:
+    """How many axes `np.asarray` would give it."""
+    if isinstance(typ, types.BaseTuple):
+        return 1 + ndim_of(typ[0]) if len(typ) else 1
+    return 1 + ndim_of(typ.dtype) if isinstance(typ, types.List) else getattr(typ, "ndim", 0)
+
+
+@reimplement()
+def as_vector(a: Any) -> Any:
+    """All the entries, in C order."""
+    if isinstance(a, types.Array) and a.ndim == 1:
+        return lambda a: a
+    return lambda a: np.asarray(a).ravel()
+
+
+def _from_start(axis: int, ndim: int) -> int:
+    if not -ndim <= axis < ndim:
+        raise ValueError("axis is out of bounds for the array's dimension")
+    return axis + ndim if axis < 0 else axis
+
+
+def lanes(a: Any, axis: int) -> Any:
+    """The array with three axes: all before the given one, that one, and all after it."""
+    before = length = after = 1
+    axis = _from_start(axis, a.ndim)
+    for index, size in enumerate(a.shape):
+        before *= size if index < axis else 1
+        length *= size if index == axis else 1
+        after *= size if index > axis else 1
+    return np.ascontiguousarray(a).reshape(before, length, after)
+
+
+def _without(shape: Any, axis: int) -> Any:
+    rest = shape[1:]
+    for index in range(_from_start(axis, len(shape))):
+        rest = tuple_setitem(rest, index, shape[index])
+    return rest
+
+
+def _with_one(shape: Any, axis: int) -> Any:
+    return tuple_setitem(shape, _from_start(axis, len(shape)), 1)
+
+
+def _result_type(kernel: Any, array: Any, extra: Any) -> Any:
+    """The type of what a kernel gives for one lane."""
+    lane = array.copy(ndim=1, layout="A")
+    given = (lane, *map(types.unliteral, extra))
+    return kernel.get_call_type(kernel.dispatcher.typingctx, given, {}).return_type
+
+
+@reimplement()
+def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
+    """`kernel(vector, *extra)` gives a scalar. Axes are treated as in `np.sum`."""
+    keep, ndim = bool(constant(keepdims, "keepdims")), ndim_of(a)
+    ones = (1,) * ndim
+    count = ndim if is_none(axis) else len(axis) if isinstance(axis, types.BaseTuple) else 1
+
+    def whole(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
+        return kernel(as_vector(a), *extra)
+
+    def whole_as_array(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
+        return np.full(ones, reduce_along(kernel, a, axis, False, extra))
+
+    def as_array_first(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
+        return reduce_along(kernel, np.asarray(a), axis, keep, extra)
+
+    def only_axis(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
+        _from_start(axis, 1)
+        return kernel(a, *extra)
+
+    if keep and count == ndim:
+        return whole_as_array
+    if is_none(axis):
+        return whole
+    if not isinstance(a, types.Array):
+        return as_array_first
+    if isinstance(axis, types.BaseTuple):
+        if keep:
+            raise errors.TypingError("keepdims takes one axis at a time")
+        return _over_several(ndim, [constant(each, "each of several axes") for each in axis])
+    if ndim == 1:
+        return only_axis
+    kind, shaped = _result_type(kernel, a, extra), _with_one if keep else _without
+
+    def one_axis(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
+        source = lanes(a, axis)
+        result = np.empty((source.shape[0], source.shape[2]), kind)
+        for i in range(source.shape[0]):
+            for j in range(source.shape[2]):
+                result[i, j] = kernel(source[i, :, j], *extra)
+        return result.reshape(shaped(a.shape, axis))
+
+    return one_axis
+
+
+def _over_several(ndim: int, axes: list[int]) -> Any:
+    """Move the axes to the end, and merge them."""
+    if not all(-ndim <= axis < ndim for axis in axes):
+        raise errors.TypingError("axis is out of bounds for the array's dimension")
+    merged = [axis % ndim for axis in axes]
+    order = (*(axis for axis in range(ndim) if axis not in merged), *merged)
+    length = ndim - len(merged) + 1
+
+    def reduce(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
+        moved = a.transpose(order).copy()
+        shape = tuple_setitem(moved.shape[:length], length - 1, -1)
+        return reduce_along(kernel, moved.reshape(shape), -1, False, extra)
+
+    return reduce
+
+
+@reimplement()
+def map_along(kernel: Any, a: Any, axis: Any) -> Any:
+    """`kernel(vector)` gives a vector of the same length. With no axis, `a` is flattened."""
+
+    def only_axis(kernel: Any, a: Any, axis: Any) -> Any:
+        _from_start(axis, 1)
+        return kernel(as_vector(a))
+
+    if is_none(axis):
+        return lambda kernel, a, axis: kernel(as_vector(a))
+    if ndim_of(a) == 1:
+        return only_axis
+    if not isinstance(a, types.Array):
+        return lambda kernel, a, axis: map_along(kernel, np.asarray(a), axis)
+    kind = _result_type(kernel, a, ()).dtype
+
+    def one_axis(kernel: Any, a: Any, axis: Any) -> Any:
+        source = lanes(a, axis)
+        result = np.empty(source.shape, kind)
+        for i in range(source.shape[0]):
+            for j in range(source.shape[2]):
+                for k, entry in enumerate(kernel(source[i, :, j])):
+                    result[i, k, j] = entry
+        return result.reshape(a.shape)
+
+    return one_axis

@@ -1,0 +1,156 @@
+"""Elementwise functions that Numba lacks, or cuts short at a special value and so flattens."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from probad.engine.language.axes import is_none
+from probad.engine.language.ufuncs import Broadcast
+from probad.engine.lowering.substitutes import overload, reimplement, substitute
+from probad.special._elementwise import Elementwise
+
+_REAL = (types.Float, types.Integer, types.Boolean)
+
+
+def _are_real(*given: Any) -> bool:
+    """Whether all are real numbers or arrays of them."""
+    return all(isinstance(t.dtype if isinstance(t, types.Array) else t, _REAL) for t in given)
+
+
+def _are_scalars(kind: type, *given: Any) -> bool:
+    """Whether all are numbers, and some are of a kind."""
+    are_numbers = all(isinstance(typ, types.Number) for typ in given)
+    return are_numbers and any(isinstance(typ, kind) for typ in given)
+
+
+@Broadcast
+def _chosen(condition: Any, x: Any, y: Any) -> Any:
+    return x if condition else y
+
+
+@overload(np.where)
+def _where(condition: Any, x: Any, y: Any) -> Any:
+    """One loop, and a number rather than an array when given numbers."""
+    if _are_real(condition, x, y):
+        return lambda condition, x, y: _chosen(condition, x, y)
+    return None
+
+
+@reimplement(np.clip, method="clip")
+def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    """Numba's takes no scalars, and rounds the limits of an array of integers."""
+    if is_none(a_min):
+        return lambda a, a_min=None, a_max=None: np.minimum(a, a_max)
+    if is_none(a_max):
+        return lambda a, a_min=None, a_max=None: np.maximum(a, a_min)
+    return lambda a, a_min=None, a_max=None: np.minimum(np.maximum(a, a_min), a_max)
+
+
+@overload(np.sign)
+def _sign(x: Any) -> Any:
+    """At 0 Numba returns x itself, whose slope is 1."""
+
+    def flat(x: Any) -> Any:
+        return x if math.isnan(x) else type(x)((x > 0) - (x < 0))
+
+    return flat if isinstance(x, types.Float) else None
+
+
+@substitute(np.signbit)
+@Elementwise
+def signbit(x: float) -> bool:
+    return math.copysign(1.0, x) < 0
+
+
+@substitute(np.heaviside)
+@Elementwise
+def heaviside(x1: float, x2: float) -> float:
+    return x2 if x1 == 0 else 0.5 + 0.5 * np.sign(x1)
+
+
+@substitute(np.sinc)
+@Elementwise
+def sinc(x: float) -> float:
+    """Near 0 the quotient's derivatives cancel, and at 0 Numba has a constant."""
+    angle = math.pi * x
+    if not abs(angle) < 1:
+        return math.sin(angle) / angle
+    total = 1.0
+    for k in range(12, 0, -1):
+        total = 1.0 - total * (angle * angle) * (1 / (2 * k * (2 * k + 1)))
+    return total
+
+
+@substitute(np.isclose)
+@Elementwise
+def isclose(
+    a: float, b: float, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    if math.isfinite(a) and math.isfinite(b):
+        return abs(a - b) <= atol + rtol * abs(b)
+    return a == b or (equal_nan != 0 and math.isnan(a) and math.isnan(b))
+
+
+@substitute(np.allclose)
+def _allclose(
+    a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Any:
+    return np.all(isclose(a, b, rtol, atol, equal_nan))
+
+
+@overload(np.remainder)
+@overload(operator.imod)
+@overload(operator.mod)
+def _remainder(x: Any, y: Any) -> Any:
+    """Numba makes a remainder of 0 a constant, as where a phase starts at 0."""
+
+    def with_slopes(x: Any, y: Any) -> Any:
+        rest = np.fmod(x, y)
+        return rest + y if rest != 0 and (rest < 0) != (y < 0) else rest
+
+    return with_slopes if _are_scalars(types.Float, x, y) else None
+
+
+@overload(np.floor_divide)
+def _floor_divide(x: Any, y: Any) -> Any:
+    """Numba floors the rounded quotient, so that 1 // 0.1 is 10."""
+    return (lambda x, y: x // y) if _are_scalars(types.Float, x, y) else None
+
+
+@overload(np.divmod)
+@overload(divmod)
+def _divmod(x: Any, y: Any) -> Any:
+    return (lambda x, y: (x // y, x % y)) if _are_scalars(types.Float, x, y) else None
+
+
+@overload(np.power)
+@overload(pow)
+@overload(operator.ipow)
+@overload(operator.pow)
+def _complex_power(z: Any, exponent: Any) -> Any:
+    """Numba calls C for this."""
+
+    def by_squaring(z: Any, exponent: Any) -> complex:
+        result, factor, count = 1 + 0j, z + 0j, abs(exponent)
+        while count:
+            if count & 1:
+                result *= factor
+            count >>= 1
+            if count:
+                factor *= factor
+        return np.reciprocal(result) if exponent < 0 else result
+
+    def by_logarithm(z: Any, exponent: Any) -> complex:
+        # At 0 the logarithm has no derivative, though a whole power has.
+        if z == 0 and exponent.imag == 0 and exponent.real % 1 == 0:
+            return complex(z) ** int(exponent.real)
+        if z == 0 and exponent.real > 0:
+            return 0j
+        return np.exp(exponent * np.log(complex(z)))
+
+    if not _are_scalars(types.Complex, z, exponent):
+        return None
+    return by_squaring if isinstance(exponent, types.Integer) else by_logarithm

@@ -1,0 +1,110 @@
+"""The indices that Numba does not check or does not take: masks, lists and `.flat`."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, errors, types
+from numba.np import arrayobj
+
+from probad.engine.lowering.substitutes import Call, before, overload, reimplement
+from probad.engine.source import Refusal
+
+
+def _is_mask(typ: types.Type) -> bool:
+    return isinstance(typ, types.Array) and isinstance(typ.dtype, types.Boolean)
+
+
+@before(operator.getitem, operator.setitem)
+def _check_flat_index(call: Call) -> None:
+    flat, index_type, *written = call.signature.args
+    if not isinstance(flat, types.NumpyFlatType):
+        return
+    if written and not flat.array_type.mutable:
+        raise errors.TypingError("this array is read-only")
+    context, builder = call.context, call.builder
+    iterator = arrayobj.make_array_flat_cls(flat)(context, builder, value=call.args[0])
+    size = context.make_array(flat.array_type)(context, builder, iterator.array).nitems
+    call.args[1] = arrayobj.fix_integer_index(context, builder, index_type, call.args[1], size)
+    cgutils.do_boundscheck(context, builder, call.args[1], size)
+
+
+@before(operator.getitem, operator.setitem)
+def _check_mask_length(call: Call) -> None:
+    array_type, index_type, *_ = call.signature.args
+    is_tuple = isinstance(index_type, types.BaseTuple)
+    kinds = list(index_type) if is_tuple else [index_type]
+    if not (isinstance(array_type, types.Array) and any(map(_is_mask, kinds))):
+        return
+    if _needs_integers(array_type, index_type):
+        return
+    position = _position_of_only_mask(kinds)
+    # An ellipsis takes up the axes that no index does, so after one we count from the end.
+    if types.ellipsis in kinds[:position]:
+        axis = array_type.ndim - sum(kind != types.none for kind in kinds[position:])
+    else:
+        axis = sum(kind != types.none for kind in kinds[:position])
+    builder = call.builder
+    value = builder.extract_value(call.args[1], position) if is_tuple else call.args[1]
+    mask = call.context.make_array(kinds[position])(call.context, builder, value)
+    length = builder.extract_value(call.array(0).shape, axis)
+    differ = builder.icmp_signed("!=", mask.nitems, length)
+    call.raise_if(differ, IndexError, "boolean index did not match the length of the indexed axis")
+
+
+def _position_of_only_mask(kinds: list[types.Type]) -> int:
+    """With other arrays or with integers apart from it, Numba would lay out the result wrongly."""
+    arrays = [i for i, kind in enumerate(kinds) if isinstance(kind, types.Array)]
+    picking = [i for i, kind in enumerate(kinds) if isinstance(kind, types.Array | types.Integer)]
+    if len(arrays) > 1 or kinds[arrays[0]].ndim != 1 or picking[-1] - picking[0] >= len(picking):
+        raise Refusal(
+            "a mask together with these other indices",
+            "Index in two steps, or turn the mask into integers with np.nonzero.",
+        )
+    return arrays[0]
+
+
+@reimplement()
+def _as_integers(array: Any, index: Any) -> Any:
+    """A list or a mask of several axes, as an index that Numba takes."""
+    if isinstance(index, types.List):
+        return lambda array, index: np.array(index)
+    ndim = index.ndim
+
+    def of_mask(array: Any, index: Any) -> Any:
+        if array.shape[:ndim] != index.shape:
+            raise IndexError("boolean index did not match the shape of the indexed array")
+        return np.nonzero(index)
+
+    return of_mask
+
+
+def _needs_integers(array: types.Type, index: types.Type) -> bool:
+    is_unknown = isinstance(index, types.List) or (_is_mask(index) and index.ndim > 1)
+    return isinstance(array, types.Array) and is_unknown
+
+
+@overload(operator.getitem)
+def _getitem(array: Any, index: Any) -> Any:
+    def by_integers(array: Any, index: Any) -> Any:
+        return array[_as_integers(array, index)]
+
+    return by_integers if _needs_integers(array, index) else None
+
+
+@overload(operator.setitem)
+def _setitem(array: Any, index: Any, value: Any) -> Any:
+    def by_integers(array: Any, index: Any, value: Any) -> None:
+        array[_as_integers(array, index)] = value
+
+    return by_integers if _needs_integers(array, index) else None
+
+
+@overload(arrayobj.raise_with_shape_context)
+def _raise_for_shapes(source: Any, target: Any) -> Any:
+    """Numba formats both shapes, which takes far longer to compile than the assignment."""
+
+    def plainly(source: Any, target: Any) -> None:
+        raise ValueError("could not broadcast the array into the slice that it is assigned to")
+
+    return plainly

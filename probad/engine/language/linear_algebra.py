@@ -1,0 +1,216 @@
+"""`np.linalg` as loops. None of them takes a short cut at a zero, which would lose a slope."""
+
+from typing import Any
+
+import numpy as np
+from numba.core import errors, types
+
+from probad.engine.language.axes import constant, is_none, ndim_of, reduce_along
+from probad.engine.lowering.substitutes import reimplement, substitute
+from probad.special._triangular import solve_triangular
+
+# The determinant of a larger block of zeros has no derivative of this order or below.
+_LARGEST_ZERO_BLOCK = 8
+
+
+@reimplement()
+def _square_copy(a: Any) -> Any:
+    if not isinstance(a, types.Array) or a.ndim != 2:
+        raise errors.TypingError("linear algebra takes a 2-D array; loop over a stack")
+    kind = types.complex128 if isinstance(a.dtype, types.Complex) else types.float64
+
+    def copy(a: Any) -> Any:
+        size = a.shape[0]
+        if a.shape[1] != size:
+            raise ValueError("the matrix must be square")
+        result = np.empty((size, size), kind)
+        for i in range(size):
+            for j in range(size):
+                result[i, j] = a[i, j]
+        return result
+
+    return copy
+
+
+@substitute(np.linalg.cholesky)
+def cholesky(a: Any) -> Any:
+    """It reads the lower triangle, as NumPy does. All is NaN if `a` is not positive definite."""
+    factor, scale = _square_copy(a), 1.0
+    size = len(factor)
+    for i in range(size):
+        for j in range(i + 1):
+            rest = factor[i, j]
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k].conjugate()
+            if j < i:
+                factor[i, j] = rest * (1.0 / factor[j, j].real)
+                factor[j, i] = 0.0
+            else:
+                factor[i, i] = np.sqrt(rest.real)
+                scale = scale if rest.real > 0 else np.nan
+    if scale != 1.0:
+        for i in range(size):
+            for j in range(size):
+                factor[i, j] *= scale
+    return factor
+
+
+def _swap_rows(a: Any, first: int, second: int) -> None:
+    for j in range(a.shape[1]):
+        a[first, j], a[second, j] = a[second, j], a[first, j]
+
+
+def _eliminate(a: Any, k: int) -> None:
+    """Clear the column below a pivot, and keep the multipliers in its place."""
+    for i in range(k + 1, len(a)):
+        multiplier = np.divide(a[i, k], a[k, k])
+        a[i, k] = multiplier
+        for j in range(k + 1, len(a)):
+            a[i, j] -= multiplier * a[k, j]
+
+
+def _lu(a: Any) -> tuple[Any, Any, float]:
+    """Both factors in one matrix, the order of the rows and its sign, which is 0 if singular."""
+    factors = _square_copy(a)
+    size, sign = len(factors), 1.0
+    order = np.arange(size)
+    for k in range(size):
+        best = k
+        for i in range(k + 1, size):
+            if abs(factors[i, k]) > abs(factors[best, k]):
+                best = i
+        if best != k:
+            _swap_rows(factors, k, best)
+            order[k], order[best] = order[best], order[k]
+            sign = -sign
+        if factors[k, k] == 0:
+            sign = 0.0
+        else:
+            _eliminate(factors, k)
+    return factors, order, sign
+
+
+@substitute(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    """All is NaN if `a` is singular."""
+    factors, order, sign = _lu(a)
+    if len(b) != len(order):
+        raise ValueError("the shapes of a and b do not match")
+    halfway = solve_triangular(factors, b[order], 0, True, True)
+    return solve_triangular(factors, halfway) * (1.0 if sign else np.nan)
+
+
+@substitute(np.linalg.inv)
+def inv(a: Any) -> Any:
+    return solve(a, np.eye(len(a)))
+
+
+@substitute(np.linalg.slogdet)
+def _slogdet(a: Any) -> Any:
+    factors, _, sign = _lu(a)
+    logarithm = 0.0
+    for k in range(len(factors)):
+        sign = sign * np.sign(factors[k, k])
+        logarithm += np.log(abs(factors[k, k]))
+    return _SlogdetResult(sign, logarithm)
+
+
+_SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
+
+
+@substitute(np.linalg.det)
+def det(a: Any) -> Any:
+    """Complete pivoting leaves all that is singular to a last block, which needs no division."""
+    work = _square_copy(a)
+    size, product, k = len(work), 1.0, 0
+    while size - k > 2:
+        row = column = k
+        for i in range(k, size):
+            for j in range(k, size):
+                if abs(work[i, j]) > abs(work[row, column]) or work[i, j] != work[i, j]:
+                    row, column = i, j
+        if work[row, column] == 0:
+            return product * _det_of_zeros(work[k:, k:].copy())
+        _swap_rows(work, k, row)
+        for i in range(size):
+            work[i, k], work[i, column] = work[i, column], work[i, k]
+        product = product * (work[k, k] if (row == k) == (column == k) else -work[k, k])
+        _eliminate(work, k)
+        k += 1
+    if size < 2:
+        return work[0, 0] if size else product
+    return product * (work[k, k] * work[-1, -1] - work[k, -1] * work[-1, k])
+
+
+def _det_of_zeros(block: Any) -> Any:
+    """0, with its derivatives, by Bird's algorithm. It has no division, but takes n⁴ steps."""
+    size, power = len(block), block.copy()
+    if size > _LARGEST_ZERO_BLOCK:
+        return 0.0
+    for _ in range(size - 1):
+        later = 0.0
+        for i in range(size - 1, -1, -1):
+            power[i, i], later = -later, later + power[i, i]
+            for j in range(i):
+                power[i, j] = 0.0
+        power = power @ block
+    return power[0, 0] if size % 2 else -power[0, 0]
+
+
+def _length(vector: Any) -> float:
+    total = 0.0
+    for index in range(vector.size):
+        entry = vector[index] * 1.0
+        total += (entry * entry.conjugate()).real
+    return np.sqrt(total)
+
+
+def _vector_norm(vector: Any, order: float) -> float:
+    sizes = np.abs(vector * 1.0)
+    if np.isinf(order):
+        return sizes.max() if order > 0 else sizes.min()
+    if order == 0:
+        return np.sum(sizes != 0) * 1.0
+    return np.sum(sizes**order) ** (1 / order)
+
+
+def _matrix_norm(matrix: Any, order: float) -> float:
+    if abs(order) != 1 and not np.isinf(order):
+        raise ValueError("a matrix norm takes ord='fro', ±1 or ±inf")
+    sums = np.abs(matrix * 1.0).sum(axis=1 if np.isinf(order) else 0)
+    return sums.max() if order > 0 else sums.min()
+
+
+@reimplement(np.linalg.norm)
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    is_named = isinstance(ord, types.StringLiteral | types.UnicodeType)
+    if is_none(ord) or (is_named and constant(ord, "ord") == "fro"):
+        return lambda x, ord=None, axis=None, keepdims=False: reduce_along(
+            _length, x, axis, keepdims, ()
+        )
+    if not is_named and (ndim_of(x) == 1 or isinstance(axis, types.Integer)):
+        return lambda x, ord=None, axis=None, keepdims=False: reduce_along(
+            _vector_norm, x, axis, keepdims, (float(ord),)
+        )
+    is_spectral = is_named or abs(getattr(ord, "literal_value", 0)) == 2
+    if is_spectral or ndim_of(x) != 2 or not is_none(axis) or constant(keepdims, "keepdims"):
+        raise errors.TypingError("a matrix norm takes one matrix, and ord='fro', ±1 or ±inf")
+    return lambda x, ord=None, axis=None, keepdims=False: _matrix_norm(x, float(ord))
+
+
+@reimplement(np.trace, method="trace")
+def _trace(a: Any, offset: Any = 0) -> Any:
+    return lambda a, offset=0: np.diagonal(a, offset).sum()
+
+
+@substitute(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: int) -> Any:
+    factor = inv(a) if n < 0 else _square_copy(a)
+    result, count = np.eye(len(a), dtype=factor.dtype), abs(n)
+    while count:
+        if count & 1:
+            result = result @ factor
+        count >>= 1
+        if count:
+            factor = factor @ factor
+    return result

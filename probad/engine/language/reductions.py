@@ -1,0 +1,200 @@
+"""Sums, extremes and moments, with the `axis`, `keepdims` and `ddof` that Numba mostly lacks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.core import errors, types
+
+from probad.engine.language.axes import as_vector, is_none, map_along, ndim_of, reduce_along
+from probad.engine.lowering.substitutes import reimplement
+
+Kernel = Callable[..., Any]
+
+
+@reimplement()
+def _accumulator(vector: Any, start: Any) -> Any:
+    """A number of the type in which NumPy would add up these entries."""
+    kind = vector.dtype if isinstance(vector.dtype, types.Float | types.Complex) else types.int64
+    return lambda vector, start: kind(start)
+
+
+def _sum(vector: Any) -> Any:
+    """In double precision, since a float32 total would stop growing at 2 ** 24 times a term."""
+    zero = _accumulator(vector, 0)
+    total = zero + np.int64(0)
+    for index in range(vector.size):
+        total += vector[index]
+    return type(zero)(total)
+
+
+def _prod(vector: Any) -> Any:
+    total = _accumulator(vector, 1)
+    for index in range(vector.size):
+        total *= vector[index]
+    return total
+
+
+def _mean(vector: Any) -> Any:
+    return _sum(vector) / vector.size
+
+
+def _var(vector: Any, ddof: float) -> float:
+    mean, total = _mean(vector), 0.0
+    for index in range(vector.size):
+        deviation = vector[index] - mean
+        total += (deviation * deviation.conjugate()).real
+    return total / max(vector.size - ddof, 0)
+
+
+def _std(vector: Any, ddof: float) -> float:
+    return np.sqrt(_var(vector, ddof))
+
+
+def _extreme(pick: Kernel) -> Kernel:
+    def extreme(vector: Any) -> Any:
+        if vector.size == 0:
+            raise ValueError("zero-size array to reduction operation which has no identity")
+        best = vector[0]
+        for index in range(1, vector.size):
+            best = pick(best, vector[index])
+        return best
+
+    return extreme
+
+
+_max, _min = _extreme(np.maximum), _extreme(np.minimum)
+
+
+def _ptp(vector: Any) -> Any:
+    return _max(vector) - _min(vector)
+
+
+def _any(vector: Any) -> bool:
+    found = False
+    for index in range(vector.size):
+        found |= vector[index] != 0
+    return found
+
+
+def _all(vector: Any) -> bool:
+    found = True
+    for index in range(vector.size):
+        found &= vector[index] != 0
+    return found
+
+
+def skipping_nan(kernel: Kernel, if_empty: float | None = None) -> Kernel:
+    def of_numbers(vector: Any, *extra: Any) -> Any:
+        return kernel(vector[vector == vector], *extra)
+
+    def or_else(vector: Any) -> Any:
+        numbers = vector[vector == vector]
+        return kernel(numbers) if numbers.size else if_empty
+
+    return of_numbers if if_empty is None else or_else
+
+
+def _refuse_given(**options: Any) -> None:
+    for name, typ in options.items():
+        if not is_none(typ):
+            raise errors.TypingError(f"a reduction takes no {name}; assign or convert its result")
+
+
+def define_total(kernel: Kernel, *originals: object, method: str | None = None) -> None:
+    """A reduction with the arguments of `np.sum`."""
+
+    @reimplement(*originals, method=method)
+    def total(
+        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    ) -> Any:
+        _refuse_given(out=out)
+        if is_none(dtype):
+            return lambda a, axis=None, dtype=None, out=None, keepdims=False: reduce_along(
+                kernel, a, axis, keepdims, ()
+            )
+        return lambda a, axis=None, dtype=None, out=None, keepdims=False: reduce_along(
+            kernel, np.asarray(a, dtype), axis, keepdims, ()
+        )
+
+
+def define_choice(kernel: Kernel, *originals: object, method: str | None = None) -> None:
+    """A reduction with the arguments of `np.max`."""
+
+    @reimplement(*originals, method=method)
+    def choice(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+        _refuse_given(out=out)
+        return lambda a, axis=None, out=None, keepdims=False: reduce_along(
+            kernel, a, axis, keepdims, ()
+        )
+
+
+def _define_spread(kernel: Kernel, *originals: object, method: str | None = None) -> None:
+    """A reduction with the arguments of `np.var`."""
+
+    @reimplement(*originals, method=method)
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: Any = False,
+    ) -> Any:
+        _refuse_given(dtype=dtype, out=out)
+        return lambda a, axis=None, dtype=None, out=None, ddof=0, keepdims=False: reduce_along(
+            kernel, a, axis, keepdims, (float(ddof),)
+        )
+
+
+define_total(_sum, np.sum, method="sum")
+define_total(_prod, np.prod, method="prod")
+define_total(_mean, np.mean, method="mean")
+define_total(skipping_nan(_sum), np.nansum)
+define_total(skipping_nan(_prod), np.nanprod)
+define_total(skipping_nan(_mean), np.nanmean)
+define_choice(_max, np.max, np.amax, method="max")
+define_choice(_min, np.min, np.amin, method="min")
+define_choice(_ptp, np.ptp)
+define_choice(_any, np.any, method="any")
+define_choice(_all, np.all, method="all")
+define_choice(skipping_nan(_max, np.nan), np.nanmax)
+define_choice(skipping_nan(_min, np.nan), np.nanmin)
+_define_spread(_var, np.var, method="var")
+_define_spread(_std, np.std, method="std")
+_define_spread(skipping_nan(_var), np.nanvar)
+_define_spread(skipping_nan(_std), np.nanstd)
+
+
+def _running_product(vector: Any) -> Any:
+    total = _accumulator(vector, 1)
+    result = np.full(vector.size, total)
+    for index in range(vector.size):
+        total *= vector[index]
+        result[index] = total
+    return result
+
+
+@reimplement(np.cumprod, method="cumprod")
+def _cumprod(a: Any, axis: Any = None) -> Any:
+    return lambda a, axis=None: map_along(_running_product, a, axis)
+
+
+@reimplement(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    def weighted(a: Any, axis: Any = None, weights: Any = None) -> Any:
+        values, shares = np.asarray(a), np.asarray(weights)
+        if values.shape != shares.shape:
+            raise ValueError("the weights must have the shape of the array")
+        return np.sum(values * shares, axis) / np.sum(shares, axis)
+
+    def along_axis(a: Any, axis: Any = None, weights: Any = None) -> Any:
+        return reduce_along(_weighted_mean, a, axis, False, (as_vector(weights),))
+
+    if is_none(weights):
+        return lambda a, axis=None, weights=None: np.mean(a, axis)
+    return along_axis if not is_none(axis) and ndim_of(weights) == 1 else weighted
+
+
+def _weighted_mean(vector: Any, weights: Any) -> Any:
+    return (vector @ weights) / _sum(weights)

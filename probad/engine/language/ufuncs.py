@@ -1,0 +1,93 @@
+"""Scalar functions that broadcast: `@numba.vectorize` helpers, and the methods of ufuncs."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.np.ufunc.dufunc import DUFunc
+from numba.np.ufunc.gufunc import GUFunc
+
+from probad.engine.language.axes import as_vector, map_along, reduce_along
+from probad.engine.lowering.substitutes import finds_substitutes, reimplement, substitute
+from probad.engine.lowering.target import twin_type
+from probad.engine.source import Refusal
+from probad.special._elementwise import Elementwise
+
+
+class Broadcast(Elementwise):
+    """An `Elementwise` whose kernel receives integers and booleans as they are."""
+
+    def _scalar_type(self, given: types.Type) -> types.Type:
+        return given
+
+
+class _Vectorized(Broadcast):
+    def __init__(self, ufunc: DUFunc) -> None:
+        super().__init__(ufunc._dispatcher.py_func)
+        self._ufunc_given = ufunc
+
+    @property
+    def _kernel_type(self) -> types.Dispatcher:
+        return twin_type(self.kernel)
+
+    def _scalar_signature(self, typing_context: Any, scalars: list[types.Type]) -> Any:
+        """Convert the arguments as the declared signatures would, if there are any."""
+        if self._ufunc_given._frozen:
+            declared, _ = self._ufunc_given.find_ewise_function(tuple(scalars))
+            scalars = list(declared.args) if declared else scalars
+        return super()._scalar_signature(typing_context, scalars)
+
+
+_vectorized = functools.lru_cache(maxsize=256)(_Vectorized)
+
+
+@finds_substitutes
+def _for_numba_ufunc(value: object) -> Elementwise | None:
+    if isinstance(value, GUFunc):
+        raise Refusal("a @guvectorize function", "Write it as a plain function that returns.")
+    return _vectorized(value) if isinstance(value, DUFunc) else None
+
+
+def _define_methods(ufunc: np.ufunc) -> None:
+    identity, has_identity = ufunc.identity or 0, ufunc.identity is not None
+
+    def folded(vector: Any) -> Any:
+        if vector.size == 0:
+            if has_identity:
+                return identity
+            raise ValueError("zero-size array to reduction operation which has no identity")
+        total = vector[0] * 1  # booleans are counted
+        for index in range(1, vector.size):
+            total = ufunc(total, vector[index])
+        return total
+
+    def running(vector: Any) -> Any:
+        result = ufunc(vector * 1, vector)  # for its type
+        for index in range(vector.size):
+            result[index] = ufunc(result[index - 1], vector[index]) if index else vector[0]
+        return result
+
+    @reimplement(ufunc.reduce)
+    def reduce(array: Any, axis: Any = 0) -> Any:
+        return lambda array, axis=0: reduce_along(folded, array, axis, False, ())
+
+    @reimplement(ufunc.accumulate)
+    def accumulate(array: Any, axis: Any = 0) -> Any:
+        return lambda array, axis=0: map_along(running, array, axis)
+
+    @substitute(ufunc.outer)
+    def outer(a: Any, b: Any) -> Any:
+        first, second = np.asarray(a), np.asarray(b)
+        table = ufunc(as_vector(first)[:, None], as_vector(second))
+        return table.reshape(first.shape + second.shape)
+
+    @substitute(ufunc.at)
+    def at(a: Any, indices: Any, b: Any) -> None:
+        values = np.broadcast_to(b, (len(indices),) + a.shape[1:])  # noqa: RUF005
+        for place, index in enumerate(indices):
+            a[index] = ufunc(a[index], values[place])
+
+
+for _ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum, np.logaddexp):
+    _define_methods(_ufunc)

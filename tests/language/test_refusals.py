@@ -1,0 +1,116 @@
+"""What cannot be made right is refused at the user's line, with what to write instead."""
+
+import random
+
+import numba
+import numpy as np
+import pytest
+import scipy.special
+import scipy.stats
+from numba.extending import register_jitable
+from numpy.random import normal
+
+import probad as pb
+
+X = np.array([0.31, -0.22, 0.57])
+RNG = np.random.default_rng(0)
+ARRAYS = [X, X]
+
+
+@numba.njit
+def halves(x, start, stop):
+    if stop - start == 1:
+        return x[start]
+    middle = (start + stop) // 2
+    return halves(x, start, middle) * halves(x, middle, stop)  # at fault
+
+
+@numba.njit("f8(f8, i8)")
+def declared(a, depth):
+    if depth == 0:
+        return a
+    return a * declared(a, depth - 1)  # at fault
+
+
+@register_jitable
+def jitable(a, depth):
+    return a * jitable(a, depth - 1) if depth else a  # at fault
+
+
+def even(a, depth):
+    return odd(a, depth - 1) if depth else a
+
+
+def odd(a, depth):
+    doubled = 2 * a
+    return even(doubled, depth - 1)  # at fault
+
+
+def with_inner_function(x):
+    def power(n):  # at fault
+        return x[0] * power(n - 1) if n else 1.0
+
+    return power(2)
+
+
+def appends_arrays(x):
+    rows = []  # at fault
+    for i in range(3):
+        rows.append(x * i)
+    return rows[1][0]
+
+
+@numba.njit
+def noise():
+    return np.random.rand()  # at fault
+
+
+@numba.njit(parallel=True)  # at fault
+def in_parallel(x):
+    return x.sum()
+
+
+REFUSED = {
+    ("the recursion in", "Write it as a loop"): [
+        lambda x: halves(x, 0, 3),
+        lambda x: declared(x[0], 2),
+        lambda x: jitable(x[0], 2),
+        lambda x: even(x[0], 2),
+        with_inner_function,
+    ],
+    ("a list of arrays", "Make one array"): [
+        appends_arrays,
+        lambda x: [x * i for i in range(3)][1][0],  # at fault
+        lambda x: np.array([x * i for i in range(3)]).sum(),  # at fault
+    ],
+    ("a global list", "Make it an array or a tuple"): [
+        lambda x: ARRAYS[0] @ x,  # at fault
+    ],
+    ("random numbers", "Draw them beforehand"): [
+        lambda x: x[0] * noise(),
+        lambda x: x[0] * normal(),  # at fault
+        lambda x: x[0] * random.random(),  # at fault
+        lambda x: x[0] * RNG.normal(),  # at fault
+        lambda x: x[0] * np.random.default_rng(1).normal(),  # at fault
+    ],
+    ("parallel=True", "Remove that option"): [
+        in_parallel,
+        lambda x: in_parallel(x),  # at fault
+    ],
+    ("scipy.special.mathieu_a", "Write it with"): [
+        lambda x: scipy.special.mathieu_a(1, x[0]),  # at fault
+    ],
+    ("scipy.stats", "Use probad.distributions"): [
+        lambda x: scipy.stats.norm.logpdf(x[0]),  # at fault
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("construct", "remedy", "function"),
+    [(*words, function) for words, functions in REFUSED.items() for function in functions],
+)
+def test_refusal_names_the_line_and_a_remedy(construct, remedy, function):
+    pattern = rf'{construct}.*\n.*test_refusals.py", line \d+\n.*# at fault\n{remedy}'
+    with pytest.raises(pb.CompileError, match=pattern):
+        pb.grad(function)(X)

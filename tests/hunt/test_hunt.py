@@ -1,6 +1,5 @@
 """A quick slice of the hunt, and proof that it can fail."""
 
-
 from tests.hunt.isolation import Judge
 from tests.hunt.trial import Case
 

@@ -34,9 +34,8 @@ def compile_kernel(
         hoisted, needed = worker.request("hoist", derivatives, entry, careful, machine)
         definitions = primitives.definitions(needed, processor)
         definitions += constants.definitions(program.library.closure())
-        return Compiled(
-            *worker.request("emit", [hoisted, *definitions], machine), program.result_type
-        )
+        object_code, optimised_ir = worker.request("emit", [hoisted, *definitions], machine)
+        return Compiled(object_code, optimised_ir, program.result_type)
     except UnknownSymbols as unknown:
         raise blame.for_unknown_symbols(unknown.args, function, program) from None
     except ToolchainFailure as failure:

@@ -1,6 +1,7 @@
 """Run a program's source in plain Python, with dual numbers for all its floats."""
 
 import ast
+import itertools
 import math
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -37,7 +38,7 @@ def _by_name(name):
 
 def _sorted(array):
     ordered = np.sort(array)
-    for pair in zip(ordered, ordered[1:], strict=False):
+    for pair in itertools.pairwise(ordered):
         maximum(*pair)
     return ordered
 

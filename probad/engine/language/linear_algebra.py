@@ -192,7 +192,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
         return lambda x, ord=None, axis=None, keepdims=False: reduce_along(
             _vector_norm, x, axis, keepdims, (float(ord),)
         )
-    is_spectral = is_named or abs(getattr(ord, "literal_value", 0)) == 2
+    is_spectral = is_named or (isinstance(ord, types.Integer) and abs(constant(ord, "ord")) == 2)
     if is_spectral or ndim_of(x) != 2 or not is_none(axis) or constant(keepdims, "keepdims"):
         raise errors.TypingError("a matrix norm takes one matrix, and ord='fro', ±1 or ±inf")
     return lambda x, ord=None, axis=None, keepdims=False: _matrix_norm(x, float(ord))

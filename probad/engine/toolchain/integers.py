@@ -9,7 +9,9 @@ import re
 _FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
 _NAME = r'%(?:"[^"]*"|[\w.$-]+)'
 _DEFINITION = re.compile(rf"^  ({_NAME}) = (\w+) (.*)$", re.M)
-_ARITHMETIC = ("add", "sub", "mul")
+_ARITHMETIC = ("add", "sub", "mul", "sdiv", "udiv", "srem", "urem")
+_SHIFTS = ("shl", "lshr", "ashr")
+_INTRINSIC = re.compile(r"call [^@]*@llvm\.(?:abs|[su]m(?:ax|in))\.i\d+\(")
 _DISGUISES = ("ptrtoint", "ptrtoaddr", "bitcast")
 # Their results say nothing of what their operands were.
 _BARRIERS = ("icmp", "load", "getelementptr", "call", "tail")
@@ -26,10 +28,18 @@ def _marked(function: str, node: int) -> str:
 
     def mark(match: re.Match[str]) -> str:
         name, operation, rest = match.groups()
-        is_plain = operation in _ARITHMETIC and name not in disguised
+        is_plain = _is_arithmetic(operation, rest) and name not in disguised
         return f"{match[0]}, !enzyme_type !{node}" if is_plain and "!" not in rest else match[0]
 
     return _DEFINITION.sub(mark, function)
+
+
+def _is_arithmetic(operation: str, operands: str) -> bool:
+    """LLVM shifts by whole bytes to take floats out of a wider word."""
+    if operation not in _SHIFTS:
+        return operation in _ARITHMETIC or bool(_INTRINSIC.search(f"{operation} {operands}"))
+    amount = operands.rpartition(", ")[2]
+    return not (amount.isdigit() and int(amount) % 8 == 0)
 
 
 def _disguised(function: str) -> set[str]:
@@ -39,7 +49,7 @@ def _disguised(function: str) -> set[str]:
     for name, operation, rest in _DEFINITION.findall(function):
         if operation in _DISGUISES:
             pending.append(name)
-        elif operation not in _BARRIERS:
+        elif operation not in _BARRIERS or _is_arithmetic(operation, rest):
             for operand in re.findall(_NAME, rest):
                 users.setdefault(operand, []).append(name)
     found = set()

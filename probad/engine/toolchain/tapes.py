@@ -6,7 +6,15 @@ import re
 _FREE = re.compile(r"^  (?:tail )?call void @free\(.*\n", re.M)
 _MALLOC = re.compile(r"^  (\S*_malloccache\S*) = .* @malloc\(i64 (?:noundef )?(%[^)]+)\).*$", re.M)
 _REALLOC = re.compile(r"^  (\S+) = .* @realloc\(ptr [^,]*?([^ ,]+), i64 [^)]*?([^ )]+)\).*$", re.M)
+# Between allocating a shadow and clearing it, Enzyme only puts its address on the tape.
+_SHADOW = re.compile(
+    r"""^  (%"[^"]*'mi[^"]*") = .* @malloc\(i64 (?:noundef )?([^)]+)\).*\n"""
+    r"((?:  (?:store ptr |\S+ = (?:load ptr|getelementptr|add|mul|shl)\b).*\n)*)"
+    r"  (?:tail )?call void @llvm\.memset\S*\(ptr [^,]*\1, i8 0, i64 \2, .*\n",
+    re.M,
+)
 _DECLARATIONS = {
+    "@calloc(": "declare noalias ptr @calloc(i64, i64)",
     "@malloc(": "declare noalias ptr @malloc(i64)",
     "@llvm.memcpy.p0.p0.i64(": "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)",
 }
@@ -14,9 +22,11 @@ _WRAPPED = 1 << 56  # bytes
 
 
 def mended(text: str, stage: int) -> str:
-    """Leave only plain `malloc`. An outer sweep cannot follow `realloc` and `free`."""
+    """Leave only plain allocations. An outer sweep cannot follow `realloc` and `free`."""
     prefixes = (f"%tape{stage}.{number}." for number in itertools.count())
     text = _FREE.sub("", text)
+    # An outer sweep must know what a `memset` clears, and cannot tell through the tape.
+    text = _SHADOW.sub(r"  \1 = call noalias nonnull ptr @calloc(i64 1, i64 \2)\n\3", text)
     text = _MALLOC.sub(lambda call: _allocation(next(prefixes), *call.groups()), text)
     text = _REALLOC.sub(lambda call: _doubling(next(prefixes), *call.groups()), text)
     declared = "".join(re.findall(r"^declare .*", text, flags=re.M))

@@ -16,6 +16,7 @@ from probad.autodiff.vectorized import vectorize
 from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
 from probad.inference.fit_result import FitResult
 from probad.inference.fitting import fit
+from probad.modeling.censored import Censored
 from probad.modeling.data import shared
 from probad.modeling.log_density import LogDensity
 from probad.modeling.model import Model, likelihood, model
@@ -30,6 +31,7 @@ from probad.modeling.parameters import (
 )
 
 __all__ = [
+    "Censored",
     "CompileError",
     "DataError",
     "FitResult",

@@ -1,186 +1,190 @@
 """A family of distributions, and one member of it with its parameters set."""
 
-import inspect
+import functools
 import math
-from collections.abc import Callable, Iterable, Mapping
-from types import MappingProxyType
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numba.core import types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import (
-    NativeValue,
-    lower_getattr_generic,
-    models,
-    register_model,
-    typeof_impl,
-    unbox,
-)
 from numpy.typing import ArrayLike, NDArray
 
+from probad.distributions._formulas import Formulas
+from probad.distributions._method import Entries, Method, as_arrays, signature_of
+from probad.distributions._namespace import Namespace
 from probad.distributions._parameters import FamilyParameter
+from probad.distributions._random import Size, generator, open_uniform, shape_of_draws
 from probad.distributions._sample import Sample
-from probad.special._elementwise import Elementwise
 
-__all__ = ["Family", "FamilyParameter", "Frozen"]
+Start = Callable[[Sample, Mapping[str, Any]], Mapping[str, Any]]
+
+_OWN_ARGUMENTS = {
+    **dict.fromkeys(("logpdf", "pdf", "cdf", "logcdf", "sf", "logsf"), ("x",)),
+    "log_mass": ("lower", "upper"),
+    "ppf": ("q",),
+    "isf": ("q",),
+}
 
 
-class Family:
-    """Distributions that share their formulas. Calling it with parameters freezes it.
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """All that is known of a family. docs/adding-a-family.md explains the parts."""
 
-    Each of `methods` becomes the attribute of its own name, in Python and in compiled code. It
-    takes its own arguments first, and then the parameters.
-    """
+    entries: Entries
+    formulas: Formulas
+    moments: Callable[..., tuple[Any, Any]]
+    start: Start
+    draw: Callable[..., Any] | None = None
+    held: Mapping[str, float] = field(default_factory=dict)
+    asks_for: Mapping[str, str] = field(default_factory=dict)
+    rebuild: tuple[Callable[..., "Family"], tuple[Any, ...]] | None = None  # for a wrapper
 
-    def __init__(
-        self,
-        name: str,
-        parameters: tuple[FamilyParameter, ...],
-        *,
-        support: Callable[..., tuple[Any, Any]],
-        methods: Iterable[Elementwise],
-        start: Callable[[Sample, Mapping[str, float]], dict[str, float]],
-        held: Mapping[str, float] = MappingProxyType({}),
-    ) -> None:
-        self.name = name
-        self.parameters = parameters
-        self.held = dict(held)
-        self._support = support
-        self._start = start
-        self._signature = inspect.Signature([_as_argument(p) for p in parameters])
-        self._methods = {method.kernel.__name__: method for method in methods}
-        for method_name, method in self._methods.items():
-            arguments = list(method.signature.parameters.values())[-len(parameters) :]
-            declared = self._signature.parameters.values()
-            if [(a.name, a.default) for a in arguments] != [(d.name, d.default) for d in declared]:
-                raise TypeError(f"{name}.{method_name} must end in the arguments {self._signature}")
+    @functools.cached_property
+    def parameters(self) -> tuple[FamilyParameter, ...]:
+        return tuple(entry for entry in self.entries if isinstance(entry, FamilyParameter))
 
-    def __call__(self, *args: ArrayLike, **kwargs: ArrayLike) -> "Frozen":
-        return Frozen(self, self._bind(args, kwargs))
+    def method(self, name: str, own: tuple[str, ...], entries: Entries | None = None) -> Method:
+        kernel = self.formulas.kernels[name]
+        if self.formulas.is_discrete:
+            name, own = name.replace("pdf", "pmf"), tuple("k" if a == "x" else a for a in own)
+        return Method(name, kernel, own, entries or self.entries)
 
-    def __getattr__(self, name: str) -> Elementwise:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self._method(name)
+    def methods(self, entries: Entries | None = None) -> dict[str, Method]:
+        made = (self.method(name, own, entries) for name, own in _OWN_ARGUMENTS.items())
+        return {method.__name__: method for method in made}
 
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._methods]
-
-    def __repr__(self) -> str:
-        return f"<family {self.name}{self._signature}>"
-
-    def __reduce__(self) -> tuple[Callable[[str], "Family | None"], tuple[str]]:
-        from probad.distributions._lookup import find_family  # which imports every family
-
-        return find_family, (self.name,)
-
-    def __probad_source__(self) -> tuple[Elementwise, ...]:
-        """What compiled code depends on, for the engine's cache key."""
-        return tuple(self._methods.values())
-
-    def support(self, *args: ArrayLike, **kwargs: ArrayLike) -> tuple[Any, Any]:
-        """The lowest and highest possible values, or NaN for invalid parameters."""
-        values = [np.asarray(value, dtype=float) for value in self._bind(args, kwargs).values()]
-        valid: Any = True
-        for parameter, value in zip(self.parameters, values, strict=True):
-            valid = valid & (parameter.lower < value) & (value < parameter.upper)
-        with np.errstate(all="ignore"):
-            lower, upper = self._support(*values)
-        return np.where(valid, lower, math.nan)[()], np.where(valid, upper, math.nan)[()]
-
-    def start(
-        self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Mapping[str, float]
-    ) -> dict[str, float]:
+    def start_for(
+        self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Mapping[str, Any]
+    ) -> dict[str, Any]:
         """Rough estimates of all parameters, which follow a change of the data's units.
 
         Every row with a positive weight has a positive density there, unless `fixed` rules it out.
         """
         # Data that no parameters can fit may give NaN. The fit reports what is wrong with them.
         with np.errstate(all="ignore"):
-            estimates = {**self._start(Sample.of(x, weights), fixed), **fixed}
-        return {parameter.name: float(estimates[parameter.name]) for parameter in self.parameters}
+            estimates = {**self.start(Sample.of(x, weights), fixed), **fixed}
+        return {p.name: np.array(estimates[p.name], dtype=float)[()] for p in self.parameters}
 
-    def _method(self, name: str) -> Elementwise:
-        if name not in self._methods:
-            known = ", ".join(self._methods)
-            raise AttributeError(f"{self.name} has no method {name!r}; it has {known}")
-        return self._methods[name]
+
+class Family(Namespace):
+    """Distributions that share their formulas. Calling it with parameters freezes it."""
+
+    def __init__(self, name: str, definition: Definition) -> None:
+        self.name = name
+        self._definition = definition
+
+    @functools.cached_property
+    def _methods(self) -> dict[str, Method]:  # type: ignore[override]
+        return self._definition.methods()
+
+    @property
+    def _log_density(self) -> Method:
+        return self._methods["logpmf" if self._definition.formulas.is_discrete else "logpdf"]
+
+    @functools.cached_property
+    def _censored(self) -> Method:
+        """The log-likelihood of a value between two ends, which is exact if they are equal."""
+        return self._definition.method("censored", ("lower", "upper"))
+
+    @functools.cached_property
+    def _end(self) -> Method:
+        return self._definition.method("end", ("is_upper",))
+
+    def __call__(self, *args: ArrayLike, **kwargs: ArrayLike) -> "Frozen":
+        return Frozen(self, self._bind(args, kwargs))
+
+    def __repr__(self) -> str:
+        return f"<family {self.name}{signature_of(self._definition.parameters)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from probad.distributions._lookup import find_family  # which imports every family
+
+        return self._definition.rebuild or (find_family, (self.name,))
+
+    def support(self, *args: ArrayLike, **kwargs: ArrayLike) -> tuple[Any, Any]:
+        """The lowest and highest possible values, or NaN for invalid parameters."""
+        return self._end(False, *args, **kwargs), self._end(True, *args, **kwargs)
+
+    def mean(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
+        return self._moment(0, self._bind(args, kwargs))
+
+    def var(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
+        return self._moment(1, self._bind(args, kwargs))
+
+    def rvs(
+        self, *args: ArrayLike, size: Size = None, random_state: Any = None, **kwargs: ArrayLike
+    ) -> Any:
+        """Random draws. `random_state` is a seed, a NumPy `Generator` or a `RandomState`."""
+        params = self._bind(args, kwargs)
+        is_valid = self._is_valid(params)
+        if not is_valid.all():
+            raise ValueError(f"The parameters of {Frozen(self, params)} are not valid.")
+        shape, random = shape_of_draws(size, is_valid.shape), generator(random_state)
+        if self._definition.draw:
+            draws = self._definition.draw(random, shape, *params.values())
+        else:
+            draws = self.ppf(open_uniform(random, shape), **params)
+        return np.asarray(draws, np.int64 if self._definition.formulas.is_discrete else float)[()]
+
+    def _is_valid(self, params: Mapping[str, Any]) -> NDArray[np.bool_]:
+        return np.asarray(~np.isnan(self._end(False, **params)))
+
+    def _moment(self, index: int, params: Mapping[str, Any]) -> Any:
+        with np.errstate(all="ignore"):
+            moment = self._definition.moments(*params.values())[index]
+        return np.where(self._is_valid(params), moment, math.nan)[()]
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        parameters = self._definition.parameters
+        signature = signature_of(parameters)
         try:
-            bound = self._signature.bind(*args, **kwargs)
+            bound = signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(f"{self.name}{self._signature}: {error}") from None
+            raise TypeError(f"{self.name}{signature}: {error}") from None
         bound.apply_defaults()
-        return dict(bound.arguments)
+        for parameter in parameters:
+            as_arrays(parameter, bound.arguments[parameter.name])
+        return {name: np.array(value, dtype=float)[()] for name, value in bound.arguments.items()}
 
 
-class Frozen:
+class Frozen(Namespace):
     """One distribution: the methods of its family, with the parameters filled in."""
 
     def __init__(self, family: Family, params: dict[str, Any]) -> None:
-        self.family = family
-        self.params = params
+        self.name = family.name
+        self._family, self._params = family, params
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name.startswith("_") or name == "family":  # also before unpickling has filled it in
-            raise AttributeError(name)
-        method = self.family._method(name)
-        return lambda *args, **kwargs: method(*args, **kwargs, **self.params)
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self.family._methods]
+    @functools.cached_property
+    def _methods(self) -> dict[str, Any]:  # type: ignore[override]
+        """Compiled code can call them if the parameters are single numbers."""
+        definition, entries = self._family._definition, list[FamilyParameter | float]()
+        for entry in definition.entries:
+            values = (
+                [entry] if isinstance(entry, float) else as_arrays(entry, self._params[entry.name])
+            )
+            if any(map(np.ndim, values)):
+                methods = self._family._methods.items()
+                return {name: functools.partial(each, **self._params) for name, each in methods}
+            entries += map(float, values)
+        return definition.methods(tuple(entries))
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value}" for name, value in self.params.items())
-        return f"{self.family.name}({settings})"
+        settings = ", ".join(f"{name}={value}" for name, value in self._params.items())
+        return f"{self.name}({settings})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frozen, (self._family, self._params)
 
     def support(self) -> tuple[Any, Any]:
         """The lowest and highest possible values."""
-        return self.family.support(**self.params)
+        return self._family.support(**self._params)
 
+    def mean(self) -> Any:
+        return self._family.mean(**self._params)
 
-def _as_argument(parameter: FamilyParameter) -> inspect.Parameter:
-    default = inspect.Parameter.empty if parameter.default is None else parameter.default
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    return inspect.Parameter(parameter.name, kind, default=default)
+    def var(self) -> Any:
+        return self._family.var(**self._params)
 
-
-class FamilyType(types.Dummy):
-    """Numba's view of one `Family`. The type says everything, so its values are empty."""
-
-    def __init__(self, family: Family) -> None:
-        self.family = family
-        super().__init__(f"family({family.name})")
-
-    @property
-    def key(self) -> Family:
-        return self.family
-
-
-register_model(FamilyType)(models.OpaqueModel)
-
-
-@typeof_impl.register(Family)
-def _typeof_family(family: Family, _context: Any) -> FamilyType:
-    return FamilyType(family)
-
-
-@unbox(FamilyType)
-def _unbox_family(_type: FamilyType, _family: Any, unboxing: Any) -> NativeValue:
-    return NativeValue(unboxing.context.get_dummy_value())
-
-
-@infer_getattr
-class _FamilyAttributes(AttributeTemplate):
-    key = FamilyType
-
-    def generic_resolve(self, family_type: FamilyType, name: str) -> types.Type | None:
-        method = family_type.family._methods.get(name)
-        return method and self.context.resolve_value_type(method)
-
-
-@lower_getattr_generic(FamilyType)
-def _lower_method(context: Any, _builder: Any, _type: Any, _value: Any, _name: str) -> Any:
-    return context.get_dummy_value()
+    def rvs(self, size: Size = None, random_state: Any = None) -> Any:
+        """Random draws. `random_state` is a seed, a NumPy `Generator` or a `RandomState`."""
+        return self._family.rvs(size=size, random_state=random_state, **self._params)

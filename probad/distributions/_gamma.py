@@ -2,38 +2,41 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from probad.distributions._family import Family
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter, domain_of, inside
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._random import Shape
 from probad.distributions._sample import Floats, Sample
-from probad.special._elementwise import Elementwise
-from probad.special._exponential import exp
 from probad.special._gamma_density import log_gamma_density
-
-PARAMETERS = (FamilyParameter("a", lower=0.0), LOC, SCALE)
-DOMAIN = domain_of(PARAMETERS)
+from probad.special._incomplete import log_gammainc, log_gammaincc
 
 
-def support(a: Floats, loc: Floats, scale: Floats) -> tuple[Any, Any]:
+def support(a: float, loc: float, scale: float) -> tuple[float, float]:
     return loc, math.inf
 
 
-@Elementwise
-def logpdf(x: float, a: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    if not inside(DOMAIN, (a, loc, scale)):
-        return math.nan
-    y = x - loc
-    if y < 0.0 or y == math.inf:
-        return -math.inf
-    return log_gamma_density(y, a, scale)
+def logpdf(x: float, a: float, loc: float, scale: float) -> float:
+    return log_gamma_density(x - loc, a, scale)
 
 
-@Elementwise
-def pdf(x: float, a: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return exp(logpdf(x, a, loc, scale))
+def logcdf(x: float, a: float, loc: float, scale: float) -> float:
+    return log_gammainc(a, (x - loc) / scale)
+
+
+def logsf(x: float, a: float, loc: float, scale: float) -> float:
+    return log_gammaincc(a, (x - loc) / scale)
+
+
+def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc + a * scale, a * scale**2
+
+
+def draw(
+    random: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats
+) -> Floats:
+    return loc + random.gamma(a, scale, shape)
 
 
 def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
@@ -54,6 +57,15 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
     return {"a": a, "loc": loc, "scale": mean / a}
 
 
-gamma = Family(
-    "gamma", PARAMETERS, held={"loc": 0.0}, support=support, methods=(logpdf, pdf), start=start
+gamma = define(
+    "gamma",
+    (FamilyParameter("a", lower=0.0), LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    moments=moments,
+    start=start,
+    draw=draw,
+    held={"loc": 0.0},
 )

@@ -10,40 +10,32 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._family import Family
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter, domain_of, inside
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._sample import Floats, Sample
-from probad.special._double_exponential import (
-    double_exp,
-    double_exp_complement,
-    log_double_exp_complement,
-)
-from probad.special._elementwise import Elementwise, jitable
-from probad.special._exponential import LOG_LARGEST, exp, log
+from probad.special._double_exponential import log_double_exp_complement
+from probad.special._elementwise import jitable
+from probad.special._exponential import LOG_LARGEST, exp, log, log1p
+from probad.special._exprel import exprel
 from probad.special._logarithms import shaped_log, xlogy
-
-PARAMETERS = (FamilyParameter("c"), LOC, SCALE)
-DOMAIN = domain_of(PARAMETERS)
 
 # A start keeps away from c ≥ 1, where the likelihood is unbounded, and from the support's edges.
 _START_SHAPES = (-2.0, 0.5)
 _LARGEST_START_T = 30.0
 _LARGEST_START_CZ = 0.95
 
+_SERIES_BELOW = 0.1
+_SERIES_TERMS = 24
 
-def support(c: Floats, loc: Floats, scale: Floats) -> tuple[Any, Any]:
+
+def support(c: float, loc: float, scale: float) -> tuple[float, float]:
     edge = loc + scale / c
-    return np.where(c < 0, edge, -math.inf), np.where(c > 0, edge, math.inf)
+    return edge if c < 0.0 else -math.inf, edge if c > 0.0 else math.inf
 
 
-@Elementwise
-def logpdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    if not inside(DOMAIN, (c, loc, scale)):
-        return math.nan
+def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     y = x - loc
-    if c * y > scale or abs(y) == math.inf:
-        return -math.inf
-    if c * y == scale:  # finite only for c = 1, and then the slopes come from the last two terms
+    if c * y >= scale:  # finite only for c = 1, and then the slopes come from the last two terms
         return -math.inf if c < 0.0 else xlogy(1.0 - c, 0.0) - log(scale) + (y / scale - 1.0)
     log_t = shaped_log(-y, c, scale)
     if log_t > LOG_LARGEST:
@@ -51,40 +43,43 @@ def logpdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
     return (1.0 - c) * log_t - exp(log_t) - log(scale)
 
 
-@Elementwise
-def pdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return exp(logpdf(x, c, loc, scale))
-
-
 @jitable
-def _exponent(x: float, c: float, loc: float, scale: float) -> float:
+def _exponent(y: float, c: float, scale: float) -> float:
     """The h for which cdf is exp(−eʰ)."""
-    if not inside(DOMAIN, (c, loc, scale)):
-        return math.nan
-    y = x - loc
-    if c * y >= scale or abs(y) == math.inf:
+    if c * y >= scale:  # the edge of the support is rounded, and this is past the true one
         return -math.inf if y > 0.0 else math.inf
     return shaped_log(-y, c, scale)
 
 
-@Elementwise
-def cdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return double_exp(_exponent(x, c, loc, scale))
+def logcdf(x: float, c: float, loc: float, scale: float) -> float:
+    return -exp(_exponent(x - loc, c, scale))
 
 
-@Elementwise
-def logcdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return -exp(_exponent(x, c, loc, scale))
+def logsf(x: float, c: float, loc: float, scale: float) -> float:
+    return log_double_exp_complement(_exponent(x - loc, c, scale))
 
 
-@Elementwise
-def sf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return double_exp_complement(_exponent(x, c, loc, scale))
+def ppf(q: float, c: float, loc: float, scale: float) -> float:
+    h = log(-log(q))
+    return loc - scale * h * exprel(c * h)
 
 
-@Elementwise
-def logsf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return log_double_exp_complement(_exponent(x, c, loc, scale))
+def isf(q: float, c: float, loc: float, scale: float) -> float:
+    h = log(-log1p(-q))
+    return loc - scale * h * exprel(c * h)
+
+
+def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """From log gamma(1 + c) = −γc + Σ ζ(k)(−c)ᵏ/k near c = 0, where the plain forms cancel."""
+    from scipy import special
+
+    k, near = np.arange(2, _SERIES_TERMS + 2), abs(c) < _SERIES_BELOW
+    terms = special.zeta(k) * np.power.outer(-c, k - 2) / k
+    slope = np.where(near, c * terms.sum(-1) - np.euler_gamma, special.gammaln(1 + c) / c)
+    bend = np.where(near, terms @ (2.0**k - 2), (special.gammaln(1 + 2 * c) - 2 * c * slope) / c**2)
+    mean = loc - scale * slope * special.exprel(c * slope)
+    variance = scale**2 * np.exp(2 * c * slope) * bend * special.exprel(c * c * bend)
+    return np.where(c > -1, mean, math.inf), np.where(c > -0.5, variance, math.inf)
 
 
 def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
@@ -126,10 +121,14 @@ def _cover(
     return {"c": c, "loc": loc, "scale": scale}
 
 
-genextreme = Family(
+genextreme = define(
     "genextreme",
-    PARAMETERS,
+    (FamilyParameter("c"), LOC, SCALE),
     support=support,
-    methods=(logpdf, pdf, cdf, logcdf, sf, logsf),
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
     start=start,
 )

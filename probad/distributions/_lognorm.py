@@ -5,39 +5,48 @@ log(y) is normal, with mean log(scale) and standard deviation s.
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
-from probad.distributions._family import Family
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter, domain_of, inside
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._sample import Floats, Sample
-from probad.special._elementwise import Elementwise
+from probad.special._error_function import log_ndtr, ndtri
 from probad.special._exponential import exp, log
 from probad.special._gamma import LOG_SQRT_2PI
 from probad.special._logarithms import log_ratio
 
-PARAMETERS = (FamilyParameter("s", lower=0.0), LOC, SCALE)
-DOMAIN = domain_of(PARAMETERS)
 
-
-def support(s: Floats, loc: Floats, scale: Floats) -> tuple[Any, Any]:
+def support(s: float, loc: float, scale: float) -> tuple[float, float]:
     return loc, math.inf
 
 
-@Elementwise
-def logpdf(x: float, s: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    if not inside(DOMAIN, (s, loc, scale)):
-        return math.nan
-    y = x - loc
-    if y <= 0.0 or y == math.inf:
+def logpdf(x: float, s: float, loc: float, scale: float) -> float:
+    if x == loc:
         return -math.inf
-    log_z = log_ratio(y, scale)
+    log_z = log_ratio(x - loc, scale)
     normal = log_z / s
     return -0.5 * normal * normal - log_z - (log(scale) + log(s) + LOG_SQRT_2PI)
 
 
-@Elementwise
-def pdf(x: float, s: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return exp(logpdf(x, s, loc, scale))
+def logcdf(x: float, s: float, loc: float, scale: float) -> float:
+    return log_ndtr(log_ratio(x - loc, scale) / s)
+
+
+def logsf(x: float, s: float, loc: float, scale: float) -> float:
+    return log_ndtr(-log_ratio(x - loc, scale) / s)
+
+
+def ppf(q: float, s: float, loc: float, scale: float) -> float:
+    return loc + scale * exp(s * ndtri(q))
+
+
+def isf(q: float, s: float, loc: float, scale: float) -> float:
+    return loc + scale * exp(-s * ndtri(q))
+
+
+def moments(s: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc + scale * np.exp(s * s / 2), scale**2 * np.exp(s * s) * np.expm1(s * s)
 
 
 def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
@@ -47,6 +56,15 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
     return {"s": y.root_mean_square(y.logs_over(scale)) or 1.0, "loc": loc, "scale": scale}
 
 
-lognorm = Family(
-    "lognorm", PARAMETERS, held={"loc": 0.0}, support=support, methods=(logpdf, pdf), start=start
+lognorm = define(
+    "lognorm",
+    (FamilyParameter("s", lower=0.0), LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+    held={"loc": 0.0},
 )

@@ -26,6 +26,16 @@ def find_family(model: object) -> Family | None:
     return _by_name(name)
 
 
+def require_family(model: object, wrapper: str) -> Family:
+    family = find_family(model)
+    if family is None:
+        raise TypeError(
+            f"{wrapper} takes a family of one variable or its name, as in {wrapper}(norm, ...), "
+            f"not {model!r}. Give the parameters to the family that it returns."
+        )
+    return family
+
+
 def _by_name(name: str) -> Family:
     families = {
         key: value for key, value in vars(distributions).items() if isinstance(value, Family)

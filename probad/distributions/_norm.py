@@ -2,34 +2,49 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
-from probad.distributions._family import Family
-from probad.distributions._parameters import LOC, SCALE, domain_of, inside
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE
+from probad.distributions._random import Shape
 from probad.distributions._sample import Floats, Sample
-from probad.special._elementwise import Elementwise
-from probad.special._exponential import exp, log
+from probad.special._error_function import log_ndtr, ndtri
+from probad.special._exponential import log
 from probad.special._gamma import LOG_SQRT_2PI
 
-PARAMETERS = (LOC, SCALE)
-DOMAIN = domain_of(PARAMETERS)
 
-
-def support(loc: Floats, scale: Floats) -> tuple[Any, Any]:
+def support(loc: float, scale: float) -> tuple[float, float]:
     return -math.inf, math.inf
 
 
-@Elementwise
-def logpdf(x: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    if not inside(DOMAIN, (loc, scale)):
-        return math.nan
+def logpdf(x: float, loc: float, scale: float) -> float:
     z = (x - loc) / scale
     return -0.5 * z * z - (log(scale) + LOG_SQRT_2PI)
 
 
-@Elementwise
-def pdf(x: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return exp(logpdf(x, loc, scale))
+def logcdf(x: float, loc: float, scale: float) -> float:
+    return log_ndtr((x - loc) / scale)
+
+
+def logsf(x: float, loc: float, scale: float) -> float:
+    return log_ndtr((loc - x) / scale)
+
+
+def ppf(q: float, loc: float, scale: float) -> float:
+    return loc + scale * ndtri(q)
+
+
+def isf(q: float, loc: float, scale: float) -> float:
+    return loc - scale * ndtri(q)
+
+
+def draw(random: np.random.Generator, shape: Shape, loc: Floats, scale: Floats) -> Floats:
+    return random.normal(loc, scale, shape)
+
+
+def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc, scale**2
 
 
 def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
@@ -40,4 +55,15 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
     return {"loc": loc, "scale": sample.root_mean_square(sample.values - loc)}
 
 
-norm = Family("norm", PARAMETERS, support=support, methods=(logpdf, pdf), start=start)
+norm = define(
+    "norm",
+    (LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+    draw=draw,
+)

@@ -2,40 +2,28 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from probad.distributions._family import Family
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter, domain_of, inside
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._random import Shape
 from probad.distributions._sample import Floats, Sample
-from probad.special._double_exponential import (
-    double_exp,
-    double_exp_complement,
-    log_double_exp_complement,
-)
-from probad.special._elementwise import Elementwise, jitable
-from probad.special._exponential import LOG_LARGEST, exp, log
+from probad.special._double_exponential import log_double_exp_complement
+from probad.special._exponential import LOG_LARGEST, exp, log, log1p
+from probad.special._gamma import gammaln
 from probad.special._logarithms import log_ratio, xlogy
-
-PARAMETERS = (FamilyParameter("c", lower=0.0), LOC, SCALE)
-DOMAIN = domain_of(PARAMETERS)
 
 # A start keeps log(zᶜ) below this in every row, so that no row swamps the others.
 _LARGEST_START_EXPONENT = 20.0
 
 
-def support(c: Floats, loc: Floats, scale: Floats) -> tuple[Any, Any]:
+def support(c: float, loc: float, scale: float) -> tuple[float, float]:
     return loc, math.inf
 
 
-@Elementwise
-def logpdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    if not inside(DOMAIN, (c, loc, scale)):
-        return math.nan
+def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     y = x - loc
-    if y < 0.0:
-        return -math.inf
     if y == 0.0:  # finite only for c = 1, and then the slope in loc comes from the last term
         return xlogy(c - 1.0, 0.0) - log(scale) - y / scale
     log_z = log_ratio(y, scale)
@@ -44,42 +32,31 @@ def logpdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
     return (c - 1.0) * log_z - exp(c * log_z) + (log(c) - log(scale))
 
 
-@Elementwise
-def pdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return exp(logpdf(x, c, loc, scale))
+def logcdf(x: float, c: float, loc: float, scale: float) -> float:
+    return log_double_exp_complement(c * log_ratio(x - loc, scale))
 
 
-@jitable
-def _exponent(x: float, c: float, loc: float, scale: float) -> float:
-    """The h for which sf is exp(−eʰ)."""
-    if not inside(DOMAIN, (c, loc, scale)):
-        return math.nan
-    y = x - loc
-    if y <= 0.0:
-        return -math.inf
-    if y == math.inf:
-        return math.inf
-    return c * log_ratio(y, scale)
+def logsf(x: float, c: float, loc: float, scale: float) -> float:
+    return -exp(c * log_ratio(x - loc, scale))
 
 
-@Elementwise
-def cdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return double_exp_complement(_exponent(x, c, loc, scale))
+def ppf(q: float, c: float, loc: float, scale: float) -> float:
+    return loc + scale * exp(log(-log1p(-q)) / c)
 
 
-@Elementwise
-def logcdf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return log_double_exp_complement(_exponent(x, c, loc, scale))
+def isf(q: float, c: float, loc: float, scale: float) -> float:
+    return loc + scale * exp(log(-log(q)) / c)
 
 
-@Elementwise
-def sf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return double_exp(_exponent(x, c, loc, scale))
+def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    first, second = gammaln(1 + 1 / c), gammaln(1 + 2 / c)
+    return loc + scale * np.exp(first), -(scale**2) * np.exp(second) * np.expm1(2 * first - second)
 
 
-@Elementwise
-def logsf(x: float, c: float, loc: float = 0.0, scale: float = 1.0) -> float:
-    return -exp(_exponent(x, c, loc, scale))
+def draw(
+    random: np.random.Generator, shape: Shape, c: Floats, loc: Floats, scale: Floats
+) -> Floats:
+    return loc + scale * random.weibull(c, shape)
 
 
 def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
@@ -94,11 +71,16 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
     return {"c": c, "loc": loc, "scale": np.exp(log_scale)}
 
 
-weibull_min = Family(
+weibull_min = define(
     "weibull_min",
-    PARAMETERS,
-    held={"loc": 0.0},
+    (FamilyParameter("c", lower=0.0), LOC, SCALE),
     support=support,
-    methods=(logpdf, pdf, cdf, logcdf, sf, logsf),
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
     start=start,
+    draw=draw,
+    held={"loc": 0.0},
 )

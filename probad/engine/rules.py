@@ -109,7 +109,7 @@ def _opaque(module: ir.Module, symbol: str, arity: int) -> ir.Function:
 
 def _expansion(module: ir.Module, name: str, order: int) -> ir.Function:
     arity = 2 if name == DIVIDE else len(PRIMITIVES[name].partials)
-    if order == 0:
+    if order == 0 or (name != DIVIDE and PRIMITIVES[name].is_flat):
         return _opaque(module, f"probad.value.{name}", arity)
     symbol = f"{name}.order{order}"
     if symbol not in module.globals:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from probad.distributions._lookup import find_family
+from probad.errors import DataError
+from probad.modeling.censored import as_censored
 from probad.modeling.data import Data
 from probad.modeling.density import Density
 from probad.modeling.families import bind_family
@@ -15,6 +17,7 @@ from probad.modeling.names import listing, require_known, suggestion
 from probad.modeling.parameters import Parameter
 from probad.modeling.priors import Prior
 from probad.modeling.signature import Function
+from probad.modeling.terms import function_term
 
 
 def bind(
@@ -48,6 +51,11 @@ def bind(
             )
         model = _plain_model(model, choices, prior)
 
+    if as_censored(data, has_weights=False) is not None:
+        raise DataError(
+            "Censored data is for a family. In a function of your own, pass the ends as columns "
+            "and use the family's logsf, logcdf or log_mass."
+        )
     declared = model._parameters
     names = _ordered_parameters(model, prior)
     choices.require_known(names, model._row.name)
@@ -58,7 +66,11 @@ def bind(
         data, model._row, wanted, weights, has_rows=model._has_rows, shape_names=shape_names
     )
     layout = Layout([settle(name, declared[name], choices, checked.size) for name in names])
-    return Density(model, checked, layout, prior, threads)
+    arguments, weights = checked.arguments, checked.weights
+    terms = [function_term("the log-density", model._row, layout, arguments, weights, threads)]
+    if model._once is not None:
+        terms.append(function_term("the once term", model._once, layout))
+    return Density(model._row.name, terms, checked, layout, prior)
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:

@@ -22,6 +22,14 @@ class Shared:
     value: Any
 
 
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """A column that may hold infinities, with the pandas index that it came with, if any."""
+
+    values: NDArray[Any]
+    index: Any
+
+
 def shared(array: ArrayLike) -> Shared:
     """Mark an array in the data that every row receives whole, such as knots or a lookup table."""
     return Shared(array)
@@ -157,12 +165,13 @@ class Data:
 def _read_argument(given: Any, name: str, label: str) -> Column | Constant:
     if isinstance(given, Shared):
         return _read_constant(as_numbers(given.value, f"The shared {name!r}"), name)
-    values = as_numbers(given, label)
+    values = given.values if isinstance(given, Checked) else as_numbers(given, label)
     if values.ndim == 0:
         return _read_constant(values, name)
     if len(values) == 0:
         raise DataError(f"{label} is empty: there are no rows to fit.")
-    require_finite(values, label)
+    if not isinstance(given, Checked):
+        require_finite(values, label)
     return Column(values)
 
 

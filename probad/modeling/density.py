@@ -8,10 +8,9 @@ from probad.distributions._family import Family
 from probad.modeling.arrays import find_rows, in_rows, row_ranges
 from probad.modeling.data import Data
 from probad.modeling.layout import Layout
-from probad.modeling.model import Model
 from probad.modeling.names import listing
 from probad.modeling.priors import Prior
-from probad.modeling.terms import function_term
+from probad.modeling.terms import Term
 from probad.optim.objective import Array
 
 
@@ -20,24 +19,20 @@ class Density:
 
     def __init__(
         self,
-        model: Model,
+        name: str,
+        likelihood: list[Term],
         data: Data,
         layout: Layout,
         prior: Prior,
-        threads: int | None,
         family: Family | None = None,
     ) -> None:
-        self.name = model._row.name if family is None else family.name
+        """The first term of `likelihood` is the sum over the rows."""
+        self.name = name
         self.family = family
         self.layout = layout
         self.nobs = data.nobs
         self._data = data
-        self._rows = function_term(
-            "the log-density", model._row, layout, data.arguments, data.weights, threads
-        )
-        self._likelihood = [self._rows]
-        if model._once is not None:
-            self._likelihood.append(function_term("the once term", model._once, layout))
+        self._rows, self._likelihood = likelihood[0], likelihood
         self._terms = self._likelihood + prior.terms(layout)
         self.has_prior = len(self._terms) > len(self._likelihood)
         # The rows take their parameters in theta's order, so alone they need no gathering.

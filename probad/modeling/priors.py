@@ -9,9 +9,9 @@ import numpy as np
 
 from probad.backends.arguments import Argument, Column, Variable
 from probad.backends.cpu import RowSum
-from probad.distributions._family import Family, Frozen
+from probad.distributions._family import Frozen
 from probad.distributions._lookup import find_family
-from probad.modeling.arrays import as_numbers
+from probad.distributions._method import as_arrays, flatten
 from probad.modeling.constraints import ORDERED, POSITIVE_ORDERED
 from probad.modeling.layout import Layout, Slot
 from probad.modeling.names import require_known
@@ -65,10 +65,8 @@ def _frozen(name: str, given: Any) -> Frozen:
     return family(*given.args, **given.kwds)
 
 
-@functools.cache
-def _entry_logpdf(family: Family) -> Function:
-    logpdf = family.logpdf
-
+@functools.lru_cache(maxsize=128)
+def _on_entries(logpdf: Function) -> Function:
     def entry_logpdf(entries: Array, index: int, *settings: float) -> float:
         return logpdf(entries[index], *settings)
 
@@ -77,48 +75,47 @@ def _entry_logpdf(family: Family) -> Function:
 
 def _distribution_term(frozen: Frozen, slot: Slot, positions: range) -> Term:
     """Each entry is a row and the distribution's settings are columns, so new ones cost nothing."""
-    label = f"the prior {frozen!r} of {slot.name}"
-    settings = {}
-    for name, given in frozen.params.items():
-        setting = as_numbers(given, f"The {name} of {label}")
-        try:
-            settings[name] = np.broadcast_to(setting, slot.value.shape).astype(float, order="C")
-        except ValueError:
-            raise ValueError(
-                f"The {name} of {label} has shape {setting.shape}, "
-                f"but {slot.name} has shape {slot.value.shape}."
-            ) from None
-    log_mass = _log_mass_allowed(frozen.family(**settings), slot, label)
-    columns = [np.arange(len(positions)), *(setting.ravel() for setting in settings.values())]
-    arguments: list[Argument] = [Variable((len(positions),)), *map(Column, columns)]
-    total = RowSum(_entry_logpdf(frozen.family), arguments, threads=1)
+    label, definition = f"the prior {frozen!r} of {slot.name}", frozen._family._definition
+    if definition.formulas.is_discrete:
+        raise ValueError(f"A parameter is continuous, but {label} is discrete.")
+    given = []
+    for parameter in definition.parameters:
+        for setting in as_arrays(parameter, frozen._params[parameter.name]):
+            try:
+                given.append(np.broadcast_to(setting, slot.value.shape))
+            except ValueError:
+                raise ValueError(
+                    f"The {parameter.name} of {label} has shape {setting.shape}, "
+                    f"but {slot.name} has shape {slot.value.shape}."
+                ) from None
+    log_mass = _log_chance_of_constraint(given, slot, label) + _log_mass_within(frozen, slot, label)
+    settings = [
+        np.full(slot.value.shape, each).ravel() for each in flatten(definition.entries, given)
+    ]
+    columns = map(Column, [np.arange(len(positions)), *settings])
+    arguments: list[Argument] = [Variable((len(positions),)), *columns]
+    total = RowSum(_on_entries(frozen._family._log_density.flat()), arguments, threads=1)
     return Term(label, total, np.array(positions, dtype=np.intp), -log_mass)
 
 
-def _log_mass_allowed(frozen: Frozen, slot: Slot, label: str) -> float:
-    """The log-probability that independent draws for the entries make a valid parameter."""
+def _log_mass_within(frozen: Frozen, slot: Slot, label: str) -> float:
+    """The log-probability that independent draws for the entries are all within the bounds."""
     lowest, highest = frozen.support()
     if np.isnan(lowest).any():
         raise ValueError(f"The parameters of {label} are not valid for that family.")
-    log_mass = _log_chance_of_constraint(frozen, slot, label)
     if np.all(slot.lower <= lowest) and np.all(highest <= slot.upper):
-        return log_mass
-    limits = f"({slot.lower:g}, {slot.upper:g})"
-    if not (hasattr(frozen, "logcdf") and hasattr(frozen, "logsf")):
-        raise ValueError(
-            f"Renormalising {label} to the bounds {limits} needs logcdf and logsf, which "
-            f"{frozen.family.name} does not have. {_USE_A_FUNCTION}"
-        )
-    log_mass += float(np.sum(_log_mass_between(frozen, slot.lower, slot.upper)))
+        return 0.0
+    log_mass = float(np.sum(frozen.log_mass(np.full(slot.value.shape, slot.lower), slot.upper)))
     if not math.isfinite(log_mass):
+        limits = f"({slot.lower:g}, {slot.upper:g})"
         raise ValueError(f"No probability lies within the bounds {limits} under {label}.")
     return log_mass
 
 
-def _log_chance_of_constraint(frozen: Frozen, slot: Slot, label: str) -> float:
+def _log_chance_of_constraint(settings: list[Array], slot: Slot, label: str) -> float:
     if slot.constraint is None:
         return 0.0
-    are_alike = all((setting == setting[..., :1]).all() for setting in frozen.params.values())
+    are_alike = all((setting == setting[..., :1]).all() for setting in settings)
     if slot.constraint not in (ORDERED, POSITIVE_ORDERED) or not are_alike:
         raise ValueError(
             f"The constraint {slot.constraint.name} ties entries together, so {label} cannot be "
@@ -126,12 +123,3 @@ def _log_chance_of_constraint(frozen: Frozen, slot: Slot, label: str) -> float:
         )
     size = slot.value.shape[-1]  # all the orders of so many like draws are equally likely
     return -math.lgamma(size + 1) * (slot.value.size // size)
-
-
-def _log_mass_between(frozen: Frozen, lower: float, upper: float) -> Array:
-    """From whichever tail is smaller, since the other's difference would cancel."""
-    below_upper, above_lower = frozen.logcdf(upper), frozen.logsf(lower)
-    with np.errstate(all="ignore"):
-        from_left = below_upper + np.log(-np.expm1(frozen.logcdf(lower) - below_upper))
-        from_right = above_lower + np.log(-np.expm1(frozen.logsf(upper) - above_lower))
-    return np.where(below_upper < above_lower, from_left, from_right)

@@ -23,13 +23,37 @@ def jitable(function: F) -> F:
     return register_jitable(**_JIT_OPTIONS)(function)
 
 
+class Inlined:
+    """Like `jitable`, for functions made at run time: it enters no registry, and costs nothing."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+    def __probad_source__(self) -> object:
+        return self.function
+
+    @functools.cached_property
+    def _numba_type_(self) -> types.Function:
+        function = self.function
+        template = make_overload_template(
+            function, lambda *args: function, _JIT_OPTIONS, strict=False, inline="never"
+        )
+        return types.Function(template)
+
+
 class Elementwise:
     """A function of floats that broadcasts, with the keywords and defaults of its kernel."""
+
+    __name__: str
 
     def __init__(self, kernel: Callable[..., Any]) -> None:
         functools.update_wrapper(self, kernel, updated=())
         self.kernel = kernel
         self.signature = inspect.signature(kernel)
+        self._inlined = Inlined(kernel)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         bound = self.signature.bind(*args, **kwargs)
@@ -37,7 +61,7 @@ class Elementwise:
         return self._broadcast(*bound.arguments.values())
 
     def __repr__(self) -> str:
-        return f"<function {self.kernel.__name__}{self.signature}>"
+        return f"<function {self.__name__}{self.signature}>"
 
     def __probad_source__(self) -> object:
         """What compiled code depends on, for the engine's cache key."""
@@ -51,6 +75,18 @@ class Elementwise:
     def _ufunc(self) -> Any:
         floats = [types.float64] * len(self.signature.parameters)
         return numba.vectorize([types.float64(*floats)])(self.kernel)
+
+    def _operand_types(self, name: str, given: types.Type) -> list[types.Type]:
+        """The things to broadcast that an argument stands for."""
+        scalar = given.dtype if isinstance(given, types.Array) else given
+        if not isinstance(scalar, types.Integer | types.Float | types.Boolean):
+            raise errors.TypingError(
+                f"{self.__name__}(): {name} must be a real number or an array, not {given}"
+            )
+        return [given]
+
+    def _operands(self, context: Any, builder: Any, name: str, given: Any, value: Any) -> list[Any]:
+        return [value]
 
     def _scalar_type(self, given: types.Type) -> types.Type:
         """The type that the kernel receives for a scalar of the given type."""
@@ -68,15 +104,7 @@ class Elementwise:
         return context.cast(builder, result, scalar_signature.return_type, types.float64)
 
     def _function_type(self, typing_context: Any) -> types.Type:
-        return self._kernel_type
-
-    @functools.cached_property
-    def _kernel_type(self) -> types.Function:
-        kernel = self.kernel
-        template = make_overload_template(
-            kernel, lambda *args: kernel, _JIT_OPTIONS, strict=False, inline="never"
-        )
-        return types.Function(template)
+        return self._inlined._numba_type_
 
     @functools.cached_property
     def _numba_type(self) -> "ElementwiseType":
@@ -88,7 +116,7 @@ class ElementwiseType(types.Callable, types.Dummy):
 
     def __init__(self, function: Elementwise) -> None:
         self.function = function
-        super().__init__(f"elementwise({function.kernel.__name__})")
+        super().__init__(f"elementwise({function.__name__})")
 
     @property
     def key(self) -> Elementwise:
@@ -96,9 +124,10 @@ class ElementwiseType(types.Callable, types.Dummy):
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
         given = self._fold(args, kws)
-        self.scalar_signature(context, given)  # so that a fault in the kernel is found now
+        operands = self.operand_types(given)
+        self.scalar_signature(context, operands)  # so that a fault in the kernel is found now
         result = types.float64
-        ndim = max((arg.ndim for arg in given if isinstance(arg, types.Array)), default=0)
+        ndim = max((arg.ndim for arg in operands if isinstance(arg, types.Array)), default=0)
         if ndim:
             result = types.Array(result, ndim, "C")
         return signature(result, *given, recvr=self).replace(pysig=self.function.signature)
@@ -113,24 +142,20 @@ class ElementwiseType(types.Callable, types.Dummy):
         scalars = [self.function._scalar_type(getattr(arg, "dtype", arg)) for arg in given]
         return self.function._scalar_signature(typing_context, scalars)
 
+    def operand_types(self, given: Any) -> list[types.Type]:
+        named = zip(self.function.signature.parameters, given, strict=True)
+        return [operand for each in named for operand in self.function._operand_types(*each)]
+
     def _fold(self, args: Any, kws: Any) -> list[types.Type]:
         """Put keywords and defaults in their positions."""
-        name = self.function.kernel.__name__
         try:
             bound = self.function.signature.bind(*args, **kws)
         except TypeError as error:
-            raise errors.TypingError(f"{name}(): {error}") from None
-        given = []
-        for parameter in self.function.signature.parameters.values():
-            arg = bound.arguments.get(parameter.name) or numba.typeof(parameter.default)
-            arg = types.unliteral(arg)
-            scalar = arg.dtype if isinstance(arg, types.Array) else arg
-            if not isinstance(scalar, types.Integer | types.Float | types.Boolean):
-                raise errors.TypingError(
-                    f"{name}(): {parameter.name} must be a real number or an array, not {arg}"
-                )
-            given.append(arg)
-        return given
+            raise errors.TypingError(f"{self.function.__name__}(): {error}") from None
+        return [
+            types.unliteral(bound.arguments.get(name) or numba.typeof(parameter.default))
+            for name, parameter in self.function.signature.parameters.items()
+        ]
 
 
 register_model(ElementwiseType)(models.OpaqueModel)
@@ -146,17 +171,21 @@ def _lower_elementwise(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     from numba.np import npyimpl  # slow to import, and loaded by now
 
     function_type, *given = sig.args
+    function = function_type.function
+    named = zip(function.signature.parameters, given, args[1:], strict=True)
+    operands = [value for each in named for value in function._operands(context, builder, *each)]
+    given = function_type.operand_types(given)
     scalar_signature = function_type.scalar_signature(context.typing_context, given)
 
     class Kernel(npyimpl._Kernel):
         def generate(self, *values: Any) -> Any:
             pairs = zip(values, self.outer_sig.args, scalar_signature.args, strict=True)
             scalars = [self.cast(value, old, new) for value, old, new in pairs]
-            return function_type.function._call_scalar(context, builder, scalar_signature, scalars)
+            return function._call_scalar(context, builder, scalar_signature, scalars)
 
     class Ufunc:
-        __name__ = function_type.function.kernel.__name__
+        __name__ = function.__name__
         nin, nout = len(given), 1
 
     outer = sig.return_type(*given)
-    return npyimpl.numpy_ufunc_kernel(context, builder, outer, args[1:], Ufunc(), Kernel)
+    return npyimpl.numpy_ufunc_kernel(context, builder, outer, operands, Ufunc(), Kernel)

@@ -21,12 +21,15 @@ class Primitive(Elementwise):
     The kernel must be pure, must not raise or allocate, and must end quickly for any input,
     NaN and infinity included: the optimiser may run it ahead of the branch that guards it.
     With `libm`, the engine calls the C function of the same name instead of the kernel.
+    With `is_flat`, all its derivatives are zero.
     """
 
-    def __init__(self, kernel: Callable[..., float], *, libm: bool = False) -> None:
+    def __init__(
+        self, kernel: Callable[..., float], *, libm: bool = False, is_flat: bool = False
+    ) -> None:
         super().__init__(kernel)
         self.name = kernel.__name__
-        self.libm = libm
+        self.libm, self.is_flat = libm, is_flat
         self.partials: tuple[Partial | None, ...] = (None,) * len(self.signature.parameters)
         if PRIMITIVES.setdefault(self.name, self) is not self:
             raise ValueError(f"there is already a primitive named {self.name}")

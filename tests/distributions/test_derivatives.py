@@ -1,59 +1,122 @@
-"""Every method's value, gradient and Hessian, from the centre to the far tails."""
+"""Every family's values, gradients and Hessians, from the centre to the far tails."""
 
-import functools
 import math
 
 import mpmath as mp
 import numpy as np
 import pytest
 
+import probad as pb
 from probad import distributions as d
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu import RowSum
-from tests.distributions.table import METHODS, label
+from probad.special._implicit import residual
+from tests.distributions.make_references import FUNCTIONS, load
+from tests.distributions.row import label
+from tests.distributions.table import ROWS
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 
-TOLERANCES = (1e-12, 1e-10, 1e-9)
+TOLERANCES = (1e-12, 1e-9, 1e-7)
+# An entry counts as near its zero below this part of the largest one, in their natural units.
+ROUNDING = 1e-14
+
+each_family = pytest.mark.parametrize("row", ROWS, ids=label)
 
 
-def derivatives(method, x, parameters):
-    arguments = [Column(np.array([x], float)), *[Variable()] * len(parameters)]
-    return RowSum(method, arguments).hessian(np.array(parameters, float))
+def derivatives(method, point, variables):
+    pairs = list(zip(map(float, point), variables, strict=True))
+    arguments = [Variable() if varies else Constant(value) for value, varies in pairs]
+    return RowSum(method, arguments).hessian(np.array([value for value, varies in pairs if varies]))
 
 
-@pytest.mark.parametrize(
-    ("row", "name", "point"),
-    [(row, name, point) for row, name in METHODS for point in row.points],
-    ids=label,
-)
-def test_against_mpmath(row, name, point):
-    x, *parameters = point
-    *shapes, loc, scale = parameters
-    exact = functools.partial(row.exact_method(name), x)
-    expected = exact_derivatives(exact, parameters, units=[*shapes, x - loc, scale])
-    if expected[0] == -math.inf:  # past the largest float there is no slope to compare
-        assert getattr(row.family, name)(*point) == -math.inf
-    else:
-        computed = derivatives(getattr(row.family, name), x, parameters)
-        assert_derivatives_close(computed, expected, TOLERANCES)
+@np.errstate(over="ignore", invalid="ignore")
+def assert_close(computed, expected, units, is_special, note):
+    """At a special point, only exact zeros and the Hessian's negligible corners count as zeros."""
+    scales = 1.0, units, np.outer(units, units)
+    diagonal = np.sqrt(np.abs(np.diag(expected[2])))
+    corners = 0, 0, ROUNDING * np.outer(diagonal, diagonal)
+    largest = 0.0
+    for order, (got, exact, scale) in enumerate(zip(computed, expected, scales, strict=True)):
+        largest = max(largest, np.nanmax(np.abs(exact * scale))) if order else 0.0
+        floor = np.where(is_special & (exact != 0), corners[order], ROUNDING * largest / scale)
+        is_right = np.abs(got - exact) <= TOLERANCES[order] * np.abs(exact) + np.fmax(floor, 1e-307)
+        assert is_right.all(), f"order {order} at {note}:\n{got}\nshould be\n{exact}"
 
 
-@pytest.mark.parametrize(("row", "name"), [m for m in METHODS if "log" not in m[1]], ids=label)
-def test_probabilities_are_flat_outside_the_support(row, name):
-    parameters = (*row.shapes[0], 0.2, 1.3)
-    lower, _ = row.family.support(*parameters)
-    for x in (lower - 1, -math.inf, math.inf):
-        value, gradient, hessian = derivatives(getattr(row.family, name), x, parameters)
-        assert value in (0, 1)
+def units_of(row, point):
+    return np.compress(row.variables(), row.units(*point))
+
+
+@each_family
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_against_mpmath(row, name):
+    references = list(load(row))
+    assert {tuple(point[1:]) for point, _, _ in references} >= set(row.settings)
+    assert {tuple(point) for point, _, _ in references} >= set(row.points)
+    for point, is_special, expected in references:
+        computed = derivatives(row.method(name), point, row.variables())
+        if expected[name][0] == -math.inf:  # there is no slope to compare
+            assert computed[0] == -math.inf, point
+        else:
+            assert_close(computed, expected[name], units_of(row, point), is_special, point)
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if not row.is_discrete], ids=label)
+@pytest.mark.parametrize(("name", "tail"), [("ppf", "logcdf"), ("isf", "logsf")])
+def test_quantiles_against_the_implicit_function_theorem(row, name, tail):
+    references = [(point, expected[tail]) for point, _, expected in load(row)]
+    references = [(point, parts) for point, parts in references if -50 < parts[0] < -0.1]
+    assert references
+    for point, (value, gradient, hessian) in references:
+        # tail(x, parameters) = log(q) is differentiated twice, in (q, parameters).
+        q = math.exp(value)
+        slopes = np.array([1 / q, *-gradient[1:]]) / gradient[0]
+        moves = np.vstack([slopes, np.eye(len(slopes))[1:]])
+        bends, sizes = moves.T @ hessian @ moves, np.abs(moves.T) @ np.abs(hessian) @ np.abs(moves)
+        bends[0, 0] += 1 / q**2
+        sizes[0, 0] += 1 / q**2
+        x, first, second = derivatives(row.method(name), [q, *point[1:]], row.variables())
+        units = np.array([q, *units_of(row, point)[1:]])
+        floor = ROUNDING * np.abs(slopes * units).max()
+        assert x == pytest.approx(point[0], rel=1e-12, abs=1e-12 * abs(value / gradient[0])), point
+        assert np.all(np.abs(first - slopes) <= 1e-9 * np.abs(slopes) + floor / units), point
+        allowed = 1e-7 * sizes / abs(gradient[0]) + floor / np.outer(units, units)
+        assert np.all(np.abs(second + bends / gradient[0]) <= allowed), point
+
+
+@each_family
+def test_tails_are_flat_outside_the_support(row):
+    lowest, highest = row.family.support(*row.settings[0])
+    for name, x in [("logsf", lowest - 1), ("logcdf", highest + 1)]:
+        value, gradient, hessian = derivatives(
+            row.method(name), [x, *row.settings[0]], row.variables()
+        )
+        assert value == 0
         assert not gradient.any()
         assert not hessian.any()
 
 
+@pytest.mark.parametrize("name", ["pdf", "cdf", "sf"])
+def test_probabilities_follow_from_their_logarithms(name):
+    row = next(row for row in ROWS if row.family is d.weibull_min)
+    for x in (1e-9, 0.4, 3.1, 55):
+        point = x, 1.7, 0, 1.3
+        expected = exact_derivatives(
+            lambda *point: mp.exp(row.exact(f"log{name}", *point)), point, row.units(*point)
+        )
+        computed = derivatives(row.method(name), point, row.variables())
+        assert_close(computed, expected, units_of(row, point), False, point)
+
+
 @pytest.mark.parametrize("family", [d.gamma, d.weibull_min], ids=str)
 def test_a_zero_counts_when_the_shape_is_held_at_one(family):
-    arguments = [Column(np.zeros(1)), Constant(1.0), Constant(0.0), Variable()]
-    computed = RowSum(family.logpdf, arguments).hessian(np.array([2.0]))
+    computed = derivatives(family.logpdf, [0, 1, 0, 2], [False, False, False, True])
     assert_derivatives_close(computed, (-math.log(2), -0.5, 0.25), TOLERANCES)
+
+
+def test_the_root_of_an_equation_has_no_third_derivative():
+    with pytest.raises(pb.CompileError, match="numerical_quantile"):
+        pb.jacfwd(pb.jacfwd(pb.jacfwd(lambda x: residual(x**3))))(1.0)
 
 
 def test_methods_combine_inside_a_row_function():

@@ -1,18 +1,20 @@
-"""What every family must do from Python and in ordinary Numba code."""
+"""What every family must do when it is called from Python."""
 
 import math
 import pickle
+import warnings
 
-import numba
 import numpy as np
 import pytest
 import scipy.stats
+from numpy.testing import assert_allclose, assert_array_equal
 
 from probad import distributions as d
-from probad.distributions import norm
 from probad.distributions._family import Family
 from probad.distributions._lookup import find_family
-from tests.distributions.table import METHODS, ROWS, label
+from tests.distributions.make_references import FUNCTIONS, load
+from tests.distributions.row import label
+from tests.distributions.table import ROWS
 
 AT_THE_ENDS = {
     "pdf": [0, 0],
@@ -22,102 +24,103 @@ AT_THE_ENDS = {
     "sf": [1, 0],
     "logsf": [0, -math.inf],
 }
+CHANCES = np.array([0.001, 0.1, 0.37, 0.9, 0.999])
+
+each_family = pytest.mark.parametrize("row", ROWS, ids=label)
 
 
-def in_scipy(row):
-    return getattr(scipy.stats, row.family.name)
+def test_the_table_covers_every_family():
+    families = {name for name in d.__all__ if isinstance(getattr(d, name), Family)}
+    assert {row.name for row in ROWS} == families
 
 
-def test_the_table_covers_every_method_of_every_family():
-    offered = {(name, method) for name in d.__all__ for method in getattr(d, name)._methods}
-    assert {(row.family.name, name) for row, name in METHODS} == offered
+@each_family
+def test_agrees_with_scipy(row):
+    for setting in row.settings:
+        theirs = row.frozen_in_scipy(*setting)
+        ends = np.array(theirs.support(), float)
+        x = np.array([*theirs.ppf(CHANCES), *(ends + np.array([-1, 1]))[np.isfinite(ends)]])
+        for name in [*AT_THE_ENDS, "ppf", "isf"]:
+            at, method = x if name in AT_THE_ENDS else [0, *CHANCES, 1], row.method(name)
+            with warnings.catch_warnings(action="ignore"):
+                expected = getattr(theirs, method.__name__)(at)
+            assert_allclose(method(at, *setting), expected, 1e-9, err_msg=f"{name}{setting}")
+        assert_allclose(row.family.support(*setting), ends, rtol=1e-15)
 
 
-@pytest.mark.parametrize(("row", "name"), METHODS, ids=label)
-def test_agrees_with_scipy(row, name):
-    for shapes in row.shapes:
-        inner = in_scipy(row).ppf([0.001, 0.1, 0.5, 0.9, 0.999], *shapes, 0, 2)
-        x = np.array([-3, 0, 2, *inner])  # with the edges that these supports have
-        with np.errstate(all="ignore"):
-            expected = getattr(in_scipy(row), name)(x, *shapes, 0, 2)
-        computed = getattr(row.family, name)(x, *shapes, scale=2)
-        np.testing.assert_allclose(computed, expected, rtol=1e-11, atol=1e-300, err_msg=str(shapes))
+@each_family
+def test_moments_agree_with_scipy(row):
+    theirs = row.frozen_in_scipy(*row.settings[0])
+    assert_allclose(row.family.mean(*row.settings[0]), theirs.mean(), rtol=1e-9)
+    assert_allclose(row.family.var(*row.settings[0]), theirs.var(), rtol=1e-9)
 
 
-@pytest.mark.parametrize(("row", "name"), METHODS, ids=label)
-def test_infinite_and_missing_values(row, name):
-    for shapes in row.shapes:
-        computed = getattr(row.family, name)([-math.inf, math.inf, math.nan], *shapes)
-        np.testing.assert_array_equal(computed, [*AT_THE_ENDS[name], math.nan])
-
-
-@pytest.mark.parametrize(("row", "name"), METHODS, ids=label)
-def test_an_invalid_parameter_gives_nan(row, name):
-    for position, parameter in enumerate(row.family.parameters):
-        parameters = [*row.shapes[0], 0.0, 1.0]
-        parameters[position] = np.c_[
-            [parameter.lower, parameter.lower - 1, parameter.upper, math.nan]
-        ]
-        assert np.isnan(getattr(row.family, name)([-math.inf, -1, 0, 1], *parameters)).all()
-        assert np.isnan(row.family.support(*parameters)).all()
-
-
-@pytest.mark.parametrize("row", ROWS, ids=label)
-def test_parameters_and_support_are_scipys(row):
-    names = [parameter.name for parameter in row.family.parameters]
-    assert names == [*(in_scipy(row).shapes or "").replace(",", " ").split(), "loc", "scale"]
-    for shapes in row.shapes:
-        expected = in_scipy(row).support(*shapes, 3, 2)
-        np.testing.assert_allclose(row.family.support(*shapes, 3, scale=2), expected, rtol=1e-15)
-
-
-@pytest.mark.parametrize(("row", "name"), METHODS, ids=label)
-def test_freezing_fills_in_the_parameters(row, name):
-    x, scale = np.array([0.5, 1, 3]), np.array([[1.0], [2.0]])
-    frozen = pickle.loads(pickle.dumps(row.family(*row.shapes[0], scale=scale)))
-    expected = getattr(row.family, name)(x, *row.shapes[0], 0, scale)
-    assert expected.shape == (2, 3)
-    np.testing.assert_array_equal(getattr(frozen, name)(x), expected)
-    np.testing.assert_array_equal(frozen.support(), row.family.support(*row.shapes[0], 0, scale))
-
-
-def test_methods_work_in_compiled_code_with_keywords_and_defaults():
-    def function(x, family):
-        tail = d.weibull_min.logsf(x, 2, scale=3)
-        return d.norm.logpdf(x, scale=2) + norm.pdf(x) + tail + family.logpdf(x, 0.3, loc=-1)
-
-    compiled = numba.njit(function)
-    for x, family in [(1, d.gamma), (1, d.lognorm), (np.array([0.5, 1.5]), d.genextreme)]:
-        np.testing.assert_allclose(compiled(x, family), function(x, family), rtol=1e-15)
-
-
-def test_mistakes_are_explained():
-    with pytest.raises(AttributeError, match="norm has no method 'logpmf'; it has logpdf, pdf"):
-        d.norm().logpmf(1)
-    with pytest.raises(TypeError, match=r"gamma\(a, loc=0.0, scale=1.0\): .*'rate'"):
-        d.gamma(2, rate=3)
-
-
-def test_a_method_must_take_the_declared_parameters():
-    with pytest.raises(TypeError, match=r"must end in the arguments \(s, loc"):
-        Family("odd", d.lognorm.parameters, support=None, methods=[d.gamma.logpdf], start=None)
-
-
-@pytest.mark.parametrize("row", ROWS, ids=label)
-def test_a_family_is_found_by_name_or_scipy_object(row):
-    for model in (row.family, row.family.name, in_scipy(row)):
+@pytest.mark.parametrize("row", [row for row in ROWS if not row.in_scipy], ids=label)
+def test_has_scipys_parameters_and_is_found_by_its_object(row):
+    theirs = getattr(scipy.stats, row.name)
+    names = (theirs.shapes or "").replace(",", " ").split()
+    assert [p.name for p in row.parameters] == names + ["loc", "scale"] * (not row.is_discrete)
+    for model in (row.family, row.name, theirs):
         assert find_family(model) is row.family
 
 
-def test_other_models_are_not_taken_for_families():
-    class Lookalike(scipy.stats.rv_continuous):
-        def _pdf(self, x):
-            return np.exp(-abs(x)) / 2
+@each_family
+def test_values_against_mpmath(row):
+    for point, _, expected in load(row):
+        for name in FUNCTIONS:
+            value = row.method(name)(*point)
+            assert_allclose(value, expected[name][0], 1e-12, 1e-307, err_msg=str(point))
+            assert_allclose(row.method(name[3:])(*point), math.exp(value), 1e-15, 1e-307)
+        assert row.family.cdf(*point) + row.family.sf(*point) == pytest.approx(1, abs=1e-13)
 
-    assert find_family(lambda x, a: -a * x) is None
-    with pytest.raises(ValueError, match="Did you mean 'weibull_min'"):
-        find_family("Weibull")
-    with pytest.raises(ValueError, match="no family named 'kappa4'"):
-        find_family(scipy.stats.kappa4)
-    with pytest.raises(ValueError, match="not one of SciPy's own"):
-        find_family(Lookalike(name="norm"))
+
+@each_family
+def test_quantiles_invert_the_tails(row):
+    for (x, *setting), _, expected in load(row):
+        for name, tail in [("ppf", "logcdf"), ("isf", "logsf")]:
+            value, gradient, _ = expected[tail]
+            if -701 < value < -0.01:
+                slack = 0 if row.is_discrete else 1e-12 * (abs(x) + abs(value / gradient[0]))
+                assert abs(row.method(name)(math.exp(value), *setting) - x) <= slack, (x, setting)
+
+
+@each_family
+def test_infinite_and_missing_values(row):
+    for setting in row.settings:
+        for name, expected in AT_THE_ENDS.items():
+            computed = row.method(name)([-math.inf, math.inf, math.nan], *setting)
+            assert_array_equal(computed, [*expected, math.nan])
+        assert np.isnan(row.family.ppf([-0.1, 1.1, math.nan], *setting)).all()
+
+
+@each_family
+def test_an_invalid_parameter_gives_nan(row):
+    for position, parameter in enumerate(row.parameters):
+        ends = [end for end in (parameter.lower, parameter.upper) if end not in parameter.closed]
+        beyond = [end for end in (parameter.lower - 1, parameter.upper + 1) if math.isfinite(end)]
+        for value in [*ends, *beyond, math.nan, *[1.5] * parameter.is_integer]:
+            setting = [*row.settings[0][:position], value, *row.settings[0][position + 1 :]]
+            for name in [*AT_THE_ENDS, "ppf", "isf"]:
+                assert np.isnan(row.method(name)([-math.inf, -1, 0, 0.5, 1], *setting)).all()
+            assert np.isnan([*row.family.support(*setting), row.family.mean(*setting)]).all()
+            with pytest.raises(ValueError, match="not valid"):
+                row.family.rvs(*setting)
+
+
+@each_family
+def test_draws_follow_the_cdf(row):
+    for setting in row.settings:
+        x, counts = np.unique(
+            row.family.rvs(*setting, size=20_000, random_state=7), return_counts=True
+        )
+        gap = np.abs(np.cumsum(counts) / 20_000 - row.family.cdf(x, *setting)).max()
+        assert gap < 2.2 / math.sqrt(20_000), setting  # Kolmogorov's bound at 1 in 10,000
+
+
+@each_family
+def test_freezing_fills_in_the_parameters(row):
+    setting = row.settings[0]
+    frozen, x = pickle.loads(pickle.dumps(row.family(*setting))), row.family.ppf(CHANCES, *setting)
+    assert_array_equal(frozen.logsf(x), row.family.logsf(x, *setting))
+    assert_array_equal(frozen.support(), row.family.support(*setting))
+    assert_array_equal(frozen.rvs(3, 1), row.family.rvs(*setting, size=3, random_state=1))

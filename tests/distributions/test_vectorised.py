@@ -12,7 +12,8 @@ from probad.backends.arguments import Column, Variable
 from probad.backends.row_function import RowTypes, Slot
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.machine import Processor
-from tests.distributions.table import ROWS, label
+from tests.distributions.row import label
+from tests.distributions.table import ROWS
 
 X86 = "x86_64-unknown-linux-gnu"
 PROCESSORS = {
@@ -53,4 +54,4 @@ def test_normal_and_bessel_kernels():
 
 @pytest.mark.parametrize("row", ROWS, ids=label)
 def test_log_densities(row):
-    assert is_vectorised(row.family.logpdf, len(row.family.parameters), PROCESSORS["AVX2"])
+    assert is_vectorised(row.method("logpdf"), len(row.parameters), PROCESSORS["AVX2"])

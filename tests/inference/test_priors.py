@@ -84,12 +84,6 @@ def test_a_prior_is_renormalised_to_an_order():
     assert_allclose(found, stats.norm.logpdf(value, 0, 2).sum() + math.log(6))
 
 
-def test_a_prior_that_cannot_be_renormalised(monkeypatch):
-    monkeypatch.setattr(d.norm, "_methods", {"logpdf": d.norm.logpdf})
-    with pytest.raises(ValueError, match=r"to the bounds \(0, inf\) needs logcdf and logsf"):
-        log_prior(pb.positive(), d.norm(0, 1), 1.0)
-
-
 @pytest.mark.parametrize(
     ("declared", "prior", "message"),
     [

@@ -27,16 +27,17 @@ def assert_identical(computed, expected):
     np.testing.assert_array_equal(np.signbit(computed)[numbers], np.signbit(expected)[numbers])
 
 
-def exact_derivatives(function, point, units=None):
+def exact_derivatives(function, point, units=None, digits=400):
     """Value, gradient and Hessian, by central differences with digits to spare.
 
     `units` are the distances over which the function changes, if not the coordinates' sizes.
     """
     units = [abs(unit) or 1 for unit in units or point]
-    with mp.workdps(400):
+    with mp.workdps(digits):
+        step = mp.mpf(10) ** -min(30, digits // 4)
         point = [mp.mpf(x) for x in point]
-        coarse = _differences(function, point, [unit * mp.mpf("1e-30") for unit in units])
-        fine = _differences(function, point, [unit * mp.mpf("1e-32") for unit in units])
+        coarse = _differences(function, point, [unit * step for unit in units])
+        fine = _differences(function, point, [unit * step / 100 for unit in units])
         # An entry that depends on the step is the residue of an exact zero.
         entries = [
             float(b) if abs(a - b) < 1e-16 * abs(b) else 0.0

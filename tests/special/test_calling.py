@@ -46,12 +46,14 @@ def test_a_callers_fastmath_does_not_reach_the_kernels():
 
 
 def test_only_the_rules_that_must_end_do():
-    ends = {name for name, primitive in PRIMITIVES.items() if None in primitive.partials}
+    ends = {name for name, each in PRIMITIVES.items() if None in each.partials and not each.is_flat}
     assert {name for name in ends if PRIMITIVES[name].__module__.startswith("probad")} == {
         "polygamma",
         "_hazard_curvature",
         "_fourth_ratio",
         "_shaped_third",
+        "_exprel_third",
+        "_numerical_quantile",
         "trigamma_step",
         "_incomplete_curvature",
     }

@@ -35,7 +35,8 @@ def _prepared(instruction: ir.Instruction) -> ir.Instruction:
     operation = instruction.opname
     if operation in ("fadd", "fsub", "fmul"):
         # This flag changes nothing for these three. It tells them from Enzyme's own arithmetic.
-        instruction.flags = ["afn"]
+        # A sum that a kernel has marked with `accumulate` stays free to be reordered.
+        instruction.flags = ["reassoc", "afn"] if instruction.flags == ["reassoc"] else ["afn"]
     elif operation == "fdiv":
         return _as_call(instruction, "probad.divide", instruction.operands)
     elif operation == "fcmp":

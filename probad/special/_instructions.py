@@ -53,6 +53,16 @@ def multiply_add(_typing_context: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def accumulate(_typing_context: Any, total: Any, term: Any) -> Any:
+    """total + term, in a sum whose terms may be added in any order."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.fadd(*args, flags=("reassoc",))
+
+    return types.float64(types.float64, types.float64), generate
+
+
+@intrinsic
 def polynomial(_typing_context: Any, x: Any, coefficients: Any) -> Any:
     """The polynomial with a tuple of coefficients in rising powers.
 

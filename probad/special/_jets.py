@@ -10,6 +10,8 @@ from probad.special._elementwise import jitable
 from probad.special._instructions import intrinsic
 from probad.special._primitive import Primitive
 
+Jet = tuple[float, ...]
+
 _PURE = ("nounwind", "willreturn", "nofree", "nosync", "memory(none)")
 
 

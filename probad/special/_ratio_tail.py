@@ -19,13 +19,11 @@ from probad.special._elementwise import jitable
 from probad.special._exponential import exp, log
 from probad.special._gamma import trigamma
 from probad.special._instructions import select
-from probad.special._jets import differentiate_by_jet, entry_of, position
+from probad.special._jets import Jet, differentiate_by_jet, entry_of, position
 from probad.special._logistic import log1mexp
 from probad.special._primitive import Primitive
 from probad.special._ratio_density import locate, log_density
 from probad.special._tail_quadrature import Moments, Tail, integrate
-
-Jet = tuple[float, ...]
 
 _ZEROS = (0.0,) * 14
 _INVALID: Jet = (math.nan,) * 15

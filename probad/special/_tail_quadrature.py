@@ -19,6 +19,7 @@ import numpy as np
 from probad.special._coefficients import LOG_SERIES_RADIUS
 from probad.special._elementwise import jitable
 from probad.special._exponential import exp, expm1, log, log1p
+from probad.special._instructions import accumulate, select
 from probad.special._logarithms import log_series
 
 _nodes, _weights = np.polynomial.legendre.leggauss(16)
@@ -59,18 +60,21 @@ def node(tail: Tail, s: float) -> tuple[float, float, float, float, float]:
     kept, lost = exp(-s), -expm1(-s)
     q = lost / (y + x * kept)  # (x − t)/(xy)
     fall_is_small, rise_is_small = y * q < LOG_SERIES_RADIUS, x * q < LOG_SERIES_RADIUS
-    fall_excess = y * q * q * log_series(y * q)[1] if y > 0.0 else 0.0
+    fall_excess = select(y > 0.0, y * q * q * log_series(y * q)[1], 0.0)
     rise_deficit = x * q * q * log_series(-x * q)[1]
-    rise = q - rise_deficit if rise_is_small else log1p(x * q) / x
-    if fall_is_small:
-        fall = q + fall_excess
-    elif x == 0.0 or s > 700.0:
-        fall = (s - x * rise) / y
-    else:
-        fall = log1p(y * lost / kept) / y
-    if fall_is_small and rise_is_small:  # the two terms of φ cancel here, if the shapes are huge
-        return slope * q + alpha * fall_excess + beta * rise_deficit, fall, rise, kept, lost
-    return alpha * fall - beta * rise, fall, rise, kept, lost
+    rise = select(rise_is_small, q - rise_deficit, log1p(x * q) / x)
+    fall = select((x == 0.0) | (s > 700.0), s - x * rise, log1p(y * lost / kept)) / y
+    fall = select(fall_is_small, q + fall_excess, fall)
+    # While both are small, the two terms of φ cancel if the shapes are huge.
+    near = slope * q + alpha * fall_excess + beta * rise_deficit
+    depth = select(fall_is_small & rise_is_small, near, alpha * fall - beta * rise)
+    return depth, fall, rise, kept, lost
+
+
+@jitable
+def gaussian_width(slope: float, curvature: float, depth: float) -> float:
+    """How far one panel is exact for exp(−φ), where φ is a parabola and has reached `depth`."""
+    return (12.0 + depth) / (slope + 3.2 * math.sqrt(curvature))
 
 
 @jitable
@@ -83,7 +87,7 @@ def panel_width(tail: Tail, s: float, depth: float) -> float:
     steepness = abs(slope - spread * expm1(-s))
     curvature = spread * (kept / total)
     allowance = max(depth, 0.0)
-    for_exponent = (12.0 + allowance) / (steepness + math.sqrt(curvature) * 3.2)
+    for_exponent = gaussian_width(steepness, curvature, allowance)
 
     # φ bends only around t = 1/2 and where its curvature nears 1. Elsewhere it is a line.
     bend = max(curvature, (x * kept / total) * (y / total))
@@ -102,14 +106,14 @@ def integrate(tail: Tail) -> Moments:
         for i in range(len(NODES)):
             depth, fall, rise, kept, lost = node(tail, start + width * NODES[i])
             weight = width / unit * WEIGHTS[i] * exp(-depth)
-            mass += weight
-            falls += weight * fall
-            rises += weight * rise
-            fall_squares += weight * fall * fall
-            products += weight * fall * rise
-            rise_squares += weight * rise * rise
-            keeps += weight * kept
-            losses += weight * lost
+            mass = accumulate(mass, weight)
+            falls = accumulate(falls, weight * fall)
+            rises = accumulate(rises, weight * rise)
+            fall_squares = accumulate(fall_squares, weight * fall * fall)
+            products = accumulate(products, weight * fall * rise)
+            rise_squares = accumulate(rise_squares, weight * rise * rise)
+            keeps = accumulate(keeps, weight * kept)
+            losses = accumulate(losses, weight * lost)
         if not depth < DEPTH:
             break
         start += width

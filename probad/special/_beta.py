@@ -115,6 +115,7 @@ def betaln(a: float, b: float) -> float:
     peaks = log_peak(total) - log_peak(large) - log_peak(small)
     unequal = gammaln(small) - log_rising(large, small)
     result = select(small < STIRLING_FROM, unequal, peaks - entropy)
+    result = select((a == 1.0) | (b == 1.0), 0.0 - log(abs(a * b)), result)  # exactly 0 at (1, 1)
     at_infinity = select(small > 0.0, -math.inf, math.inf)
     result = select((large == math.inf) & (small < math.inf), at_infinity, result)
     return select(small == 0.0, math.inf + abs(large), result)

@@ -67,6 +67,13 @@ def _differences(function, point, steps):
     return gradient + hessian
 
 
+def unpacked(jet, size):
+    """Value, gradient and Hessian, from a flat list that ends with the upper triangle."""
+    hessian = np.zeros((size, size))
+    hessian[np.triu_indices(size)] = jet[1 + size :]
+    return jet[0], np.array(jet[1 : 1 + size]), hessian + np.triu(hessian, 1).T
+
+
 def assert_derivatives_close(computed, expected, tolerances):
     """Relative tolerances by order. Where the exact result overflows, no finite one will do."""
     parts = zip(("value", "gradient", "Hessian"), computed, expected, tolerances, strict=True)

@@ -56,6 +56,8 @@ def test_only_the_rules_that_must_end_do():
         "_numerical_quantile",
         "trigamma_step",
         "_incomplete_curvature",
+        "_t_tail_curvature",
+        "t_centre_curvature",
     }
 
 

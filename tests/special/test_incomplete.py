@@ -17,16 +17,10 @@ from probad.backends.cpu import RowSum
 from probad.errors import CompileError
 from probad.special._ratio_tail import log_ratio_cdf
 from tests.special.make_incomplete_reference import PATH, jets, log_beta_tails, log_gamma_tails
-from tests.special.reference import assert_derivatives_close
+from tests.special.reference import assert_derivatives_close, unpacked
 
 TOLERANCES = (1e-12, 1e-9, 1e-7)
 NAMES = ("gammainc", "gammaincc", "betainc", "betaincc")
-
-
-def unpacked(jet, size):
-    hessian = np.zeros((size, size))
-    hessian[np.triu_indices(size)] = jet[1 + size :]
-    return jet[0], np.array(jet[1 : 1 + size]), hessian + np.triu(hessian, 1).T
 
 
 def any_of(_, which, a, b, x, bottom):

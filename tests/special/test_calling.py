@@ -11,8 +11,8 @@ from probad import special
 from probad.special._exponential import exp, log
 from probad.special._primitive import PRIMITIVES
 
-# SciPy lacks the first two, and the last is not elementwise.
-UNLIKE_SCIPY = {"log1mexp", "logaddexp", "logsumexp"}
+# SciPy lacks the first two, and the others are not elementwise.
+UNLIKE_SCIPY = {"log1mexp", "logaddexp", "logsumexp", "solve_triangular"}
 # These have a file of their own, in which they share one compiled function.
 INCOMPLETE = {name for name in special.__all__ if "inc" in name}
 

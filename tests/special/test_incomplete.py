@@ -135,6 +135,21 @@ def test_one_sided_slopes_at_the_ends(name, point, slope, curvature):
     np.testing.assert_allclose(hessian[-1, -1], curvature, rtol=1e-15)
 
 
+@pytest.mark.parametrize(
+    ("name", "point"),
+    [("log_gammaincc", (1, 2)), ("log_gammainc", (1, 0.2)), ("betainc", (1, 1, 0.3))],
+)
+def test_shapes_of_one(name, point):
+    formula = {
+        "log_gammaincc": lambda a, x: mp.log(mp.gammainc(a, x, regularized=True)),
+        "log_gammainc": lambda a, x: mp.log(mp.gammainc(a, 0, x, regularized=True)),
+        "betainc": lambda a, b, x: mp.betainc(a, b, 0, x, regularized=True),
+    }[name]
+    (expected,) = jets(lambda *at: [formula(*at)], point, 80)
+    for got, exact in zip(derivatives(name, *point), unpacked(expected, len(point)), strict=True):
+        np.testing.assert_allclose(got, exact, rtol=1e-12, atol=1e-14)
+
+
 def test_extreme_arguments_give_tails_that_add_up_to_one():
     shapes = (1e-100, 1e-8, 1, 1e30, 1e300)
     for a, b, top in itertools.product(shapes, (*shapes, math.inf), (1e-250, 1e-8, 1, 1e250)):

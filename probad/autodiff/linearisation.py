@@ -70,17 +70,38 @@ class Linearisation:
     def pull_back(self, cotangent: ir.Value) -> ir.Value:
         """A flat vector times the Jacobian, as a tree like the differentiated arguments."""
         builder, result = self._trees.builder, self._trees.zeros(self.inputs.size)
-        sweeps.reverse(
-            builder, self._flat, [self._x, result], [self._y, cotangent], self._constants
-        )
+        if self._flat.depth.reversals:
+            self._add_weighted_rows(result, cotangent)
+        else:
+            sweeps.reverse(
+                builder, self._flat, [self._x, result], [self._y, cotangent], self._constants
+            )
         return self._trees.view(self.inputs, result)
+
+    def _add_weighted_rows(self, result: ir.Value, weights: ir.Value) -> None:
+        """A row of the Jacobian whose weight is zero adds nothing, whatever it holds."""
+        trees, builder = self._trees, self._trees.builder
+        rows, columns = self.outputs.size, self.inputs.size
+        matrix = trees.zeros(rows, columns)
+        self._fill(matrix, "forward")
+        with cgutils.for_range(builder, rows) as row:
+            weight = builder.load(trees.at(weights, row.index))
+            with (
+                builder.if_then(builder.fcmp_unordered("!=", weight, DOUBLE(0))),
+                cgutils.for_range(builder, columns) as column,
+            ):
+                entry = builder.load(trees.at(trees.at(matrix, row.index, columns), column.index))
+                total = trees.at(result, column.index)
+                builder.store(builder.fadd(builder.load(total), builder.fmul(weight, entry)), total)
 
     def jacobian(self, mode: Mode) -> list[ir.Value]:
         """Its block for each leaf of the result, and within that for each leaf of the arguments."""
         trees, builder = self._trees, self._trees.builder
         rows, columns = self.outputs.size, self.inputs.size
         matrix = trees.zeros(rows, columns)
-        if mode == "cheaper":
+        if self._flat.depth.reversals:
+            mode = "forward"
+        elif mode == "cheaper":
             mode = self._cheaper_mode()
         if mode == "cheaper":
             # A reverse sweep costs about two forward ones.
@@ -103,9 +124,7 @@ class Linearisation:
             return "cheaper" if columns is None else "forward"
         if columns is None:
             return "reverse"
-        # Code that is itself a reverse sweep is far smaller differentiated forwards.
-        is_nested = self._flat.depth.reversals and columns <= WIDTHS["forward"]
-        return "forward" if is_nested or rows >= columns > 1 else "reverse"
+        return "forward" if rows >= columns > 1 else "reverse"
 
     def _fill(self, matrix: ir.Value, mode: str) -> None:
         """Sweep with unit seeds, several at a time, for the Jacobian's columns or its rows."""

@@ -115,7 +115,20 @@ def row_value(program: Program, function: Any, row: RowTypes) -> Flat:
         result = builder.fmul(result, weight)
     builder.store(builder.fadd(builder.load(y), result), y)
     builder.ret_void()
-    return Flat(builder.function, depth_of(context, builder.function))
+    dim = functools.partial(_dim, context, row)
+    return Flat(builder.function, depth_of(context, builder.function), dim)
+
+
+def _dim(
+    context: Any, row: RowTypes, builder: ir.IRBuilder, constants: Sequence[ir.Value]
+) -> ir.Value:
+    if row.scalar_dim is not None:
+        return WORD(row.scalar_dim)
+    leaves, dim = iter(constants), WORD(0)
+    for slot in row.slots:
+        own = [next(leaves) for _ in frame.leaf_types(context, slot.passed)]
+        dim = builder.add(dim, frame.product(builder, own)) if slot.is_variable else dim
+    return dim
 
 
 def _arguments(

@@ -3,17 +3,20 @@
 A flat function is `void f(double *x, double *y, constants...)`. It reads the entries that
 derivatives are taken in from x, and *adds* its results to y. A sweep is a call to a marker,
 which the toolchain hands to Enzyme once everything beneath it has been differentiated.
+
+A reverse sweep never holds another. Enzyme's reverse of its own tapes can crash or hang at run
+time, so the outer derivative is then taken by forward sweeps.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils
 
 from probad.engine import symbols
-from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
+from probad.engine.symbols import BYTES, DOUBLE, DOUBLES, VOID, WORD
 
 
 class Depth(NamedTuple):
@@ -32,6 +35,8 @@ class Depth(NamedTuple):
 class Flat(NamedTuple):
     function: ir.Function
     depth: Depth
+    # The length of x, from the constants. Only `with_gradient` needs it.
+    dim: Callable[[ir.IRBuilder, Sequence[ir.Value]], ir.Value] | None = None
 
     @property
     def constant_types(self) -> Sequence[ir.Type]:
@@ -67,7 +72,8 @@ def reverse(
     constants: Sequence[ir.Value],
 ) -> Depth:
     """Run `flat` on xs[0] and ys[0], and add each other y times the Jacobian to that x."""
-    depth = Depth(flat.depth.order + 1, flat.depth.reversals + 1)
+    assert not flat.depth.reversals
+    depth = Depth(flat.depth.order + 1, 1)
     _mark(builder, "reverse", depth, flat, xs, ys, constants)
     return depth
 
@@ -76,10 +82,40 @@ def with_gradient(flat: Flat) -> Flat:
     """From a flat function with one result, another whose results are that and its gradient."""
     builder = start_flat(flat.function.module, "with_gradient", flat.constant_types)
     x, y, *constants = builder.function.args
-    seed = cgutils.alloca_once_value(builder, DOUBLE(1.0))
-    depth = reverse(builder, flat, [x, builder.gep(y, [WORD(1)])], [y, seed], constants)
+    gradient = builder.gep(y, [WORD(1)])
+    if flat.depth.reversals:
+        builder.call(flat.function, [x, y, *constants])
+        depth = _gradient_by_entries(builder, flat, x, gradient, constants)
+    else:
+        seed = cgutils.alloca_once_value(builder, DOUBLE(1.0))
+        depth = reverse(builder, flat, [x, gradient], [y, seed], constants)
     builder.ret_void()
     return Flat(builder.function, depth)
+
+
+def _gradient_by_entries(
+    builder: ir.IRBuilder,
+    flat: Flat,
+    x: ir.Value,
+    gradient: ir.Value,
+    constants: Sequence[ir.Value],
+) -> Depth:
+    assert flat.dim
+    dim = flat.dim(builder, constants)
+    if isinstance(dim, ir.Constant):
+        seed = cgutils.alloca_once(builder, DOUBLE, size=dim.constant)
+    else:
+        memory = symbols.call(builder, "malloc", BYTES, [builder.mul(dim, WORD(8))])
+        seed = builder.bitcast(memory, DOUBLES)
+    with cgutils.for_range(builder, dim) as entry:
+        builder.store(DOUBLE(0), builder.gep(seed, [entry.index]))
+    waste = cgutils.alloca_once_value(builder, DOUBLE(0))
+    with cgutils.for_range(builder, dim) as entry:
+        one, slope = (builder.gep(vector, [entry.index]) for vector in (seed, gradient))
+        builder.store(DOUBLE(1), one)
+        depth = forward(builder, flat, [x, seed], [waste, slope], constants)
+        builder.store(DOUBLE(0), one)
+    return depth
 
 
 def _mark(

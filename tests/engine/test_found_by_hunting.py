@@ -5,7 +5,9 @@ import math
 import numpy as np
 import pytest
 
+import probad as pb
 from probad.backends.arguments import Column, Constant, Variable
+from probad.backends.cpu import RowSum
 from tests.engine.oracle import assert_exact
 
 A, B = Variable(), Variable()
@@ -94,6 +96,39 @@ def test_hessian_of_a_masked_sum_in_a_loop():
 
     y = Constant(np.array([0.5, -0.1, 0.9, 0.0]))
     assert_exact(masked, [COUNTS, y, Variable((4,))], [0.3, -0.7, 1.1, 0.6])
+
+
+def settled(k, a, b):
+    steps = 0
+    while steps < k % 3 and b <= a:
+        steps += 1
+        while b * b > 0.1:
+            b = 0.6 * math.sin(b)
+    return a * b
+
+
+def test_gradient_of_a_gradient_through_nested_while_loops():
+    slope, curvature = pb.grad(settled, 2), pb.hessian(settled, (1, 2))
+
+    def of_vector(k, y, q):
+        return slope(k, q[0], q[1]) * y[0]
+
+    def of_scalars(k, a, b):
+        return slope(k, a, b)
+
+    point, y = np.array([1.0, 0.9]), np.ones(1)
+    expected = {k: curvature(int(k), *point)[1] for k in COUNTS.values}
+    np.testing.assert_allclose(pb.jacrev(of_vector, 2)(2, y, point), expected[2], rtol=1e-13)
+    pulled_back = pb.vjp(lambda q: slope(2, q[0], q[1]), point)[1](3.0)[0]
+    np.testing.assert_allclose(pulled_back / 3, expected[2], rtol=1e-13)
+    total = np.sum(list(expected.values()), axis=0)
+    by_vector = RowSum(of_vector, [COUNTS, Constant(y), Variable((2,))]).hessian(point)
+    by_scalars = RowSum(of_scalars, [COUNTS, A, B]).hessian(point)
+    for rows in (by_vector, by_scalars):
+        assert rows[0] == pytest.approx(sum(slope(int(k), *point) for k in expected), rel=1e-13)
+        np.testing.assert_allclose(rows[1], total, rtol=1e-13)
+    third = sum(np.array(pb.jacfwd(curvature, (1, 2))(int(k), *point))[1] for k in expected)
+    np.testing.assert_allclose([by_vector[2], by_scalars[2]], [third, third], rtol=1e-12)
 
 
 TABLE = np.linspace(0, 1, 200_000)

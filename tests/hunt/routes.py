@@ -63,7 +63,9 @@ class Jacobians(Route):
         }
 
 
-class ReverseOverReverse(Route):
+class Nested(Route):
+    """The gradient of a function that calls a gradient."""
+
     def computations(self, point, data):
         gradient, dim = probad.grad(self.function, self.argnums), len(point)
 

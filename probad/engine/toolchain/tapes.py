@@ -2,7 +2,10 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 
+_FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
+_NAME = r'%(?:"[^"]*"|[\w.$-]+)'
 _FREE = re.compile(r"^  (?:tail )?call void @free\(.*\n", re.M)
 _MALLOC = re.compile(r"^  (\S*_malloccache\S*) = .* @malloc\(i64 (?:noundef )?(%[^)]+)\).*$", re.M)
 _REALLOC = re.compile(r"^  (\S+) = .* @realloc\(ptr [^,]*?([^ ,]+), i64 [^)]*?([^ )]+)\).*$", re.M)
@@ -13,6 +16,9 @@ _SHADOW = re.compile(
     r"  (?:tail )?call void @llvm\.memset\S*\(ptr [^,]*\1, i8 0, i64 \2, .*\n",
     re.M,
 )
+_ADDRESS = re.compile(rf"^  ({_NAME}) = (?:phi ptr (.*)|getelementptr .*?, ptr ({_NAME}))", re.M)
+_STORE = re.compile(rf"^  store (\w+) ({_NAME}), ptr ({_NAME})", re.M)
+_ENZYME_TYPES = {"double": "Float@double", "i1": "Integer", "i8": "Integer", "ptr": "Pointer"}
 _DECLARATIONS = {
     "@calloc(": "declare noalias ptr @calloc(i64, i64)",
     "@malloc(": "declare noalias ptr @malloc(i64)",
@@ -28,7 +34,7 @@ def mended(text: str, stage: int) -> str:
     # An outer sweep must know what a `memset` clears, and cannot tell through the tape.
     text = _SHADOW.sub(r"  \1 = call noalias nonnull ptr @calloc(i64 1, i64 \2)\n\3", text)
     text = _MALLOC.sub(lambda call: _allocation(next(prefixes), *call.groups()), text)
-    text = _REALLOC.sub(lambda call: _doubling(next(prefixes), *call.groups()), text)
+    text = _FUNCTION.sub(lambda function: _without_realloc(function[0], prefixes), text)
     declared = "".join(re.findall(r"^declare .*", text, flags=re.M))
     return "\n".join(
         [text, *(line for name, line in _DECLARATIONS.items() if name not in declared)]
@@ -50,9 +56,37 @@ def _allocation(prefix: str, result: str, size: str) -> str:
   {result} = call noalias nonnull ptr @malloc(i64 {prefix}size)"""
 
 
-def _doubling(prefix: str, result: str, old: str, size: str) -> str:
-    """The tape of a loop of unknown length starts as null, and doubles whenever it is full."""
-    return f"""{_allocation(prefix, result, size)}
+def _without_realloc(function: str, prefixes: Iterator[str]) -> str:
+    if "@realloc(" not in function:
+        return function
+    derived: dict[str, list[str]] = {}
+    for name, incoming, base in _ADDRESS.findall(function):
+        for source in re.findall(rf"\[ ({_NAME}),", incoming) or [base]:
+            derived.setdefault(source, []).append(name)
+    stored = {}
+    for kind, value, address in _STORE.findall(function):
+        # Any other i64 may be the bits of a float or an address.
+        is_counter = re.fullmatch(r"%iv\d*(?:\.i\d*)*", value)
+        stored[address] = "Integer" if is_counter else _ENZYME_TYPES.get(kind)
+
+    def replace(call: re.Match[str]) -> str:
+        addresses = [call[1]]
+        for address in addresses:
+            addresses += [name for name in derived.get(address, ()) if name not in addresses]
+        kinds = {stored[address] for address in addresses if address in stored}
+        kind = kinds.pop() if len(kinds) == 1 else None
+        return _doubling(next(prefixes), call[1], call[2], call[3], kind)
+
+    return _REALLOC.sub(replace, function)
+
+
+def _doubling(prefix: str, result: str, old: str, size: str, kind: str | None) -> str:
+    """The tape of a loop of unknown length starts as null, and doubles whenever it is full.
+
+    An outer sweep must know what the copy moves, and by itself looks only at the first entry.
+    """
+    holds = f'!{{!"Unknown", i32 -1, !{{!"Pointer", i32 -1, !{{!"{kind}"}}}}}}'
+    return f"""{_allocation(prefix, result, size)}{f", !enzyme_type {holds}" if kind else ""}
   {prefix}is_first = icmp eq ptr {old}, null
   {prefix}half = lshr i64 {prefix}size, 1
   {prefix}kept = select i1 {prefix}is_first, i64 0, i64 {prefix}half

@@ -16,10 +16,20 @@ from probad.engine.worker import ToolchainFailure, UnknownSymbols, time_limit, w
 
 _SUPPORTED = "docs/language.md lists what a log-density may use."
 
-# Numba turns np.array([... for ...]) into a loop that sets one number at a time.
-_COMPREHENSION_OF_ARRAYS = re.compile(
-    r"setitem\(array\(undefined, 1d, C\), int64, (readonly )?array"
-)
+# By what Numba's report says. The construct may quote the pattern's groups.
+_KNOWN_REPORTS = {
+    # Numba turns np.array([... for ...]) into a loop that sets one number at a time.
+    r"setitem\(array\(undefined, 1d, C\), int64, (?:readonly )?array": LIST_OF_ARRAYS,
+    r"non-constant value associated with variable '(\w+)": (
+        "an inner function that uses {} and is passed on",
+        "Define it outside, and pass what it needs as arguments.",
+    ),
+    r"Cannot unify (.*) and (.*) for '": (
+        "a variable that is sometimes {} and sometimes {}",
+        "Give it one type on every path, as with np.zeros(n) in place of 0, or use two names.",
+    ),
+    r"opcode \(UNPACK_EX\)": ("a starred name in an assignment", "Use indices and slices."),
+}
 
 # By the start of the symbol that Numba's code for the construct calls.
 _KNOWN_REFUSALS = {
@@ -52,12 +62,15 @@ def for_numba_errors(function: Any) -> Iterator[None]:
         raise
     except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
         report = re.sub(r"\x1b\[\d+m", "", str(error))
-        places = re.findall(r'File "([^"]+)", line (\d+)', report)
+        report = re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", report)
+        places = re.findall(r"Raised from (.*) \((\d+)\)", report)
+        places += re.findall(r'File "([^"]+)", line (\d+)', report)
         lines = [Line(_full_path(name), int(number)) for name, number in places]
         lines = [line for line in lines if is_user_file(line.filename)]
         line = lines[0] if lines else _definition(function)
-        if _COMPREHENSION_OF_ARRAYS.search(report):
-            raise Refusal(*LIST_OF_ARRAYS, line) from error
+        for pattern, (construct, remedy) in _KNOWN_REPORTS.items():
+            if found := re.search(pattern, report):
+                raise Refusal(construct.format(*found.groups()), remedy, line) from error
         raise Refusal("this line", f"{_numba_reason(report)}\n{_SUPPORTED}", line) from error
 
 

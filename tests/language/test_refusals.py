@@ -1,6 +1,8 @@
 """What cannot be made right is refused at the user's line, with what to write instead."""
 
+import functools
 import random
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -15,6 +17,8 @@ import probad as pb
 X = np.array([0.31, -0.22, 0.57])
 RNG = np.random.default_rng(0)
 ARRAYS = [X, X]
+SETTINGS = SimpleNamespace(rate=2.0)
+DOUBLED = functools.partial(np.multiply, 2.0)
 
 
 @numba.njit
@@ -85,6 +89,13 @@ REFUSED = {
     ],
     ("a global list", "Make it an array or a tuple"): [
         lambda x: ARRAYS[0] @ x,  # at fault
+    ],
+    ("a global (SimpleNamespace|partial)", "A global may be"): [
+        lambda x: SETTINGS.rate * x[0],  # at fault
+        lambda x: DOUBLED(x[0]),  # at fault
+    ],
+    ("a name that is not defined", "Define or import it"): [
+        lambda x: misspelt * x[0],  # noqa: F821  # at fault
     ],
     ("random numbers", "Draw them beforehand"): [
         lambda x: x[0] * noise(),

@@ -12,6 +12,7 @@ from probad.engine.language import (  # noqa: F401
     lookups,
     overwriting,
     products,
+    rearranging,
     reductions,
     reshape,
     scalars,

@@ -37,7 +37,7 @@ def as_vector(a: Any) -> Any:
     return lambda a: np.asarray(a).ravel()
 
 
-def _from_start(axis: int, ndim: int) -> int:
+def from_start(axis: int, ndim: int) -> int:
     if not -ndim <= axis < ndim:
         raise ValueError("axis is out of bounds for the array's dimension")
     return axis + ndim if axis < 0 else axis
@@ -46,7 +46,7 @@ def _from_start(axis: int, ndim: int) -> int:
 def lanes(a: Any, axis: int) -> Any:
     """The array with three axes: all before the given one, that one, and all after it."""
     before = length = after = 1
-    axis = _from_start(axis, a.ndim)
+    axis = from_start(axis, a.ndim)
     for index, size in enumerate(a.shape):
         before *= size if index < axis else 1
         length *= size if index == axis else 1
@@ -56,13 +56,13 @@ def lanes(a: Any, axis: int) -> Any:
 
 def _without(shape: Any, axis: int) -> Any:
     rest = shape[1:]
-    for index in range(_from_start(axis, len(shape))):
+    for index in range(from_start(axis, len(shape))):
         rest = tuple_setitem(rest, index, shape[index])
     return rest
 
 
 def _with_one(shape: Any, axis: int) -> Any:
-    return tuple_setitem(shape, _from_start(axis, len(shape)), 1)
+    return tuple_setitem(shape, from_start(axis, len(shape)), 1)
 
 
 def _result_type(kernel: Any, array: Any, extra: Any) -> Any:
@@ -89,7 +89,7 @@ def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> A
         return reduce_along(kernel, np.asarray(a), axis, keep, extra)
 
     def only_axis(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
-        _from_start(axis, 1)
+        from_start(axis, 1)
         return kernel(a, *extra)
 
     if keep and count == ndim:
@@ -138,7 +138,7 @@ def map_along(kernel: Any, a: Any, axis: Any) -> Any:
     """`kernel(vector)` gives a vector of the same length. With no axis, `a` is flattened."""
 
     def only_axis(kernel: Any, a: Any, axis: Any) -> Any:
-        _from_start(axis, 1)
+        from_start(axis, 1)
         return kernel(as_vector(a))
 
     if is_none(axis):

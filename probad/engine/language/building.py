@@ -48,8 +48,21 @@ def _linspace(start: Any, stop: Any, num: Any, endpoint: Any) -> Any:
     return spaced
 
 
-@substitute(np.tile)
-def _tile(a: Any, reps: int) -> Any:
+@reimplement(np.tile)
+def _tile(a: Any, reps: Any) -> Any:
+    if isinstance(reps, types.Integer):
+        return lambda a, reps: _side_by_side(a, reps)
+    if not isinstance(reps, types.BaseTuple) or len(reps) != 2 or ndim_of(a) > 2:
+        raise errors.TypingError("tile takes one count, or two for a vector or a matrix")
+
+    def in_rows(a: Any, reps: Any) -> Any:
+        row = _side_by_side(np.atleast_2d(np.asarray(a)), reps[1])
+        return _side_by_side(row.T, reps[0]).T.copy()
+
+    return in_rows
+
+
+def _side_by_side(a: Any, reps: int) -> Any:
     block = np.atleast_1d(np.asarray(a))
     width = block.shape[-1]
     result = np.empty(block.shape[:-1] + (width * reps,), block.dtype)  # noqa: RUF005
@@ -68,6 +81,14 @@ def _diagonal(a: Any, offset: Any = 0) -> Any:
 @substitute(np.diag_indices)
 def _diag_indices(n: int) -> Any:
     return np.arange(n), np.arange(n)
+
+
+@substitute(np.diag_indices_from)
+def _diag_indices_from(arr: Any) -> Any:
+    rows, columns = arr.shape
+    if rows != columns:
+        raise ValueError("the matrix must be square")
+    return np.diag_indices(rows)
 
 
 @substitute(np.polyval)

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from probad.engine.lowering.substitutes import overload, reimplement, substitute
 from probad.special._elementwise import Elementwise
 
 _REAL = (types.Float, types.Integer, types.Boolean)
+_HUGE = sys.float_info.max
 
 
 def _are_real(*given: Any) -> bool:
@@ -84,6 +86,20 @@ def sinc(x: float) -> float:
     return total
 
 
+@substitute(np.nan_to_num)
+def _nan_to_num(
+    x: Any, copy: bool = True, nan: float = 0.0, posinf: float = _HUGE, neginf: float = -_HUGE
+) -> Any:
+    if not copy:
+        raise ValueError("nan_to_num cannot work in place: assign its result")
+    return _finite(x, nan, posinf, neginf)
+
+
+@Elementwise
+def _finite(x: float, nan: float, posinf: float, neginf: float) -> float:
+    return x if math.isfinite(x) else nan if math.isnan(x) else posinf if x > 0 else neginf
+
+
 @substitute(np.isclose)
 @Elementwise
 def isclose(
@@ -112,6 +128,17 @@ def _remainder(x: Any, y: Any) -> Any:
         return rest + y if rest != 0 and (rest < 0) != (y < 0) else rest
 
     return with_slopes if _are_scalars(types.Float, x, y) else None
+
+
+@overload(np.fmod)
+def _fmod(x: Any, y: Any) -> Any:
+    """Numba takes integers for unsigned here."""
+
+    def with_sign_of_x(x: Any, y: Any) -> Any:
+        rest = x % y
+        return rest - y if rest != 0 and (x < 0) != (y < 0) else rest
+
+    return with_sign_of_x if all(isinstance(typ, types.Integer) for typ in (x, y)) else None
 
 
 @overload(np.floor_divide)

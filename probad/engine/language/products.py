@@ -24,7 +24,7 @@ def _matmul(a: Any, b: Any) -> Any:
         total = kind(0)
         for k in range(a.size):
             total += a[k] * b[k]
-        return total
+        return kind(total)
 
     def matrix_vector(a: Any, b: Any) -> Any:
         if a.shape[1] != b.size:

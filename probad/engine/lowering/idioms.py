@@ -7,7 +7,7 @@ import numpy as np
 from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from probad.engine.lowering import statements
+from probad.engine.lowering import refusals, statements
 from probad.engine.lowering.statements import definition, named_object, operation
 from probad.engine.lowering.substitutes import is_ufunc_method
 from probad.engine.source import Line, Refusal
@@ -26,6 +26,7 @@ class RewriteIdioms(FunctionPass):
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
+        refusals.check_with_statements(function)
         for block, statement in statements.assignments(function):
             value = statement.value
             if is_ufunc_method(method := named_object(function, value)):

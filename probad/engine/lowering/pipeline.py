@@ -7,6 +7,8 @@ from numba.core import compiler, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
 from probad.engine.lowering import refusals
+from probad.engine.lowering.binding import InlineInnerFunctions
+from probad.engine.lowering.fusion import LimitFusion
 from probad.engine.lowering.idioms import RewriteIdioms
 from probad.engine.lowering.unbound import CheckUnbound
 from probad.engine.source import Line, Refusal
@@ -54,12 +56,14 @@ class _LoweringWithLines(typed_passes.NativeLowering):
 class UserCompiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [
-            (_LoweringWithLines if step is typed_passes.NativeLowering else step, description)
-            for step, description in pipeline.passes
-        ]
+        ours = {
+            typed_passes.NativeLowering: _LoweringWithLines,
+            untyped_passes.InlineClosureLikes: InlineInnerFunctions,
+        }
+        pipeline.passes = [(ours.get(step, step), name) for step, name in pipeline.passes]
         pipeline.add_pass_after(RewriteIdioms, untyped_passes.IRProcessing)
         pipeline.add_pass_after(CheckUnbound, untyped_passes.LiteralUnroll)
         pipeline.add_pass_after(refusals.CheckNames, CheckUnbound)
+        pipeline.add_pass_after(LimitFusion, typed_passes.PreLowerStripPhis)
         pipeline.finalize()
         return [pipeline]

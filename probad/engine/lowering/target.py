@@ -18,7 +18,7 @@ from numba.core.runtime import rtsys
 
 from probad.engine import symbols
 from probad.engine.fingerprint import fingerprint, has_overload
-from probad.engine.lowering import constants, refusals
+from probad.engine.lowering import binding, constants, refusals
 from probad.engine.lowering.library import Codegen
 from probad.engine.lowering.memory import Heap
 from probad.engine.lowering.pipeline import UserCompiler
@@ -207,7 +207,7 @@ def twin_type(function: Any) -> types.Dispatcher:
 
 
 def _make_twin(function: Any) -> _Dispatcher:
-    python_function = getattr(function, "py_func", function)
+    python_function = binding.without_keyword_only(getattr(function, "py_func", function))
     refusals.check_inner_functions(python_function.__code__)
     options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     pipeline = UserCompiler if is_user_file(python_function.__code__.co_filename) else Compiler

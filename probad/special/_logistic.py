@@ -62,12 +62,6 @@ def log1mexp(x: float) -> float:
 
 
 @Primitive
-def _odds_of_log(x: float) -> float:
-    """p/(1 − p) for p = exp(x). It is +inf at both zeros."""
-    return exp(x) / (0.0 - expm1(x))
-
-
-@Primitive
 def lead(x: float, y: float) -> float:
     """x − y, where equal infinities tie."""
     return select(x == y, 0.0, x - y)
@@ -94,8 +88,8 @@ log_expit.differentiate(lambda x: expit(-x))
 logit.differentiate(lambda p: _logit_slope(p))
 _logit_slope.differentiate(lambda p: (2.0 * p - 1.0) * _logit_slope(p) * _logit_slope(p))
 
-log1mexp.differentiate(lambda x: -_odds_of_log(x))
-_odds_of_log.differentiate(lambda x: _odds_of_log(x) * (1.0 + _odds_of_log(x)))
+# The rule of a quotient never squares a tiny x. Taking from 0.0 makes both zeros give −inf.
+log1mexp.differentiate(lambda x: -exp(x) / (0.0 - expm1(x)))
 
 lead.differentiate(lambda x, y: 1.0, lambda x, y: -1.0)
 logaddexp.differentiate(lambda x, y: expit(lead(x, y)), lambda x, y: expit(-lead(x, y)))

@@ -183,3 +183,8 @@ def test_polygamma_is_differentiated_in_x_alone():
     assert_derivatives_close(total.hessian(np.array([2.5])), expected, TOLERANCES)
     with pytest.raises(CompileError, match="polygamma"):
         of_all_arguments(_gamma.polygamma).hessian(np.array([3, 2.5]))
+
+
+def test_log1mexp_does_not_square_a_tiny_argument():
+    computed = one_row(lambda _, a: special.log1mexp(-1e-200 * a), Variable()).hessian(np.ones(1))
+    assert_derivatives_close(computed, (np.log(1e-200), 1, -1), TOLERANCES)

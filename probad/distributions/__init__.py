@@ -4,20 +4,44 @@ Their methods broadcast, work the same inside a log-density, and are differentia
 argument. Outside the support `logpdf` is -inf, and an invalid parameter gives NaN.
 """
 
+from probad.distributions._cauchy import cauchy
+from probad.distributions._expon import expon
+from probad.distributions._fisk import fisk
 from probad.distributions._gamma import gamma
 from probad.distributions._genextreme import genextreme
+from probad.distributions._genpareto import genpareto
+from probad.distributions._gumbel_l import gumbel_l
+from probad.distributions._gumbel_r import gumbel_r
+from probad.distributions._halfcauchy import halfcauchy
+from probad.distributions._laplace import laplace
+from probad.distributions._logistic import logistic
 from probad.distributions._lognorm import lognorm
 from probad.distributions._mixture import mixture
 from probad.distributions._norm import norm
+from probad.distributions._pareto import pareto
+from probad.distributions._rayleigh import rayleigh
 from probad.distributions._truncated import truncated
+from probad.distributions._uniform import uniform
 from probad.distributions._weibull_min import weibull_min
 
 __all__ = [
+    "cauchy",
+    "expon",
+    "fisk",
     "gamma",
     "genextreme",
+    "genpareto",
+    "gumbel_l",
+    "gumbel_r",
+    "halfcauchy",
+    "laplace",
+    "logistic",
     "lognorm",
     "mixture",
     "norm",
+    "pareto",
+    "rayleigh",
     "truncated",
+    "uniform",
     "weibull_min",
 ]

@@ -13,10 +13,9 @@ import numpy as np
 from probad.distributions._define import define
 from probad.distributions._parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._sample import Floats, Sample
+from probad.distributions._shaped import exponent_of, value_of
 from probad.special._double_exponential import log_double_exp_complement
-from probad.special._elementwise import jitable
 from probad.special._exponential import LOG_LARGEST, exp, log, log1p
-from probad.special._exprel import exprel
 from probad.special._logarithms import shaped_log, xlogy
 
 # A start keeps away from c ≥ 1, where the likelihood is unbounded, and from the support's edges.
@@ -43,30 +42,20 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     return (1.0 - c) * log_t - exp(log_t) - log(scale)
 
 
-@jitable
-def _exponent(y: float, c: float, scale: float) -> float:
-    """The h for which cdf is exp(−eʰ)."""
-    if c * y >= scale:  # the edge of the support is rounded, and this is past the true one
-        return -math.inf if y > 0.0 else math.inf
-    return shaped_log(-y, c, scale)
-
-
 def logcdf(x: float, c: float, loc: float, scale: float) -> float:
-    return -exp(_exponent(x - loc, c, scale))
+    return -exp(exponent_of(loc - x, c, scale))
 
 
 def logsf(x: float, c: float, loc: float, scale: float) -> float:
-    return log_double_exp_complement(_exponent(x - loc, c, scale))
+    return log_double_exp_complement(exponent_of(loc - x, c, scale))
 
 
 def ppf(q: float, c: float, loc: float, scale: float) -> float:
-    h = log(-log(q))
-    return loc - scale * h * exprel(c * h)
+    return loc - value_of(log(-log(q)), c, scale)
 
 
 def isf(q: float, c: float, loc: float, scale: float) -> float:
-    h = log(-log1p(-q))
-    return loc - scale * h * exprel(c * h)
+    return loc - value_of(log(-log1p(-q)), c, scale)
 
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -88,8 +77,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
     t = math.log(2) * np.array([4, 1, 1 / 4])
     low, middle, high = sample.quantiles(np.exp(-t))
     c = np.log((middle - low) / (high - middle)) / np.log(4) if low < middle < high else 0.0
-    trust = 1 / (1 + 20 * sample.mean(sample.weights))  # n/(n + 20): few rows say little about c
-    c = fixed.get("c", np.clip(trust * c, *_START_SHAPES))
+    c = fixed.get("c", np.clip(sample.trust() * c, *_START_SHAPES))
 
     z_low, z_middle, z_high = _standard_value(t, c)
     scale = fixed.get("scale", (high - low) / (z_high - z_low) or sample.spread())

@@ -14,6 +14,9 @@ Floats = NDArray[np.float64]
 # Enough rows for a start within a few per cent. No temporary array is longer.
 _SIZE = 8192
 
+# More than the rounding error in a running sum of the weights.
+_ROUNDING = 1e-11
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -61,6 +64,15 @@ class Sample:
     def quantiles(self, probabilities: ArrayLike) -> Floats:
         midpoints = np.cumsum(self.weights) - self.weights / 2
         return np.interp(np.asarray(probabilities, dtype=float), midpoints, self.values)
+
+    def median(self) -> float:
+        """The value nearest to all others in the mean, or the midpoint of two that tie."""
+        ends = np.searchsorted(np.cumsum(self.weights), [0.5 - _ROUNDING, 0.5 + _ROUNDING])
+        return self.values[ends[0]] / 2 + self.values[ends[1]] / 2
+
+    def trust(self) -> float:
+        """n/(n + 20), by which to shrink a shape: few rows say little about it."""
+        return 1 / (1 + 20 * self.mean(self.weights))
 
     def spread(self) -> float:
         """A positive length in the data's units, even if all values are equal."""

@@ -5,17 +5,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from probad.distributions import _gumbel_l
 from probad.distributions._define import define
 from probad.distributions._parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._random import Shape
 from probad.distributions._sample import Floats, Sample
+from probad.distributions._start_from_logs import start_from_logs
 from probad.special._double_exponential import log_double_exp_complement
 from probad.special._exponential import LOG_LARGEST, exp, log, log1p
 from probad.special._gamma import gammaln
 from probad.special._logarithms import log_ratio, xlogy
-
-# A start keeps log(zᶜ) below this in every row, so that no row swamps the others.
-_LARGEST_START_EXPONENT = 20.0
 
 
 def support(c: float, loc: float, scale: float) -> tuple[float, float]:
@@ -60,15 +59,7 @@ def draw(
 
 
 def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
-    """The shape from the variance π²/(6c²) of the logarithms, and the best scale for it."""
-    loc, y = sample.above_edge(fixed)
-    logs = y.logs_over(fixed.get("scale", y.geometric_mean()))
-    deviation = y.root_mean_square(logs)
-    c = fixed.get("c", math.pi / math.sqrt(6) / deviation if deviation else 1.0)
-    if "c" not in fixed and c * logs[-1] > _LARGEST_START_EXPONENT:
-        c = _LARGEST_START_EXPONENT / logs[-1]
-    log_scale = np.log(y.highest) + np.log(y.mean(np.exp(c * y.logs_over(y.highest)))) / c
-    return {"c": c, "loc": loc, "scale": np.exp(log_scale)}
+    return start_from_logs(sample, fixed, _gumbel_l.start)
 
 
 weibull_min = define(

@@ -42,6 +42,12 @@ def log_expit(x: float) -> float:
 
 
 @Primitive
+def log_expit_slope(x: float) -> float:
+    """log(expit(x) expit(−x)), the logistic log-density."""
+    return -abs(x) - 2.0 * log1p(exp(-abs(x)))
+
+
+@Primitive
 def logit(p: float) -> float:
     """log(p/(1 − p)), the inverse of `expit`."""
     smaller = select(p < 0.5, p, 1.0 - p)
@@ -84,6 +90,7 @@ _expit_slope.differentiate(lambda x: -centred_expit(x) * _expit_slope(x))
 centred_expit.differentiate(lambda x: 2.0 * _expit_slope(x))
 softplus.differentiate(lambda x: expit(x))
 log_expit.differentiate(lambda x: expit(-x))
+log_expit_slope.differentiate(lambda x: -centred_expit(x))
 
 logit.differentiate(lambda p: _logit_slope(p))
 _logit_slope.differentiate(lambda p: (2.0 * p - 1.0) * _logit_slope(p) * _logit_slope(p))

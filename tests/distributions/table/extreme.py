@@ -10,6 +10,10 @@ def genextreme_t(z, c):
     return mp.exp(mp.log1p(-c * z) / c if c else -z)
 
 
+def genpareto_logsf(z, c):
+    return -mp.log1p(c * z) / c if c else -z
+
+
 ROWS = [
     Row(
         d.weibull_min,
@@ -30,6 +34,33 @@ ROWS = [
             (1200, 0, 1, 1.5),
             (-1e50, 1.4, 1, 1.5),
             (1e200, -2, 1, 1.5),
+        ],
+    ),
+    Row(
+        d.gumbel_r,
+        settings=[(0.2, 1.3)],
+        logpdf=lambda z: -z - mp.exp(-z),
+        logcdf=lambda z: -mp.exp(-z),
+        points=[(0.2, 0.2, 1.3), (-800, 0.2, 1.3), (3e50, 0, 2), (3e-90, 0, 1e-90)],
+    ),
+    Row(
+        d.gumbel_l,
+        settings=[(0.2, 1.3)],
+        logpdf=lambda z: z - mp.exp(z),
+        logsf=lambda z: -mp.exp(z),
+        points=[(0.2, 0.2, 1.3), (800, 0.2, 1.3), (-3e50, 0, 2)],
+    ),
+    Row(
+        d.genpareto,
+        settings=[(c, 0, 1.5) for c in (0.2, 0, 1e-9, -1, 2.5)] + [(-0.3, 1, 1.5), (-1.6, 1, 1.5)],
+        logpdf=lambda z, c: (1 + c) * genpareto_logsf(z, c),
+        logsf=genpareto_logsf,
+        points=[
+            *[(2.4, c, 1, 1.5) for c in (0, 1e-12, -1e-7, 0.25, -0.25, -1, -1 + 1e-9)],
+            (1e-30, 0.2, 0, 1.5),
+            (1.5 - 2**-20, -1, 0, 1.5),
+            (1200, 0, 1, 1.5),
+            (1e200, 2, 1, 1.5),
         ],
     ),
 ]

@@ -1,0 +1,93 @@
+"""The Cauchy family: 1/(π (1 + z²) scale), with z = (x − loc)/scale."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE
+from probad.distributions._sample import Floats, Sample
+from probad.special._elementwise import jitable
+from probad.special._exponential import log, log1p
+from probad.special._libm import atan2, tan
+from probad.special._logarithms import log_ratio
+from probad.special._t_density import t_fall
+
+_LOG_PI = math.log(math.pi)
+
+# Below this, an angle rounds to its tangent.
+_SMALL_ANGLE = 1e-8
+
+
+@jitable
+def log_angle(opposite: float, adjacent: float) -> float:
+    """Of a right triangle. A small angle's own derivatives would underflow before these do."""
+    if opposite < _SMALL_ANGLE * adjacent:
+        return log_ratio(opposite, adjacent)
+    return log(atan2(opposite, adjacent))
+
+
+@jitable
+def cot_pi(q: float) -> float:
+    """cot(πq) for 0 < q < 1, from the exact distance to the nearest pole or zero."""
+    if 0.25 < q < 0.75:
+        return tan(math.pi * (0.5 - q))
+    return 1.0 / tan(math.pi * (q if q < 0.5 else q - 1.0))
+
+
+@jitable
+def _log_beyond(y: float, scale: float) -> float:
+    if y > 0.0:
+        return log_angle(scale, y) - _LOG_PI
+    return log1p(-atan2(scale, -y) * (1 / math.pi))
+
+
+def support(loc: float, scale: float) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def logpdf(x: float, loc: float, scale: float) -> float:
+    return -t_fall(x - loc, 1.0, scale) - (log(scale) + _LOG_PI)
+
+
+def logcdf(x: float, loc: float, scale: float) -> float:
+    return _log_beyond(loc - x, scale)
+
+
+def logsf(x: float, loc: float, scale: float) -> float:
+    return _log_beyond(x - loc, scale)
+
+
+def ppf(q: float, loc: float, scale: float) -> float:
+    return loc - scale * cot_pi(q)
+
+
+def isf(q: float, loc: float, scale: float) -> float:
+    return loc + scale * cot_pi(q)
+
+
+def moments(loc: Floats, scale: Floats) -> tuple[float, float]:
+    return math.nan, math.nan
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The median, and the median distance from `loc`."""
+    loc = fixed.get("loc", sample.median())
+    distances = abs(sample.values - loc)
+    order = np.argsort(distances)
+    scale = Sample(distances[order], sample.weights[order]).median()
+    return {"loc": loc, "scale": scale or sample.spread()}
+
+
+cauchy = define(
+    "cauchy",
+    (LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+)

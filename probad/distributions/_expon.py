@@ -1,0 +1,63 @@
+"""The exponential family: exp(−z)/scale, with z = (x − loc)/scale ≥ 0."""
+
+import math
+from collections.abc import Mapping
+
+from probad.distributions import _laplace
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE
+from probad.distributions._sample import Floats, Sample
+from probad.special._double_exponential import log_double_exp_complement
+from probad.special._exponential import log, log1p
+from probad.special._logarithms import log_ratio
+from probad.special._logistic import log1mexp
+
+
+def support(loc: float, scale: float) -> tuple[float, float]:
+    return loc, math.inf
+
+
+def logpdf(x: float, loc: float, scale: float) -> float:
+    return (loc - x) / scale - log(scale)
+
+
+def logcdf(x: float, loc: float, scale: float) -> float:
+    y = x - loc
+    if y < scale:  # z may underflow
+        return log_double_exp_complement(log_ratio(y, scale))
+    return log1mexp(-y / scale)
+
+
+def logsf(x: float, loc: float, scale: float) -> float:
+    return (loc - x) / scale
+
+
+def ppf(q: float, loc: float, scale: float) -> float:
+    return loc - scale * log1p(-q)
+
+
+def isf(q: float, loc: float, scale: float) -> float:
+    return loc - scale * log(q)
+
+
+def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc + scale, scale**2
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The sample's maximum likelihood: the lowest value, and the mean distance from `loc`."""
+    return _laplace.start(sample, {"loc": sample.lowest, **fixed})
+
+
+expon = define(
+    "expon",
+    (LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+    held={"loc": 0.0},
+)

@@ -1,0 +1,87 @@
+"""The generalised Pareto family: (1 + cz)^(−1 − 1/c)/scale, with z = (x − loc)/scale ≥ 0.
+
+That is exp(−z)/scale at c = 0. Unlike in `genextreme`, c is the ξ of most books: c > 0 gives a
+heavy tail, and c < 0 bounds x above.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._sample import Floats, Sample
+from probad.distributions._shaped import exponent_of, value_of
+from probad.special._exponential import log, log1p
+from probad.special._logarithms import log_ratio, shaped_log, xlogy
+from probad.special._logistic import log1mexp
+
+# A start keeps away from c ≤ −1, where the likelihood is unbounded, and from the upper edge.
+_START_SHAPES = (-0.5, 2.0)
+_LARGEST_START_CZ = 0.95
+
+_NEAR_UNDERFLOW = 1e-300
+
+
+def support(c: float, loc: float, scale: float) -> tuple[float, float]:
+    return loc, loc - scale / c if c < 0.0 else math.inf
+
+
+def logpdf(x: float, c: float, loc: float, scale: float) -> float:
+    y = x - loc
+    if -c * y >= scale:  # finite only for c = −1
+        return xlogy(1.0 + c, 0.0) - log(scale)
+    return -(1.0 + c) * shaped_log(y, c, scale) - log(scale)
+
+
+def logcdf(x: float, c: float, loc: float, scale: float) -> float:
+    h = exponent_of(x - loc, c, scale)
+    return log_ratio(x - loc, scale) if h < _NEAR_UNDERFLOW else log1mexp(-h)
+
+
+def logsf(x: float, c: float, loc: float, scale: float) -> float:
+    return -exponent_of(x - loc, c, scale)
+
+
+def ppf(q: float, c: float, loc: float, scale: float) -> float:
+    return loc + value_of(-log1p(-q), c, scale)
+
+
+def isf(q: float, c: float, loc: float, scale: float) -> float:
+    return loc + value_of(-log(q), c, scale)
+
+
+def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    mean = scale / (1 - c)
+    return np.where(c < 1, loc + mean, math.inf), np.where(c < 0.5, mean**2 / (1 - 2 * c), math.nan)
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """Match two quantiles, as a heavy tail has no moments. The best `loc` is the lowest value."""
+    loc = fixed.get("loc", sample.lowest)
+    # Each quantile leaves a quarter of the tail before it, so the two gaps differ by 4ᶜ.
+    near, far = sample.quantiles([3 / 4, 15 / 16]) - loc
+    c = np.log((far - near) / near) / np.log(4) if 0 < near < far else 0.0
+    c = fixed.get("c", np.clip(sample.trust() * c, *_START_SHAPES))
+
+    z_near = np.expm1(c * np.log(4)) / c if c else np.log(4)
+    scale = fixed.get("scale", near / z_near if near > 0 else sample.spread())
+    reach = (sample.highest - loc) / _LARGEST_START_CZ
+    if -c * reach > scale:
+        c, scale = (-scale / reach, scale) if "scale" in fixed else (c, -c * reach)
+    return {"c": c, "loc": loc, "scale": scale}
+
+
+genpareto = define(
+    "genpareto",
+    (FamilyParameter("c"), LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+    asks_for={"loc": "it is the threshold that the data exceed, which is usually chosen."},
+)

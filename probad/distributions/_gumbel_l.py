@@ -1,0 +1,75 @@
+"""The Gumbel family of minima: exp(z − exp(z))/scale, with z = (x − loc)/scale."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE
+from probad.distributions._sample import Floats, Sample
+from probad.special._double_exponential import log_double_exp_complement
+from probad.special._elementwise import jitable
+from probad.special._exponential import LOG_LARGEST, exp, log, log1p
+
+_DEVIATION = math.pi / math.sqrt(6)
+
+# A start keeps z below this in every row, so that no row swamps the others.
+_LARGEST_START_Z = 20.0
+
+
+def support(loc: float, scale: float) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+@jitable
+def logpdf(x: float, loc: float, scale: float) -> float:
+    z = (x - loc) / scale
+    return -math.inf if z > LOG_LARGEST else z - exp(z) - log(scale)
+
+
+@jitable
+def logcdf(x: float, loc: float, scale: float) -> float:
+    return log_double_exp_complement((x - loc) / scale)
+
+
+@jitable
+def logsf(x: float, loc: float, scale: float) -> float:
+    return -exp((x - loc) / scale)
+
+
+@jitable
+def ppf(q: float, loc: float, scale: float) -> float:
+    return loc + scale * log(-log1p(-q))
+
+
+@jitable
+def isf(q: float, loc: float, scale: float) -> float:
+    return loc + scale * log(-log(q))
+
+
+def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc - np.euler_gamma * scale, (_DEVIATION * scale) ** 2
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The scale from the variance, and the best `loc` for it."""
+    mean = np.clip(sample.mean(sample.values), sample.lowest, sample.highest)
+    offsets = sample.values - fixed.get("loc", mean)
+    scale = max(sample.root_mean_square(offsets) / _DEVIATION, offsets[-1] / _LARGEST_START_Z)
+    scale = fixed.get("scale", scale or sample.spread())
+    terms = np.exp((sample.values - sample.highest) / scale)
+    return {"loc": sample.highest + scale * np.log(sample.mean(terms)), "scale": scale}
+
+
+gumbel_l = define(
+    "gumbel_l",
+    (LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+)

@@ -1,0 +1,56 @@
+"""The Gumbel family of maxima: exp(−z − exp(−z))/scale, with z = (x − loc)/scale.
+
+It is the mirror image of `gumbel_l`.
+"""
+
+from collections.abc import Mapping
+
+from probad.distributions import _gumbel_l as mirrored
+from probad.distributions._define import define
+from probad.distributions._gumbel_l import support
+from probad.distributions._parameters import LOC, SCALE
+from probad.distributions._sample import Floats, Sample
+
+
+def logpdf(x: float, loc: float, scale: float) -> float:
+    return mirrored.logpdf(-x, -loc, scale)
+
+
+def logcdf(x: float, loc: float, scale: float) -> float:
+    return mirrored.logsf(-x, -loc, scale)
+
+
+def logsf(x: float, loc: float, scale: float) -> float:
+    return mirrored.logcdf(-x, -loc, scale)
+
+
+def ppf(q: float, loc: float, scale: float) -> float:
+    return -mirrored.isf(q, -loc, scale)
+
+
+def isf(q: float, loc: float, scale: float) -> float:
+    return -mirrored.ppf(q, -loc, scale)
+
+
+def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    mean, variance = mirrored.moments(-loc, scale)
+    return -mean, variance
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    known = {name: -value if name == "loc" else value for name, value in fixed.items()}
+    found = mirrored.start(Sample(-sample.values[::-1], sample.weights[::-1]), known)
+    return {"loc": -found["loc"], "scale": found["scale"]}
+
+
+gumbel_r = define(
+    "gumbel_r",
+    (LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+)

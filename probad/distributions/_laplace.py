@@ -1,0 +1,70 @@
+"""The Laplace family: exp(−|z|)/(2 scale), with z = (x − loc)/scale."""
+
+import math
+from collections.abc import Mapping
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE
+from probad.distributions._sample import Floats, Sample
+from probad.special._elementwise import jitable
+from probad.special._exponential import exp, log, log1p
+
+_LOG_2 = math.log(2)
+
+
+@jitable
+def _log_below(z: float) -> float:
+    return z - _LOG_2 if z < 0.0 else log1p(-0.5 * exp(-z))
+
+
+@jitable
+def _standard_ppf(q: float) -> float:
+    return log(2.0 * q) if q < 0.5 else -log(2.0 * (1.0 - q))
+
+
+def support(loc: float, scale: float) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def logpdf(x: float, loc: float, scale: float) -> float:
+    distance = 0.0 if x == loc else abs(x - loc)  # the kink gets the mean of its two slopes
+    return -distance / scale - (log(scale) + _LOG_2)
+
+
+def logcdf(x: float, loc: float, scale: float) -> float:
+    return _log_below((x - loc) / scale)
+
+
+def logsf(x: float, loc: float, scale: float) -> float:
+    return _log_below((loc - x) / scale)
+
+
+def ppf(q: float, loc: float, scale: float) -> float:
+    return loc + scale * _standard_ppf(q)
+
+
+def isf(q: float, loc: float, scale: float) -> float:
+    return loc - scale * _standard_ppf(q)
+
+
+def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc, 2 * scale**2
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The sample's maximum likelihood: the median, and the mean distance from `loc`."""
+    loc = fixed.get("loc", sample.median())
+    return {"loc": loc, "scale": sample.mean(abs(sample.values - loc)) or sample.spread()}
+
+
+laplace = define(
+    "laplace",
+    (LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+)

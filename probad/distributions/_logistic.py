@@ -1,0 +1,58 @@
+"""The logistic family: exp(−z)/((1 + exp(−z))² scale), with z = (x − loc)/scale."""
+
+import math
+from collections.abc import Mapping
+
+from probad.distributions import _laplace
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE
+from probad.distributions._sample import Floats, Sample
+from probad.special._exponential import log
+from probad.special._logistic import log_expit, log_expit_slope, logit
+
+
+def support(loc: float, scale: float) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def logpdf(x: float, loc: float, scale: float) -> float:
+    return log_expit_slope((x - loc) / scale) - log(scale)
+
+
+def logcdf(x: float, loc: float, scale: float) -> float:
+    return log_expit((x - loc) / scale)
+
+
+def logsf(x: float, loc: float, scale: float) -> float:
+    return log_expit((loc - x) / scale)
+
+
+def ppf(q: float, loc: float, scale: float) -> float:
+    return loc + scale * logit(q)
+
+
+def isf(q: float, loc: float, scale: float) -> float:
+    return loc - scale * logit(q)
+
+
+def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc, (math.pi * scale) ** 2 / 3
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The median, and the scale from the mean distance to it, which is log(4) scales."""
+    found = _laplace.start(sample, fixed)
+    return {"loc": found["loc"], "scale": found["scale"] / math.log(4)}
+
+
+logistic = define(
+    "logistic",
+    (LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+)

@@ -1,0 +1,92 @@
+"""The Pareto family: b z⁻ᵇ⁻¹/scale, with z = (x − loc)/scale ≥ 1."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions import _genpareto
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._sample import Floats, Sample
+from probad.special._exponential import exp, log, log1p
+from probad.special._logarithms import log_ratio
+from probad.special._logistic import log1mexp
+
+_LARGEST_START_SHAPE = 10.0
+
+# A mean of log(z) below this is the rounding error of rows that all lie at the edge.
+_ROUNDING = 1e-13
+
+
+def support(b: float, loc: float, scale: float) -> tuple[float, float]:
+    return loc + scale, math.inf
+
+
+def logpdf(x: float, b: float, loc: float, scale: float) -> float:
+    y = x - loc if x > loc else scale  # the edge rounds to loc if the scale is far smaller
+    return -(b + 1.0) * log_ratio(y, scale) + (log(b) - log(scale))
+
+
+def logcdf(x: float, b: float, loc: float, scale: float) -> float:
+    return log1mexp(-b * log_ratio(x - loc, scale))
+
+
+def logsf(x: float, b: float, loc: float, scale: float) -> float:
+    return -b * log_ratio(x - loc, scale)
+
+
+def ppf(q: float, b: float, loc: float, scale: float) -> float:
+    return loc + scale * exp(-log1p(-q) / b)
+
+
+def isf(q: float, b: float, loc: float, scale: float) -> float:
+    return loc + scale * exp(-log(q) / b)
+
+
+def moments(b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    mean, variance = loc + scale * b / (b - 1), (scale / (b - 1)) ** 2 * b / (b - 2)
+    return np.where(b > 1, mean, math.inf), np.where(b > 2, variance, math.inf)
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """Put the edge at the lowest value, and take the best b for it.
+
+    That is the sample's maximum likelihood, unless `loc` and `scale` are both free.
+    """
+    if "loc" in fixed:
+        loc = fixed["loc"]
+        possible = sample.values[sample.values > loc]  # no scale gives the others a density
+        scale = fixed.get("scale", _largest_addend(loc, possible[0]) if len(possible) else 1.0)
+    else:
+        scale = fixed["scale"] if "scale" in fixed else _scale_of_excess(sample, fixed)
+        loc = _largest_addend(scale, sample.lowest)
+    mean_log = sample.mean(np.log(np.maximum(sample.values - loc, scale)) - np.log(scale))
+    return {"b": 1 / mean_log if mean_log > _ROUNDING else 1.0, "loc": loc, "scale": scale}
+
+
+def _largest_addend(given: float, limit: float) -> float:
+    """limit − given, rounded so that the sum does not pass the limit."""
+    addend = limit - given
+    return addend if given + addend <= limit else np.nextafter(addend, -np.inf)
+
+
+def _scale_of_excess(sample: Sample, fixed: Mapping[str, float]) -> float:
+    """The excess over the edge is generalised Pareto, with the shape 1/b and the scale scale/b."""
+    c = max(_genpareto.start(sample, {})["c"], 1 / _LARGEST_START_SHAPE)
+    c = 1 / fixed["b"] if "b" in fixed else c
+    return _genpareto.start(sample, {"c": c})["scale"] / c
+
+
+pareto = define(
+    "pareto",
+    (FamilyParameter("b", lower=0.0), LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+    held={"loc": 0.0},
+)

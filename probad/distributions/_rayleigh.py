@@ -1,0 +1,68 @@
+"""The Rayleigh family: z exp(−z²/2)/scale, with z = (x − loc)/scale ≥ 0."""
+
+import math
+from collections.abc import Mapping
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE
+from probad.distributions._sample import Floats, Sample
+from probad.special._double_exponential import log_double_exp_complement
+from probad.special._exponential import log, log1p
+from probad.special._libm import sqrt
+from probad.special._logarithms import log_ratio
+from probad.special._logistic import log1mexp
+
+_LOG_2 = math.log(2)
+
+
+def support(loc: float, scale: float) -> tuple[float, float]:
+    return loc, math.inf
+
+
+def logpdf(x: float, loc: float, scale: float) -> float:
+    z = (x - loc) / scale
+    return log(x - loc) - 0.5 * z * z - 2.0 * log(scale)
+
+
+def logcdf(x: float, loc: float, scale: float) -> float:
+    z = (x - loc) / scale
+    if z < 1.0:  # z² may underflow
+        return log_double_exp_complement(2.0 * log_ratio(x - loc, scale) - _LOG_2)
+    return log1mexp(-0.5 * z * z)
+
+
+def logsf(x: float, loc: float, scale: float) -> float:
+    z = (x - loc) / scale
+    return -0.5 * z * z
+
+
+def ppf(q: float, loc: float, scale: float) -> float:
+    return loc + scale * sqrt(-2.0 * log1p(-q))
+
+
+def isf(q: float, loc: float, scale: float) -> float:
+    return loc + scale * sqrt(-2.0 * log(q))
+
+
+def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc + scale * math.sqrt(math.pi / 2), (2 - math.pi / 2) * scale**2
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The best scale for a `loc` below the data."""
+    loc, y = sample.above_edge(fixed)
+    return {"loc": loc, "scale": y.root_mean_square(y.values) / math.sqrt(2)}
+
+
+rayleigh = define(
+    "rayleigh",
+    (LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+    held={"loc": 0.0},
+)

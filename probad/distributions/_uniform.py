@@ -1,0 +1,77 @@
+"""The uniform family: 1/scale, from loc to loc + scale."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE
+from probad.distributions._sample import Floats, Sample
+from probad.special._elementwise import jitable
+from probad.special._exponential import log, log1p
+from probad.special._logarithms import log_ratio
+
+
+@jitable
+def _room_above(x: float, loc: float, scale: float) -> float:
+    """loc + scale − x, in the order that rounds the smaller number."""
+    return (loc + scale) - x if abs(x) < x - loc else scale - (x - loc)
+
+
+@jitable
+def _log_share(part: float, rest: float, scale: float) -> float:
+    return log_ratio(part, scale) if part < rest else log1p(-rest / scale)
+
+
+def support(loc: float, scale: float) -> tuple[float, float]:
+    return loc, loc + scale
+
+
+def logpdf(x: float, loc: float, scale: float) -> float:
+    return -log(scale)
+
+
+def logcdf(x: float, loc: float, scale: float) -> float:
+    return _log_share(x - loc, _room_above(x, loc, scale), scale)
+
+
+def logsf(x: float, loc: float, scale: float) -> float:
+    return _log_share(_room_above(x, loc, scale), x - loc, scale)
+
+
+def ppf(q: float, loc: float, scale: float) -> float:
+    return loc + scale * q
+
+
+def isf(q: float, loc: float, scale: float) -> float:
+    return (loc + scale) - scale * q if q < 0.5 else loc + scale * (1.0 - q)
+
+
+def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc + scale / 2, scale**2 / 12
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The maximum likelihood: the shortest interval that holds the data, or one centred on them."""
+    loc = fixed.get("loc", sample.lowest)
+    width = sample.highest - loc
+    if "scale" in fixed:
+        centred = loc - max(fixed["scale"] - width, 0.0) / 2
+        holds_all = centred + fixed["scale"] >= sample.highest
+        return {"loc": centred if holds_all else loc, "scale": fixed["scale"]}
+    if loc + width < sample.highest:
+        width = np.nextafter(width, np.inf)
+    return {"loc": loc, "scale": width if width > 0 else sample.spread()}
+
+
+uniform = define(
+    "uniform",
+    (LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+)

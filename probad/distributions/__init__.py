@@ -4,7 +4,9 @@ Their methods broadcast, work the same inside a log-density, and are differentia
 argument. Outside the support `logpdf` is -inf, and an invalid parameter gives NaN.
 """
 
+from probad.distributions._beta import beta
 from probad.distributions._cauchy import cauchy
+from probad.distributions._chi2 import chi2
 from probad.distributions._expon import expon
 from probad.distributions._fisk import fisk
 from probad.distributions._gamma import gamma
@@ -13,6 +15,7 @@ from probad.distributions._genpareto import genpareto
 from probad.distributions._gumbel_l import gumbel_l
 from probad.distributions._gumbel_r import gumbel_r
 from probad.distributions._halfcauchy import halfcauchy
+from probad.distributions._invgamma import invgamma
 from probad.distributions._laplace import laplace
 from probad.distributions._logistic import logistic
 from probad.distributions._lognorm import lognorm
@@ -20,12 +23,15 @@ from probad.distributions._mixture import mixture
 from probad.distributions._norm import norm
 from probad.distributions._pareto import pareto
 from probad.distributions._rayleigh import rayleigh
+from probad.distributions._t import t
 from probad.distributions._truncated import truncated
 from probad.distributions._uniform import uniform
 from probad.distributions._weibull_min import weibull_min
 
 __all__ = [
+    "beta",
     "cauchy",
+    "chi2",
     "expon",
     "fisk",
     "gamma",
@@ -34,6 +40,7 @@ __all__ = [
     "gumbel_l",
     "gumbel_r",
     "halfcauchy",
+    "invgamma",
     "laplace",
     "logistic",
     "lognorm",
@@ -41,6 +48,7 @@ __all__ = [
     "norm",
     "pareto",
     "rayleigh",
+    "t",
     "truncated",
     "uniform",
     "weibull_min",

@@ -10,7 +10,7 @@ from probad.distributions._parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._random import Shape
 from probad.distributions._sample import Floats, Sample
 from probad.special._gamma_density import log_gamma_density
-from probad.special._incomplete import log_gammainc, log_gammaincc
+from probad.special._ratio_tail import log_ratio_cdf
 
 
 def support(a: float, loc: float, scale: float) -> tuple[float, float]:
@@ -22,11 +22,11 @@ def logpdf(x: float, a: float, loc: float, scale: float) -> float:
 
 
 def logcdf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_gammainc(a, (x - loc) / scale)
+    return log_ratio_cdf(a, math.inf, x - loc, scale)
 
 
 def logsf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_gammaincc(a, (x - loc) / scale)
+    return log_ratio_cdf(math.inf, a, scale, x - loc)
 
 
 def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:

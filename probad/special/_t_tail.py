@@ -14,6 +14,7 @@ from probad.special._elementwise import jitable
 from probad.special._exponential import exp, expm1, log
 from probad.special._instructions import accumulate, select
 from probad.special._jets import Jet, differentiate_by_jet, entry_of, position
+from probad.special._logistic import log1mexp
 from probad.special._primitive import Primitive
 from probad.special._t_density import (
     NEGLIGIBLE,
@@ -73,9 +74,10 @@ def _integrate(origin: Point, df: float, length: float) -> _Sums:
 
 
 @jitable
-def _jet(y: float, df: float, scale: float) -> Jet:
+def _smaller_tail(y: float, df: float, scale: float) -> Jet:
+    """For y ≥ 0."""
     point, c, z = point_at(y, df, scale), 1.0 / df, y / scale
-    if not (y >= 0.0 and df > 0.0 and scale > 0.0 and point.depth < math.inf):
+    if not (df > 0.0 and scale > 0.0 and point.depth < math.inf):
         return (select(point.depth == math.inf, -math.inf, math.nan), *_FLAT)
     centre, slope, curvature = t_centre(df), t_centre_slope(df), t_centre_curvature(df)
     score = slope + 0.5 * (c * c * point.square - point.excess)
@@ -112,9 +114,31 @@ def _jet(y: float, df: float, scale: float) -> Jet:
     )
 
 
+@jitable
+def _jet(y: float, df: float, scale: float) -> Jet:
+    jet = _smaller_tail(abs(y), df, scale)
+    if not y < 0.0:
+        return jet
+    value = log1mexp(jet[0])
+    odds = exp(jet[0] - value)
+    if odds == 0.0:
+        return (value, *_FLAT)
+    # The odds are multiplied in last, since they may be close to underflow.
+    in_y, in_df, in_scale, more = -jet[1], jet[2], jet[3], 1.0 + odds
+    return (
+        *(value, -odds * in_y, -odds * in_df, -odds * in_scale),
+        -odds * (more * in_y * in_y + jet[4]),
+        -odds * (more * in_y * in_df - jet[5]),
+        -odds * (more * in_y * in_scale - jet[6]),
+        -odds * (more * in_df * in_df + jet[7]),
+        -odds * (more * in_df * in_scale + jet[8]),
+        -odds * (more * in_scale * in_scale + jet[9]),
+    )
+
+
 @Primitive
 def log_t_tail(y: float, df: float, scale: float) -> float:
-    """log P(T > y/scale) for y ≥ 0."""
+    """log P(T > y/scale)."""
     return _t_tail_curvature(-1.0, -1.0, y, df, scale)
 
 

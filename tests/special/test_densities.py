@@ -59,7 +59,7 @@ def test_t(point):
         assert_derivatives_close(derivatives(which, *point), unpacked(jet, 3), TOLERANCES)
 
 
-@pytest.mark.parametrize("y", [0.0, 0.5, 2.0, 40.0, 1e20])
+@pytest.mark.parametrize("y", [-1e20, -9.0, 0.0, 0.5, 2.0, 40.0, 1e20])
 def test_t_with_infinite_df_is_normal(y):
     formulas = {
         T_TAIL: lambda y, _, scale: exact.log_ndtr(-y / scale),

@@ -1,0 +1,92 @@
+"""The beta family: zᵃ⁻¹ (1 − z)ᵇ⁻¹/(B(a, b) scale), with z = (x − loc)/scale from 0 to 1."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._random import Shape
+from probad.distributions._sample import Floats, Sample
+from probad.special._beta_density import log_beta_density
+from probad.special._elementwise import jitable
+from probad.special._exponential import log
+from probad.special._implicit import held
+from probad.special._ratio_tail import log_ratio_cdf
+
+
+def support(a: float, b: float, loc: float, scale: float) -> tuple[float, float]:
+    return loc, loc + scale
+
+
+@jitable
+def _to_upper_end(x: float, loc: float, scale: float) -> float:
+    """loc + scale − x, with the rounding of the sum put back. It is 0 at the support's own end."""
+    end = loc + scale
+    added = end - loc
+    rounding = held((loc - (end - added)) + (scale - added))
+    return (end - x) + (0.0 if x == end else rounding)
+
+
+def logpdf(x: float, a: float, b: float, loc: float, scale: float) -> float:
+    return log_beta_density(x - loc, _to_upper_end(x, loc, scale), a, b) - log(scale)
+
+
+def logcdf(x: float, a: float, b: float, loc: float, scale: float) -> float:
+    return log_ratio_cdf(a, b, x - loc, _to_upper_end(x, loc, scale))
+
+
+def logsf(x: float, a: float, b: float, loc: float, scale: float) -> float:
+    return log_ratio_cdf(b, a, _to_upper_end(x, loc, scale), x - loc)
+
+
+def moments(a: Floats, b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    mean = a / (a + b)
+    return loc + scale * mean, scale**2 * mean * (b / (a + b)) / (a + b + 1)
+
+
+def draw(
+    random: np.random.Generator, shape: Shape, a: Floats, b: Floats, loc: Floats, scale: Floats
+) -> Floats:
+    return loc + scale * random.beta(a, b, shape)
+
+
+def _start_ends(sample: Sample, fixed: Mapping[str, float]) -> tuple[float, float]:
+    """A loc and a scale that leave some room on each side of the data, if they are free to."""
+    lowest, highest, room = sample.lowest, sample.highest, sample.spread() / 4
+    if "scale" in fixed:
+        room = min(room, (fixed["scale"] - (highest - lowest)) / 2)
+    loc = fixed.get("loc", min(lowest - room, np.nextafter(lowest, -np.inf)))
+    end = max(highest + room, highest + 4 * np.spacing(abs(highest)))
+    return loc, fixed.get("scale", end - loc if end > loc else room)
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The shapes that match the mean and the variance, or the mean alone if one is fixed."""
+    loc, scale = _start_ends(sample, fixed)
+    z = np.clip((sample.values - loc) / scale, 0, 1)
+    mean, rest = sample.mean(z) or 0.5, sample.mean(1 - z) or 0.5
+    deviation = sample.root_mean_square(z - mean)
+    # a + b is E[z (1 − z)]/var(z), which unlike its usual form cannot round to 0 or less.
+    total = sample.mean(z * (1 - z)) / deviation / deviation if z[0] < z[-1] else 0.0
+    if "a" in fixed or "b" in fixed:
+        total = fixed["a"] / mean if "a" in fixed else fixed["b"] / rest
+    total = total or 2.0
+    # A value at an end has a finite log-density only at a shape of 1.
+    a = 1.0 if sample.lowest == loc else total * mean
+    b = 1.0 if sample.highest == loc + scale else total * rest
+    return {"a": a, "b": b, "loc": loc, "scale": scale}
+
+
+beta = define(
+    "beta",
+    (FamilyParameter("a", lower=0.0), FamilyParameter("b", lower=0.0), LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    moments=moments,
+    start=start,
+    draw=draw,
+    held={"loc": 0.0, "scale": 1.0},
+)

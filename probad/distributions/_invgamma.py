@@ -1,0 +1,72 @@
+"""The inverse gamma family: exp(−1/z)/(zᵃ⁺¹ gamma(a) scale), with z = (x − loc)/scale > 0.
+
+1/z has the standard gamma distribution.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._gamma import start as gamma_start
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._random import Shape
+from probad.distributions._sample import Floats, Sample
+from probad.special._exponential import log
+from probad.special._gamma_density import log_gamma_density
+from probad.special._ratio_tail import log_ratio_cdf
+
+
+def support(a: float, loc: float, scale: float) -> tuple[float, float]:
+    return loc, math.inf
+
+
+def logpdf(x: float, a: float, loc: float, scale: float) -> float:
+    if x == loc:
+        return -math.inf
+    return log_gamma_density(scale, a + 1.0, x - loc) + log(a)  # value and scale change places
+
+
+def logcdf(x: float, a: float, loc: float, scale: float) -> float:
+    return log_ratio_cdf(math.inf, a, x - loc, scale)
+
+
+def logsf(x: float, a: float, loc: float, scale: float) -> float:
+    return log_ratio_cdf(a, math.inf, scale, x - loc)
+
+
+def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    distance = np.where(a > 1, scale / (a - 1), math.inf)
+    return loc + distance, np.where(a > 2, distance**2 / (a - 2), math.inf)
+
+
+def draw(
+    random: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats
+) -> Floats:
+    with np.errstate(divide="ignore", over="ignore"):  # a tiny shape reaches beyond the floats
+        return loc + scale / random.standard_gamma(a, shape)
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The gamma family's start for the reciprocals."""
+    loc, y = sample.above_edge(fixed)
+    known = {**fixed, "loc": 0.0}
+    if "scale" in fixed:
+        known["scale"] = 1 / fixed["scale"]
+    found = gamma_start(Sample(1 / y.values[::-1], y.weights[::-1]), known)
+    return {"a": found["a"], "loc": loc, "scale": 1 / found["scale"]}
+
+
+invgamma = define(
+    "invgamma",
+    (FamilyParameter("a", lower=0.0), LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    moments=moments,
+    start=start,
+    draw=draw,
+    held={"loc": 0.0},
+)

@@ -1,0 +1,76 @@
+"""Student's t family: (1 + z²/df)^(−(df + 1)/2)/(√df B(df/2, 1/2) scale).
+
+z is (x − loc)/scale. At df = inf it is the normal family.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._random import Shape
+from probad.distributions._sample import Floats, Sample
+from probad.special._exponential import log
+from probad.special._t_density import t_centre, t_fall
+from probad.special._t_tail import log_t_tail
+
+# For some values of 1/df: the median of |z|, and how many times that its 90th percentile is.
+_INVERSE_DFS = (1 / 30, 0.25, 0.5, 1.0, 2.0, 10.0)
+_MEDIANS = (0.683, 0.741, 0.816, 1.0, 1.55, 168.0)
+_RATIOS = (2.49, 2.88, 3.58, 6.31, 26.5, 9770000.0)
+
+
+def support(df: float, loc: float, scale: float) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def logpdf(x: float, df: float, loc: float, scale: float) -> float:
+    return (t_centre(df) - log(scale)) - t_fall(x - loc, df, scale)
+
+
+def logcdf(x: float, df: float, loc: float, scale: float) -> float:
+    return log_t_tail(loc - x, df, scale)
+
+
+def logsf(x: float, df: float, loc: float, scale: float) -> float:
+    return log_t_tail(x - loc, df, scale)
+
+
+def moments(df: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """Those that do not exist are as in SciPy."""
+    variance = np.where(df > 2, scale**2 * (1 + 2 / (df - 2)), math.inf)
+    return np.where(df > 1, loc, math.inf), np.where(df > 1, variance, math.nan)
+
+
+def draw(
+    random: np.random.Generator, shape: Shape, df: Floats, loc: Floats, scale: Floats
+) -> Floats:
+    return loc + scale * random.standard_t(np.minimum(df, 1e100), shape)  # inf would give NaN
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """From quantiles, since the moments may not exist."""
+    loc = fixed.get("loc", sample.quantiles([0.5])[0])
+    distances = np.abs(sample.values - loc)
+    order = np.argsort(distances)
+    median, far = Sample(distances[order], sample.weights[order]).quantiles([0.5, 0.9])
+    if median == 0:
+        median = far = sample.spread()
+    df = fixed.get("df", 1 / np.interp(np.log(far / median), np.log(_RATIOS), _INVERSE_DFS))
+    scale = median / np.exp(np.interp(1 / df, _INVERSE_DFS, np.log(_MEDIANS)))
+    return {"df": df, "loc": loc, "scale": scale}
+
+
+t = define(
+    "t",
+    (FamilyParameter("df", lower=0.0, closed=(math.inf,)), LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    moments=moments,
+    start=start,
+    draw=draw,
+)

@@ -4,7 +4,10 @@ Their methods broadcast, work the same inside a log-density, and are differentia
 argument. Outside the support `logpdf` is -inf, and an invalid parameter gives NaN.
 """
 
+from probad.distributions._bernoulli import bernoulli, bernoulli_logit
 from probad.distributions._beta import beta
+from probad.distributions._betabinom import betabinom
+from probad.distributions._binom import binom, binom_logit
 from probad.distributions._cauchy import cauchy
 from probad.distributions._chi2 import chi2
 from probad.distributions._expon import expon
@@ -12,6 +15,7 @@ from probad.distributions._fisk import fisk
 from probad.distributions._gamma import gamma
 from probad.distributions._genextreme import genextreme
 from probad.distributions._genpareto import genpareto
+from probad.distributions._geom import geom
 from probad.distributions._gumbel_l import gumbel_l
 from probad.distributions._gumbel_r import gumbel_r
 from probad.distributions._halfcauchy import halfcauchy
@@ -20,8 +24,10 @@ from probad.distributions._laplace import laplace
 from probad.distributions._logistic import logistic
 from probad.distributions._lognorm import lognorm
 from probad.distributions._mixture import mixture
+from probad.distributions._nbinom import nbinom, nbinom_mean
 from probad.distributions._norm import norm
 from probad.distributions._pareto import pareto
+from probad.distributions._poisson import poisson, poisson_log
 from probad.distributions._rayleigh import rayleigh
 from probad.distributions._t import t
 from probad.distributions._truncated import truncated
@@ -29,7 +35,12 @@ from probad.distributions._uniform import uniform
 from probad.distributions._weibull_min import weibull_min
 
 __all__ = [
+    "bernoulli",
+    "bernoulli_logit",
     "beta",
+    "betabinom",
+    "binom",
+    "binom_logit",
     "cauchy",
     "chi2",
     "expon",
@@ -37,6 +48,7 @@ __all__ = [
     "gamma",
     "genextreme",
     "genpareto",
+    "geom",
     "gumbel_l",
     "gumbel_r",
     "halfcauchy",
@@ -45,8 +57,12 @@ __all__ = [
     "logistic",
     "lognorm",
     "mixture",
+    "nbinom",
+    "nbinom_mean",
     "norm",
     "pareto",
+    "poisson",
+    "poisson_log",
     "rayleigh",
     "t",
     "truncated",

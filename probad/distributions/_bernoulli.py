@@ -1,0 +1,47 @@
+"""The Bernoulli family: 1 with the chance p, or else 0. `bernoulli_logit` takes the logit of p."""
+
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._counts import CHANCE, LOGIT, chance_of, success_odds
+from probad.distributions._define import define
+from probad.distributions._random import Shape
+from probad.distributions._sample import Floats
+from probad.special._exponential import log, log1p
+from probad.special._logistic import expit, log_expit
+
+
+def support(p: float) -> tuple[float, float]:
+    return 0.0, 1.0
+
+
+def draw(random: np.random.Generator, shape: Shape, p: Floats) -> Any:
+    return random.random(shape) < p
+
+
+bernoulli = define(
+    "bernoulli",
+    (CHANCE,),
+    is_discrete=True,
+    support=support,
+    log_density=lambda k, p: log(p) if k == 1.0 else log1p(-p),
+    logcdf=lambda k, p: log1p(-p),
+    logsf=lambda k, p: log(p),
+    moments=lambda p: (p, p * (1 - p)),
+    start=lambda sample, fixed: {"p": chance_of(success_odds(sample, 1.0))},
+    draw=draw,
+)
+
+bernoulli_logit = define(
+    "bernoulli_logit",
+    (LOGIT,),
+    is_discrete=True,
+    support=support,
+    log_density=lambda k, logit_p: log_expit((2.0 * k - 1.0) * logit_p),
+    logcdf=lambda k, logit_p: log_expit(-logit_p),
+    logsf=lambda k, logit_p: log_expit(logit_p),
+    moments=lambda logit_p: (expit(logit_p), expit(logit_p) * expit(-logit_p)),
+    start=lambda sample, fixed: {"logit_p": np.log(success_odds(sample, 1.0))},
+    draw=lambda random, shape, logit_p: draw(random, shape, expit(logit_p)),
+)

@@ -1,0 +1,55 @@
+"""The beta-binomial family: C(n, k) B(k + a, n − k + b)/B(a, b)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._counts import TRIALS, success_odds
+from probad.distributions._define import define
+from probad.distributions._parameters import FamilyParameter
+from probad.distributions._random import Shape
+from probad.distributions._sample import Floats, Sample
+from probad.special._betabinom_density import log_betabinom_mass
+from probad.special._betabinom_tail import log_betabinom_cdf
+
+# A start's variance exceeds the binomial one by this part at least, however narrow the data.
+_LEAST_EXCESS = 0.05
+_HIGHEST_CORRELATION = 0.9
+
+
+def moments(n: Floats, a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    mean = n * (a / (a + b))
+    return mean, mean * (b / (a + b)) * ((a + b + n) / (a + b + 1))
+
+
+def draw(random: np.random.Generator, shape: Shape, n: Floats, a: Floats, b: Floats) -> Any:
+    return random.binomial(np.asarray(n, np.int64), random.beta(a, b, shape))
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The method of moments: two trials of one row have the correlation 1/(a + b + 1)."""
+    n = fixed["n"]
+    odds = success_odds(sample, n)
+    if "a" in fixed or "b" in fixed:
+        b = fixed["b"] if "b" in fixed else fixed["a"] / odds
+        return {"a": odds * b, "b": b}
+    variance = sample.root_mean_square(sample.values - sample.mean(sample.values)) ** 2
+    excess = variance * (1 + odds) ** 2 / (max(n, 1) * odds) - 1
+    correlation = min(max(excess, _LEAST_EXCESS) / max(n - 1, 1), _HIGHEST_CORRELATION)
+    b = (1 / correlation - 1) / (1 + odds)
+    return {"a": odds * b, "b": b}
+
+
+betabinom = define(
+    "betabinom",
+    (TRIALS, FamilyParameter("a", lower=0.0), FamilyParameter("b", lower=0.0)),
+    is_discrete=True,
+    support=lambda n, a, b: (0.0, n),
+    log_density=lambda k, n, a, b: log_betabinom_mass(k, n - k, a, b),
+    logcdf=lambda k, n, a, b: log_betabinom_cdf(k, n - k, a, b),
+    logsf=lambda k, n, a, b: log_betabinom_cdf(n - k - 1.0, k + 1.0, b, a),
+    moments=moments,
+    start=start,
+    draw=draw,
+)

@@ -1,0 +1,29 @@
+"""The geometric family, of the trial that brings the first success: p (1 − p)ᵏ⁻¹, k ≥ 1."""
+
+import math
+
+from probad.distributions._counts import POSITIVE_CHANCE, chance_of, positive_mean
+from probad.distributions._define import define
+from probad.special._exponential import log, log1p, pow
+from probad.special._implicit import held
+from probad.special._logistic import log1mexp, xlog1py
+
+
+def logcdf(k: float, p: float) -> float:
+    if p > 0.5:  # a power keeps the slopes at p = 1, where its logarithm has none
+        return log1p(-pow(1.0 - p, held(k)))
+    return log1mexp(k * log1p(-p))
+
+
+geom = define(
+    "geom",
+    (POSITIVE_CHANCE,),
+    is_discrete=True,
+    support=lambda p: (1.0, math.inf),
+    log_density=lambda k, p: xlog1py(held(k) - 1.0, -p) + log(p),
+    logcdf=logcdf,
+    logsf=lambda k, p: k * log1p(-p),
+    moments=lambda p: (1 / p, (1 - p) / p / p),
+    start=lambda sample, fixed: {"p": chance_of(1 / positive_mean(sample, lowest=1.0))},
+    draw=lambda random, shape, p: random.geometric(p, shape),
+)

@@ -1,0 +1,79 @@
+"""The Poisson family: muᵏ exp(−mu)/k!. `poisson_log` takes the logarithm of mu."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._counts import MEAN, STEEP, log_steep_sum, positive_mean
+from probad.distributions._define import define
+from probad.distributions._parameters import FamilyParameter
+from probad.distributions._random import Shape
+from probad.distributions._sample import Floats
+from probad.special._count_density import log_poisson_mass, log_poisson_mass_by_log
+from probad.special._elementwise import jitable
+from probad.special._exponential import exp
+from probad.special._logistic import log1mexp
+from probad.special._ratio_tail import log_ratio_cdf
+
+
+def support(mu: float) -> tuple[float, float]:
+    return 0.0, math.inf
+
+
+@jitable
+def logcdf(k: float, mu: float) -> float:
+    return log_ratio_cdf(math.inf, k + 1.0, 1.0, mu)
+
+
+@jitable
+def logsf(k: float, mu: float) -> float:
+    return log_ratio_cdf(k + 1.0, math.inf, mu, 1.0)
+
+
+def draw(random: np.random.Generator, shape: Shape, mu: Floats) -> Any:
+    return random.poisson(mu, shape)
+
+
+@jitable
+def _steep_logsf(k: float, log_mu: float) -> float:
+    mu = exp(log_mu)
+    rest = log_steep_sum(mu / (k + 2.0), mu / (k + 3.0), mu / (k + 4.0))
+    return log_poisson_mass_by_log(k + 1.0, log_mu) + rest
+
+
+def logcdf_by_log(k: float, log_mu: float) -> float:
+    mu = exp(log_mu)
+    return log1mexp(_steep_logsf(k, log_mu)) if mu < STEEP * (k + 1.0) else logcdf(k, mu)
+
+
+def logsf_by_log(k: float, log_mu: float) -> float:
+    mu = exp(log_mu)
+    return _steep_logsf(k, log_mu) if mu < STEEP * (k + 1.0) else logsf(k, mu)
+
+
+poisson = define(
+    "poisson",
+    (MEAN,),
+    is_discrete=True,
+    support=support,
+    log_density=lambda k, mu: log_poisson_mass(k, mu),
+    logcdf=logcdf,
+    logsf=logsf,
+    moments=lambda mu: (mu, mu),
+    start=lambda sample, fixed: {"mu": positive_mean(sample)},
+    draw=draw,
+)
+
+poisson_log = define(
+    "poisson_log",
+    (FamilyParameter("log_mu", closed=(-math.inf,)),),
+    is_discrete=True,
+    support=support,
+    log_density=lambda k, log_mu: log_poisson_mass_by_log(k, log_mu),
+    logcdf=logcdf_by_log,
+    logsf=logsf_by_log,
+    moments=lambda log_mu: (np.exp(log_mu),) * 2,
+    start=lambda sample, fixed: {"log_mu": np.log(positive_mean(sample))},
+    draw=lambda random, shape, log_mu: draw(random, shape, np.exp(log_mu)),
+)

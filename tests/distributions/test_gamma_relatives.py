@@ -50,5 +50,11 @@ def test_beta_with_shapes_of_one_is_exactly_flat():
     assert_array_equal(d.beta.logpdf([0, 0.3, 1], 1, 1), 0)
 
 
+@pytest.mark.parametrize(("x", "a", "b", "sign"), [(0, 1, 2.5, -1), (1, 2.5, 1, 1)])
+def test_beta_has_finite_slopes_at_an_end_whose_shape_is_one(x, a, b, sign):
+    value, gradient, hessian = derivatives(d.beta.logpdf, [x, a, b, 0, 1], [True] * 5)
+    assert_allclose([value, gradient[0], hessian[0, 0]], [math.log(2.5), sign * 1.5, -1.5], 1e-14)
+
+
 def test_invgamma_vanishes_at_its_edge():
     assert_array_equal(d.invgamma.pdf([0, 5e-324], [[0.5], [7]]), 0)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 import llvmlite.binding as llvm
 
-from . import dialects, enzyme, integers, markers, switches, tapes, zeros
-from .machine import ENTRY, Processor, optimise
+from . import dialects, enzyme, integers, invariants, markers, switches, tapes, zeros
+from .machine import ENTRY, Processor, optimise, run_passes
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
 # LLVM brings these into being, and Enzyme knows them or they hold no floats.
@@ -75,7 +75,14 @@ def hoist(
         if function.name.startswith("probad.value."):
             function.add_function_attribute("speculatable")
     _keep_only(module, ENTRY)
-    optimise(module, Processor(*target).target_machine(), vectorise=False)
+    machine = Processor(*target).target_machine()
+    optimise(module, machine, vectorise=False)
+    # Enzyme retraces a branch by a switch whose default cannot be reached, and will not vectorise.
+    run_passes(module, machine, "lower_switch", "instruction_namer")
+    if text := invariants.lifted(str(module)):
+        module = _link([text])
+        module.verify()
+        optimise(module, machine, vectorise=False)
     return str(module), _needed_primitives(module)
 
 

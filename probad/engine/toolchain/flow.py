@@ -1,0 +1,83 @@
+"""The control flow of one function, read from a text that has no switch and names every block."""
+
+import functools
+import re
+from collections.abc import Iterator
+
+NAME = r'%(?:[-\w.$]+|"[^"]*")'
+_LABEL = re.compile(r'^([-\w.$]+|"[^"]*"):.*\n', re.M)
+_INSTRUCTION = re.compile(r"^  \S.*", re.M)
+
+
+class Flow:
+    """`blocks` holds the instructions by label, and may be edited but for the branches."""
+
+    def __init__(self, function: str) -> None:
+        self._head, *parts = _LABEL.split(function.removesuffix("}"))
+        self.blocks: dict[str, list[str]] = {
+            f"%{label}": _INSTRUCTION.findall(body)
+            for label, body in zip(parts[::2], parts[1::2], strict=True)
+        }
+        self.successors: dict[str, list[str]] = {
+            label: re.findall(rf"label ({NAME})", lines[-1]) for label, lines in self.blocks.items()
+        }
+        self.order = list(self._postorder())[::-1]
+        self._rank = {label: rank for rank, label in enumerate(self.order)}
+        self.predecessors: dict[str, list[str]] = {label: [] for label in self.blocks}
+        for label in self.order:
+            for successor in dict.fromkeys(self.successors[label]):
+                self.predecessors[successor].append(label)
+
+    def __str__(self) -> str:
+        blocks = ("\n".join([f"{label[1:]}:", *lines]) for label, lines in self.blocks.items())
+        return self._head + "\n".join(blocks) + "\n}"
+
+    @functools.cached_property
+    def dominators(self) -> dict[str, str]:
+        """Each block's immediate dominator (Cooper, Harvey and Kennedy, 2001)."""
+        found, is_settled = {self.order[0]: self.order[0]}, False
+
+        def common(a: str, b: str) -> str:
+            while a != b:
+                a, b = (found[a], b) if self._rank[a] > self._rank[b] else (a, found[b])
+            return a
+
+        while not is_settled:
+            before = dict(found)
+            for label in self.order[1:]:
+                known = [each for each in self.predecessors[label] if each in found]
+                found[label] = functools.reduce(common, known)
+            is_settled = found == before
+        return found
+
+    def between(self, first: str, last: list[str]) -> list[str]:
+        """In order, `first` and the blocks that reach one of `last` without going through it."""
+        found, pending = {first}, list(last)
+        while pending:
+            if (label := pending.pop()) not in found:
+                found.add(label)
+                pending += self.predecessors[label]
+        return sorted(found, key=self._rank.__getitem__)
+
+    def innermost_loops(self) -> Iterator[list[str]]:
+        """The blocks of each, in order, from its only entrance."""
+        latches = {
+            label: back
+            for label in self.order
+            if (back := [p for p in self.predecessors[label] if self._rank[p] >= self._rank[label]])
+        }
+        for header, back in latches.items():
+            body = self.between(header, back)
+            if body[0] == header and not latches.keys() & body[1:]:
+                yield body
+
+    def _postorder(self) -> Iterator[str]:
+        entry = next(iter(self.blocks))
+        seen, stack = {entry}, [(entry, iter(self.successors[entry]))]
+        while stack:
+            following = next((each for each in stack[-1][1] if each not in seen), None)
+            if following is None:
+                yield stack.pop()[0]
+            else:
+                seen.add(following)
+                stack.append((following, iter(self.successors[following])))

@@ -68,6 +68,16 @@ class RowSum(BoundRows):
         """The unweighted value of each row in a range."""
         return self._map.at(self._point(theta), 0, range(self.n_rows)[start:stop])
 
+    def score_products(self, theta: Vector) -> Vector:
+        """The weighted sum of each row's gradient times its transpose, for scalar variables."""
+        theta, total = self._point(theta), np.zeros((self.dim, self.dim))
+        for start in range(0, self.n_rows, FEWEST_CHUNK_ROWS):
+            rows = range(self.n_rows)[start : start + FEWEST_CHUNK_ROWS]
+            scores = self._map.at(theta, 1, rows)
+            weights = self._weights.values[rows] if self._weights else np.ones(len(rows))
+            total += (scores[weights > 0].T * weights[weights > 0]) @ scores[weights > 0]
+        return total
+
     def self_check(self, theta: Vector) -> None:
         """Raise if the derivatives in use disagree with finite differences, on a sample of rows."""
         if selfcheck.is_enabled() and self.dim:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,7 @@ from probad.distributions._sample import Sample
 
 Start = Callable[[Sample, Mapping[str, Any]], Mapping[str, Any]]
 
+_EDGE_GAPS = (0.02, 3.0)  # in standard deviations of the data
 _OWN_ARGUMENTS = {
     **dict.fromkeys(("logpdf", "pdf", "cdf", "logcdf", "sf", "logsf"), ("x",)),
     "log_mass": ("lower", "upper"),
@@ -37,6 +38,7 @@ class Definition:
     draw: Callable[..., Any] | None = None
     held: Mapping[str, float] = field(default_factory=dict)
     asks_for: Mapping[str, str] = field(default_factory=dict)
+    rivals: Callable[[Sample, Mapping[str, Any]], Iterable[Mapping[str, Any]]] | None = None
     rebuild: tuple[Callable[..., "Family"], tuple[Any, ...]] | None = None  # for a wrapper
 
     @functools.cached_property
@@ -64,6 +66,18 @@ class Definition:
         with np.errstate(all="ignore"):
             estimates = {**self.start(Sample.of(x, weights), fixed), **fixed}
         return {p.name: np.array(estimates[p.name], dtype=float)[()] for p in self.parameters}
+
+    def other_starts(
+        self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Mapping[str, Any]
+    ) -> list[Mapping[str, Any]]:
+        """Values of some parameters, from which a fit may climb to another maximum."""
+        free = [p for p in self.parameters if p.name not in fixed]
+        starts: list[Mapping[str, Any]] = [{p.name: value} for p in free for value in p.tries]
+        with np.errstate(all="ignore"):
+            if "loc" not in fixed and ("loc" in self.held or "loc" in self.asks_for):
+                sample = Sample.of(x, weights)  # loc is an edge, and may be near or far
+                starts += [{"loc": sample.lowest - k * sample.spread()} for k in _EDGE_GAPS]
+            return starts + list(self.rivals(Sample.of(x, weights), fixed) if self.rivals else ())
 
 
 class Family(Namespace):

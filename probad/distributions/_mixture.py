@@ -14,7 +14,7 @@ from probad.distributions._family import Definition, Family
 from probad.distributions._formulas import Formulas, Values
 from probad.distributions._lookup import require_family
 from probad.distributions._method import size_of
-from probad.distributions._mixture_start import mixture_start
+from probad.distributions._mixture_start import mixture_rivals, mixture_start
 from probad.distributions._parameters import FamilyParameter
 from probad.special._elementwise import Inlined
 from probad.special._exponential import exp, log
@@ -55,6 +55,7 @@ def mixture(*families: Any) -> Family:
         components.draw,
         held=components.joined([part.held for part in parts]),
         asks_for=components.joined([part.asks_for for part in parts]),
+        rivals=functools.partial(mixture_rivals, components),
         rebuild=(mixture, components.families),
     )
     return Family(name, definition)

@@ -11,6 +11,7 @@ from probad.distributions._sample import Floats, Sample
 
 _ROUNDS = 8
 _MOST_ORDERS = 6
+_MOST_RIVALS = 5
 # Every component keeps a little of every row, so that it cannot collapse onto one value.
 _LEAST_SHARE = 1e-3
 
@@ -18,10 +19,23 @@ _LEAST_SHARE = 1e-3
 def mixture_start(
     components: Components, sample: Sample, fixed: Mapping[str, Any]
 ) -> dict[str, Any]:
+    return _ranked(components, sample, fixed)[0]
+
+
+def mixture_rivals(
+    components: Components, sample: Sample, fixed: Mapping[str, Any]
+) -> list[dict[str, Any]]:
+    """The starts that came next. A few rounds cannot tell which will climb highest."""
+    return _ranked(components, sample, fixed)[1 : 1 + _MOST_RIVALS]
+
+
+def _ranked(
+    components: Components, sample: Sample, fixed: Mapping[str, Any]
+) -> list[dict[str, Any]]:
     trials = (
         _refined(components, sample, fixed, shares) for shares in _first_shares(components, sample)
     )
-    return max(trials, key=lambda trial: trial[0])[1]
+    return [start for _, start in sorted(trials, key=lambda trial: -trial[0])]
 
 
 def _first_shares(components: Components, sample: Sample) -> Iterator[Floats]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,10 @@ class FamilyParameter:
     closed: tuple[float, ...] = ()
     is_integer: bool = False
     length: int | None = None
+    # What a fit should know. docs/adding-a-family.md explains these.
+    tries: tuple[float, ...] = field(default=(), compare=False)
+    limit: str = field(default="", compare=False)
+    has_kink: bool = field(default=False, compare=False)
 
     @property
     def extremes(self) -> tuple[float, float]:
@@ -65,7 +69,7 @@ def inside(_typing_context: Any, domain: Any, values: Any) -> Any:
         for position in range(len(domain)):
             value = builder.extract_value(args[1], position)
             lowest, highest, is_integer = (
-                builder.extract_value(args[0], [position, field]) for field in range(3)
+                builder.extract_value(args[0], [position, part]) for part in range(3)
             )
             floor = builder.module.declare_intrinsic("llvm.floor", [value.type])
             is_whole = builder.fcmp_ordered("==", builder.call(floor, [value]), value)

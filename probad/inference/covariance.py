@@ -13,12 +13,15 @@ _PROBE_LENGTHS = (1e-4, 1e-2, 1e-6, 1e-8)
 _PROBE_TOLERANCE = 0.1
 
 
-def covariance_root(hessian: Array) -> Array | None:
-    """An R with R·Rᵀ the inverse of minus the Hessian. None unless that is clearly definite."""
+def covariance_root(hessian: Array) -> tuple[Array | None, float]:
+    """An R with R·Rᵀ the inverse of minus the Hessian, and the scaled condition number.
+
+    R is None unless the Hessian is clearly definite.
+    """
     curvatures, axes, scale = principal_axes(hessian)
     if curvatures[0] <= SINGULAR * curvatures[-1] or scale.min() ** 2 < _SMALLEST_CURVATURE:
-        return None
-    return axes / np.sqrt(curvatures) / scale[:, None]
+        return None, np.inf
+    return axes / np.sqrt(curvatures) / scale[:, None], curvatures[-1] / curvatures[0]
 
 
 def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
@@ -42,16 +45,17 @@ def is_real_curvature(chart: Chart, x: Array, gradient: Array, root: Array) -> b
     """
     # Two directions in the coordinates that `root` whitens. One moves along every principal axis
     # and the other along every parameter, since either alone can miss the faulty one.
-    every_axis = np.ones(x.size)
-    every_parameter = (root / np.linalg.norm(root, axis=1, keepdims=True)).sum(axis=0)
+    moves = root.any(axis=1)
+    every_axis = np.ones(root.shape[1])
+    every_parameter = (root[moves] / np.linalg.norm(root[moves], axis=1, keepdims=True)).sum(axis=0)
     every_parameter /= np.abs(every_parameter).max()
 
     def agrees(direction: Array, step: float) -> bool:
         probe = x + step * (root @ direction)
-        if not ((chart.lower < probe) & (probe < chart.upper)).all():
+        if not ((chart.lower < probe) & (probe < chart.upper))[moves].all():
             return False
         with np.errstate(all="ignore"):
-            response = (gradient - chart.hessian(probe)[1]) @ root / step
+            response = (gradient - chart.hessian(probe)[1])[moves] @ root[moves] / step
         return bool(np.abs(response - direction).max() < _PROBE_TOLERANCE)
 
     return any(

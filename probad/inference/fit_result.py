@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from probad.inference.formatting import aligned, estimate_and_error, wrapped
-from probad.inference.problems import Problem
-from probad.modeling.density import Density
+from probad.inference.optimum import Optimum
 from probad.modeling.layout import Value
 from probad.modeling.names import entry_names
 from probad.optim.objective import Array
@@ -29,33 +28,28 @@ class FitResult:
         logp: The log-density that was maximised: `loglik` plus the log prior.
         nobs: The number of rows, or the sum of the weights. None if the model has no rows.
         aic, bic: Akaike's and the Bayesian information criterion. `bic` is None without rows.
-        converged: Whether `params` is a strict local maximum.
+        converged: Whether `params` is a local maximum, which may lie at a bound.
         problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
     """
 
-    def __init__(
-        self,
-        density: Density,
-        theta: Array,
-        logp: float,
-        cov: Array,
-        degrees_of_freedom: int,
-        problems: tuple[Problem, ...],
-    ) -> None:
+    def __init__(self, optimum: Optimum) -> None:
+        density, theta, cov = optimum.chart.density, optimum.theta, optimum.covariance()
+        degrees_of_freedom = optimum.x.size
+        self._optimum = optimum
         self._name, self._family = density.name, density.family
         self._layout, self._theta, self._cov = density.layout, theta, cov
         self.params: dict[str, Value] = self._layout.values(theta)
         self.stderr: dict[str, Value] = self._layout.split(np.sqrt(cov.diagonal()))
         self._has_prior = density.has_prior
-        self.logp = float(logp)
+        self.logp = float(optimum.logp)
         self.loglik = density.loglik(theta) if density.has_prior else self.logp
         self.nobs = density.nobs
         self.aic = 2 * degrees_of_freedom - 2 * self.loglik
         self.bic = None
         if self.nobs is not None:
             self.bic = degrees_of_freedom * math.log(self.nobs) - 2 * self.loglik
-        self.converged = not problems
-        self.problems = problems
+        self.converged = optimum.converged
+        self.problems = optimum.problems
 
     @functools.cached_property
     def cov(self) -> "pd.DataFrame":

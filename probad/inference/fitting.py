@@ -1,26 +1,16 @@
 """Maximum likelihood, and the posterior mode."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from probad.errors import DataError, ProbadWarning
-from probad.inference.covariance import covariance_root, is_real_curvature
+from probad.errors import ProbadWarning
 from probad.inference.fit_result import FitResult
-from probad.inference.problems import describe_point, diagnose
+from probad.inference.optimum import find_optimum
 from probad.modeling.binding import bind
-from probad.modeling.chart import Chart, chart_of
-from probad.modeling.density import Density
-from probad.modeling.transforms import BoundsTransform
-from probad.optim.newton import minimize
-from probad.optim.objective import Array, Evaluation, Solution, Status
-
-_SHORT_SEARCH = 10  # passes over the data
-_VAGUE = 10.0  # a standard error over the size of its estimate
+from probad.modeling.chart import chart_of
 
 
 def fit(
@@ -52,8 +42,8 @@ def fit(
         weights: How many observations each row stands for.
         threads: The most threads to use. The result does not depend on it.
 
-    Bad input raises. A fit that fails returns with `converged=False`, NaN for its errors and the
-    reason in `problems`, which is also issued as a `ProbadWarning`.
+    Bad input raises. Any other reason for doubt is in the result's `problems`, and is also issued
+    as a `ProbadWarning`. An error that would be meaningless is NaN.
     """
     density = bind(
         model,
@@ -66,64 +56,7 @@ def fit(
         weights=weights,
         threads=threads,
     )
-    chart = chart_of(density, jacobian=False)
-    result = _maximise(chart) if chart.start.size else _evaluate(density)
+    result = FitResult(find_optimum(chart_of(density, jacobian=False)))
     for problem in result.problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)
     return result
-
-
-def _maximise(chart: Chart) -> FitResult:
-    density, transform = chart.density, BoundsTransform(chart.lower, chart.upper)
-
-    def objective(u: Array) -> Evaluation:
-        point = transform.constrain(u)
-        value, gradient, hessian = chart.hessian(point.theta)
-        slopes, curvatures = point.pull_back(gradient, hessian)
-        return Evaluation(-value, -slopes, -curvatures, extra=(point.theta, gradient, hessian))
-
-    solution = minimize(objective, transform.unconstrain(chart.start))
-    x = transform.constrain(solution.x).theta
-    theta = chart.theta(x)
-    if solution.status is Status.BAD_START:
-        raise _bad_start(density, theta)
-
-    root = _trusted_root(chart, solution)
-    if root is None:
-        _, gradient, hessian = solution.last.extra
-        problem = diagnose(solution.status, chart, x, gradient, hessian)
-        cov = np.full((theta.size, theta.size), math.nan)
-        return FitResult(density, theta, -solution.value, cov, x.size, (problem,))
-    density.self_check(theta)
-    root = chart.tangents(x, root)
-    return FitResult(density, theta, -solution.value, root @ root.T, x.size, ())
-
-
-def _trusted_root(chart: Chart, solution: Solution) -> Array | None:
-    """A square root of the covariance of x, if the search ended at a true and strict maximum."""
-    x, gradient, hessian = solution.last.extra
-    root = covariance_root(hessian) if solution.status is Status.CONVERGED else None
-    if root is None:
-        return None
-    # A short search that pins its estimates down has been on no plateau, and is spared the test.
-    is_vague = (np.abs(root).max(axis=1) > _VAGUE * np.abs(x)).any()
-    if solution.evaluations <= _SHORT_SEARCH and not is_vague:
-        return root
-    return root if is_real_curvature(chart, x, gradient, root) else None
-
-
-def _evaluate(density: Density) -> FitResult:
-    """The result when nothing is free to vary, as under a simple null hypothesis."""
-    theta = density.layout.start
-    logp = density.value(theta)
-    if not math.isfinite(logp):
-        raise _bad_start(density, theta)
-    return FitResult(density, theta, logp, np.zeros((theta.size, theta.size)), 0, ())
-
-
-def _bad_start(density: Density, theta: Array) -> DataError:
-    return DataError(
-        f"The fit cannot start from {describe_point(density.layout, theta)}: "
-        f"{density.why_not_finite(theta)}. Check the data, or give start or fixed values at "
-        "which every row is possible and the log-density is smooth."
-    )

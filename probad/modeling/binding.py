@@ -70,7 +70,7 @@ def bind(
     terms = [function_term("the log-density", model._row, layout, arguments, weights, threads)]
     if model._once is not None:
         terms.append(function_term("the once term", model._once, layout))
-    return Density(model._row.name, terms, checked, layout, prior)
+    return Density(model._row.name, terms, checked, layout, prior, bool(choices.start))
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:

@@ -13,10 +13,8 @@ from probad.modeling.blocks import Block
 from probad.modeling.density import Density
 from probad.optim.objective import Array
 
-# An entry is at an edge if its gap is this small beside the parameter's size, ...
+# An entry is at an edge if its gap is this small beside the parameter's size.
 _SMALL_GAP = 1e-4
-# ... and is narrowed by a coordinate whose Newton step is still this long.
-_LONG_STEP = 0.1
 
 
 def chart_of(density: Density, *, jacobian: bool) -> "Chart":
@@ -58,11 +56,9 @@ class Chart:
         """The gradient, and the Hessian's product with a direction."""
         return self.density.hvp(x, direction)
 
-    def at_bound(self, x: Array, gradient: Array, hessian: Array) -> NDArray[np.bool_]:
-        """Entries of theta whose slope leads to a limit, with too little curvature to turn them."""
-        gap = np.where(gradient < 0, x - self.lower, self.upper - x)
-        with np.errstate(all="ignore"):
-            return np.abs(gradient) > 0.5 * gap * np.abs(hessian.diagonal())
+    def at_edge(self, x: Array, direction: Array) -> NDArray[np.bool_]:
+        """Entries of theta that are all but at a constraint's edge, to which `direction` leads."""
+        return np.zeros(x.size, dtype=bool)
 
 
 class ConstrainedChart(Chart):
@@ -139,12 +135,8 @@ class ConstrainedChart(Chart):
             product[free] = block.hvp(x[free], slopes[entries], direction[free], changes[entries])
         return self._pull_back(x, slopes), product
 
-    def at_bound(self, x: Array, gradient: Array, hessian: Array) -> NDArray[np.bool_]:
-        pinned = self._plain_to_entries(super().at_bound(x, gradient, hessian)).astype(bool)
-        # An edge lies infinitely far away in x, so Newton steps towards it never get short.
-        with np.errstate(all="ignore"):
-            step = gradient / np.abs(hessian.diagonal())
-        direction = np.where(np.abs(step) > _LONG_STEP, np.sign(step), 0.0)
+    def at_edge(self, x: Array, direction: Array) -> NDArray[np.bool_]:
+        pinned = np.zeros(self._size, dtype=bool)
         theta, start = self.theta(x), self.density.layout.start
         for block in self._blocks:
             own = block.entries

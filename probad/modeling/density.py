@@ -1,6 +1,7 @@
 """A model bound to its data and prior: its log-density as a function of the flat vector theta."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,12 +25,14 @@ class Density:
         data: Data,
         layout: Layout,
         prior: Prior,
+        has_given_start: bool,
         family: Family | None = None,
+        other_starts: Sequence[Array] = (),
     ) -> None:
         """The first term of `likelihood` is the sum over the rows."""
         self.name = name
         self.family = family
-        self.layout = layout
+        self.layout, self.has_given_start, self.other_starts = layout, has_given_start, other_starts
         self.nobs = data.nobs
         self._data = data
         self._rows, self._likelihood = likelihood[0], likelihood
@@ -83,15 +86,26 @@ class Density:
             if term.entries.size:
                 term.total.self_check(theta[term.entries])
 
-    def why_not_finite(self, theta: Array) -> str:
-        """A clause that says which rows, term or derivatives are not finite at theta."""
+    def score_products(self, theta: Array) -> Array:
+        """The weighted sum over the rows of each one's gradient times its own transpose."""
+        products, entries = np.zeros((theta.size, theta.size)), self._rows.entries
+        products[np.ix_(entries, entries)] = self._rows.total.score_products(theta[entries])
+        return products
+
+    def impossible_rows(self, theta: Array) -> tuple[int, int]:
+        """The first row that counts and is not finite at theta, and the number of such rows."""
         rows, own, weights = self._rows.total, theta[self._rows.entries], self._data.weights
 
         def is_bad(block: slice) -> np.ndarray:
             bad = ~np.isfinite(rows.row_values(own, block.start, block.stop))
             return bad if weights is None else bad & (weights[block] > 0)
 
-        first, count = find_rows(row_ranges(rows.n_rows), is_bad)
+        return find_rows(row_ranges(rows.n_rows), is_bad)
+
+    def why_not_finite(self, theta: Array) -> str:
+        """A clause that says which rows, term or derivatives are not finite at theta."""
+        rows, own = self._rows.total, theta[self._rows.entries]
+        first, count = self.impossible_rows(theta)
         if count:
             where = self._data.not_finite() if self.nobs is None else f" {in_rows(first, count)}"
             return f"the log-density is {rows.row_values(own, first, first + 1)[0]}{where}"

@@ -35,9 +35,13 @@ def bind_family(
         if slot.is_fixed and not parameter.allows(slot.value):
             raise ValueError(f"{family.name} is not defined at {slot.name} = {slot.value}.")
     observations.require_possible(Layout(slots))
-    layout = Layout(_with_start(definition, slots, choices, observations))
+    known = {s.name: s.value[()] for s in slots if s.is_fixed or s.name in choices.start}
+    typical = observations.typical()
+    hints = [{}, *definition.other_starts(*typical, known)] if len(known) < len(slots) else [{}]
+    layout, *others = (Layout(_with_start(definition, slots, known, h, typical)) for h in hints)
     rows = _row_term(definition, observations, layout, threads)
-    return Density(family.name, [rows], observations.data, layout, prior, family)
+    starts, is_given = [other.start for other in others], bool(choices.start)
+    return Density(family.name, [rows], observations.data, layout, prior, is_given, family, starts)
 
 
 def _declared(parameter: FamilyParameter) -> Parameter:
@@ -80,13 +84,16 @@ def _with_held(family: Family, choices: Choices, prior: Prior) -> Choices:
 
 
 def _with_start(
-    definition: Definition, slots: list[Slot], choices: Choices, observations: Observations
+    definition: Definition,
+    slots: list[Slot],
+    given: Mapping[str, Any],
+    hint: Mapping[str, Any],
+    typical: tuple[Any, Any],
 ) -> list[Slot]:
     """Let the family choose the starts that the call leaves open, to suit those that it gives."""
-    known = {s.name: s.value[()] for s in slots if s.is_fixed or s.name in choices.start}
-    values, weights = observations.typical()
+    known = {s.name: _inside(hint, s) for s in slots if s.name in hint} | dict(given)
     while len(known) < len(slots):
-        guess = definition.start_for(values, weights, known)
+        guess = definition.start_for(*typical, known)
         inside = {s.name: _inside(guess, s) for s in slots if s.name not in known}
         # A guess that had to move within its bounds is kept, and the others are guessed again.
         known |= {k: value for k, value in inside.items() if np.any(value != guess[k])} or inside

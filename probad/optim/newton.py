@@ -35,8 +35,9 @@ def minimize(objective: Objective, start: Array, *, max_evaluations: int = 1000)
 
 def _search(objective: Objective, x: Array, max_evaluations: int) -> Solution:
     here = objective(x)
+    path = [(x, here.value)]
     if not here.is_finite():
-        return Solution(Status.BAD_START, x, here.value, here, 1)
+        return Solution(Status.BAD_START, x, here.value, here, 1, path)
     scale = _first_scale(here)
     model = Quadratic(here, scale)
     radius = model.newton_length
@@ -62,19 +63,20 @@ def _search(objective: Objective, x: Array, max_evaluations: int) -> Solution:
 
         if agreement > 1e-4:
             x, here, previous = x + step.offset, trial, model
+            path.append((x, here.value))
             scale = np.maximum(np.sqrt(np.abs(here.hessian.diagonal())), _SCALE_MEMORY * scale)
             model = Quadratic(here, scale)
             if _has_converged(model, previous, change):
                 last = model.step(math.inf)
                 x, value = x + last.offset, here.value - last.gain
-                return Solution(Status.CONVERGED, x, value, here, evaluations)
+                return Solution(Status.CONVERGED, x, value, here, evaluations, path)
             # Where the curvature has grown, a step like the one that just worked must still fit.
             if step.length > 0:
                 radius *= max(_length(step.offset * scale) / step.length, 1.0)
         if idle_steps == _MAX_IDLE_STEPS or not radius > 0:
             status = Status.FLAT if model.distance < _ROUNDING_DISTANCE else Status.STALLED
-            return Solution(status, x, here.value, here, evaluations)
-    return Solution(Status.STEP_LIMIT, x, here.value, here, max_evaluations)
+            return Solution(status, x, here.value, here, evaluations, path)
+    return Solution(Status.STEP_LIMIT, x, here.value, here, max_evaluations, path)
 
 
 def _first_scale(at: Evaluation) -> Array:

@@ -52,3 +52,4 @@ class Solution(NamedTuple):
     value: float
     last: Evaluation
     evaluations: int
+    path: list[tuple[Array, float]]  # the points that were accepted, with their values

@@ -38,9 +38,12 @@ def test_empty_categories_are_at_a_bound(counts):
     with pytest.warns(pb.ProbadWarning):
         result = fit_counts(counts)
     (problem,) = result.problems
-    empty = tuple(f"p[{k}]" for k, count in enumerate(counts) if not count)
+    empty = tuple(f"p[{k}]" for k, count in enumerate(counts) if count in (0, sum(counts)))
     assert (problem.code, problem.parameters) == ("at_bound", empty)
-    assert np.isnan(result.stderr["p"]).all()
+    p = np.array(counts) / sum(counts)
+    if p.max() < 1:
+        expected = np.where(p > 0, np.sqrt(p * (1 - p) / sum(counts)), math.nan)
+        assert_allclose(result.stderr["p"], expected, rtol=1e-5)
 
 
 def test_a_simplex_with_one_entry_has_nothing_to_fit():
@@ -90,17 +93,16 @@ def test_an_order_that_does_not_bind_changes_no_error(declare, centres):
 
 def test_an_order_that_binds():
     model = pb.likelihood(mu=pb.ordered(3), sigma=pb.positive())(means)
-    with pytest.warns(pb.ProbadWarning, match=r"with mu\[2\] at a bound"):
+    with pytest.warns(pb.ProbadWarning, match=r"at a bound, with mu\[2\] = 5.5,"):
         result = pb.fit(model, {"y": [0, 1, 6, 7, 4, 5], "group": [0, 0, 1, 1, 2, 2]})
     assert_allclose(result.params["mu"], [0.5, 5.5, 5.5], atol=1e-5)
 
 
-def test_a_search_stranded_on_an_edge_does_not_blame_the_bound():
+def test_a_search_stranded_on_an_edge_leaves_it():
     model = pb.likelihood(mu=pb.ordered(3), sigma=pb.positive())(means)
     data = {"y": [0, 1, 4, 5, 6, 7], "group": [0, 0, 1, 1, 2, 2]}
-    chart = model.bind(data, jacobian=False)._chart
-    x = np.array([0.5, math.log(5), -60.0, 1.0])  # the last gap rounds to 0, but should widen
-    assert not chart.at_bound(x, *chart.hessian(x)[1:]).any()
+    result = pb.fit(model, data, start={"mu": [0.5, 5.5, 5.5 + 1e-15]})
+    assert_allclose(result.params["mu"], [0.5, 4.5, 6.5])
 
 
 @pb.likelihood(L=pb.cholesky_corr("x.1"), sd=pb.positive(shape="x.1"))

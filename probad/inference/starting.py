@@ -1,0 +1,62 @@
+"""Move a start at which the log-density or its derivatives are not finite."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from probad.inference.explanations import describe_point
+from probad.modeling.chart import Chart
+from probad.modeling.transforms import BoundsTransform
+from probad.optim.objective import Array
+
+# Lengths of a move: in a logarithm as they are, and elsewhere as powers of e.
+_LENGTHS = (0.1, 0.4, 1.0, 2.0, 4.0, 7.0, 11.0, 16.0, 23.0, 32.0, 46.0)
+_MOST_SINGLE = 30  # coordinates that are moved one at a time
+_RANDOM_MOVES = 8
+_ROUNDS = 4
+
+
+def why_not_at(chart: Chart, x: Array) -> str:
+    """A start and what is wrong with it, to follow the word "from"."""
+    theta = chart.theta(x)
+    return f"{describe_point(chart.density.layout, theta)}: {chart.density.why_not_finite(theta)}"
+
+
+@np.errstate(all="ignore")
+def repaired(chart: Chart, x: Array, is_usable: Callable[[Array], bool]) -> Array | None:
+    """A usable point near x. Moves that leave fewer rows impossible are built upon."""
+    transform, random = BoundsTransform(chart.lower, chart.upper), np.random.default_rng(0)
+    is_logarithm = np.isfinite(chart.lower) | np.isfinite(chart.upper)
+    u, fewest = transform.unconstrain(x), chart.density.impossible_rows(chart.theta(x))[1]
+    for _ in range(_ROUNDS):
+        centre = u
+        for length in _LENGTHS:
+            usable = []
+            for trial in _moves(centre, is_logarithm, length, random):
+                point = transform.constrain(trial).theta
+                if not ((chart.lower < point) & (point < chart.upper)).all():
+                    continue
+                if math.isfinite(value := chart.value(point)):
+                    usable.append((value, point))
+                elif 0 < (count := chart.density.impossible_rows(chart.theta(point))[1]) < fewest:
+                    u, fewest = trial, count
+            usable.sort(key=lambda each: -each[0])
+            for _, point in usable[:3]:
+                if is_usable(point):
+                    return point
+        if u is centre:
+            break
+    return None
+
+
+def _moves(
+    u: Array, is_logarithm: Array, length: float, random: np.random.Generator
+) -> Iterator[Array]:
+    steps = np.where(is_logarithm, length, np.where(u == 0, 1.0, np.abs(u)) * math.expm1(length))
+    for index, side in itertools.product(range(min(u.size, _MOST_SINGLE)), (1, -1)):
+        yield u + side * steps * (np.arange(u.size) == index)
+    yield np.where(is_logarithm, u, u * math.exp(-length))  # towards no effect
+    for _ in range(_RANDOM_MOVES):
+        yield u + steps * random.uniform(-1, 1, u.size)

@@ -4,13 +4,15 @@ Enzyme cannot follow reference counts, so there are none. Nothing is freed eithe
 code takes its memory from an arena that is emptied after each call.
 """
 
+import operator
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, types
 from numba.core.runtime.context import NRTContext
 
 from probad.engine import symbols
+from probad.engine.lowering.substitutes import Call, before
 from probad.engine.symbols import BYTES, WORD
 
 _MEMINFO = ir.LiteralStructType([BYTES, WORD])  # data, and its size in bytes
@@ -18,6 +20,7 @@ _MEMINFO = ir.LiteralStructType([BYTES, WORD])  # data, and its size in bytes
 # A list starts with its length, its capacity and a flag byte. Its items follow, aligned.
 _LIST_HEADER_SIZE = 17
 _LIST_ITEMS_OFFSET = 24
+_RESIZING = [f"list.{method}" for method in ("append", "clear", "extend", "insert", "pop")]
 
 
 class Heap(NRTContext):
@@ -73,11 +76,19 @@ class Heap(NRTContext):
         kept = builder.select(builder.icmp_unsigned("<", old_size, size), old_size, size)
         cgutils.raw_memcpy(builder, new, old, WORD(_LIST_HEADER_SIZE), 1)
         offset = WORD(_LIST_ITEMS_OFFSET)
-        items = [builder.gep(payload, [offset]) for payload in (new, old)]
+        pointer = getattr(builder, "list_item", BYTES.pointee).as_pointer()
+        items = [builder.bitcast(builder.gep(payload, [offset]), pointer) for payload in (new, old)]
         cgutils.raw_memcpy(builder, *items, builder.sub(kept, offset), 1)
         return new
 
     meminfo_varsize_realloc_unchecked = meminfo_varsize_realloc
+
+
+@before(*_RESIZING, operator.iadd, operator.imul, operator.setitem, operator.delitem)
+def _note_list_item(call: Call) -> None:
+    """So that the move can say what it moves. Enzyme cannot always infer that."""
+    if isinstance(container := call.signature.args[0], types.List):
+        call.builder.list_item = call.context.get_data_type(container.dtype)
 
 
 def define_move(module: ir.Module, item: ir.Type) -> ir.Function:

@@ -17,6 +17,7 @@ _SHADOW = re.compile(
     re.M,
 )
 _ADDRESS = re.compile(rf"^  ({_NAME}) = (?:phi ptr (.*)|getelementptr .*?, ptr ({_NAME}))", re.M)
+_LOAD = re.compile(rf"^  ({_NAME}) = load ptr, ptr ({_NAME})", re.M)
 _STORE = re.compile(rf"^  store (\w+) ({_NAME}), ptr ({_NAME})", re.M)
 _ENZYME_TYPES = {"double": "Float@double", "i1": "Integer", "i8": "Integer", "ptr": "Pointer"}
 _DECLARATIONS = {
@@ -63,14 +64,18 @@ def _without_realloc(function: str, prefixes: Iterator[str]) -> str:
     for name, incoming, base in _ADDRESS.findall(function):
         for source in re.findall(rf"\[ ({_NAME}),", incoming) or [base]:
             derived.setdefault(source, []).append(name)
+    for name, address in _LOAD.findall(function):
+        derived.setdefault(f"*{address}", []).append(name)
     stored = {}
     for kind, value, address in _STORE.findall(function):
+        if kind == "ptr":  # an inner loop's tape is kept on the outer one's
+            derived.setdefault(value, []).append(f"*{address}")
         # Any other i64 may be the bits of a float or an address.
         is_counter = re.fullmatch(r"%iv\d*(?:\.i\d*)*", value)
         stored[address] = "Integer" if is_counter else _ENZYME_TYPES.get(kind)
 
     def replace(call: re.Match[str]) -> str:
-        addresses = [call[1]]
+        addresses = [call[1], call[2]]
         for address in addresses:
             addresses += [name for name in derived.get(address, ()) if name not in addresses]
         kinds = {stored[address] for address in addresses if address in stored}

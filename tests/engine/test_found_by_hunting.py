@@ -98,6 +98,55 @@ def test_hessian_of_a_masked_sum_in_a_loop():
     assert_exact(masked, [COUNTS, y, Variable((4,))], [0.3, -0.7, 1.1, 0.6])
 
 
+def skips_a_step(k, a, b):
+    step = 0
+    while True:
+        step += 1
+        if step % 5 == 3:
+            continue
+        a *= b
+        if step > 5:
+            break
+    return a
+
+
+def leaves_two_loops_at_once(k, a, b):
+    step, last = 0, a
+    while True:
+        step += 1
+        if step > 3 + k:
+            break
+        if (step + 1) % 5 == 3:
+            continue
+        inner = 0
+        while inner < 4 and b > 0.0:
+            inner += 1
+            if k == 3:
+                break
+            last = b
+        if step > 5:
+            break
+    return a * a * last
+
+
+def returns_from_the_third_loop(k, a, b):
+    total = a
+    for i in range(k + 2):
+        for j in range(i + 2):
+            for m in range(j + k + 1):
+                total = math.sin(total) + b * b
+                if i + j + m > 3:
+                    return total * a**j * b**m
+    return total
+
+
+@pytest.mark.parametrize(
+    "row", [skips_a_step, leaves_two_loops_at_once, returns_from_the_third_loop]
+)
+def test_loop_that_is_left_from_an_inner_one(row):
+    assert_exact(row, [COUNTS, A, B], [0.3, -0.7])
+
+
 def settled(k, a, b):
     steps = 0
     while steps < k % 3 and b <= a:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import llvmlite.binding as llvm
 
-from . import dialects, enzyme, integers, invariants, markers, switches, tapes, zeros
+from . import dialects, enzyme, exits, integers, invariants, markers, switches, tapes, zeros
 from .machine import ENTRY, Processor, optimise, run_passes
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
@@ -52,7 +52,7 @@ def _forward(text: str, stage: int, exports: Sequence[str]) -> str:
 
 
 def _reverse(text: str, stage: int, exports: Sequence[str]) -> str:
-    text = integers.with_integers_marked(switches.without_switches(text))
+    text = exits.with_gates(integers.with_integers_marked(switches.without_switches(text)))
     text = text.replace(f"@probad.reverse.{stage}.", f"@__enzyme_autodiff.{stage}.")
     return tapes.mended(enzyme.run(text, exports), stage)
 

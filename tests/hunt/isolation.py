@@ -11,8 +11,10 @@ _SECONDS_PER_PROGRAM = 600
 _PROGRAMS_PER_CHILD = 250  # Numba never forgets what it has compiled
 
 
-def _serve(connection, cache):
+def _serve(connection, cache, prepare):
     os.environ.update(PROBAD_SELF_CHECK="0", PROBAD_CACHE_DIR=cache)
+    if prepare:
+        prepare()
     while True:
         case = connection.recv()
         try:
@@ -23,6 +25,10 @@ def _serve(connection, cache):
 
 
 class Judge:
+    def __init__(self, prepare=None):
+        """`prepare` runs in each child as it starts."""
+        self._prepare = prepare
+
     def __enter__(self):
         self._cache, self._child, self._judged = tempfile.TemporaryDirectory(), None, 0
         return self
@@ -50,7 +56,8 @@ class Judge:
     def _start(self):
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._child = context.Process(target=_serve, args=(theirs, self._cache.name), daemon=True)
+        args = theirs, self._cache.name, self._prepare
+        self._child = context.Process(target=_serve, args=args, daemon=True)
         self._child.start()
         theirs.close()
 

@@ -18,6 +18,10 @@ def gradient(function, point):
     return np.array([along(function, point, direction) for direction in np.eye(point.size)])
 
 
+def hessian(function, point):
+    return gradient(lambda nearby: gradient(function, nearby), point)
+
+
 def in_python(function, data):
     def value(point):
         with np.errstate(all="ignore"):
@@ -42,6 +46,5 @@ def assert_gradient(function, point, *data, tolerance=1e-9):
 
 
 def assert_hessian(function, point, *data, tolerance=1e-6):
-    plain = in_python(function, data)
-    expected = gradient(lambda nearby: gradient(plain, nearby), point)
+    expected = hessian(in_python(function, data), point)
     assert_close(pb.hessian(function)(point, *data), expected, tolerance)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import probad as pb
-from tests.language.differences import assert_gradient, assert_hessian
+from tests.language.differences import assert_close, gradient, hessian, in_python
 
 CORPUS = Path(__file__).resolve().parents[3] / "shared" / "probes" / "route" / "corpus.py"
 if not CORPUS.is_file():
@@ -34,9 +34,17 @@ def test_gradient_and_hessian(name):
     function, options = CASES[name]
     # NumPy rounds the single-precision terms in another order.
     dtype, tolerance = (np.float32, 1e-6) if options.get("f32") else (np.float64, 1e-9)
-    for seed in (0, 1):  # neither point is within the differences' reach of a kink
-        assert_gradient(function, *inputs(seed, dtype), tolerance=tolerance)
-        assert_hessian(function, *inputs(seed, dtype))
+    for seed in (0, 3):  # neither point is within the differences' reach of a kink or a pole
+        q, *data = inputs(seed, dtype)
+        # One kernel gives the value, the gradient in reverse and a row of the Hessian.
+        products = [
+            pb.jvp(pb.value_and_grad(function), (q, *data), (direction, None, None, None))
+            for direction in np.eye(q.size)
+        ]
+        (value, slopes), plain = products[0][0], in_python(function, data)
+        assert_close(value, plain(q), tolerance)
+        assert_close(slopes, gradient(plain, q), tolerance)
+        assert_close([row for _, (_, row) in products], hessian(plain, q), 1e-6)
 
 
 @pytest.mark.parametrize(("name", "remedy"), REFUSED.items())

@@ -13,13 +13,12 @@ import re
 import llvmlite.binding as llvm
 
 from . import dialects
-from .enzyme import INACTIVE
-from .loops import Loops
+from .enzyme import INACTIVE, EnzymeError
+from .flow import Flow
 from .machine import host, run_passes
 
-_LABEL = r'(?:"[^"]*"|[\w.$-]+)'
-_BLOCK = re.compile(rf"^({_LABEL}):.*\n((?:  .*\n)+)", re.M)
-_FUNCTION = re.compile(rf"^(define [^@\n]*@({_LABEL})\(.*?\n)(.*?)^}}$", re.S | re.M)
+_SYMBOL = r'@(?:"[^"]*"|[\w.$-]+)'
+_FUNCTION = re.compile(rf"^define [^@\n]*({_SYMBOL})\(.*?^}}$", re.S | re.M)
 _GATE = "probad.gate"
 # It gives its argument back. It claims an effect, so that it stays in the loop.
 _DECLARATION = (
@@ -27,73 +26,76 @@ _DECLARATION = (
     f"memory(inaccessiblemem: readwrite) {INACTIVE}"
 )
 
-Blocks = dict[str, str]
+
+class _Loop:
+    def __init__(self, flow: Flow, header: str) -> None:
+        self.header, self.latches = header, flow.latches[header]
+        self.blocks = flow.between(header, self.latches)
+        if self.blocks[0] != header:
+            raise EnzymeError("Enzyme: a loop has two ways in")
+        inner = flow.latches.keys() & self.blocks[1:]
+        self.nested = {block for each in inner for block in flow.between(each, flow.latches[each])}
+        # A way to an exception does not count, since it is never reversed.
+        returns = [label for label in flow.order if flow.blocks[label][-1].startswith("  ret ")]
+        outside = set(flow.between(flow.order[0], returns)).difference(self.blocks)
+        self.exits = [
+            (block, target)
+            for block in self.blocks
+            for target in flow.successors[block]
+            if target in outside
+        ]
+
+    @property
+    def needs_gate(self) -> bool:
+        leaving = {block for block, _ in self.exits}
+        is_tested_on_every_trip = self.header in leaving or self.latches[0] in leaving
+        is_plain = not self.nested or (is_tested_on_every_trip and not leaving & self.nested)
+        return bool(leaving) and not (len(self.latches) == 1 and is_plain)
 
 
 def with_gates(text: str) -> str:
-    swept = set(re.findall(rf"@probad\.reverse\.[\d.]+\(ptr [^@,]*@({_LABEL})", text))
-    bodies = [body for _, name, body in _FUNCTION.findall(text) if name in swept]
-    found = [_loops(dict(_BLOCK.findall(body))) for body in bodies]
-    if not any(_needs_gate(loops, header) for loops in found for header in loops.blocks):
+    swept = set(re.findall(rf"@probad\.reverse\.[\d.]+\(ptr [^@,]*({_SYMBOL})", text))
+    flows = [Flow(function[0]) for function in _FUNCTION.finditer(text) if function[1] in swept]
+    if not any(_Loop(flow, header).needs_gate for flow in flows for header in flow.latches):
         return text
     # With all values in memory, edges can be moved freely. Optimising undoes this.
     module = llvm.parse_assembly(dialects.to_llvmlite(text))
     run_passes(module, host().target_machine(), "register_to_memory")
-
-    def mend(function: re.Match[str]) -> str:
-        heading, name, body = function.groups()
-        return f"{heading}{_mended(body)}}}" if name in swept else function[0]
-
-    return f"{_FUNCTION.sub(mend, dialects.to_enzyme(str(module)))}\n{_DECLARATION}\n"
+    text = dialects.to_enzyme(str(module))
+    text = _FUNCTION.sub(lambda each: _mended(each[0]) if each[1] in swept else each[0], text)
+    return f"{text}\n{_DECLARATION}\n"
 
 
-def _loops(blocks: Blocks) -> Loops:
-    successors = {
-        name: list(dict.fromkeys(re.findall(rf"label %({_LABEL})", code)))
-        for name, code in blocks.items()
-    }
-    return Loops(successors, [name for name, code in blocks.items() if "  ret void" in code])
+def _mended(function: str) -> str:
+    flow = Flow(function)
+    # Backwards, inner loops come before those around them.
+    for number, header in enumerate(reversed(flow.latches)):
+        if (loop := _Loop(flow, header)).needs_gate:
+            _add_gate(flow, loop, f"%gate{number}")
+            flow = Flow(str(flow))
+    return str(flow)
 
 
-def _needs_gate(loops: Loops, header: str) -> bool:
-    latches, nested = loops.latches[header], loops.nested_blocks(header)
-    leaving = {block for block, _ in loops.exits(header)}
-    is_tested_on_every_trip = header in leaving or latches[0] in leaving
-    is_plain = not nested or (is_tested_on_every_trip and not leaving & nested)
-    return bool(leaving) and not (len(latches) == 1 and is_plain)
-
-
-def _mended(body: str) -> str:
-    blocks = dict(_BLOCK.findall(body))
-    loops = _loops(blocks)
-    for number, header in enumerate(loops.innermost_first()):
-        if _needs_gate(loops, header):
-            _add_gate(blocks, loops, header, f"gate{number}")
-            loops = _loops(blocks)
-    return "".join(f"{name}:\n{code}" for name, code in blocks.items())
-
-
-def _add_gate(blocks: Blocks, loops: Loops, header: str, gate: str) -> None:
+def _add_gate(flow: Flow, loop: _Loop, gate: str) -> None:
     """Each edge into the gate notes where it was going, and a chain of tests takes it there."""
-    exits, nested = loops.exits(header), loops.nested_blocks(header)
-    edges = [(latch, header) for latch in loops.latches[header]]
-    edges += [(block, target) for block, target in exits if block in nested]
+    edges = [(latch, loop.header) for latch in loop.latches]
+    edges += [(block, target) for block, target in loop.exits if block in loop.nested]
     targets = list(dict.fromkeys(target for _, target in edges))
     if len(targets) == 1:  # a way out that is never taken
-        targets.append(exits[0][1])
-    entry = next(iter(blocks))
-    blocks[entry] = f"  %{gate}.way = alloca i32\n{blocks[entry]}"
+        targets.append(loop.exits[0][1])
+    blocks = flow.blocks
+    blocks[flow.order[0]].insert(0, f"  {gate}.way = alloca i32")
     for block, target in edges:
         way = targets.index(target)
-        jump = rf"label %{re.escape(target)}(?![\w.$-])"
-        blocks[block] = re.sub(jump, f"label %{gate}.to{way}", blocks[block])
-        blocks[f"{gate}.to{way}"] = f"  store i32 {way}, ptr %{gate}.way\n  br label %{gate}.0\n"
+        jump = rf"label {re.escape(target)}(?![\w.$-])"
+        blocks[block][-1] = re.sub(jump, f"label {gate}.to{way}", blocks[block][-1])
+        blocks[f"{gate}.to{way}"] = [f"  store i32 {way}, ptr {gate}.way", f"  br label {gate}.0"]
     for way, target in enumerate(targets[:-1]):
         test = f"{gate}.{way}"
-        blocks[test] = f"""\
-  %{test}.way = load i32, ptr %{gate}.way
-  %{test}.seen = icmp eq i32 %{test}.way, {way}
-  %{test}.hidden = call i1 @{_GATE}(i1 %{test}.seen)
-  br i1 %{test}.hidden, label %{target}, label %{gate}.{way + 1}
-"""
-    blocks[f"{gate}.{len(targets) - 1}"] = f"  br label %{targets[-1]}\n"
+        blocks[test] = [
+            f"  {test}.way = load i32, ptr {gate}.way",
+            f"  {test}.seen = icmp eq i32 {test}.way, {way}",
+            f"  {test}.hidden = call i1 @{_GATE}(i1 {test}.seen)",
+            f"  br i1 {test}.hidden, label {target}, label {gate}.{way + 1}",
+        ]
+    blocks[f"{gate}.{len(targets) - 1}"] = [f"  br label {targets[-1]}"]

@@ -59,16 +59,20 @@ class Flow:
                 pending += self.predecessors[label]
         return sorted(found, key=self._rank.__getitem__)
 
-    def innermost_loops(self) -> Iterator[list[str]]:
-        """The blocks of each, in order, from its only entrance."""
-        latches = {
+    @functools.cached_property
+    def latches(self) -> dict[str, list[str]]:
+        """For the header of each loop, the blocks that jump back to it."""
+        return {
             label: back
             for label in self.order
             if (back := [p for p in self.predecessors[label] if self._rank[p] >= self._rank[label]])
         }
-        for header, back in latches.items():
+
+    def innermost_loops(self) -> Iterator[list[str]]:
+        """The blocks of each, in order, from its only entrance."""
+        for header, back in self.latches.items():
             body = self.between(header, back)
-            if body[0] == header and not latches.keys() & body[1:]:
+            if body[0] == header and not self.latches.keys() & body[1:]:
                 yield body
 
     def _postorder(self) -> Iterator[str]:

@@ -16,6 +16,7 @@ from probad.autodiff.vectorized import vectorize
 from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
 from probad.inference.fit_result import FitResult
 from probad.inference.fitting import fit
+from probad.inference.posterior import Posterior
 from probad.modeling.censored import Censored
 from probad.modeling.data import shared
 from probad.modeling.log_density import LogDensity
@@ -37,6 +38,7 @@ __all__ = [
     "FitResult",
     "LogDensity",
     "Model",
+    "Posterior",
     "ProbadError",
     "ProbadWarning",
     "cholesky_corr",

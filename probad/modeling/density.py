@@ -41,6 +41,10 @@ class Density:
         # The rows take their parameters in theta's order, so alone they need no gathering.
         self._is_rows_alone = len(self._terms) == 1 and self._rows.entries.size == layout.start.size
 
+    @property
+    def data(self) -> Data:
+        return self._data
+
     def loglik(self, theta: Array) -> float:
         """The value without the prior."""
         return sum(term.value(theta) for term in self._likelihood)
@@ -91,6 +95,11 @@ class Density:
         products, entries = np.zeros((theta.size, theta.size)), self._rows.entries
         products[np.ix_(entries, entries)] = self._rows.total.score_products(theta[entries])
         return products
+
+    def row_values(self, theta: Array) -> Array:
+        """Each row's part of the log-likelihood, times its weight."""
+        values, weights = self._rows.total.row_values(theta[self._rows.entries]), self._data.weights
+        return values if weights is None else weights * np.where(weights > 0, values, 0.0)
 
     def impossible_rows(self, theta: Array) -> tuple[int, int]:
         """The first row that counts and is not finite at theta, and the number of such rows."""

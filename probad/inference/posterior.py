@@ -1,0 +1,161 @@
+"""Draws from a posterior distribution."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, KeysView, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.inference.datatree import as_datatree
+from probad.inference.formatting import estimate_and_error
+from probad.inference.outline import Outline
+from probad.inference.problems import Problem
+from probad.inference.report import Report, Reported, abridged, counted
+from probad.mcmc import diagnostics
+from probad.modeling.density import Density
+from probad.modeling.names import listing, require_known, suggestion
+from probad.modeling.signature import Signature
+from probad.optim.objective import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+_QUANTILES = (0.025, 0.5, 0.975)
+
+
+class Posterior(Reported):
+    """Draws on the declared scale. `posterior["name"]` has the axes (chain, draw, ...).
+
+    Attributes:
+        stats: What the sampler recorded, as (chain, draw) arrays under ArviZ's names.
+        problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
+    """
+
+    def __init__(
+        self,
+        theta: Array,
+        stats: Mapping[str, NDArray[Any]],
+        problems: Sequence[Problem],
+        density: Density | Outline,
+    ) -> None:
+        """`theta` has the axes (chain, draw, entry), and is kept without a copy."""
+        self._theta, self._source, self._layout = theta, density, density.layout
+        self.stats = dict(stats)
+        self.problems = tuple(problems)
+
+    def __getitem__(self, name: str) -> Array:
+        """A read-only view of a parameter's draws. A fixed one has its value in every draw."""
+        if name not in self:
+            raise KeyError(
+                f"{name!r} is not among the parameters: {listing(self)}.{suggestion(name, self)}"
+            )
+        slot, span = self._layout.slots[name], self._layout.positions.get(name)
+        shape = self._theta.shape[:2] + slot.value.shape
+        draws = slot.value if span is None else self._theta[..., span.start : span.stop]
+        return np.broadcast_to(draws if span is None else draws.reshape(shape), shape)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._layout.slots
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._layout.slots)
+
+    def keys(self) -> KeysView[str]:
+        """The names of the parameters, the fixed ones too."""
+        return self._layout.slots.keys()
+
+    def summary(self, *, quantiles: Sequence[float] = _QUANTILES) -> "pd.DataFrame":
+        """A row for each entry that varies: its mean, sd and quantiles, and how well it mixed."""
+        import pandas as pd
+
+        if not all(0 <= each <= 1 for each in quantiles):
+            raise ValueError(f"quantiles must lie from 0 to 1, not {quantiles!r}.")
+        names, draws = self._varying()
+        return pd.DataFrame(_statistics(draws, quantiles), pd.Index(names, name="parameter"))
+
+    def derived(self, func: Callable[..., Any]) -> NDArray[Any]:
+        """A function of parameters by name at every draw, with the axes (chain, draw, ...).
+
+        It is called as plain Python, and may return a number or an array.
+        """
+        signature = Signature(func)
+        owner = f"the parameters of {self._source.name}"
+        require_known(signature.name, signature.required, self.keys(), owner)
+        taken = {name: self[name] for name in signature.arguments if name in self}
+        results: list[NDArray[Any]] = []
+        for index in np.ndindex(self._theta.shape[:2]):
+            values = signature.defaults | {name: each[index].copy() for name, each in taken.items()}
+            returned = signature.positional(*(values[name] for name in signature.arguments))
+            results.append(result := np.array(returned))
+            if result.dtype.kind not in "biufc":
+                raise TypeError(f"{signature.name} must return numbers, not {returned!r}.")
+            if result.shape != results[0].shape:
+                raise ValueError(
+                    f"{signature.name} returned the shape {results[0].shape} at first, but "
+                    f"{result.shape} at draw {index[1]} of chain {index[0]}."
+                )
+        stacked = np.array(results)
+        return stacked.reshape(self._theta.shape[:2] + stacked.shape[1:])
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """A row for each chain and draw, and a column for each entry that varies."""
+        import pandas as pd
+
+        names, draws = self._varying()
+        index = pd.MultiIndex.from_product(map(range, draws.shape[:2]), names=["chain", "draw"])
+        return pd.DataFrame(draws.reshape(len(index), len(names)), index, names, copy=True)
+
+    def to_datatree(self, *, log_likelihood: bool | None = None) -> "xr.DataTree":
+        """The draws, statistics and data in ArviZ's groups. This needs xarray.
+
+        The group `log_likelihood` has each row's value at each draw. By default it is there if
+        the model has rows and they fit in 2 GB. A loaded result has neither it nor the data.
+        """
+        draws = {name: self[name] for name in self._layout.positions}
+        return as_datatree(draws, self.stats, self._theta, self._source, log_likelihood)
+
+    def _varying(self) -> tuple[list[str], Array]:
+        varying = self._layout.varying()
+        names = list(itertools.compress(self._layout.entry_names(), varying))
+        return names, self._theta if varying.all() else self._theta[..., varying]
+
+    def _report(self) -> Report:
+        chains, length, _ = self._theta.shape
+        title = f"Posterior of {self._source.name}: {counted(length, 'draw')}"
+        title += f" in each of {chains} chains" if chains > 1 else ""
+        notes = []
+        if "diverging" in self.stats:
+            notes.append(counted(int(self.stats["diverging"].sum()), "divergence"))
+        varying, names = self._layout.varying(), self._layout.entry_names()
+        spans = self._layout.positions.items()
+        shown = abridged({name: [i for i in span if varying[i]] for name, span in spans})
+        chosen = [each for each in shown if isinstance(each, int)]
+        columns = _statistics(self._theta[..., chosen], _QUANTILES)
+        rows = dict(zip(chosen, zip(*columns.values(), strict=True), strict=True))
+        table = [["", *columns]]
+        table += [[i] if isinstance(i, str) else [names[i], *_cells(*rows[i])] for i in shown]
+        return Report(title, notes, table, self.problems)
+
+
+def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:
+    pooled = draws.reshape(draws.shape[0] * draws.shape[1], draws.shape[2])
+    missing = np.full(pooled.shape[1], math.nan)
+    with np.errstate(all="ignore"):
+        columns = {"mean": pooled.mean(axis=0) if pooled.size else missing}
+        columns["sd"] = pooled.std(axis=0, ddof=1) if len(pooled) > 1 else missing
+        points = (
+            np.quantile(pooled, quantiles, axis=0) if pooled.size else [missing] * len(quantiles)
+        )
+    columns |= {f"{100 * q:g}%": point for q, point in zip(quantiles, points, strict=True)}
+    checks = diagnostics.mcse_mean, diagnostics.ess_bulk, diagnostics.ess_tail, diagnostics.r_hat
+    return columns | {check.__name__: check(draws) for check in checks}
+
+
+def _cells(mean: float, sd: float, *rest: float) -> list[str]:
+    *quantiles, mcse, bulk, tail, r_hat = rest
+    points = [estimate_and_error(each, sd)[0] for each in quantiles]
+    mixing = f"{mcse:.2g}", f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"
+    return [*estimate_and_error(mean, sd), *points, *mixing]

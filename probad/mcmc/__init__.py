@@ -1,0 +1,1 @@
+"""Markov chain Monte Carlo over a plain log-density, and its diagnostics."""

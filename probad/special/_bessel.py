@@ -51,21 +51,21 @@ def _third_ratio(x: float) -> float:
 
 
 @Primitive
-def _second_ratio(x: float) -> float:
+def second_ratio(x: float) -> float:
     return _step_down(x, 2.0, _third_ratio(x))
 
 
 @Primitive
-def _first_ratio(x: float) -> float:
+def first_ratio(x: float) -> float:
     """1 − I₁(x)/I₀(x)."""
-    return _step_down(x, 1.0, _second_ratio(x))
+    return _step_down(x, 1.0, second_ratio(x))
 
 
 @Primitive
 def i1e(x: float) -> float:
     """exp(−|x|) I₁(x)."""
     size = select(abs(x) > 1e300, 1e300, abs(x))
-    odds = size * (2.0 - _second_ratio(size))
+    odds = size * (2.0 - second_ratio(size))
     return math.copysign(i0e(x) * (odds / (1.0 + odds)), x)
 
 
@@ -80,12 +80,10 @@ def _side(x: float) -> float:
     return select(x < 0.0, -1.0, 1.0)
 
 
-i0e.differentiate(lambda x: -_side(x) * _first_ratio(_side(x) * x) * i0e(x))
-i1e.differentiate(
-    lambda x: (_second_ratio(_side(x) * x) - 1.0) * _first_ratio(_side(x) * x) * i0e(x)
-)
-log_i0e.differentiate(lambda x: -_first_ratio(x))
+i0e.differentiate(lambda x: -_side(x) * first_ratio(_side(x) * x) * i0e(x))
+i1e.differentiate(lambda x: (second_ratio(_side(x) * x) - 1.0) * first_ratio(_side(x) * x) * i0e(x))
+log_i0e.differentiate(lambda x: -first_ratio(x))
 _side.differentiate(lambda x: 0.0)
-_first_ratio.differentiate(lambda x: _first_ratio(x) * (_first_ratio(x) - _second_ratio(x)))
-_second_ratio.differentiate(lambda x: _second_ratio(x) * (_second_ratio(x) - _third_ratio(x)))
+first_ratio.differentiate(lambda x: first_ratio(x) * (first_ratio(x) - second_ratio(x)))
+second_ratio.differentiate(lambda x: second_ratio(x) * (second_ratio(x) - _third_ratio(x)))
 _third_ratio.differentiate(lambda x: _third_ratio(x) * (_third_ratio(x) - _fourth_ratio(x)))

@@ -45,7 +45,7 @@ def _step(x: float, n: float, top: float, bottom: float) -> float:
 
 
 @jitable
-def _steps(x: float) -> tuple[float, float, float]:
+def excess_steps(x: float) -> tuple[float, float, float]:
     """T₁, T₂ and T₃ for x ≥ 0."""
     _, zeroth, first, second, third = _convergents(x)
     return _step(x, 1.0, first, zeroth), _step(x, 2.0, second, first), _step(x, 3.0, third, second)
@@ -73,13 +73,13 @@ def normal_density(x: float) -> float:
 @Primitive
 def normal_hazard(x: float) -> float:
     """pdf(x)/sf(x), which is also the mean of a normal variable that exceeds x."""
-    return select(x < 0.0, normal_density(x) / (1.0 - smaller_tail(x)), x + _steps(abs(x))[0])
+    return select(x < 0.0, normal_density(x) / (1.0 - smaller_tail(x)), x + excess_steps(abs(x))[0])
 
 
 @Primitive
 def normal_excess(x: float) -> float:
     """T₁, the mean distance by which such a variable exceeds x."""
-    return select(x < 0.0, normal_hazard(x) - x, _steps(abs(x))[0])
+    return select(x < 0.0, normal_hazard(x) - x, excess_steps(abs(x))[0])
 
 
 @Primitive
@@ -91,13 +91,13 @@ def _hazard_slope(x: float) -> float:
 @Primitive
 def _excess_variance(x: float) -> float:
     """The variance of such a variable, and 1 less the hazard's slope."""
-    first, second, _ = _steps(abs(x))
+    first, second, _ = excess_steps(abs(x))
     return select(x < 0.0, 1.0 - _hazard_slope(x), first * (second - first))
 
 
 @Primitive
 def _hazard_curvature(x: float) -> float:
-    first, second, third = _steps(abs(x))
+    first, second, third = excess_steps(abs(x))
     below = _hazard_slope(x) * normal_excess(x) - normal_hazard(x) * _excess_variance(x)
     above = _hazard_slope(x) * first * second * (third - second)
     return select(x < -_FAR, 0.0, select(x < 0.0, below, above))

@@ -20,7 +20,7 @@ _KEEP_26_BITS = -1 << 27
 
 
 @jitable
-def _split_product(u: float, v: float) -> tuple[float, float]:
+def split_product(u: float, v: float) -> tuple[float, float]:
     """u × v as an exact head, and a tail that is 2⁻²⁵ of it at most."""
     u_head, v_head = from_bits(to_bits(u) & _KEEP_26_BITS), from_bits(to_bits(v) & _KEEP_26_BITS)
     return u_head * v_head, (u - u_head) * v + u_head * (v - v_head)
@@ -38,7 +38,7 @@ def locate(a: float, b: float, top: float, bottom: float) -> tuple[Tail, float]:
     a, b = select(has_a, a, 1.0), select(has_b, b, 1.0)
     alpha, beta = a * y, b * x
 
-    first, second = _split_product(a, bottom), _split_product(b, top)
+    first, second = split_product(a, bottom), split_product(b, top)
     rounding = select(top < bottom, a * ((1.0 - bottom) - top), -b * ((1.0 - top) - bottom))
     rest = first[1] - second[1] + select(has_a & has_b & (total == 1.0), rounding, 0.0)
     slope = ((first[0] - second[0]) + rest) / total

@@ -54,7 +54,9 @@ def _at_rank(rank):
 
 def _searchable(row, setting):
     """The part of the support in which points are sought."""
-    lowest, highest = map(float, row.frozen_in_scipy(*setting).support())
+    lowest, highest = map(
+        float, row.turn(*setting) if row.turn else row.frozen_in_scipy(*setting).support()
+    )
     if row.is_discrete:
         return lowest, min(highest, 2.0**52)
     gaps = [NEAREST * max(abs(end), abs(setting[-2])) or SMALLEST for end in (lowest, highest)]

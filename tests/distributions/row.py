@@ -30,6 +30,7 @@ class Row:
     logsf: Callable | None = None
     points: list = field(default_factory=list)  # special (x, *parameters), checked in every entry
     in_scipy: Callable | None = None  # the frozen distribution, if SciPy has it in another form
+    turn: Callable | None = None  # the ends between which an angle has tails
     digits: int = 80  # with which the formulas are differenced, at points that are not special
 
     @property

@@ -10,6 +10,7 @@ from probad.distributions._betabinom import betabinom
 from probad.distributions._binom import binom, binom_logit
 from probad.distributions._cauchy import cauchy
 from probad.distributions._chi2 import chi2
+from probad.distributions._crystalball import crystalball
 from probad.distributions._expon import expon
 from probad.distributions._fisk import fisk
 from probad.distributions._gamma import gamma
@@ -19,7 +20,9 @@ from probad.distributions._geom import geom
 from probad.distributions._gumbel_l import gumbel_l
 from probad.distributions._gumbel_r import gumbel_r
 from probad.distributions._halfcauchy import halfcauchy
+from probad.distributions._halfnorm import halfnorm
 from probad.distributions._invgamma import invgamma
+from probad.distributions._invgauss import invgauss
 from probad.distributions._laplace import laplace
 from probad.distributions._logistic import logistic
 from probad.distributions._lognorm import lognorm
@@ -29,9 +32,11 @@ from probad.distributions._norm import norm
 from probad.distributions._pareto import pareto
 from probad.distributions._poisson import poisson, poisson_log
 from probad.distributions._rayleigh import rayleigh
+from probad.distributions._skewnorm import skewnorm
 from probad.distributions._t import t
 from probad.distributions._truncated import truncated
 from probad.distributions._uniform import uniform
+from probad.distributions._vonmises import vonmises
 from probad.distributions._weibull_min import weibull_min
 
 __all__ = [
@@ -43,6 +48,7 @@ __all__ = [
     "binom_logit",
     "cauchy",
     "chi2",
+    "crystalball",
     "expon",
     "fisk",
     "gamma",
@@ -52,7 +58,9 @@ __all__ = [
     "gumbel_l",
     "gumbel_r",
     "halfcauchy",
+    "halfnorm",
     "invgamma",
+    "invgauss",
     "laplace",
     "logistic",
     "lognorm",
@@ -64,8 +72,10 @@ __all__ = [
     "poisson",
     "poisson_log",
     "rayleigh",
+    "skewnorm",
     "t",
     "truncated",
     "uniform",
+    "vonmises",
     "weibull_min",
 ]

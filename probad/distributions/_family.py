@@ -45,6 +45,10 @@ class Definition:
     def parameters(self) -> tuple[FamilyParameter, ...]:
         return tuple(entry for entry in self.entries if isinstance(entry, FamilyParameter))
 
+    @property
+    def is_circular(self) -> bool:
+        return any(parameter.sets_period for parameter in self.parameters)
+
     def method(self, name: str, own: tuple[str, ...], entries: Entries | None = None) -> Method:
         kernel = self.formulas.kernels[name]
         if self.formulas.is_discrete:

@@ -56,10 +56,10 @@ class Formulas:
             "end": lambda p, is_upper: support(p)[1] if is_upper else support(p)[0],
             "censored": lambda p, a, b: log_density(p, a) if a == b else log_mass(p, a, b),
         }
-        return {name: _checked(self.is_valid, Inlined(each)) for name, each in formulas.items()}
+        return {name: checked(self.is_valid, Inlined(each)) for name, each in formulas.items()}
 
 
-def _checked(is_valid: Inlined, formula: Inlined) -> Inlined:
+def checked(is_valid: Inlined, formula: Inlined) -> Inlined:
     return Inlined(lambda p, *at: formula(p, *at) if is_valid(p) else math.nan)
 
 
@@ -127,7 +127,8 @@ def mass_with_complement(log_share: Inlined, log_small_tail: Inlined, is_discret
         if not direct > _LOG_HALF:
             return direct
         below = log_small_tail(p, np.ceil(lower) - 1.0 if is_discrete else lower, False)
-        return log1p(-(exp(below) + exp(log_small_tail(p, upper, True))))
+        outside = exp(below) + exp(log_small_tail(p, upper, True))
+        return log1p(-outside) if outside == outside else direct  # an arc may have no tails
 
     return Inlined(log_mass)
 

@@ -27,6 +27,7 @@ class FamilyParameter:
     closed: tuple[float, ...] = ()
     is_integer: bool = False
     length: int | None = None
+    sets_period: bool = False  # the scale of an angle, which is never fitted
     # What a fit should know. docs/adding-a-family.md explains these.
     tries: tuple[float, ...] = field(default=(), compare=False)
     limit: str = field(default="", compare=False)

@@ -32,6 +32,8 @@ def truncated(family: Any, lower: float | None = None, upper: float | None = Non
     is_one_count = whole.formulas.is_discrete and -math.inf < limits[0] == limits[1] < math.inf
     if not (limits[0] < limits[1] or is_one_count):
         raise ValueError(f"{name} is empty: no value lies between its limits.")
+    if whole.is_circular and math.inf in map(abs, limits):
+        raise ValueError(f"{name} needs both limits, since a circle has no ends of its own.")
 
     def moments(*params: Any) -> tuple[Any, Any]:
         return numerical_moments(result, *params)

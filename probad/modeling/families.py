@@ -59,6 +59,11 @@ def _require_answers(family: Family, choices: Choices) -> None:
         remedy = f"Pass fixed={{{name!r}: value}}"
         if parameter.is_integer:
             raise ValueError(f"{family.name} cannot fit the whole number {name}. {remedy}.")
+        if parameter.sets_period and name in choices.free:
+            raise ValueError(
+                f"{family.name} cannot fit {name}, which is the size of a radian in the data's "
+                f"units. {remedy}, with 180/π for degrees."
+            )
         if reason and name not in choices.free:
             raise ValueError(
                 f"{family.name} needs to be told about {name}: {reason} "

@@ -72,6 +72,12 @@ class Observations:
                 (-1, 1), *(family.support(**probe) for probe in probes), strict=True
             )
         )
+        if family._definition.is_circular and lowest == -math.inf and self.lower is not self.upper:
+            self._refuse(
+                lambda low, high: np.isinf(low) != np.isinf(high),
+                "is open at one end",
+                f"{family.name} is circular: give both ends of each arc.",
+            )
         is_above = lowest == -math.inf or lowest < float(self.upper.min())
         if is_above and (highest == math.inf or float(self.lower.max()) < highest):
             return

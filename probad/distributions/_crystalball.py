@@ -1,0 +1,174 @@
+"""The Crystal Ball family: exp(−z²/2) above z = −beta, and a power law below, normalised.
+
+Here z = (x − loc)/scale. The power law is exp(−beta²/2) (1 + beta d/m)⁻ᵐ at d = −beta − z, so
+the density and its slope are continuous. Masses are measured against the normal core's, as 1.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._random import Shape, open_uniform
+from probad.distributions._sample import Floats, Sample
+from probad.special._elementwise import jitable
+from probad.special._error_function import log_ndtr, ndtri
+from probad.special._exponential import exp, log, log1p
+from probad.special._exprel import exprel
+from probad.special._gamma import LOG_SQRT_2PI
+from probad.special._logarithms import shaped_log
+from probad.special._logistic import log1mexp, log_expit, logaddexp, softplus
+from probad.special._normal_tail import normal_excess, normal_hazard
+
+# The start weighs these shapes by how well they match the data's quantiles.
+_START_BETAS = np.geomspace(0.1, 3, 14)[:, None, None]
+_START_MS = 1 + np.geomspace(0.1, 12, 12)[:, None]
+_START_CHANCES = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97])
+_START_ANCHORS = [6, -1]
+
+
+@jitable
+def _log_surplus(beta: float, m: float) -> float:
+    """The mass that the power law has beyond that of the normal tail that it replaces."""
+    parts = 1.0 / (m - 1.0) + normal_excess(beta) / normal_hazard(beta)
+    return log(parts / beta) - 0.5 * beta * beta - LOG_SQRT_2PI
+
+
+@jitable
+def _log_tail_share(beta: float, m: float) -> float:
+    """The logcdf at the join."""
+    log_mass = log1p(1.0 / (m - 1.0)) - log(beta) - 0.5 * beta * beta - LOG_SQRT_2PI
+    return log_expit(log_mass - log_ndtr(beta))
+
+
+@jitable
+def _fall(y: float, beta: float, m: float, scale: float) -> float:
+    """m log(1 + beta d/m), which tends to beta d as m grows."""
+    return shaped_log(-(y + beta * scale), 1.0 / m, scale / beta)
+
+
+def support(beta: float, m: float, loc: float, scale: float) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def logpdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
+    y, log_peak = x - loc, -(softplus(_log_surplus(beta, m)) + log(scale) + LOG_SQRT_2PI)
+    if y > -beta * scale:
+        z = y / scale
+        return log_peak - 0.5 * z * z
+    return (log_peak - 0.5 * beta * beta) - _fall(y, beta, m, scale)
+
+
+@jitable
+def _log_tail(y: float, beta: float, m: float, scale: float, is_upper: bool) -> float:
+    if y <= -beta * scale:
+        below = _log_tail_share(beta, m) - _fall(y, beta, m, scale) / (1.0 + 1.0 / (m - 1.0))
+        return log1mexp(below) if is_upper else below
+    z, log_surplus = y / scale, _log_surplus(beta, m)
+    log_total = softplus(log_surplus)
+    above = log_ndtr(-z) - log_total
+    if is_upper:
+        return above
+    return log1mexp(above) if above < -0.5 else logaddexp(log_ndtr(z), log_surplus) - log_total
+
+
+def logcdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
+    return _log_tail(x - loc, beta, m, scale, False)
+
+
+def logsf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
+    return _log_tail(x - loc, beta, m, scale, True)
+
+
+@jitable
+def _quantile(log_below: float, above: float, beta: float, m: float) -> float:
+    depth = _log_tail_share(beta, m) - log_below
+    if depth >= 0.0:
+        growth = depth / (m - 1.0)
+        return -beta - (depth + growth) * exprel(growth) / beta
+    surplus = exp(_log_surplus(beta, m))
+    if above > 0.75:
+        return ndtri(exp(log_below) * (1.0 + surplus) - surplus)
+    return -ndtri(above * (1.0 + surplus))
+
+
+def ppf(q: float, beta: float, m: float, loc: float, scale: float) -> float:
+    return loc + scale * _quantile(log(q), 1.0 - q, beta, m)
+
+
+def isf(q: float, beta: float, m: float, loc: float, scale: float) -> float:
+    return loc + scale * _quantile(log1p(-q), q, beta, m)
+
+
+def _masses(beta: Any, m: Any) -> tuple[Floats, Floats, Floats]:
+    """The normal density at the join, and the masses below and above it."""
+    from scipy import special
+
+    height = np.exp(-0.5 * beta**2 - LOG_SQRT_2PI)
+    return height, height * m / (beta * (m - 1)), special.ndtr(beta)
+
+
+def moments(beta: Floats, m: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    height, tail, core = _masses(beta, m)
+    d = m / (beta * (m - 2))  # the means of d and d² in the tail
+    d_squared = 2 * d * m / (beta * (m - 3))
+    mean = (height - tail * (beta + d)) / (tail + core)
+    square = (core - beta * height + tail * (beta * (beta + 2 * d) + d_squared)) / (tail + core)
+    variance = scale**2 * (square - mean**2)
+    return np.where(m > 2, loc + scale * mean, -math.inf), np.where(m > 3, variance, math.inf)
+
+
+@np.errstate(all="ignore")
+def _standard_values(q: Floats, beta: Any, m: Any) -> Floats:
+    """The ppf in NumPy, so that neither a draw nor a start waits for the compiler."""
+    from scipy import special
+
+    _, tail, core = _masses(beta, m)
+    depth = np.log(tail / (tail + core) / q)
+    below = -beta - m / beta * np.expm1(depth / (m - 1))
+    return np.where(depth > 0, below, -special.ndtri((1 - q) * (tail + core)))
+
+
+def draw(
+    random: np.random.Generator, shape: Shape, beta: Floats, m: Floats, loc: Floats, scale: Floats
+) -> Floats:
+    return loc + scale * _standard_values(open_uniform(random, shape), beta, m)
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """Match quantiles, since the tail may have no moments."""
+    beta, m = np.broadcast_arrays(fixed.get("beta", _START_BETAS), fixed.get("m", _START_MS))
+    values = sample.quantiles(_START_CHANCES)
+    middle, high = values[_START_ANCHORS]
+    reach = (high - middle) or sample.spread()
+
+    z = _standard_values(_START_CHANCES, beta, m)
+    z_middle, z_high = np.split(z[..., _START_ANCHORS], 2, axis=-1)
+    # A power law's quantiles are compared by their ratios, and the core's by their differences.
+    gaps = np.arcsinh((z - z_middle) / (z_high - z_middle)) - np.arcsinh((values - middle) / reach)
+    misfit = np.nan_to_num((gaps**2 * _START_CHANCES).sum(-1, keepdims=True), nan=1e9, posinf=1e9)
+    weights = (misfit.min() + 1e-4) ** 4 / (misfit + 1e-4) ** 4
+    beta, excess = (np.exp((weights * np.log(v)).sum() / weights.sum()) for v in (beta, m - 1))
+
+    z_middle, z_high = np.fmax(
+        _standard_values(_START_CHANCES[_START_ANCHORS], beta, 1 + excess), -1e3
+    )
+    scale = fixed.get("scale", reach / max(z_high - z_middle, 1.0))
+    return {"beta": beta, "m": 1 + excess, "loc": high - scale * z_high, "scale": scale}
+
+
+crystalball = define(
+    "crystalball",
+    (FamilyParameter("beta", lower=0.0), FamilyParameter("m", lower=1.0), LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    quantiles=(ppf, isf),
+    moments=moments,
+    start=start,
+    draw=draw,
+)

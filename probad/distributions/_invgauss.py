@@ -1,0 +1,81 @@
+"""The inverse Gaussian family: exp(−(z/mu − 1)²/(2z))/(√(2πz³) scale), z = (x − loc)/scale > 0.
+
+Its mean is loc + mu scale, and `scale` is the λ of most books.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions._define import define
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._random import Shape
+from probad.distributions._sample import Floats, Sample
+from probad.special._exponential import log
+from probad.special._gamma import LOG_SQRT_2PI
+from probad.special._inverse_gaussian import log_invgauss_tail, relative_gap
+
+
+def support(mu: float, loc: float, scale: float) -> tuple[float, float]:
+    return loc, math.inf
+
+
+def logpdf(x: float, mu: float, loc: float, scale: float) -> float:
+    if x == loc:
+        return -math.inf
+    y = x - loc
+    gap = relative_gap(y, mu, scale)
+    return -0.5 * gap * (gap / y * scale) - 1.5 * log(y) + (0.5 * log(scale) - LOG_SQRT_2PI)
+
+
+def logcdf(x: float, mu: float, loc: float, scale: float) -> float:
+    return log_invgauss_tail(0.0, x - loc, mu, scale)
+
+
+def logsf(x: float, mu: float, loc: float, scale: float) -> float:
+    return log_invgauss_tail(1.0, x - loc, mu, scale)
+
+
+def moments(mu: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return loc + mu * scale, mu * (mu * scale) ** 2
+
+
+def draw(
+    random: np.random.Generator, shape: Shape, mu: Floats, loc: Floats, scale: Floats
+) -> Floats:
+    """Set (z/mu − 1)²/z to a squared normal draw, and choose one of the two roots."""
+    half = 0.5 * np.sqrt(mu) * random.standard_normal(shape)
+    ratio = (np.abs(half) + np.hypot(half, 1)) ** 2
+    is_above = random.random(shape) * (1 + ratio) < 1
+    return loc + scale * (mu * np.where(is_above, ratio, 1 / ratio))
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The roots of the likelihood equations."""
+    loc, y = sample.above_edge(fixed)
+    mean = y.mean(y.values)
+    ratios = y.values / mean
+    spread = y.mean((ratios - 1) ** 2 / ratios)  # the mean of 1/ratio, less 1
+    if "scale" in fixed:
+        scale = fixed["scale"]
+    elif "mu" in fixed:
+        root = np.hypot(0.5, np.sqrt(1 + spread) / fixed["mu"])
+        scale = mean * ((0.5 + root) / (1 + spread))
+    else:
+        scale = mean / spread if y.lowest < y.highest else mean
+    return {"mu": mean / scale, "loc": loc, "scale": scale}
+
+
+invgauss = define(
+    "invgauss",
+    (FamilyParameter("mu", lower=0.0), LOC, SCALE),
+    support=support,
+    log_density=logpdf,
+    logcdf=logcdf,
+    logsf=logsf,
+    moments=moments,
+    start=start,
+    draw=draw,
+    held={"loc": 0.0},
+)

@@ -1,0 +1,152 @@
+"""The von Mises family: exp(kappa cos z)/(2π I₀(kappa) scale), with z = (x − loc)/scale.
+
+x is an angle, so the density is periodic and `log_mass` is the probability of an arc. Tails,
+quantiles, moments and draws need a cut in the circle, and refer to the turn on which |z| ≤ π.
+"""
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from probad.distributions import _formulas, _quantiles
+from probad.distributions._family import Definition, Family
+from probad.distributions._formulas import Formulas, Values
+from probad.distributions._parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._random import Shape
+from probad.distributions._sample import Floats, Sample
+from probad.special._angles import PI_REST, versine, wrapped
+from probad.special._bessel import log_i0e
+from probad.special._elementwise import Inlined, jitable
+from probad.special._exponential import exp, expm1, log
+from probad.special._gauss_rule import NODES, WEIGHTS
+from probad.special._implicit import held
+from probad.special._instructions import select
+from probad.special._von_mises_arc import log_arc_chance
+
+_LOG_TURN = math.log(math.tau)
+_LOG_HALF = math.log(0.5)
+# A width that exceeds a turn by no more than float32's rounding of π is one turn.
+_WIDEST = math.tau * (1 + 1e-7)
+_NEAR_CUT = 3.14
+_START_KAPPAS = (0.01, 1e30)
+
+
+@Inlined
+def support(p: Values) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def logpdf(x: float, kappa: float, loc: float, scale: float) -> float:
+    return -kappa * versine((x - loc) / scale) - (log_i0e(kappa) + log(scale) + _LOG_TURN)
+
+
+@jitable
+def _log_tail(z: float, kappa: float, is_upper: bool) -> float:
+    size = select(z < 0.0, -z, z)  # `abs` has no slope at 0
+    is_rest = select((z < 0.0) == is_upper, 1.0, 0.0)
+    return log_arc_chance(is_rest, size, (math.pi - size) + PI_REST, kappa)
+
+
+@Inlined
+def log_tail(p: Values, x: float, is_upper: bool) -> float:
+    """NaN beyond the turn around `loc`, where 0 and 1 would be as wrong as any other number."""
+    kappa, loc, scale = p
+    z = (x - loc) / scale
+    if abs(z) <= math.pi:
+        return _log_tail(z, kappa, is_upper)
+    if abs(x) == math.inf or loc - math.pi * scale <= x <= loc + math.pi * scale:
+        return -math.inf if (z > 0.0) == is_upper else 0.0
+    return math.nan
+
+
+@Inlined
+def _counted_tail(p: Values, x: float, is_upper: bool) -> float:
+    kappa, loc, scale = p
+    z = (x - loc) / scale
+    if abs(z) == math.inf:
+        return 0.0 if (z > 0.0) == is_upper else 1.0
+    angle = wrapped(z)
+    turns = np.rint(held((z - angle) * (1 / math.tau)))
+    # Where a tail vanishes at the cut, its logarithm's derivatives are huge and would cancel.
+    is_vanishing = (angle if is_upper else -angle) > _NEAR_CUT
+    logarithm = _log_tail(angle, kappa, is_upper != is_vanishing)
+    return (-expm1(logarithm) if is_vanishing else exp(logarithm)) + (-turns if is_upper else turns)
+
+
+@jitable
+def _denser_end(first: float, second: float) -> float:
+    """Where an arc or its mirror image starts, whichever starts nearer to the mode."""
+    # The ends of a narrow arc may round to one float, and then it must run downhill.
+    is_nearer = (abs(first) < abs(second)) | ((abs(first) == abs(second)) & (first >= 0.0))
+    return select(is_nearer, first, -second)
+
+
+@Inlined
+def log_mass(p: Values, lower: float, upper: float) -> float:
+    """NaN for an interval that is no arc: one that overlaps itself, or has one end."""
+    kappa, loc, scale = p
+    if lower >= upper:
+        return -math.inf
+    width = (upper - lower) / scale
+    if not width < math.tau:
+        return 0.0 if width <= _WIDEST or (lower == -math.inf and upper == math.inf) else math.nan
+    first, second = wrapped((lower - loc) / scale), wrapped((upper - loc) / scale)
+    start = _denser_end(first, second)
+    is_large = log_arc_chance(0.0, held(start), held(width), held(kappa)) > _LOG_HALF
+    start = select(is_large, _denser_end(second, first), start)
+    width = select(is_large, (math.tau - width) + 2.0 * PI_REST, width)
+    return log_arc_chance(select(is_large, 1.0, 0.0), start, width, kappa)
+
+
+class _CountingTurns(Formulas):
+    """As in SciPy, `cdf` rises by 1 with each turn, so that its differences are right anywhere."""
+
+    @functools.cached_property
+    def kernels(self) -> dict[str, Inlined]:
+        cdf = Inlined(lambda p, x: _counted_tail(p, x, False))
+        sf = Inlined(lambda p, x: _counted_tail(p, x, True))
+        checked = functools.partial(_formulas.checked, self.is_valid)
+        return super().kernels | {"cdf": checked(cdf), "sf": checked(sf)}
+
+
+def moments(kappa: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    z = np.multiply.outer(np.minimum(math.pi, 12 / np.sqrt(kappa)), NODES)
+    weights = WEIGHTS * np.exp(-2 * np.expand_dims(kappa, -1) * np.sin(z / 2) ** 2)
+    return loc, scale**2 * (weights * z**2).sum(-1) / weights.sum(-1)
+
+
+def draw(
+    random: np.random.Generator, shape: Shape, kappa: Floats, loc: Floats, scale: Floats
+) -> Floats:
+    return loc + scale * random.vonmises(0.0, kappa, shape)
+
+
+def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+    """The mean direction, and an approximate root of I₁(kappa)/I₀(kappa) = the mean cosine."""
+    scale = fixed.get("scale", sample.spread())
+    z = sample.values / scale
+    loc = fixed.get("loc", scale * np.arctan2(sample.mean(np.sin(z)), sample.mean(np.cos(z))))
+    spread = sample.mean(2 * np.sin((z - loc / scale) / 2) ** 2)
+    cosine = max(1 - spread, 0.0)
+    kappa = cosine * (2 - cosine**2) / (spread * (1 + cosine))
+    return {"kappa": np.clip(kappa, *_START_KAPPAS), "loc": loc, "scale": scale}
+
+
+def _define() -> Family:
+    kappa = FamilyParameter("kappa", lower=0.0, closed=(0.0,))
+    parameters = kappa, LOC, replace(SCALE, sets_period=True)
+    density = _formulas.density_anywhere(Inlined(logpdf), support, False)
+    standard_turn = Inlined(lambda p: (-math.pi, math.pi))
+    standard_tail = Inlined(lambda p, z, is_upper: _log_tail(z, p[0], is_upper))
+    solved = _quantiles.solved(standard_turn, density, standard_tail, standard_tail, False)
+    quantile, is_valid = _quantiles.in_standard_units(solved), _formulas.validity(parameters)
+    formulas = _CountingTurns(False, is_valid, support, density, log_tail, log_mass, quantile)
+    return Family(
+        "vonmises", Definition(parameters, formulas, moments, start, draw, {"scale": 1.0})
+    )
+
+
+vonmises = _define()

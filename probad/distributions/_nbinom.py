@@ -50,7 +50,7 @@ def draw_by_mean(random: np.random.Generator, shape: Shape, mu: Floats, alpha: F
 
 nbinom = define(
     "nbinom",
-    (FamilyParameter("n", lower=0.0), POSITIVE_CHANCE),
+    (FamilyParameter("n", lower=0.0, limit="the Poisson family"), POSITIVE_CHANCE),
     is_discrete=True,
     support=support,
     log_density=lambda k, n, p: log_nbinom_mass(k, n, p),

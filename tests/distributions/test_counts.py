@@ -170,3 +170,17 @@ def test_nbinom_mean_with_no_dispersion_is_fitted_as_poisson():
 def test_what_cannot_be_counts_is_refused(family, data, fixed, message):
     with pytest.raises(ValueError, match=message):
         pb.fit(family, data, fixed=fixed)
+
+
+def test_counts_narrower_than_poisson_are_diagnosed():
+    case = cases.load("nbinom-underdispersed")
+    x, expected = case["input"]["data"]["x"], case["expect"]
+    with pytest.warns(pb.ProbadWarning, match="The limit is the Poisson family"):
+        by_size = pb.fit(d.nbinom, x)
+    assert by_size.problems[0].code == "no_finite_mle"
+    assert math.isnan(by_size.stderr["n"])
+    with pytest.warns(pb.ProbadWarning, match="alpha"):
+        by_mean = pb.fit(d.nbinom_mean, x)
+    assert [problem.code for problem in by_mean.problems] == ["at_bound"]
+    assert_allclose(by_mean.stderr["mu"], expected["extra"]["poisson_mean_se"], rtol=1e-6)
+    assert_allclose([by_size.loglik, by_mean.loglik], expected["sup_loglik"], atol=1e-4)

@@ -8,9 +8,11 @@ from probad.distributions._bernoulli import bernoulli, bernoulli_logit
 from probad.distributions._beta import beta
 from probad.distributions._betabinom import betabinom
 from probad.distributions._binom import binom, binom_logit
+from probad.distributions._categorical import categorical
 from probad.distributions._cauchy import cauchy
 from probad.distributions._chi2 import chi2
 from probad.distributions._crystalball import crystalball
+from probad.distributions._dirichlet import dirichlet
 from probad.distributions._expon import expon
 from probad.distributions._fisk import fisk
 from probad.distributions._gamma import gamma
@@ -24,9 +26,12 @@ from probad.distributions._halfnorm import halfnorm
 from probad.distributions._invgamma import invgamma
 from probad.distributions._invgauss import invgauss
 from probad.distributions._laplace import laplace
+from probad.distributions._lkj_cholesky import lkj_cholesky
 from probad.distributions._logistic import logistic
 from probad.distributions._lognorm import lognorm
 from probad.distributions._mixture import mixture
+from probad.distributions._multinomial import multinomial
+from probad.distributions._multivariate_normal import multivariate_normal
 from probad.distributions._nbinom import nbinom, nbinom_mean
 from probad.distributions._norm import norm
 from probad.distributions._pareto import pareto
@@ -46,9 +51,11 @@ __all__ = [
     "betabinom",
     "binom",
     "binom_logit",
+    "categorical",
     "cauchy",
     "chi2",
     "crystalball",
+    "dirichlet",
     "expon",
     "fisk",
     "gamma",
@@ -62,9 +69,12 @@ __all__ = [
     "invgamma",
     "invgauss",
     "laplace",
+    "lkj_cholesky",
     "logistic",
     "lognorm",
     "mixture",
+    "multinomial",
+    "multivariate_normal",
     "nbinom",
     "nbinom_mean",
     "norm",

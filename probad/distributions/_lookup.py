@@ -6,12 +6,18 @@ from typing import Any, cast
 
 from probad import distributions
 from probad.distributions._family import Family
+from probad.distributions._vector_family import VectorFamily
 
 
 def find_family(model: object) -> Family | None:
     """The family meant by `model`, or None if it is no family, name or SciPy distribution."""
     if isinstance(model, Family):
         return model
+    if vector := find_vector_family(model):
+        raise ValueError(
+            f"{vector.name} takes vectors, so it needs a likelihood of your own, which can also "
+            f"truncate or mix it. For one row of the data:{vector._likelihood}"
+        )
     if isinstance(model, str):
         return _by_name(model)
     stats = sys.modules.get("scipy.stats")  # whoever holds one of its objects has imported it
@@ -24,6 +30,18 @@ def find_family(model: object) -> Family | None:
             "are unknown. Write its log-density as a function of one observation."
         )
     return _by_name(name)
+
+
+def find_vector_family(model: object) -> VectorFamily | None:
+    """The same for the families that take vectors."""
+    stats = sys.modules.get("scipy.stats")
+    for name, family in vars(distributions).items():
+        if not isinstance(family, VectorFamily):
+            continue
+        is_named = isinstance(model, str) and model == name
+        if is_named or model is family or model is getattr(stats, name, family):
+            return family
+    return None
 
 
 def require_family(model: object, wrapper: str) -> Family:

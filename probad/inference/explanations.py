@@ -63,7 +63,7 @@ def explain(chart: Chart, verdict: Verdict) -> tuple[Problem, ...]:
 
 
 def _problem(chart: Chart, verdict: Verdict, fault: Fault, entries: Mask) -> Problem:
-    layout, family = chart.density.layout, chart.density.family
+    layout = chart.density.layout
     theta, names = chart.theta(verdict.ascent.x), layout.entry_names()
     chosen = np.flatnonzero(entries & layout.varying()).tolist()
     heading = np.zeros(theta.size) if verdict.heading is None else verdict.heading
@@ -73,7 +73,7 @@ def _problem(chart: Chart, verdict: Verdict, fault: Fault, entries: Mask) -> Pro
         is_settling = fault is Fault.UNBOUNDED and abs(heading[index]) < 0.99 * abs(theta[index])
         return f"{theta[index]:.8g}" if is_settling and np.isinf(limit) else f"{limit:g}"
 
-    limits = {p.name: p.limit for p in family._definition.parameters} if family else {}
+    limits = {p.name: p.limit for p in chart.density.family_parameters}
     known = [limits[names[i]] for i in chosen if heading[i] > 0 and limits.get(names[i])]
     message = _MESSAGES[fault].format(
         names=listing([names[i] for i in chosen]),

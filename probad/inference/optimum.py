@@ -112,7 +112,7 @@ def _better(first: Verdict, second: Verdict) -> Verdict:
 def _with_expected_curvature(chart: Chart, verdict: Verdict) -> Verdict:
     """A family's kink holds curvature that the Hessian misses, and the scores' variance has it."""
     top, density = verdict.ascent, chart.density
-    parameters = density.family._definition.parameters if density.family else ()
+    parameters = density.family_parameters
     is_kinked = np.isin(density.layout.entry_names(), [p.name for p in parameters if p.has_kink])
     if density.has_prior or (verdict.faults[Fault.KINK] & ~is_kinked).any():
         return verdict

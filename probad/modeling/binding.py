@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._lookup import find_family
+from probad.distributions._categorical import categorical
+from probad.distributions._lookup import find_family, find_vector_family
 from probad.errors import DataError
+from probad.modeling.categorical import bind_categorical
 from probad.modeling.censored import as_censored
 from probad.modeling.data import Data
 from probad.modeling.density import Density
@@ -41,6 +43,8 @@ def bind(
     )
     prior = Prior(prior)
     if not isinstance(model, Model):
+        if find_vector_family(model) is categorical:
+            return bind_categorical(data, choices, prior, weights, threads)
         family = find_family(model)
         if family is not None:
             return bind_family(family, data, choices, prior, weights, threads)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from probad.distributions._family import Family
+from probad.distributions._vector_family import VectorFamily
 from probad.modeling.arrays import find_rows, in_rows, row_ranges
 from probad.modeling.data import Data
 from probad.modeling.layout import Layout
@@ -26,12 +27,13 @@ class Density:
         layout: Layout,
         prior: Prior,
         has_given_start: bool,
-        family: Family | None = None,
+        family: Family | VectorFamily | None = None,
         other_starts: Sequence[Array] = (),
     ) -> None:
         """The first term of `likelihood` is the sum over the rows."""
         self.name = name
         self.family = family
+        self.family_parameters = family._definition.parameters if isinstance(family, Family) else ()
         self.layout, self.has_given_start, self.other_starts = layout, has_given_start, other_starts
         self.nobs = data.nobs
         self._data = data

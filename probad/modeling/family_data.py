@@ -32,7 +32,7 @@ class Observations:
         else:
             self.method = family._log_density
             variate = next(iter(self.method.signature.parameters))
-            self._label, given = _only_column(family, data, variate)
+            self._label, given = only_column(family.name, data, variate)
             columns = {variate: given}
         labels = dict.fromkeys(columns, self._label)
         self.data = Data(columns, Signature(self.method), list(columns), weights, labels)
@@ -127,16 +127,16 @@ def _unrelated_points(layout: Layout) -> list[dict[str, Any]]:
     return [layout.values(theta) | tied for theta in points]
 
 
-def _only_column(family: Family, data: Any, variate: str) -> tuple[str, Any]:
+def only_column(owner: str, data: Any, variate: str) -> tuple[str, Any]:
     """What messages should call the observations, and the observations as a 1-D array-like."""
     if data is None:
-        raise DataError(f"Fitting {family.name} needs data.")
+        raise DataError(f"Fitting {owner} needs data.")
     name = getattr(data, "name", None)
     names = column_names(data)
     if names is not None:
         if len(names) != 1 and variate not in names:
             raise DataError(
-                f"{family.name} is fitted to one column, but the data has {len(names)}: "
+                f"{owner} is fitted to one column, but the data has {len(names)}: "
                 f"{listing(names)}. Pass the one that you mean, as in data[name]."
             )
         name = variate if variate in names else names[0]
@@ -147,5 +147,5 @@ def _only_column(family: Family, data: Any, variate: str) -> tuple[str, Any]:
         # A Series goes on as it is, so that its index can be compared with that of the weights.
         return label, data if hasattr(data, "iloc") else values
     if values.shape[1:] not in ((), (1,)):
-        raise DataError(f"{family.name} is fitted to one column, not to shape {values.shape}.")
+        raise DataError(f"{owner} is fitted to one column, not to shape {values.shape}.")
     return label, values.reshape(-1)

@@ -1,0 +1,115 @@
+"""The categorical family: k = 0, 1, ... with the chance p[k]."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._by_axes import Function, Rows
+from probad.distributions._chances import are_chances
+from probad.distributions._random import Shape, open_uniform
+from probad.distributions._sample import Floats
+from probad.distributions._vector_family import VectorFamily
+from probad.special._elementwise import jitable
+from probad.special._exponential import log, log1p
+
+# A sum of chances that is this near to q counts as equal to it.
+_TIE = 1e-14
+
+
+@jitable
+def _mass(k: float, p: Floats) -> float:
+    at = k + 0.0
+    if at != at or not are_chances(p):
+        return math.nan
+    return p[int(at)] + 0.0 if 0.0 <= at < len(p) and np.floor(at) == at else 0.0
+
+
+@jitable
+def _split(lower: float, upper: float, p: Floats) -> tuple[float, float]:
+    """The chances inside and outside an interval. The smaller gives the other its last digits."""
+    if lower != lower or upper != upper or not are_chances(p):
+        return math.nan, math.nan
+    inside = outside = 0.0
+    for j in range(len(p)):
+        if lower <= j <= upper:
+            inside += p[j]
+        else:
+            outside += p[j]
+    return inside, outside
+
+
+def _chance(lower: float, upper: float, p: Floats) -> float:
+    inside, outside = _split(lower, upper, p)
+    return 1.0 - outside if outside < inside else inside
+
+
+def _log_chance(lower: float, upper: float, p: Floats) -> float:
+    inside, outside = _split(lower, upper, p)
+    return log1p(0.0 - outside) if outside < inside else log(inside)
+
+
+def _quantile(q: float, is_upper: float, p: Floats) -> float:
+    """The least k with cdf(k) ≥ q, or with sf(k) ≤ q."""
+    if not (0.0 <= q <= 1.0 and are_chances(p)):
+        return math.nan
+    if q == 0.0 or q == 1.0:
+        return -1.0 if q == is_upper else len(p) - 1.0  # as in SciPy
+    total, last = 0.0, 0
+    if is_upper:
+        for k in range(len(p) - 1, -1, -1):
+            total, last = total + p[k], k if p[k] > 0.0 else last
+            if total > q * (1.0 + _TIE):
+                break
+    else:
+        for k in range(len(p)):
+            total, last = total + p[k], k if p[k] > 0.0 else last
+            if total >= q * (1.0 - _TIE):
+                break
+    return float(last)
+
+
+def _moment(centre: float, power: float, p: Floats) -> float:
+    total = 0.0
+    for k in range(len(p)):
+        total += p[k] * (k - centre) * (k - centre if power == 2 else 1.0)
+    return total if are_chances(p) else math.nan
+
+
+_masses = Rows("categorical", _mass, k=0, p=1)
+_log_masses = Rows("categorical", lambda k, p: log(_mass(k, p)), k=0, p=1)
+_chances = Rows("categorical", _chance, lower=0, upper=0, p=1)
+_log_chances = Rows("categorical", _log_chance, lower=0, upper=0, p=1)
+_quantiles = Rows("categorical", _quantile, q=0, is_upper=0, p=1)
+_moments = Rows("categorical", _moment, centre=0, power=0, p=1)
+
+_METHODS: dict[str, Function] = {
+    "logpmf": lambda k, p: _log_masses(k, p),
+    "pmf": lambda k, p: _masses(k, p),
+    "cdf": lambda k, p: _chances(-math.inf, k, p),
+    "logcdf": lambda k, p: _log_chances(-math.inf, k, p),
+    "sf": lambda k, p: _chances(np.floor(k) + 1.0, math.inf, p),
+    "logsf": lambda k, p: _log_chances(np.floor(k) + 1.0, math.inf, p),
+    "log_mass": lambda lower, upper, p: _log_chances(lower, upper, p),
+    "ppf": lambda q, p: _quantiles(q, 0.0, p),
+    "isf": lambda q, p: _quantiles(q, 1.0, p),
+    "mean": lambda p: _moments(0.0, 1.0, p),
+    "var": lambda p: _moments(_moments(0.0, 1.0, p), 2.0, p),
+    "support": lambda p: (_quantiles(0.0, 0.0, p) + 1.0, _quantiles(1.0, 0.0, p)),
+}
+
+
+def draw(random: np.random.Generator, shape: Shape, p: Floats) -> Any:
+    return _quantiles(open_uniform(random, shape), 0.0, p)
+
+
+categorical = VectorFamily(
+    "categorical",
+    {name: jitable(method) for name, method in _METHODS.items()},
+    _log_masses,
+    draw=draw,
+    likelihood="""
+    @pb.likelihood(p=pb.simplex(3))
+    def row(k, p):
+        return d.categorical.logpmf(k, p)""",
+)

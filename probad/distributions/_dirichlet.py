@@ -1,0 +1,69 @@
+"""The Dirichlet family: gamma(Σ αᵢ) Π xᵢ^(αᵢ − 1)/gamma(αᵢ), a density of all but the last xᵢ."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._by_axes import Rows
+from probad.distributions._chances import are_chances, excess_over_one
+from probad.distributions._random import Shape, open_uniform
+from probad.distributions._sample import Floats
+from probad.distributions._vector_family import VectorFamily
+from probad.special._elementwise import jitable
+from probad.special._gamma_density import log_gamma_density
+from probad.special._implicit import held
+
+
+def _log_density(x: Floats, alpha: Floats) -> float:
+    """Independent gamma variates of any one scale, given their sum. Nothing large cancels."""
+    if len(x) != len(alpha):
+        raise ValueError("dirichlet: x and alpha must have the same length")
+    total = 0.0
+    for i in range(len(alpha)):
+        if not 0.0 < alpha[i] < math.inf or x[i] != x[i]:
+            return math.nan
+        total += alpha[i]
+    if not are_chances(x):
+        return -math.inf
+    scale = 1.0 / held(total)
+    value = excess_over_one(x) * held(total) - log_gamma_density(1.0, total, scale)
+    for i in range(len(x)):
+        term = log_gamma_density(x[i], alpha[i], scale)
+        if term == -math.inf:  # whatever another zero may add
+            return term
+        value += term
+    return value
+
+
+_rows = Rows("dirichlet", _log_density, x=1, alpha=1)
+
+
+@jitable
+def logpdf(x: Any, alpha: Any) -> Any:
+    return _rows(x, alpha)
+
+
+@jitable
+def pdf(x: Any, alpha: Any) -> Any:
+    return np.exp(_rows(x, alpha))
+
+
+def draw(random: np.random.Generator, shape: Shape, alpha: Floats) -> Floats:
+    """By the logarithms of gamma variates, which for small shapes would all round to 0."""
+    shape = (*shape, alpha.shape[-1])
+    logs = np.log(random.gamma(alpha + 1, size=shape)) + np.log(open_uniform(random, shape)) / alpha
+    shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    return shares / shares.sum(axis=-1, keepdims=True)
+
+
+dirichlet = VectorFamily(
+    "dirichlet",
+    {"logpdf": logpdf, "pdf": pdf},
+    _rows,
+    draw=draw,
+    likelihood="""
+    @pb.likelihood(alpha=pb.positive(shape="x.1"))
+    def row(x, alpha):
+        return d.dirichlet.logpdf(x, alpha)""",
+)

@@ -9,10 +9,18 @@ import numpy as np
 
 from probad.backends.arguments import Argument, Column, Variable
 from probad.backends.cpu import RowSum
+from probad.distributions import dirichlet, lkj_cholesky, multivariate_normal
 from probad.distributions._family import Frozen
 from probad.distributions._lookup import find_family
 from probad.distributions._method import as_arrays, flatten
-from probad.modeling.constraints import ORDERED, POSITIVE_ORDERED
+from probad.distributions._vector_family import FrozenVector, VectorFamily
+from probad.modeling.constraints import (
+    CHOLESKY_CORR,
+    ORDERED,
+    POSITIVE_ORDERED,
+    SIMPLEX,
+    Constraint,
+)
 from probad.modeling.layout import Layout, Slot
 from probad.modeling.names import require_known
 from probad.modeling.signature import Function, Signature
@@ -21,13 +29,20 @@ from probad.optim.objective import Array
 
 _USE_A_FUNCTION = "Give prior as a function of the parameters, which is used as written."
 
+# Each of these is a density of the entries that its constraint's Jacobian is of.
+_PRIOR_OF: dict[Constraint | None, VectorFamily] = {
+    SIMPLEX: dirichlet,
+    CHOLESKY_CORR: lkj_cholesky,
+    None: multivariate_normal,
+}
+
 
 class Prior:
     """A user's prior. `names` are those that it mentions, none if it is flat."""
 
     def __init__(self, given: Any) -> None:
         self._function: Signature | None = None
-        self.distributions: dict[str, Frozen] = {}
+        self.distributions: dict[str, Frozen | FrozenVector] = {}
         if hasattr(given, "keys"):
             self.distributions = {name: _frozen(name, each) for name, each in dict(given).items()}
         elif callable(given) and find_family(given) is None:
@@ -53,9 +68,14 @@ class Prior:
         ]
 
 
-def _frozen(name: str, given: Any) -> Frozen:
-    if isinstance(given, Frozen):
+def _frozen(name: str, given: Any) -> Frozen | FrozenVector:
+    if isinstance(given, Frozen | FrozenVector):
         return given
+    if type(given).__module__.startswith("scipy.stats"):
+        if type(given).__name__ == "dirichlet_frozen":
+            return dirichlet(given.alpha)
+        if type(given).__name__ == "multivariate_normal_frozen":
+            return multivariate_normal(given.mean, given.cov)
     family = find_family(getattr(given, "dist", None))  # as SciPy's frozen distributions have it
     if family is None:
         raise TypeError(
@@ -73,8 +93,10 @@ def _on_entries(logpdf: Function) -> Function:
     return entry_logpdf
 
 
-def _distribution_term(frozen: Frozen, slot: Slot, positions: range) -> Term:
+def _distribution_term(frozen: Frozen | FrozenVector, slot: Slot, positions: range) -> Term:
     """Each entry is a row and the distribution's settings are columns, so new ones cost nothing."""
+    if isinstance(frozen, FrozenVector):
+        return _joint_term(frozen, slot, positions)
     label, definition = f"the prior {frozen!r} of {slot.name}", frozen._family._definition
     if definition.formulas.is_discrete:
         raise ValueError(f"A parameter is continuous, but {label} is discrete.")
@@ -98,6 +120,43 @@ def _distribution_term(frozen: Frozen, slot: Slot, positions: range) -> Term:
     return Term(label, total, np.array(positions, dtype=np.intp), -log_mass)
 
 
+def _joint_term(frozen: FrozenVector, slot: Slot, positions: range) -> Term:
+    """Each vector or matrix of the parameter is a row."""
+    label, rows = f"the prior {frozen!r} of {slot.name}", frozen._family._rows
+    _require_same_support(frozen, slot, label)
+    shape = _shape_of_items(frozen, slot, label)
+    item = slot.value.shape[len(shape) :]
+    frozen._require_valid(item)
+    settings = [rows.as_rows(name, value, shape) for name, value in frozen._settings.items()]
+    count = math.prod(shape)
+    arguments = [Variable((count, *item)), Column(np.arange(count)), *settings]
+    total = RowSum(_on_entries(rows), arguments, threads=1)
+    return Term(label, total, np.array(positions, dtype=np.intp))
+
+
+def _shape_of_items(frozen: FrozenVector, slot: Slot, label: str) -> tuple[int, ...]:
+    """The parameter's leading axes, which the distribution's own must broadcast to."""
+    rows, whole = frozen._family._rows, slot.value.shape
+    fault = ValueError(f"{slot.name} has shape {whole}, which {label} does not fit.")
+    try:
+        shape = rows.leading_shape({"x": slot.value, **frozen._settings})
+    except ValueError:
+        raise fault from None
+    if shape != whole[: -rows.axes["x"]] or frozen._settings.get("dim", 0) not in (0, whole[-1]):
+        raise fault
+    return shape
+
+
+def _require_same_support(frozen: FrozenVector, slot: Slot, label: str) -> None:
+    if frozen._family._is_discrete:
+        raise ValueError(f"A parameter is continuous, but {label} is discrete.")
+    is_bounded = slot.constraint is None and (slot.lower, slot.upper) != (-math.inf, math.inf)
+    if is_bounded or _PRIOR_OF.get(slot.constraint) is not frozen._family:
+        needed = next(key for key, family in _PRIOR_OF.items() if family is frozen._family)
+        kind = needed.name if needed else "real, without bounds"
+        raise ValueError(f"{slot.name} must be declared {kind}, for {label}. {_USE_A_FUNCTION}")
+
+
 def _log_mass_within(frozen: Frozen, slot: Slot, label: str) -> float:
     """The log-probability that independent draws for the entries are all within the bounds."""
     lowest, highest = frozen.support()
@@ -117,9 +176,10 @@ def _log_chance_of_constraint(settings: list[Array], slot: Slot, label: str) -> 
         return 0.0
     are_alike = all((setting == setting[..., :1]).all() for setting in settings)
     if slot.constraint not in (ORDERED, POSITIVE_ORDERED) or not are_alike:
+        joint = _PRIOR_OF.get(slot.constraint)
         raise ValueError(
             f"The constraint {slot.constraint.name} ties entries together, so {label} cannot be "
-            f"renormalised to it. {_USE_A_FUNCTION}"
+            f"renormalised to it. {f'Use a frozen {joint.name}.' if joint else _USE_A_FUNCTION}"
         )
     size = slot.value.shape[-1]  # all the orders of so many like draws are equally likely
     return -math.lgamma(size + 1) * (slot.value.size // size)

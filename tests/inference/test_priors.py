@@ -1,5 +1,6 @@
 """Priors, in `fit` and in `bind`."""
 
+import itertools
 import math
 
 import numpy as np
@@ -96,6 +97,14 @@ def test_a_prior_is_renormalised_to_an_order():
         (pb.real(shape=3), {"value": d.norm([0, 1])}, r"loc of .* has shape \(2,\)"),
         (pb.interval(-2, -1), {"value": d.weibull_min(2)}, "No probability lies within"),
         (pb.simplex(3), {"value": d.gamma(2)}, "simplex ties entries together"),
+        (pb.real(shape=2), {"value": d.dirichlet([1, 1])}, "must be declared simplex"),
+        (pb.positive(shape=2), {"value": d.multivariate_normal([0, 0])}, "real, without bounds"),
+        (pb.simplex(3), {"value": d.dirichlet([1, 1])}, r"has shape \(3,\), which .* not fit"),
+        (pb.simplex(2), {"value": d.dirichlet(np.ones((2, 2)))}, "does not fit"),
+        (pb.cholesky_corr(3), {"value": d.lkj_cholesky(1, dim=2)}, "does not fit"),
+        (pb.simplex(2), {"value": d.dirichlet([1, -1])}, "not valid"),
+        (pb.real(), {"value": d.poisson(2)}, "is discrete"),
+        (pb.real(), {"value": d.categorical([1])}, "is discrete"),
         (pb.ordered(2), {"value": d.norm([0, 1])}, "ordered ties entries together"),
     ],
 )
@@ -112,3 +121,30 @@ def test_a_prior_on_what_a_family_holds():
 def test_a_start_that_the_prior_rules_out():
     with pytest.raises(pb.DataError, match=r"the prior gamma\(.*\) of rate is -inf"):
         pb.fit(exponential, X, prior={"rate": d.gamma(2, loc=5)})
+
+
+@pytest.mark.parametrize(
+    ("declared", "prior", "dim"),
+    [
+        (pb.simplex(3), d.dirichlet([2, 3, 4.5]), 2),
+        (pb.simplex((2, 2)), d.dirichlet([[2, 3], [5, 2.5]]), 2),
+        (pb.cholesky_corr(3), d.lkj_cholesky(2.5), 3),
+        (pb.real(shape=2), d.multivariate_normal([0.3, 0], [[0.7, 0.2], [0.2, 0.5]]), 2),
+    ],
+    ids=["simplex", "rows", "cholesky_corr", "real"],
+)
+def test_a_joint_prior_integrates_to_one_with_the_jacobian(declared, prior, dim):
+    density = pb.model(value=declared)(flat).bind(prior={"value": prior})
+    step, reach = (0.5, 8) if dim == 2 else (0.4, 2.4)
+    grid = itertools.product(np.arange(-reach, reach + step / 2, step), repeat=dim)
+    total = sum(math.exp(density(np.array(u))) for u in grid) * step**dim
+    assert total == pytest.approx(1, abs=2e-4)
+
+
+def test_scipys_joint_priors():
+    value = np.array([0.2, 0.5, 0.3])
+    for declared, prior in [
+        (pb.simplex(3), stats.dirichlet([2, 3, 4.5])),
+        (pb.real(shape=3), stats.multivariate_normal([1, 2, 3], np.eye(3) + 0.5)),
+    ]:
+        assert_allclose(log_prior(declared, prior, value), prior.logpdf(value), rtol=1e-13)

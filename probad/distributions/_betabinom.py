@@ -43,7 +43,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 
 betabinom = define(
     "betabinom",
-    (TRIALS, FamilyParameter("a", lower=0.0), FamilyParameter("b", lower=0.0)),
+    (TRIALS, FamilyParameter("a", lower=0.0, limit="binom"), FamilyParameter("b", lower=0.0)),
     is_discrete=True,
     support=lambda n, a, b: (0.0, n),
     log_density=lambda k, n, a, b: log_betabinom_mass(k, n - k, a, b),

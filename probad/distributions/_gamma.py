@@ -59,7 +59,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 
 gamma = define(
     "gamma",
-    (FamilyParameter("a", lower=0.0), LOC, SCALE),
+    (FamilyParameter("a", lower=0.0, limit="norm"), LOC, SCALE),
     support=support,
     log_density=logpdf,
     logcdf=logcdf,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from probad.distributions._define import define
 from probad.distributions._parameters import LOC, SCALE
@@ -59,7 +60,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 
 laplace = define(
     "laplace",
-    (LOC, SCALE),
+    (replace(LOC, has_kink=True), SCALE),
     support=support,
     log_density=logpdf,
     logcdf=logcdf,

@@ -65,7 +65,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 
 t = define(
     "t",
-    (FamilyParameter("df", lower=0.0, closed=(math.inf,)), LOC, SCALE),
+    (FamilyParameter("df", lower=0.0, closed=(math.inf,), limit="norm"), LOC, SCALE),
     support=support,
     log_density=logpdf,
     logcdf=logcdf,

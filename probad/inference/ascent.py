@@ -103,13 +103,17 @@ class Climber:
             around[free] = part
             return around
 
+        def unrounded(u: Array, theta: Array) -> Array:
+            """A start on the very edge of the support would not survive the transform."""
+            return embedded(np.where(u == origin, start[free], theta), start)
+
         def place(z: Array) -> Array:
             u = z if basis is None else origin + basis @ z
-            return embedded(transform.constrain(u).theta, start)
+            return unrounded(u, transform.constrain(u).theta)
 
         def plain(u: Array) -> Evaluation:
             point = transform.constrain(u)
-            x = embedded(point.theta, start)
+            x = unrounded(u, point.theta)
             value, gradient, hessian = chart.hessian(x)
             own = hessian if is_whole else hessian[corner]
             slopes, curvatures = point.pull_back(gradient[free], own)

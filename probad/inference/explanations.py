@@ -79,7 +79,7 @@ def _problem(chart: Chart, verdict: Verdict, fault: Fault, entries: Mask) -> Pro
         names=listing([names[i] for i in chosen]),
         values=listing([f"{names[i]} = {theta[i]:.6g}" for i in chosen]),
         headings=listing([f"{names[i]} goes to {destination(i)}" for i in chosen]),
-        limit=f"The limit is {known[0]}: fit that instead." if known else _LIMIT,
+        limit=f"The limit is {known[0]}: fit that family instead." if known else _LIMIT,
         cause=_CAUSES.get(verdict.ascent.status, _OTHER_CAUSE),
     )
     return Problem(_CODES[fault], tuple(names[i] for i in chosen), message)

@@ -145,7 +145,9 @@ def settle(
         lower, upper = max(lower, low), min(upper, high)
 
     if name in choices.fixed:
-        value = _read(choices.fixed[name], shape, f"The fixed value of {name}")
+        value = _read(
+            choices.fixed[name], shape, f"The fixed value of {name}", may_be_infinite=True
+        )
         # A limit itself is allowed: a yield fixed at 0 is the usual null hypothesis.
         if not all(lower <= entry <= upper for entry in value.flat):
             raise ValueError(f"{name} is fixed at {value}, outside [{lower:g}, {upper:g}].")
@@ -224,13 +226,13 @@ def _read_constrained(
     return value
 
 
-def _read(given: Any, shape: tuple[int, ...], label: str) -> Array:
+def _read(given: Any, shape: tuple[int, ...], label: str, may_be_infinite: bool = False) -> Array:
     """A fresh float array of the given shape, from such an array or from one number."""
     value = as_numbers(given, label)
     if value.ndim and value.shape != shape:
         expected = f"has shape {shape}" if shape else "is a scalar"
         raise ValueError(f"{label} has shape {value.shape}, but the parameter {expected}.")
-    if not all(map(math.isfinite, value.flat)):
+    if not all(math.isfinite(v) or (may_be_infinite and math.isinf(v)) for v in value.flat):
         raise ValueError(f"{label} must be finite, not {value}.")
     return np.full(shape, value, dtype=np.float64)
 

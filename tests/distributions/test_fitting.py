@@ -37,21 +37,25 @@ def start(row, x, fixed, weights=None):
 
 
 @each_family
+@pytest.mark.filterwarnings("ignore:.*edge of the support meets the data")
 def test_recovers_known_parameters_in_any_units(row):
     x, truth = draw(row, row.settings[0], 5000)
     fixed = not_fitted(row, truth)
     result = pb.fit(row.family, x, fixed=fixed)
     assert result.converged
     assert result.loglik >= row.method("logpdf")(x, **truth).sum()
+    # An edge of the support has no standard error, and is found to within about 1/n.
+    at_edge = {name for problem in result.problems for name in problem.parameters}
+    assert at_edge == {"uniform": {"loc", "scale"}, "pareto": {"scale"}}.get(row.name, set())
+    errors = result.stderr | dict.fromkeys(at_edge, 2 * truth.get("scale", 1) / len(x))
     for name in truth.keys() - fixed.keys():
-        assert abs(result.params[name] - truth[name]) < 4 * result.stderr[name], name
+        assert abs(result.params[name] - truth[name]) < 4 * errors[name], name
     for unit in () if row.is_discrete else (1e-6, 1e6):
         scaled = pb.fit(row.family, x * unit, fixed=in_units(fixed, unit))
         for name in truth.keys() - fixed.keys():
-            error = result.stderr[name]
             gap = in_units(scaled.params, 1 / unit)[name] - result.params[name]
-            assert abs(gap) < 1e-6 * error, name
-            assert_allclose(in_units(scaled.stderr, 1 / unit)[name], error, rtol=1e-6)
+            assert abs(gap) < 1e-6 * errors[name], name
+            assert_allclose(in_units(scaled.stderr, 1 / unit)[name], result.stderr[name], rtol=1e-6)
 
 
 @each_family

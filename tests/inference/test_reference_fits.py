@@ -51,6 +51,12 @@ def test_groundbeef(family, name):
     assert_matches(pb.fit(family, table("groundbeef")["serving"]), f"groundbeef_{name}")
 
 
+@pytest.mark.parametrize(("family", "name"), [(d.lognorm, "lognormal"), (d.fisk, "loglogistic")])
+def test_salinity(family, name):
+    ends = table("salinity")
+    assert_matches(pb.fit(family, pb.Censored(ends["left"], ends["right"])), f"salinity_{name}")
+
+
 def test_portpirie():
     assert_matches(pb.fit(d.genextreme, table("portpirie")["sea_level"]), "portpirie_gev")
 
@@ -62,6 +68,7 @@ def test_rain():
     rain = table("rain")["rain_mm"]
     result = pb.fit(pareto, rain[rain > 30], start={"c": 0.1, "scale": 1.0}, fixed={"loc": 30})
     assert_matches(result, "rain_gpd")
+    assert_matches(pb.fit(d.genpareto, rain[rain > 30], fixed={"loc": 30}), "rain_gpd")
 
 
 def test_faithful():

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import llvmlite.binding as llvm
 
-from . import dialects, enzyme, exits, integers, invariants, markers, switches, tapes, zeros
+from . import budget, dialects, enzyme, exits, integers, invariants, markers, switches, tapes, zeros
 from .machine import ENTRY, Processor, optimise, run_passes
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
@@ -102,7 +102,7 @@ def define_primitive(modules: Sequence[str], name: str, target: Target) -> tuple
 def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
     """Inline the primitives, vectorise, and return object code with the IR that it came from."""
     machine = Processor(*target).target_machine()
-    module = _link(modules, target)
+    module = _link(budget.within_budget(modules), target)
     _keep_only(module, ENTRY)
     optimise(module, machine, vectorise=True)
     for function in module.functions:

@@ -40,5 +40,5 @@ def define(
             quantile = _quantiles.in_standard_units(quantile)
     mass = _formulas.mass_from_tails(density, tail, is_discrete)
     is_valid = _formulas.validity(parameters)
-    formulas = Formulas(is_discrete, is_valid, ends, density, tail, mass, quantile)
+    formulas = Formulas(is_discrete, is_valid, ends, density, tail, mass, quantile, tail, mass)
     return Family(name, Definition(parameters, formulas, moments, start, draw, held, asks_for))

@@ -37,12 +37,23 @@ class Formulas:
     log_tail: Inlined  # (p, x, is_upper): logsf or logcdf
     log_mass: Inlined  # (p, lower, upper), ends included
     quantile: Inlined  # (p, q, is_upper), for 0 < q < 1: isf or ppf
+    # These need no relative accuracy near a probability of 1. That serves a likelihood, and
+    # spares a wrapper most of its code.
+    log_small_tail: Inlined  # like log_tail
+    log_small_mass: Inlined  # like log_mass
 
     @functools.cached_property
     def kernels(self) -> dict[str, Inlined]:
         """By name, the functions `f(p, ...)` behind the methods. An invalid `p` gives NaN."""
         support, log_density, log_tail = self.support, self.log_density, self.log_tail
         log_mass, quantile = self.log_mass, _with_ends(self.quantile, support, self.is_discrete)
+        small_tail, small_mass, step = self.log_small_tail, self.log_small_mass, self.is_discrete
+
+        def right_censored(p: Values, lower: float, upper: float) -> float:
+            if lower == upper:
+                return log_density(p, lower)
+            return small_tail(p, np.ceil(lower) - 1.0 if step else lower, True)
+
         formulas: dict[str, Formula] = {
             "logpdf": log_density.function,
             "pdf": lambda p, x: exp(log_density(p, x)),
@@ -54,7 +65,8 @@ class Formulas:
             "ppf": lambda p, q: quantile(p, q, False),
             "isf": lambda p, q: quantile(p, q, True),
             "end": lambda p, is_upper: support(p)[1] if is_upper else support(p)[0],
-            "censored": lambda p, a, b: log_density(p, a) if a == b else log_mass(p, a, b),
+            "censored": lambda p, a, b: log_density(p, a) if a == b else small_mass(p, a, b),
+            "right_censored": right_censored,
         }
         return {name: checked(self.is_valid, Inlined(each)) for name, each in formulas.items()}
 

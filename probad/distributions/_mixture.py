@@ -88,11 +88,22 @@ def _mixed(*parts: tuple[Formulas, int]) -> Formulas:
     is_valid = Inlined(lambda p: abs(valid_total(p) - 1.0) <= _SUM_TOLERANCE)
     support = fold(_cover, (math.inf, -math.inf), "support")
     is_discrete = parts[0][0].is_discrete
-    log_density, log_small_tail = log_sum("log_density"), log_sum("log_tail")
+    log_density, log_small_tail = log_sum("log_density"), log_sum("log_small_tail")
+    log_share = log_sum("log_small_mass")
     log_tail = _formulas.with_complement(log_small_tail)
-    log_mass = _formulas.mass_with_complement(log_sum("log_mass"), log_small_tail, is_discrete)
+    log_mass = _formulas.mass_with_complement(log_share, log_small_tail, is_discrete)
     quantile = _quantiles.solved(support, log_density, log_tail, log_small_tail, is_discrete)
-    return Formulas(is_discrete, is_valid, support, log_density, log_tail, log_mass, quantile)
+    return Formulas(
+        is_discrete,
+        is_valid,
+        support,
+        log_density,
+        log_tail,
+        log_mass,
+        quantile,
+        log_small_tail,
+        log_share,
+    )
 
 
 def _total_if_valid(before: Inlined, is_valid: Inlined, index: int, i: int, j: int) -> Inlined:

@@ -69,7 +69,11 @@ def _read_limit(name: str, given: Any, if_absent: float) -> float:
 def _truncated(whole: Formulas) -> Formulas:
     """The limits are the last two numbers of `p`, so the code is the same for all limits."""
     is_whole_valid, whole_support = whole.is_valid, whole.support
-    whole_density, whole_mass, is_discrete = whole.log_density, whole.log_mass, whole.is_discrete
+    whole_density, whole_mass, is_discrete = (
+        whole.log_density,
+        whole.log_small_mass,
+        whole.is_discrete,
+    )
 
     @Inlined
     def support(p: Values) -> tuple[float, float]:
@@ -102,4 +106,14 @@ def _truncated(whole: Formulas) -> Formulas:
     log_tail = _formulas.with_complement(log_small_tail)
     log_mass = _formulas.mass_with_complement(log_share, log_small_tail, is_discrete)
     quantile = _quantiles.solved(support, log_density, log_tail, log_small_tail, is_discrete)
-    return Formulas(is_discrete, is_valid, support, log_density, log_tail, log_mass, quantile)
+    return Formulas(
+        is_discrete,
+        is_valid,
+        support,
+        log_density,
+        log_tail,
+        log_mass,
+        quantile,
+        log_small_tail,
+        log_share,
+    )

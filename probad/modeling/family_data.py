@@ -27,7 +27,10 @@ class Observations:
         self._family = family
         columns: dict[str, Any]
         if (censored := as_censored(data, weights is not None)) is not None:
-            self.method, self._label = family._censored, "The censored value"
+            is_only_right = not (
+                np.isfinite(censored.upper) & (censored.lower != censored.upper)
+            ).any()
+            self.method, self._label = family._censored(is_only_right), "The censored value"
             columns = censored._columns()
         else:
             self.method = family._log_density

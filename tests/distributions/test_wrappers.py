@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import probad as pb
 from probad import distributions as d
-from tests.distributions.test_derivatives import TOLERANCES, derivatives
+from tests.distributions.test_derivatives import TOLERANCES, assert_close, derivatives
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 
 INF = math.inf
@@ -88,7 +88,7 @@ def test_a_mixture_against_mpmath():
         point = share, 0.2, 1.9, 3.1, 2
         expected = exact_derivatives(lambda *p, x=x: exact(x, *p), point)
         computed = derivatives(logpdf, [x, *point], [False, *[True] * 5])
-        assert_derivatives_close(computed, expected, TOLERANCES)
+        assert_close(computed, expected, np.ones(5), False, point)
 
 
 def test_a_mixture_from_python():

@@ -52,7 +52,9 @@ def test_laplace_has_its_median_and_the_usual_errors(size):
     x = d.laplace.rvs(3, 2, size=size, random_state=size)
     result, scale = pb.fit(d.laplace, x), np.abs(x - np.median(x)).mean()
     assert_allclose(result.loglik, st.laplace.logpdf(x, np.median(x), scale).sum(), rtol=1e-9)
-    assert_allclose(list(result.stderr.values()), scale / math.sqrt(size), rtol=0.02)
+    assert_allclose(
+        list(result.stderr.values()), scale / math.sqrt(size), rtol=2 / size
+    )  # the median has no score
 
 
 @pytest.mark.parametrize("family", [d.expon, d.halfcauchy, d.genpareto], ids=str)

@@ -143,7 +143,9 @@ def _define() -> Family:
     standard_tail = Inlined(lambda p, z, is_upper: _log_tail(z, p[0], is_upper))
     solved = _quantiles.solved(standard_turn, density, standard_tail, standard_tail, False)
     quantile, is_valid = _quantiles.in_standard_units(solved), _formulas.validity(parameters)
-    formulas = _CountingTurns(False, is_valid, support, density, log_tail, log_mass, quantile)
+    formulas = _CountingTurns(
+        False, is_valid, support, density, log_tail, log_mass, quantile, log_tail, log_mass
+    )
     return Family(
         "vonmises", Definition(parameters, formulas, moments, start, draw, {"scale": 1.0})
     )

@@ -71,6 +71,8 @@ class BoundRows:
         def status(start: int, stop: int) -> int:
             plan = np.array([0, start, stop, chunk_rows, self.dim, directions], dtype=np.int64)
             worthwhile = (stop - start) // (chunk_rows * _FEWEST_CHUNKS_PER_THREAD)
+            if chunk_rows < FEWEST_CHUNK_ROWS:  # threads would only queue for the next chunk
+                worthwhile = 1
             count = max(1, min(self._threads, worthwhile))
             return run_together(lambda: kernel.run(self._frame, x, y, plan), count)
 

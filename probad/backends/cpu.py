@@ -31,9 +31,8 @@ class RowSum(BoundRows):
         theta = self._point(theta)
         if not self.dim:
             return self.value(theta), np.zeros(0)
-        loop = (cpu_loops.UnrolledSum, 1) if self._types.unrolled_dim else (cpu_loops.GradientSum,)
-        sums = self._sum(loop, theta, 1 + self.dim)
-        self._check_once(loop, theta, "gradient")
+        sums = self._sum(self._gradient_loop, theta, 1 + self.dim)
+        self._check_once(self._gradient_loop, theta, "gradient")
         return float(sums[0]), sums[1:]
 
     def hessian(self, theta: Vector) -> tuple[float, Vector, Vector]:
@@ -68,14 +67,24 @@ class RowSum(BoundRows):
         """The unweighted value of each row in a range."""
         return self._map.at(self._point(theta), 0, range(self.n_rows)[start:stop])
 
-    def score_products(self, theta: Vector) -> Vector:
-        """The weighted sum of each row's gradient times its transpose, for scalar variables."""
-        theta, total = self._point(theta), np.zeros((self.dim, self.dim))
-        for start in range(0, self.n_rows, FEWEST_CHUNK_ROWS):
-            rows = range(self.n_rows)[start : start + FEWEST_CHUNK_ROWS]
-            scores = self._map.at(theta, 1, rows)
-            weights = self._weights.values[rows] if self._weights else np.ones(len(rows))
-            total += (scores[weights > 0].T * weights[weights > 0]) @ scores[weights > 0]
+    def score_products(
+        self, theta: Vector, basis: Vector | None = None, *, square_weights: bool = False
+    ) -> Vector:
+        """The weighted sum of each row's gradient times its transpose.
+
+        With a `basis`, the gradients are those along its columns. Projecting them row by row
+        keeps the digits that nearly collinear ones would lose in the sum.
+        """
+        theta, basis = self._point(theta), np.eye(self.dim) if basis is None else basis
+        total, moves = np.zeros((basis.shape[1],) * 2), np.flatnonzero(basis.any(axis=1))
+        step = max(1, _MOST_PARTIAL_SUMS // (1 + self.dim))
+        for start in range(0, self.n_rows if moves.size else 0, step):
+            stop = min(start + step, self.n_rows)
+            scores = self._row_gradients(theta, range(start, stop))[:, moves] @ basis[moves]
+            if self._weights and not square_weights:
+                weights = self._weights.values[start:stop]
+                scores /= np.sqrt(np.where(weights > 0, weights, 1.0))[:, None]
+            total += scores.T @ scores
         return total
 
     def self_check(self, theta: Vector) -> None:
@@ -86,6 +95,21 @@ class RowSum(BoundRows):
     @functools.cached_property
     def _map(self) -> RowMap:
         return RowMap(self._function, self._arguments, threads=self._threads)
+
+    @property
+    def _gradient_loop(self) -> Loop:
+        return (cpu_loops.UnrolledSum, 1) if self._types.unrolled_dim else (cpu_loops.GradientSum,)
+
+    def _row_gradients(self, theta: Vector, rows: range) -> Vector:
+        """Each row's weighted gradient, as the sum over a chunk of that row alone."""
+        for careful in (False, True):
+            sums = np.zeros((len(rows), 1 + self.dim))
+            self._run(self._kernel(self._gradient_loop, careful), theta, sums, rows, chunk_rows=1)
+            if not math.isnan(sums.min()):
+                break
+        self._check_once(self._gradient_loop, theta, "gradient")
+        sums[np.isnan(sums[:, 0])] = math.nan
+        return sums[:, 1:]
 
     def _point(self, theta: Vector) -> Vector:
         point = np.ascontiguousarray(theta, dtype=np.float64)

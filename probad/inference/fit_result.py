@@ -3,12 +3,15 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from probad.inference import derived, intervals
 from probad.inference.formatting import aligned, estimate_and_error, wrapped
 from probad.inference.optimum import Optimum
+from probad.inference.sandwich import design_aic
 from probad.modeling.layout import Value
 from probad.modeling.names import entry_names
 from probad.optim.objective import Array
@@ -28,6 +31,7 @@ class FitResult:
         logp: The log-density that was maximised: `loglik` plus the log prior.
         nobs: The number of rows, or the sum of the weights. None if the model has no rows.
         aic, bic: Akaike's and the Bayesian information criterion. `bic` is None without rows.
+            With sampling weights it is None too, and `nobs` counts the rows that have weight.
         converged: Whether `params` is a local maximum, which may lie at a bound.
         problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
     """
@@ -48,6 +52,9 @@ class FitResult:
         self.bic = None
         if self.nobs is not None:
             self.bic = degrees_of_freedom * math.log(self.nobs) - 2 * self.loglik
+        if density.weight_kind == "sampling":
+            self.loglik, self.logp = density.loglik(theta), density.logp(theta)
+            self.aic, self.bic = design_aic(optimum), None
         self.converged = optimum.converged
         self.problems = optimum.problems
 
@@ -77,11 +84,36 @@ class FitResult:
         columns = ["parameter", "estimate", "stderr", "fixed"]
         return pd.DataFrame(self._entries(), columns=columns).set_index("parameter")
 
+    def conf_int(
+        self, names: str | Iterable[str] | None = None, *, level: float = 0.95, method: str = "wald"
+    ) -> "pd.DataFrame":
+        """Confidence intervals: `lower` and `upper`, with a row for each entry.
+
+        Args:
+            names: A parameter, an entry such as "beta[0]", or a list. By default all free ones.
+            level: The confidence level.
+            method: "wald" uses the standard errors, on a scale that respects the bounds.
+                "profile" follows the likelihood itself, and needs no standard error.
+        """
+        return intervals.conf_int(self._optimum, names, level, method)
+
+    def derived(
+        self, func: Callable[..., Any], *, level: float = 0.95, method: str = "wald"
+    ) -> "pd.Series | pd.DataFrame":
+        """The `estimate`, `stderr`, `lower` and `upper` of a function of parameters by name.
+
+        They are a Series if `func` returns a number, and a DataFrame with a row for each entry if
+        it returns an array or a tuple. The error is the delta method's. The interval is symmetric
+        for "wald", and follows the likelihood for "profile".
+        """
+        return derived.derived(self._optimum, func, level, method)
+
     def __repr__(self) -> str:
         title = f"Fit of {self._name}"
         criteria = f"log-likelihood {self.loglik:.3f}, AIC {self.aic:.3f}"
         if self.nobs is not None:
             title += f" to {self.nobs:,.12g} observation{'' if self.nobs == 1 else 's'}"
+        if self.bic is not None:
             criteria += f", BIC {self.bic:.3f}"
         if self._has_prior:
             criteria += f", with the prior {self.logp:.3f}"

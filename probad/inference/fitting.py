@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from probad.errors import ProbadWarning
 from probad.inference.fit_result import FitResult
 from probad.inference.optimum import find_optimum
+from probad.inference.sandwich import wants_sandwich, with_sandwich
 from probad.modeling.binding import bind
 from probad.modeling.chart import chart_of
 
@@ -23,6 +24,8 @@ def fit(
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     prior: Mapping[str, Any] | Callable[..., Any] | None = None,
     weights: ArrayLike | None = None,
+    weight_kind: str = "frequency",
+    cov: str | None = None,
     threads: int | None = None,
 ) -> FitResult:
     """Maximise a likelihood, and take standard errors from its exact Hessian.
@@ -40,6 +43,9 @@ def fit(
         prior: Frozen distributions by name, or a function of parameters by name. The estimates
             are then the posterior mode on the declared scale, with no Jacobian.
         weights: How many observations each row stands for.
+        weight_kind: "frequency" if the weights are counts. "sampling" if only their ratios have
+            meaning, as for inverse probabilities of selection, which implies the sandwich.
+        cov: "hessian", the default, or "sandwich" for errors that allow for a wrong model.
         threads: The most threads to use. The result does not depend on it.
 
     Bad input raises. Any other reason for doubt is in the result's `problems`, and is also issued
@@ -54,9 +60,12 @@ def fit(
         bounds=bounds,
         prior=prior,
         weights=weights,
+        weight_kind=weight_kind,
         threads=threads,
     )
-    result = FitResult(find_optimum(chart_of(density, jacobian=False)))
+    is_robust = wants_sandwich(cov, density)
+    optimum = find_optimum(chart_of(density, jacobian=False))
+    result = FitResult(with_sandwich(optimum) if is_robust else optimum)
     for problem in result.problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)
     return result

@@ -33,6 +33,7 @@ def bind(
     prior: Any,
     weights: Any,
     threads: int | None,
+    weight_kind: str = "frequency",
 ) -> Density:
     """Check everything that a user gave, and put it together."""
     choices = Choices(
@@ -47,7 +48,8 @@ def bind(
             return bind_categorical(data, choices, prior, weights, threads)
         family = find_family(model)
         if family is not None:
-            return bind_family(family, data, choices, prior, weights, threads)
+            density = bind_family(family, data, choices, prior, weights, threads)
+            return density.weighted_as(weight_kind)
         if not callable(model):
             raise TypeError(
                 "The model must be a function of one row, a family from probad.distributions "
@@ -74,7 +76,8 @@ def bind(
     terms = [function_term("the log-density", model._row, layout, arguments, weights, threads)]
     if model._once is not None:
         terms.append(function_term("the once term", model._once, layout))
-    return Density(model._row.name, terms, checked, layout, prior, bool(choices.start))
+    density = Density(model._row.name, terms, checked, layout, prior, bool(choices.start))
+    return density.weighted_as(weight_kind)
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Density:
         self.family_parameters = family._definition.parameters if isinstance(family, Family) else ()
         self.layout, self.has_given_start, self.other_starts = layout, has_given_start, other_starts
         self.nobs = data.nobs
+        self.weight_kind = "frequency"
         self._data = data
         self._rows, self._likelihood = likelihood[0], likelihood
         self._terms = self._likelihood + prior.terms(layout)
@@ -47,9 +49,34 @@ class Density:
     def data(self) -> Data:
         return self._data
 
+    def weighted_as(self, weight_kind: str) -> "Density":
+        """Sampling weights scale the likelihood, `once` too, so that their mean becomes 1."""
+        if weight_kind not in ("frequency", "sampling"):
+            raise ValueError(f"weight_kind must be 'frequency' or 'sampling', not {weight_kind!r}.")
+        if weight_kind == "sampling" and self.nobs is None:
+            raise ValueError(f"{self.name} has no rows, so it takes no sampling weights.")
+        self.weight_kind, weights = weight_kind, self._data.weights
+        if weight_kind == "sampling" and weights is not None:
+            self.nobs = int(np.count_nonzero(weights))
+            factor = self.nobs / float(weights.sum())
+            scaled = [replace(term, factor=factor) for term in self._likelihood]
+            self._terms[: len(scaled)] = scaled
+            self._is_rows_alone = False
+        return self
+
+    @property
+    def parts(self) -> tuple[Term, list[Term], list[Term]]:
+        """The terms of the rows, of `once` and of the prior."""
+        count = len(self._likelihood)
+        return self._terms[0], self._terms[1:count], self._terms[count:]
+
     def loglik(self, theta: Array) -> float:
-        """The value without the prior."""
+        """The value without the prior, and with the weights as they were given."""
         return sum(term.value(theta) for term in self._likelihood)
+
+    def logp(self, theta: Array) -> float:
+        """`loglik` plus the log prior."""
+        return self.loglik(theta) + sum(term.value(theta) for term in self.parts[2])
 
     def value(self, theta: Array) -> float:
         return sum(term.value(theta) for term in self._terms)
@@ -60,8 +87,8 @@ class Density:
         value, gradient = 0.0, np.zeros(theta.size)
         for term in self._terms:
             part, slopes = term.total.gradient(theta[term.entries])
-            value += part + term.constant
-            gradient[term.entries] += slopes
+            value += term.factor * part + term.constant
+            gradient[term.entries] += term.factor * slopes
         return value, gradient
 
     def hessian(self, theta: Array) -> tuple[float, Array, Array]:
@@ -71,9 +98,9 @@ class Density:
         value, gradient, hessian = 0.0, np.zeros(theta.size), np.zeros((theta.size, theta.size))
         for term in self._terms:
             part, slopes, curvatures = term.total.hessian(theta[term.entries])
-            value += part + term.constant
-            gradient[term.entries] += slopes
-            hessian[term.entries[:, None], term.entries] += curvatures
+            value += term.factor * part + term.constant
+            gradient[term.entries] += term.factor * slopes
+            hessian[term.entries[:, None], term.entries] += term.factor * curvatures
         return value, gradient, hessian
 
     def hvp(self, theta: Array, direction: Array) -> tuple[Array, Array]:
@@ -82,8 +109,8 @@ class Density:
         for term in self._terms:
             if term.entries.size:
                 _, slopes, changes = term.total.hvp(theta[term.entries], direction[term.entries])
-                gradient[term.entries] += slopes
-                product[term.entries] += changes
+                gradient[term.entries] += term.factor * slopes
+                product[term.entries] += term.factor * changes
         return gradient, product
 
     def self_check(self, theta: Array) -> None:
@@ -96,7 +123,7 @@ class Density:
         """The weighted sum over the rows of each one's gradient times its own transpose."""
         products, entries = np.zeros((theta.size, theta.size)), self._rows.entries
         products[np.ix_(entries, entries)] = self._rows.total.score_products(theta[entries])
-        return products
+        return self._terms[0].factor * products
 
     def row_values(self, theta: Array) -> Array:
         """Each row's part of the log-likelihood, times its weight."""

@@ -52,6 +52,7 @@ class Model:
         bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
         prior: Mapping[str, Any] | Function | None = None,
         weights: ArrayLike | None = None,
+        weight_kind: str = "frequency",
         threads: int | None = None,
     ) -> "LogDensity":
         """The log-density on an unconstrained vector, for other optimisers and samplers.
@@ -71,6 +72,7 @@ class Model:
             bounds=bounds,
             prior=prior,
             weights=weights,
+            weight_kind=weight_kind,
             threads=threads,
         )
         return LogDensity(density, bool(jacobian))

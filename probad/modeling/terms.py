@@ -15,15 +15,16 @@ from probad.optim.objective import Array
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A function summed over its rows, plus a constant."""
+    """A function summed over its rows, times a factor, plus a constant."""
 
     label: str  # for messages
     total: RowSum
     entries: NDArray[np.intp]  # those of theta that it takes
     constant: float = 0.0
+    factor: float = 1.0
 
     def value(self, theta: Array) -> float:
-        return self.total.value(theta[self.entries]) + self.constant
+        return self.factor * self.total.value(theta[self.entries]) + self.constant
 
 
 def function_term(

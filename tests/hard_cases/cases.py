@@ -18,6 +18,11 @@ def load(case_id):
     return {case["id"]: case for case in cases}[case_id]
 
 
+def with_task(task, kind):
+    """The ids of the cases of one type that ask for a task."""
+    return [c["id"] for c in json.loads(_TEXT) if (c["input"]["task"], c["type"]) == (task, kind)]
+
+
 def points(case):
     """Each point of a `point` case, by name, with what is expected there."""
     return list(zip(case["input"]["points"], case["expect"]["points"], strict=True))

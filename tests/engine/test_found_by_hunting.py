@@ -98,6 +98,20 @@ def test_hessian_of_a_masked_sum_in_a_loop():
     assert_exact(masked, [COUNTS, y, Variable((4,))], [0.3, -0.7, 1.1, 0.6])
 
 
+def test_array_overwritten_through_a_merged_pointer():
+    def overwriting(k, q):
+        rate, u, limits, steps = q[1], q.copy(), np.zeros(4), 0
+        limits[-1] = 1.0
+        while steps < 4 and limits[k % 4] > rate:
+            steps += 1
+            u[-1] *= rate
+            if (steps if k in (0, 3) else 3) == 1:
+                break
+        return u[1] * u[3]
+
+    assert_exact(overwriting, [COUNTS, Variable((4,))], [0.3, -0.7, 1.1, 0.5])
+
+
 def skips_a_step(k, a, b):
     step = 0
     while True:

@@ -5,7 +5,19 @@ from collections.abc import Collection, Iterable, Sequence
 
 import llvmlite.binding as llvm
 
-from . import budget, dialects, enzyme, exits, integers, invariants, markers, switches, tapes, zeros
+from . import (
+    budget,
+    dialects,
+    enzyme,
+    escapes,
+    exits,
+    integers,
+    invariants,
+    markers,
+    switches,
+    tapes,
+    zeros,
+)
 from .machine import ENTRY, Processor, optimise, run_passes
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
@@ -54,7 +66,8 @@ def _forward(text: str, stage: int, exports: Sequence[str]) -> str:
 def _reverse(text: str, stage: int, exports: Sequence[str]) -> str:
     text = exits.with_gates(integers.with_integers_marked(switches.without_switches(text)))
     text = text.replace(f"@probad.reverse.{stage}.", f"@__enzyme_autodiff.{stage}.")
-    return tapes.mended(enzyme.run(text, exports), stage)
+    text = escapes.without_escapes(enzyme.run(escapes.with_escapes(text), exports))
+    return tapes.mended(text, stage)
 
 
 def hoist(

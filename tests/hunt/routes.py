@@ -33,7 +33,7 @@ class Route:
 
 
 class Transforms(Route):
-    """Reverse, forward, and forward over reverse."""
+    """Reverse, forward, and forward over reverse, with several directions in a sweep."""
 
     def computations(self, point, data):
         f, argnums, args = self.function, self.argnums, self.arguments(point, data)
@@ -41,6 +41,30 @@ class Transforms(Route):
             "grad": (lambda: probad.value_and_grad(f, argnums)(*args), _orders(0, 1)),
             "jacfwd": (lambda: [probad.jacfwd(f, argnums)(*args)], _orders(1)),
             "hessian": (lambda: [probad.hessian(f, argnums)(*args)], _orders(2)),
+        }
+
+
+class Products(Route):
+    """The same three, one direction at a time, which takes half as long to compile."""
+
+    def computations(self, point, data):
+        args = self.arguments(point, data)
+
+        def along_each_axis(function):
+            for axis in np.eye(len(point)):
+                tangents = [axis] if self.takes_vector else axis.tolist()
+                yield probad.jvp(function, args, [*tangents, None, None, None, None])
+
+        def forward():
+            return [[slope for _, slope in along_each_axis(self.function)]]
+
+        def forward_over_reverse():
+            products = list(along_each_axis(probad.value_and_grad(self.function, self.argnums)))
+            return *products[0][0], [row for _, (_, row) in products]
+
+        return {
+            "jvp": (forward, _orders(1)),
+            "jvp of value_and_grad": (forward_over_reverse, _orders(0, 1, 2)),
         }
 
 

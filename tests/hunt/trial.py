@@ -15,7 +15,13 @@ from tests.hunt.oracle import Oracle
 
 OUTCOMES = "agreed", "refused", "mismatched", "crashed", "skipped"
 
-_SHARES = {routes.Transforms: 4, routes.Rows: 3, routes.Jacobians: 1, routes.Nested: 1}
+_SHARES = {
+    routes.Products: 10,
+    routes.Rows: 5,
+    routes.Transforms: 2,
+    routes.Jacobians: 2,
+    routes.Nested: 1,
+}
 _POINTS = 8
 _DISTINCT_ROWS = 4
 _EXACT_VALUES = 0.0, 1.0, -1.0, 0.5

@@ -17,6 +17,7 @@ _MOST_CHUNKS = 256
 _MOST_PARTIAL_SUMS = 1 << 21  # entries, over all chunks
 
 _SWEEP_WIDTH = 4
+_BATCH = 8 * _SWEEP_WIDTH  # directions in one call
 
 
 class RowSum(BoundRows):
@@ -47,7 +48,10 @@ class RowSum(BoundRows):
         else:
             loop = cpu_loops.TangentSum, _SWEEP_WIDTH
             directions = np.eye(-(-dim // _SWEEP_WIDTH) * _SWEEP_WIDTH, dim)
-            sums, products = self._tangents(loop, theta, directions)
+            # Ctrl-C is heard between calls.
+            batches = np.split(directions, range(_BATCH, len(directions), _BATCH))
+            results = [self._tangents(loop, theta, batch) for batch in batches]
+            sums, products = results[0][0], np.vstack([products for _, products in results])
             with np.errstate(all="ignore"):
                 hessian = (products[:dim] + products[:dim].T) / 2
         self._check_once(loop, theta, "hessian")

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from probad.errors import ProbadError
 from probad.inference import derived, intervals
 from probad.inference.formatting import aligned, estimate_and_error, wrapped
+from probad.inference.many import MOST_DENSE, too_many
 from probad.inference.optimum import Optimum
 from probad.inference.sandwich import design_aic
 from probad.modeling.layout import Value
@@ -61,11 +63,13 @@ class FitResult:
     @functools.cached_property
     def cov(self) -> "pd.DataFrame":
         """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
+        self._require_dense()
         return self._square(self._cov)
 
     @functools.cached_property
     def corr(self) -> "pd.DataFrame":
         """The correlation of the free entries."""
+        self._require_dense()
         errors = np.sqrt(self._cov.diagonal())
         with np.errstate(invalid="ignore"):  # the constant entries, which are left out
             corr = (self._cov / np.outer(errors, errors)).clip(-1, 1)
@@ -141,6 +145,10 @@ class FitResult:
                 for entry, x, dx, is_fixed in zip(*columns, strict=True)
             ]
         return entries
+
+    def _require_dense(self) -> None:
+        if self._cov.strides == (0, 0) and len(self._cov) > MOST_DENSE:
+            raise ProbadError(too_many(len(self._cov)))
 
     def _square(self, matrix: Array) -> "pd.DataFrame":
         import pandas as pd

@@ -18,6 +18,7 @@ def fit(
     model: Any,
     data: Any = None,
     *,
+    method: str = "auto",
     start: Mapping[str, ArrayLike] | None = None,
     fixed: Mapping[str, ArrayLike] | None = None,
     free: Iterable[str] = (),
@@ -27,6 +28,7 @@ def fit(
     weight_kind: str = "frequency",
     cov: str | None = None,
     threads: int | None = None,
+    progress: bool | None = None,
 ) -> FitResult:
     """Maximise a likelihood, and take standard errors from its exact Hessian.
 
@@ -36,6 +38,8 @@ def fit(
             `probad.distributions`; or the name or `scipy.stats` object of one.
         data: An array-like for the first data argument, or a mapping or DataFrame whose columns
             are matched to the arguments by name.
+        method: "newton", or "newton-cg" or "lbfgs" to get near without forming the Hessian.
+            "auto" picks by the number of parameters.
         start: Starting values by name. A family finds its own.
         fixed: Values by name of parameters that are not fitted.
         free: Parameters to fit that a family would hold, such as the `loc` of `gamma`.
@@ -47,6 +51,8 @@ def fit(
             meaning, as for inverse probabilities of selection, which implies the sandwich.
         cov: "hessian", the default, or "sandwich" for errors that allow for a wrong model.
         threads: The most threads to use. The result does not depend on it.
+        progress: Whether to show a line of progress. By default a long fit does, in a terminal
+            or a notebook.
 
     Bad input raises. Any other reason for doubt is in the result's `problems`, and is also issued
     as a `ProbadWarning`. An error that would be meaningless is NaN.
@@ -64,7 +70,7 @@ def fit(
         threads=threads,
     )
     is_robust = wants_sandwich(cov, density)
-    optimum = find_optimum(chart_of(density, jacobian=False))
+    optimum = find_optimum(chart_of(density, jacobian=False), method, progress)
     result = FitResult(with_sandwich(optimum) if is_robust else optimum)
     for problem in result.problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)

@@ -2,25 +2,29 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from probad.errors import DataError, ProbadWarning
-from probad.inference.ascent import Ascent, Climber, Mask
+from probad.inference.ascent import Climber, Mask
 from probad.inference.covariance import covariance_root
 from probad.inference.explanations import describe_point, explain
+from probad.inference.many import MOST_DENSE, climb_without_hessian, too_many
 from probad.inference.problems import Problem
+from probad.inference.progress import watching
 from probad.inference.starting import repaired, why_not_at
 from probad.inference.verdict import Fault, Verdict, examine
 from probad.modeling.chart import Chart
+from probad.modeling.names import listing
 from probad.optim.objective import Array, Status
 
 # Faults that leave the other parameters their errors, and those that leave the point a maximum.
 _LOCAL = {Fault.BOUND, Fault.WALL, Fault.RUNAWAY, Fault.RIDGE}
 _AT_MAXIMUM = {Fault.BOUND, Fault.WALL}
 _SAME_HEIGHT = 1e-6
+_METHODS = ("auto", "newton", "newton-cg", "lbfgs")
+_MOST_FOR_NEWTON = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +45,28 @@ class Optimum:
 
     def covariance(self) -> Array:
         """That of theta, with NaN in the rows and columns that cannot be trusted."""
+        if self.x.size > MOST_DENSE:  # this takes no memory
+            return np.broadcast_to(math.nan, (self.is_trusted.size,) * 2)
         root = self.chart.tangents(self.x, self.root)
         cov = root @ root.T
         cov[~self.is_trusted] = cov[:, ~self.is_trusted] = math.nan
         return cov
 
 
-def find_optimum(chart: Chart, watch: Callable[[Array, float], None] | None = None) -> Optimum:
+def find_optimum(chart: Chart, method: str = "auto", progress: bool | None = None) -> Optimum:
     """Only a start that cannot be repaired raises."""
-    climber, density = Climber(chart, watch), chart.density
-    verdict = examine(climber, _first_ascent(climber))
-    for theta in density.other_starts:
-        ascent = climber.ascend(chart.coordinates(theta))
-        if ascent.status is not Status.BAD_START:
-            verdict = _better(verdict, examine(climber, ascent))
-    if set(verdict.faults) == {Fault.KINK}:
-        verdict = _with_expected_curvature(chart, verdict)
+    density, size = chart.density, chart.start.size
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of {listing(map(repr, _METHODS))}, not {method!r}.")
+    if size > MOST_DENSE:
+        if method == "newton":
+            raise ValueError(f'{too_many(size)} Use method="auto".')
+        message = f"{too_many(size)} The estimates will have no standard errors."
+        warnings.warn(message, ProbadWarning, stacklevel=3)
+    if method == "auto":
+        method = "newton" if size <= _MOST_FOR_NEWTON else "newton-cg"
+    with watching(chart, progress) as watch:
+        verdict = _best_of_all_starts(Climber(chart, watch), method)
 
     top, faults = verdict.ascent, verdict.faults
     is_trusted, root = np.ones(density.layout.start.size, dtype=bool), top.root
@@ -72,11 +82,33 @@ def find_optimum(chart: Chart, watch: Callable[[Array, float], None] | None = No
     )
 
 
-def _first_ascent(climber: Climber) -> Ascent:
+def _best_of_all_starts(climber: Climber, method: str) -> Verdict:
     chart = climber.chart
-    ascent = climber.ascend(chart.start)
-    if ascent.status is not Status.BAD_START:
-        return ascent
+    verdict = _climb(climber, chart.start, method)
+    verdict = verdict or _climb(climber, _repaired_start(chart), method)
+    if verdict is None:
+        raise DataError(f"The fit cannot start from {why_not_at(chart, chart.start)}.")
+    for theta in chart.density.other_starts:
+        verdict = _better(verdict, _climb(climber, chart.coordinates(theta), method) or verdict)
+    is_kink = set(verdict.faults) == {Fault.KINK}
+    return _with_expected_curvature(chart, verdict) if is_kink else verdict
+
+
+def _climb(climber: Climber, start: Array, method: str) -> Verdict | None:
+    """None if it cannot start there. Newton's method has the last word wherever it can be run."""
+    if method != "newton" and start.size:
+        if not _is_smooth(climber.chart, start):
+            return None
+        verdict = climb_without_hessian(climber, start, method)
+        if start.size > MOST_DENSE:
+            return verdict
+        # A run towards a limit must be seen by the climb that is judged.
+        start = start if verdict.faults.keys() & _LOCAL else verdict.ascent.x
+    ascent = climber.ascend(start)
+    return None if ascent.status is Status.BAD_START else examine(climber, ascent)
+
+
+def _repaired_start(chart: Chart) -> Array:
     reason, x = why_not_at(chart, chart.start), None
     if chart.start.size:
         x = repaired(chart, chart.start, lambda x: _is_smooth(chart, x))
@@ -88,12 +120,13 @@ def _first_ascent(climber: Climber) -> Ascent:
     if chart.density.has_given_start:
         moved = describe_point(chart.density.layout, chart.theta(x))
         message = f"The fit cannot start from {reason}. It starts from {moved} instead."
-        warnings.warn(message, ProbadWarning, stacklevel=4)
-    return climber.ascend(x)
+        warnings.warn(message, ProbadWarning, stacklevel=5)
+    return x
 
 
 def _is_smooth(chart: Chart, x: Array) -> bool:
-    return all(np.isfinite(part).all() for part in chart.hessian(x))
+    parts = chart.hessian(x) if x.size <= _MOST_FOR_NEWTON else chart.gradient(x)
+    return all(np.isfinite(part).all() for part in parts)
 
 
 def _better(first: Verdict, second: Verdict) -> Verdict:

@@ -14,8 +14,10 @@ from probad.autodiff.transforms import (
 )
 from probad.autodiff.vectorized import vectorize
 from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
+from probad.inference.approximation import laplace
 from probad.inference.fit_result import FitResult
 from probad.inference.fitting import fit
+from probad.inference.laplace_result import LaplaceResult
 from probad.inference.posterior import Posterior
 from probad.modeling.censored import Censored
 from probad.modeling.data import shared
@@ -36,6 +38,7 @@ __all__ = [
     "CompileError",
     "DataError",
     "FitResult",
+    "LaplaceResult",
     "LogDensity",
     "Model",
     "Posterior",
@@ -52,6 +55,7 @@ __all__ = [
     "jacobian",
     "jacrev",
     "jvp",
+    "laplace",
     "likelihood",
     "model",
     "ordered",

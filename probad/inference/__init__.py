@@ -1,1 +1,1 @@
-"""`fit` and its result."""
+"""`fit`, `laplace` and their results."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from probad.distributions._family import Family
+from probad.distributions._vector_family import VectorFamily
 from probad.errors import ProbadError
 from probad.modeling.density import Density
 from probad.modeling.layout import Layout
@@ -14,7 +15,7 @@ class Outline:
 
     name: str
     layout: Layout
-    family: Family | None
+    family: Family | VectorFamily | None
     nobs: float | None
 
 

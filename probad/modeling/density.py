@@ -70,6 +70,13 @@ class Density:
         count = len(self._likelihood)
         return self._terms[0], self._terms[1:count], self._terms[count:]
 
+    def has_flat_prior(self) -> bool:
+        """Whether some entry is known to have none. `once` or a `@model` may hold a prior."""
+        lacks_prior = self.layout.varying()
+        for term in self._terms if self.nobs is None else self._terms[1:]:
+            lacks_prior[term.entries] = False
+        return bool(lacks_prior.any())
+
     def loglik(self, theta: Array) -> float:
         """The value without the prior, and with the weights as they were given."""
         return sum(term.value(theta) for term in self._likelihood)

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probad.modeling.arrays import as_numbers
-from probad.modeling.chart import chart_of
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
-from probad.modeling.transforms import BoundsTransform
+from probad.modeling.unconstrained import UnconstrainedChart
 from probad.optim.objective import Array
 
 
@@ -24,59 +23,36 @@ class LogDensity:
     """
 
     def __init__(self, density: Density, jacobian: bool) -> None:
-        self._density, self._jacobian = density, jacobian
-        self._chart = chart_of(density, jacobian=jacobian)
-        self._bounds = BoundsTransform(self._chart.lower, self._chart.upper)
+        self._density, self._chart = density, UnconstrainedChart(density, jacobian)
         self.dim: int = self._chart.start.size
 
     def __repr__(self) -> str:
         return f"<LogDensity of {self._density.name}, dim={self.dim}>"
 
-    @np.errstate(all="ignore")
     def __call__(self, u: ArrayLike) -> float:
-        u = self._vector(u, "u")
-        return self._chart.value(self._bounds.constrain(u).theta) + self._log_jacobian(u)[0]
+        return self._chart.value(self._vector(u, "u"))
 
-    @np.errstate(all="ignore")
     def value_and_grad(self, u: ArrayLike) -> tuple[float, Array]:
         """The log-density and its gradient in u."""
-        u = self._vector(u, "u")
-        point, (added, added_slopes, _) = self._bounds.constrain(u), self._log_jacobian(u)
-        value, gradient = self._chart.gradient(point.theta)
-        return value + added, point.scale(gradient) + added_slopes
+        return self._chart.gradient(self._vector(u, "u"))
 
-    @np.errstate(all="ignore")
     def hessian(self, u: ArrayLike) -> Array:
         """The matrix of second derivatives in u."""
-        u = self._vector(u, "u")
-        point = self._bounds.constrain(u)
-        _, hessian = point.pull_back(*self._chart.hessian(point.theta)[1:])
-        hessian.flat[:: self.dim + 1] += self._log_jacobian(u)[2]
-        return hessian
+        return self._chart.hessian(self._vector(u, "u"))[2]
 
-    @np.errstate(all="ignore")
     def hvp(self, u: ArrayLike, v: ArrayLike) -> Array:
         """`hessian(u) @ v`, without forming the matrix."""
-        u, v = self._vector(u, "u"), self._vector(v, "v")
-        point = self._bounds.constrain(u)
-        gradient, product = self._chart.hvp(point.theta, point.scale(v))
-        return point.scale(product) + (point.bend(gradient) + self._log_jacobian(u)[2]) * v
+        return self._chart.hvp(self._vector(u, "u"), self._vector(v, "v"))[1]
 
-    @np.errstate(all="ignore")
     def constrain(self, u: ArrayLike) -> dict[str, Value]:
         """Every parameter by name on the declared scale, the fixed ones too."""
-        x = self._bounds.constrain(self._vector(u, "u")).theta
-        return self._density.layout.values(self._chart.theta(x))
+        return self._density.layout.values(self._chart.theta(self._vector(u, "u")))
 
     def unconstrain(self, params: Mapping[str, ArrayLike] | None = None) -> Array:
         """The inverse of `constrain`. With no argument, the vector of the starting values."""
         layout = self._density.layout
         theta = layout.start if params is None else layout.join(params, self._density.name)
-        return self._bounds.unconstrain(self._chart.coordinates(theta))
-
-    def _log_jacobian(self, u: Array) -> tuple[float, Array | float, Array | float]:
-        """That of the bounds alone, since the chart adds that of the constraints."""
-        return self._bounds.log_jacobian(u) if self._jacobian else (0.0, 0.0, 0.0)
+        return self._chart.coordinates(theta)
 
     def _vector(self, given: Any, name: str) -> Array:
         if isinstance(given, Mapping):

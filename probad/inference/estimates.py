@@ -1,0 +1,79 @@
+"""A point with its covariance on the declared scale, by name and in tables."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from probad.inference.formatting import estimate_and_error
+from probad.inference.report import abridged
+from probad.modeling.layout import Layout, Value
+from probad.modeling.names import entry_names
+from probad.optim.objective import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = tuple[str, float, float, bool]  # an entry, its value, its error, and whether it is fixed
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    layout: Layout
+    theta: Array
+    cov: Array
+
+    def values(self) -> dict[str, Value]:
+        return self.layout.values(self.theta)
+
+    def errors(self) -> dict[str, Value]:
+        return self.layout.split(np.sqrt(self.cov.diagonal()))
+
+    def cov_frame(self) -> "pd.DataFrame":
+        return self._square(self.cov)
+
+    def corr_frame(self) -> "pd.DataFrame":
+        errors = np.sqrt(self.cov.diagonal())
+        with np.errstate(invalid="ignore"):  # the constant entries, which are left out
+            corr = (self.cov / np.outer(errors, errors)).clip(-1, 1)
+            np.fill_diagonal(corr, errors / errors)  # exactly 1, or NaN with the error
+        return self._square(corr)
+
+    def summary(self, heading: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = ["parameter", heading, "stderr", "fixed"]
+        return pd.DataFrame(self._rows(), columns=columns).set_index("parameter")
+
+    def table(self, heading: str) -> list[list[str]]:
+        """The cells to print, rounded to the errors and abridged."""
+        rows, spans, first = self._rows(), {}, 0
+        for name, slot in self.layout.slots.items():
+            spans[name] = range(first, first := first + slot.value.size)
+        shown = ([i] if isinstance(i, str) else _cells(*rows[i]) for i in abridged(spans))
+        return [["", heading, "stderr"], *shown]
+
+    def _rows(self) -> list[Row]:
+        errors, rows = self.errors(), []
+        for name, value in self.values().items():
+            shape, constant = np.shape(value), self.layout.slots[name].is_constant()
+            error = np.broadcast_to(errors.get(name, math.nan), shape)
+            columns = entry_names(name, shape), np.ravel(value), error.flat, constant.flat
+            rows += [
+                (entry, float(x), float(dx), bool(is_fixed))
+                for entry, x, dx, is_fixed in zip(*columns, strict=True)
+            ]
+        return rows
+
+    def _square(self, matrix: Array) -> "pd.DataFrame":
+        import pandas as pd
+
+        varying = self.layout.varying()
+        names = list(itertools.compress(self.layout.entry_names(), varying))
+        return pd.DataFrame(matrix[np.ix_(varying, varying)], index=names, columns=names)
+
+
+def _cells(entry: str, value: float, error: float, is_fixed: bool) -> list[str]:
+    return [entry, *((f"{value:.12g}", "fixed") if is_fixed else estimate_and_error(value, error))]

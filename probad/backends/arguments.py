@@ -12,7 +12,7 @@ class Column:
     """Data with one entry per row: a 1-D array gives scalars, a larger one its sub-arrays.
 
     Any native bool, integer, float32 or float64 array is read in place, whatever its strides.
-    Scalars arrive as bool, int64 or float64.
+    Scalars arrive as bool, int64 or float64, and sub-arrays of integers as int64.
     """
 
     values: NDArray[Any]

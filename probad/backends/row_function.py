@@ -55,6 +55,9 @@ class Slot(NamedTuple):
         if self.role == "constant":
             return stored
         if stored.ndim > 1:
+            if isinstance(stored.dtype, types.Integer) and stored.dtype != types.int64:
+                # Arithmetic on whole rows keeps their type, so narrow ones would wrap around.
+                return types.Array(types.int64, stored.ndim - 1, "C", readonly=True)
             return stored.copy(ndim=stored.ndim - 1)
         if isinstance(stored.dtype, types.Integer):
             return types.int64

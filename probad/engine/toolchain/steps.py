@@ -80,7 +80,7 @@ def hoist(
     """
     texts = [_for_llvmlite(text, careful) for text in derivatives]
     whole = "".join(texts)
-    allocates = re.search(rf'call [^@\n]*@"?(?:{"|".join(_ALLOCATORS)})\b', whole)
+    allocates = re.search(rf'call [^@\n]*@"?(?:{"|".join(_ALLOCATORS)})\b', entry + whole)
     module = _link(
         [entry, *texts, markers.definitions(whole), _FREE if allocates else _NO_ARENA], target
     )

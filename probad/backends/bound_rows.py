@@ -1,6 +1,6 @@
 """A row function with its arguments, and the running of its loops on the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class BoundRows:
         lengths = {len(each.values) for each in self._all if isinstance(each, Column)}
         if len(lengths) > 1:
             raise ValueError(f"columns have unequal lengths: {sorted(lengths)}")
+        self.name_row: Callable[[int], str] = "row {}".format  # for messages
         self._has_rows = bool(lengths)
         self.n_rows = lengths.pop() if lengths else 1
         self.dim = sum(each.size for each in arguments if isinstance(each, Variable))
@@ -86,7 +87,7 @@ class BoundRows:
                 start, stop = (start, middle) if status(start, middle) else (middle, stop)
             failure = status(start, stop) or failure
         error = kernel.exception(failure, lambda: self._replay(x.ravel(), start))
-        raise _at_row(error, start) if self._has_rows else error
+        raise _at_row(error, self.name_row(start)) if self._has_rows else error
 
     def _replay(self, theta: Vector, row: int) -> None:
         """Call the function itself on one row."""
@@ -121,12 +122,12 @@ class BoundRows:
         self._types, self._kernels = other._types, other._kernels
 
 
-def _at_row(error: BaseException, row: int) -> BaseException:
+def _at_row(error: BaseException, row: str) -> BaseException:
     if type(error) is IndexError and error.args:
         hint = "Indices count from 0, so group codes that start at 1 need 1 subtracted."
-        error.args = (f"{error.args[0]} in row {row} of the data. {hint}",)
+        error.args = (f"{error.args[0]} in {row} of the data. {hint}",)
     else:
-        error.add_note(f"This happened in row {row} of the data, counting from 0.")
+        error.add_note(f"This happened in {row} of the data, counting from 0.")
     return error
 
 

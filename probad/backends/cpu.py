@@ -98,7 +98,9 @@ class RowSum(BoundRows):
 
     @functools.cached_property
     def _map(self) -> RowMap:
-        return RowMap(self._function, self._arguments, threads=self._threads)
+        rows = RowMap(self._function, self._arguments, threads=self._threads)
+        rows.name_row = self.name_row
+        return rows
 
     @property
     def _gradient_loop(self) -> Loop:

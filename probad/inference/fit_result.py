@@ -32,6 +32,7 @@ class FitResult:
         loglik: The log-likelihood at `params`, with the `once` term and without the prior.
         logp: The log-density that was maximised: `loglik` plus the log prior.
         nobs: The number of rows, or the sum of the weights. None if the model has no rows.
+        n_omitted: The number of rows that `nan_policy="omit"` dropped.
         aic, bic: Akaike's and the Bayesian information criterion. `bic` is None without rows.
             With sampling weights it is None too, and `nobs` counts the rows that have weight.
         converged: Whether `params` is a local maximum, which may lie at a bound.
@@ -49,7 +50,7 @@ class FitResult:
         self._has_prior = density.has_prior
         self.logp = float(optimum.logp)
         self.loglik = density.loglik(theta) if density.has_prior else self.logp
-        self.nobs = density.nobs
+        self.nobs, self.n_omitted = density.nobs, density.n_omitted
         self.aic = 2 * degrees_of_freedom - 2 * self.loglik
         self.bic = None
         if self.nobs is not None:
@@ -119,6 +120,8 @@ class FitResult:
             title += f" to {self.nobs:,.12g} observation{'' if self.nobs == 1 else 's'}"
         if self.bic is not None:
             criteria += f", BIC {self.bic:.3f}"
+        if self.n_omitted:
+            title += f" ({self.n_omitted:,} incomplete row{'s' * (self.n_omitted > 1)} omitted)"
         if self._has_prior:
             criteria += f", with the prior {self.logp:.3f}"
         table = [("", "estimate", "stderr")]

@@ -27,6 +27,7 @@ def fit(
     weights: ArrayLike | None = None,
     weight_kind: str = "frequency",
     cov: str | None = None,
+    nan_policy: str = "raise",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> FitResult:
@@ -46,10 +47,11 @@ def fit(
         bounds: `(lower, upper)` by name, with `None` for an open end.
         prior: Frozen distributions by name, or a function of parameters by name. The estimates
             are then the posterior mode on the declared scale, with no Jacobian.
-        weights: How many observations each row stands for.
+        weights: How many observations each row stands for, or the name of such a column.
         weight_kind: "frequency" if the weights are counts. "sampling" if only their ratios have
             meaning, as for inverse probabilities of selection, which implies the sandwich.
         cov: "hessian", the default, or "sandwich" for errors that allow for a wrong model.
+        nan_policy: "omit" drops the rows with a missing value in any column that is used.
         threads: The most threads to use. The result does not depend on it.
         progress: Whether to show a line of progress. By default a long fit does, in a terminal
             or a notebook.
@@ -67,6 +69,7 @@ def fit(
         prior=prior,
         weights=weights,
         weight_kind=weight_kind,
+        nan_policy=nan_policy,
         threads=threads,
     )
     is_robust = wants_sandwich(cov, density)

@@ -16,6 +16,7 @@ from probad.modeling.families import bind_family
 from probad.modeling.layout import Choices, Layout, settle
 from probad.modeling.model import Model
 from probad.modeling.names import listing, require_known, suggestion
+from probad.modeling.narrow_arrays import flatten_columns
 from probad.modeling.parameters import Parameter
 from probad.modeling.priors import Prior
 from probad.modeling.signature import Function
@@ -34,6 +35,7 @@ def bind(
     weights: Any,
     threads: int | None,
     weight_kind: str = "frequency",
+    nan_policy: str = "raise",
 ) -> Density:
     """Check everything that a user gave, and put it together."""
     choices = Choices(
@@ -45,10 +47,11 @@ def bind(
     prior = Prior(prior)
     if not isinstance(model, Model):
         if find_vector_family(model) is categorical:
-            return bind_categorical(data, choices, prior, weights, threads)
+            density = bind_categorical(data, choices, prior, weights, threads, nan_policy)
+            return density.weighted_as(weight_kind)
         family = find_family(model)
         if family is not None:
-            density = bind_family(family, data, choices, prior, weights, threads)
+            density = bind_family(family, data, choices, prior, weights, threads, nan_policy)
             return density.weighted_as(weight_kind)
         if not callable(model):
             raise TypeError(
@@ -69,9 +72,16 @@ def bind(
     wanted = [name for name in model._row.arguments if name not in declared]
     shape_names = [name for parameter in declared.values() for name in parameter.data_names]
     checked = Data(
-        data, model._row, wanted, weights, has_rows=model._has_rows, shape_names=shape_names
+        data,
+        model._row,
+        wanted,
+        weights,
+        nan_policy=nan_policy,
+        has_rows=model._has_rows,
+        shape_names=shape_names,
     )
     layout = Layout([settle(name, declared[name], choices, checked.size) for name in names])
+    flatten_columns(checked, model._row, layout)
     arguments, weights = checked.arguments, checked.weights
     terms = [function_term("the log-density", model._row, layout, arguments, weights, threads)]
     if model._once is not None:

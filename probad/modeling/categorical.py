@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from probad.distributions._categorical import categorical
 from probad.distributions._vector_family import FrozenVector
 from probad.errors import DataError
-from probad.modeling.arrays import refuse_rows
 from probad.modeling.censored import as_censored
-from probad.modeling.data import Data
+from probad.modeling.data import Data, read_weights
 from probad.modeling.density import Density
 from probad.modeling.family_data import only_column
 from probad.modeling.layout import Choices, Layout, settle
@@ -27,16 +26,16 @@ def _row(k: float, p: NDArray[Any]) -> float:
 
 
 def bind_categorical(
-    data: Any, choices: Choices, prior: Prior, weights: Any, threads: int | None
+    data: Any, choices: Choices, prior: Prior, weights: Any, threads: int | None, nan_policy: str
 ) -> Density:
     name, row = categorical.name, Signature(_row)
     choices.require_known(["p"], name)
     prior.require_known(["p"], name)
     if as_censored(data, has_weights=False) is not None:
         raise DataError("For censored categories, use categorical.log_mass in a likelihood.")
-    label, column = only_column(name, data, "k")
-    checked = Data({"k": column}, row, ["k"], weights, {"k": label})
-    size = _size(checked.arguments["k"].values, label, choices, prior)  # type: ignore[union-attr]
+    column = only_column(name, data, "k", weights)
+    checked = Data({"k": column}, row, ["k"], read_weights(weights, data), nan_policy=nan_policy)
+    size = _size(checked, column.label, choices, prior)
     layout = Layout([settle("p", simplex(size), choices, checked.size)])
     term = function_term(
         "the log-density", row, layout, checked.arguments, checked.weights, threads
@@ -44,16 +43,17 @@ def bind_categorical(
     return Density(name, [term], checked, layout, prior, bool(choices.start), categorical)
 
 
-def _size(k: NDArray[Any], label: str, choices: Choices, prior: Prior) -> int:
+def _size(data: Data, label: str, choices: Choices, prior: Prior) -> int:
     """The number of categories, which every row must be one of."""
-    refuse_rows(k, lambda k: (k < 0) | (k % 1 != 0), f"{label} is not a category", _NUMBERING)
+    k = data.arguments["k"].values  # type: ignore[union-attr]
+    data.rows.refuse(k, lambda k: (k < 0) | (k % 1 != 0), f"{label} is not a category", _NUMBERING)
     given: Any = {**choices.start, **choices.fixed}.get("p")
     if given is None and isinstance(frozen := prior.distributions.get("p"), FrozenVector):
         given = frozen._params.get("alpha")
     if np.ndim(given):
         size = np.shape(given)[-1]
         fault = f"{label} is beyond the {size} categories of p"
-        refuse_rows(k, lambda k: k >= size, fault, _NUMBERING)
+        data.rows.refuse(k, lambda k: k >= size, fault, _NUMBERING)
         return size
     size, seen = int(k.max()) + 1, len(np.unique(k))
     if size > 2 * seen:

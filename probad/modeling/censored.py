@@ -5,32 +5,34 @@ import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from probad.errors import DataError
-from probad.modeling.arrays import as_numbers, refuse_rows
-from probad.modeling.data import Checked
+from probad.modeling.alignment import common_index
+from probad.modeling.arrays import Reading, read_column
+from probad.modeling.rows import RowNames
 
 
 class Censored:
     """Data for a family, with each value somewhere from `lower` to `upper`, ends included.
 
-    Equal ends give an exact value. An open end is infinite or NaN, and a row with two NaNs is
-    missing. Either argument may be one number for all rows.
+    Equal ends give an exact value. An open end is infinite, NaN, null or masked, and a row with
+    two NaNs is missing. Either argument may be one number for all rows.
 
         fit(weibull_min, Censored(time, np.where(died, time, np.inf)))
     """
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
-        self._indexes = [getattr(given, "index", None) for given in (lower, upper)]
-        ends = _read_end(lower, "lower"), _read_end(upper, "upper")
+        readings = _read_end(lower, "lower"), _read_end(upper, "upper")
+        self._index = common_index({each.label: each.index for each in readings})
+        ends = [each.with_nan() for each in readings]
         if ends[0].ndim == ends[1].ndim and (not ends[0].ndim or len(ends[0]) != len(ends[1])):
             raise DataError(
                 "Censored needs a lower and an upper end for each row, "
                 f"but they have the shapes {ends[0].shape} and {ends[1].shape}."
             )
-        self.lower, self.upper = (np.array(end) for end in np.broadcast_arrays(*ends))
-        refuse_rows(
+        self.lower, self.upper = (np.array(end, float) for end in np.broadcast_arrays(*ends))
+        RowNames(self._index).refuse(
             (self.lower > self.upper) | (self.lower == math.inf) | (self.upper == -math.inf),
             np.asarray,
             "Censored has no value between its ends",
@@ -43,14 +45,14 @@ class Censored:
     def __repr__(self) -> str:
         return f"<Censored: {len(self)} rows, {(self.lower == self.upper).sum()} of them exact>"
 
-    def _columns(self) -> dict[str, Checked]:
+    def _columns(self) -> dict[str, Reading]:
         """Both ends, with infinities for the open ones."""
-        is_open = np.isnan(self.lower), np.isnan(self.upper)
-        missing = "The censored value is missing (both ends are NaN)"
-        refuse_rows(is_open[0] & is_open[1], np.asarray, missing, "Drop such rows.")
+        missing = np.isnan(self.lower) & np.isnan(self.upper)
+        null, label = missing if missing.any() else None, "The censored value"
+        ends = {"lower": (self.lower, -math.inf), "upper": (self.upper, math.inf)}
         return {
-            "lower": Checked(np.where(is_open[0], -math.inf, self.lower), self._indexes[0]),
-            "upper": Checked(np.where(is_open[1], math.inf, self.upper), self._indexes[1]),
+            name: Reading(label, np.where(np.isnan(end), far, end), null, self._index, is_ends=True)
+            for name, (end, far) in ends.items()
         }
 
 
@@ -73,11 +75,10 @@ def as_censored(data: Any, has_weights: bool) -> Censored | None:
     )
 
 
-def _read_end(given: Any, name: str) -> NDArray[np.float64]:
-    if given is None or isinstance(given, list | tuple):  # where None is an open end
-        objects = np.asarray(given, dtype=object)
-        given = np.where(np.equal(objects, np.array(None)), math.nan, objects)
-    values = as_numbers(given, f"Censored's {name}").astype(np.float64)
-    if values.shape[1:] not in ((), (1,)):
-        raise DataError(f"Censored's {name} must be one column, not of the shape {values.shape}.")
-    return values.reshape(values.shape[:1])
+def _read_end(given: Any, name: str) -> Reading:
+    reading = read_column(given, f"Censored's {name}")
+    if reading.values.ndim > 1:
+        raise DataError(
+            f"{reading.label} must be one column, not of the shape {reading.values.shape}."
+        )
+    return reading

@@ -1,6 +1,5 @@
 """Matching a user's data to the arguments of a log-density."""
 
-import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from probad.backends.arguments import Column, Constant
 from probad.errors import DataError
-from probad.modeling.arrays import as_numbers, refuse_rows, require_finite
+from probad.modeling.alignment import require_same_order
+from probad.modeling.arrays import Reading, as_numbers, read, read_column
+from probad.modeling.complete_rows import complete_rows
+from probad.modeling.containers import column_names, column_of, pandas_index
 from probad.modeling.names import entry_name, listing, suggestion
+from probad.modeling.rows import RowNames
 from probad.modeling.signature import Signature
 from probad.optim.objective import Array
 
@@ -22,37 +25,41 @@ class Shared:
     value: Any
 
 
-@dataclass(frozen=True, eq=False)
-class Checked:
-    """A column that may hold infinities, with the pandas index that it came with, if any."""
-
-    values: NDArray[Any]
-    index: Any
-
-
 def shared(array: ArrayLike) -> Shared:
     """Mark an array in the data that every row receives whole, such as knots or a lookup table."""
     return Shared(array)
 
 
-def column_names(data: Any) -> list[Any] | None:
-    """The names in a mapping, a data frame or a structured array. None for anything else."""
-    if isinstance(data, Mapping):
-        return list(data)
-    if isinstance(data, np.ndarray):
-        return None if data.dtype.names is None else list(data.dtype.names)
-    for attribute in ("column_names", "columns"):
-        # Asking the type keeps a Series with a row of this name from passing for a table.
-        if hasattr(type(data), attribute):
-            return list(getattr(data, attribute))
-    return None
+def named_column(table: Any, name: Any) -> Any:
+    if (count := (column_names(table) or []).count(name)) > 1:
+        raise DataError(f"The data has {count} columns named {name!r}.")
+    return column_of(table, name)
+
+
+def read_weights(weights: Any, data: Any) -> Reading | None:
+    """From an array-like, or from the name of a column of the data."""
+    if weights is None or isinstance(weights, Reading):
+        return weights
+    label = "weights"
+    if isinstance(weights, str):
+        names = column_names(data) or []
+        if weights not in names:
+            raise DataError(
+                f"weights names {weights!r}, but the data's columns are: {listing(names)}."
+                f"{suggestion(weights, names)} Pass a table with that column, or the numbers."
+            )
+        weights, label = named_column(data, weights), f"weights (column {weights!r})"
+    reading = read_column(weights, label)
+    if (shape := reading.values.shape) == (0,) or len(shape) != 1:
+        raise DataError(f"{label} needs one number for each row, but has shape {shape}.")
+    return reading
 
 
 class Data:
     """Checked values for `wanted`, the arguments of a function that are not parameters.
 
-    Messages call a column by its argument's name, unless `labels` has a better one. Without
-    rows, every array is passed whole. `shape_names` may be in the data for their size alone.
+    Without rows, every array is passed whole. `shape_names` may be in the data for their size
+    alone. `rows` names a row in use as the user knows it, though `n_omitted` were left out.
     """
 
     def __init__(
@@ -61,39 +68,40 @@ class Data:
         row: Signature,
         wanted: Sequence[str],
         weights: Any,
-        labels: Mapping[str, str] | None = None,
         *,
+        nan_policy: str = "raise",
         has_rows: bool = True,
         shape_names: Collection[str] = (),
     ) -> None:
-        if weights is not None and not has_rows:
-            raise DataError(
-                f"{row.name} is a @model, which has no rows for weights to weigh. Pass them as "
-                "data and apply them in the function, or write one row with @likelihood."
-            )
+        _require_suitable_options(row, has_rows, weights, nan_policy)
         names = column_names(data)
         gives_shapes = any(name in shape_names for name in names or ())
         if data is not None and names != [] and not wanted and not gives_shapes:
             raise DataError(f"Data was given, but every argument of {row.name} is a parameter.")
+        weights = read_weights(weights, data)
         if names is None:
             data = {} if data is None else {wanted[0]: data}
             names = list(data)
         self._source, self._names, self._defaults = data, names, row.defaults
+        self.has_rows = has_rows
+        self._keep_shape: set[str] = set()
 
         self.arguments: dict[str, Column | Constant] = {}
-        per_row: dict[str, tuple[Any, int]] = {}  # by label: what was given, and its length
+        columns: dict[str, Reading] = {}
         for name in wanted:
             if name in names:
-                given, label = self._given(name), (labels or {}).get(name, f"Column {name!r}")
-                argument = self.arguments[name] = (
-                    _read_argument(given, name, label)
-                    if has_rows
-                    else Constant(_read_whole(given, f"The data's {name!r}"))
-                )
-                if isinstance(argument, Column):
-                    per_row[repr(name)] = given, len(argument.values)
+                given = named_column(data, name)
+                if isinstance(given, Shared):
+                    self._keep_shape.add(name)
+                if not has_rows:
+                    self.arguments[name] = Constant(_read_whole(given, f"The data's {name!r}"))
+                elif isinstance(argument := _read_argument(given, name), Constant):
+                    self.arguments[name] = argument
+                else:
+                    self.arguments[name], columns[name] = Column(argument.values), argument
             elif name in row.defaults:
                 self.arguments[name] = Constant(row.defaults[name])
+                self._keep_shape.add(name)
             else:
                 raise DataError(
                     f"The argument {name!r} of {row.name} is neither a parameter nor in the data, "
@@ -106,15 +114,34 @@ class Data:
             )
 
         self.weights: Array | None = None
-        self.nobs: float | None = next((length for _, length in per_row.values()), None)
+        self.nobs: float | None = None
+        self.rows, self.n_omitted = RowNames(), 0
+        if columns:
+            self._take_rows(columns, weights, omit=nan_policy == "omit")
+        elif weights is not None:
+            raise DataError("weights need rows to weigh, but the data has no columns.")
+        elif not has_rows:
+            present = (name for name in wanted if name in names)
+            require_same_order({repr(n): pandas_index(column_of(data, n)) for n in present})
+
+    def _take_rows(self, columns: dict[str, Reading], weights: Reading | None, omit: bool) -> None:
+        titled = {column.title or repr(name): column for name, column in columns.items()}
+        values, self.rows = complete_rows(titled | ({"weights": weights} if weights else {}), omit)
+        for name, title in zip(columns, titled, strict=True):
+            self.arguments[name], self.nobs = Column(values[title]), len(values[title])
+        self.n_omitted = 0 if self.rows.omitted is None else len(self.rows.omitted)
         if weights is not None:
-            if not per_row:
-                raise DataError("weights need rows to weigh, but the data has no columns.")
-            self.weights, self.nobs = _read_weights(weights)
-            per_row["weights"] = weights, len(self.weights)
-        _require_aligned(per_row)
-        if not has_rows:
-            _require_same_order({repr(name): data[name] for name in wanted if name in names})
+            self.weights = values["weights"].astype(np.float64, copy=False)
+            self.nobs = _total_weight(self.weights, weights.label, self.rows)
+
+    def narrow_arrays(self) -> dict[str, NDArray[Any]]:
+        """Those of shape (n, 1), unless they are shared or a parameter's shape counts that 1."""
+        narrow = {}
+        for name, argument in self.arguments.items():
+            value = argument.values if isinstance(argument, Column) else argument.value
+            if getattr(value, "shape", ())[1:] == (1,) and name not in self._keep_shape:
+                narrow[name] = value
+        return narrow
 
     def not_finite(self) -> str:
         """A clause, led by a comma, on the first NaN or infinity in data that has no rows."""
@@ -135,8 +162,10 @@ class Data:
         """The number that a string in a parameter's shape stands for."""
         name, dot, position = axis.partition(".")
         context = f"The shape of {parameter} refers to {axis!r}"
-        if name in self._names:
-            given = self._given(name)
+        if isinstance(argument := self.arguments.get(name), Column):
+            given = argument.values
+        elif name in self._names:
+            given = named_column(self._source, name)
         elif name in self._defaults:
             given = self._defaults[name]
         else:
@@ -154,35 +183,50 @@ class Data:
         position = position if dot else "0"
         if not (position.isdecimal() and int(position) < len(shape)):
             raise DataError(f"{context}, but {name!r} has shape {shape}. Axes count from 0.")
+        if int(position) > 0:
+            self._keep_shape.add(name)
+        elif not isinstance(argument, Column) and not isinstance(self._source, Mapping):
+            return shape[0] - self.n_omitted  # a table loses rows in its unused columns too
         return shape[int(position)]
 
-    def _given(self, name: str) -> Any:
-        if self._names.count(name) > 1:
-            raise DataError(f"The data has {self._names.count(name)} columns named {name!r}.")
-        return self._source[name]
+
+def _require_suitable_options(row: Signature, has_rows: bool, weights: Any, policy: str) -> None:
+    if policy not in ("raise", "omit"):
+        raise ValueError(f'nan_policy must be "raise" or "omit", not {policy!r}.')
+    if weights is not None and not has_rows:
+        raise DataError(
+            f"{row.name} is a @model, which has no rows for weights to weigh. Pass them as "
+            "data and apply them in the function, or write one row with @likelihood."
+        )
+    if policy == "omit" and not has_rows:
+        raise DataError(
+            f'{row.name} is a @model, which has no rows for nan_policy="omit" to drop. Drop them '
+            "yourself, skip NaN in the function, or write one row with @likelihood."
+        )
 
 
-def _read_argument(given: Any, name: str, label: str) -> Column | Constant:
+def _read_argument(given: Any, name: str) -> Reading | Constant:
     if isinstance(given, Shared):
-        return _read_constant(as_numbers(given.value, f"The shared {name!r}"), name)
-    values = given.values if isinstance(given, Checked) else as_numbers(given, label)
-    if values.ndim == 0:
-        return _read_constant(values, name)
-    if len(values) == 0:
-        raise DataError(f"{label} is empty: there are no rows to fit.")
-    if not isinstance(given, Checked):
-        require_finite(values, label)
-    return Column(values)
+        return _read_constant(read(given.value, f"The shared {name!r}"), name)
+    reading = given if isinstance(given, Reading) else read(given, f"Column {name!r}")
+    if reading.values.ndim == 0:
+        return _read_constant(reading, name)
+    if len(reading.values) == 0:
+        raise DataError(f"{reading.label} is empty: there are no rows to fit.")
+    return reading
 
 
-def _read_constant(values: NDArray[Any], name: str) -> Constant:
+def _read_constant(reading: Reading, name: str) -> Constant:
     """Infinities pass here, since they make good limits and bin edges."""
+    values = reading.with_nan()
     if values.ndim == 0:
         if math.isnan(values):
             raise DataError(f"The data's {name!r} is NaN (missing).")
         return Constant(values.item())
-    refuse_rows(values, np.isnan, f"The shared {name!r} is NaN (missing)", "Fill it in.")
-    return Constant(values)
+    fix = "Fill it in: a shared array has no rows that could be omitted."
+    RowNames(reading.index).refuse(values, np.isnan, f"{reading.label} is NaN (missing)", fix)
+    # Arithmetic on whole arrays of narrow integers would wrap around.
+    return Constant(values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values)
 
 
 def _read_whole(given: Any, label: str) -> Any:
@@ -194,61 +238,21 @@ def _read_whole(given: Any, label: str) -> Any:
     if isinstance(given, tuple) and (hasattr(given, "_fields") or any(map(np.ndim, given))):
         items = (_read_whole(item, label) for item in given)
         return getattr(type(given), "_make", tuple)(items)
-    values = as_numbers(given, label)
+    reading = read(given, label)
+    # As NaN, a missing bool would pass for True.
+    values = as_numbers(given, label) if reading.values.dtype.kind == "b" else reading.with_nan()
     if values.ndim == 0:
         return values.item()
     # Arithmetic on whole arrays keeps their type, so narrow ones would wrap around or lose digits.
-    if values.dtype.kind == "u" and values.max(initial=0) > np.iinfo(np.int64).max:
-        raise DataError(f"{label} holds integers too large for int64. Convert them to floats.")
     wide = {"b": np.bool_, "f": np.float64}.get(values.dtype.kind, np.int64)
     return np.require(values, wide, ["C_CONTIGUOUS", "ALIGNED"])
 
 
-def _read_weights(given: Any) -> tuple[Array, float]:
-    """The weights, and the number of observations that they stand for."""
-    weights = as_numbers(given, "weights").astype(np.float64, copy=False)
-    if weights.ndim != 1 or weights.size == 0:
-        raise DataError(f"weights needs one number for each row, but has shape {weights.shape}.")
-    require_finite(weights, "weights")
+def _total_weight(weights: Array, label: str, rows: RowNames) -> float:
+    """The number of observations that the weights stand for."""
     if weights.min() < 0:
-        refuse_rows(weights, lambda block: block < 0, "weights is negative", "Correct them.")
+        rows.refuse(weights, lambda block: block < 0, f"{label} is negative", "Correct them.")
     total = float(weights.sum())
     if total == 0:
         raise DataError("All weights are zero: there are no rows to fit.")
-    return weights, int(total) if total.is_integer() else total
-
-
-def _require_aligned(per_row: dict[str, tuple[Any, int]]) -> None:
-    if len({length for _, length in per_row.values()}) > 1:
-        lengths = listing(f"{label} has {length}" for label, (_, length) in per_row.items())
-        raise DataError(
-            f"Columns have unequal lengths: {lengths} rows. "
-            "If every row should receive an array whole, wrap it in probad.shared()."
-        )
-    indexes = _pandas_indexes({label: given for label, (given, _) in per_row.items()})
-    for label, index in indexes[1:]:
-        if not index.equals(indexes[0][1]):
-            raise _misaligned(label, indexes[0][0])
-
-
-def _require_same_order(arrays: Mapping[str, Any]) -> None:
-    """Whole arrays need not pair up, but those of one length that share labels probably do."""
-    for (first, index), (second, other) in itertools.combinations(_pandas_indexes(arrays), 2):
-        if len(index) == len(other) and not index.equals(other) and set(index) & set(other):
-            raise _misaligned(second, first)
-
-
-def _pandas_indexes(arrays: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    return [
-        (label, given.index)
-        for label, given in arrays.items()
-        if hasattr(getattr(given, "index", None), "equals")
-    ]
-
-
-def _misaligned(label: str, other: str) -> DataError:
-    """Rows are paired by position, where pandas would pair them by label."""
-    return DataError(
-        f"{label} and {other} have different pandas indexes, so their rows may "
-        "not match. Align them with .reindex(), or pair them by position with .to_numpy()."
-    )
+    return int(total) if total.is_integer() else total

@@ -8,11 +8,11 @@ import numpy as np
 
 from probad.distributions._family import Family
 from probad.distributions._vector_family import VectorFamily
-from probad.modeling.arrays import find_rows, in_rows, row_ranges
 from probad.modeling.data import Data
 from probad.modeling.layout import Layout
 from probad.modeling.names import listing
 from probad.modeling.priors import Prior
+from probad.modeling.rows import find_rows, row_ranges
 from probad.modeling.terms import Term
 from probad.optim.objective import Array
 
@@ -36,10 +36,11 @@ class Density:
         self.family = family
         self.family_parameters = family._definition.parameters if isinstance(family, Family) else ()
         self.layout, self.has_given_start, self.other_starts = layout, has_given_start, other_starts
-        self.nobs = data.nobs
+        self.nobs, self.n_omitted = data.nobs, data.n_omitted
         self.weight_kind = "frequency"
         self._data = data
         self._rows, self._likelihood = likelihood[0], likelihood
+        self._rows.total.name_row = data.rows.name
         self._terms = self._likelihood + prior.terms(layout)
         self.has_prior = len(self._terms) > len(self._likelihood)
         # The rows take their parameters in theta's order, so alone they need no gathering.
@@ -152,7 +153,8 @@ class Density:
         rows, own = self._rows.total, theta[self._rows.entries]
         first, count = self.impossible_rows(theta)
         if count:
-            where = self._data.not_finite() if self.nobs is None else f" {in_rows(first, count)}"
+            in_rows = f" {self._data.rows.in_rows(first, count)}"
+            where = self._data.not_finite() if self.nobs is None else in_rows
             return f"the log-density is {rows.row_values(own, first, first + 1)[0]}{where}"
         for term in self._terms[1:]:
             if not math.isfinite(value := term.value(theta)):

@@ -20,7 +20,13 @@ from probad.modeling.terms import Term
 
 
 def bind_family(
-    family: Family, data: Any, choices: Choices, prior: Prior, weights: Any, threads: int | None
+    family: Family,
+    data: Any,
+    choices: Choices,
+    prior: Prior,
+    weights: Any,
+    threads: int | None,
+    nan_policy: str,
 ) -> Density:
     definition = family._definition
     declared = {parameter.name: _declared(parameter) for parameter in definition.parameters}
@@ -29,14 +35,14 @@ def bind_family(
     _require_answers(family, choices)
     choices = _with_held(family, choices, prior)
 
-    observations = Observations(family, data, weights)
+    observations = Observations(family, data, weights, nan_policy)
     slots = [settle(name, declared[name], choices, observations.data.size) for name in declared]
     for slot, parameter in zip(slots, definition.parameters, strict=True):
         if slot.is_fixed and not parameter.allows(slot.value):
             raise ValueError(f"{family.name} is not defined at {slot.name} = {slot.value}.")
-    observations.require_possible(Layout(slots))
+    observations.require_possible(unstarted := Layout(slots))
     known = {s.name: s.value[()] for s in slots if s.is_fixed or s.name in choices.start}
-    typical = observations.typical()
+    typical = observations.typical(unstarted)
     hints = [{}, *definition.other_starts(*typical, known)] if len(known) < len(slots) else [{}]
     layout, *others = (Layout(_with_start(definition, slots, known, h, typical)) for h in hints)
     rows = _row_term(definition, observations, layout, threads)

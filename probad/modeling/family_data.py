@@ -1,6 +1,8 @@
 """The observations that a family is fitted to, and the check that it could have given them."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,54 +11,63 @@ from numpy.typing import NDArray
 from probad.backends.arguments import Column
 from probad.distributions._family import Family
 from probad.errors import DataError
-from probad.modeling.arrays import as_numbers, blocks, find_rows, in_rows
+from probad.modeling.arrays import Reading, read_column
 from probad.modeling.censored import as_censored
-from probad.modeling.data import Data, column_names
+from probad.modeling.containers import column_names
+from probad.modeling.data import Data, named_column, read_weights
 from probad.modeling.layout import Layout
 from probad.modeling.names import listing
+from probad.modeling.rows import Marks, blocks, find_rows
 from probad.modeling.signature import Signature
 from probad.modeling.transforms import BoundsTransform
-
-Marks = NDArray[np.bool_]
 
 
 class Observations:
     """Each lies from `lower` to `upper`, which are one array unless some are censored."""
 
-    def __init__(self, family: Family, data: Any, weights: Any) -> None:
+    def __init__(self, family: Family, data: Any, weights: Any, nan_policy: str = "raise") -> None:
         self._family = family
-        columns: dict[str, Any]
         if (censored := as_censored(data, weights is not None)) is not None:
             is_only_right = not (
                 np.isfinite(censored.upper) & (censored.lower != censored.upper)
             ).any()
-            self.method, self._label = family._censored(is_only_right), "The censored value"
-            columns = censored._columns()
+            self.method, columns = family._censored(is_only_right), censored._columns()
         else:
             self.method = family._log_density
             variate = next(iter(self.method.signature.parameters))
-            self._label, given = only_column(family.name, data, variate)
-            columns = {variate: given}
-        labels = dict.fromkeys(columns, self._label)
-        self.data = Data(columns, Signature(self.method), list(columns), weights, labels)
+            columns = {variate: only_column(family.name, data, variate, weights)}
+        self._label = next(iter(columns.values())).label
+        row, weights = Signature(self.method), read_weights(weights, data)
+        self.data = Data(columns, row, list(columns), weights, nan_policy=nan_policy)
         self.columns = [each for each in self.data.arguments.values() if isinstance(each, Column)]
         self.lower, self.upper = self.columns[0].values, self.columns[-1].values
 
-    def typical(self) -> tuple[NDArray[Any], NDArray[Any] | None]:
-        """One plausible value for each row that says anything, and the weights."""
+    def typical(self, layout: Layout) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        """One plausible value for each row that says anything, and the weights.
+
+        A value lies strictly between ends that differ, so that a start which puts an edge of the
+        support at the outermost value still leaves every row some mass.
+        """
+        weights = self.data.weights
         if self.lower is self.upper:
-            return self.lower, self.data.weights
-        has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
-        values = np.where(has_lower, self.lower, self.upper) / 2
-        values += np.where(has_upper, self.upper, self.lower) / 2
-        says = has_lower | has_upper
+            return self.lower, weights
+        says = np.isfinite(self.lower) | np.isfinite(self.upper)
+        if weights is not None:
+            says &= weights > 0
         if not says.any():
             raise DataError(
                 "Every censored value is open at both ends, so there is nothing to fit."
             )
+        lower, upper = self.lower[says], self.upper[says]
+        has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
+        lower, upper = np.clip([lower, upper], *_widest_support(self._family, layout))
+        values = np.where(has_lower, lower, upper) / 2 + np.where(has_upper, upper, lower) / 2
         if self._family._definition.formulas.is_discrete:
-            values = np.round(values)
-        return values[says], None if self.data.weights is None else self.data.weights[says]
+            values = np.round(values)  # an end is itself a count with a mass
+        else:
+            steps = np.maximum(_robust_spread(values), 16 * np.spacing(np.abs(values)))
+            values += np.minimum(steps, upper / 2 - lower / 2) * (1.0 * has_lower - has_upper)
+        return values, None if weights is None else weights[says]
 
     def require_possible(self, layout: Layout) -> None:
         """Refuse fractions for counts, and data beyond an end that no free parameter moves."""
@@ -69,12 +80,7 @@ class Observations:
                 f"{family.name} is for counts: correct such rows, or choose a continuous family.",
             )
         probes = _unrelated_points(layout)
-        lowest, highest = (
-            float(first) if first == second else math.copysign(math.inf, side)
-            for side, first, second in zip(
-                (-1, 1), *(family.support(**probe) for probe in probes), strict=True
-            )
-        )
+        lowest, highest = _fixed_support(family, probes)
         if family._definition.is_circular and lowest == -math.inf and self.lower is not self.upper:
             self._refuse(
                 lambda low, high: np.isinf(low) != np.isinf(high),
@@ -114,41 +120,71 @@ class Observations:
         if count:
             low, high = self.lower[row], self.upper[row]
             shown = low if low == high else f"from {low} to {high}"
-            raise DataError(f"{self._label} {fault} {in_rows(row, count)}: {shown}. {remedy}")
+            where = self.data.rows.in_rows(row, count)
+            raise DataError(f"{self._label} {fault} {where}: {shown}. {remedy}")
 
 
 def _short(value: NDArray[Any]) -> str:
     return str(value) if value.ndim else f"{value:g}"
 
 
+def _robust_spread(values: NDArray[Any]) -> float:
+    """A positive length in the data's units, which a heavy tail does not stretch."""
+    distances = np.abs(values - np.median(values))
+    apart = distances[distances > 0]
+    return float(np.median(apart) if apart.size else abs(values[0]) / 2 or 1.0)
+
+
+def _widest_support(family: Family, layout: Layout) -> tuple[float, float]:
+    """The ends of the support, with the free parameters all at their least or greatest."""
+    with np.errstate(under="ignore"):
+        corners = np.nextafter([layout.lower, layout.upper], [layout.upper, layout.lower])
+    ends = np.array([family.support(**point) for point in _points(layout, corners)], dtype=float)
+    if np.isnan(ends).any():
+        return _fixed_support(family, _unrelated_points(layout))
+    return ends.min(), ends.max()
+
+
+def _fixed_support(family: Family, probes: list[dict[str, Any]]) -> tuple[float, float]:
+    """The ends of the support that no free parameter moves, and infinities for the others."""
+    (low, high), (other_low, other_high) = (family.support(**probe) for probe in probes)
+    return (
+        float(low) if low == other_low else -math.inf,
+        float(high) if high == other_high else math.inf,
+    )
+
+
 def _unrelated_points(layout: Layout) -> list[dict[str, Any]]:
     """What is the same at both of these does not depend on the free parameters."""
     transform = BoundsTransform(layout.lower, layout.upper)
     spread = np.sqrt(np.arange(2.0, layout.start.size + 2))
+    return _points(layout, (transform.constrain(u).theta for u in (-0.3 * spread, 0.7 * spread)))
+
+
+def _points(layout: Layout, thetas: Iterable[NDArray[Any]]) -> list[dict[str, Any]]:
     tied = {name: slot.value for name, slot in layout.slots.items() if slot.constraint}
-    points = (transform.constrain(u).theta for u in (-0.3 * spread, 0.7 * spread))
-    return [layout.values(theta) | tied for theta in points]
+    return [layout.values(theta) | tied for theta in thetas]
 
 
-def only_column(owner: str, data: Any, variate: str) -> tuple[str, Any]:
-    """What messages should call the observations, and the observations as a 1-D array-like."""
+def only_column(owner: str, data: Any, variate: str, weights: Any) -> Reading:
+    """The observations, as the data itself or as a table's one column besides the weights."""
     if data is None:
         raise DataError(f"Fitting {owner} needs data.")
     name = getattr(data, "name", None)
     names = column_names(data)
     if names is not None:
+        names = [each for each in names if not (isinstance(weights, str) and each == weights)]
         if len(names) != 1 and variate not in names:
             raise DataError(
                 f"{owner} is fitted to one column, but the data has {len(names)}: "
                 f"{listing(names)}. Pass the one that you mean, as in data[name]."
             )
         name = variate if variate in names else names[0]
-        data = data[name]
-    label = f"Column {name!r}" if isinstance(name, str) else "The data"
-    values = as_numbers(data, label)
-    if values.ndim == 1:
-        # A Series goes on as it is, so that its index can be compared with that of the weights.
-        return label, data if hasattr(data, "iloc") else values
-    if values.shape[1:] not in ((), (1,)):
-        raise DataError(f"{owner} is fitted to one column, not to shape {values.shape}.")
-    return label, values.reshape(-1)
+        data = named_column(data, name)
+    reading = read_column(
+        data, f"Column {name!r}" if isinstance(name, str) and name else "The data"
+    )
+    if reading.values.ndim > 1:
+        shape = reading.values.shape
+        raise DataError(f"{owner} is fitted to one column, not to shape {shape}.")
+    return replace(reading if reading.values.ndim else reading.flat(), title="the data")

@@ -20,11 +20,13 @@ class LogDensity:
 
     Attributes:
         dim: The length of the vector `u`, which covers the parameters that are not fixed.
+        n_omitted: The number of rows that `nan_policy="omit"` dropped.
     """
 
     def __init__(self, density: Density, jacobian: bool) -> None:
         self._density, self._chart = density, UnconstrainedChart(density, jacobian)
         self.dim: int = self._chart.start.size
+        self.n_omitted: int = density.n_omitted
 
     def __repr__(self) -> str:
         return f"<LogDensity of {self._density.name}, dim={self.dim}>"

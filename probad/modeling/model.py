@@ -53,6 +53,7 @@ class Model:
         prior: Mapping[str, Any] | Function | None = None,
         weights: ArrayLike | None = None,
         weight_kind: str = "frequency",
+        nan_policy: str = "raise",
         threads: int | None = None,
     ) -> "LogDensity":
         """The log-density on an unconstrained vector, for other optimisers and samplers.
@@ -73,6 +74,7 @@ class Model:
             prior=prior,
             weights=weights,
             weight_kind=weight_kind,
+            nan_policy=nan_policy,
             threads=threads,
         )
         return LogDensity(density, bool(jacobian))

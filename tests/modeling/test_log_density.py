@@ -59,7 +59,7 @@ def test_keyword_only_arguments_tuples_and_narrow_integers():
     [
         ({}, {"weights": [1, 1, 1, 1]}, "groups is a @model, which has no rows"),
         ({"y": ["1", "2"]}, {}, "'y' is not a number"),
-        ({"group": np.array([2**63], dtype=np.uint64)}, {}, "too large for int64"),
+        ({}, {"nan_policy": "omit"}, "groups is a @model, which has no rows for nan_policy"),
         (
             {"y": pd.Series(DATA["y"]), "group": pd.Series(DATA["group"])[::-1]},
             {},

@@ -1,0 +1,85 @@
+"""What to do about a value that is not a real number."""
+
+import datetime
+import numbers
+import re
+from collections.abc import Sized
+from typing import Any
+
+import numpy as np
+
+CATEGORIES = (
+    "To index a parameter by group, pass integer codes from 0, as pd.factorize(column)[0] gives. "
+    "For a regression, pass columns of 0 and 1, as pd.get_dummies(column) gives."
+)
+NUMBERS_AS_TEXT = "Convert it, as with pd.to_numeric(column) or np.asarray(column, dtype=float)."
+_ELAPSED = "pass the time elapsed in a unit of your choice, as in "
+_DATES = _ELAPSED + "(dates - dates.min()) / np.timedelta64(1, 'D') for days."
+
+# The first pattern that matches a whole text gives the advice.
+_TEXTS = {
+    r"[-–—.?]*|#?n\.?/?a\.?|<na>|nan|null|none|missing": (
+        "If it marks a missing value, make it NaN, as pd.read_csv(..., na_values=[...]) does, "
+        'and pass nan_policy="omit".'
+    ),
+    r"([<>≤≥]=?\s*\S.*)|n\.?d\.?|b\.?d\.?l\.?|b?lo[dq]|\d[\d.]*\+": (
+        "A value beyond a limit, such as a detection limit, is censored: fit a family to "
+        "probad.Censored(lower, upper), with the limit as one end and -inf or inf as the other. "
+        "Dropping such rows, or putting in the limit, would bias the fit."
+    ),
+    r"\d{1,4}([-/.])(\d\d?|[a-z]{3})\1\d{1,4}([ t]\d.*)?|\d\d?:\d\d.*": (
+        "If it is a date or a time, parse it with pd.to_datetime, and " + _DATES
+    ),
+    r"[-+]?[1-9]\d?\d?,\d{3}": (
+        "Its comma may mark decimals or thousands. Read the file with pd.read_csv(..., "
+        "decimal=',') or with thousands=',', whichever is meant."
+    ),
+    r"[-+]?(\d*|\d{1,3}([.\s]\d{3})+),\d+(e[-+]?\d+)?": (
+        "It has a decimal comma. Read the file with pd.read_csv(..., decimal=','), and with "
+        "thousands= if digits are grouped."
+    ),
+    r"[-+]?\d{1,3}([,.'’\s]\d{3})+(\.\d*)?": (
+        "Its digits are grouped. Read the file with pd.read_csv(..., thousands=...)."
+    ),
+    r"[−–]\s*[\d.,]+": "Replace its typographic minus sign with '-', and convert it to a number.",
+    r"[-+(]?[$€£¥~≈]?\s*[-+]?\.?\d.*": (
+        "Remove units and other signs, bring all rows to one unit, and convert them to numbers."
+    ),
+}
+
+
+def advice_on(item: Any) -> str:
+    if isinstance(item, str | bytes):
+        text = as_text(item).strip().lower()
+        matches = (advice for pattern, advice in _TEXTS.items() if re.fullmatch(pattern, text))
+        return next(matches, f"Correct it, unless the column holds categories. {CATEGORIES}")
+    if isinstance(item, datetime.timedelta | np.timedelta64):
+        return f"For durations, {_ELAPSED}column / np.timedelta64(1, 'D') for days."
+    if isinstance(item, datetime.date | datetime.time | np.datetime64) or hasattr(item, "ordinal"):
+        return f"For dates and times, {_DATES}"
+    if isinstance(item, numbers.Complex):
+        return "For complex numbers, pass .real and .imag as two columns, or their abs()."
+    if hasattr(item, "toarray"):
+        return "Make a sparse matrix dense with .toarray()."
+    if hasattr(item, "left") and hasattr(item, "right"):
+        return "For values in intervals, fit a family to probad.Censored(lower, upper)."
+    if isinstance(item, Sized):
+        return (
+            "Make nested values of one length a 2-D array, as np.stack(column) does, "
+            "or give each a row of its own, as a table's .explode() does."
+        )
+    return "Convert it to real numbers."
+
+
+def as_text(item: str | bytes) -> str:
+    return item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+
+
+def spells_number(item: Any) -> bool:
+    if not isinstance(item, str | bytes):
+        return False
+    try:
+        float(as_text(item))
+    except ValueError:
+        return False
+    return True

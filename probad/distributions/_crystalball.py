@@ -14,14 +14,14 @@ from probad.distributions._define import define
 from probad.distributions._parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._random import Shape, open_uniform
 from probad.distributions._sample import Floats, Sample
+from probad.special._crystal_ball import log_crystalball_tail, log_odds_at_join, log_surplus
 from probad.special._elementwise import jitable
-from probad.special._error_function import log_ndtr, ndtri
+from probad.special._error_function import ndtri
 from probad.special._exponential import exp, log, log1p
 from probad.special._exprel import exprel
 from probad.special._gamma import LOG_SQRT_2PI
 from probad.special._logarithms import shaped_log
-from probad.special._logistic import log1mexp, log_expit, logaddexp, softplus
-from probad.special._normal_tail import normal_excess, normal_hazard
+from probad.special._logistic import log_expit, softplus
 
 # The start weighs these shapes by how well they match the data's quantiles.
 _START_BETAS = np.geomspace(0.1, 3, 14)[:, None, None]
@@ -30,66 +30,34 @@ _START_CHANCES = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.
 _START_ANCHORS = [6, -1]
 
 
-@jitable
-def _log_surplus(beta: float, m: float) -> float:
-    """The mass that the power law has beyond that of the normal tail that it replaces."""
-    parts = 1.0 / (m - 1.0) + normal_excess(beta) / normal_hazard(beta)
-    return log(parts / beta) - 0.5 * beta * beta - LOG_SQRT_2PI
-
-
-@jitable
-def _log_tail_share(beta: float, m: float) -> float:
-    """The logcdf at the join."""
-    log_mass = log1p(1.0 / (m - 1.0)) - log(beta) - 0.5 * beta * beta - LOG_SQRT_2PI
-    return log_expit(log_mass - log_ndtr(beta))
-
-
-@jitable
-def _fall(y: float, beta: float, m: float, scale: float) -> float:
-    """m log(1 + beta d/m), which tends to beta d as m grows."""
-    return shaped_log(-(y + beta * scale), 1.0 / m, scale / beta)
-
-
 def support(beta: float, m: float, loc: float, scale: float) -> tuple[float, float]:
     return -math.inf, math.inf
 
 
 def logpdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
-    y, log_peak = x - loc, -(softplus(_log_surplus(beta, m)) + log(scale) + LOG_SQRT_2PI)
+    y, log_peak = x - loc, -(softplus(log_surplus(beta, m)) + log(scale) + LOG_SQRT_2PI)
     if y > -beta * scale:
         z = y / scale
         return log_peak - 0.5 * z * z
-    return (log_peak - 0.5 * beta * beta) - _fall(y, beta, m, scale)
-
-
-@jitable
-def _log_tail(y: float, beta: float, m: float, scale: float, is_upper: bool) -> float:
-    if y <= -beta * scale:
-        below = _log_tail_share(beta, m) - _fall(y, beta, m, scale) / (1.0 + 1.0 / (m - 1.0))
-        return log1mexp(below) if is_upper else below
-    z, log_surplus = y / scale, _log_surplus(beta, m)
-    log_total = softplus(log_surplus)
-    above = log_ndtr(-z) - log_total
-    if is_upper:
-        return above
-    return log1mexp(above) if above < -0.5 else logaddexp(log_ndtr(z), log_surplus) - log_total
+    fall = shaped_log(-(y + beta * scale), 1.0 / m, scale / beta)  # m log(1 + beta d/m)
+    return (log_peak - 0.5 * beta * beta) - fall
 
 
 def logcdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
-    return _log_tail(x - loc, beta, m, scale, False)
+    return log_crystalball_tail(0.0, x - loc, beta, m, scale)
 
 
 def logsf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
-    return _log_tail(x - loc, beta, m, scale, True)
+    return log_crystalball_tail(1.0, x - loc, beta, m, scale)
 
 
 @jitable
 def _quantile(log_below: float, above: float, beta: float, m: float) -> float:
-    depth = _log_tail_share(beta, m) - log_below
+    depth = log_expit(log_odds_at_join(beta, m)) - log_below
     if depth >= 0.0:
         growth = depth / (m - 1.0)
         return -beta - (depth + growth) * exprel(growth) / beta
-    surplus = exp(_log_surplus(beta, m))
+    surplus = exp(log_surplus(beta, m))
     if above > 0.75:
         return ndtri(exp(log_below) * (1.0 + surplus) - surplus)
     return -ndtri(above * (1.0 + surplus))
@@ -162,7 +130,12 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 
 crystalball = define(
     "crystalball",
-    (FamilyParameter("beta", lower=0.0), FamilyParameter("m", lower=1.0), LOC, SCALE),
+    (
+        FamilyParameter("beta", lower=0.0, limit="the normal family"),
+        FamilyParameter("m", lower=1.0),
+        LOC,
+        SCALE,
+    ),
     support=support,
     log_density=logpdf,
     logcdf=logcdf,

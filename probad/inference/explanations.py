@@ -78,7 +78,7 @@ def _problem(chart: Chart, verdict: Verdict, fault: Fault, entries: Mask) -> Pro
     message = _MESSAGES[fault].format(
         names=listing([names[i] for i in chosen]),
         values=listing([f"{names[i]} = {theta[i]:.6g}" for i in chosen]),
-        headings=listing([f"{names[i]} goes to {destination(i)}" for i in chosen]),
+        headings=listing([f"{names[i]} goes to {destination(i)}" for i in chosen if heading[i]]),
         limit=f"The limit is {known[0]}: fit that family instead." if known else _LIMIT,
         cause=_CAUSES.get(verdict.ascent.status, _OTHER_CAUSE),
     )

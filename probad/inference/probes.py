@@ -13,6 +13,7 @@ from probad.modeling.transforms import BoundsTransform
 from probad.optim.objective import Array, Status
 
 _EARLIER = 100 * NEGLIGIBLE  # how far below the top the climb is taken up again
+_WORTH_A_CLIMB = 0.01  # a gain on a walk that has found no fall
 _WALK_STEPS = 12
 _SCAN_STEPS = 24
 _BISECTIONS = 60
@@ -53,6 +54,10 @@ class Probes:
         """The coordinates that were still moving when the value had all but stopped rising."""
         return np.abs(self._journey) > 1e-3 * self._size
 
+    def distance(self, which: Mask, x: Array) -> float:
+        """How far from the top some coordinates are at x, in their own sizes."""
+        return (np.abs(self._transform.unconstrain(x) - self._u) / self._size)[which].max()
+
     def leave_limits(self, bounds: Mask, walls: Mask) -> None:
         """Once the others have adjusted, a slope may lead away from a limit again."""
         top, chart = self._top, self._climber.chart
@@ -79,7 +84,7 @@ class Probes:
             previous, last = last, self._profile(which, 0.25 * (2 ** (step + 1) - 1), last)
             noise = 10 * self._climber.noise(last.x)
             gain = last.value - previous.value
-            if step and (last.value == -math.inf or noise > 0.1 * depth):
+            if step and (last.root is None or noise > 0.1 * depth):
                 break  # the formulas give out
             if last.value < best.value - noise - min(0.1 * depth, _EARLIER):
                 self._rise_to(best.x)
@@ -87,7 +92,7 @@ class Probes:
             best = last if last.value > best.value + noise and noise < 10 * NOISY else best
             if step >= 2 and gain < NEGLIGIBLE + noise:
                 break
-        if best.value > self._top.value + _EARLIER + self._tolerance:
+        if best.value > self._top.value + _WORTH_A_CLIMB:
             raise HigherGround(self._inside(best.x))
         is_short = (np.abs(self._journey) < _SHORT_JOURNEY * self._size)[which].all()
         if is_short and best.value - self._top.value < 1e-3 * NEGLIGIBLE:

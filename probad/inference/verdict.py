@@ -100,7 +100,7 @@ class _Inquiry:
         if (moving := open_ones & probes.has_moved()).any():
             shape, before = probes.follow_path(moving)
             if shape is Shape.LEVELS_OFF:
-                self._blame_runaway(top, moving, before)
+                self._blame_runaway(top, moving, before, probes.distance(moving, before.x))
                 open_ones &= ~moving
             elif shape is Shape.FLAT and (why[moving] == Why.WEAK).any() | self._drags(top, before):
                 self._blame_ridge(before, moving)
@@ -113,15 +113,16 @@ class _Inquiry:
             one = np.arange(top.x.size) == index
             shape, beside = probes.scan(one) if why[index] == Why.LEVEL else probes.cross_ridge(one)
             if shape is Shape.LEVELS_OFF:
-                self._blame_runaway(top, one, beside)
+                self._blame_runaway(top, one, beside, 1.0)
             elif shape is Shape.FLAT:
                 self._blame_ridge(beside, one)
             else:
                 rough |= one
         if rough.any() or (why == Why.WALL).sum() > 1:
             probes.search_directly(rough | (why == Why.WALL))
-        if rough.any():
-            self._blame(Fault.KINK, _entries(self._climber, top.x, rough))
+        # A limiting form may well have a corner, as a step has in the limit of a logistic.
+        fault = Fault.RUNAWAY if Fault.RUNAWAY in self._faults else Fault.KINK
+        self._blame(fault, _entries(self._climber, top.x, rough))
         return Verdict(top, self._faults, self._heading)
 
     def _hold_suspects(self) -> Ascent:
@@ -156,11 +157,12 @@ class _Inquiry:
         is_apart = np.abs(top.x - before.x) > _STAYS * np.linalg.norm(top.root, axis=1)
         return bool((is_apart & (self._why == Why.FREE)).any())
 
-    def _blame_runaway(self, top: Ascent, held: Mask, before: Ascent) -> None:
-        """At fault is each entry whose estimate or error differs from that a little `before`."""
+    def _blame_runaway(self, top: Ascent, held: Mask, before: Ascent, way: float) -> None:
+        """At fault is each entry whose estimate or error differs from that a `way` before."""
         chart, errors = self._chart, self._errors(top)
         change = chart.theta(top.x) - chart.theta(before.x)
-        stays = np.maximum(abs(change), abs(errors - self._errors(before))) <= _STAYS * errors
+        most = _STAYS * min(max(way, 0.02), 1.0) * errors
+        stays = np.maximum(abs(change), abs(errors - self._errors(before))) <= most
         self._heading = np.where(stays, self._heading, change)
         pinned = chart.at_edge(top.x, np.where(held, top.x - before.x, 0.0))
         layout = chart.density.layout

@@ -67,6 +67,14 @@ def test_a_freed_edge_meets_the_lowest_value(family):
     assert_allclose(result.stderr["scale"], held.stderr["scale"], rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::probad.ProbadWarning")
+def test_nbinom_has_a_finite_estimate_just_if_the_counts_are_overdispersed():
+    for seed in range(60):
+        k = d.nbinom.rvs(8, 0.7, size=15, random_state=seed)
+        codes = [problem.code for problem in pb.fit(d.nbinom, k).problems]
+        assert codes == ([] if k.var() > k.mean() + 1e-9 else ["no_finite_mle"]), seed
+
+
 def test_t_on_light_tails_names_its_limit():
     x = np.linspace(-1, 3, 40)
     with pytest.warns(pb.ProbadWarning, match="no finite estimate of df:.*The limit is norm"):

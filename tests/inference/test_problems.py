@@ -178,6 +178,8 @@ def test_a_limit_along_a_curved_valley():
     assert verdict == {"no_finite_mle": {"loc", "scale"}}
     _, verdict = flagged(d.lognorm, -heavy, free=["loc"])
     assert verdict == {"no_finite_mle": {"s", "loc", "scale"}}
+    _, verdict = flagged(d.gamma, d.gamma.rvs(3, 1, 2, size=10, random_state=15), free=["loc"])
+    assert verdict == {"no_finite_mle": {"a", "loc", "scale"}}
 
 
 @pytest.mark.parametrize("family", [d.norm, d.gamma, d.lognorm, d.weibull_min, d.genextreme])

@@ -61,3 +61,7 @@ def test_limits_of_integers_are_not_rounded():
 def test_single_precision_sum_does_not_stall():
     data = np.array([2.0**24, *[1.0] * 100], np.float32)
     assert pb.grad(lambda a, data: a * data.sum())(1.0, data) == 2**24 + 100
+
+
+def test_a_truth_value_as_a_float():
+    assert pb.grad(lambda a, flag: a * float(flag) + a * float(a > 0))(1.5, True) == 2

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba.core import types
 
 from probad.engine.lowering.substitutes import overload, substitute
 from probad.special._elementwise import Elementwise
@@ -31,6 +32,11 @@ substitute(math.cbrt, np.cbrt)(PRIMITIVES["cbrt"])
 @overload(math.log)
 def _log_in_base(x: Any, base: Any) -> Any:
     return lambda x, base: math.log(x) / math.log(base)
+
+
+@overload(float)
+def _float_of_truth(x: Any) -> Any:
+    return (lambda x: np.float64(x)) if isinstance(x, types.Boolean) else None
 
 
 @overload(math.hypot)

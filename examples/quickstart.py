@@ -33,9 +33,10 @@ def gumbel(x, loc, scale):
 
 
 def compare(x):
-    family = d.weibull_min if x.min() > 0 else d.norm
-    built_in = pb.fit(family, x)
-    by_hand = pb.fit(gumbel, x, start={"loc": x.mean(), "scale": x.std() or 1.0})
+    family = d.weibull_min if np.nanmin(x) > 0 else d.norm
+    built_in = pb.fit(family, x, nan_policy="omit")
+    start = {"loc": np.nanmean(x), "scale": np.nanstd(x) or 1.0}
+    by_hand = pb.fit(gumbel, x, start=start, nan_policy="omit")
     print(built_in, by_hand, sep="\n\n")
     if built_in.converged and by_hand.converged:
         better = family.name if built_in.aic < by_hand.aic else "gumbel"
@@ -45,36 +46,48 @@ def compare(x):
 # The rest reads a CSV file. It stops at any line that it would have to guess about.
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+MISSING = re.compile(r"|nan|#?n/?a|null", re.IGNORECASE)
 SUMMARY = re.compile(r"(grand |sub-?)?totals?|sum|mean|average", re.IGNORECASE)
 
 
 def read_column(path, column):
     delimiter, ((header_line, header), *rows) = find_table(read_text(path), column)
     position = [name.casefold() for name in header].index(column.casefold())
-    cells = []
+    cells = {}
     for line, row in rows:
         if len(row) < len(header) or any(row[len(header) :]):
             raise ValueError(f"line {line} has {len(row)} fields, the header has {len(header)}")
         if any(SUMMARY.fullmatch(cell.rstrip(":")) for cell in row):
             raise ValueError(f"line {line} looks like a total, not an observation: remove it")
-        if not NUMBER.fullmatch(row[position]):
-            raise ValueError(
-                f"line {line}: {row[position]!r} is not a number like 1234.5. "
-                "Correct it, or remove the line"
-            )
-        cells.append(row[position])
-    if not cells:
-        raise ValueError(f"there are no rows below the header {column!r}")
+        cells[line] = row[position]
+    if all(map(MISSING.fullmatch, cells.values())):
+        raise ValueError(f"there are no rows with a value below the header {column!r}")
     if blank := rows[-1][0] - header_line - len(rows):
         print(f"{path}: lines without a value, skipped: {blank}", file=sys.stderr)
-    dotted = [cell for cell in cells if "." in cell]
-    if (
-        delimiter == ";"
-        and dotted
-        and all(re.fullmatch(r"-?[1-9]\d?\d?\.\d{3}", c) for c in dotted)
-    ):
-        raise ValueError(f"the point in {dotted[0]} may mark thousands: save the file with commas")
-    return np.array(cells, dtype=float)
+    mark = decimal_mark(cells.values(), delimiter)
+    return np.array([read_number(cell, mark, line) for line, cell in cells.items()])
+
+
+def decimal_mark(cells, delimiter):
+    mark = "," if delimiter != "," and not any("." in cell for cell in cells) else "."
+    marked = [cell for cell in cells if mark in cell]
+    may_be_thousands = all(re.fullmatch(r"[-+−]?[1-9]\d?\d?[.,]\d{3}", cell) for cell in marked)
+    if marked and may_be_thousands and (mark == "," or delimiter == ";"):
+        raise ValueError(
+            f"the {mark!r} in {marked[0]} may mark thousands: save the file with commas between "
+            "fields and numbers like 1234.5"
+        )
+    return mark
+
+
+def read_number(cell, mark, line):
+    if MISSING.fullmatch(cell):
+        return math.nan
+    if not NUMBER.fullmatch(plain := cell.replace("−", "-").replace(mark, ".")):
+        raise ValueError(
+            f"line {line}: {cell!r} is not a number like 1234.5. Correct it, or remove the line"
+        )
+    return float(plain)
 
 
 def read_text(path):

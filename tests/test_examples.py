@@ -29,11 +29,11 @@ def test_quickstart_agrees_with_scipy(quickstart, capsys):
 
 
 def test_quickstart_fits_a_csv_column(quickstart, capsys, tmp_path):
-    (tmp_path / "a.csv").write_text("id,change\n1,-3\n2,0.5\n\n3,2\n4,4.5\n")
+    (tmp_path / "a.csv").write_text("id,change\n1,-3\n2,0.5\n\n3,2\n4,4.5\n5,\n6,N/A\n")
     quickstart["main"]([str(tmp_path / "a.csv"), "change"])
     output, notes = capsys.readouterr()
     assert estimates(output, "loc")[0] == 1.0
-    assert "skipped: 1" in notes
+    assert "skipped: 1" in notes and output.count("2 incomplete rows omitted") == 2
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,7 @@ def test_quickstart_fits_a_csv_column(quickstart, capsys, tmp_path):
         b"\xef\xbb\xbfsize,id\r\n1.5,1\r\n20,2\r\n",
         b"Gr\xf6\xdfen\n\nid; Size \n1;1.5\n;\n2; 2e1\n",
         'id\tsize\n1\t"1.5"\n2\t20\t\n'.encode("utf-16"),
+        b"id;size\n1;1,5\n2;20\n",
     ],
 )
 def test_quickstart_reads_files_as_spreadsheets_save_them(quickstart, tmp_path, content):
@@ -53,9 +54,10 @@ def test_quickstart_reads_files_as_spreadsheets_save_them(quickstart, tmp_path, 
     ("content", "message"),
     [
         ("size\n1,5\n", "line 2 has 2 fields"),
-        ("id;size\n1;1,5\n", "line 2: '1,5' is not a number"),
+        ("id;size\n1;1,5\n2;2.5\n", "line 2: '1,5' is not a number"),
+        ("id\tsize\n1\t1,500\n2\t900\n", "1,500 may mark thousands"),
         ("id;size\n1;1.500\n2;900\n", "1.500 may mark thousands"),
-        ("id,size\n1,2\n2,\n", "line 3: '' is not a number"),
+        ("id,size\n1,2\n2,<0.1\n", "line 3: '<0.1' is not a number"),
         ("id,size\n1,2\n2,3\nTotal,5\n", "line 4 looks like a total"),
         ("size,size\n1,2\n", "more than one column"),
         ("id,length\n1,2\n", "no column is named 'size'.*id,length"),

@@ -2,8 +2,9 @@
 
 import datetime
 import numbers
+import os
 import re
-from collections.abc import Sized
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -59,8 +60,8 @@ def advice_on(item: Any) -> str:
         return f"For dates and times, {_DATES}"
     if isinstance(item, numbers.Complex):
         return "For complex numbers, pass .real and .imag as two columns, or their abs()."
-    if hasattr(item, "toarray"):
-        return "Make a sparse matrix dense with .toarray()."
+    if isinstance(item, Mapping):
+        return "Make a table of such records first, as pd.DataFrame(records) does."
     if hasattr(item, "left") and hasattr(item, "right"):
         return "For values in intervals, fit a family to probad.Censored(lower, upper)."
     if isinstance(item, Sized):
@@ -69,6 +70,17 @@ def advice_on(item: Any) -> str:
             "or give each a row of its own, as a table's .explode() does."
         )
     return "Convert it to real numbers."
+
+
+def advice_on_whole(given: Any) -> str:
+    """For something that was given in the place of a whole array."""
+    if isinstance(given, str | bytes | os.PathLike):
+        return "Pass the values themselves, not the name of a column or a file."
+    if hasattr(given, "toarray"):
+        return "Make a sparse matrix dense with .toarray()."
+    if isinstance(given, Iterable) and not isinstance(given, Mapping):
+        return "Make a list of it."
+    return advice_on(given) if isinstance(given, np.generic | datetime.date | complex) else ""
 
 
 def as_text(item: str | bytes) -> str:

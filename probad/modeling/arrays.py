@@ -19,7 +19,7 @@ _LARGEST_INTEGER = np.iinfo(np.int64).max
 _NULL_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Reading:
     """An array of bools, integers or floats, with what its container knew besides."""
 
@@ -161,8 +161,7 @@ def _as_float(number: Any) -> float:
 def _refuse_items(items: NDArray[Any], bad: Marks, label: str, rows: RowNames) -> NoReturn:
     if items.ndim == 0:
         item = items[()]
-        is_misplaced = items.dtype.kind == "O" and not hasattr(item, "toarray")
-        fix = "" if is_misplaced and not hasattr(item, "isoformat") else advice.advice_on(item)
+        fix = advice.advice_on_whole(item)
         raise DataError(
             f"{label} must be a number or an array of numbers, not {_shown(item)}. {fix}".strip()
         )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,9 @@ class Observations:
             )
         lower, upper = self.lower[says], self.upper[says]
         has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
-        lower, upper = np.clip([lower, upper], *_widest_support(self._family, layout))
+        lowest, highest = _widest_support(self._family, layout)
+        lower[(lower < lowest) & (lowest <= upper)] = lowest
+        upper[(lower <= highest) & (highest < upper)] = highest
         values = np.where(has_lower, lower, upper) / 2 + np.where(has_upper, upper, lower) / 2
         if self._family._definition.formulas.is_discrete:
             values = np.round(values)  # an end is itself a count with a mass
@@ -187,4 +188,5 @@ def only_column(owner: str, data: Any, variate: str, weights: Any) -> Reading:
     if reading.values.ndim > 1:
         shape = reading.values.shape
         raise DataError(f"{owner} is fitted to one column, not to shape {shape}.")
-    return replace(reading if reading.values.ndim else reading.flat(), title="the data")
+    reading.title = "the data"
+    return reading if reading.values.ndim else reading.flat()

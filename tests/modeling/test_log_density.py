@@ -58,7 +58,7 @@ def test_keyword_only_arguments_tuples_and_narrow_integers():
     ("changes", "options", "message"),
     [
         ({}, {"weights": [1, 1, 1, 1]}, "groups is a @model, which has no rows"),
-        ({"y": ["1", "2"]}, {}, "'y' is not a number"),
+        ({"y": ["1", "2"]}, {}, "'y' is a number written as text"),
         ({}, {"nan_policy": "omit"}, "groups is a @model, which has no rows for nan_policy"),
         (
             {"y": pd.Series(DATA["y"]), "group": pd.Series(DATA["group"])[::-1]},

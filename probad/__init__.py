@@ -18,6 +18,7 @@ from probad.inference.approximation import laplace
 from probad.inference.fit_result import FitResult
 from probad.inference.fitting import fit
 from probad.inference.laplace_result import LaplaceResult
+from probad.inference.loading import load
 from probad.inference.posterior import Posterior
 from probad.modeling.censored import Censored
 from probad.modeling.data import shared
@@ -57,6 +58,7 @@ __all__ = [
     "jvp",
     "laplace",
     "likelihood",
+    "load",
     "model",
     "ordered",
     "positive",

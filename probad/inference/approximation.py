@@ -13,6 +13,7 @@ from probad.errors import ProbadWarning
 from probad.inference.estimates import Estimates
 from probad.inference.importance import check_gaussian
 from probad.inference.laplace_result import LaplaceResult
+from probad.inference.many import MOST_DENSE
 from probad.inference.optimum import find_optimum
 from probad.inference.sandwich import with_sandwich
 from probad.modeling.binding import bind
@@ -35,7 +36,9 @@ def laplace(
     prior: Mapping[str, Any] | Callable[..., Any] | None = None,
     weights: ArrayLike | None = None,
     weight_kind: str = "frequency",
+    nan_policy: str = "raise",
     threads: int | None = None,
+    progress: bool | None = None,
 ) -> LaplaceResult:
     """Approximate a posterior by a Gaussian in the unconstrained vector, and check the match.
 
@@ -57,28 +60,29 @@ def laplace(
         prior=prior,
         weights=weights,
         weight_kind=weight_kind,
+        nan_policy=nan_policy,
         threads=threads,
     )
     chart = UnconstrainedChart(density, jacobian=True)
-    optimum = find_optimum(chart if jacobian else chart_of(density, jacobian=False))
+    climbed = chart if jacobian else chart_of(density, jacobian=False)
+    optimum = find_optimum(climbed, progress=progress)
     if is_survey := density.weight_kind == "sampling":
         optimum = with_sandwich(optimum)
     mean, root = optimum.x, optimum.root
     if not jacobian:
         mean, root = chart.from_limited(mean, root)
-    if optimum.problems:
-        root, log_evidence, k = np.full((mean.size, mean.size), math.nan), math.nan, math.nan
-        problems = tuple(replace(p, message=p.message + _NO_GAUSSIAN) for p in optimum.problems)
-    elif is_survey:  # the weighted density is no posterior, so there is none to check against
-        log_evidence, k, problems = math.nan, math.nan, ()
-    else:
+    has_gaussian = not optimum.problems and mean.size <= MOST_DENSE
+    log_evidence = k = math.nan
+    problems = tuple(replace(p, message=p.message + _NO_GAUSSIAN) for p in optimum.problems)
+    if has_gaussian and not is_survey:  # whose weighted density is no posterior
         log_evidence = chart.value(mean) + _log_volume(root)
         k, problems = check_gaussian(chart, mean, root)
     for problem in problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)
-    estimates = Estimates(density.layout, optimum.theta, optimum.covariance())
     evidence = None if is_survey or density.has_flat_prior() else log_evidence
-    return LaplaceResult(density, estimates, mean, root, evidence, k, problems)
+    return LaplaceResult(
+        density, Estimates.of(optimum), mean, root if has_gaussian else None, evidence, k, problems
+    )
 
 
 def _log_volume(root: Array) -> float:

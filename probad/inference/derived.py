@@ -9,6 +9,7 @@ import numpy as np
 from probad.inference.ascent import PROFILE_EVALUATIONS, Climber, Mask
 from probad.inference.intervals import has_top, normal_quantile, reported, wants_profile
 from probad.inference.optimum import Optimum
+from probad.inference.outline import require_density
 from probad.inference.profile import Profile
 from probad.inference.profile_ends import End, Walk
 from probad.inference.quantities import Component, UserFunction
@@ -98,6 +99,7 @@ def _is_steady(optimum: Optimum, function: UserFunction, on_ridge: Mask, errors:
 
     A slope of zero along it would not do: a·b has that at a = b, on a ridge where a + b is known.
     """
+    require_density(optimum.chart.density, "A function of parameters that are not identified")
     chart, climber, x = optimum.chart, Climber(optimum.chart), optimum.x
     values, held = function.jacobian(optimum.theta)[0], np.count_nonzero(optimum.root, axis=1) == 0
     along = held & chart.tangents(x, np.eye(x.size))[on_ridge].any(axis=0)

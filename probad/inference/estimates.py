@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from probad.errors import ProbadError
 from probad.inference.formatting import estimate_and_error
+from probad.inference.many import MOST_DENSE, too_many
+from probad.inference.optimum import Optimum
+from probad.inference.records import Record
 from probad.inference.report import abridged
 from probad.modeling.layout import Layout, Value
 from probad.modeling.names import entry_names
@@ -23,21 +27,35 @@ Row = tuple[str, float, float, bool]  # an entry, its value, its error, and whet
 class Estimates:
     layout: Layout
     theta: Array
-    cov: Array
+    cov: Array | None  # None if there are too many entries for a matrix
+
+    @classmethod
+    def of(cls, optimum: Optimum) -> "Estimates":
+        cov = optimum.covariance() if optimum.x.size <= MOST_DENSE else None
+        return cls(optimum.chart.density.layout, optimum.theta, cov)
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Estimates":
+        size = record.outline.layout.start.size
+        cov = record.array("cov", size, size) if "cov" in record.arrays else None
+        return cls(record.outline.layout, record.array("theta", size), cov)
+
+    def variances(self) -> Array:
+        return np.full(self.theta.size, math.nan) if self.cov is None else self.cov.diagonal()
 
     def values(self) -> dict[str, Value]:
         return self.layout.values(self.theta)
 
     def errors(self) -> dict[str, Value]:
-        return self.layout.split(np.sqrt(self.cov.diagonal()))
+        return self.layout.split(np.sqrt(self.variances()))
 
     def cov_frame(self) -> "pd.DataFrame":
-        return self._square(self.cov)
+        return self._square(self._dense())
 
     def corr_frame(self) -> "pd.DataFrame":
-        errors = np.sqrt(self.cov.diagonal())
+        cov, errors = self._dense(), np.sqrt(self.variances())
         with np.errstate(invalid="ignore"):  # the constant entries, which are left out
-            corr = (self.cov / np.outer(errors, errors)).clip(-1, 1)
+            corr = (cov / np.outer(errors, errors)).clip(-1, 1)
             np.fill_diagonal(corr, errors / errors)  # exactly 1, or NaN with the error
         return self._square(corr)
 
@@ -66,6 +84,11 @@ class Estimates:
                 for entry, x, dx, is_fixed in zip(*columns, strict=True)
             ]
         return rows
+
+    def _dense(self) -> Array:
+        if self.cov is None:
+            raise ProbadError(too_many(self.theta.size))
+        return self.cov
 
     def _square(self, matrix: Array) -> "pd.DataFrame":
         import pandas as pd

@@ -1,28 +1,44 @@
 """What `fit` returns."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from probad.errors import ProbadError
 from probad.inference import derived, intervals
-from probad.inference.formatting import aligned, estimate_and_error, wrapped
-from probad.inference.many import MOST_DENSE, too_many
+from probad.inference.archive import FilePath
+from probad.inference.estimates import Estimates
 from probad.inference.optimum import Optimum
+from probad.inference.records import Record, write_record
+from probad.inference.report import Report, Reported, observations
 from probad.inference.sandwich import design_aic
+from probad.modeling.chart import Chart
+from probad.modeling.density import Density
 from probad.modeling.layout import Value
-from probad.modeling.names import entry_names
-from probad.optim.objective import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class FitResult:
+class Criteria(NamedTuple):
+    loglik: float
+    logp: float
+    aic: float
+    bic: float | None
+
+    @classmethod
+    def of(cls, optimum: Optimum) -> "Criteria":
+        density, theta, logp = optimum.chart.density, optimum.theta, float(optimum.logp)
+        if density.weight_kind == "sampling":
+            return cls(density.loglik(theta), density.logp(theta), design_aic(optimum), None)
+        loglik, size = density.loglik(theta) if density.has_prior else logp, optimum.x.size
+        bic = None if density.nobs is None else size * math.log(density.nobs) - 2 * loglik
+        return cls(loglik, logp, 2 * size - 2 * loglik, bic)
+
+
+class FitResult(Reported):
     """Estimates and their uncertainty, on the scale on which the parameters were declared.
 
     Attributes:
@@ -39,55 +55,34 @@ class FitResult:
         problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
     """
 
-    def __init__(self, optimum: Optimum) -> None:
-        density, theta, cov = optimum.chart.density, optimum.theta, optimum.covariance()
-        degrees_of_freedom = optimum.x.size
-        self._optimum = optimum
-        self._name, self._family = density.name, density.family
-        self._layout, self._theta, self._cov = density.layout, theta, cov
-        self.params: dict[str, Value] = self._layout.values(theta)
-        self.stderr: dict[str, Value] = self._layout.split(np.sqrt(cov.diagonal()))
-        self._has_prior = density.has_prior
-        self.logp = float(optimum.logp)
-        self.loglik = density.loglik(theta) if density.has_prior else self.logp
-        self.nobs, self.n_omitted = density.nobs, density.n_omitted
-        self.aic = 2 * degrees_of_freedom - 2 * self.loglik
-        self.bic = None
-        if self.nobs is not None:
-            self.bic = degrees_of_freedom * math.log(self.nobs) - 2 * self.loglik
-        if density.weight_kind == "sampling":
-            self.loglik, self.logp = density.loglik(theta), density.logp(theta)
-            self.aic, self.bic = design_aic(optimum), None
-        self.converged = optimum.converged
-        self.problems = optimum.problems
+    def __init__(self, optimum: Optimum, saved: tuple[Estimates, Criteria] | None = None) -> None:
+        self._optimum, self._source = optimum, optimum.chart.density
+        self._estimates, self._criteria = saved or (Estimates.of(optimum), Criteria.of(optimum))
+        self.params: dict[str, Value] = self._estimates.values()
+        self.stderr: dict[str, Value] = self._estimates.errors()
+        self.loglik, self.logp, self.aic, self.bic = self._criteria
+        self.nobs, self.n_omitted = self._source.nobs, self._source.n_omitted
+        self.converged, self.problems = optimum.converged, optimum.problems
 
     @functools.cached_property
     def cov(self) -> "pd.DataFrame":
         """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
-        self._require_dense()
-        return self._square(self._cov)
+        return self._estimates.cov_frame()
 
     @functools.cached_property
     def corr(self) -> "pd.DataFrame":
         """The correlation of the free entries."""
-        self._require_dense()
-        errors = np.sqrt(self._cov.diagonal())
-        with np.errstate(invalid="ignore"):  # the constant entries, which are left out
-            corr = (self._cov / np.outer(errors, errors)).clip(-1, 1)
-            np.fill_diagonal(corr, errors / errors)  # exactly 1, or NaN with the error
-        return self._square(corr)
+        return self._estimates.corr_frame()
 
     @property
     def distribution(self) -> Any:
         """The family frozen at the estimates. None if the model is not a family."""
-        return None if self._family is None else self._family(**self._layout.values(self._theta))
+        family, values = self._source.family, self._estimates.values()
+        return None if family is None else family(**values)
 
     def summary(self) -> "pd.DataFrame":
         """A row for each entry, with its `estimate`, its `stderr` and whether it was `fixed`."""
-        import pandas as pd
-
-        columns = ["parameter", "estimate", "stderr", "fixed"]
-        return pd.DataFrame(self._entries(), columns=columns).set_index("parameter")
+        return self._estimates.summary("estimate")
 
     def conf_int(
         self, names: str | Iterable[str] | None = None, *, level: float = 0.95, method: str = "wald"
@@ -113,49 +108,38 @@ class FitResult:
         """
         return derived.derived(self._optimum, func, level, method)
 
-    def __repr__(self) -> str:
-        title = f"Fit of {self._name}"
-        criteria = f"log-likelihood {self.loglik:.3f}, AIC {self.aic:.3f}"
+    def save(self, path: FilePath) -> None:
+        """Write a file for `probad.load`. It holds neither the model nor the data."""
+        optimum, estimates = self._optimum, self._estimates
+        facts = {"converged": self.converged, **self._criteria._asdict()}
+        root = optimum.chart.tangents(optimum.x, optimum.root)
+        arrays = {"theta": estimates.theta, "cov": estimates.cov, "root": root}
+        write_record(path, "fit", self._source, self.problems, facts, arrays)
+
+    @classmethod
+    def _from_record(cls, record: Record) -> "FitResult":
+        """Its chart is theta itself, which is all that Wald intervals ask of one."""
+        estimates = Estimates.from_record(record)
+        criteria = Criteria(*map(record.number, Criteria._fields))
+        optimum = Optimum(
+            Chart(cast(Density, record.outline)),
+            estimates.theta,
+            criteria.logp,
+            record.array("root", estimates.theta.size, None),
+            ~np.isnan(estimates.variances()),
+            record.problems,
+            record.header["converged"],
+        )
+        return cls(optimum, (estimates, criteria))
+
+    def _report(self) -> Report:
+        title = f"Fit of {self._source.name}"
         if self.nobs is not None:
-            title += f" to {self.nobs:,.12g} observation{'' if self.nobs == 1 else 's'}"
+            title += f" to {observations(self.nobs, self.n_omitted)}"
+        title += ": converged" if self.converged else ": NOT CONVERGED"
+        criteria = f"log-likelihood {self.loglik:.3f}, AIC {self.aic:.3f}"
         if self.bic is not None:
             criteria += f", BIC {self.bic:.3f}"
-        if self.n_omitted:
-            title += f" ({self.n_omitted:,} incomplete row{'s' * (self.n_omitted > 1)} omitted)"
-        if self._has_prior:
+        if abs(self.logp - self.loglik) > 0:
             criteria += f", with the prior {self.logp:.3f}"
-        table = [("", "estimate", "stderr")]
-        for entry, estimate, error, is_fixed in self._entries():
-            cells = (
-                (f"{estimate:.12g}", "fixed") if is_fixed else estimate_and_error(estimate, error)
-            )
-            table.append((entry, *cells))
-        lines = [f"{title}: {'converged' if self.converged else 'NOT CONVERGED'}", criteria, ""]
-        lines += aligned(table)
-        for problem in self.problems:
-            lines += ["", wrapped(f"{problem.code}: {problem.message}")]
-        return "\n".join(lines)
-
-    def _entries(self) -> list[tuple[str, float, float, bool]]:
-        errors = self._layout.split(np.sqrt(self._cov.diagonal()))
-        entries = []
-        for name, value in self._layout.values(self._theta).items():
-            shape, constant = np.shape(value), self._layout.slots[name].is_constant()
-            error = np.broadcast_to(errors.get(name, math.nan), shape)
-            columns = entry_names(name, shape), np.ravel(value), error.flat, constant.flat
-            entries += [
-                (entry, float(x), float(dx), bool(is_fixed))
-                for entry, x, dx, is_fixed in zip(*columns, strict=True)
-            ]
-        return entries
-
-    def _require_dense(self) -> None:
-        if self._cov.strides == (0, 0) and len(self._cov) > MOST_DENSE:
-            raise ProbadError(too_many(len(self._cov)))
-
-    def _square(self, matrix: Array) -> "pd.DataFrame":
-        import pandas as pd
-
-        varying = self._layout.varying()
-        names = list(itertools.compress(self._layout.entry_names(), varying))
-        return pd.DataFrame(matrix[np.ix_(varying, varying)], index=names, columns=names)
+        return Report(title, [criteria], self._estimates.table("estimate"), self.problems)

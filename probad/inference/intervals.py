@@ -12,6 +12,7 @@ import numpy as np
 from probad.errors import ProbadWarning
 from probad.inference.ascent import Climber
 from probad.inference.optimum import Optimum
+from probad.inference.outline import require_density
 from probad.inference.profile import Outcome, Profile
 from probad.inference.profile_ends import End, Walk
 from probad.inference.quantities import Entry
@@ -86,12 +87,14 @@ def wants_profile(method: str, optimum: Optimum) -> bool:
     """Read the `method` option."""
     if method not in ("wald", "profile"):
         raise ValueError(f"method must be 'wald' or 'profile', not {method!r}.")
-    if method == "profile" and optimum.chart.density.weight_kind == "sampling":
+    if method == "wald":
+        return False
+    if require_density(optimum.chart.density, "A profile").weight_kind == "sampling":
         raise ValueError(
             "With sampling weights the likelihood's drop has no chi-squared distribution, so there "
             "is no profile interval. Use method='wald', which has the sandwich errors."
         )
-    return method == "profile"
+    return True
 
 
 def has_top(optimum: Optimum) -> bool:

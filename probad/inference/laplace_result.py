@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from probad.errors import ProbadError
+from probad.inference.archive import FilePath
 from probad.inference.estimates import Estimates
+from probad.inference.many import too_many
 from probad.inference.outline import Outline
 from probad.inference.posterior import Posterior
 from probad.inference.problems import Problem
-from probad.inference.report import Report, Reported, counted
+from probad.inference.records import Record, write_record
+from probad.inference.report import Report, Reported, observations
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
 from probad.modeling.unconstrained import constrain_draws
@@ -36,6 +39,7 @@ class LaplaceResult(Reported):
         log_evidence: The log of the marginal likelihood. None if a prior is known to be flat,
             or with sampling weights.
         pareto_k: The tail shape of the importance ratios. Above 0.7 the Gaussian is a poor one.
+        n_omitted: The number of rows that `nan_policy="omit"` dropped.
         problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
 
     Without a strict mode there is no Gaussian, and `log_evidence` and `pareto_k` are NaN.
@@ -46,16 +50,17 @@ class LaplaceResult(Reported):
         source: Density | Outline,
         estimates: Estimates,
         mean: Array,
-        root: Array,
+        root: Array | None,
         log_evidence: float | None,
         pareto_k: float,
         problems: tuple[Problem, ...],
     ) -> None:
-        """`root` times its transpose is the Gaussian's covariance, and is NaN if there is none."""
+        """`root` times its transpose is the Gaussian's covariance, and is None if there is none."""
         self._source, self._estimates, self._mean, self._root = source, estimates, mean, root
         self.mode: dict[str, Value] = estimates.values()
         self.stderr: dict[str, Value] = estimates.errors()
         self.log_evidence, self.pareto_k, self.problems = log_evidence, pareto_k, problems
+        self.n_omitted = source.n_omitted
 
     @functools.cached_property
     def cov(self) -> "pd.DataFrame":
@@ -65,6 +70,8 @@ class LaplaceResult(Reported):
     @functools.cached_property
     def unconstrained(self) -> Gaussian:
         """The `mean` and `cov` of the Gaussian itself, over the vector of `Model.bind`."""
+        if self._root is None:
+            return Gaussian(self._mean.copy(), np.broadcast_to(math.nan, (self._mean.size,) * 2))
         return Gaussian(self._mean.copy(), self._root @ self._root.T)
 
     def summary(self) -> "pd.DataFrame":
@@ -78,17 +85,34 @@ class LaplaceResult(Reported):
         """
         if isinstance(draws, bool) or not isinstance(draws, numbers.Integral) or draws < 1:
             raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
-        if np.isnan(self._root).any():
+        if self._root is None:
             reasons = " ".join(problem.message for problem in self.problems)
-            raise ProbadError(f"There is nothing to draw from. {reasons}")
+            raise ProbadError(
+                f"There is nothing to draw from. {reasons or too_many(self._mean.size)}"
+            )
         normal = np.random.default_rng(seed).standard_normal((1, draws, self._root.shape[1]))
         theta = constrain_draws(self._source.layout, self._mean + normal @ self._root.T)
         return Posterior(theta, {}, self.problems, self._source)
 
+    def save(self, path: FilePath) -> None:
+        """Write a file for `probad.load`. It holds neither the model nor the data."""
+        facts = {"log_evidence": self.log_evidence, "pareto_k": self.pareto_k}
+        arrays = {"theta": self._estimates.theta, "cov": self._estimates.cov}
+        arrays |= {"u": self._mean, "u_root": self._root}
+        write_record(path, "laplace", self._source, self.problems, facts, arrays)
+
+    @classmethod
+    def _from_record(cls, record: Record) -> "LaplaceResult":
+        mean = record.array("u", None)
+        root = record.array("u_root", mean.size, None) if "u_root" in record.arrays else None
+        evidence, k = record.number("log_evidence"), record.number("pareto_k")
+        estimates = Estimates.from_record(record)
+        return cls(record.outline, estimates, mean, root, evidence, k, record.problems)
+
     def _report(self) -> Report:
         title = f"Laplace approximation of {self._source.name}"
         if self._source.nobs is not None:
-            title += f" for {counted(self._source.nobs, 'observation')}"
+            title += f" for {observations(self._source.nobs, self.n_omitted)}"
         notes = []
         if self.log_evidence is not None and not math.isnan(self.log_evidence):
             notes.append(f"log evidence {self.log_evidence:.3f}")

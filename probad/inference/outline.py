@@ -17,6 +17,7 @@ class Outline:
     layout: Layout
     family: Family | VectorFamily | None
     nobs: float | None
+    n_omitted: int
 
 
 def require_density(source: Density | Outline, purpose: str) -> Density:

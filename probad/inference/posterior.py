@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad.inference.archive import FilePath
 from probad.inference.datatree import as_datatree
 from probad.inference.formatting import estimate_and_error
 from probad.inference.outline import Outline
 from probad.inference.problems import Problem
+from probad.inference.records import Record, write_record
 from probad.inference.report import Report, Reported, abridged, counted
 from probad.mcmc import diagnostics
 from probad.modeling.density import Density
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _QUANTILES = (0.025, 0.5, 0.975)
+_STATS = "stats/"  # leads their names in a saved file
 
 
 class Posterior(Reported):
@@ -31,6 +34,7 @@ class Posterior(Reported):
 
     Attributes:
         stats: What the sampler recorded, as (chain, draw) arrays under ArviZ's names.
+        n_omitted: The number of rows that `nan_policy="omit"` dropped.
         problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
     """
 
@@ -44,7 +48,7 @@ class Posterior(Reported):
         """`theta` has the axes (chain, draw, entry), and is kept without a copy."""
         self._theta, self._source, self._layout = theta, density, density.layout
         self.stats = dict(stats)
-        self.problems = tuple(problems)
+        self.problems, self.n_omitted = tuple(problems), density.n_omitted
 
     def __getitem__(self, name: str) -> Array:
         """A read-only view of a parameter's draws. A fixed one has its value in every draw."""
@@ -116,6 +120,18 @@ class Posterior(Reported):
         """
         draws = {name: self[name] for name in self._layout.positions}
         return as_datatree(draws, self.stats, self._theta, self._source, log_likelihood)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for `probad.load`. It holds neither the model nor the data."""
+        arrays = {"theta": self._theta} | {_STATS + name: a for name, a in self.stats.items()}
+        write_record(path, "posterior", self._source, self.problems, {}, arrays)
+
+    @classmethod
+    def _from_record(cls, record: Record) -> "Posterior":
+        theta = record.array("theta", None, None, record.outline.layout.start.size)
+        arrays = record.arrays.items()
+        stats = {name.removeprefix(_STATS): a for name, a in arrays if name.startswith(_STATS)}
+        return cls(theta, stats, record.problems, record.outline)
 
     def _varying(self) -> tuple[list[str], Array]:
         varying = self._layout.varying()

@@ -79,5 +79,10 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.12g} {noun}{'' if number == 1 else 's'}"
 
 
+def observations(nobs: float, n_omitted: int) -> str:
+    omitted = f" ({counted(n_omitted, 'incomplete row')} omitted)" if n_omitted else ""
+    return counted(nobs, "observation") + omitted
+
+
 def _cells(tag: str, cells: Sequence[str], side: str) -> str:
     return "".join(f'<{tag} style="text-align: {side}">{cell}</{tag}>' for cell in cells)

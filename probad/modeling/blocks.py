@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Block:
         first_entry: int,
         jacobian: bool,
     ) -> None:
-        self.constraint, self.shape = constraint, shape
+        self.constraint, self.shape, self._jacobian = constraint, shape, jacobian
         items, width = math.prod(shape[: -constraint.item_axes]), constraint.free_size(shape[-1])
         self._free_shape = items, width
         self._entry_shape = items, math.prod(shape[-constraint.item_axes :])
@@ -57,6 +58,10 @@ class Block:
         self.entries = slice(first_entry, first_entry + self._no_slopes.size)
         variables = Variable(self._free_shape), Variable(self._entry_shape)
         self._pairing = RowSum(_pairing(constraint.fill), [*variables, Constant(float(jacobian))])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        firsts = self.free.start, self.entries.start
+        return Block, (self.constraint, self.shape, *firsts, self._jacobian)
 
     def unconstrain(self, entries: Array) -> Array:
         return self.constraint.unconstrain(entries.reshape(self.shape)).ravel()

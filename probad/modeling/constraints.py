@@ -26,6 +26,10 @@ class Constraint(abc.ABC):
     open_rule: str  # what having positive gaps means
     closed_rule: str  # and having none that is negative
 
+    def __reduce__(self) -> str:
+        """Each is known by its identity, so it is pickled as its name in this module."""
+        return self.name.upper()
+
     def full_shape(self, shape: tuple[int, ...], parameter: str) -> tuple[int, ...]:
         """The parameter's shape, from the one declared."""
         if not shape or not shape[-1]:
@@ -170,6 +174,7 @@ class _CholeskyCorr(Constraint):
 
 SIMPLEX, ORDERED, POSITIVE_ORDERED = _Simplex(), _Ordered(), _PositiveOrdered()
 CHOLESKY_CORR = _CholeskyCorr()
+BY_NAME = {each.name: each for each in (SIMPLEX, ORDERED, POSITIVE_ORDERED, CHOLESKY_CORR)}
 
 
 def _sums_of_later(value: Array) -> Array:

@@ -124,6 +124,10 @@ class Data:
             present = (name for name in wanted if name in names)
             require_same_order({repr(n): pandas_index(column_of(data, n)) for n in present})
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The user's container served only for binding, and may hold much else."""
+        return vars(self) | {"_source": {}, "_names": []}
+
     def _take_rows(self, columns: dict[str, Reading], weights: Reading | None, omit: bool) -> None:
         titled = {column.title or repr(name): column for name, column in columns.items()}
         values, self.rows = complete_rows(titled | ({"weights": weights} if weights else {}), omit)

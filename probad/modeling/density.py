@@ -1,8 +1,9 @@
 """A model bound to its data and prior: its log-density as a function of the flat vector theta."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -38,13 +39,26 @@ class Density:
         self.layout, self.has_given_start, self.other_starts = layout, has_given_start, other_starts
         self.nobs, self.n_omitted = data.nobs, data.n_omitted
         self.weight_kind = "frequency"
-        self._data = data
+        self._data, self._prior = data, prior
         self._rows, self._likelihood = likelihood[0], likelihood
         self._rows.total.name_row = data.rows.name
         self._terms = self._likelihood + prior.terms(layout)
         self.has_prior = len(self._terms) > len(self._likelihood)
         # The rows take their parameters in theta's order, so alone they need no gathering.
         self._is_rows_alone = len(self._terms) == 1 and self._rows.entries.size == layout.start.size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled code cannot be pickled, so the terms are made again."""
+        recipes = [term.remake for term in self._likelihood]
+        parts = self._data, self.layout, self._prior, self.has_given_start
+        return _rebuilt, (
+            self.weight_kind,
+            self.name,
+            recipes,
+            *parts,
+            self.family,
+            self.other_starts,
+        )
 
     @property
     def data(self) -> Data:
@@ -167,3 +181,7 @@ class Density:
             bad[:] = ~np.isfinite(hessian).all(axis=0)
         names = np.array(self.layout.entry_names())[bad if bad.any() else slice(None)]
         return f"the derivatives in {listing(names)} are not finite"
+
+
+def _rebuilt(weight_kind: str, name: str, recipes: list[Callable[[], Term]], *rest: Any) -> Density:
+    return Density(name, [make() for make in recipes], *rest).weighted_as(weight_kind)

@@ -1,5 +1,6 @@
 """A family of distributions as a model: its parameters, those that it holds, and a start."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ from probad.modeling.layout import Choices, Layout, Slot, move_inside, settle
 from probad.modeling.parameters import Parameter, simplex
 from probad.modeling.priors import Prior
 from probad.modeling.terms import Term
+from probad.optim.objective import Array
 
 
 def bind_family(
@@ -45,9 +47,10 @@ def bind_family(
     typical = observations.typical(unstarted)
     hints = [{}, *definition.other_starts(*typical, known)] if len(known) < len(slots) else [{}]
     layout, *others = (Layout(_with_start(definition, slots, known, h, typical)) for h in hints)
-    rows = _row_term(definition, observations, layout, threads)
+    checked, kernel = observations.data, observations.method.__name__.replace("pmf", "pdf")
+    rows = family_term(family, kernel, layout, checked.arguments, checked.weights, threads)
     starts, is_given = [other.start for other in others], bool(choices.start)
-    return Density(family.name, [rows], observations.data, layout, prior, is_given, family, starts)
+    return Density(family.name, [rows], checked, layout, prior, is_given, family, starts)
 
 
 def _declared(parameter: FamilyParameter) -> Parameter:
@@ -116,16 +119,24 @@ def _inside(guess: Mapping[str, Any], slot: Slot) -> Any:
     return value if slot.constraint else move_inside(value, slot.lower, slot.upper)
 
 
-def _row_term(
-    definition: Definition, observations: Observations, layout: Layout, threads: int | None
+def family_term(
+    family: Family,
+    kernel: str,
+    layout: Layout,
+    data: Mapping[str, Argument],
+    weights: Array | None = None,
+    threads: int | None = None,
 ) -> Term:
     """Every number is a scalar argument: the loop vectorises, and no limit is compiled in."""
-    given: list[Argument] = []
+    definition, given = family._definition, list[Argument]()
     for slot in layout.slots.values():
         given += [Constant(float(v)) if slot.is_fixed else Variable() for v in slot.value.flat]
     numbers = [
         Constant(n) if isinstance(n, float) else n for n in flatten(definition.entries, given)
     ]
-    arguments, weights = [*observations.columns, *numbers], observations.data.weights
-    total = RowSum(observations.method.flat(), arguments, weights=weights, threads=threads)
-    return Term("the log-density", total, np.arange(layout.start.size))
+    function = definition.method(kernel, tuple(data)).flat()
+    total = RowSum(function, [*data.values(), *numbers], weights=weights, threads=threads)
+    remake = functools.partial(
+        family_term, family, kernel, layout, data=data, weights=weights, threads=threads
+    )
+    return Term("the log-density", total, np.arange(layout.start.size), remake=remake)

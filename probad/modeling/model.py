@@ -38,6 +38,9 @@ class Model:
         """What `grad` and its relatives differentiate."""
         return self._row.function
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (self._row, self._parameters, self._once, self._has_rows)
+
     def __repr__(self) -> str:
         return f"<Model {self._row.name}({', '.join(self._row.arguments)})>"
 
@@ -106,6 +109,12 @@ def model(_function: None = None, /, **params: Parameter) -> Callable[[Function]
     # `_function` catches a bare @model, so that it gets this explanation too.
     _require_declarations("model", params if _function is None else {})
     return lambda function: Model(function, params, has_rows=False)
+
+
+def _rebuilt(
+    row: Signature, parameters: Mapping[str, Parameter], once: Signature | None, has_rows: bool
+) -> Model:
+    return Model(row.function, parameters, once.function if once else None, has_rows=has_rows)
 
 
 def _require_declarations(decorator: str, params: Mapping[str, Any]) -> None:

@@ -1,6 +1,8 @@
 """The arguments of a user's function."""
 
+import functools
 import inspect
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -33,6 +35,31 @@ class Signature:
                 f"{self.name} has the {refused[0].kind.description} argument {refused[0].name!r}. "
                 "Give each parameter and each piece of data an ordinary named argument."
             )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle finds a function by its name, which a decorator has given to the `Model`."""
+        owner: Any = sys.modules.get(getattr(self.function, "__module__", ""))
+        for part in getattr(self.function, "__qualname__", "").split("."):
+            owner = getattr(owner, part, None)
+        row = getattr(owner, "_row", None)
+        is_hidden = isinstance(row, Signature) and row.function is self.function
+        if is_hidden and isinstance(self.function, FunctionType):
+            return Signature, (owner._row.findable,)
+        return Signature, (self.function,)
+
+    @functools.cached_property
+    def findable(self) -> Function:
+        """A copy of a decorated function, whose name leads to itself by way of the `Model`.
+
+        It is a function like any other, so cloudpickle can still send it by value from a script.
+        """
+        function: Any = self.function
+        parts = function.__globals__, function.__name__, function.__defaults__, function.__closure__
+        copy = FunctionType(function.__code__, *parts)
+        copy.__kwdefaults__, copy.__doc__ = function.__kwdefaults__, function.__doc__
+        copy.__dict__, copy.__module__ = dict(function.__dict__), function.__module__
+        copy.__qualname__ = f"{function.__qualname__}._row.findable"
+        return copy
 
     @property
     def required(self) -> list[str]:

@@ -1,6 +1,7 @@
 """The parts that add up to a log-density."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,8 @@ class Term:
     entries: NDArray[np.intp]  # those of theta that it takes
     constant: float = 0.0
     factor: float = 1.0
+    # For a part of the likelihood, the call that made it. It takes other `data` and `weights`.
+    remake: Callable[..., "Term"] | None = None
 
     def value(self, theta: Array) -> float:
         return self.factor * self.total.value(theta[self.entries]) + self.constant
@@ -47,4 +50,7 @@ def function_term(
         else:
             arguments.append(Constant(signature.defaults[name]))
     total = RowSum(signature.positional, arguments, weights=weights, threads=threads)
-    return Term(label, total, np.array(entries, dtype=np.intp))
+    remake = functools.partial(
+        function_term, label, signature, layout, data=data, weights=weights, threads=threads
+    )
+    return Term(label, total, np.array(entries, dtype=np.intp), remake=remake)

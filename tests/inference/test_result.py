@@ -1,5 +1,5 @@
 import math
-import pickle
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -45,10 +45,16 @@ def test_summary_and_text_show_what_was_held(result):
     assert lines[-2].split() == ["loc", "0", "fixed"]
 
 
-def test_a_result_pickles_without_its_data(result):
-    pickled = pickle.dumps(pb.fit(d.gamma, np.tile(X, 50)))
-    assert len(pickled) < 5000
-    assert pickle.loads(pickled).params == pytest.approx(result.params)
+def test_html_has_the_cells_of_the_text_and_escapes_names():
+    def row(x, a, scale):
+        return d.gamma.logpdf(x, a, 0.0, scale)
+
+    row.__name__ = "<script>"
+    result = pb.fit(row, X, start={"a": 4.0}, fixed={"scale": 2.0})
+    page = ElementTree.fromstring(result._repr_html_().replace("<br>", "<br/>"))
+    assert page.find("p/strong").text == "Fit of <script> to 200 observations: converged"
+    cells = [[cell.text for cell in line] for line in page.iterfind("table/tbody/tr")]
+    assert cells == [line.split() for line in repr(result).splitlines()[-2:]]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,204 @@
+import io
+import json
+import math
+import pickle
+import stat
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
+
+import probad as pb
+from probad import distributions as d
+from probad.inference import records
+
+VERSION_1 = Path(__file__).with_name("saved")
+X = np.random.default_rng(0).normal(2.0, 1.5, 60)
+FIT_FACTS = "params", "stderr", "loglik", "logp", "aic", "bic", "nobs", "n_omitted", "converged"
+
+
+@pb.model(a=pb.real(), b=pb.real(), s=pb.interval(0, 5), p=pb.simplex(3))
+def whole(a, b, s, p):
+    return -((a + b - 1) ** 2) - 50 * (s - 2) ** 2 + (np.array([20, 30, 50]) * np.log(p)).sum()
+
+
+@pytest.fixture
+def again(tmp_path):
+    def saved_and_loaded(result):
+        result.save(tmp_path / "first")
+        loaded = pb.load(str(tmp_path / "first"))
+        loaded.save(tmp_path / "second")
+        assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
+        assert type(loaded) is type(result)
+        assert (repr(loaded), loaded.problems) == (repr(result), result.problems)
+        assert_frame_equal(loaded.summary(), result.summary(), check_exact=True)
+        return loaded
+
+    return saved_and_loaded
+
+
+def assert_same(loaded, result, *names):
+    for name in names:
+        assert_equal(getattr(loaded, name), getattr(result, name), name)
+        assert type(getattr(loaded, name)) is type(getattr(result, name))
+    assert_frame_equal(loaded.cov, result.cov, check_exact=True)
+
+
+def test_a_fit_round_trips_and_says_what_it_lacks(again):
+    result = pb.fit(d.norm, [*X, math.nan], nan_policy="omit")
+    loaded = again(result)
+    assert_same(loaded, result, *FIT_FACTS)
+    assert_frame_equal(loaded.conf_int(), result.conf_int(), check_exact=True)
+    ratios = (each.derived(lambda loc, scale: loc / scale) for each in (loaded, result))
+    assert_series_equal(*ratios, check_exact=True)
+    assert repr(loaded.distribution) == repr(result.distribution)
+    with pytest.raises(pb.ProbadError, match=r"A profile needs the model.*load"):
+        loaded.conf_int(method="profile")
+    with pytest.raises(pb.ProbadError, match="A profile needs the model"):
+        loaded.derived(lambda loc: loc, method="profile")
+
+
+def test_constraints_and_problems_round_trip(again):
+    with pytest.warns(pb.ProbadWarning, match="do not determine a, b"):
+        result = pb.fit(whole)
+    loaded = again(result)
+    assert_same(loaded, result, *FIT_FACTS)
+    assert_frame_equal(loaded.conf_int(), result.conf_int(), check_exact=True)
+    with pytest.raises(pb.ProbadError, match="not identified needs the model"):
+        loaded.derived(lambda a, b: a + b)
+
+
+def test_laplace_and_its_draws_round_trip(again):
+    result = pb.laplace(whole, fixed={"b": 0.5})
+    loaded = again(result)
+    assert_same(loaded, result, "mode", "stderr", "unconstrained", "log_evidence", "pareto_k")
+    draws = result.sample(20, seed=3)
+    draws.stats |= {"diverging": np.arange(20)[None] == 3, "n_steps": np.ones((1, 20), np.int32)}
+    assert_equal(dict(loaded.sample(20, seed=3)), dict(draws))
+    loaded_draws = again(draws)
+    assert_equal(dict(loaded_draws), dict(draws))
+    for name, values in draws.stats.items():
+        assert_equal(loaded_draws.stats[name], values, strict=True)
+    assert set(loaded_draws.to_datatree()) == {"posterior", "sample_stats"}
+    with pytest.raises(pb.ProbadError, match="needs the model"):
+        loaded_draws.to_datatree(log_likelihood=True)
+
+
+def test_laplace_without_a_gaussian_round_trips(again):
+    with pytest.warns(pb.ProbadWarning, match="no Gaussian"):
+        loaded = again(pb.laplace(whole))
+    assert math.isnan(loaded.log_evidence)
+    with pytest.raises(pb.ProbadError, match="nothing to draw from"):
+        loaded.sample(1)
+
+
+@pytest.mark.parametrize(
+    "family",
+    [d.categorical, d.truncated(d.mixture(d.truncated(d.expon, 0.0, np.inf), d.norm), upper=1 / 3)],
+)
+def test_every_kind_of_family_is_described_exactly(family):
+    described = json.loads(json.dumps(records._describe_family(family), allow_nan=False))
+    assert pickle.dumps(records._family(described)) == pickle.dumps(family)
+
+
+def test_files_of_version_1_still_open():
+    fit = pb.load(VERSION_1 / "fit.probad")  # truncated(expon, 1) to 2, 3 and 7
+    assert fit.params == pytest.approx({"loc": 0, "scale": 3})
+    assert fit.derived(lambda scale: scale).stderr == pytest.approx(math.sqrt(3))
+    assert fit.conf_int().upper["scale"] == pytest.approx(3 * math.exp(1.959964 / math.sqrt(3)))
+    assert (fit.nobs, fit.converged, fit.distribution.support()) == (3, True, (1, math.inf))
+    assert fit.aic == pytest.approx(2 + 6 * math.log(3) + 6)
+
+    laplace = pb.load(VERSION_1 / "laplace.probad")  # categorical to 20, 30 and 50 of each
+    assert_allclose(laplace.mode["p"], np.array([21, 31, 51]) / 103)
+    assert_allclose(laplace.sample(4000, seed=0)["p"].std(axis=1)[0], laplace.stderr["p"], 0.05)
+    assert laplace.log_evidence is None
+
+    posterior = pb.load(VERSION_1 / "posterior.probad")
+    assert posterior["scale"].tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert posterior.stats["diverging"].sum() == 1
+    assert [(p.code, p.parameters) for p in posterior.problems] == [("low_ess", ("scale",))]
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    result, path = pb.load(VERSION_1 / "fit.probad"), tmp_path / "kept"
+    path.write_text("precious")
+    path.chmod(0o600)
+
+    def full(*args, **kwargs):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(np, "save", full)
+        result.save(path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["precious"]
+    (tmp_path / "link").symlink_to(path)
+    result.save(tmp_path / "link")
+    assert pb.load(path).params == result.params
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    with pytest.raises(OSError, match="is a folder"):
+        result.save(tmp_path)
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        result.save(tmp_path / "absent" / "fit")
+
+
+def loaded_from(tmp_path, content):
+    (tmp_path / "file").write_bytes(content)
+    return pb.load(tmp_path / "file")
+
+
+def test_no_cut_or_changed_byte_is_misread(tmp_path):
+    good = (VERSION_1 / "posterior.probad").read_bytes()
+    right = loaded_from(tmp_path, good)
+    for at in range(0, len(good), 3):
+        with pytest.raises(pb.DataError, match=r"damaged: it is (cut short|empty)"):
+            loaded_from(tmp_path, good[:at])
+        try:
+            loaded = loaded_from(tmp_path, good[:at] + bytes([good[at] ^ 0x11]) + good[at + 1 :])
+        except pb.DataError:
+            continue
+        assert_equal((dict(loaded), loaded.stats), (dict(right), right.stats))
+        assert loaded.problems == right.problems
+
+
+def npy(array):
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+def altered(changes, members=()):
+    with zipfile.ZipFile(VERSION_1 / "fit.probad") as archive:
+        contents = {name: archive.read(name) for name in archive.namelist()} | dict(members)
+    contents["probad.json"] = json.dumps(json.loads(contents["probad.json"]) | changes)
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda: b"x,y\n1,2\n", "not a result that probad saved"),
+        (lambda: npy(np.ones(9)), "not a result that probad saved"),
+        (lambda: pickle.dumps({}), "looks like a pickle"),
+        (lambda: altered({"version": 2}), "version 2.*upgrade"),
+        (lambda: altered({"version": "1"}), "no format version"),
+        (lambda: altered({"kind": "other"}), "'other' is missing or unknown"),
+        (lambda: altered({"family": "nrom"}), "no family named 'nrom'"),
+        (lambda: altered({}, {"cov.npy": npy(np.eye(2))}), "cov has the wrong shape"),
+        (lambda: altered({}, {"cov.npy": npy(np.array([[{}]]))}), "Object arrays cannot be"),
+    ],
+)
+def test_other_files_get_a_clear_error(tmp_path, content, message):
+    with pytest.raises(pb.DataError, match=message):
+        loaded_from(tmp_path, content())
+
+
+def test_an_archive_of_other_arrays_is_foreign(tmp_path):
+    np.savez(tmp_path / "arrays.npz", theta=np.ones(3))
+    with pytest.raises(pb.DataError, match="not a result that probad saved"):
+        pb.load(tmp_path / "arrays.npz")

@@ -58,13 +58,10 @@ def _profile_end(profile: Profile, side: int, error: float, z: float) -> End:
     estimate = profile.estimate
     step = error if 0 < error < math.inf else profile.error
     step = step if 0 < step < math.inf else 0.1 * abs(estimate) or 0.1
-    runs_away = math.isnan(error) and any(
-        problem.code == "no_finite_mle" for problem in profile.optimum.problems
-    )
-    end = Walk(profile, side, side * math.inf, step, runs_away).end(z)
-    if abs(end.value) < _NEAR_ZERO * abs(estimate) and end.value * estimate > 0:
+    end = Walk(profile, side, side * math.inf, step).end(z)
+    if abs(end.value) < _NEAR_ZERO * abs(estimate):
         # Its range may end at 0, as a probability's does, and only logarithms find its digits.
-        return Walk(profile, side, 0.0, step, runs_away).end(z)
+        return Walk(profile, side, 0.0, step).end(z)
     return end
 
 

@@ -26,6 +26,8 @@ from probad.optim.objective import Array, Status
 if TYPE_CHECKING:
     import pandas as pd
 
+_NEAR_LIMIT = 1e-4  # of the start's distance from it
+_PLATEAU = 0.1  # in standard errors, below which a curve leaves out a runaway's long plateau
 _CURVE_REACH = 3.0  # of a walk, on a side where the profile has no end
 
 
@@ -61,18 +63,27 @@ def profile_curve(
     chosen = chosen_entries(optimum.chart.density.layout, entry)
     if len(chosen) != 1:
         raise ValueError(f"A profile is of one entry, but {entry} has {len(chosen)}: name one.")
+    z, walks = normal_quantile(level), _entry_walks(optimum, chosen[0])
     curve = {float(optimum.theta[chosen[0]]): 0.0}
-    for walk in _entry_walks(optimum, chosen[0]):
-        end = walk.end(normal_quantile(level))
-        reach = walk.inside[-1].at
-        if end.value == walk.limit:
-            reach = min(reach, _CURVE_REACH)
-        del walk.inside[1:]
-        for at in np.linspace(0, reach, points // 2 + 1)[1:].tolist() if reach else ():
+    ends = [walk.end(z).value for walk in walks]
+    spans = [
+        (0.0, min(walk.inside[-1].at, _CURVE_REACH if end == walk.limit else math.inf))
+        for walk, end in zip(walks, ends, strict=True)
+    ]
+    is_runaway = "no_finite_mle" in _codes(optimum, chosen[0])
+    if is_runaway and (ends[0] == walks[0].limit) != (ends[1] == walks[1].limit):
+        back = int(ends[0] == walks[0].limit)
+        del walks[back].inside[1:]
+        walks[back].end(_PLATEAU)
+        curve, walks, spans = {}, [walks[back]], [(walks[back].inside[-1].at, spans[back][1])]
+    for walk, (first, last) in zip(walks, spans, strict=True):
+        walk.inside[:] = [stop for stop in walk.inside if stop.at <= first]
+        count = (points - len(spans) + 1) // len(spans) if last > first else 0
+        for at in np.linspace(first, last, count + 1)[1:].tolist():
             if (stop := walk.visit(at)).point.outcome is Outcome.FOUND:
                 walk.inside.append(stop)
                 curve[walk.value(at)] = stop.point.drop
-    values, drops = np.array(sorted(curve.items())).T
+    values, drops = np.reshape(sorted(curve.items()), (-1, 2)).T
     return values, drops
 
 
@@ -175,6 +186,12 @@ def _entry_limits(layout: Layout) -> tuple[Array, Array]:
     return lower, layout.upper
 
 
+def _codes(optimum: Optimum, index: int) -> set[str]:
+    """Those of the problems that name an entry."""
+    label = optimum.chart.density.layout.entry_names()[index]
+    return {problem.code for problem in optimum.problems if label in problem.parameters}
+
+
 def _entry_walks(optimum: Optimum, index: int) -> list[Walk]:
     """Downwards and upwards from the estimate."""
     chart, layout = optimum.chart, optimum.chart.density.layout
@@ -187,7 +204,15 @@ def _entry_walks(optimum: Optimum, index: int) -> list[Walk]:
         profile = Profile(optimum, Entry(layout, index))
     step = profile.error if optimum.is_trusted[index] else 0.0
     step = step or 0.1 * (abs(profile.estimate) or abs(layout.start[index]) or 1.0)
-    runaways = [p.parameters for p in optimum.problems if p.code == "no_finite_mle"]
-    runs_away = any(layout.entry_names()[index] in names for names in runaways)
-    limits = (float(limits[index]) for limits in _entry_limits(layout))
-    return [Walk(profile, *each, step, runs_away) for each in zip((-1, 1), limits, strict=True)]
+    start, codes = layout.start[index], _codes(optimum, index)
+    walks = []
+    for side, limits in zip((-1, 1), _entry_limits(layout), strict=True):
+        limit, estimate = float(limits[index]), profile.estimate
+        if math.isinf(limit):
+            heads_there = "no_finite_mle" in codes and side * estimate > _NEAR_LIMIT * abs(start)
+        else:
+            size = max(abs(start - limit), abs(limit) if "no_finite_mle" in codes else 0.0)
+            is_near = abs(estimate - limit) < _NEAR_LIMIT * size
+            heads_there = is_near and bool(codes & {"no_finite_mle", "at_bound"})
+        walks.append(Walk(profile, side, limit, step, heads_there))
+    return walks

@@ -8,26 +8,31 @@ from typing import cast
 
 import numpy as np
 
-from probad.inference.ascent import Climber
+from probad.inference.ascent import Ascent, Climber
 from probad.inference.optimum import Optimum
 from probad.inference.quantities import Quantity
 from probad.inference.sections import CurvedSection, Section
 from probad.inference.starting import repaired
-from probad.inference.verdict import Fault, Verdict, examine
+from probad.inference.verdict import Fault, examine
 from probad.modeling.chart import chart_of
 from probad.modeling.density import Density
 from probad.optim.objective import Array, Status
 
 _EVALUATIONS = 300
 _MOST_PIVOTS = 4
+_LONGEST_REPAIR = 30.0  # times a coordinate's size
+_FINE = 1e-8
 _OFF_LIMIT = 1e-3  # of the way from a limit to the fit's start
 
 
-class Outcome(enum.Enum):
+class Outcome(enum.IntEnum):
+    """From best to worst."""
+
     FOUND = enum.auto()
-    IMPOSSIBLE = enum.auto()  # no point with this value was found at which the data can occur
     UNBOUNDED = enum.auto()
     FAILED = enum.auto()
+    IMPOSSIBLE = enum.auto()  # no point with this value was found at which the data can occur
+    OUT_OF_RANGE = enum.auto()  # nor any with this value at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,16 @@ class Point:
     outcome: Outcome
     x: Array
     drop: float = math.inf
-    is_regular: bool = True  # whether x is a strict maximum over the other coordinates
+    faults: frozenset[Fault] = frozenset()  # of the maximum over the other coordinates
+    section: Section | None = None
+
+    def noise(self) -> float:
+        """How much rounding error the drop has: that of the value, and that of x itself."""
+        if self.section is None:
+            return 0.0
+        y = self.x[self.section.kept]
+        graininess = np.abs(self.section.hessian(y)[2].diagonal()) * np.spacing(y) ** 2
+        return Climber(self.section).noise(y) + float(np.nan_to_num(graininess, posinf=0).sum())
 
 
 class Profile:
@@ -51,7 +65,7 @@ class Profile:
     @np.errstate(all="ignore")
     def __init__(self, optimum: Optimum, subject: int | Quantity) -> None:
         self.optimum, self._chart = optimum, optimum.chart
-        self.top = Point(Outcome.FOUND, optimum.x, 0.0, not optimum.problems)
+        self.top = Point(Outcome.FOUND, optimum.x, 0.0)
         if isinstance(subject, Quantity):
             self._quantity = chart_of(cast(Density, subject), jacobian=False)
             self.estimate, normal = self._quantity.gradient(optimum.x)
@@ -69,18 +83,14 @@ class Profile:
         near = self._off_limits(guesses[0])
         lower, upper = self._chart.lower, self._chart.upper
         starts = [near, *(np.where((lower < x) & (x < upper), x, near) for x in guesses[1:])]
-        best = Point(Outcome.IMPOSSIBLE, near)
+        best = Point(Outcome.OUT_OF_RANGE, near)
         for section in self._sections(value, starts):
             best = _better(best, self._climb(section, starts))
-            if best.outcome is Outcome.FOUND and best.is_regular:
-                break
             if best.outcome is Outcome.FOUND:
+                if not best.faults & {Fault.WALL, Fault.KINK}:  # which the pivot may have caused
+                    break
                 starts = [self._off_limits(best.x)]
         return best
-
-    def noise(self, point: Point) -> float:
-        """How much rounding error its drop has."""
-        return Climber(self._chart).noise(point.x)
 
     def _sections(self, value: float, starts: list[Array]) -> Iterator[Section]:
         """For a quantity, pivots in order of how freely they can change it."""
@@ -92,55 +102,64 @@ class Profile:
         size = np.maximum(np.abs(near), np.abs(chart.start))
         size = np.where(np.isfinite(room), room, np.where(size > 0, np.maximum(size, 1.0), 1.0))
         reach = np.fmin(np.abs(chart.hessian(near)[2].diagonal()) ** -0.5, size)
-        effects = np.nan_to_num(np.abs(self._quantity.gradient(near)[1]) * reach)
+        # A pivot with few floats within its reach could not be set finely enough.
+        fineness = np.minimum(_FINE * reach / np.abs(np.spacing(near)), 1.0)
+        effects = np.nan_to_num(np.abs(self._quantity.gradient(near)[1]) * reach * fineness)
         for pivot in np.argsort(-effects, kind="stable")[:_MOST_PIVOTS].tolist():
             if effects[pivot] > 0:
-                yield CurvedSection(chart, pivot, value, self._quantity, near[pivot])
+                yield CurvedSection(chart, pivot, value, self._quantity, near[pivot], reach[pivot])
 
     def _climb(self, section: Section, starts: list[Array]) -> Point:
         climber = Climber(section)
-        ys = [x[section.kept] for x in starts]
-        if not section.start.size:
-            x, value = section.place(ys[0]), climber.value(ys[0])
-            if x is None or value == -math.inf:
-                return Point(Outcome.IMPOSSIBLE, starts[0])
-            outcome = Outcome.UNBOUNDED if value == math.inf else Outcome.FOUND
-            return Point(outcome, x, self.optimum.logp - value)
-        start = max(ys, key=climber.value)
-        if climber.value(start) == -math.inf:
-            if section.place(start) is None:
-                return Point(Outcome.IMPOSSIBLE, starts[0])
-            moved = repaired(section, start, lambda y: _is_smooth(section, y))
+        heights = [climber.value(x[section.kept]) for x in starts]
+        start, height = starts[np.argmax(heights)][section.kept], max(heights)
+        if (x := section.place(start)) is None:
+            return Point(Outcome.OUT_OF_RANGE, starts[0])
+        if height == math.inf:
+            return Point(Outcome.UNBOUNDED, x)
+        if height == -math.inf:
+            moved = _possible_near(section, start) if start.size else None
             if moved is None:
-                return Point(Outcome.IMPOSSIBLE, starts[0])
+                return Point(Outcome.IMPOSSIBLE, x)
             start = moved
-        point = self._summit(climber, section, start)
-        if not point.is_regular:  # from far out on a plateau, a climb may not find its way back
-            point = _better(point, self._summit(climber, section, section.start))
+        if not start.size:
+            return Point(Outcome.FOUND, x, self.optimum.logp - height)
+        point = self._examined(climber, section, climber.ascend(start, evaluations=_EVALUATIONS))
+        if point.faults:  # from far out on a plateau, a climb may not find its way back
+            afresh = climber.ascend(section.start, evaluations=_EVALUATIONS)
+            if self.optimum.logp - afresh.value < point.drop - 1e-9:
+                point = _better(point, self._examined(climber, section, afresh))
         return point
 
-    def _summit(self, climber: Climber, section: Section, start: Array) -> Point:
-        ascent = climber.ascend(start, evaluations=_EVALUATIONS)
-        verdict = Verdict(ascent) if ascent.status is Status.BAD_START else examine(climber, ascent)
-        top, faults = verdict.ascent, verdict.faults
-        x = section.place(top.x)
-        if x is None or top.status is Status.BAD_START or Fault.UNFINISHED in faults:
-            return Point(Outcome.FAILED, self.optimum.x, is_regular=False)
-        outcome = Outcome.UNBOUNDED if Fault.UNBOUNDED in faults else Outcome.FOUND
-        return Point(outcome, x, self.optimum.logp - top.value, not faults)
+    def _examined(self, climber: Climber, section: Section, ascent: Ascent) -> Point:
+        if ascent.status is not Status.BAD_START:
+            verdict = examine(climber, ascent)
+            x, faults = section.place(verdict.ascent.x), frozenset(verdict.faults)
+            if x is not None and Fault.UNBOUNDED in faults:
+                return Point(Outcome.UNBOUNDED, x, faults=faults)
+            if x is not None and Fault.UNFINISHED not in faults:
+                drop = self.optimum.logp - verdict.ascent.value
+                return Point(Outcome.FOUND, x, drop, faults, section)
+        return Point(Outcome.FAILED, self.optimum.x, faults=frozenset([Fault.UNFINISHED]))
 
     def _off_limits(self, x: Array) -> Array:
-        """A climb cannot start on a limit, and is slow to leave one that it has all but reached."""
+        """A climb cannot start on a limit."""
         chart = self._chart
         return np.where(
             (x == chart.lower) | (x == chart.upper), x + _OFF_LIMIT * (chart.start - x), x
         )
 
 
+def _possible_near(section: Section, start: Array) -> Array | None:
+    """Not so far off that only rounding makes it possible. Short steps of a walk cover the rest."""
+    furthest = _LONGEST_REPAIR * np.maximum(np.abs(start) + np.abs(section.start), start == 0)
+
+    def is_usable(y: Array) -> bool:
+        is_near = (np.abs(y - start) <= furthest).all()
+        return bool(is_near) and all(np.isfinite(part).all() for part in section.hessian(y))
+
+    return repaired(section, start, is_usable)
+
+
 def _better(first: Point, second: Point) -> Point:
-    order = [Outcome.FOUND, Outcome.UNBOUNDED, Outcome.FAILED, Outcome.IMPOSSIBLE]
-    return min(first, second, key=lambda point: (order.index(point.outcome), point.drop))
-
-
-def _is_smooth(section: Section, y: Array) -> bool:
-    return all(np.isfinite(part).all() for part in section.hessian(y))
+    return min(first, second, key=lambda point: (point.outcome, point.drop))

@@ -19,7 +19,8 @@ _NOISY = 1e-4
 # `_LEVEL` as the distance grows e-fold. `_NEARLY` serves where it can be followed no further.
 _FAR, _LEVEL = 1e4, 1e-5
 _NEARLY_FAR, _NEARLY_LEVEL = 10.0, 1e-2
-_FURTHEST = 230.0  # in e-folds
+_FURTHEST = 700.0  # in e-folds
+_ENDLESS = 1e150
 
 
 class End(NamedTuple):
@@ -41,15 +42,16 @@ class Walk:
     """From the estimate to one `side`, ±1, towards a limit that may be infinite.
 
     Positions along the way count units of `step` at first, and then e-folds of the distance from
-    the estimate, or of the gap to a finite limit.
+    the estimate, or of the gap to a finite limit. `heads_there` says that the fit itself was on
+    its way to this limit.
     """
 
     def __init__(
-        self, profile: Profile, side: int, limit: float, step: float, runs_away: bool
+        self, profile: Profile, side: int, limit: float, step: float, heads_there: bool = False
     ) -> None:
         self._profile, self._side, self.limit = profile, side, limit
         self._room = abs(limit - profile.estimate)
-        self._step, self._runs_away = min(step, self._room), runs_away
+        self._step, self._heads_there = min(step, self._room), heads_there
         self._size = max(step, abs(profile.estimate))
         self._transform = BoundsTransform(profile.optimum.chart.lower, profile.optimum.chart.upper)
         self.inside = [Stop(0.0, profile.top)]  # in order
@@ -70,9 +72,9 @@ class Walk:
             if other is not None and other.point.outcome is Outcome.FOUND:
                 guesses += self._in_line(inner, other, at)
         point = self._profile.at(value, guesses)
-        is_suspect = at > 3 or point.drop < -_HIGHER or not point.is_regular
+        is_suspect = at > 3 or point.drop < -_HIGHER or bool(point.faults)
         if point.outcome is Outcome.FOUND and is_suspect:
-            noise = self._profile.noise(point) - 1e-14 * abs(self._profile.optimum.logp)
+            noise = point.noise() - 1e-14 * abs(self._profile.optimum.logp)
             if noise > _NOISY + 1e-3 * max(point.drop, 0.0):
                 point = Point(Outcome.FAILED, point.x)
         return Stop(at, point)
@@ -112,6 +114,8 @@ class Walk:
                 misses, gains = 0, 0 if outer is None else gains + 1
             elif is_last_try:
                 return self._blocked(stop)
+            elif outer and _is_within_edge(inner, stop, outer):
+                return self._blocked(outer)
             else:
                 outer, misses, gains = stop, misses + 1, 0
         return self._blocked(Stop(self.inside[-1].at, Point(Outcome.FAILED, self._profile.top.x)))
@@ -122,7 +126,7 @@ class Walk:
         if len(self.inside) == 1:
             return math.asinh(min(0.5 * goal, 1.0))
         before = self.inside[-2]
-        longest = inner.at + max(1.0, 0.4 * inner.at)
+        longest = min(inner.at + max(1.0, 0.4 * inner.at), _FURTHEST)
         if inner.height <= before.height:
             return longest
         return min(_secant(before, inner, goal), longest)
@@ -152,11 +156,14 @@ class Walk:
 
     def _is_at_limit(self, outer: Stop | None) -> bool:
         inner = self.inside[-1]
-        if self._room == 0 or inner.at > _FURTHEST or self.value(inner.at) == self.limit:
+        if self._room == 0 or inner.at == _FURTHEST:
             return True
-        # Back from a runaway, a profile is level for many powers of ten before it drops.
-        far = _FAR if math.isinf(self._room) else 1e30 if self._runs_away else _FAR**3
-        return outer is None and self._has_gone(far) and self._slope() < _LEVEL
+        value = self.value(inner.at)
+        if value == self.limit or (self._side * value > _ENDLESS and self._has_gone(_FAR)):
+            return True
+        # Back from a runaway, a profile is level for many powers of ten before it begins to drop.
+        is_telling = self._heads_there or inner.point.drop > _HIGHER
+        return outer is None and is_telling and self._has_gone(_FAR) and self._slope() < _LEVEL
 
     def _is_closed(self, outer: Stop) -> bool:
         inner = self.inside[-1]
@@ -167,28 +174,29 @@ class Walk:
 
     def _given_out(self, outer: Stop) -> End | None:
         """The limit, if the formulas overflow only where the profile has levelled off."""
-        if outer.point.outcome is Outcome.UNBOUNDED:
+        inner = self.inside[-1]
+        outcome, has_dropped = outer.point.outcome, inner.point.drop > _HIGHER
+        if outcome is Outcome.OUT_OF_RANGE or (outcome is Outcome.UNBOUNDED and has_dropped):
             return None
-        drop = self.inside[-1].point.drop
-        if math.isfinite(self._room):
-            is_there = self._has_gone(1e6) and drop > _HIGHER and self._slope() < _NEARLY_LEVEL
-            return End(self.limit) if is_there else None
-        if self._runs_away and drop < _HIGHER and self._side * self._profile.estimate > 0:
+        may_be_edge = outcome is Outcome.IMPOSSIBLE and math.isfinite(self._room)
+        if self._heads_there and not has_dropped and not may_be_edge:
             return End(self.limit)
-        if not (self._has_gone(_NEARLY_FAR) and self._slope() < _NEARLY_LEVEL):
+        is_far = self._has_gone(_NEARLY_FAR if math.isinf(self._room) else _FAR)
+        if not (is_far and outer.at - inner.at < 1 and self._slope() < _NEARLY_LEVEL):
             return None
-        if drop > _HIGHER:
-            return End(self.limit)
+        if has_dropped:  # it has to be easing off, and not just setting out
+            return End(self.limit) if self._slope() < 0.1 * inner.point.drop else None
         doubt = (
-            f"is level as far as {self.value(self.inside[-1].at):.6g}, and cannot be followed "
+            f"is level as far as {self.value(inner.at):.6g}, and cannot be followed "
             "further. It is taken to have no end on that side"
         )
         return End(self.limit, doubt)
 
     def _blocked(self, outer: Stop) -> End:
         """The end where a bracket has closed without a crossing."""
-        value = self.value(self.inside[-1].at)
-        if outer.point.outcome in (Outcome.FOUND, Outcome.IMPOSSIBLE):
+        at = self.inside[-1].at
+        value = self.value(at if at > _TOLERANCE else 0.0)
+        if outer.point.outcome not in (Outcome.UNBOUNDED, Outcome.FAILED):
             return End(value)  # a jump, the edge of the support, or the end of the range
         if outer.point.outcome is Outcome.UNBOUNDED:
             cause = "the likelihood has no maximum over the other parameters"
@@ -203,6 +211,12 @@ class Walk:
             f"{-stop.point.drop:.3g}, so the fit is only a local maximum and that end is NaN. Fit "
             "again with a start there, or keep the fit away from it with bounds"
         )
+
+
+def _is_within_edge(inner: Stop, stop: Stop, outer: Stop) -> bool:
+    """Whether a fit failed only for being within rounding error of where there can be none."""
+    is_edge = outer.point.outcome >= Outcome.IMPOSSIBLE and outer.at - inner.at < 10 * _TOLERANCE
+    return is_edge and stop.point.outcome is Outcome.FAILED
 
 
 def _secant(first: Stop, second: Stop, goal: float) -> float:

@@ -5,6 +5,7 @@ of an ordinary fit then serve for each point of a profile.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,9 @@ _MOST_STEPS = 60
 _MOST_HALVINGS = 12
 _LONGEST_LOG_STEP = 5.0
 _ROUNDING = 4 * np.finfo(float).eps
-# What is left of a miss that no step lessens, beside the quantity's terms, if rounding is to blame.
-_STUCK = 1e-11
+# Of the pivot's reach: a miss this small that no step lessens is the quantity's rounding error.
+_STUCK = 1e-7
+_ONE = np.ones(1)
 
 
 class Section(Chart):
@@ -80,25 +82,37 @@ class Section(Chart):
         return whole
 
 
+class _Trial(NamedTuple):
+    u: Array  # the pivot, unconstrained
+    point: Array
+    miss: float
+    slope: np.float64  # of the quantity in the pivot
+    stretch: np.float64  # of the pivot in u
+
+
 class CurvedSection(Section):
     """The pivot is solved for, from `guess`, so that `quantity` equals `value`.
 
     `quantity` is a chart with the coordinates of `whole`. The derivatives are those of the
-    implicit function.
+    implicit function. `reach` is about how far the pivot can move alone.
     """
 
     def __init__(
-        self, whole: Chart, pivot: int, value: float, quantity: Chart, guess: float
+        self, whole: Chart, pivot: int, value: float, quantity: Chart, guess: float, reach: float
     ) -> None:
         super().__init__(whole, pivot, value)
         self._quantity, self._limits = quantity, (whole.lower[pivot], whole.upper[pivot])
         self._transform = BoundsTransform(whole.lower[[pivot]], whole.upper[[pivot]])
         self._guess = self._transform.unconstrain(np.array([guess]))
+        self._recent, self._reach = self._guess, reach
         self._last: tuple[bytes, Array | None] | None = None
 
     def place(self, y: Array) -> Array | None:
         if self._last is None or self._last[0] != y.tobytes():
-            self._last = y.tobytes(), self._solve(y)
+            recent, point = self._recent, self._solve(y, self._recent)
+            if point is None and recent is not self._guess:
+                point = self._solve(y, self._guess)
+            self._last = y.tobytes(), point
         return self._last[1]
 
     def gradient(self, x: Array) -> tuple[float, Array]:
@@ -137,35 +151,36 @@ class CurvedSection(Section):
         normal = self._quantity.gradient(point)[1]
         return slopes[self.kept] - slopes[self._pivot] * (normal[self.kept] / normal[self._pivot])
 
-    def _solve(self, y: Array) -> Array | None:
-        """Newton's method on the unconstrained pivot, with each step halved until it helps."""
-        has_limit = np.isfinite(self._limits).any()
-        u, (point, miss, slope, size) = self._guess, self._miss(y, self._guess)
+    def _solve(self, y: Array, u: Array) -> Array | None:
+        """Newton's method on the unconstrained pivot, with each step shortened until it helps."""
+        longest = _LONGEST_LOG_STEP if np.isfinite(self._limits).any() else math.inf
+        here = self._try(y, u)
         for _ in range(_MOST_STEPS):
-            if abs(miss) <= _ROUNDING * size:
-                return point
-            step = -miss / slope if slope else math.nan
+            miss, pivot = abs(here.miss), here.point[self._pivot]
+            if miss <= _ROUNDING * (abs(self._value) + abs(here.slope * pivot)) < math.inf:
+                break
+            step = float(-here.miss / (here.slope * here.stretch))
             if not math.isfinite(step):
                 return None
-            if has_limit:
-                step = min(max(step, -_LONGEST_LOG_STEP), _LONGEST_LOG_STEP)
+            step = min(max(step, -longest), longest)
+            is_near = miss <= _STUCK * self._reach * abs(here.slope)
             for _ in range(_MOST_HALVINGS):
-                trial = self._miss(y, u + step)
-                if abs(trial[1]) < abs(miss):
+                trial = self._try(y, here.u + step)
+                if abs(trial.miss) < miss or is_near:
                     break
-                if abs(miss) <= _STUCK * size:
-                    return point
-                step /= 2 if abs(trial[1]) < 10 * abs(miss) else 8
+                step /= 2 if abs(trial.miss) < 10 * miss else 8
             else:
                 return None
-            u, (point, miss, slope, size) = u + step, trial
-        return None
+            if not abs(trial.miss) < miss:
+                break
+            here = trial
+        else:
+            return None
+        self._recent = here.u
+        return here.point
 
-    def _miss(self, y: Array, u: Array) -> tuple[Array, float, float, float]:
-        """The point, the quantity's excess there, its slope in u, and the size of its terms."""
+    def _try(self, y: Array, u: Array) -> _Trial:
         pivot = self._transform.constrain(u)
         point = self._with_pivot(y, pivot.theta[0])
         value, normal = self._quantity.gradient(point)
-        slope = float(pivot.scale(normal[self._pivot])[0])
-        size = abs(self._value) + float(abs(normal[self._pivot] * pivot.theta[0]))
-        return point, value - self._value, slope, size if math.isfinite(size) else 0.0
+        return _Trial(u, point, value - self._value, normal[self._pivot], pivot.scale(_ONE)[0])

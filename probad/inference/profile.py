@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -22,6 +22,7 @@ _EVALUATIONS = 300
 _MOST_PIVOTS = 4
 _LONGEST_REPAIR = 30.0  # times a coordinate's size
 _FINE = 1e-8
+_EXACT, _COARSE = 1e-7, 1e-3  # misses of a value, beside its distance from the estimate
 _OFF_LIMIT = 1e-3  # of the way from a limit to the fit's start
 
 
@@ -44,6 +45,7 @@ class Point:
     drop: float = math.inf
     faults: frozenset[Fault] = frozenset()  # of the maximum over the other coordinates
     section: Section | None = None
+    is_coarse: bool = False  # whether rounding leaves the quantity a little off its value
 
     def noise(self) -> float:
         """How much rounding error the drop has: that of the value, and that of x itself."""
@@ -85,12 +87,22 @@ class Profile:
         starts = [near, *(np.where((lower < x) & (x < upper), x, near) for x in guesses[1:])]
         best = Point(Outcome.OUT_OF_RANGE, near)
         for section in self._sections(value, starts):
-            best = _better(best, self._climb(section, starts))
+            best = _better(best, self._verified(self._climb(section, starts), value))
             if best.outcome is Outcome.FOUND:
                 if not best.faults & {Fault.WALL, Fault.KINK}:  # which the pivot may have caused
                     break
                 starts = [self._off_limits(best.x)]
         return best
+
+    def _verified(self, point: Point, value: float) -> Point:
+        """A climb can drift to where the pivot has too few digits left to keep the quantity."""
+        if self._coordinate is not None or point.outcome is not Outcome.FOUND:
+            return point
+        miss = abs(self._quantity.gradient(point.x)[0] - value) - 8 * math.ulp(value)
+        distance = max(abs(value - self.estimate), self.error)
+        if miss > _COARSE * distance:
+            return replace(point, outcome=Outcome.FAILED)
+        return replace(point, is_coarse=miss > _EXACT * distance)
 
     def _sections(self, value: float, starts: list[Array]) -> Iterator[Section]:
         """For a quantity, pivots in order of how freely they can change it."""
@@ -162,4 +174,4 @@ def _possible_near(section: Section, start: Array) -> Array | None:
 
 
 def _better(first: Point, second: Point) -> Point:
-    return min(first, second, key=lambda point: (point.outcome, point.drop))
+    return min(first, second, key=lambda point: (point.outcome, point.is_coarse, point.drop))

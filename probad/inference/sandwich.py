@@ -89,7 +89,8 @@ def _measured_by_once(rows: Term, once: list[Term], theta: Array, basis: Array) 
         return np.zeros_like(information)
     products = rows.factor * rows.total.score_products(theta[rows.entries], basis[rows.entries])
     of_a_count = _above(products - _information([rows], theta, basis), 0.0)
-    return _above(information - of_a_count, _MEASURES)
+    # Sampling weights scale `once`. Its information has that factor once, and its variance twice.
+    return rows.factor * _above(information - of_a_count, _MEASURES)
 
 
 def _information(terms: list[Term], theta: Array, basis: Array) -> Array:

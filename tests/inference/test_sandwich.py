@@ -1,0 +1,139 @@
+"""Sandwich errors and sampling weights, against the textbook formulas."""
+
+import math
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import stats
+
+import probad as pb
+from probad import distributions as d
+from probad.backends import cpu
+from tests.inference.small_models import X, categorical, doubtful, regression
+
+RANDOM = np.random.default_rng(3)
+DESIGN = np.column_stack([np.ones(40), RANDOM.normal(size=(40, 2))])
+DATA = {"X": DESIGN, "y": DESIGN @ [1, 2, 3] + RANDOM.normal(size=40) * (1 + DESIGN[:, 1] ** 2)}
+WEIGHTS = RANDOM.integers(0, 5, 40).astype(float)
+W = WEIGHTS[: X.size] + 1
+
+
+def white(design, y, weights, power):
+    solve = np.linalg.pinv(design * np.sqrt(weights)[:, None]) * np.sqrt(weights)
+    residuals = y - design @ (solve @ y)
+    return (solve * residuals**2 * np.maximum(weights, 1e-9) ** (power - 2)) @ solve.T
+
+
+@pytest.mark.parametrize(("kind", "power"), [("frequency", 1), ("sampling", 2)])
+def test_a_vector_parameter_in_blocks_of_rows(kind, power, monkeypatch):
+    monkeypatch.setattr(cpu, "_MOST_PARTIAL_SUMS", 28)
+    result = pb.fit(regression, DATA, weights=WEIGHTS, weight_kind=kind, cov="sandwich")
+    assert result.cov.to_numpy() == approx(white(DESIGN, DATA["y"], WEIGHTS, power))
+
+
+def test_intervals_and_derived_quantities_use_the_sandwich():
+    result = pb.fit(regression, DATA, cov="sandwich")
+    beta, cov = np.linalg.lstsq(DESIGN, DATA["y"])[0], white(DESIGN, DATA["y"], np.ones(40), 1)
+    expected = stats.norm.interval(0.95, beta, np.sqrt(cov.diagonal()))
+    assert approx(np.array(expected)) == result.conf_int().to_numpy().T
+    slopes = np.array([1, -beta[0] / beta[1], 0]) / beta[1]
+    ratio = result.derived(lambda beta: beta[0] / beta[1])
+    assert ratio.stderr == approx(math.sqrt(slopes @ cov @ slopes))
+
+
+def test_nearly_collinear_columns_keep_their_digits():
+    t = np.arange(40.0)
+    raw, centred = (np.vander(each, 3) for each in (t + 2000, t - 20))
+    result = pb.fit(regression, {"X": raw, "y": DATA["y"]}, cov="sandwich")
+    variance = white(centred, DATA["y"], np.ones(40), 1)[0, 0]
+    assert result.stderr["beta"][0] == approx(math.sqrt(variance), rel=1e-6)
+
+
+@pytest.mark.parametrize("prior", [None, {"loc": d.norm(0, 1)}])
+@pytest.mark.parametrize("factor", [1e-200, 1e-9, 1e9])
+def test_only_the_ratios_of_sampling_weights_matter(factor, prior):
+    plain, scaled = (
+        pb.fit(d.norm, X, weights=each * W, weight_kind="sampling", prior=prior)
+        for each in (1, factor)
+    )
+    assert scaled.params == approx(plain.params, rel=1e-9)
+    assert scaled.stderr == approx(plain.stderr, rel=1e-9)
+    assert (scaled.aic, scaled.nobs, scaled.bic) == (approx(plain.aic), X.size, None)
+    assert scaled.loglik / factor == approx(plain.loglik)
+    assert "BIC" not in repr(scaled)
+
+
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_a_bound_is_held_at_any_scale_of_the_weights(factor):
+    options = {"weight_kind": "sampling", "bounds": {"loc": (9, None)}}
+    result = doubtful(d.norm, X, weights=factor * W, **options)
+    assert [(p.code, p.parameters) for p in result.problems] == [("at_bound", ("loc",))]
+    variance = np.average((X - 9) ** 2, weights=W)
+    error = np.linalg.norm(W * ((X - 9) ** 2 - variance)) / W.sum() / (2 * math.sqrt(variance))
+    assert result.stderr == approx({"loc": math.nan, "scale": error}, nan_ok=True)
+
+
+def test_aic_counts_the_design_effect():
+    result = pb.fit(d.norm, X, weights=W, weight_kind="sampling", fixed={"scale": 1})
+    w = W / W.mean()
+    effect = np.sum((w * (X - np.average(X, weights=w))) ** 2) / w.sum()
+    assert result.aic == approx(2 * effect - 2 * result.loglik / W.mean())
+
+
+def test_a_simplex():
+    k = np.arange(40) % 3
+    result = pb.fit(categorical, {"k": k, "K": 3}, weights=WEIGHTS, weight_kind="sampling")
+    hits = np.eye(3)[k]
+    scores = WEIGHTS[:, None] * (hits - np.average(hits, 0, WEIGHTS)) / WEIGHTS.sum()
+    assert result.cov.to_numpy() == approx(scores.T @ scores)
+
+
+def test_a_prior_varies_by_as_much_as_it_informs():
+    result = pb.fit(d.norm, X, fixed={"scale": 1}, prior={"loc": d.norm(0, 0.5)}, cov="sandwich")
+    assert result.stderr["loc"] == approx(math.sqrt(X.size * X.var() + 4) / (X.size + 4))
+
+
+def extended(x, log_count, loc):
+    return log_count - 0.5 * (x - loc) ** 2
+
+
+def count_and_calibration(log_count, gain):
+    return -math.exp(log_count) - 0.5 * ((gain - 1) / 0.2) ** 2
+
+
+def test_an_extended_fit_with_a_constraint_term():
+    declared = dict.fromkeys(["log_count", "loc", "gain"], pb.real())
+    model = pb.likelihood(once=count_and_calibration, **declared)(extended)
+    result = pb.fit(model, X, weights=W, weight_kind="sampling")
+    mean = np.average(X, weights=W)
+    assert result.params == approx({"log_count": math.log(W.sum()), "loc": mean, "gain": 1})
+    errors = np.linalg.norm([W, W * (X - mean)], axis=1) / W.sum()
+    assert list(result.stderr.values()) == approx([*errors, 0.2])
+
+
+def test_bind_scales_sampling_weights_to_a_mean_of_one():
+    sampled = regression.bind(DATA, weights=1e6 * WEIGHTS, weight_kind="sampling")
+    counted = regression.bind(DATA, weights=WEIGHTS / WEIGHTS[WEIGHTS > 0].mean())
+    u = np.array([0.5, 1.0, 2.0])
+    assert sampled(u) == approx(counted(u))
+    assert sampled.value_and_grad(u)[1] == approx(counted.value_and_grad(u)[1])
+    assert sampled.hvp(u, u) == approx(counted.hessian(u) @ u)
+
+
+def test_refusals():
+    whole = pb.model(loc=pb.real())(lambda x, loc: -((x - loc) ** 2).sum())
+    for model, options, message in [
+        (whole, {"cov": "sandwich"}, "has no rows"),
+        (whole, {"weight_kind": "sampling"}, "has no rows"),
+        (d.norm, {"cov": "robust"}, "cov must be 'hessian' or 'sandwich'"),
+        (d.norm, {"weight_kind": "survey"}, "must be 'frequency' or 'sampling'"),
+        (d.norm, {"weight_kind": "sampling", "cov": "hessian"}, "Hessian alone gives wrong"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            pb.fit(model, X, **options)
+    result = pb.fit(d.norm, X, weights=W, weight_kind="sampling")
+    with pytest.raises(ValueError, match="no profile interval"):
+        result.conf_int(method="profile")
+    with pytest.raises(ValueError, match="no profile interval"):
+        result.derived(lambda loc: loc, method="profile")

@@ -84,7 +84,7 @@ class RowSum(BoundRows):
         step = max(1, _MOST_PARTIAL_SUMS // (1 + self.dim))
         for start in range(0, self.n_rows if moves.size else 0, step):
             stop = min(start + step, self.n_rows)
-            scores = self._row_gradients(theta, range(start, stop))[:, moves] @ basis[moves]
+            scores = self.row_gradients(theta, range(start, stop))[:, moves] @ basis[moves]
             if self._weights and not square_weights:
                 weights = self._weights.values[start:stop]
                 scores /= np.sqrt(np.where(weights > 0, weights, 1.0))[:, None]
@@ -106,7 +106,7 @@ class RowSum(BoundRows):
     def _gradient_loop(self) -> Loop:
         return (cpu_loops.UnrolledSum, 1) if self._types.unrolled_dim else (cpu_loops.GradientSum,)
 
-    def _row_gradients(self, theta: Vector, rows: range) -> Vector:
+    def row_gradients(self, theta: Vector, rows: range) -> Vector:
         """Each row's weighted gradient, as the sum over a chunk of that row alone."""
         for careful in (False, True):
             sums = np.zeros((len(rows), 1 + self.dim))

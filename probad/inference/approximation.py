@@ -15,6 +15,7 @@ from probad.inference.importance import check_gaussian
 from probad.inference.laplace_result import LaplaceResult
 from probad.inference.many import MOST_DENSE
 from probad.inference.optimum import find_optimum
+from probad.inference.progress import StatusLine
 from probad.inference.sandwich import with_sandwich
 from probad.modeling.binding import bind
 from probad.modeling.chart import chart_of
@@ -76,7 +77,8 @@ def laplace(
     problems = tuple(replace(p, message=p.message + _NO_GAUSSIAN) for p in optimum.problems)
     if has_gaussian and not is_survey:  # whose weighted density is no posterior
         log_evidence = chart.value(mean) + _log_volume(root)
-        k, problems = check_gaussian(chart, mean, root)
+        with StatusLine(progress) as line:
+            k, problems = check_gaussian(chart, mean, root, line)
     for problem in problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)
     evidence = None if is_survey or density.has_flat_prior() else log_evidence

@@ -73,6 +73,10 @@ class Estimates:
         shown = ([i] if isinstance(i, str) else _cells(*rows[i]) for i in abridged(spans))
         return [["", heading, "stderr"], *shown]
 
+    def notes(self) -> list[str]:
+        """Why there are no errors at all, where no problem will say so."""
+        return [] if self.cov is not None else [f"No standard errors. {too_many(self.theta.size)}"]
+
     def _rows(self) -> list[Row]:
         errors, rows = self.errors(), []
         for name, value in self.values().items():

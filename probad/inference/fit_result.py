@@ -10,6 +10,8 @@ import numpy as np
 from probad.inference import derived, intervals
 from probad.inference.archive import FilePath
 from probad.inference.estimates import Estimates
+from probad.inference.figures import profile_figure
+from probad.inference.fit_figure import fit_figure
 from probad.inference.optimum import Optimum
 from probad.inference.records import Record, write_record
 from probad.inference.report import Report, Reported, observations
@@ -20,6 +22,7 @@ from probad.modeling.layout import Value
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
 class Criteria(NamedTuple):
@@ -108,6 +111,18 @@ class FitResult(Reported):
         """
         return derived.derived(self._optimum, func, level, method)
 
+    def plot(self, *, level: float = 0.95) -> "Figure":
+        """The data against the fit with a pointwise confidence band, and a Q-Q panel.
+
+        It draws a family, or the density of a function of one column. Censored data get a
+        survival curve. This needs matplotlib.
+        """
+        return fit_figure(self._optimum, level)
+
+    def plot_profile(self, name: str, *, level: float = 0.95) -> "Figure":
+        """The profile of one entry, such as "beta[0]", with the drop that ends its interval."""
+        return profile_figure(self._optimum, name, level)
+
     def save(self, path: FilePath) -> None:
         """Write a file for `probad.load`. It holds neither the model nor the data."""
         optimum, estimates = self._optimum, self._estimates
@@ -142,4 +157,5 @@ class FitResult(Reported):
             criteria += f", BIC {self.bic:.3f}"
         if abs(self.logp - self.loglik) > 0:
             criteria += f", with the prior {self.logp:.3f}"
-        return Report(title, [criteria], self._estimates.table("estimate"), self.problems)
+        notes = [criteria, *self._estimates.notes()]
+        return Report(title, notes, self._estimates.table("estimate"), self.problems)

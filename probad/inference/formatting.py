@@ -9,10 +9,11 @@ _ERROR_DIGITS = 3
 
 def estimate_and_error(estimate: float, error: float) -> tuple[str, str]:
     """Both as text, with the estimate rounded to the last digit that is shown of its error."""
-    if not 0 < error < math.inf:
+    if not (0 < error < math.inf and math.isfinite(estimate)):
         return f"{estimate:.6g}", f"{error:g}"
     decimals = _ERROR_DIGITS - 1 - _exponent(error)
-    if -4 <= decimals <= 8:
+    if -4 <= decimals <= 8 and abs(estimate) < 1e16:
+        estimate, error = round(float(estimate), decimals), round(float(error), decimals)
         return f"{estimate:z.{max(decimals, 0)}f}", f"{error:.{max(decimals, 0)}f}"
     digits = min(max(_exponent(estimate or error) + decimals, 0), 16)
     return f"{estimate:.{digits}e}", f"{error:.{_ERROR_DIGITS - 1}e}"

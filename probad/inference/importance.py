@@ -2,10 +2,12 @@
 
 import itertools
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from probad.inference.problems import Problem
+from probad.inference.progress import StatusLine
 from probad.mcmc.pareto import efficiency, normalised, pareto_k
 from probad.modeling.chart import Chart
 from probad.modeling.names import listing
@@ -24,11 +26,13 @@ _MOST_STRETCH = 1.5  # of a standard deviation, either way
 _PROBE = 2.5  # in standard deviations
 
 
-def check_gaussian(chart: Chart, mean: Array, root: Array) -> tuple[float, tuple[Problem, ...]]:
+def check_gaussian(
+    chart: Chart, mean: Array, root: Array, line: StatusLine
+) -> tuple[float, tuple[Problem, ...]]:
     """Pareto k, and a problem if the Gaussian with covariance root·rootᵀ is a poor one."""
     if not mean.size:
         return 0.0, ()
-    draws = _Draws(chart, mean, root)
+    draws = _Draws(chart, mean, root, line)
     for count in (_FIRST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS):
         log_ratios = draws.extend_gaussian(count)
         k = pareto_k(log_ratios)
@@ -53,8 +57,8 @@ def check_gaussian(chart: Chart, mean: Array, root: Array) -> tuple[float, tuple
 class _Draws:
     """Points `z` in the coordinates that whiten the Gaussian, and the log-density at each."""
 
-    def __init__(self, chart: Chart, mean: Array, root: Array) -> None:
-        self._chart, self._mean, self._root = chart, mean, root
+    def __init__(self, chart: Chart, mean: Array, root: Array, line: StatusLine) -> None:
+        self._chart, self._mean, self._root, self._line = chart, mean, root, line
         self._random = np.random.default_rng(0)
         self._z, self._values = np.zeros((0, mean.size)), np.zeros(0)
 
@@ -75,11 +79,17 @@ class _Draws:
         return self._z @ self._root.T / np.linalg.norm(self._root, axis=1), weights
 
     def _add(self, z: Array) -> None:
-        values = _values(self._chart, self._mean + z @ self._root.T)
+        values = _values(self._chart, self._counted(self._mean + z @ self._root.T))
         self._z, self._values = np.vstack([self._z, z]), np.concatenate([self._values, values])
 
+    def _counted(self, points: Array) -> Iterator[Array]:
+        for number, point in enumerate(points, len(self._z) + 1):
+            if self._line.is_due():
+                self._line.show(f"{self._chart.density.name}: checking the Gaussian, draw {number}")
+            yield point
 
-def _values(chart: Chart, points: Array) -> Array:
+
+def _values(chart: Chart, points: Iterable[Array]) -> Array:
     """Like a sampler, it rejects a point where the density is undefined or has overflowed."""
     values = np.array([chart.value(point) for point in points])
     return np.where(np.isfinite(values), values, -math.inf)

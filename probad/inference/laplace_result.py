@@ -67,11 +67,16 @@ class LaplaceResult(Reported):
         """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
         return self._estimates.cov_frame()
 
-    @functools.cached_property
+    @property
     def unconstrained(self) -> Gaussian:
         """The `mean` and `cov` of the Gaussian itself, over the vector of `Model.bind`."""
-        if self._root is None:
+        if self._root is None:  # not kept, since a pickle would write out every NaN
             return Gaussian(self._mean.copy(), np.broadcast_to(math.nan, (self._mean.size,) * 2))
+        return self._gaussian
+
+    @functools.cached_property
+    def _gaussian(self) -> Gaussian:
+        assert self._root is not None
         return Gaussian(self._mean.copy(), self._root @ self._root.T)
 
     def summary(self) -> "pd.DataFrame":
@@ -118,5 +123,5 @@ class LaplaceResult(Reported):
             notes.append(f"log evidence {self.log_evidence:.3f}")
         if not math.isnan(self.pareto_k):
             notes.append(f"Pareto k {self.pareto_k:z.2f}")
-        lines = [", ".join(notes)] if notes else []
+        lines = [", ".join(notes)] if notes else self._estimates.notes()
         return Report(title, lines, self._estimates.table("mode"), self.problems)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, KeysView, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from probad.inference.archive import FilePath
 from probad.inference.datatree import as_datatree
+from probad.inference.figures import draws_figure
 from probad.inference.formatting import estimate_and_error
 from probad.inference.outline import Outline
 from probad.inference.problems import Problem
 from probad.inference.records import Record, write_record
-from probad.inference.report import Report, Reported, abridged, counted
+from probad.inference.report import Report, Reported, abridged, counted, omitted
 from probad.mcmc import diagnostics
 from probad.modeling.density import Density
 from probad.modeling.names import listing, require_known, suggestion
@@ -24,6 +25,7 @@ from probad.optim.objective import Array
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+    from matplotlib.figure import Figure
 
 _QUANTILES = (0.025, 0.5, 0.975)
 _STATS = "stats/"  # leads their names in a saved file
@@ -121,6 +123,15 @@ class Posterior(Reported):
         draws = {name: self[name] for name in self._layout.positions}
         return as_datatree(draws, self.stats, self._theta, self._source, log_likelihood)
 
+    def plot(self, names: str | Iterable[str] | None = None) -> "Figure":
+        """Each entry's density and trace, chain by chain, with the divergences marked.
+
+        `names` is a parameter, an entry such as "beta[0]", or a list. By default up to 12 entries
+        are drawn. This needs matplotlib.
+        """
+        title, diverging = f"Posterior of {self._source.name}", self.stats.get("diverging")
+        return draws_figure(title, self.problems, self._layout, self._theta, diverging, names)
+
     def save(self, path: FilePath) -> None:
         """Write a file for `probad.load`. It holds neither the model nor the data."""
         arrays = {"theta": self._theta} | {_STATS + name: a for name, a in self.stats.items()}
@@ -145,6 +156,9 @@ class Posterior(Reported):
         notes = []
         if "diverging" in self.stats:
             notes.append(counted(int(self.stats["diverging"].sum()), "divergence"))
+        if fixed := [slot for slot in self._layout.slots.values() if slot.is_fixed]:
+            held = (s.name if s.value.ndim else f"{s.name} = {s.value:.12g}" for s in fixed)
+            notes.append(f"fixed: {listing(held)}")
         varying, names = self._layout.varying(), self._layout.entry_names()
         spans = self._layout.positions.items()
         shown = abridged({name: [i for i in span if varying[i]] for name, span in spans})
@@ -153,7 +167,7 @@ class Posterior(Reported):
         rows = dict(zip(chosen, zip(*columns.values(), strict=True), strict=True))
         table = [["", *columns]]
         table += [[i] if isinstance(i, str) else [names[i], *_cells(*rows[i])] for i in shown]
-        return Report(title, notes, table, self.problems)
+        return Report(title + omitted(self.n_omitted), notes, table, self.problems)
 
 
 def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:

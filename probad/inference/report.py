@@ -24,7 +24,7 @@ class Report:
     problems: Sequence[Problem]
 
     def text(self) -> str:
-        lines = [self.title, *self.notes, "", *map(str.rstrip, aligned(self._rows()))]
+        lines = [self.title, *map(wrapped, self.notes), "", *map(str.rstrip, aligned(self._rows()))]
         for problem in self.problems:
             lines += ["", wrapped(f"{problem.code}: {problem.message}")]
         return "\n".join(lines)
@@ -80,8 +80,11 @@ def counted(number: float, noun: str) -> str:
 
 
 def observations(nobs: float, n_omitted: int) -> str:
-    omitted = f" ({counted(n_omitted, 'incomplete row')} omitted)" if n_omitted else ""
-    return counted(nobs, "observation") + omitted
+    return counted(nobs, "observation") + omitted(n_omitted)
+
+
+def omitted(rows: int) -> str:
+    return f" ({counted(rows, 'incomplete row')} omitted)" if rows else ""
 
 
 def _cells(tag: str, cells: Sequence[str], side: str) -> str:

@@ -1,0 +1,1 @@
+"""Panels of figures from plain arrays, drawn on the axes that a caller has made."""

@@ -20,6 +20,12 @@ Arrays = Mapping[str, NDArray[Any]]
 VERSION = 1
 _HEADER = "probad.json"
 _NAME_OFFSET = 30  # of the first member's name in a ZIP file
+_HINTS = {  # by a file's first bytes
+    b"\x80": "It looks like a pickle, which load never runs. If you trust it, use pickle.load.",
+    b"PK\3\4": "It is a ZIP file of something else. If a saved result is inside, extract that.",
+    b"\x1f\x8b": "It is compressed with gzip. If it holds a saved result, decompress it.",
+    b"version https://git-lfs": "It is a Git LFS pointer: run git lfs pull.",
+}
 
 
 def write_archive(path: FilePath, header: Mapping[str, Any], arrays: Arrays) -> None:
@@ -44,23 +50,30 @@ def write_archive(path: FilePath, header: Mapping[str, Any], arrays: Arrays) -> 
 
 def read_archive(path: FilePath) -> tuple[dict[str, Any], Arrays]:
     with open(Path(path).expanduser(), "rb") as file:
-        start = file.read(_NAME_OFFSET + len(_HEADER))
+        start = file.read(2 * _NAME_OFFSET + len(_HEADER))  # text mode may have moved the name
+        is_ours = _HEADER.encode() in start
         try:
             with zipfile.ZipFile(file) as archive:
                 if _HEADER in archive.namelist():
+                    is_ours = True
                     return _read(archive, path)
+                if any(name.endswith(f"/{_HEADER}") for name in archive.namelist()):
+                    raise damaged(path, "it was unpacked, and packed again inside a folder")
             reason = "its list of contents is incomplete"
         except (DataError, MemoryError):
             raise
-        except Exception as error:  # damage takes many forms in zipfile, zlib, json and NumPy
-            is_cut = isinstance(error, zipfile.BadZipFile) and "not a zip" in str(error)
-            reason = "it is cut short or was altered" if is_cut else str(error)
-    if start.endswith(_HEADER.encode()):
+        except zipfile.BadZipFile:
+            reason = "it is cut short or was altered"
+        except json.JSONDecodeError as error:
+            reason = f"{_HEADER} is not JSON ({error})"
+        except Exception as error:  # damage takes many forms in zipfile, zlib and NumPy
+            reason = str(error)
+    if is_ours:
         raise damaged(path, reason)
     if len(start) < _NAME_OFFSET + len(_HEADER) and b"PK\3\4".startswith(start[:4]):
         raise damaged(path, "it is cut short" if start else "it is empty")
-    hint = " It looks like a pickle, which load never runs." if start[:1] == b"\x80" else ""
-    raise DataError(f"{path} is not a result that probad saved.{hint}")
+    hints = [hint for magic, hint in _HINTS.items() if start.startswith(magic)]
+    raise DataError(" ".join([f"{path} is not a result that probad saved.", *hints]))
 
 
 def damaged(path: FilePath, reason: str) -> DataError:
@@ -87,8 +100,9 @@ def _member(name: str) -> zipfile.ZipInfo:
 
 def _read(archive: zipfile.ZipFile, path: FilePath) -> tuple[dict[str, Any], Arrays]:
     header = json.loads(archive.read(_HEADER))
-    if type(version := header.get("version")) is not int or version < 1:
-        raise damaged(path, "it has no format version")
+    version = header.get("version") if isinstance(header, dict) else None
+    if type(version) is not int or version < 1:
+        raise damaged(path, "it has no format version that is a whole number")
     if version > VERSION:
         raise DataError(
             f"{path} has format version {version}, and this probad reads up to {VERSION}. "

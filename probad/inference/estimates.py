@@ -37,7 +37,8 @@ class Estimates:
     @classmethod
     def from_record(cls, record: Record) -> "Estimates":
         size = record.outline.layout.start.size
-        cov = record.array("cov", size, size) if "cov" in record.arrays else None
+        has_cov = "cov" in record.arrays or size <= MOST_DENSE
+        cov = record.array("cov", size, size) if has_cov else None
         return cls(record.outline.layout, record.array("theta", size), cov)
 
     def variances(self) -> Array:

@@ -97,7 +97,8 @@ class _FitFigure:
         curve = panels.Curve("fit", x, np.exp(logs), band, self._band_label())
         middles = estimate.starts / 2 + estimate.ends / 2
         positions = np.cumsum(estimate.masses) - estimate.masses / 2
-        is_seen = np.isfinite(middles) & (estimate.masses > 1e-3 / len(lower))
+        least = 0.1 * weights[weights > 0].min() / weights.sum()  # less is left by the iteration
+        is_seen = np.isfinite(middles) & (estimate.masses > least)
         seen = np.flatnonzero(is_seen)[:: 1 + is_seen.sum() // (5 * _POINTS)]
         quantiles = fitted.ppf(positions[seen]) if seen.size else np.zeros(0)
 

@@ -13,7 +13,7 @@ from probad.inference.estimates import Estimates
 from probad.inference.figures import profile_figure
 from probad.inference.fit_figure import fit_figure
 from probad.inference.optimum import Optimum
-from probad.inference.records import Record, write_record
+from probad.inference.records import Record, typed, write_record
 from probad.inference.report import Report, Reported, observations
 from probad.inference.sandwich import design_aic
 from probad.modeling.chart import Chart
@@ -135,7 +135,8 @@ class FitResult(Reported):
     def _from_record(cls, record: Record) -> "FitResult":
         """Its chart is theta itself, which is all that Wald intervals ask of one."""
         estimates = Estimates.from_record(record)
-        criteria = Criteria(*map(record.number, Criteria._fields))
+        loglik, logp, aic = map(record.number, ("loglik", "logp", "aic"))
+        criteria = Criteria(loglik, logp, aic, record.number_or_none("bic"))
         optimum = Optimum(
             Chart(cast(Density, record.outline)),
             estimates.theta,
@@ -143,7 +144,7 @@ class FitResult(Reported):
             record.array("root", estimates.theta.size, None),
             ~np.isnan(estimates.variances()),
             record.problems,
-            record.header["converged"],
+            typed(record.header, "converged", bool),
         )
         return cls(optimum, (estimates, criteria))
 

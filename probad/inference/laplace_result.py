@@ -110,7 +110,7 @@ class LaplaceResult(Reported):
     def _from_record(cls, record: Record) -> "LaplaceResult":
         mean = record.array("u", None)
         root = record.array("u_root", mean.size, None) if "u_root" in record.arrays else None
-        evidence, k = record.number("log_evidence"), record.number("pareto_k")
+        evidence, k = record.number_or_none("log_evidence"), record.number("pareto_k")
         estimates = Estimates.from_record(record)
         return cls(record.outline, estimates, mean, root, evidence, k, record.problems)
 

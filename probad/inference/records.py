@@ -6,6 +6,7 @@ Files are read for ever. A change that an older reader would misread needs a new
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -55,15 +56,20 @@ class Record:
         ends = np.cumsum([0, *(math.prod(each["shape"]) for each in described)])
         values = np.split(self.array("values", int(ends[-1])), ends[1:])
         layout = Layout(list(map(_slot, described, values)))
-        family = _family(header["family"])
-        self.outline = Outline(header["model"], layout, family, header["nobs"], header["n_omitted"])
+        rows = typed(header, "nobs", int, float, NoneType), typed(header, "n_omitted", int)
+        self.outline = Outline(
+            typed(header, "model", str), layout, _family(header["family"]), *rows
+        )
         self.problems = tuple(
             Problem(each["code"], tuple(each["parameters"]), each["message"])
             for each in header["problems"]
         )
 
-    def number(self, name: str) -> Any:
-        return None if self.header[name] is None else float(self.header[name])
+    def number(self, name: str) -> float:
+        return float(typed(self.header, name, int, float, str))
+
+    def number_or_none(self, name: str) -> float | None:
+        return None if self.header[name] is None else self.number(name)
 
     def array(self, name: str, *shape: int | None) -> Array:
         """None stands for an axis of any length."""
@@ -72,6 +78,12 @@ class Record:
         if array.ndim != len(shape) or any(wanted not in (None, n) for n, wanted in pairs):
             raise ValueError(f"{name} has the wrong shape, {array.shape}")
         return array.astype(np.float64, casting="equiv", copy=False)
+
+
+def typed(described: Mapping[str, Any], key: str, *types: type) -> Any:
+    if type(value := described[key]) not in types:
+        raise TypeError(f"{key} cannot be {value!r}")
+    return value
 
 
 def _for_json(value: float | bool | None) -> Any:
@@ -94,7 +106,9 @@ def _slot(described: Mapping[str, Any], value: Array) -> Slot:
     limits = float(described["lower"]), float(described["upper"])
     constraint = described["constraint"] and BY_NAME[described["constraint"]]
     value = value.reshape(described["shape"])
-    return Slot(described["name"], value, described["fixed"], *limits, constraint)
+    return Slot(
+        typed(described, "name", str), value, typed(described, "fixed", bool), *limits, constraint
+    )
 
 
 def _describe_family(family: Any) -> Any:

@@ -68,25 +68,30 @@ def test_a_family_has_its_density_with_the_delta_methods_band_and_its_quantiles(
 
 
 def test_weighted_counts_have_a_bar_and_a_point_each():
-    k, weights = np.arange(6), np.array([5.0, 9, 0, 4, 1, 1])
-    left, _ = pb.fit(d.poisson, k, weights=weights).plot().axes
-    mu = k @ weights / 20
+    k, weights = np.arange(1, 7), np.array([9.0, 5, 0, 4, 1, 1])
+    left, _ = pb.fit(d.geom, k, weights=weights).plot().axes
+    p = 20 / (k @ weights)
     assert_allclose(bars(left), [k, weights / 20], atol=1e-14)
-    assert_allclose(drawn(left, "fit").get_data(), [k, pmf := stats.poisson.pmf(k, mu)], rtol=1e-7)
-    reach = Z * pmf * np.abs(k / mu - 1) * math.sqrt(mu / 20)
+    assert_allclose(drawn(left, "fit").get_data(), [k, pmf := stats.geom.pmf(k, p)], rtol=1e-7)
+    reach = Z * pmf * np.abs(1 / p - (k - 1) / (1 - p)) * p * math.sqrt((1 - p) / 20)
     assert_allclose(band(left, "95% confidence", k)[1], pmf + reach, rtol=1e-6)
 
 
-def test_a_truncated_mixture_is_drawn_as_it_was_fitted():
-    x = np.concatenate([X[X > 0], 10 + X[:30] / 3])
-    result = pb.fit(d.mixture(d.truncated(d.norm, 0), d.norm), x)
+def test_a_mixture_is_drawn_as_it_was_fitted():
+    result = pb.fit(d.mixture(d.norm, d.norm), np.concatenate([X, 10 + X[:30] / 3]))
     (left, right), p = result.plot().axes, result.params
-    first = stats.truncnorm(-p["loc_0"] / p["scale_0"], np.inf, p["loc_0"], p["scale_0"])
-    parts = first, stats.norm(p["loc_1"], p["scale_1"])
+    parts = [stats.norm(p[f"loc_{i}"], p[f"scale_{i}"]) for i in range(2)]
     grid, y = drawn(left, "fit").get_data()
     assert_allclose(y, p["fractions"] @ [part.pdf(grid) for part in parts], rtol=1e-9)
     below = p["fractions"] @ [part.cdf(right.lines[0].get_xdata()) for part in parts]
-    assert_allclose(below, (np.arange(len(x)) + 0.5) / len(x), rtol=1e-7)
+    assert_allclose(below, (np.arange(90) + 0.5) / 90, rtol=1e-7)
+
+
+def test_a_truncated_family_is_drawn_with_its_own_area():
+    result = pb.fit(d.truncated(d.norm, lower=1), X[X > 1])
+    x, y = drawn(result.plot().axes[0], "fit").get_data()
+    whole = stats.norm(**result.params)
+    assert_allclose(y, whole.pdf(x) / whole.sf(1), rtol=1e-9)
 
 
 def test_censored_data_have_a_survival_curve():

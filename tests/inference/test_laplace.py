@@ -1,3 +1,4 @@
+import inspect
 import math
 
 import numpy as np
@@ -163,3 +164,31 @@ def test_a_ridge_withholds_only_its_own_errors():
 def test_the_number_of_draws_is_checked(draws):
     with pytest.raises(ValueError, match="positive whole number"):
         pb.laplace(d.norm, Y).sample(draws)
+
+
+def test_it_takes_the_model_options_of_fit():
+    own, fits = (inspect.signature(each).parameters for each in (pb.laplace, pb.fit))
+    assert own.keys() ^ fits.keys() == {"jacobian", "method", "cov"}
+    assert all(own[name] == fits[name] for name in own.keys() & fits.keys())
+
+
+def test_the_options_act_and_omitted_rows_are_shown(capsys):
+    weights = np.arange(41) % 3
+    result = pb.laplace(
+        d.norm,
+        [*Y, math.nan],
+        fixed={"scale": 4},
+        prior={"loc": d.norm(0, 10)},
+        weights=weights,
+        nan_policy="omit",
+        threads=1,
+        progress=True,
+    )
+    repeated = np.repeat(Y, weights[:40])
+    marginal = stats.multivariate_normal(cov=100 + 16 * np.eye(len(repeated)))
+    assert result.log_evidence == pytest.approx(marginal.logpdf(repeated), abs=1e-10, rel=0)
+    assert "\rnorm: checking the Gaussian, draw 1," in capsys.readouterr().err
+    draws = result.sample(10)
+    for text in (repr(result), result._repr_html_(), repr(draws), draws._repr_html_()):
+        assert "(1 incomplete row omitted)" in text
+    assert repr(draws).splitlines()[1] == "fixed: scale = 4"

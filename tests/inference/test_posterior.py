@@ -117,6 +117,7 @@ def test_it_prints_as_text_and_as_escaped_html():
     lines = repr(posterior).splitlines()
     assert lines[:2] == ["Posterior of line: 50 draws in each of 2 chains", "3 divergences"]
     sigma = THETA[..., 2]
-    assert lines[6].split()[:3] == ["sigma", f"{sigma.mean():.3f}", f"{sigma.std(ddof=1):.3f}"]
+    assert lines[2].startswith("fixed: ")
+    assert lines[7].split()[:3] == ["sigma", f"{sigma.mean():.3f}", f"{sigma.std(ddof=1):.3f}"]
     assert lines[-1] == "low_ess: ESS < 400 <b>"
     assert "ESS &lt; 400 &lt;b&gt;" in posterior._repr_html_()

@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import math
@@ -14,8 +15,10 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import probad as pb
 from probad import distributions as d
 from probad.inference import records
+from tests.inference.test_many import counts
 
 VERSION_1 = Path(__file__).with_name("saved")
+FIT = VERSION_1 / "fit.probad"
 X = np.random.default_rng(0).normal(2.0, 1.5, 60)
 FIT_FACTS = "params", "stderr", "loglik", "logp", "aic", "bic", "nobs", "n_omitted", "converged"
 
@@ -95,6 +98,24 @@ def test_laplace_without_a_gaussian_round_trips(again):
         loaded.sample(1)
 
 
+@pytest.mark.parametrize("run", [pb.fit, pb.laplace])
+def test_a_refused_covariance_is_never_written_out(run, again, tmp_path):
+    k = 1 + np.arange(2600) % 5
+    with pytest.warns(pb.ProbadWarning, match="2,600 free parameters"):
+        result = run(counts, {"k": k, "group": np.arange(2600), "J": 2600})
+    if run is pb.laplace:
+        assert np.isnan(result.unconstrained.cov[0]).all()
+    pickled = pickle.dumps(result)
+    for each in (again(result), pickle.loads(pickled)):
+        assert_allclose(each.summary().iloc[:, 0], np.log(k), atol=1e-4)
+        assert each.summary()["stderr"].isna().all()
+        assert "No standard errors. There are 2,600 free" in repr(each)
+        assert "... 2,592 more" in each._repr_html_()
+        with pytest.raises(pb.ProbadError, match="at most 2,500"):
+            each.sample(1) if run is pb.laplace else each.corr
+    assert max(len(pickled), (tmp_path / "first").stat().st_size) < 500_000
+
+
 @pytest.mark.parametrize(
     "family",
     [d.categorical, d.truncated(d.mixture(d.truncated(d.expon, 0.0, np.inf), d.norm), upper=1 / 3)],
@@ -169,13 +190,13 @@ def npy(array):
     return buffer.getvalue()
 
 
-def altered(changes, members=()):
+def altered(changes, members=(), folder=""):
     with zipfile.ZipFile(VERSION_1 / "fit.probad") as archive:
-        contents = {name: archive.read(name) for name in archive.namelist()} | dict(members)
+        contents = {name: archive.read(name) for name in sorted(archive.namelist())}
     contents["probad.json"] = json.dumps(json.loads(contents["probad.json"]) | changes)
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, content in contents.items():
-            archive.writestr(name, content)
+        for name, content in (contents | dict(members)).items():
+            archive.writestr(folder + name, content)
     return buffer.getvalue()
 
 
@@ -185,6 +206,15 @@ def altered(changes, members=()):
         (lambda: b"x,y\n1,2\n", "not a result that probad saved"),
         (lambda: npy(np.ones(9)), "not a result that probad saved"),
         (lambda: pickle.dumps({}), "looks like a pickle"),
+        (lambda: gzip.compress(altered({})), "compressed with gzip"),
+        (lambda: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (lambda: FIT.read_bytes().replace(b"\n", b"\r\n"), "altered. Copy it again as a binary"),
+        (lambda: FIT.read_bytes().decode(errors="replace").encode(), "as a binary"),
+        (lambda: altered({}, folder="fit/"), "packed again inside a folder"),
+        (lambda: altered({}, {"probad.json": "{,}"}), "not JSON.*line 1"),
+        (lambda: altered({"converged": "false"}), "converged cannot be 'false'"),
+        (lambda: altered({"loglik": None}), "loglik cannot be None"),
+        (lambda: altered({"arrays": ["values", "theta", "root"]}), "'cov' is missing"),
         (lambda: altered({"version": 2}), "version 2.*upgrade"),
         (lambda: altered({"version": "1"}), "no format version"),
         (lambda: altered({"kind": "other"}), "'other' is missing or unknown"),
@@ -196,6 +226,10 @@ def altered(changes, members=()):
 def test_other_files_get_a_clear_error(tmp_path, content, message):
     with pytest.raises(pb.DataError, match=message):
         loaded_from(tmp_path, content())
+
+
+def test_an_archive_packed_in_another_order_is_the_same(tmp_path):
+    assert repr(loaded_from(tmp_path, altered({"unknown": 1}))) == repr(pb.load(FIT))
 
 
 def test_an_archive_of_other_arrays_is_foreign(tmp_path):

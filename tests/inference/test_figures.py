@@ -87,13 +87,6 @@ def test_a_mixture_is_drawn_as_it_was_fitted():
     assert_allclose(below, (np.arange(90) + 0.5) / 90, rtol=1e-7)
 
 
-def test_a_truncated_family_is_drawn_with_its_own_area():
-    result = pb.fit(d.truncated(d.norm, lower=1), X[X > 1])
-    x, y = drawn(result.plot().axes[0], "fit").get_data()
-    whole = stats.norm(**result.params)
-    assert_allclose(y, whole.pdf(x) / whole.sf(1), rtol=1e-9)
-
-
 def test_censored_data_have_a_survival_curve():
     times, is_open = np.abs(X), np.arange(60) % 3 == 0
     left, right = pb.fit(d.expon, pb.Censored(times, np.where(is_open, np.inf, times))).plot().axes

@@ -23,6 +23,8 @@ _ILL_CONDITIONED = 1e9
 # From this one, columns that are collinear but for their own rounding would pass for distinct.
 _HOPELESS = 1e24
 _REBASED_EVALUATIONS = 40
+# Rounding in an ill-conditioned Hessian can keep a search wandering, so it is looked at this soon.
+_FIRST_LEG = 100
 PROFILE_EVALUATIONS = 100
 NOISY = 1e-5  # rounding error in the value, from which a climb may be feeding on it
 
@@ -49,18 +51,30 @@ class Climber:
         self.chart, self.watch = chart, watch
 
     @np.errstate(all="ignore")
-    def ascend(self, start: Array, held: Mask | None = None, evaluations: int = 1000) -> Ascent:
+    def ascend(
+        self,
+        start: Array,
+        held: Mask | None = None,
+        evaluations: int = 1000,
+        stride: float = math.inf,
+    ) -> Ascent:
+        """On the first leg, no step changes the gap to a limit by more than `stride` e-folds."""
         free = np.arange(start.size) if held is None else np.flatnonzero(~held)
         if not free.size:
             value, gradient, hessian = self.chart.hessian(start)
             status = Status.CONVERGED if math.isfinite(value) else Status.BAD_START
             root = np.zeros((start.size, 0)) if math.isfinite(value) else None
             return Ascent(status, start, value, gradient, hessian, root, [(start, value)])
-        ascent, condition = self._newton(start, free, evaluations)
+        ascent, condition = self._newton(start, free, min(evaluations, _FIRST_LEG), stride=stride)
         if ascent.status is Status.BAD_START:
             return ascent
         if condition > _ILL_CONDITIONED:
             ascent = self._rebased(ascent, free)
+        if ascent.status is Status.STEP_LIMIT and evaluations > _FIRST_LEG:
+            further, condition = self._newton(ascent.x, free, evaluations - _FIRST_LEG)
+            if further.status is not Status.BAD_START:
+                ascent = replace(further, path=ascent.path + further.path[1:])
+                ascent = self._rebased(ascent, free) if condition > _ILL_CONDITIONED else ascent
         return ascent if ascent.root is not None else self._before_the_noise(ascent)
 
     @np.errstate(all="ignore")
@@ -89,7 +103,12 @@ class Climber:
         return Ascent(ascent.status, x, *self.chart.hessian(x), None, path[:count])
 
     def _newton(
-        self, start: Array, free: NDArray[np.intp], evaluations: int, basis: Array | None = None
+        self,
+        start: Array,
+        free: NDArray[np.intp],
+        evaluations: int,
+        basis: Array | None = None,
+        stride: float = math.inf,
     ) -> tuple[Ascent, float]:
         """Also the condition number. With a `basis`, the search moves along its columns."""
         chart, is_whole = self.chart, free.size == start.size
@@ -132,9 +151,16 @@ class Climber:
             return Evaluation(-value, -slopes, -curvatures, (x, gradient, hessian, own, moves))
 
         values: list[float] = []
+        has_limit = np.isfinite(chart.lower[free]) | np.isfinite(chart.upper[free])
+        best, highest = origin, -math.inf
 
         def objective(z: Array) -> Evaluation:
+            nonlocal best, highest
+            if (np.abs(z - best)[has_limit] > stride).any():
+                return Evaluation(math.inf, np.zeros(z.size), np.zeros((z.size, z.size)), None)
             at = plain(z) if basis is None else along_basis(z)
+            if -at.value > highest and at.is_finite():
+                best, highest = z, -at.value
             values.append(-at.value)
             if self.watch:
                 self.watch(at.extra[0], -at.value)

@@ -25,6 +25,9 @@ _AT_MAXIMUM = {Fault.BOUND, Fault.WALL}
 _SAME_HEIGHT = 1e-6
 _METHODS = ("auto", "newton", "newton-cg", "lbfgs")
 _MOST_FOR_NEWTON = 100
+# In e-folds. From a poor start, a step that gains by mending one parameter can throw another onto
+# a plateau or a spurious peak.
+_STRIDE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +107,7 @@ def _climb(climber: Climber, start: Array, method: str) -> Verdict | None:
             return verdict
         # A run towards a limit must be seen by the climb that is judged.
         start = start if verdict.faults.keys() & _LOCAL else verdict.ascent.x
-    ascent = climber.ascend(start)
+    ascent = climber.ascend(start, stride=_STRIDE)
     return None if ascent.status is Status.BAD_START else examine(climber, ascent)
 
 

@@ -1,11 +1,13 @@
-"""The examples, and the code in the manual's page on fitting, run as written."""
+"""The examples, and the code in the manual's pages on fitting and uncertainty, run as written."""
 
+import functools
 import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -70,8 +72,71 @@ def test_quickstart_stops_rather_than_guess(quickstart, tmp_path, content, messa
         quickstart["main"]([str(tmp_path / "a.csv"), "size"])
 
 
-def test_the_manual_on_fitting_runs_and_prints_what_it_shows(capsys):
-    page = (ROOT / "docs" / "fitting.md").read_text(encoding="utf-8")
+def run(name):
+    return runpy.run_path(str(ROOT / "examples" / name))
+
+
+def highest(loglik, start):
+    """By SciPy's search without derivatives, in units of the start."""
+    options = {"xatol": 1e-5, "fatol": 1e-8, "maxfev": 5000}
+    return -optimize.minimize(
+        lambda u: -loglik(*(u * start)), np.ones(len(start)), method="Nelder-Mead", options=options
+    ).fun
+
+
+def assert_profile_ends(loglik, result, interval, others):
+    """`loglik` takes the profiled quantity, and then the parameters named in `others`."""
+    start = np.array([result.params[name] for name in others])
+    assert result.problems == ()
+    assert interval.lower < interval.upper
+    for end in (interval.lower, interval.upper):
+        drop = result.loglik - highest(functools.partial(loglik, end), start)
+        assert drop == pytest.approx(stats.chi2.isf(0.05, 1) / 2, abs=1e-5)
+
+
+def test_return_level(capsys):
+    names = run("return_level.py")
+
+    def loglik(level, c, scale):
+        loc = level - stats.genextreme.isf(0.01, c, 0, scale)
+        return stats.genextreme.logpdf(names["maxima"], c, loc, scale).sum()
+
+    profile = names["profile"]
+    assert_profile_ends(loglik, names["result"], profile, ["c", "scale"])
+    assert (
+        f"profile interval: {profile.lower:.2f} to {profile.upper:.2f}" in capsys.readouterr().out
+    )
+
+
+def test_survival_regression():
+    names = run("survival_regression.py")
+    age, treated, months, died = names["trial"].to_numpy(float).T
+
+    def loglik(ratio, shape, b0, b_age):
+        hazard = (months / np.exp(b0 + b_age * age)) ** shape * ratio**treated
+        return np.sum(died * np.log(shape * hazard / months) - hazard)
+
+    assert 0.2 < died.mean() < 0.8
+    assert_profile_ends(loglik, names["result"], names["ratio"], ["shape", "b0", "b_age"])
+
+
+def test_signal_and_background():
+    names = run("signal_and_background.py")
+    result, masses = names["result"], names["masses"]
+
+    def loglik(signal, background, mass, width, decay):
+        bump = stats.norm.pdf(masses, mass, width)  # the window is ten widths away
+        slope = stats.truncexpon.pdf(masses, 60 / decay, 100, decay)
+        return np.log(signal * bump + background * slope).sum() - signal - background
+
+    assert result.params["signal"] + result.params["background"] == pytest.approx(len(masses))
+    others = ["background", "mass", "width", "decay"]
+    assert_profile_ends(loglik, result, names["intervals"].loc["signal"], others)
+
+
+@pytest.mark.parametrize("name", ["fitting.md", "uncertainty.md"])
+def test_the_manual_runs_and_prints_what_it_shows(name, capsys):
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     (shown,) = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
     assert shown in capsys.readouterr().out

@@ -23,6 +23,12 @@ def with_integers_marked(text: str) -> str:
     return f'{marked}\n!{node} = !{{!"Unknown", i32 -1, !{{!"Integer"}}}}\n'
 
 
+def computed_integers(function: str) -> set[str]:
+    """The values that are not straight from memory, where an `i64` may be anything."""
+    computed = {name for name, operation, _ in _DEFINITION.findall(function) if operation != "load"}
+    return computed - _disguised(function)
+
+
 def _marked(function: str, node: int) -> str:
     disguised = _disguised(function)
 

@@ -4,6 +4,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from .integers import computed_integers
+
 _FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
 _NAME = r'%(?:"[^"]*"|[\w.$-]+)'
 _FREE = re.compile(r"^  (?:tail )?call void @free\(.*\n", re.M)
@@ -66,13 +68,12 @@ def _without_realloc(function: str, prefixes: Iterator[str]) -> str:
             derived.setdefault(source, []).append(name)
     for name, address in _LOAD.findall(function):
         derived.setdefault(f"*{address}", []).append(name)
-    stored = {}
+    stored, integers = {}, computed_integers(function)
     for kind, value, address in _STORE.findall(function):
         if kind == "ptr":  # an inner loop's tape is kept on the outer one's
             derived.setdefault(value, []).append(f"*{address}")
-        # Any other i64 may be the bits of a float or an address.
-        is_counter = re.fullmatch(r"%iv\d*(?:\.i\d*)*", value)
-        stored[address] = "Integer" if is_counter else _ENZYME_TYPES.get(kind)
+        is_integer = kind in ("i32", "i64") and value in integers
+        stored[address] = "Integer" if is_integer else _ENZYME_TYPES.get(kind)
 
     def replace(call: re.Match[str]) -> str:
         addresses = [call[1], call[2]]

@@ -20,6 +20,7 @@ from probad.inference.fitting import fit
 from probad.inference.laplace_result import LaplaceResult
 from probad.inference.loading import load
 from probad.inference.posterior import Posterior
+from probad.inference.sampling import sample
 from probad.modeling.censored import Censored
 from probad.modeling.data import shared
 from probad.modeling.log_density import LogDensity
@@ -64,6 +65,7 @@ __all__ = [
     "positive",
     "positive_ordered",
     "real",
+    "sample",
     "shared",
     "simplex",
     "special",

@@ -70,11 +70,8 @@ class BoundRows:
         directions: int = 0,
     ) -> None:
         def status(start: int, stop: int) -> int:
-            plan = np.array([0, start, stop, chunk_rows, self.dim, directions], dtype=np.int64)
-            worthwhile = (stop - start) // (chunk_rows * _FEWEST_CHUNKS_PER_THREAD)
-            if chunk_rows < FEWEST_CHUNK_ROWS:  # threads would only queue for the next chunk
-                worthwhile = 1
-            count = max(1, min(self._threads, worthwhile))
+            plan = self._plan(start, stop, chunk_rows, directions)
+            count = self._thread_count(stop - start, chunk_rows)
             return run_together(lambda: kernel.run(self._frame, x, y, plan), count)
 
         start, stop = rows.start, rows.stop
@@ -88,6 +85,14 @@ class BoundRows:
             failure = status(start, stop) or failure
         error = kernel.exception(failure, lambda: self._replay(x.ravel(), start))
         raise _at_row(error, self.name_row(start)) if self._has_rows else error
+
+    def _plan(self, start: int, stop: int, chunk_rows: int, directions: int) -> NDArray[np.int64]:
+        return np.array([0, start, stop, chunk_rows, self.dim, directions], dtype=np.int64)
+
+    def _thread_count(self, rows: int, chunk_rows: int) -> int:
+        if chunk_rows < FEWEST_CHUNK_ROWS:  # threads would only queue for the next chunk
+            return 1
+        return max(1, min(self._threads, rows // (chunk_rows * _FEWEST_CHUNKS_PER_THREAD)))
 
     def _replay(self, theta: Vector, row: int) -> None:
         """Call the function itself on one row."""

@@ -9,6 +9,7 @@ import numpy as np
 from probad.backends import cpu_loops
 from probad.backends.bound_rows import FEWEST_CHUNK_ROWS, BoundRows, Loop, Vector
 from probad.backends.cpu_map import RowMap
+from probad.backends.native_sum import NativeSum
 from probad.backends.row_function import packed_positions, packed_size
 from probad.engine import selfcheck
 
@@ -91,6 +92,14 @@ class RowSum(BoundRows):
             total += scores.T @ scores
         return total
 
+    def native(self, threads: int) -> NativeSum:
+        """The same as `gradient`, for compiled code. It does not run the self-check."""
+        chunks, chunk_rows = self._chunks(1 + self.dim)
+        plan = self._plan(0, self.n_rows, chunk_rows, 0)
+        helpers = min(threads, self._thread_count(self.n_rows, chunk_rows)) - 1
+        kernel = functools.partial(self._kernel, self._gradient_loop)
+        return NativeSum(kernel, self._frame, plan, self.dim, chunks, helpers)
+
     def self_check(self, theta: Vector) -> None:
         """Raise if the derivatives in use disagree with finite differences, on a sample of rows."""
         if selfcheck.is_enabled() and self.dim:
@@ -130,11 +139,16 @@ class RowSum(BoundRows):
         matrix = sums.reshape(-1, columns)
         return matrix[0], matrix[1:-1, 1:]
 
-    def _sum(self, loop: Loop, x: Vector, size: int, directions: int = 0) -> Vector:
+    def _chunks(self, size: int) -> tuple[int, int]:
+        """Their number and their rows, for sums of this size."""
         most_chunks = max(1, min(_MOST_CHUNKS, _MOST_PARTIAL_SUMS // size))
         chunk_rows = max(FEWEST_CHUNK_ROWS, -(-self.n_rows // (64 * most_chunks)) * 64)
+        return max(1, -(-self.n_rows // chunk_rows)), chunk_rows
+
+    def _sum(self, loop: Loop, x: Vector, size: int, directions: int = 0) -> Vector:
+        chunks, chunk_rows = self._chunks(size)
         for careful in (False, True):
-            partial = np.zeros((max(1, -(-self.n_rows // chunk_rows)), size))
+            partial = np.zeros((chunks, size))
             kernel = self._kernel(loop, careful)
             self._run(kernel, x, partial, range(self.n_rows), chunk_rows, directions)
             sums = partial[0] if len(partial) == 1 else _add_in_order(partial)

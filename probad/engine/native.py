@@ -76,8 +76,13 @@ def _largest_block() -> int:
 
     Past that the system would hand out addresses and then kill the process for using them.
     """
+    return memory_size() // 2
+
+
+def memory_size() -> int:
+    """In bytes: that of the machine, or of the container if it has less."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     container_limit = Path("/sys/fs/cgroup/memory.max")
     if container_limit.exists() and (text := container_limit.read_text().strip()).isdigit():
         memory = min(memory, int(text))
-    return memory // 2
+    return memory

@@ -40,6 +40,8 @@ class Posterior(Reported):
         problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
     """
 
+    _warmup_steps = 0  # the gradients that a sampler's warm-up took, for benchmarks
+
     def __init__(
         self,
         theta: Array,

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
 
-_FEWEST_DRAWS = 4
+FEWEST_DRAWS = 4
 _BLOCK_NUMBERS = 1 << 20  # keeps the working arrays small, however many entries there are
 _TAILS = (0.05, 0.95)
 
@@ -29,7 +29,7 @@ def _for_each_entry(statistic: Callable[[Array], Array]) -> Callable[[ArrayLike]
             raise ValueError(f"Draws need the axes (chain, draw, ...), not shape {values.shape}.")
         chains, length, *shape = values.shape
         results = np.full(math.prod(shape), math.nan)
-        if chains and length >= _FEWEST_DRAWS:
+        if chains and length >= FEWEST_DRAWS:
             entries = np.moveaxis(values.reshape(chains, length, results.size), -1, 0)
             step = max(1, _BLOCK_NUMBERS // (chains * length))
             for first in range(0, results.size, step):
@@ -71,6 +71,10 @@ def mcse_mean(draws: Array) -> Array:
     scaled = (draws - draws[:, :1, :1]) / width
     variance = scaled.var(axis=(1, 2), ddof=1) / _effective_size(_split(scaled))
     return width.ravel() * np.sqrt(variance)
+
+
+def mixing(draws: ArrayLike) -> tuple[Array, Array, Array]:
+    return r_hat(draws), ess_bulk(draws), ess_tail(draws)
 
 
 def bfmi(energy: ArrayLike) -> Array:

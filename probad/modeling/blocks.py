@@ -57,7 +57,7 @@ class Block:
         self.free = slice(first_free, first_free + self._size)
         self.entries = slice(first_entry, first_entry + self._no_slopes.size)
         variables = Variable(self._free_shape), Variable(self._entry_shape)
-        self._pairing = RowSum(_pairing(constraint.fill), [*variables, Constant(float(jacobian))])
+        self.pairing = RowSum(_pairing(constraint.fill), [*variables, Constant(float(jacobian))])
 
     def __reduce__(self) -> tuple[Any, ...]:
         firsts = self.free.start, self.entries.start
@@ -71,11 +71,11 @@ class Block:
 
     def constrain(self, u: Array) -> tuple[Array, float]:
         """The entries, and what the Jacobian adds to the log-density."""
-        added, gradient = self._pairing.gradient(np.concatenate([u, self._no_slopes]))
+        added, gradient = self.pairing.gradient(np.concatenate([u, self._no_slopes]))
         return gradient[self._size :], added
 
     def gradient(self, u: Array, slopes: Array) -> Array:
-        return self._pairing.gradient(np.concatenate([u, slopes]))[1][: self._size]
+        return self.pairing.gradient(np.concatenate([u, slopes]))[1][: self._size]
 
     def tangent(self, u: Array, direction: Array) -> Array:
         """How the entries change along a direction in u."""
@@ -101,5 +101,5 @@ class Block:
         self, u: Array, slopes: Array, direction: Array, slope_changes: Array
     ) -> tuple[Array, Array]:
         point, step = np.concatenate([u, slopes]), np.concatenate([direction, slope_changes])
-        product = self._pairing.hvp(point, step)[2]
+        product = self.pairing.hvp(point, step)[2]
         return product[: self._size], product[self._size :]

@@ -32,6 +32,7 @@ class Chart:
         self.density = density
         layout = density.layout
         self.start, self.lower, self.upper = layout.start, layout.lower, layout.upper
+        self.blocks: list[Block] = []
 
     def theta(self, x: Array) -> Array:
         return x
@@ -65,7 +66,6 @@ class ConstrainedChart(Chart):
     def __init__(self, density: Density, jacobian: bool) -> None:
         super().__init__(density)
         layout = density.layout
-        self._blocks: list[Block] = []
         plain_free: list[int] = []
         plain_entries: list[int] = []
         self._dim, self._size = 0, layout.start.size
@@ -77,7 +77,7 @@ class ConstrainedChart(Chart):
                 self._dim += len(span)
             else:
                 block = Block(slot.constraint, slot.value.shape, self._dim, span.start, jacobian)
-                self._blocks.append(block)
+                self.blocks.append(block)
                 self._dim = block.free.stop
         self._plain_free = np.array(plain_free, dtype=np.intp)
         self._plain_entries = np.array(plain_entries, dtype=np.intp)
@@ -90,13 +90,13 @@ class ConstrainedChart(Chart):
 
     def coordinates(self, theta: Array) -> Array:
         x = self._plain_to_free(theta)
-        for block in self._blocks:
+        for block in self.blocks:
             x[block.free] = block.unconstrain(theta[block.entries])
         return x
 
     def tangents(self, x: Array, directions: Array) -> Array:
         changes = self._plain_to_entries(directions)
-        for block in self._blocks:
+        for block in self.blocks:
             jacobians, _ = block.matrices(x[block.free], np.zeros(block.shape).ravel())
             changes[block.entries] = _block_product(jacobians, directions[block.free])
         return changes
@@ -113,24 +113,24 @@ class ConstrainedChart(Chart):
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
         theta, added = self._constrain(x)
         value, slopes, hessian = self.density.hessian(theta)
-        matrices = [block.matrices(x[block.free], slopes[block.entries]) for block in self._blocks]
+        matrices = [block.matrices(x[block.free], slopes[block.entries]) for block in self.blocks]
         for _ in range(2):  # Jᵀ·H·J, one side at a time
             pulled = self._plain_to_free(hessian)
-            for block, (jacobians, _) in zip(self._blocks, matrices, strict=True):
+            for block, (jacobians, _) in zip(self.blocks, matrices, strict=True):
                 pulled[block.free] = _block_product(jacobians.mT, hessian[block.entries])
             hessian = pulled.T
-        for block, (_, bends) in zip(self._blocks, matrices, strict=True):
+        for block, (_, bends) in zip(self.blocks, matrices, strict=True):
             places = np.arange(block.free.start, block.free.stop).reshape(bends.shape[:2])
             hessian[places[:, :, None], places[:, None, :]] += bends
         return value + added, self._pull_back(x, slopes), 0.5 * (hessian + hessian.T)
 
     def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
         tangent = self._plain_to_entries(direction)
-        for block in self._blocks:
+        for block in self.blocks:
             tangent[block.entries] = block.tangent(x[block.free], direction[block.free])
         slopes, changes = self.density.hvp(self.theta(x), tangent)
         product = self._plain_to_free(changes)
-        for block in self._blocks:
+        for block in self.blocks:
             free, entries = block.free, block.entries
             product[free] = block.hvp(x[free], slopes[entries], direction[free], changes[entries])
         return self._pull_back(x, slopes), product
@@ -138,7 +138,7 @@ class ConstrainedChart(Chart):
     def at_edge(self, x: Array, direction: Array) -> NDArray[np.bool_]:
         pinned = np.zeros(self._size, dtype=bool)
         theta, start = self.theta(x), self.density.layout.start
-        for block in self._blocks:
+        for block in self.blocks:
             own = block.entries
             size = np.abs([theta[own], start[own]]).max(initial=0)
             # Gaps are linear in the entries, and their change shows even if they round to zero.
@@ -148,14 +148,14 @@ class ConstrainedChart(Chart):
 
     def _constrain(self, x: Array) -> tuple[Array, float]:
         theta, log_jacobian = self._plain_to_entries(x), 0.0
-        for block in self._blocks:
+        for block in self.blocks:
             theta[block.entries], added = block.constrain(x[block.free])
             log_jacobian += added
         return theta, log_jacobian
 
     def _pull_back(self, x: Array, slopes: Array) -> Array:
         gradient = self._plain_to_free(slopes)
-        for block in self._blocks:
+        for block in self.blocks:
             gradient[block.free] = block.gradient(x[block.free], slopes[block.entries])
         return gradient
 

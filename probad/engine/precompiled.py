@@ -1,0 +1,45 @@
+"""probad's own Numba functions, compiled once for all models and kept in the disk cache.
+
+Numba's `cache=True` would miss a change to a helper in another file, and wants to write beside
+the source.
+"""
+
+import functools
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+
+from probad.engine import cache
+
+
+@functools.cache
+def precompiled(function: Callable[..., Any], argument_types: Callable[[], tuple[Any, ...]]) -> Any:
+    """A dispatcher for these types alone, which runs without the GIL."""
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    context = dispatcher.targetctx
+
+    def make() -> bytes:
+        dispatcher.compile(argument_types())
+        (result,) = dispatcher.overloads.values()
+        return serialize.dumps(result._reduce())
+
+    name = f"{function.__module__}.{function.__qualname__}"
+    with global_compiler_lock:
+        stored = cache.cached(f"numba {name} {context.codegen().magic_tuple()}", make)
+        if not dispatcher.overloads:
+            context.refresh()
+            dispatcher.add_overload(CompileResult._rebuild(context, *pickle.loads(stored)))
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def address_of(dispatcher: Any) -> int:
+    """That of a precompiled function's C entry point."""
+    (result,) = dispatcher.overloads.values()
+    with global_compiler_lock:
+        return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)

@@ -1,0 +1,54 @@
+"""The leapfrog integrator, with momenta in whitened coordinates and so of unit mass."""
+
+import math
+
+import numpy as np
+
+from probad.mcmc.metric import displace, whiten_gradient
+from probad.mcmc.system import (
+    FORCE,
+    GRADIENT,
+    MOMENTUM,
+    POSITION,
+    Array,
+    System,
+    call_target,
+    compiled,
+    dot,
+)
+
+DIVERGENCE = 1000.0  # the error in the energy at which a trajectory is given up
+
+
+@compiled
+def kick_off(system: System, point: Array, lp: float, random: np.random.Generator) -> float:
+    """Give a point a fresh momentum, and return its energy."""
+    momentum = point[MOMENTUM]
+    for i in range(len(momentum)):
+        momentum[i] = random.standard_normal()
+    whiten_gradient(system, point[GRADIENT], point[FORCE])
+    return 0.5 * dot(momentum, momentum) - lp
+
+
+@compiled
+def leapfrog(system: System, point: Array, step: float, first_energy: float) -> tuple[float, float]:
+    """Move a point. Returns its log-density and energy, which is inf after a divergence."""
+    position, gradient = point[POSITION], point[GRADIENT]
+    momentum, force = point[MOMENTUM], point[FORCE]
+    for i in range(len(force)):
+        momentum[i] += 0.5 * step * force[i]
+        force[i] = step * momentum[i]
+    displace(system, position, force)
+    most_energy = first_energy + DIVERGENCE
+    lp = call_target(system.function, system.context, position, gradient, -most_energy)
+    whiten_gradient(system, gradient, force)
+    for i in range(len(force)):
+        momentum[i] += 0.5 * step * force[i]
+    energy = 0.5 * dot(momentum, momentum) - lp
+    is_sound = -math.inf < energy <= most_energy and system.halt[0] == 0
+    return lp, energy if is_sound else math.inf
+
+
+@compiled
+def acceptance(first_energy: float, energy: float) -> float:
+    return 1.0 if energy <= first_energy else math.exp(first_energy - energy)

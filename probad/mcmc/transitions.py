@@ -1,0 +1,79 @@
+"""The compiled sampler's one entry point: a run of transitions under one metric."""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import types
+
+from probad.mcmc import step_size
+from probad.mcmc.hmc import hmc_transition
+from probad.mcmc.system import CURRENT, GRADIENT, POSITION, STATS, Array, System, call_target
+from probad.mcmc.tree import nuts_transition
+
+STATE = np.dtype(
+    [
+        ("lp", "f8"),
+        ("path_length", "f8"),  # the longest of plain HMC, or 0 for NUTS
+        ("max_depth", "i8"),
+        ("done", "i8"),  # transitions, for other threads to watch
+        ("needs_gradient", "?"),
+        ("needs_search", "?"),
+        ("is_tuning", "?"),
+    ],
+    align=True,
+)
+
+
+def run_transitions(
+    system: System,
+    states: Any,
+    tuners: Any,
+    points: Array,
+    spans: Array,
+    random: np.random.Generator,
+    positions: Array,
+    gradients: Array,
+    all_stats: Any,
+) -> int:
+    """Fill the rows of the last three, of which `gradients` may have none.
+
+    `all_stats` must be zeroed. Returns the number of rows filled before any halt.
+    """
+    state, tuner = states[0], tuners[0]
+    position, gradient = points[CURRENT, POSITION], points[CURRENT, GRADIENT]
+    if state.needs_gradient:
+        state.lp = call_target(system.function, system.context, position, gradient, -math.inf)
+    if state.needs_search:
+        step_size.search(system, points, state.lp, random, tuner)
+    state.needs_gradient = state.needs_search = False
+    for draw in range(len(all_stats)):
+        stats = all_stats[draw]
+        log_step = tuner.log_step if state.is_tuning else tuner.mean_log_step
+        stats.lp, stats.step_size = state.lp, step_size.jittered(log_step, random)
+        if state.path_length > 0:
+            hmc_transition(system, points, state.path_length, state.max_depth, random, stats)
+        else:
+            nuts_transition(system, points, spans, state.max_depth, random, stats)
+        if system.halt[0]:
+            return draw
+        state.lp = stats.lp
+        state.done += 1
+        if state.is_tuning:
+            step_size.tune(tuner, stats.acceptance_rate)
+        for i in range(len(position)):
+            positions[draw, i] = position[i]
+        for i in range(len(gradient) if len(gradients) else 0):
+            gradients[draw, i] = gradient[i]
+    return len(all_stats)
+
+
+def argument_types() -> tuple[types.Type, ...]:
+    vector, matrix, stack = (types.Array(types.float64, axes, "C") for axes in (1, 2, 3))
+    fields = types.int64, types.int64, types.int64[::1], vector, matrix, vector
+    states, tuners, stats = (
+        numba.from_dtype(each)[::1] for each in (STATE, step_size.TUNER, STATS)
+    )
+    system, random = types.NamedTuple(fields, System), numba.typeof(np.random.default_rng(0))
+    return system, states, tuners, stack, stack, random, matrix, matrix, stats

@@ -1,0 +1,77 @@
+"""The warm-up's schedule: when the metric is learnt anew, and from which draws."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from probad.mcmc.estimation import estimate
+from probad.mcmc.metric import Metric
+from probad.mcmc.system import Array
+
+_FINAL_SHARE = 0.15  # of the warm-up, which tunes the step size alone
+_FEWEST_FINAL = 10
+_FORGOTTEN_SHARE = 0.4  # of the draws so far, which are too old to learn from
+_FEWEST_DRAWS = 3
+_MOST_DRAWS = 1000  # unless there are more dimensions than that to span
+# Trajectories of more steps than this are worth frequent, searching updates.
+_MANY_STEPS = 12
+
+
+def default_length(dim: int, kind: str) -> int:
+    if kind == "diag":
+        return 400
+    return max(400, 4 * dim if kind == "dense" else min(4 * dim, 800))
+
+
+class Warmup:
+    """It keeps the warm-up's draws, which come in windows."""
+
+    def __init__(self, length: int, kind: str, dim: int, stats: np.dtype[Any]) -> None:
+        self.length, self._kind = length, kind
+        self._last_update = length - max(_FEWEST_FINAL, round(_FINAL_SHARE * length))
+        self.positions, self.gradients = np.empty((2, length, dim))
+        self.stats = np.zeros(length, stats)
+        self.window = slice(0, 0)
+        self._steps = math.inf
+
+    def next_window(self) -> slice:
+        start = self.window.stop
+        stop = start + max(4, round(start * (0.3 if self._steps > _MANY_STEPS else 1.0)))
+        if start >= self._last_update:
+            stop = self.length
+        elif 1.15 * stop > self._last_update:
+            stop = self._last_update
+        self.window = slice(start, stop)
+        return self.window
+
+    @property
+    def is_metric_final(self) -> bool:
+        return self.window.stop >= self._last_update
+
+    def path_length(self) -> float:
+        """The mean length of the last window's trajectories, in whitened coordinates."""
+        stats = self.stats[self.window]
+        return float((stats["n_steps"] * stats["step_size"]).mean())
+
+    def learn(self, old: Metric) -> Metric:
+        """A metric from the recent draws."""
+        self._steps = float(np.median(self.stats["n_steps"][self.window]))
+        chosen = self._recent_draws()
+        if len(chosen) < _FEWEST_DRAWS:
+            return old
+        rank, most_rank = len(old.stretches), 0
+        if rank or self._steps > _MANY_STEPS or self.is_metric_final:
+            most_rank = max(16, 2 * rank, int(self._steps))
+        positions, gradients = self.positions[chosen], self.gradients[chosen]
+        return estimate(self._kind, positions, gradients, old, most_rank)
+
+    def _recent_draws(self) -> Array:
+        stop, dim = self.window.stop, self.positions.shape[1]
+        first = int(_FORGOTTEN_SHARE * stop)
+        stats = self.stats[first:stop]
+        # Draws far below the latest are from the climb to the posterior, not from its bulk.
+        lowest = stats["lp"][len(stats) // 2 :].min() - 10 - 3 * math.sqrt(dim)
+        (chosen,) = (stats["has_moved"] & (stats["lp"] >= lowest)).nonzero()
+        most = max(_MOST_DRAWS, 3 * dim if self._kind == "dense" else 0)
+        return first + chosen[:: 1 + len(chosen) // most]

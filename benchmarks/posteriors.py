@@ -18,7 +18,9 @@ DIRECTORY = Path(__file__).resolve().parents[2] / "shared/reference/posteriordb"
 
 def load(name, directory=DIRECTORY):
     raw = json.loads((directory / name / "data.json").read_text())
-    return {key: np.array(value) if isinstance(value, list) else value for key, value in raw.items()}
+    return {
+        key: np.array(value) if isinstance(value, list) else value for key, value in raw.items()
+    }
 
 
 @pb.model(mu=pb.real(), tau=pb.positive(), z=pb.real(shape="y"))

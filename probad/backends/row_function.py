@@ -11,12 +11,12 @@ from numba.core import cgutils, types
 from numpy.typing import NDArray
 
 from probad.backends.arguments import Argument, Column, Constant, VariableColumn
-from probad.engine import frame, sweeps, symbols
+from probad.engine import frame, sweeps
 from probad.engine.callee import depth_of
 from probad.engine.program import Program
 from probad.engine.source import Refusal
 from probad.engine.sweeps import Flat
-from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
+from probad.engine.symbols import DOUBLE, DOUBLES, WORD
 
 # Above this many, code that keeps the whole Hessian in registers is too slow to compile.
 _MOST_UNROLLED = 12
@@ -64,6 +64,16 @@ class Slot(NamedTuple):
         return types.float64 if isinstance(stored.dtype, types.Float) else stored.dtype
 
     @property
+    def is_widened(self) -> bool:
+        """Whether each row is a copy, of a wider type."""
+        received = self.received
+        return (
+            isinstance(received, types.Array)
+            and self.role == "column"
+            and received.dtype != self.stored.dtype
+        )
+
+    @property
     def passed(self) -> types.Type:
         """The type whose leaves go to the row function, beside the flat vector."""
         if self.role == "variable column":
@@ -84,10 +94,20 @@ class RowTypes:
         return (*self.slots, self.weights) if self.weights else self.slots
 
     @property
+    def has_plain_columns(self) -> bool:
+        """Whether there are rows, and they are read where they lie."""
+        columns = [slot for slot in self.all_slots if slot.role == "column"]
+        return bool(columns) and not any(slot.is_widened for slot in columns)
+
+    @property
+    def scalar_count(self) -> int:
+        return sum(slot.is_variable and not slot.passed.count for slot in self.slots)
+
+    @property
     def scalar_dim(self) -> int | None:
         """The number of variables, if they are all scalars."""
-        shapes = [slot.passed for slot in self.slots if slot.is_variable]
-        return None if any(shape.count for shape in shapes) else len(shapes)
+        count = self.scalar_count
+        return count if count == sum(slot.is_variable for slot in self.slots) else None
 
     @property
     def unrolled_dim(self) -> int | None:
@@ -96,8 +116,11 @@ class RowTypes:
         return dim if dim is not None and dim <= _MOST_UNROLLED else None
 
 
-def row_value(program: Program, function: Any, row: RowTypes) -> Flat:
-    """A flat function that adds one row's weighted value to y[0]."""
+def row_value(program: Program, function: Any, row: RowTypes, scalars_apart: bool = False) -> Flat:
+    """A flat function that adds one row's weighted value to y[0].
+
+    With `scalars_apart`, x has the scalar variables alone, and the first constant is all of theta.
+    """
     context = program.context
     callee = program.callee(function, [slot.received for slot in row.slots])
     if not isinstance(callee.result_type, types.Float | types.Integer | types.Boolean):
@@ -106,19 +129,21 @@ def row_value(program: Program, function: Any, row: RowTypes) -> Flat:
             "It must return one real number on every path. Sum an array with .sum().",
         )
     constant_types = [t for slot in row.all_slots for t in frame.leaf_types(context, slot.passed)]
-    builder = sweeps.start_flat(program.module, "row", constant_types)
+    builder = sweeps.start_flat(program.module, "row", [DOUBLES] * scalars_apart + constant_types)
     x, y, *constants = builder.function.args
+    theta, scalars = (constants.pop(0), x) if scalars_apart else (x, None)
     weight = constants[-1] if row.weights else None
     if weight is not None:  # a row that does not count may be outside the support
         with builder.if_then(builder.fcmp_ordered("==", weight, DOUBLE(0))):
             builder.ret_void()
-    result = callee.call(context, builder, _arguments(context, builder, row.slots, x, constants))
+    args = _arguments(context, builder, row.slots, theta, scalars, constants)
+    result = callee.call(context, builder, args)
     result = context.cast(builder, result, callee.result_type, types.float64)
     if weight is not None:
         result = builder.fmul(result, weight)
     builder.store(builder.fadd(builder.load(y), result), y)
     builder.ret_void()
-    dim = functools.partial(_dim, context, row)
+    dim = None if scalars_apart else functools.partial(_dim, context, row)
     return Flat(builder.function, depth_of(context, builder.function), dim)
 
 
@@ -138,7 +163,8 @@ def _arguments(
     context: Any,
     builder: ir.IRBuilder,
     slots: Sequence[Slot],
-    x: ir.Value,
+    theta: ir.Value,
+    scalars: ir.Value | None,
     constants: Sequence[ir.Value],
 ) -> list[ir.Value]:
     leaves, args = iter(constants), []
@@ -147,9 +173,14 @@ def _arguments(
             args.append(frame.assemble(context, builder, slot.passed, leaves))
             continue
         shape = [next(leaves) for _ in slot.passed]
-        view = frame.make_array(context, builder, slot.received, x, shape) if shape else None
-        args.append(builder.load(x) if view is None else view)
-        x = builder.gep(x, [frame.product(builder, shape)])
+        if shape:
+            args.append(frame.make_array(context, builder, slot.received, theta, shape))
+        elif scalars is None:
+            args.append(builder.load(theta))
+        else:
+            args.append(builder.load(scalars))
+            scalars = builder.gep(scalars, [WORD(1)])
+        theta = builder.gep(theta, [frame.product(builder, shape)])
     return args
 
 
@@ -193,24 +224,5 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
         builder.store(
             builder.load(builder.gep(array, [WORD(offset)])), builder.gep(y, [WORD(index)])
         )
-    builder.ret_void()
-    return builder.function
-
-
-def gradient_tangents(value: Flat, width: int) -> ir.Function:
-    """`void f(x, dx..., y, dy..., constants...)`, with `width` directions dx.
-
-    It adds a row's value and gradient to y, and their derivatives along each dx to its dy.
-    """
-    gradient = sweeps.with_gradient(value)
-    vectors = 1 + width
-    argument_types = [*[DOUBLES] * (2 * vectors), *gradient.constant_types]
-    builder = symbols.define(value.function.module, "tangents", VOID, argument_types)
-    args = builder.function.args
-    for vector in args[: 2 * vectors]:
-        vector.add_attribute("noalias")
-    sweeps.forward(
-        builder, gradient, args[:vectors], args[vectors : 2 * vectors], args[2 * vectors :]
-    )
     builder.ret_void()
     return builder.function

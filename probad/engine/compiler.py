@@ -31,7 +31,8 @@ def compile_kernel(
         except ToolchainFailure as failure:
             raise blame.for_enzyme_failure(failure, function, program, differentiation) from None
         entry, machine = str(program.entry_module), tuple(processor)
-        hoisted, needed = worker.request("hoist", derivatives, entry, careful, machine)
+        hoisting = derivatives, entry, program.staged, careful, machine
+        hoisted, needed = worker.request("hoist", *hoisting)
         definitions = primitives.definitions(needed, processor)
         definitions += constants.definitions(program.library.closure())
         object_code, optimised_ir = worker.request("emit", [hoisted, *definitions], machine)

@@ -14,6 +14,7 @@ from probad.engine.lowering.substitutes import EXTERNALS
 from probad.engine.sweeps import Depth
 from probad.engine.symbols import VOID, WORDS
 from probad.engine.toolchain.machine import ENTRY
+from probad.engine.toolchain.stages import STAGES, Role
 
 
 class Recipe(Protocol):
@@ -30,6 +31,7 @@ class Program:
         self.library = context.codegen().create_library("program")
         self.module: ir.Module = context.create_module("differentiated")
         self.exports: list[str] = []
+        self.staged: tuple[str, list[str]] | None = None  # an export, with its arguments' roles
         self.result_type: types.Type | None = None  # kept with the machine code, if set
         self.entry_module: ir.Module = context.create_module("entry")
         # Its arguments: a frame, and the ndarray objects x, y and plan.
@@ -56,6 +58,13 @@ class Program:
         self.exports.append(function.name)
         result, arguments = function.function_type.return_type, function.function_type.args
         return symbols.declare(self.entry_module, function.name, result, arguments)
+
+    def export_in_stages(self, function: ir.Function, roles: Sequence[Role]) -> list[ir.Function]:
+        """The same, as the three parts of `toolchain.stages`. Each takes a buffer first."""
+        arguments = [WORDS, *self.export(function).function_type.args]
+        self.staged = function.name, [role.value for role in roles]
+        names = (f"{function.name}.{stage}" for stage in STAGES)
+        return [symbols.declare(self.entry_module, name, VOID, arguments) for name in names]
 
     def finish(self) -> tuple[list[str], Depth]:
         """All that Enzyme is to see, with rules of the order that its sweeps need."""

@@ -2,7 +2,8 @@
 
 A flat function is `void f(double *x, double *y, constants...)`. It reads the entries that
 derivatives are taken in from x, and *adds* its results to y. A sweep is a call to a marker,
-which the toolchain hands to Enzyme once everything beneath it has been differentiated.
+which the toolchain hands to Enzyme once everything beneath it has been differentiated. A constant
+that is given to a sweep as a list is one more vector with derivatives, like the xs or ys.
 
 A reverse sweep never holds another. Enzyme's reverse of its own tapes can crash or hang at run
 time, so the outer derivative is then taken by forward sweeps.
@@ -135,7 +136,8 @@ def _mark(
     args = [flat.function, keyword("width"), WORD(len(xs) - 1), keyword("runtime_activity")]
     args += [keyword("dup"), *xs, keyword("dup"), *ys]
     for constant in constants:
-        args += [keyword("const"), constant]
+        is_vector = isinstance(constant, Sequence)
+        args += [keyword("dup"), *constant] if is_vector else [keyword("const"), constant]
     name = f"probad.{mode}.{depth.reversals}.{depth.order}"
     marker_type = ir.FunctionType(VOID, [], var_arg=True)
     builder.call(cgutils.get_or_insert_function(builder.module, marker_type, name), args)

@@ -11,7 +11,12 @@ from probad.mcmc.system import CURRENT, FORWARD, Array, System, compiled, copy_r
 
 @compiled
 def hmc_transition(
-    system: System, points: Array, longest_path: float, max_depth: int, random: np.random.Generator, stats: Any
+    system: System,
+    points: Array,
+    longest_path: float,
+    max_depth: int,
+    random: np.random.Generator,
+    stats: Any,
 ) -> None:
     """Move the current point. `stats` comes with its `lp` and the `step_size`, and is filled."""
     current, end = points[CURRENT], points[FORWARD]

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probad.mcmc.estimation import estimate
 from probad.mcmc.metric import Metric
-from probad.mcmc.system import Array
 
 _FINAL_SHARE = 0.15  # of the warm-up, which tunes the step size alone
 _FEWEST_FINAL = 10
@@ -66,7 +66,7 @@ class Warmup:
         positions, gradients = self.positions[chosen], self.gradients[chosen]
         return estimate(self._kind, positions, gradients, old, most_rank)
 
-    def _recent_draws(self) -> Array:
+    def _recent_draws(self) -> NDArray[np.intp]:
         stop, dim = self.window.stop, self.positions.shape[1]
         first = int(_FORGOTTEN_SHARE * stop)
         stats = self.stats[first:stop]

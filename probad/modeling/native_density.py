@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probad.engine.pointers import address, unshared
 from probad.engine.precompiled import address_of, precompiled
@@ -97,7 +98,7 @@ class NativeDensity:
             yield
 
 
-def _places(chart: Chart) -> Array:
+def _places(chart: Chart) -> NDArray[np.int64]:
     """The entry of theta that each coordinate is, or -1 for one of a block."""
     places = np.zeros(chart.start.size, np.int64)
     is_plain = np.ones(chart.density.layout.start.size, bool)

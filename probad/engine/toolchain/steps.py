@@ -14,6 +14,7 @@ from . import (
     integers,
     invariants,
     markers,
+    stages,
     switches,
     tapes,
     zeros,
@@ -21,6 +22,7 @@ from . import (
 from .machine import ENTRY, Processor, optimise, run_passes
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
+_ALLOCATION = re.compile(rf'call [^@\n]*@"?(?:{"|".join(_ALLOCATORS)})\b')
 # LLVM brings these into being, and Enzyme knows them or they hold no floats.
 _FROM_LIBC = {*_ALLOCATORS, "free", "memcmp", "bcmp", "fmod", "fmodf", "fmax", "fmin"}
 _FROM_LIBC |= {"trunc", "truncf", "ceil", "ceilf", "floor", "floorf", "fabs", "fabsf"}
@@ -33,6 +35,7 @@ define void @probad_release(ptr) alwaysinline {{\n  ret void\n}}
 """
 
 Target = tuple[str, str, str]
+Staged = tuple[str, list[str]]  # a function, and the roles of its arguments
 
 
 class UnknownSymbols(Exception):
@@ -71,7 +74,7 @@ def _reverse(text: str, stage: int, exports: Sequence[str]) -> str:
 
 
 def hoist(
-    derivatives: Sequence[str], entry: str, careful: bool, target: Target
+    derivatives: Sequence[str], entry: str, staged: Staged | None, careful: bool, target: Target
 ) -> tuple[str, list[str]]:
     """Put the entry's loops around the derivatives, and optimise with primitives still opaque.
 
@@ -80,10 +83,10 @@ def hoist(
     """
     texts = [_for_llvmlite(text, careful) for text in derivatives]
     whole = "".join(texts)
-    allocates = re.search(rf'call [^@\n]*@"?(?:{"|".join(_ALLOCATORS)})\b', entry + whole)
-    module = _link(
-        [entry, *texts, markers.definitions(whole), _FREE if allocates else _NO_ARENA], target
-    )
+    texts += [markers.definitions(whole), _FREE if _ALLOCATION.search(entry + whole) else _NO_ARENA]
+    if staged:
+        texts = _in_stages(texts, *staged, target, may_split=not _ALLOCATION.search(whole))
+    module = _link([entry, *texts], target)
     for function in module.functions:
         if function.name.startswith("probad.value."):
             function.add_function_attribute("speculatable")
@@ -97,6 +100,27 @@ def hoist(
         module.verify()
         optimise(module, machine, vectorise=False)
     return str(module), _needed_primitives(module)
+
+
+def _in_stages(
+    texts: list[str], name: str, roles: list[str], target: Target, *, may_split: bool
+) -> list[str]:
+    module, machine = _link(texts, target), Processor(*target).target_machine()
+    kinds = [str(argument.type) for argument in module.get_function(name).arguments]
+    if may_split:
+        optimise(module, machine, vectorise=False)
+        run_passes(module, machine, "lower_switch", "lcssa", "instruction_namer")
+        function, text = module.get_function(name), str(module)
+
+        def optimised(stage: str) -> str:
+            alone = _link([f"{text}\n{stage}"])
+            _keep_only(alone, *(f"{name}.{each}" for each in stages.STAGES))
+            optimise(alone, machine, vectorise=False)
+            return str(alone)
+
+        if split := stages.split(stages.Row.of(function, text, roles), optimised):
+            return [f"{text}\n{split}"]
+    return [*texts, stages.unsplit(name, kinds)]
 
 
 def define_primitive(modules: Sequence[str], name: str, target: Target) -> tuple[str, list[str]]:
@@ -156,9 +180,9 @@ def _link(texts: Iterable[str], target: Target | None = None) -> llvm.ModuleRef:
     return linked
 
 
-def _keep_only(module: llvm.ModuleRef, name: str) -> None:
+def _keep_only(module: llvm.ModuleRef, *names: str) -> None:
     for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and value.name != name:
+        if not value.is_declaration and value.name not in names:
             value.linkage = "internal"
 
 

@@ -154,7 +154,9 @@ def _take_chunks(total: Any) -> int:
 
 def _help(sum_address: int, seat: int) -> None:
     """Sleeping and waking would take longer than many a sum, so this spins."""
-    while (state := exchange_if(seat, _INVITED, _WORKING)) != _DISMISSED:
+    state = _IDLE
+    while state != _DISMISSED:
+        state = exchange_if(seat, _INVITED, _WORKING)
         if state == _INVITED:
             words_at(seat)[1] = _take_chunks(record_at(sum_address, SUM))
             exchange_if(seat, _WORKING, _IDLE)

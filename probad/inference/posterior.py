@@ -182,8 +182,8 @@ def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:
             np.quantile(pooled, quantiles, axis=0) if pooled.size else [missing] * len(quantiles)
         )
     columns |= {f"{100 * q:g}%": point for q, point in zip(quantiles, points, strict=True)}
-    checks = diagnostics.mcse_mean, diagnostics.ess_bulk, diagnostics.ess_tail, diagnostics.r_hat
-    return columns | {check.__name__: check(draws) for check in checks}
+    columns["mcse_mean"] = diagnostics.mcse_mean(draws)
+    return columns | diagnostics.mixing(draws)._asdict()
 
 
 def _cells(mean: float, sd: float, *rest: float) -> list[str]:

@@ -8,6 +8,7 @@ or not finite, and for all if a chain has fewer than 4 draws.
 import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,66 +16,24 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[np.float64]
 
 FEWEST_DRAWS = 4
-_BLOCK_NUMBERS = 1 << 20  # keeps the working arrays small, however many entries there are
+_BLOCK_NUMBERS = 1 << 16  # keeps the working arrays small, however many entries there are
 _TAILS = (0.05, 0.95)
+_FEW_LAGS = 16  # enough for chains that mix well, and quicker than a Fourier transform
 
 
-def _for_each_entry(statistic: Callable[[Array], Array]) -> Callable[[ArrayLike], Array]:
-    """`statistic` is given usable entries only, with the axes (entry, chain, draw)."""
-
-    @functools.wraps(statistic)
-    def applied(draws: ArrayLike) -> Array:
-        values = np.asarray(draws, dtype=np.float64)
-        if values.ndim < 2:
-            raise ValueError(f"Draws need the axes (chain, draw, ...), not shape {values.shape}.")
-        chains, length, *shape = values.shape
-        results = np.full(math.prod(shape), math.nan)
-        if chains and length >= FEWEST_DRAWS:
-            entries = np.moveaxis(values.reshape(chains, length, results.size), -1, 0)
-            step = max(1, _BLOCK_NUMBERS // (chains * length))
-            for first in range(0, results.size, step):
-                block = entries[first : first + step]
-                with np.errstate(all="ignore"):
-                    width = np.ptp(block, axis=(1, 2))
-                    if (usable := (width > 0) & np.isfinite(width)).any():
-                        results[first : first + step][usable] = statistic(block[usable])
-        return results.reshape(shape)[()]
-
-    return applied
+class Mixing(NamedTuple):
+    ess_bulk: Array  # the effective sample size of the rank-normalised draws
+    ess_tail: Array  # the smaller of those of the 5% and 95% quantiles
+    r_hat: Array  # rank-normalised and split: the worse of that of the draws and of their spread
 
 
-@_for_each_entry
-def r_hat(draws: Array) -> Array:
-    """The rank-normalised split R-hat: the worse of that of the draws and of their spread."""
-    halves = _split(draws)
-    folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
-    return np.fmax(*(_scale_reduction(_normal_scores(each)) for each in (halves, folded)))
+def mixing(draws: ArrayLike) -> Mixing:
+    return Mixing(*_for_each_entry(_mixing, draws, len(Mixing._fields)))
 
 
-@_for_each_entry
-def ess_bulk(draws: Array) -> Array:
-    """The effective sample size of the rank-normalised draws."""
-    return _effective_size(_normal_scores(_split(draws)))
-
-
-@_for_each_entry
-def ess_tail(draws: Array) -> Array:
-    """The smaller of the effective sample sizes of the 5% and 95% quantiles."""
-    quantiles = np.quantile(draws, _TAILS, axis=(1, 2), keepdims=True)
-    return np.fmin(*(_effective_size(_split(1.0 * (draws <= each))) for each in quantiles))
-
-
-@_for_each_entry
-def mcse_mean(draws: Array) -> Array:
+def mcse_mean(draws: ArrayLike) -> Array:
     """The Monte Carlo standard error of the mean."""
-    width = np.ptp(draws, axis=(1, 2), keepdims=True)  # so that no square overflows
-    scaled = (draws - draws[:, :1, :1]) / width
-    variance = scaled.var(axis=(1, 2), ddof=1) / _effective_size(_split(scaled))
-    return width.ravel() * np.sqrt(variance)
-
-
-def mixing(draws: ArrayLike) -> tuple[Array, Array, Array]:
-    return r_hat(draws), ess_bulk(draws), ess_tail(draws)
+    return _for_each_entry(_mcse_mean, draws, 1)[0]
 
 
 def bfmi(energy: ArrayLike) -> Array:
@@ -86,55 +45,134 @@ def bfmi(energy: ArrayLike) -> Array:
         return np.square(np.diff(values)).mean(axis=-1) / values.var(axis=-1, ddof=1)
 
 
+def _for_each_entry(
+    statistics: Callable[[Array], ArrayLike], draws: ArrayLike, count: int
+) -> Array:
+    """`statistics` is given usable entries only, with the axes (entry, chain, draw)."""
+    values = np.asarray(draws, dtype=np.float64)
+    if values.ndim < 2:
+        raise ValueError(f"Draws need the axes (chain, draw, ...), not shape {values.shape}.")
+    chains, length, *shape = values.shape
+    size = math.prod(shape)
+    results = np.full((count, size), math.nan)
+    if chains and length >= FEWEST_DRAWS:
+        entries = np.moveaxis(values.reshape(chains, length, size), -1, 0)
+        step = max(1, _BLOCK_NUMBERS // (chains * length))
+        for first in range(0, size, step):
+            block = np.ascontiguousarray(entries[first : first + step])
+            with np.errstate(all="ignore"):
+                width = np.ptp(block, axis=(1, 2))
+                if (usable := (width > 0) & np.isfinite(width)).any():
+                    results[:, first : first + step][:, usable] = statistics(block[usable])
+    return results.reshape(count, *shape)
+
+
+def _mixing(draws: Array) -> Mixing:
+    halves = _split(draws)
+    scores, ordered = _normal_scores(halves)
+    middle = ordered.shape[1] // 2
+    median = ordered[:, middle - 1 : middle + 1].mean(axis=1)
+    folded, _ = _normal_scores(np.abs(halves - median[:, None, None]))
+    if halves.size < draws.size:  # the middle draw counts towards the quantiles
+        ordered = np.sort(draws.reshape(len(draws), -1))
+    tails = (_effective_size((halves <= _quantile(ordered, each)).astype(float)) for each in _TAILS)
+    r_hat = np.fmax(_scale_reduction(scores), _scale_reduction(folded))
+    return Mixing(_effective_size(scores), np.fmin(*tails), r_hat)
+
+
+def _mcse_mean(draws: Array) -> Array:
+    width = np.ptp(draws, axis=(1, 2), keepdims=True)  # so that no square overflows
+    scaled = (draws - draws[:, :1, :1]) / width
+    variance = scaled.var(axis=(1, 2), ddof=1) / _effective_size(_split(scaled))
+    return width.ravel() * np.sqrt(variance)
+
+
 def _split(draws: Array) -> Array:
     """Each half of a chain becomes a chain, so that a drift shows as a disagreement."""
     half = draws.shape[-1] // 2
     return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
 
 
-def _normal_scores(draws: Array) -> Array:
-    from scipy import special, stats
+def _quantile(ordered: Array, level: float) -> Array:
+    index, share = divmod(level * (ordered.shape[1] - 1), 1)
+    lower, upper = ordered[:, int(index)], ordered[:, int(index) + 1]
+    return (lower + share * (upper - lower))[:, None, None]
 
-    ranks = stats.rankdata(draws.reshape(len(draws), -1), axis=1)
-    return special.ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)
+
+def _normal_scores(draws: Array) -> tuple[Array, Array]:
+    """Equal draws share their mean rank. Also returns each entry's draws in order."""
+    size = draws[0].size
+    order = draws.reshape(-1, size).argsort() + size * np.arange(len(draws))[:, None]
+    ordered = draws.ravel()[order]
+    is_new = np.ones(order.shape, bool)
+    is_new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    starts = np.flatnonzero(is_new)
+    lengths = np.diff(starts, append=draws.size)
+    scores = np.empty(draws.size)
+    scores[order.ravel()] = _half_rank_scores(size)[2 * (starts % size) + lengths - 1].repeat(
+        lengths
+    )
+    return scores.reshape(draws.shape), ordered
 
 
-def _variances(draws: Array) -> tuple[Array, Array]:
-    """The mean variance within a chain, and the estimate that adds the spread between them."""
-    length, within = draws.shape[-1], draws.var(axis=-1, ddof=1).mean(axis=-1)
-    return within, within * (length - 1) / length + draws.mean(axis=-1).var(axis=-1, ddof=1)
+@functools.lru_cache(maxsize=1)
+def _half_rank_scores(size: int) -> Array:
+    """For the ranks 1, 1½, 2 and so on."""
+    from scipy import special
+
+    return special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+
+
+def _variances(draws: Array) -> tuple[Array, Array, Array]:
+    """The draws less their chain's mean, their variance, and that with the spread of the means."""
+    _, chains, length = draws.shape
+    means = draws.mean(axis=-1)
+    centred = draws - means[..., None]
+    within = np.vecdot(centred, centred).sum(axis=-1) / (chains * (length - 1))
+    return centred, within, within * (length - 1) / length + means.var(axis=-1, ddof=1)
 
 
 def _scale_reduction(draws: Array) -> Array:
-    within, pooled = _variances(draws)
+    _, within, pooled = _variances(draws)
     return np.sqrt(pooled / within)
 
 
 def _effective_size(draws: Array) -> Array:
-    """Geyer's initial monotone sequence, on the autocorrelation of all the chains together."""
     _, chains, length = draws.shape
-    within, pooled = _variances(draws)
-    correlation = 1 - (within[:, None] - _autocovariance(draws)) / pooled[:, None]
+    centred, within, pooled = _variances(draws)
+    lags = 2 * max((length - 1) // 2, 1)
+    few = range(min(lags, _FEW_LAGS))
+    sums = np.stack([np.vecdot(centred[..., k:], centred[..., : length - k]) for k in few], -1)
+    time, needs_more = _autocorrelation_time(sums.mean(axis=1) / length, within, pooled)
+    if lags > _FEW_LAGS and needs_more.any():
+        covariance = _autocovariance(centred[needs_more])[:, :lags]
+        time[needs_more], _ = _autocorrelation_time(
+            covariance, within[needs_more], pooled[needs_more]
+        )
+    size = chains * length
+    return np.where(pooled > 0, size / np.maximum(time, 1 / math.log10(size)), math.nan)
+
+
+def _autocorrelation_time(
+    covariance: Array, within: Array, pooled: Array
+) -> tuple[Array, NDArray[np.bool_]]:
+    """By Geyer's initial monotone sequence. Also says where that runs to the last lag given."""
+    correlation = 1 - (within[:, None] - covariance) / pooled[:, None]
     correlation[:, 0] = 1.0
-    count = max((length - 1) // 2, 1)
-    even = correlation[:, : 2 * count : 2]
-    pairs = even + correlation[:, 1 : 2 * count : 2]
+    even = correlation[:, ::2]
+    pairs = even + correlation[:, 1::2]
     is_kept = np.logical_and.accumulate(pairs > 0, axis=1)
-    is_kept[:, -1] = False
+    runs_on, is_kept[:, -1] = is_kept[:, -1].copy(), False
     total = np.where(is_kept, np.minimum.accumulate(pairs, axis=1), 0.0).sum(axis=1)
     # The first even lag that was cut off steadies the estimate for antithetic chains.
     following = even[np.arange(len(even)), is_kept.sum(axis=1)].clip(min=0)
-    size = chains * length
-    time = np.maximum(2 * total - 1 + following, 1 / math.log10(size))
-    return np.where(pooled > 0, size / time, math.nan)
+    return 2 * total - 1 + following, runs_on
 
 
-def _autocovariance(draws: Array) -> Array:
+def _autocovariance(centred: Array) -> Array:
     """At every lag, averaged over the chains."""
-    from scipy import fft
-
-    length = draws.shape[-1]
-    padded = fft.next_fast_len(2 * length, real=True)
-    spectrum = fft.rfft(draws - draws.mean(axis=-1, keepdims=True), padded)
+    length = centred.shape[-1]
+    padded = 1 << (2 * length - 1).bit_length()
+    spectrum = np.fft.rfft(centred, padded)
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    return fft.irfft(power, padded)[:, :length] / length
+    return np.fft.irfft(power, padded)[:, :length] / length

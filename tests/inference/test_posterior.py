@@ -50,7 +50,7 @@ def test_summary_and_dataframe(posterior):
     plain = ["mean", "sd", "2.5%", "50%", "97.5%"]
     assert list(summary) == [*plain, "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
     assert_allclose(summary[plain], described[plain], rtol=1e-12)
-    assert summary.loc["sigma", "r_hat"] == pytest.approx(diagnostics.r_hat(THETA[..., 2]))
+    assert summary.loc["sigma", "r_hat"] == pytest.approx(diagnostics.mixing(THETA[..., 2]).r_hat)
 
 
 def test_derived_is_plain_python_for_each_draw(posterior):

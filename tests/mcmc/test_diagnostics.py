@@ -1,10 +1,23 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import signal
+from scipy import signal, stats
 
 from probad.mcmc import diagnostics
-from probad.mcmc.diagnostics import bfmi, ess_bulk, ess_tail, mcse_mean, r_hat
+from probad.mcmc.diagnostics import bfmi, mcse_mean, mixing
+
+
+def r_hat(draws):
+    return mixing(draws).r_hat
+
+
+def ess_bulk(draws):
+    return mixing(draws).ess_bulk
+
+
+def ess_tail(draws):
+    return mixing(draws).ess_tail
+
 
 ALL = r_hat, ess_bulk, ess_tail, mcse_mean
 
@@ -55,6 +68,12 @@ def test_entries_are_independent_and_useless_ones_are_nan(check, monkeypatch):
     assert_allclose(check(draws), expected, rtol=1e-12)
     assert np.isnan(expected).tolist() == [[False, True, False], [True, False, True]]
     assert np.isnan(check(draws[:, :3])).all()
+
+
+def test_equal_draws_share_their_rank():
+    draws = chains(0.5, (3, 2, 50)).round(1)
+    ranks = stats.rankdata(draws.reshape(3, -1), axis=1).reshape(draws.shape)
+    assert_allclose(diagnostics._normal_scores(draws)[0], stats.norm.ppf((ranks - 0.375) / 100.25))
 
 
 def test_bfmi_of_an_autoregression():

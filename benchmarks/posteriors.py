@@ -15,7 +15,14 @@ from probad import special
 
 DIRECTORY = Path(__file__).resolve().parents[2] / "shared/reference/posteriordb"
 QUICK = "eight_schools", "kidiq", "earnings", "mesquite", "sblrc", "arK", "garch11"
-WITH_REFERENCE = *QUICK, "diamonds", "low_dim_gauss_mix", "hmm_example", "gp_pois_regr", "lotka_volterra"
+WITH_REFERENCE = (
+    *QUICK,
+    "diamonds",
+    "low_dim_gauss_mix",
+    "hmm_example",
+    "gp_pois_regr",
+    "lotka_volterra",
+)
 
 
 def load(name, directory=DIRECTORY):

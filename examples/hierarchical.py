@@ -22,7 +22,7 @@ def prior(mean, spread, level, noise):
 
 
 def main():
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(7)
     farm = np.repeat(np.arange(20), 12)
     harvest = random.normal(random.normal(8.0, 1.5, 20)[farm], 0.8)
     data = {"harvest": harvest, "farm": farm, "farms": 20}
@@ -33,7 +33,8 @@ def main():
         "Draws from the posterior itself": pb.sample(field, data, prior=prior, seed=1),
     }
     for title, result in results.items():
-        print(f"{title}\n{result.summary().loc[['mean', 'spread', 'noise']].round(3)}\n")
+        table = result.summary().loc[["mean", "spread", "noise"]].iloc[:, :2]
+        print(f"{title}\n{table.round(3)}\n")
     *_, draws = results.values()
     print(f"Farm 0 beats farm 5 with probability {draws.derived(_first_is_better).mean():.2f}.")
     return results.values()

@@ -57,6 +57,10 @@ _FORMS = {
         "{s} = items[{n} % len(items)]",
         "if len(items) > 1:\n {s} = items.pop()",
     ],
+    "gathers": [
+        *["{s} = {a}[{j}] * {f}", "total += {a}[{j}]", "if {c}:\n {s} += {a}[{n}]"],
+        "for INDEXth in {a}:\n total += INDEXth * {t}",
+    ],
     "elements": [
         *["{w}[{j}] = {f}", "{w}[{j}] += {f}", "{w}[{j}] *= {t}", "{w} = {A}"] * 2,
         "{w0}[{j0}], {w0}[{j1}] = {w0}[{j1}], {w0}[{j0}]",
@@ -107,9 +111,11 @@ _SET_UP = {
 
 
 def generate(random, *, takes_vector, returns_array=False, straight=False):
-    """`straight` code has no loop, array or raise, as a row must if it is to run on SIMD lanes."""
+    """`straight` code is such as runs on SIMD lanes. It makes no array, and only reads a vector."""
     features = set(random.sample(_SCALAR_FEATURES.split(), random.randint(1, 4)))
-    if straight:
+    if straight and takes_vector:
+        features.add("gathers")
+    elif straight:
         features.discard("raises")
     else:
         features |= set(random.sample(_LOOP_FEATURES.split(), random.choice([0, 1, 1, 2, 2])))
@@ -123,6 +129,8 @@ def generate(random, *, takes_vector, returns_array=False, straight=False):
     opening = ["a, b, c = q[0], q[1], q[2] * q[3]"] if takes_vector else []
     opening += [replace(scope, floats=[*"abcx"]).fill("s, t, total, m = {t} * {t}, {t}, 0.0, 1")]
     result = "total + s * t"
+    if "gathers" in features:
+        scope.arrays = ["q", "q", "y"]
     if "elements" in features:
         scope.arrays = ["u", "v", "u", "v", "y", *(["q"] if takes_vector else [])]
         fresh = "q.copy()" if takes_vector else "np.array([a, b * c, x, c])"

@@ -1,6 +1,6 @@
 """The ways through the engine. Each compiles a function, and is asked at one point after another.
 
-`compare` yields the name of each quantity, what the engine gave, and what it should have given.
+`computations` has, by name, a call of the engine and what picks its answer from the oracle's.
 """
 
 import numpy as np
@@ -9,8 +9,8 @@ import probad
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu import RowSum
 
-# Enough to fill the vector loop at any width, with some left over.
-_ROWS = 67
+# Enough to fill a block of rows, and then the vector loop at any width, with some left over.
+_ROWS = 147
 _DIRECTION = np.array([0.7, -1.1, 0.4, 0.9])
 
 

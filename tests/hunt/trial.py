@@ -39,7 +39,7 @@ class Case(NamedTuple):
         random = Random(seed)
         [route] = random.choices(list(_SHARES), list(_SHARES.values()))
         takes_vector = random.random() < 0.4
-        straight = route is routes.Rows and not takes_vector and random.random() < 0.6
+        straight = route is routes.Rows and random.random() < (0.75 if takes_vector else 0.6)
         source = programs.generate(
             random, takes_vector=takes_vector, returns_array=route.returns_array, straight=straight
         )

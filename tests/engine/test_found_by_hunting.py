@@ -194,23 +194,19 @@ def test_gradient_of_a_gradient_through_nested_while_loops():
     np.testing.assert_allclose([by_vector[2], by_scalars[2]], [third, third], rtol=1e-12)
 
 
-def bounded_inside_a_while_loop(k, a, b):
-    steps, s = 0, a
-    while steps < 3 and b < 1.0:
+def masked_inside_a_while_loop(k, a, b):
+    steps, s, u = 0, a, np.array([a, b, a * b])
+    while steps < 4 and s < 1.08:
         steps += 1
-        trips = 0
-        while True:
-            trips += 1
-            if trips > 1 + (steps + k) % 3:
-                break
-            s = math.atan(s * b)
-            if s > 5.0:
-                break
-    return s * a
+        for i in range(3):
+            u[i] = math.sin(s)
+            for _ in range(1 + (i + k) % 3):
+                s = math.atan(u[LIMITS[1] * np.arange(3) > a].sum())
+    return s * u[0]
 
 
 def test_tape_of_computed_integers():
-    assert_exact(bounded_inside_a_while_loop, [COUNTS, A, B], [0.3, -0.7])
+    assert_exact(masked_inside_a_while_loop, [COUNTS, A, B], [0.3, -0.7])
 
 
 TABLE = np.linspace(0, 1, 200_000)

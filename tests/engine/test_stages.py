@@ -50,7 +50,7 @@ def test_agrees_with_mpmath(row):
 @pytest.mark.parametrize("count", [1, 128, 129, 300])
 def test_every_row_of_every_block_counts_once(count):
     y, x, member = Y[:count], X[:count], np.eye(3)[GROUP[:count]]
-    weights, (spread, scale) = np.arange(count) % 3 + (count == 1.0), THETA[[0, -1]]
+    weights, (spread, scale) = np.arange(1.0, 1 + count) % 3, THETA[[0, -1]]
     slopes = np.column_stack([member @ THETA[1:4], spread * member, x, 0 * y])
     rates = weights * np.exp(spread * slopes[:, 0] + x @ THETA[4:6])
     gradient, hessian = -rates @ slopes, -slopes.T * rates @ slopes

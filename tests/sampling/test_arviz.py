@@ -1,4 +1,4 @@
-"""ArviZ itself, which needs Python 3.12: `uv run --python 3.13 --with arviz pytest` on this file."""
+"""ArviZ needs Python 3.12: give this file to `uv run --python 3.13 --with arviz pytest`."""
 
 import matplotlib.pyplot as plt
 import numpy as np

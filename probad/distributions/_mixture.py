@@ -16,7 +16,7 @@ from probad.distributions._lookup import require_family
 from probad.distributions._method import size_of
 from probad.distributions._mixture_start import mixture_rivals, mixture_start
 from probad.distributions._parameters import FamilyParameter
-from probad.special._elementwise import Inlined
+from probad.special._elementwise import Inlined, jitable
 from probad.special._exponential import exp, log
 from probad.special._implicit import held
 
@@ -125,9 +125,15 @@ def _add(before: Inlined, log_term: Inlined, index: int, i: int, j: int) -> Inli
 
     def added(p: Values, *at: float) -> tuple[float, float]:
         (old, total), term = before(p, *at), log_term(p[i:j], *at)
-        is_largest = (term > old) & (p[index] > 0.0)
-        shift = held(min(term, _LARGEST) if is_largest else old)
-        lead = _LARGEST_LEAD if term - shift > _LARGEST_LEAD else term - shift
-        return shift, total * exp(old - shift) + p[index] * exp(lead)
+        counts, is_first = p[index] > 0.0, (total == 0.0) & (term > -math.inf)
+        sets_shift = (term > old) & (counts | is_first) | counts & is_first
+        shift = held(min(term, _LARGEST) if sets_shift else old)
+        return shift, total * _capped_exp(old - shift) + p[index] * _capped_exp(term - shift)
 
     return Inlined(added)
+
+
+@jitable
+def _capped_exp(lead: float) -> float:
+    """Only what has a fraction of 0 can lead by much, and their product must stay 0."""
+    return exp(_LARGEST_LEAD if lead > _LARGEST_LEAD else lead)

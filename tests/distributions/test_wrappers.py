@@ -84,7 +84,7 @@ def test_a_mixture_against_mpmath():
     def logpdf(x, share, loc_0, scale_0, loc_1, scale_1):
         return TWO_NORMALS.logpdf(x, (share, 1 - share), loc_0, scale_0, loc_1, scale_1=scale_1)
 
-    for x, share in [(1.1, 0.3), (90, 0.3), (1.1, 0)]:
+    for x, share in [(1.1, 0.3), (90, 0.3), (1.1, 0), (1.1, 1), (-9, 0), (9, 0)]:
         point = share, 0.2, 1.9, 3.1, 2
         expected = exact_derivatives(lambda *p, x=x: exact(x, *p), point)
         computed = derivatives(logpdf, [x, *point], [False, *[True] * 5])

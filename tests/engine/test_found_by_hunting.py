@@ -209,6 +209,23 @@ def test_tape_of_computed_integers():
     assert_exact(masked_inside_a_while_loop, [COUNTS, A, B], [0.3, -0.7])
 
 
+def guarded_lookup(k, codes, a, b):
+    t = a
+    for _ in range(2):
+        if k < len(codes):
+            if codes[k] == 2:
+                t = b * math.sin(t)
+            else:
+                t = t * t
+        t = math.cos(t) * a
+    return t
+
+
+def test_a_condition_that_never_ran_is_not_worked_out_in_reverse():
+    arguments = [Column(np.array([1, 2**57, 3])), Constant(np.array([2, 2, 2, 0])), A, B]
+    assert_exact(guarded_lookup, arguments, [0.3, 0.7])
+
+
 TABLE = np.linspace(0, 1, 200_000)
 GRID = np.asfortranarray(np.arange(2000.0).reshape(50, 40))
 

@@ -61,6 +61,15 @@ _FORMS = {
     "tuples": {
         "f": ["({f}, {t}, {t}, {r})[{j}]", "({t}, {t})[{n} % 2]", "(0.5, -1.0, 2.0, 0.25)[{j}]"],
     },
+    "hazards": {  # which trap if they are ever run without their guards
+        "c": [
+            "({n0} < 2 and codes[{n0} // 2 * 2**56 + {n0}] == {d})",
+            "({n0} > 1 or y[{n0} // 2 * 2**56] > {t})",
+            "({n0} != 0 and {n} % {n0} == 1)",
+        ],
+        "f": ["(y[{n0} // 3 * 2**56 + {n0}] * {t} if {n0} < 3 else {f})"],
+        "i": ["(codes[{n0} // 2 * 2**56] if {n0} < 2 else {d})"],
+    },
     "gathers": {
         "f": [*["{a}[{j}]"] * 4, "{a}[codes[{j}]]", "np.dot({a}, {a})", "{a}[{n} % 4 :].sum()"],
         "c": ["{a}[{j}] > {t}"],

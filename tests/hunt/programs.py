@@ -110,7 +110,7 @@ _SET_UP = {
 }
 
 
-def generate(random, *, takes_vector, returns_array=False, straight=False):
+def generate(random, *, takes_vector, returns_array=False, straight=False, hazards=False):
     """`straight` code is such as runs on SIMD lanes. It makes no array, and only reads a vector."""
     features = set(random.sample(_SCALAR_FEATURES.split(), random.randint(1, 4)))
     if straight and takes_vector:
@@ -121,6 +121,8 @@ def generate(random, *, takes_vector, returns_array=False, straight=False):
         features |= set(random.sample(_LOOP_FEATURES.split(), random.choice([0, 1, 1, 2, 2])))
         if random.random() < (0.8 if takes_vector else 0.5):
             features |= {"elements", *random.sample(_ARRAY_FEATURES.split(), random.randint(0, 2))}
+    if hazards:
+        features.add("hazards")
     scope = Scope(random, frozenset(features), [*"abcstx", *"st"], ["k", "m"])
     helpers = _ARRAY_HELPERS if "aliases" in features else ""
     if "helpers" in features:

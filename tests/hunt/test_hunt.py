@@ -1,7 +1,7 @@
 """A quick slice of the hunt, and proof that it can fail."""
 
-from probad.engine.lowering import rewrite
 from tests.hunt.isolation import Judge
+from tests.hunt.sabotage import show_comparisons_to_llvm
 from tests.hunt.trial import Case
 
 SEEDS = range(6)
@@ -12,11 +12,6 @@ def test_first_programs():
     with Judge() as judge:
         verdicts = {seed: judge(Case.of(seed)) for seed in (*SEEDS, TESTS_FOR_EQUALITY)}
     assert {seed: each for seed, each in verdicts.items() if each.outcome != "agreed"} == {}
-
-
-def show_comparisons_to_llvm():
-    prepared = rewrite._prepared
-    rewrite._prepared = lambda step: step if step.opname == "fcmp" else prepared(step)
 
 
 def test_mismatch_is_found_without_a_work_around():

@@ -12,6 +12,7 @@ from tests.hunt import programs, routes
 from tests.hunt.duals import Undecided
 from tests.hunt.expressions import LENGTH
 from tests.hunt.oracle import Oracle
+from tests.hunt.sabotage import soil_the_arena
 
 OUTCOMES = "agreed", "refused", "mismatched", "crashed", "skipped"
 
@@ -41,7 +42,11 @@ class Case(NamedTuple):
         takes_vector = random.random() < 0.4
         straight = route is routes.Rows and random.random() < (0.75 if takes_vector else 0.6)
         source = programs.generate(
-            random, takes_vector=takes_vector, returns_array=route.returns_array, straight=straight
+            random,
+            takes_vector=takes_vector,
+            returns_array=route.returns_array,
+            straight=straight,
+            hazards=seed % 4 == 1,
         )
         return cls(seed, route, takes_vector, source)
 
@@ -80,6 +85,7 @@ def judge(case):
 
 
 def _fault(compute, select, expected):
+    soil_the_arena()
     try:
         results = compute()
     except (ValueError, IndexError) as error:

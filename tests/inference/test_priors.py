@@ -119,8 +119,10 @@ def test_a_prior_on_what_a_family_holds():
 
 
 def test_a_start_that_the_prior_rules_out():
-    with pytest.raises(pb.DataError, match=r"the prior gamma\(.*\) of rate is -inf"):
-        pb.fit(exponential, X, prior={"rate": d.gamma(2, loc=5)})
+    prior = {"rate": d.gamma(2, loc=5)}
+    with pytest.warns(pb.ProbadWarning, match=r"the prior gamma\(.*\) of rate is -inf"):
+        rate = pb.fit(exponential, X, prior=prior, start={"rate": 1.0}).params["rate"]
+    assert len(X) / rate + 1 / (rate - 5) == pytest.approx(X.sum() + 1)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ AT_ZERO = -0.5 * (1 + 9 + 25 + 0.25)
     [
         {},
         {"y": np.array(DATA["y"], dtype=np.float32), "group": np.array([0, 0, 1, 1], np.uint8)},
-        {"y": pd.Series(DATA["y"], dtype="Float64"), "known": pd.Series([0.5], index=[2])},
+        {"y": pd.Series(DATA["y"], dtype="Float64"), "known": pd.Series([0.5], index=[9])},
         {"y": np.repeat(DATA["y"], 2)[::2], "known": pb.shared([0.5]), "group": (0, 0, 1, 1)},
         {"y": pd.Series(DATA["y"]), "group": pd.Series(DATA["group"], index=[4, 5, 6, 7])},
     ],

@@ -62,6 +62,10 @@ def test_only_the_rules_that_must_end_do():
         "_incomplete_curvature",
         "_t_tail_curvature",
         "t_centre_curvature",
+        "_skewnorm_curvature",
+        "_crystalball_curvature",
+        "_arc_curvature",
+        "_invgauss_curvature",
     }
 
 

@@ -15,7 +15,7 @@ from probad.inference.fit_figure import fit_figure
 from probad.inference.optimum import Optimum
 from probad.inference.records import Record, typed, write_record
 from probad.inference.report import Report, Reported, observations
-from probad.inference.sandwich import design_aic
+from probad.inference.sandwich import RobustOptimum, design_aic
 from probad.modeling.chart import Chart
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
@@ -127,6 +127,7 @@ class FitResult(Reported):
         """Write a file for `probad.load`. It holds neither the model nor the data."""
         optimum, estimates = self._optimum, self._estimates
         facts = {"converged": self.converged, **self._criteria._asdict()}
+        facts |= {"sandwich": True} if isinstance(optimum, RobustOptimum) else {}
         root = optimum.chart.tangents(optimum.x, optimum.root)
         arrays = {"theta": estimates.theta, "cov": estimates.cov, "root": root}
         write_record(path, "fit", self._source, self.problems, facts, arrays)
@@ -137,7 +138,8 @@ class FitResult(Reported):
         estimates = Estimates.from_record(record)
         loglik, logp, aic = map(record.number, ("loglik", "logp", "aic"))
         criteria = Criteria(loglik, logp, aic, record.number_or_none("bic"))
-        optimum = Optimum(
+        is_robust = typed({"sandwich": False, **record.header}, "sandwich", bool)
+        optimum = (RobustOptimum if is_robust else Optimum)(
             Chart(cast(Density, record.outline)),
             estimates.theta,
             criteria.logp,
@@ -158,5 +160,7 @@ class FitResult(Reported):
             criteria += f", BIC {self.bic:.3f}"
         if abs(self.logp - self.loglik) > 0:
             criteria += f", with the prior {self.logp:.3f}"
+        if isinstance(self._optimum, RobustOptimum):
+            criteria += ", sandwich errors"
         notes = [criteria, *self._estimates.notes()]
         return Report(title, notes, self._estimates.table("estimate"), self.problems)

@@ -15,6 +15,7 @@ from probad.inference.optimum import Optimum
 from probad.inference.outline import require_density
 from probad.inference.profile import Outcome, Profile
 from probad.inference.profile_ends import End, Walk
+from probad.inference.sandwich import RobustOptimum
 from probad.inference.quantities import Entry
 from probad.inference.verdict import Fault, examine
 from probad.modeling.constraints import CHOLESKY_CORR
@@ -105,6 +106,12 @@ def wants_profile(method: str, optimum: Optimum) -> bool:
             "With sampling weights the likelihood's drop has no chi-squared distribution, so there "
             "is no profile interval. Use method='wald', which has the sandwich errors."
         )
+    if isinstance(optimum, RobustOptimum):
+        message = (
+            "A profile assumes that the model is right, so it ignores cov='sandwich'. Use "
+            "method='wald' for an interval that allows for a wrong model."
+        )
+        warnings.warn(message, ProbadWarning, stacklevel=4)
     return True
 
 

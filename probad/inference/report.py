@@ -1,5 +1,6 @@
 """A result laid out for reading, in a terminal or a notebook."""
 
+import abc
 import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -49,11 +50,11 @@ class Report:
         return [[*row, *[""] * (len(self.table[0]) - len(row))] for row in self.table]
 
 
-class Reported:
+class Reported(abc.ABC):
     """A result that prints its `Report`."""
 
-    def _report(self) -> Report:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _report(self) -> Report: ...
 
     def __repr__(self) -> str:
         return self._report().text()

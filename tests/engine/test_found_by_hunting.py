@@ -213,10 +213,7 @@ def guarded_lookup(k, codes, a, b):
     t = a
     for _ in range(2):
         if k < len(codes):
-            if codes[k] == 2:
-                t = b * math.sin(t)
-            else:
-                t = t * t
+            t = b * math.sin(t) if codes[k] == 2 else t * t
         t = math.cos(t) * a
     return t
 

@@ -137,3 +137,14 @@ def test_refusals():
         result.conf_int(method="profile")
     with pytest.raises(ValueError, match="no profile interval"):
         result.derived(lambda loc: loc, method="profile")
+
+
+def test_a_result_says_that_it_has_sandwich_errors_and_that_its_profile_has_not(tmp_path):
+    plain, robust = (pb.fit(d.norm, [1.0, 2.5, 3.0, 9.0], cov=cov) for cov in (None, "sandwich"))
+    robust.save(tmp_path / "fit")
+    assert "sandwich" not in repr(plain)
+    assert "sandwich errors" in repr(robust) == repr(pb.load(tmp_path / "fit"))
+    with pytest.warns(pb.ProbadWarning, match="ignores cov='sandwich'") as caught:
+        ends = robust.conf_int("loc", method="profile")
+    assert caught[0].filename == __file__
+    assert_allclose(ends, plain.conf_int("loc", method="profile"))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from probad.distributions._formulas import Formulas
-from probad.distributions._method import Entries, Exponentiated, Method, as_arrays, signature_of
+from probad.distributions._method import Entries, Method, as_arrays, signature_of
 from probad.distributions._namespace import Namespace
 from probad.distributions._parameters import FamilyParameter
 from probad.distributions._random import Size, generator, open_uniform, shape_of_draws
@@ -51,13 +51,9 @@ class Definition:
 
     def method(self, name: str, own: tuple[str, ...], entries: Entries | None = None) -> Method:
         kernel = self.formulas.kernels[name]
-        logarithm = (
-            self.method(f"log{name}", own, entries) if name in ("pdf", "cdf", "sf") else None
-        )
         if self.formulas.is_discrete:
             name, own = name.replace("pdf", "pmf"), tuple("k" if a == "x" else a for a in own)
-        parts = name, kernel, own, entries or self.entries
-        return Exponentiated(*parts, logarithm=logarithm) if logarithm else Method(*parts)
+        return Method(name, kernel, own, entries or self.entries)
 
     def methods(self, entries: Entries | None = None) -> dict[str, Method]:
         made = (self.method(name, own, entries) for name, own in _OWN_ARGUMENTS.items())

@@ -133,18 +133,6 @@ class Method(Elementwise):
         return super()._call_scalar(context, builder, signature, tuples)
 
 
-class Exponentiated(Method):
-    """From Python it runs the kernel of its logarithm, which spares compiling another."""
-
-    def __init__(self, *parts: Any, logarithm: Method) -> None:
-        super().__init__(*parts)
-        self._logarithm = logarithm
-
-    def _broadcast(self, *args: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return np.exp(self._logarithm._broadcast(*args))
-
-
 @functools.lru_cache(maxsize=1024)
 def _flat(name: str, kernel: Inlined, own: tuple[str, ...], size: int) -> Method:
     return Method(name, kernel, own, tuple(FamilyParameter(f"p{index}") for index in range(size)))

@@ -15,8 +15,8 @@ from probad.inference.optimum import Optimum
 from probad.inference.outline import require_density
 from probad.inference.profile import Outcome, Profile
 from probad.inference.profile_ends import End, Walk
-from probad.inference.sandwich import RobustOptimum
 from probad.inference.quantities import Entry
+from probad.inference.sandwich import RobustOptimum
 from probad.inference.verdict import Fault, examine
 from probad.modeling.constraints import CHOLESKY_CORR
 from probad.modeling.layout import Layout

@@ -40,8 +40,8 @@ def run_chains(
                 return
             chain.advance()
             if chain.target.halt[0]:
-                stop()
-            elif chain.kept < len(chain.draws):
+                return stop()
+            if chain.kept < len(chain.draws):
                 waiting.append(chain)
 
     count = min(threads, len(chains))

@@ -147,4 +147,4 @@ def test_a_result_says_that_it_has_sandwich_errors_and_that_its_profile_has_not(
     with pytest.warns(pb.ProbadWarning, match="ignores cov='sandwich'") as caught:
         ends = robust.conf_int("loc", method="profile")
     assert caught[0].filename == __file__
-    assert_allclose(ends, plain.conf_int("loc", method="profile"))
+    np.testing.assert_allclose(ends, plain.conf_int("loc", method="profile"))

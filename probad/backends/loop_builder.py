@@ -54,7 +54,14 @@ class LoopBuilder:
         builder, flags = self.builder, ("reassoc", "nsz", "contract")
         for index, total in enumerate(sums):
             term = builder.load(self.at(terms, index))
+            term = term if index else self._opaque(term)
             builder.store(builder.fadd(builder.load(total), term, flags=flags), total)
+
+    def _opaque(self, value: ir.Value) -> ir.Value:
+        """Seeing a NaN on one path, LLVM would set the sum to it there, and so not vectorise."""
+        builder = self.builder
+        zero = builder.lshr(self.plan[Plan.START], WORD(62))
+        return builder.bitcast(builder.xor(builder.bitcast(value, WORD), zero), DOUBLE)
 
     def scalar_places(self) -> list[ir.Value]:
         """Where the scalar variables lie in theta."""

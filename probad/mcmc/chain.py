@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from probad.mcmc import step_size, transitions
+from probad.mcmc import lanes, step_size, transitions
 from probad.mcmc.metric import Metric
-from probad.mcmc.system import CURRENT, POSITION, STATS, Array, System, Target
+from probad.mcmc.system import CURRENT, POSITION, STATS, Array, Target
 from probad.mcmc.tree import new_spans
 from probad.mcmc.warmup import Warmup
 
@@ -59,9 +59,8 @@ class Chain:
         self._warmup: Warmup | None = None
         if settings.warmup:
             self._warmup = Warmup(settings.warmup, settings.metric, start.size, STATS)
-        # The unused ends keep other threads' data out of these cache lines.
-        self._points = np.zeros((8, 4, start.size))[2:-2]
-        self._points[CURRENT, POSITION] = start
+        self._points = lanes.zeros(4, 4, start.size)
+        self._points[CURRENT, POSITION, : start.size] = start
         self._spans = new_spans(settings.max_depth, start.size)
         self._states, self._tuners = np.zeros(1, transitions.STATE), np.zeros(1, step_size.TUNER)
         self._state, self._tuner = self._states[0], self._tuners[0]
@@ -112,9 +111,8 @@ class Chain:
             self._state["path_length"] = path_length
 
     def _transitions(self, positions: Array, gradients: Array, stats: Any) -> int:
-        system = System(self.target.function, self.target.context, self.target.halt, *self.metric)
         own = self._states, self._tuners, self._points, self._spans, self._random
-        return self._run(system, *own, positions, gradients, stats)
+        return self._run(self.metric.with_target(self.target), *own, positions, gradients, stats)
 
 
 def _change(old: Metric, new: Metric) -> float:

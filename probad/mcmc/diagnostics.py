@@ -75,15 +75,18 @@ def _mixing(draws: Array) -> Mixing:
     folded, _ = _normal_scores(np.abs(halves - median[:, None, None]))
     if halves.size < draws.size:  # the middle draw counts towards the quantiles
         ordered = np.sort(draws.reshape(len(draws), -1))
-    tails = (_effective_size((halves <= _quantile(ordered, each)).astype(float)) for each in _TAILS)
-    r_hat = np.fmax(_scale_reduction(scores), _scale_reduction(folded))
-    return Mixing(_effective_size(scores), np.fmin(*tails), r_hat)
+    below = (halves <= _quantile(ordered, each) for each in _TAILS)
+    centred, within, pooled = _variances(np.concatenate([folded, scores, *below]))
+    count = len(draws)
+    r_hats = np.sqrt(pooled / within).reshape(4, count)[:2]
+    bulk, *tails = _effective_size(centred[count:], within[count:], pooled[count:]).reshape(3, -1)
+    return Mixing(bulk, np.fmin(*tails), np.fmax(*r_hats))
 
 
 def _mcse_mean(draws: Array) -> Array:
     width = np.ptp(draws, axis=(1, 2), keepdims=True)  # so that no square overflows
     scaled = (draws - draws[:, :1, :1]) / width
-    variance = scaled.var(axis=(1, 2), ddof=1) / _effective_size(_split(scaled))
+    variance = scaled.var(axis=(1, 2), ddof=1) / _effective_size(*_variances(_split(scaled)))
     return width.ravel() * np.sqrt(variance)
 
 
@@ -102,16 +105,16 @@ def _quantile(ordered: Array, level: float) -> Array:
 def _normal_scores(draws: Array) -> tuple[Array, Array]:
     """Equal draws share their mean rank. Also returns each entry's draws in order."""
     size = draws[0].size
-    order = draws.reshape(-1, size).argsort() + size * np.arange(len(draws))[:, None]
-    ordered = draws.ravel()[order]
-    is_new = np.ones(order.shape, bool)
-    is_new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    starts = np.flatnonzero(is_new)
-    lengths = np.diff(starts, append=draws.size)
-    scores = np.empty(draws.size)
-    scores[order.ravel()] = _half_rank_scores(size)[2 * (starts % size) + lengths - 1].repeat(
-        lengths
-    )
+    by_half_rank, scores = _half_rank_scores(size), np.empty((len(draws), size))
+    ordered = np.empty_like(scores)
+    for values, own_scores, own_ordered in zip(
+        draws.reshape(-1, size), scores, ordered, strict=True
+    ):
+        order = values.argsort()
+        own_ordered[:] = values = values[order]
+        edges = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
+        starts, stops = edges[:-1], edges[1:]
+        own_scores[order] = by_half_rank[starts + stops - 1].repeat(stops - starts)
     return scores.reshape(draws.shape), ordered
 
 
@@ -132,14 +135,8 @@ def _variances(draws: Array) -> tuple[Array, Array, Array]:
     return centred, within, within * (length - 1) / length + means.var(axis=-1, ddof=1)
 
 
-def _scale_reduction(draws: Array) -> Array:
-    _, within, pooled = _variances(draws)
-    return np.sqrt(pooled / within)
-
-
-def _effective_size(draws: Array) -> Array:
-    _, chains, length = draws.shape
-    centred, within, pooled = _variances(draws)
+def _effective_size(centred: Array, within: Array, pooled: Array) -> Array:
+    _, chains, length = centred.shape
     lags = 2 * max((length - 1) // 2, 1)
     few = range(min(lags, _FEW_LAGS))
     sums = np.stack([np.vecdot(centred[..., k:], centred[..., : length - k]) for k in few], -1)

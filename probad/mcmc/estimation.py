@@ -27,7 +27,7 @@ _NUMBERS_PER_GAIN = 20_000
 @np.errstate(all="ignore")
 def estimate(kind: str, positions: Array, gradients: Array, old: Metric, most_rank: int) -> Metric:
     """`most_rank` limits the directions that "auto" looks among."""
-    x, g = positions - positions.mean(axis=0), gradients - gradients.mean(axis=0)
+    x, g = _centred(positions), _centred(gradients)
     scale = _scale(x, g, old.scale)
     if kind == "diag" or len(x) < _FEWEST_FOR_DIRECTIONS or (kind == "auto" and not most_rank):
         return Metric.diagonal(scale)
@@ -46,7 +46,7 @@ def estimate(kind: str, positions: Array, gradients: Array, old: Metric, most_ra
 
 
 def _scale(x: Array, g: Array, old: Array) -> Array:
-    spread, steepness = np.sqrt((x * x).mean(axis=0)), np.sqrt((g * g).mean(axis=0))
+    spread, steepness = (np.sqrt(np.vecdot(each.T, each.T) / len(x)) for each in (x, g))
     # Where the density is flat or straight, the gradient says nothing of its width. The more
     # draws there are, the less that width can exceed what they have covered.
     scale = np.minimum(np.sqrt(spread / steepness), spread * (2 + 300 / len(x)))
@@ -97,4 +97,4 @@ def _principal_axes(rows: Array, count: int) -> Array:
 
 
 def _centred(rows: Array) -> Array:
-    return rows - rows.mean(axis=0)
+    return rows - rows.sum(axis=0) / len(rows)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.mcmc.integrator import acceptance, kick_off, leapfrog
+from probad.mcmc.integrator import kick_off, leapfrog
 from probad.mcmc.system import CURRENT, FORWARD, Array, System, compiled, copy_rows
 
 
@@ -29,7 +29,7 @@ def hmc_transition(
         lp, energy = leapfrog(system, end, stats.step_size, first_energy)
         stats.n_steps += 1
     stats.diverging = energy == math.inf
-    stats.acceptance_rate = acceptance(first_energy, energy)
+    stats.acceptance_rate = math.exp(min(first_energy - energy, 0.0))
     if random.random() < stats.acceptance_rate:
         copy_rows(end, current, 2)
         stats.lp, stats.energy, stats.has_moved = lp, energy, True

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from probad.mcmc.lanes import add_product, dot, set_product
 from probad.mcmc.metric import displace, whiten_gradient
 from probad.mcmc.system import (
     FORCE,
@@ -14,7 +15,6 @@ from probad.mcmc.system import (
     System,
     call_target,
     compiled,
-    dot,
 )
 
 DIVERGENCE = 1000.0  # the error in the energy at which a trajectory is given up
@@ -24,10 +24,10 @@ DIVERGENCE = 1000.0  # the error in the energy at which a trajectory is given up
 def kick_off(system: System, point: Array, lp: float, random: np.random.Generator) -> float:
     """Give a point a fresh momentum, and return its energy."""
     momentum = point[MOMENTUM]
-    for i in range(len(momentum)):
+    for i in range(system.dim):
         momentum[i] = random.standard_normal()
     whiten_gradient(system, point[GRADIENT], point[FORCE])
-    return 0.5 * dot(momentum, momentum) - lp
+    return 0.5 * dot(momentum, momentum)[0] - lp
 
 
 @compiled
@@ -35,20 +35,13 @@ def leapfrog(system: System, point: Array, step: float, first_energy: float) -> 
     """Move a point. Returns its log-density and energy, which is inf after a divergence."""
     position, gradient = point[POSITION], point[GRADIENT]
     momentum, force = point[MOMENTUM], point[FORCE]
-    for i in range(len(force)):
-        momentum[i] += 0.5 * step * force[i]
-        force[i] = step * momentum[i]
+    add_product(momentum, force, 0.5 * step)
+    set_product(force, momentum, step)
     displace(system, position, force)
     most_energy = first_energy + DIVERGENCE
     lp = call_target(system.function, system.context, position, gradient, -most_energy)
     whiten_gradient(system, gradient, force)
-    for i in range(len(force)):
-        momentum[i] += 0.5 * step * force[i]
-    energy = 0.5 * dot(momentum, momentum) - lp
+    add_product(momentum, force, 0.5 * step)
+    energy = 0.5 * dot(momentum, momentum)[0] - lp
     is_sound = -math.inf < energy <= most_energy and system.halt[0] == 0
     return lp, energy if is_sound else math.inf
-
-
-@compiled
-def acceptance(first_energy: float, energy: float) -> float:
-    return 1.0 if energy <= first_energy else math.exp(first_energy - energy)

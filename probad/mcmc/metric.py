@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probad.mcmc.system import Array, System, compiled, dot
+from probad.mcmc.lanes import add_product, dot, padded, set_product
+from probad.mcmc.system import Array, System, Target, compiled
 
 
 class Metric(NamedTuple):
@@ -22,20 +23,21 @@ class Metric(NamedTuple):
     def diagonal(cls, scale: Array) -> "Metric":
         return cls(scale, np.zeros((0, scale.size)), np.zeros(0))
 
+    def with_target(self, target: Target) -> System:
+        own = padded(self.scale), padded(self.directions), self.stretches
+        return System(target.function, target.context, target.halt, self.scale.size, *own)
+
 
 @compiled
 def _stretch(system: System, vector: Array) -> None:
     for k in range(len(system.stretches)):
         direction = system.directions[k]
-        change = system.stretches[k] * dot(direction, vector)
-        for i in range(len(vector)):
-            vector[i] += change * direction[i]
+        add_product(vector, direction, system.stretches[k] * dot(direction, vector)[0])
 
 
 @compiled
 def whiten_gradient(system: System, gradient: Array, force: Array) -> None:
-    for i in range(len(force)):
-        force[i] = system.scale[i] * gradient[i]
+    set_product(force, system.scale, gradient)
     _stretch(system, force)
 
 
@@ -43,5 +45,4 @@ def whiten_gradient(system: System, gradient: Array, force: Array) -> None:
 def displace(system: System, position: Array, change: Array) -> None:
     """Add a change that is given in whitened coordinates, and is overwritten."""
     _stretch(system, change)
-    for i in range(len(position)):
-        position[i] += system.scale[i] * change[i]
+    add_product(position, system.scale, change)

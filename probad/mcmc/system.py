@@ -8,12 +8,12 @@ from numba.core import types
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
+from probad.mcmc.lanes import copy
+
 Array = NDArray[np.float64]
 
 # Without Numba's runtime, code counts no references and cannot allocate.
 compiled = register_jitable(_nrt=False, error_model="numpy")
-# Only for loops that store nothing. Whether others are vectorised depends on their addresses.
-compiled_sum = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "contract"})
 
 # The rows of a point. The last two are in the coordinates that the metric whitens.
 POSITION, GRADIENT, MOMENTUM, FORCE = range(4)
@@ -54,11 +54,12 @@ class Target(Protocol):
 
 
 class System(NamedTuple):
-    """A target with a metric, as compiled code takes them."""
+    """A target with a metric, as compiled code takes them. All vectors are padded."""
 
     function: int
     context: int
     halt: NDArray[np.int64]
+    dim: int
     scale: Array
     directions: Array
     stretches: Array
@@ -77,16 +78,7 @@ def call_target(
     return types.float64(types.int64, types.int64, x, gradient, types.float64), generate
 
 
-@compiled_sum
-def dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
 @compiled
 def copy_rows(source: Array, destination: Array, count: int) -> None:
     for row in range(count):
-        for i in range(source.shape[1]):
-            destination[row, i] = source[row, i]
+        copy(destination[row], source[row])

@@ -62,16 +62,16 @@ def run_transitions(
         state.done += 1
         if state.is_tuning:
             step_size.tune(tuner, stats.acceptance_rate)
-        for i in range(len(position)):
+        for i in range(system.dim):
             positions[draw, i] = position[i]
-        for i in range(len(gradient) if len(gradients) else 0):
+        for i in range(system.dim if len(gradients) else 0):
             gradients[draw, i] = gradient[i]
     return len(all_stats)
 
 
 def argument_types() -> tuple[types.Type, ...]:
     vector, matrix, stack = (types.Array(types.float64, axes, "C") for axes in (1, 2, 3))
-    fields = types.int64, types.int64, types.int64[::1], vector, matrix, vector
+    fields = types.int64, types.int64, types.int64[::1], types.int64, vector, matrix, vector
     states, tuners, stats = (
         numba.from_dtype(each)[::1] for each in (STATE, step_size.TUNER, STATS)
     )

@@ -1,6 +1,7 @@
 """The warm-up's schedule: when the metric is learnt anew, and from which draws."""
 
 import math
+import statistics
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class Warmup:
 
     def learn(self, old: Metric) -> Metric:
         """A metric from the recent draws."""
-        self._steps = float(np.median(self.stats["n_steps"][self.window]))
+        self._steps = statistics.median(self.stats["n_steps"][self.window].tolist())
         chosen = self._recent_draws()
         if len(chosen) < _FEWEST_DRAWS:
             return old

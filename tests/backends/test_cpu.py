@@ -43,6 +43,15 @@ def test_hessian_loop_is_vectorised(name):
     assert len(re.findall(r"= fdiv ", body)) <= 2 * 5
 
 
+def test_a_row_that_may_be_nan_is_vectorised():
+    def line(y, x, a, b):
+        return -((y - a * x) ** 2) / b if a * x < 1e300 else math.nan
+
+    rows = RowSum(line, [Column(np.ones(4)), Column(np.ones(4)), A, B])
+    code = compile_kernel(line, cpu_loops.UnrolledSum(rows._types, 1), host()).optimised_ir
+    assert re.search(r"fdiv <\d+ x double>", code)
+
+
 def test_checks_of_fixed_indices_leave_the_loop():
     def line(x, beta):
         return math.exp(beta[0] + beta[1] * x)

@@ -11,8 +11,9 @@ from probad.engine.precompiled import precompiled
 from probad.mcmc import integrator
 from probad.mcmc.chain import Chain, Settings
 from probad.mcmc.estimation import estimate
+from probad.mcmc.lanes import padded
 from probad.mcmc.metric import Metric
-from probad.mcmc.system import FORCE, GRADIENT, MOMENTUM, POSITION, System
+from probad.mcmc.system import FORCE, GRADIENT, MOMENTUM, POSITION
 
 DOUBLES = ctypes.POINTER(ctypes.c_double)
 SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, DOUBLES, DOUBLES, ctypes.c_double)
@@ -58,8 +59,10 @@ def trajectory(step, count):
     point[FORCE] = matrix(metric).T @ point[GRADIENT]
 
     def run(point):
-        system = System(target.function, 0, target.halt, *metric)
-        return [leapfrog(system, point, step, 0.0)[1] for _ in range(count)][-1]
+        system, moving = metric.with_target(target), padded(point)
+        energies = [leapfrog(system, moving, step, 0.0)[1] for _ in range(count)]
+        point[:] = moving[:, :5]
+        return energies[-1]
 
     return point, run
 

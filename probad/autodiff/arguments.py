@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 _SCALARS = {float: float, np.float64: float, int: int, bool: bool, type(None): None}
+_CONTIGUOUS_AND_ALIGNED = 0x101  # NumPy's flags, as in its C API
 
 
 def kind(value: Any) -> Hashable:
     """What decides a value's type in compiled code."""
     cls = type(value)
     if cls is np.ndarray:
-        flags = value.flags
-        return value.dtype, value.ndim, flags.c_contiguous, flags.aligned
+        return value.dtype, value.ndim, value.flags.num & _CONTIGUOUS_AND_ALIGNED
     if isinstance(value, tuple):
         return cls, *map(kind, value)
     return _SCALARS.get(cls, cls)

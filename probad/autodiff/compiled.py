@@ -98,15 +98,16 @@ class Compiled:
         self.kernel = get_kernel(function, self._recipe)
         result_ranks = ranks(self.kernel.result_type)
         self.header_size = LENGTHS + sum(result_ranks)
-        self.capacity = self.header_size + len(result_ranks)  # the last result's size
+        self.capacity = self.header_size + len(result_ranks)  # for the first result
         self._pack = _packer(argument_types)
-        # The header of the last result, and how to read one like it. Threads replace it whole.
-        self._last: tuple[list[float], Any] = [], None
+        # The last result's size and header, and how to read one like it. Threads replace it whole.
+        self._last: tuple[int, bytes, Any] = 0, b"", None
 
     def run(self, args: Args) -> Any:
-        vector, (header, read) = np.empty(self.capacity), self._last
+        size, header, read = self._last
+        vector = np.empty(size if read else self.capacity)
         status = self.kernel.run(self._pack(args), None, vector, None)
-        if status or vector[: self.header_size].tolist() != header or header[SIZE] != len(vector):
+        if status or vector[: self.header_size].tobytes() != header:
             return self._finish(args, self.kernel, status, vector)
         return read(vector)
 
@@ -115,7 +116,7 @@ class Compiled:
         if status:
             raise kernel.exception(status, lambda: self._replay(copy.deepcopy(args)))
         header = vector[: self.header_size].tolist()
-        size = self.capacity = int(header[SIZE])
+        size = int(header[SIZE])
         fits = size <= len(vector)
         needs_care = fits and header[HAS_NAN] and self._is_derivative and kernel is self.kernel
         if needs_care or not fits:
@@ -124,7 +125,7 @@ class Compiled:
                 args, kernel, kernel.run(self._pack(args), None, vector, None), vector
             )
         read = _reader(kernel.result_type, map(int, header[LENGTHS:]), [self.header_size])
-        self._last = [size, 0, *header[LENGTHS:]], read
+        self._last = size, np.array([size, 0.0, *header[LENGTHS:]]).tobytes(), read
         return read(vector if size == len(vector) else vector[:size].copy())
 
     @functools.cached_property
@@ -139,6 +140,8 @@ def _packer(argument_types: Sequence[types.Type]) -> Callable[[Args], bytes]:
     if not all(layout):
         return frame.pack
     pack = struct.Struct("".join(layout)).pack
+    if set(layout) == {"Q"}:
+        return lambda args: pack(*map(id, args))
     converters: Any = [{"Q": id, "d": float, "q": int}[code] for code in layout]
     return lambda args: pack(*map(operator.call, converters, args))
 

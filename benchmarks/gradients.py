@@ -63,7 +63,7 @@ def widths():
     for label, (transform, function, args) in work.items():
         times = []
         for width in choices:
-            linearisation.WIDTHS.update(forward=width, reverse=width)
+            linearisation.WIDTHS.update(plain=width, nested=width)
             # Under a name of its own, since the width is no part of the key to its machine code.
             renamed = type(function)(function.__code__, function.__globals__)
             renamed.__qualname__ = f"width_{width}"

@@ -3,7 +3,7 @@
     taskset -c 0 python -m benchmarks.nuts [MODEL ...] [--peers DIRECTORY] [--metrics]
 
 The peers are those of `nuts_peers.py` in the given directory, which also scores our draws. With
---metrics, compare probad's own metrics on every posterior instead.
+--metrics, compare probad's own metrics on some posteriors instead.
 """
 
 import argparse
@@ -73,7 +73,7 @@ def beside_peers(models, directory, chosen):
 
 def by_metric(names):
     print(f"{machine()}\n\n| ESS/s | {' | '.join(KINDS)} |\n|---|{'--:|' * len(KINDS)}")
-    for name in names or posteriors.WITH_REFERENCE:
+    for name in names or posteriors.QUICK:
         rates = [
             statistics.median(
                 result.summary()["ess_bulk"].min() / seconds

@@ -98,7 +98,7 @@ class Compiled:
         self.kernel = get_kernel(function, self._recipe)
         result_ranks = ranks(self.kernel.result_type)
         self.header_size = LENGTHS + sum(result_ranks)
-        self.capacity = self.header_size + len(result_ranks)  # for the first result
+        self.capacity = self.header_size + len(result_ranks)  # the last result's size
         self._pack = _packer(argument_types)
         # The last result's size and header, and how to read one like it. Threads replace it whole.
         self._last: tuple[int, bytes, Any] = 0, b"", None
@@ -116,7 +116,7 @@ class Compiled:
         if status:
             raise kernel.exception(status, lambda: self._replay(copy.deepcopy(args)))
         header = vector[: self.header_size].tolist()
-        size = int(header[SIZE])
+        size = self.capacity = int(header[SIZE])
         fits = size <= len(vector)
         needs_care = fits and header[HAS_NAN] and self._is_derivative and kernel is self.kernel
         if needs_care or not fits:

@@ -17,8 +17,9 @@ from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
 
 Mode = Literal["forward", "reverse", "cheaper"]
 
-# Directions in one sweep. docs/measurements.md has the times that chose them.
-WIDTHS = {"forward": 4, "reverse": 4}
+# Directions in one sweep, over a plain function and over a derivative. docs/measurements.md has
+# the times that chose them.
+WIDTHS = {"plain": 8, "nested": 4}
 
 
 class Call:
@@ -131,7 +132,8 @@ class Linearisation:
         trees, builder = self._trees, self._trees.builder
         rows, columns = self.outputs.size, self.inputs.size
         count, length = (columns, rows) if mode == "forward" else (rows, columns)
-        width = max(1, min(WIDTHS[mode], _known(count) or WIDTHS[mode]))
+        widest = WIDTHS["nested" if self._flat.depth.order else "plain"]
+        width = min(widest, _known(count) or widest)
         steps = (WORD(1), columns) if mode == "forward" else (columns, WORD(1))
         # Even with nothing to differentiate in, one sweep must run, for the value.
         stop = symbols.call(builder, "llvm.smax.i64", WORD, [count, WORD(1)])

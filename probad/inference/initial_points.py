@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,37 +14,39 @@ from probad.modeling.native_density import NativeDensity
 from probad.modeling.unconstrained import UnconstrainedChart
 from probad.optim.objective import Array
 
-# How far each try may lie from the start, in each unconstrained coordinate.
-_RADII = (*[2.0] * 20, *(2.0 * 0.8**k for k in range(1, 30)), 0.0)
+_RADIUS = 2.0  # how far a try may lie from the start, in each unconstrained coordinate
+_SHARES = (*[1.0] * 20, *(0.8**k for k in range(1, 30)), 0.0)  # of that, for each try
+
+Point = tuple[Array, Array]  # with its gradient
 
 
-def initial_points(
-    chart: UnconstrainedChart,
-    target: NativeDensity,
-    given: Collection[str],
-    generators: Sequence[np.random.Generator],
-) -> list[tuple[Array, Array]]:
-    """A point for each chain, with its gradient. The parameters in `given` keep their start."""
-    is_scattered = _lacks_start(chart, given)
+class InitialPoints:
+    """The parameters in `given` keep their start."""
 
-    def usable(u: Array) -> tuple[Array, Array] | None:
-        value, gradient = target.value_and_grad(u)
-        return (u, gradient) if math.isfinite(value) and np.isfinite(gradient).all() else None
+    def __init__(
+        self, chart: UnconstrainedChart, target: NativeDensity, given: Collection[str]
+    ) -> None:
+        self._chart, self._target = chart, target
+        self._centre, self._radii = chart.start, _RADIUS * _lacks_start(chart, given)
+        self._first: Point | None = None
 
-    def near(centre: Array, random: np.random.Generator) -> tuple[Array, Array] | None:
-        radii = _RADII if is_scattered.any() else (0.0,)
-        moves = (is_scattered * random.uniform(-r, r, centre.size) for r in radii)
-        return next(filter(None, (usable(centre + move) for move in moves)), None)
+    def draw(self, random: np.random.Generator) -> Point:
+        point = self._near(random)
+        if self._first is None:
+            if point is None:
+                self._centre = _repaired_start(self._chart)
+                point = self._near(random)
+            position = self._centre if point is None else point[0]
+            self._first = position, self._chart.gradient(position)[1]  # with the self-check
+        return point or self._first
 
-    points: list[tuple[Array, Array]] = []
-    centre = chart.start
-    for random in generators:
-        point = near(centre, random)
-        if point is None and not points:
-            centre = _repaired_start(chart)
-            point = near(centre, random) or (centre, chart.gradient(centre)[1])
-        points.append(point or points[0])
-    return points
+    def _near(self, random: np.random.Generator) -> Point | None:
+        for share in _SHARES if self._radii.any() else (0.0,):
+            u = self._centre + share * self._radii * random.uniform(-1, 1, self._centre.size)
+            value, gradient = self._target.value_and_grad(u)
+            if math.isfinite(value) and np.isfinite(gradient).all():
+                return u, gradient
+        return None
 
 
 def _lacks_start(chart: UnconstrainedChart, given: Collection[str]) -> NDArray[np.bool_]:
@@ -75,5 +77,5 @@ def _repaired_start(chart: UnconstrainedChart) -> Array:
     if chart.density.has_given_start:
         moved = describe_point(chart.density.layout, limited.theta(x))
         message = f"Sampling cannot start from {reason}. It starts from {moved} instead."
-        warnings.warn(message, ProbadWarning, stacklevel=4)
+        warnings.warn(message, ProbadWarning, stacklevel=5)
     return as_u(x)

@@ -5,11 +5,12 @@ import concurrent.futures
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from probad.inference.explanations import describe_point
 from probad.inference.progress import StatusLine
+from probad.mcmc import stranded
 from probad.mcmc.chain import Chain
 from probad.modeling.layout import Layout
 from probad.modeling.native_density import NativeDensity
@@ -18,21 +19,27 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 _BARS_WIDTH = 40  # of them all together
 
 
+class _Halted(Exception):
+    """The model's code has raised."""
+
+
 def run_chains(
     chains: Sequence[Chain],
+    new_chains: Callable[[], list[Chain]],
     targets: Sequence[NativeDensity],
     threads: int,
     warmup: int,
     line: StatusLine,
 ) -> bool:
-    """Returns whether they were interrupted. Chains that share a thread take turns."""
-    waiting = collections.deque(chains)
+    """Returns whether they were interrupted. `new_chains` gives another for each target."""
+    count, is_shown = min(threads, len(chains)), False
 
     def stop() -> None:
         for target in targets:
             target.stop()
 
-    def work() -> None:
+    def work(waiting: collections.deque[Chain], is_done: Callable[[Chain], bool]) -> None:
+        """Chains that share a thread take turns."""
         while True:
             try:
                 chain = waiting.popleft()
@@ -40,11 +47,27 @@ def run_chains(
                 return
             chain.advance()
             if chain.target.halt[0]:
-                return stop()
-            if chain.kept < len(chain.draws):
+                stop()
+                raise _Halted
+            if not is_done(chain):
                 waiting.append(chain)
 
-    count = min(threads, len(chains))
+    def run(some: Sequence[Chain], is_done: Callable[[Chain], bool]) -> None:
+        nonlocal is_shown
+        waiting = collections.deque(some)
+        pending = {pool.submit(work, waiting, is_done) for _ in range(count)}
+        while pending:
+            done, pending = concurrent.futures.wait(pending, _SECONDS_BETWEEN_LOOKS)
+            for each in done:
+                each.result()
+            if line.is_due() or (is_shown and not pending):
+                line.show(_progress(chains, warmup))
+                is_shown = True
+
+    def settled(some: list[Chain]) -> list[Chain]:
+        run(some, lambda chain: chain.done >= stranded.SETTLING)
+        return some
+
     with contextlib.ExitStack() as stack:
         stack.enter_context(_one_blas_thread())
         for target in targets:
@@ -53,14 +76,11 @@ def run_chains(
         stack.callback(stop)
         stack.enter_context(line)
         try:
-            pending, is_shown = {pool.submit(work) for _ in range(count)}, False
-            while pending:
-                done, pending = concurrent.futures.wait(pending, _SECONDS_BETWEEN_LOOKS)
-                for each in done:
-                    each.result()
-                if line.is_due() or (is_shown and not pending):
-                    line.show(_progress(chains, warmup))
-                    is_shown = True
+            if len(chains) > 1 and warmup >= 4 * stranded.SETTLING:
+                stranded.rescue(settled(list(chains)), lambda: settled(new_chains()))
+            run(chains, lambda chain: chain.kept == len(chain.draws))
+        except _Halted:
+            pass
         except KeyboardInterrupt:
             return True
     return False

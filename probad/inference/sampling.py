@@ -12,7 +12,7 @@ from probad.backends.threads import thread_count
 from probad.engine.native import memory_size
 from probad.engine.precompiled import precompiled
 from probad.errors import ProbadWarning
-from probad.inference.initial_points import initial_points
+from probad.inference.initial_points import InitialPoints
 from probad.inference.posterior import Posterior
 from probad.inference.progress import StatusLine
 from probad.inference.report import counted
@@ -99,15 +99,21 @@ def sample(
     _require_memory(chains, draws, size, settings.bytes_needed(draws, dim))
 
     shares = [max(1, (threads + k) // chains) for k in range(chains)]
-    targets, generators = [NativeDensity(chart.limited, n) for n in shares], random.spawn(chains)
-    points = initial_points(chart, targets[0], () if start is None else start.keys(), generators)
-    chart.gradient(points[0][0])  # which runs the self-check on first use
-    theta = np.empty((chains, draws, size))
-    runs = [
-        Chain(target, *point, out, settings, generator, precompiled)
-        for target, point, out, generator in zip(targets, points, theta, generators, strict=True)
-    ]
-    is_interrupted = run_chains(runs, targets, threads, warmup, line)
+    targets, theta = (
+        [NativeDensity(chart.limited, n) for n in shares],
+        np.empty((chains, draws, size)),
+    )
+    starts = InitialPoints(chart, targets[0], () if start is None else start.keys())
+
+    def new_chains() -> list[Chain]:
+        """Only the first set of them ever keeps a draw."""
+        made = []
+        for target, out, own in zip(targets, theta, random.spawn(chains), strict=True):
+            made.append(Chain(target, *starts.draw(own), out, settings, own, precompiled))
+        return made
+
+    runs = new_chains()
+    is_interrupted = run_chains(runs, new_chains, targets, threads, warmup, line)
     raise_any_failure(targets, density.layout)
     if is_interrupted:
         runs, theta = _completed_part(runs)

@@ -75,6 +75,18 @@ class Chain:
         """Transitions so far, the warm-up's included. Any thread may ask."""
         return int(self._state["done"])
 
+    def recent_heights(self) -> Array:
+        """The log-density over the latter half of the warm-up so far."""
+        assert self._warmup
+        return self._warmup.stats["lp"][self.done // 2 : self.done]
+
+    def move_to(self, other: "Chain") -> None:
+        """Go on with the warm-up from where another chain is, with what it has learnt."""
+        self._points[CURRENT], self.metric = other._points[CURRENT], other.metric
+        self._state["needs_gradient"] = self._state["needs_search"] = True
+        assert self._warmup
+        self._warmup.forget()
+
     def advance(self) -> None:
         if self._warmup is None:
             self._draw()
@@ -103,6 +115,9 @@ class Chain:
         self._state["needs_search"] = _change(old, self.metric) > _SMALL_CHANGE
         if warmup.is_metric_final:
             self._tuner["mean_count"] = 0
+            depth, extra = warmup.depth_and_shortfall()
+            if extra and depth + extra < self._settings.max_depth - 1:
+                self._state["min_depth"] = depth + extra
             self._use_hmc_if_asked(warmup.path_length())
 
     def _use_hmc_if_asked(self, path_length: float) -> None:

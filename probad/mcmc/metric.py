@@ -23,6 +23,9 @@ class Metric(NamedTuple):
     def diagonal(cls, scale: Array) -> "Metric":
         return cls(scale, np.zeros((0, scale.size)), np.zeros(0))
 
+    def log_volume(self) -> float:
+        return float(np.log(self.scale).sum() + np.log1p(self.stretches).sum())
+
     def with_target(self, target: Target) -> System:
         own = padded(self.scale), padded(self.directions), self.stretches
         return System(target.function, target.context, target.halt, self.scale.size, *own)

@@ -16,6 +16,7 @@ STATE = np.dtype(
     [
         ("lp", "f8"),
         ("path_length", "f8"),  # the longest of plain HMC, or 0 for NUTS
+        ("min_depth", "i8"),  # below which U-turns are not heeded
         ("max_depth", "i8"),
         ("done", "i8"),  # transitions, for other threads to watch
         ("needs_gradient", "?"),
@@ -55,7 +56,8 @@ def run_transitions(
         if state.path_length > 0:
             hmc_transition(system, points, state.path_length, state.max_depth, random, stats)
         else:
-            nuts_transition(system, points, spans, state.max_depth, random, stats)
+            depths = state.min_depth, state.max_depth
+            nuts_transition(system, points, spans, depths, random, stats)
         if system.halt[0]:
             return draw
         state.lp = stats.lp

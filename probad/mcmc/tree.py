@@ -39,11 +39,12 @@ def nuts_transition(
     system: System,
     points: Array,
     spans: Array,
-    max_depth: int,
+    depths: tuple[int, int],
     random: np.random.Generator,
     stats: Any,
 ) -> None:
     """Move the current point. `stats` comes with its `lp` and the `step_size`, and is filled."""
+    min_depth, max_depth = depths
     current, candidate = points[CURRENT], points[CANDIDATE]
     stats.energy = first_energy = kick_off(system, current, stats.lp, random)
     copy_rows(current, points[BACKWARD], 4)
@@ -72,10 +73,10 @@ def nuts_transition(
                 new_lp, new_energy = lp, energy
             top += 1
             _start_span(spans[top], end[MOMENTUM])
-            carries = leaf
-            while carries & 1 and not has_ended:
-                has_ended = _merge(spans[top - 1], spans[top])
-                top, carries = top - 1, carries >> 1
+            depth = 0
+            while leaf >> depth & 1 and not has_ended:
+                top, depth = top - 1, depth + 1
+                has_ended = _merge(spans[top], spans[top + 1]) and depth >= min_depth
             if has_ended:
                 break
         if has_ended:  # from inside the new half, this trajectory could not have been built
@@ -86,7 +87,7 @@ def nuts_transition(
             copy_rows(candidate, current, 2)
             stats.lp, stats.energy, stats.has_moved = new_lp, new_energy, True
         weight += new_weight
-        has_ended = _merge(spans[0], spans[1])
+        has_ended = _merge(spans[0], spans[1]) and stats.tree_depth >= min_depth
     stats.reached_max_treedepth = not has_ended
     stats.acceptance_rate = accepted / stats.n_steps
 

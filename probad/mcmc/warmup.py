@@ -17,6 +17,8 @@ _FEWEST_DRAWS = 3
 _MOST_DRAWS = 1000  # unless there are more dimensions than that to span
 # Trajectories of more steps than this are worth frequent, searching updates.
 _MANY_STEPS = 12
+_SLOW_CORRELATIONS = (0.6, 0.75)  # between successive draws; each one passed doubles the paths
+_FEWEST_FOR_MIXING = 100
 
 
 def default_length(dim: int, kind: str) -> int:
@@ -34,7 +36,10 @@ class Warmup:
         self.positions, self.gradients = np.empty((2, length, dim))
         self.stats = np.zeros(length, stats)
         self.window = slice(0, 0)
-        self._steps = math.inf
+        self._steps, self._first_useful = math.inf, 0
+
+    def forget(self) -> None:
+        self._first_useful = self.window.stop
 
     def next_window(self) -> slice:
         start = self.window.stop
@@ -49,6 +54,25 @@ class Warmup:
     @property
     def is_metric_final(self) -> bool:
         return self.window.stop >= self._last_update
+
+    @property
+    def _first_recent(self) -> int:
+        return max(self._first_useful, int(_FORGOTTEN_SHARE * self.window.stop))
+
+    def depth_and_shortfall(self) -> tuple[int, int]:
+        """The usual depth of the recent trees, and by how much they should grow.
+
+        Along a curved ridge the quick directions make a U-turn long before the slow ones have got
+        anywhere. Longer paths then give more to each draw, at the same cost per effective draw.
+        """
+        recent = slice(self._first_recent, self.window.stop)
+        positions = self.positions[recent]
+        depth = round(statistics.median(self.stats["tree_depth"][self.window].tolist()))
+        if len(positions) < _FEWEST_FOR_MIXING:
+            return depth, 0
+        jumps = np.square(np.diff(positions, axis=0)).mean(axis=0)
+        limits = (2 * (1 - each) * positions.var(axis=0) for each in _SLOW_CORRELATIONS)
+        return depth, sum(bool((jumps < limit).any()) for limit in limits)
 
     def path_length(self) -> float:
         """The mean length of the last window's trajectories, in whitened coordinates."""
@@ -69,7 +93,7 @@ class Warmup:
 
     def _recent_draws(self) -> NDArray[np.intp]:
         stop, dim = self.window.stop, self.positions.shape[1]
-        first = int(_FORGOTTEN_SHARE * stop)
+        first = self._first_recent
         stats = self.stats[first:stop]
         # Draws far below the latest are from the climb to the posterior, not from its bulk.
         lowest = stats["lp"][len(stats) // 2 :].min() - 10 - 3 * math.sqrt(dim)

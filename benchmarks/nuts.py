@@ -8,10 +8,10 @@ The peers are those of `nuts_peers.py` in the given directory, which also scores
 
 import argparse
 import importlib
-import json
+import os
 import statistics
-import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -21,7 +21,7 @@ from benchmarks import posteriors
 from benchmarks.timing import machine
 from probad.mcmc.estimation import KINDS
 
-SEEDS = 5
+SEEDS = {"eight_schools": 15, "kidiq": 9, "garch": 5, "radon": 3}
 # Each of the others takes minutes on radon, or does not finish.
 RADON_PEERS = ["nutpie-diag"]
 
@@ -36,39 +36,46 @@ def timed_runs(name, seeds, **options):
         yield result, time.perf_counter() - start
 
 
-def score_probad(nuts_peers, model):
-    name, parameters = nuts_peers.MODELS[model]
-    scores = []
-    for result, seconds in timed_runs(name, SEEDS):
-        draws = dict(result)
-        if model == "garch":
-            draws["beta1"] = draws["share"] * (1 - draws["alpha1"])
-        gradients = result._warmup_steps + result.stats["n_steps"].sum()
-        scores.append(nuts_peers.summarise({k: draws[k] for k in parameters}, seconds, gradients))
-    return scores
+def score_in_turns(nuts_peers, model, peer):
+    """Our runs and the peer's alternate, so that a change in the machine's speed affects both."""
+    (name, parameters), (library, _, variant) = nuts_peers.MODELS[model], peer.partition("-")
+    data, ours, theirs = nuts_peers.load_data(model, posteriors.DIRECTORY), [], []
+    with tempfile.TemporaryDirectory() as cache:
+        _, run = getattr(nuts_peers, f"peer_{library}")(model, data, variant, Path(cache))
+        for seed, (result, seconds) in enumerate(timed_runs(name, SEEDS[model]), 1):
+            theirs.append(nuts_peers.summarise(*run(seed)[:3]))
+            draws = dict(result)
+            if model == "garch":
+                draws["beta1"] = draws["share"] * (1 - draws["alpha1"])
+            gradients = result._warmup_steps + result.stats["n_steps"].sum()
+            ours.append(nuts_peers.summarise({k: draws[k] for k in parameters}, seconds, gradients))
+    return ours, theirs
+
+
+def median(runs, key):
+    return statistics.median(run[key] for run in runs)
 
 
 def beside_peers(models, directory, chosen):
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(directory))
+    environment = dict(os.environ)
     nuts_peers = importlib.import_module("nuts_peers")
+    if os.environ != environment:  # the peers' tuning of malloc and BLAS acts only at start-up
+        os.execv(sys.executable, sys.orig_argv)
     print(f"{machine('nutpie', 'numpyro', 'cmdstanpy')}\n")
     print("| Model | probad, ESS/s | ESS per 1,000 gradients | Best peer | Its ESS/s | Ratio |")
     print("|---|--:|--:|---|--:|--:|")
     for model in models or nuts_peers.MODELS:
-        ours = score_probad(nuts_peers, model)
         peers = chosen or (RADON_PEERS if model == "radon" else nuts_peers.PEERS)
-        command = [sys.executable, "-B", nuts_peers.__file__, model, "--seeds", str(SEEDS)]
-        lines = subprocess.check_output([*command, "--peers", *peers]).splitlines()
-        best = max(map(json.loads, lines), key=lambda peer: peer["ess_per_s"])
-        for name, (mean, sd) in best["runs"][0]["mean_sd"].items():  # the same posterior
+        scores = {peer: score_in_turns(nuts_peers, model, peer) for peer in peers}
+        peer = max(scores, key=lambda peer: median(scores[peer][1], "ess_per_s"))
+        ours, theirs = scores[peer]
+        for name, (mean, sd) in theirs[0]["mean_sd"].items():  # the same posterior
             assert abs(ours[0]["mean_sd"][name][0] - mean) < 0.25 * sd, name
-        rate, economy = (
-            statistics.median(run[key] for run in ours)
-            for key in ("ess_per_s", "ess_per_1000_grads")
-        )
-        cells = f"{rate:,.0f} | {economy:.0f} | {best['peer']} | {best['ess_per_s']:,.0f}"
-        print(f"| {model} | {cells} | {rate / best['ess_per_s']:.1f}× |", flush=True)
+        rate, its_rate = (median(runs, "ess_per_s") for runs in (ours, theirs))
+        cells = f"{rate:,.0f} | {median(ours, 'ess_per_1000_grads'):.0f} | {peer} | {its_rate:,.0f}"
+        print(f"| {model} | {cells} | {rate / its_rate:.1f}× |", flush=True)
 
 
 def by_metric(names):

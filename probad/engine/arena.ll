@@ -43,7 +43,7 @@ define i32 @probad_start(i64 %largest_block) {
 define i64 @probad_call(ptr %kernel, ptr %frame, ptr %x, ptr %y, ptr %plan) {
 entry:
   %jump = alloca [64 x i64], align 16
-  %kept = call ptr @current()
+  %kept = call ptr @probad_block()
   %is_first = icmp eq ptr %kept, null
   br i1 %is_first, label %create, label %ready
 create:
@@ -64,7 +64,7 @@ run:
   call void @empty()
   ret i64 0
 raised:
-  %newest = call ptr @current()
+  %newest = call ptr @probad_block()
   %exception_field = getelementptr %block, ptr %newest, i32 0, i32 4
   %exception = load i64, ptr %exception_field
   call void @empty()
@@ -93,7 +93,7 @@ define ptr @probad_builtin(ptr %self, ptr %args, i64 %count) {
 @probad_method = global {ptr, ptr, i32, ptr} {ptr @name, ptr @probad_builtin, i32 128, ptr null}
 
 define void @probad_raise(ptr %exception) noreturn {
-  %block = call ptr @current()
+  %block = call ptr @probad_block()
   %exception_field = getelementptr %block, ptr %block, i32 0, i32 4
   store ptr %exception, ptr %exception_field
   %jump_field = getelementptr %block, ptr %block, i32 0, i32 3
@@ -108,7 +108,7 @@ entry:
   %capped = call i64 @llvm.umin.i64(i64 %size, i64 u0x1000000000000000)
   %padded = add i64 %capped, 31
   %needed = and i64 %padded, -16
-  %first = call ptr @current()
+  %first = call ptr @probad_block()
   br label %try
 try:
   %block = phi ptr [%first, %entry], [%grown, %grow]
@@ -150,14 +150,14 @@ done:
 }
 
 define ptr @probad_mark() {
-  %block = call ptr @current()
+  %block = call ptr @probad_block()
   %top = load ptr, ptr %block
   ret ptr %top
 }
 
 ; Take back what was allocated since a mark. If that lies in an older block, all of this one is.
 define void @probad_release(ptr %mark) {
-  %block = call ptr @current()
+  %block = call ptr @probad_block()
   %top = load ptr, ptr %block
   %bottom = getelementptr %block, ptr %block, i32 1
   %above = icmp uge ptr %mark, %bottom
@@ -168,7 +168,7 @@ define void @probad_release(ptr %mark) {
   ret void
 }
 
-define internal ptr @current() alwaysinline {
+define ptr @probad_block() alwaysinline {
   %slot = load i64, ptr @slot
   %block = call ptr @pthread_getspecific(i64 %slot)
   ret ptr %block
@@ -225,7 +225,7 @@ no_memory:
 ; Free all blocks but the newest, which serves the next call unless it is over 256 MB.
 define internal void @empty() {
 entry:
-  %block = call ptr @current()
+  %block = call ptr @probad_block()
   %previous_field = getelementptr %block, ptr %block, i32 0, i32 2
   %first = load ptr, ptr %previous_field
   br label %next

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 from numba.core.compiler_lock import global_compiler_lock
 
 from probad.engine.exceptions import Raised
-from probad.engine.toolchain.machine import ENTRY, Processor, host
+from probad.engine.toolchain.machine import ENTRY, Processor, host, run_passes
 
 _OUT_OF_MEMORY = 1
 
@@ -35,7 +35,7 @@ class Runtime:
         self._engine = _new_engine(Path(__file__).with_name("arena.ll").read_text())
         self._engine.finalize_object()
         address = self._engine.get_function_address
-        for name in ("malloc", "calloc", "realloc", "mark", "release", "raise"):
+        for name in ("block", "malloc", "calloc", "realloc", "mark", "release", "raise"):
             llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
         start = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(address("probad_start"))
         if error := start(_largest_block()):
@@ -68,6 +68,7 @@ def _new_engine(source: str) -> llvm.ExecutionEngine:
     module = llvm.parse_assembly(source)
     # The runtime is plain integer code, and a generic processor is quicker to set up.
     machine = Processor(host().triple, "", "").target_machine()
+    run_passes(module, machine, "always_inliner")
     return llvm.create_mcjit_compiler(module, machine)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 import llvmlite.binding as llvm
 
 from . import (
+    allocation,
     budget,
     conditions,
     dialects,
@@ -147,8 +148,12 @@ def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
     for function in module.functions:
         if function.name in _ALLOCATORS:
             function.name = f"probad_{function.name}"
-    module.verify()
     text = str(module)
+    if inlining := allocation.calling_inline(text):
+        module = _link([inlining, allocation.INLINE], target)
+        _keep_only(module, ENTRY)
+        run_passes(module, machine, "always_inliner")
+    module.verify()
     return machine.emit_object(module), text
 
 

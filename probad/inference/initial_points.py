@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from probad.errors import DataError, ProbadWarning
 from probad.inference.explanations import describe_point
+from probad.inference.optimum import find_optimum
 from probad.inference.starting import repaired, why_not_at
 from probad.modeling.native_density import NativeDensity
 from probad.modeling.unconstrained import UnconstrainedChart
@@ -29,6 +30,10 @@ class InitialPoints:
         self._chart, self._target = chart, target
         self._centre, self._radii = chart.start, _RADIUS * _lacks_start(chart, given)
         self._first: Point | None = None
+        if chart.density.other_starts and self._near(np.random.default_rng(0)):
+            # The family is known to have several modes, and its own start may lead to a poor one.
+            optimum = find_optimum(chart.limited, progress=False)
+            self._centre = chart.start if optimum.problems else chart.coordinates(optimum.theta)
 
     def draw(self, random: np.random.Generator) -> Point:
         point = self._near(random)

@@ -14,6 +14,7 @@ from probad.mcmc import stranded
 from probad.mcmc.chain import Chain
 from probad.modeling.layout import Layout
 from probad.modeling.native_density import NativeDensity
+from probad.optim.objective import Array
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _BARS_WIDTH = 40  # of them all together
@@ -30,8 +31,12 @@ def run_chains(
     threads: int,
     warmup: int,
     line: StatusLine,
-) -> bool:
-    """Returns whether they were interrupted. `new_chains` gives another for each target."""
+) -> tuple[bool, list[Array]]:
+    """Returns whether they were interrupted, and the points that any were rescued from.
+
+    `new_chains` gives another for each target.
+    """
+    left: list[Array] = []
     count, is_shown = min(threads, len(chains)), False
 
     def stop() -> None:
@@ -77,13 +82,13 @@ def run_chains(
         stack.enter_context(line)
         try:
             if len(chains) > 1 and warmup >= 4 * stranded.SETTLING:
-                stranded.rescue(settled(list(chains)), lambda: settled(new_chains()))
+                left = stranded.rescue(settled(list(chains)), lambda: settled(new_chains()))
             run(chains, lambda chain: chain.kept == len(chain.draws))
         except _Halted:
             pass
         except KeyboardInterrupt:
-            return True
-    return False
+            return True, left
+    return False, left
 
 
 def raise_any_failure(targets: Sequence[NativeDensity], layout: Layout) -> None:

@@ -12,6 +12,7 @@ from probad.backends.threads import thread_count
 from probad.engine.native import memory_size
 from probad.engine.precompiled import precompiled
 from probad.errors import ProbadWarning
+from probad.inference.explanations import describe_point
 from probad.inference.initial_points import InitialPoints
 from probad.inference.posterior import Posterior
 from probad.inference.progress import StatusLine
@@ -113,8 +114,15 @@ def sample(
         return made
 
     runs = new_chains()
-    is_interrupted = run_chains(runs, new_chains, targets, threads, warmup, line)
+    is_interrupted, minor_modes = run_chains(runs, new_chains, targets, threads, warmup, line)
     raise_any_failure(targets, density.layout)
+    if minor_modes:
+        message = (
+            f"In the warm-up, {counted(len(minor_modes), 'chain')} settled far below the best mode "
+            f"found, as at {describe_point(density.layout, chart.theta(minor_modes[0]))}. Such a "
+            "mode seems to hold next to none of the posterior, so the draws leave it out."
+        )
+        warnings.warn(message, ProbadWarning, stacklevel=2)
     if is_interrupted:
         runs, theta = _completed_part(runs)
         kept = f"{counted(theta.shape[1], 'draw')} of {draws:,} from {counted(len(runs), 'chain')}"
@@ -157,6 +165,8 @@ def _check_options(
 
 
 def _generator(seed: Any) -> np.random.Generator:
+    if isinstance(seed, np.random.RandomState):  # which cannot spawn streams
+        seed = seed.randint(2**31, size=4)
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):

@@ -93,7 +93,10 @@ def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
     if worst := _worst_first(names, r_hat, _MOST_R_HAT):
         remedy = "Run longer, with more warmup and draws."
         if r_hat.max() > _FAR_APART:
-            remedy += " If that does not help, look for several modes or an improper posterior."
+            remedy += (
+                " If the parameters are far from 1 in size, pass start=fit(...).params. Otherwise "
+                "look for several modes or an improper posterior."
+            )
         yield Problem(
             "high_rhat",
             worst,

@@ -75,10 +75,11 @@ class Chain:
         """Transitions so far, the warm-up's included. Any thread may ask."""
         return int(self._state["done"])
 
-    def recent_heights(self) -> Array:
-        """The log-density over the latter half of the warm-up so far."""
-        assert self._warmup
-        return self._warmup.stats["lp"][self.done // 2 : self.done]
+    def recent(self) -> tuple[Array, Array, Array]:
+        """The log-densities, positions and gradients of the latter half of the warm-up so far."""
+        warmup, half = self._warmup, slice(self.done // 2, self.done)
+        assert warmup
+        return warmup.stats["lp"][half], warmup.positions[half], warmup.gradients[half]
 
     def move_to(self, other: "Chain") -> None:
         """Go on with the warm-up from where another chain is, with what it has learnt."""

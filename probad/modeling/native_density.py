@@ -67,7 +67,8 @@ class NativeDensity:
 
     def constrain(self, positions: Array, out: Array) -> None:
         """Fill each row of `out` with the theta of a row of `positions`."""
-        self._constrain(self.context, address(positions), address(self._scratch), out)
+        if not self.has_failed:  # or the point at fault would be overwritten
+            self._constrain(self.context, address(positions), address(self._scratch), out)
 
     def stop(self) -> None:
         """Halt the sampler that is using this, from any thread."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import probad as pb
+from probad import distributions as d
 from probad.mcmc import chain
 from tests.sampling.models import problems, sample_warned
 
@@ -25,10 +26,11 @@ def sides(result):
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_chain_is_taken_out_of_a_mode_that_holds_nothing(seed, monkeypatch):
     data = {"lowered": 40.0, "width": 0.02}
-    result = pb.sample(two_peaks, data, seed=seed)
+    result, (message,) = sample_warned(two_peaks, data, seed=seed)
+    assert "settled far below the best mode found, as at x = -" in message and not result.problems
     assert result["x"].mean() == pytest.approx(1, abs=0.002)
-    assert (pb.sample(two_peaks, data, seed=seed, threads=1)["x"] == result["x"]).all()
-    monkeypatch.setattr("probad.mcmc.stranded.rescue", lambda *_: None)
+    assert (sample_warned(two_peaks, data, seed=seed, threads=1)[0]["x"] == result["x"]).all()
+    monkeypatch.setattr("probad.mcmc.stranded.rescue", lambda *_: [])
     assert sides(sample_warned(two_peaks, data, seed=seed)[0]) == {-1, 1}
 
 
@@ -36,6 +38,29 @@ def test_a_chain_is_taken_out_of_a_mode_that_holds_nothing(seed, monkeypatch):
 def test_modes_of_like_mass_are_reported_however_their_heights_differ(lowered, width):
     result, _ = sample_warned(two_peaks, {"lowered": lowered, "width": width}, seed=1)
     assert sides(result) == {-1, 1} and "several modes" in problems(result)["high_rhat"].message
+
+
+@pb.model(x=pb.real(shape=20), side=pb.real())
+def needle_or_ball(thickness, x, side):
+    """Each holds half the mass. A diagonal metric overstates the needle's volume."""
+    along, squares = x.mean(), x @ x
+    if side < 0:
+        return -0.5 * ((side + 10) / 1e-3) ** 2 - 0.5 * squares
+    across = ((x - along) ** 2).sum() / thickness**2 + 38 * math.log(thickness)
+    return -0.5 * (((side - 10) / 1e-3) ** 2 + across + 20 * along**2)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_thin_mode_does_not_draw_chains_from_a_round_one_of_equal_mass(seed):
+    result, others = sample_warned(needle_or_ball, {"thickness": 0.01}, draws=100, seed=seed)
+    assert not others and "side" in problems(result)["high_rhat"].parameters
+
+
+def test_a_mixture_is_sampled_at_its_best_mode():
+    random = np.random.default_rng(5)
+    x = random.normal(np.repeat([0, 6, 16], [500, 500, 110]))
+    result, _ = sample_warned(d.mixture(d.norm, d.norm), x, draws=200, seed=1)
+    assert max(result["loc_0"].mean(), result["loc_1"].mean()) == pytest.approx(16, abs=0.3)
 
 
 def ridge(x, y):

@@ -1,6 +1,7 @@
 """What the sampler says when its draws are in doubt, or when it cannot start."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -91,8 +92,8 @@ def test_an_exception_in_the_model_reaches_the_caller():
         return -0.5 * a * a
 
     with pytest.raises(OverflowError, match="too far") as caught:
-        pb.sample(strict, start={"a": 0.0}, seed=1)
-    assert "was trying a = 2" in caught.value.__notes__[-1]
+        pb.sample(strict, start={"a": 0.0}, warmup=0, seed=1)
+    assert float(re.search(r"was trying a = ([\d.]+\d)", caught.value.__notes__[-1])[1]) > 2.5
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,10 @@ def test_chains_and_seeds_have_independent_streams():
     assert_array_equal(pb.sample(gaussian, UNIT, seed=1, chains=2)["x"][..., 0], first[:2])
 
 
+def test_a_legacy_random_state_is_a_seed_too():
+    assert_same(*(pb.sample(gaussian, UNIT, seed=np.random.RandomState(1)) for _ in range(2)))
+
+
 def test_progress_has_a_bar_for_each_chain_and_is_silent_when_piped(capsys, monkeypatch):
     monkeypatch.setattr("probad.inference.progress._QUIET_SECONDS", 0.0)
     pb.sample(gaussian, UNIT, seed=1)

@@ -223,6 +223,31 @@ def test_a_condition_that_never_ran_is_not_worked_out_in_reverse():
     assert_exact(guarded_lookup, arguments, [0.3, 0.7])
 
 
+def overwritten_through_an_alias(a, b, c, k, y, codes):
+    u = np.array([a, b * c, 1.0, c])
+    v = u
+    for i in range(4):
+        v[i] = math.sin(y[i - 1])
+        for _ in codes:
+            if codes[k % 4] < 3:
+                break
+            v = np.zeros(4)
+        if c > 1.4 and y[1] > b:
+            raise ValueError("too large")
+    total = 0.0
+    for entry in u:
+        total += entry * b
+    return total
+
+
+def test_an_adjoint_that_is_cleared_through_the_tape():
+    """The result is (sin 3 + b·c + 1 + c)·b, in which `a` has no part."""
+    primals = -0.5, -0.9, -0.4, 2, np.arange(4.0), np.full(4, 3)
+    gradient = pb.grad(overwritten_through_an_alias, (0, 1, 2))
+    _, row = pb.jvp(gradient, primals, (0.0, 1.0, 0.0, None, None, None))
+    assert row == pytest.approx((0, 2 * -0.4, 2 * -0.9 + 1))
+
+
 TABLE = np.linspace(0, 1, 200_000)
 GRID = np.asfortranarray(np.arange(2000.0).reshape(50, 40))
 

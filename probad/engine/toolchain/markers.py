@@ -5,6 +5,7 @@ import re
 _BODIES = {
     "freeze": ("double", "double %x", "ret double %x"),
     "increment": ("double", "double, double", "ret double -0.0"),
+    "zero": ("double", "", "ret double 0.0"),
     "hide": ("i1", "i1 %x", "ret i1 %x"),
     "gate": ("i1", "i1 %x", "ret i1 %x"),
     "value.divide": ("double", "double %x, double %y", "%r = fdiv double %x, %y\nret double %r"),

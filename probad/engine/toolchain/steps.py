@@ -16,6 +16,7 @@ from . import (
     integers,
     invariants,
     markers,
+    overwrites,
     stages,
     switches,
     tapes,
@@ -59,7 +60,8 @@ def differentiate(
         _check_symbols(re.findall(r'^declare [^@]*@"?([^"(]+)', text, re.M), inert)
         text = _reverse(text, stage, exports)
         if f"@probad.forward.{stage}." in text:
-            text = _forward(integers.with_integers_marked(text), stage, exports)
+            text = overwrites.with_cleared_adjoints_read(integers.with_integers_marked(text))
+            text = _forward(text, stage, exports)
     return dialects.to_llvmlite(text)
 
 

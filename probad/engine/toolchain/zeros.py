@@ -71,7 +71,7 @@ def _known_zeros(function: str) -> set[str]:
 
 def _rule(operation: str, rest: str) -> _Rule | None:
     if operation == "call":
-        return _Rule(False, []) if "@probad.increment(" in rest else None
+        return _Rule(False, []) if re.search(r"@probad\.(increment|zero)\(", rest) else None
     if not rest.startswith(("double ", "float ", "i1 ")):
         return None
     if operation in ("fmul", "fadd", "fsub", "fneg"):

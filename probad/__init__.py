@@ -1,4 +1,4 @@
-"""Maximum likelihood with exact derivatives, for log-densities written in plain Python."""
+"""Fits and posteriors with exact derivatives, for log-densities written in plain Python."""
 
 from probad import distributions, special
 from probad.autodiff.transforms import (

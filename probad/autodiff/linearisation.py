@@ -11,7 +11,8 @@ from numba.core import cgutils, types
 
 from probad.autodiff.trees import Layout, Shape, Trees, as_floats, ranks
 from probad.engine import frame, sweeps, symbols
-from probad.engine.callee import Callee, depth_of
+from probad.engine.callee import Callee, depth_of, symbols_beneath
+from probad.engine.lowering.memory import MOVES_A_LIST
 from probad.engine.sweeps import Flat
 from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
 
@@ -133,6 +134,11 @@ class Linearisation:
         rows, columns = self.outputs.size, self.inputs.size
         count, length = (columns, rows) if mode == "forward" else (rows, columns)
         widest = WIDTHS["nested" if self._flat.depth.order else "plain"]
+        # With several directions, Enzyme looks for a list's adjoints where the list ended up.
+        if mode == "reverse" and MOVES_A_LIST in symbols_beneath(
+            trees.context, self._flat.function
+        ):
+            widest = 1
         width = min(widest, _known(count) or widest)
         steps = (WORD(1), columns) if mode == "forward" else (columns, WORD(1))
         # Even with nothing to differentiate in, one sweep must run, for the value.

@@ -75,6 +75,10 @@ def type_of_function(typing_context: Any, function: Any) -> types.Type:
 
 def depth_of(context: Any, function: ir.Function) -> Depth:
     """The deepest nesting of sweeps in a function that is being built, and in all that it calls."""
+    return Depth.of(symbols_beneath(context, function))
+
+
+def symbols_beneath(context: Any, function: ir.Function) -> list[str]:
     called: dict[str, ir.Function] = {}
     pending = [function]
     while pending:
@@ -86,7 +90,7 @@ def depth_of(context: Any, function: ir.Function) -> Depth:
     libraries = [
         each for each in context.active_code_library.closure() if each.defined & called.keys()
     ]
-    return Depth.of([*called, *(symbol for library in libraries for symbol in library.called())])
+    return [*called, *(symbol for library in libraries for symbol in library.called())]
 
 
 def _with_access(typ: types.Type, *, readonly: bool) -> types.Type:

@@ -248,6 +248,36 @@ def test_an_adjoint_that_is_cleared_through_the_tape():
     assert row == pytest.approx((0, 2 * -0.4, 2 * -0.9 + 1))
 
 
+def running_choice(codes, a, b):
+    total, chosen = b, a * b
+    for _ in codes:
+        for _ in codes:
+            if chosen <= 1.2:
+                chosen = b
+                break
+        total += chosen
+    return total * chosen
+
+
+def test_a_running_choice_that_is_used_inside_its_loop():
+    assert_exact(running_choice, [Constant(np.arange(4)), A, B], [-0.3, -1.4])
+
+
+def popped_twice(q, k):
+    items = [q[1], 0.75]
+    items.append(q[2])
+    if q[1] < 0:
+        items[k % len(items)] = q[0]
+        items.pop()
+    last = items.pop() if len(items) > 1 else 0.0
+    return last, items[k % len(items)]
+
+
+def test_several_reverse_directions_through_a_list_that_shrinks():
+    jacobian = pb.jacrev(popped_twice)(np.array([1.0, -1.0, 2.0]), 1)
+    np.testing.assert_array_equal(jacobian, [[1, 0, 0], [0, 1, 0]])
+
+
 TABLE = np.linspace(0, 1, 200_000)
 GRID = np.asfortranarray(np.arange(2000.0).reshape(50, 40))
 

@@ -15,6 +15,8 @@ from probad.engine import symbols
 from probad.engine.lowering.substitutes import Call, before
 from probad.engine.symbols import BYTES, WORD
 
+MOVES_A_LIST = "probad.moves_a_list"  # declared by code that does, and never called
+
 _MEMINFO = ir.LiteralStructType([BYTES, WORD])  # data, and its size in bytes
 
 # A list starts with its length, its capacity and a flag byte. Its items follow, aligned.
@@ -70,6 +72,7 @@ class Heap(NRTContext):
         self, builder: ir.IRBuilder, meminfo: ir.Value, size: ir.Value
     ) -> ir.Value:
         """Move a list. In one copy, Enzyme would take the items for integers, like the header."""
+        symbols.declare(builder.module, MOVES_A_LIST, symbols.VOID, [])
         old = self.meminfo_data(builder, meminfo)
         old_size = builder.load(_field(builder, meminfo, 1))
         new = self.meminfo_varsize_alloc(builder, meminfo, size)

@@ -19,6 +19,7 @@ def definitions(text: str) -> str:
         body = f"%r = fcmp {test} double %x, %y\nret i1 %r"
         bodies[f"compare.{test}"] = ("i1", "double %x, double %y", body)
     for kind in ("double", "float"):
+        bodies[f"same.{kind}"] = (kind, f"{kind} %x, {kind}", f"ret {kind} %x")
         bodies[f"product.{kind}"] = (kind, f"{kind} %x, {kind} %y", _careful_product(kind))
     return "\n".join(
         f"define {result} @probad.{name}({arguments}) alwaysinline {{\n{body}\n}}"

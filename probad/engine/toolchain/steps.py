@@ -17,6 +17,7 @@ from . import (
     invariants,
     markers,
     overwrites,
+    selects,
     stages,
     switches,
     tapes,
@@ -72,7 +73,7 @@ def _forward(text: str, stage: int, exports: Sequence[str]) -> str:
 
 def _reverse(text: str, stage: int, exports: Sequence[str]) -> str:
     text = exits.with_gates(integers.with_integers_marked(switches.without_switches(text)))
-    text = conditions.with_conditions_kept(text)
+    text = selects.with_selects_hidden(conditions.with_conditions_kept(text))
     text = text.replace(f"@probad.reverse.{stage}.", f"@__enzyme_autodiff.{stage}.")
     text = escapes.without_escapes(enzyme.run(escapes.with_escapes(text), exports))
     return tapes.mended(text, stage)

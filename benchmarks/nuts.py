@@ -24,6 +24,7 @@ from probad.mcmc.estimation import KINDS
 SEEDS = {"eight_schools": 15, "kidiq": 9, "garch": 5, "radon": 3}
 # Each of the others takes minutes on radon, or does not finish.
 RADON_PEERS = ["nutpie-diag"]
+CACHE = tempfile.TemporaryDirectory()  # the peers keep writing to the first one that they are given
 
 
 def timed_runs(name, seeds, **options):
@@ -40,15 +41,14 @@ def score_in_turns(nuts_peers, model, peer):
     """Our runs and the peer's alternate, so that a change in the machine's speed affects both."""
     (name, parameters), (library, _, variant) = nuts_peers.MODELS[model], peer.partition("-")
     data, ours, theirs = nuts_peers.load_data(model, posteriors.DIRECTORY), [], []
-    with tempfile.TemporaryDirectory() as cache:
-        _, run = getattr(nuts_peers, f"peer_{library}")(model, data, variant, Path(cache))
-        for seed, (result, seconds) in enumerate(timed_runs(name, SEEDS[model]), 1):
-            theirs.append(nuts_peers.summarise(*run(seed)[:3]))
-            draws = dict(result)
-            if model == "garch":
-                draws["beta1"] = draws["share"] * (1 - draws["alpha1"])
-            gradients = result._warmup_steps + result.stats["n_steps"].sum()
-            ours.append(nuts_peers.summarise({k: draws[k] for k in parameters}, seconds, gradients))
+    _, run = getattr(nuts_peers, f"peer_{library}")(model, data, variant, Path(CACHE.name))
+    for seed, (result, seconds) in enumerate(timed_runs(name, SEEDS[model]), 1):
+        theirs.append(nuts_peers.summarise(*run(seed)[:3]))
+        draws = dict(result)
+        if model == "garch":
+            draws["beta1"] = draws["share"] * (1 - draws["alpha1"])
+        gradients = result._warmup_steps + result.stats["n_steps"].sum()
+        ours.append(nuts_peers.summarise({k: draws[k] for k in parameters}, seconds, gradients))
     return ours, theirs
 
 

@@ -117,7 +117,8 @@ class Chain:
         if warmup.is_metric_final:
             self._tuner["mean_count"] = 0
             depth, extra = warmup.depth_and_shortfall()
-            if extra and depth + extra < self._settings.max_depth - 1:
+            is_known = not self._state["needs_search"]  # or the metric was what slowed it
+            if is_known and extra and depth + extra < self._settings.max_depth - 1:
                 self._state["min_depth"] = depth + extra
             self._use_hmc_if_asked(warmup.path_length())
 

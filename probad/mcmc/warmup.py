@@ -17,8 +17,10 @@ _FEWEST_DRAWS = 3
 _MOST_DRAWS = 1000  # unless there are more dimensions than that to span
 # Trajectories of more steps than this are worth frequent, searching updates.
 _MANY_STEPS = 12
+# In so few, "auto" warms up with all directions. Proving each one takes draws that have mixed.
+_FEW_DIMENSIONS = 32
 _SLOW_CORRELATIONS = (0.6, 0.75)  # between successive draws; each one passed doubles the paths
-_FEWEST_FOR_MIXING = 100
+_DRAWS_FOR_MIXING = 120
 
 
 def default_length(dim: int, kind: str) -> int:
@@ -65,10 +67,10 @@ class Warmup:
         Along a curved ridge the quick directions make a U-turn long before the slow ones have got
         anywhere. Longer paths then give more to each draw, at the same cost per effective draw.
         """
-        recent = slice(self._first_recent, self.window.stop)
-        positions = self.positions[recent]
+        # The latest alone, since the earlier ones had a worse metric.
+        positions = self.positions[self._first_recent : self.window.stop][-_DRAWS_FOR_MIXING:]
         depth = round(statistics.median(self.stats["tree_depth"][self.window].tolist()))
-        if len(positions) < _FEWEST_FOR_MIXING:
+        if len(positions) < _DRAWS_FOR_MIXING:
             return depth, 0
         jumps = np.square(np.diff(positions, axis=0)).mean(axis=0)
         limits = (2 * (1 - each) * positions.var(axis=0) for each in _SLOW_CORRELATIONS)
@@ -89,7 +91,9 @@ class Warmup:
         if rank or self._steps > _MANY_STEPS or self.is_metric_final:
             most_rank = max(16, 2 * rank, int(self._steps))
         positions, gradients = self.positions[chosen], self.gradients[chosen]
-        return estimate(self._kind, positions, gradients, old, most_rank)
+        is_cheap = most_rank and positions.shape[1] <= _FEW_DIMENSIONS and not self.is_metric_final
+        kind = "dense" if self._kind == "auto" and is_cheap else self._kind
+        return estimate(kind, positions, gradients, old, most_rank)
 
     def _recent_draws(self) -> NDArray[np.intp]:
         stop, dim = self.window.stop, self.positions.shape[1]

@@ -7,16 +7,15 @@ or was never put on the tape.
 
 import re
 
-from .flow import NAME, Flow
+from .flow import FUNCTION, NAME, Flow
 
-_FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
 _DEFINITION = re.compile(rf"^  ({NAME}) = (?:tail )?(\w+) (.*)$", re.M)
 _BRANCH = re.compile(rf"  br i1 ({NAME}),")
 _MAY_TRAP = {"load", "sdiv", "udiv", "srem", "urem"}
 
 
 def with_conditions_kept(text: str) -> str:
-    return _FUNCTION.sub(lambda function: _kept(function[0]), text)
+    return FUNCTION.sub(lambda function: _kept(function[0]), text)
 
 
 def _kept(function: str) -> str:

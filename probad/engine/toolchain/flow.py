@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 NAME = r'%(?:[-\w.$]+|"[^"]*")'
+FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
 _LABEL = re.compile(r'^([-\w.$]+|"[^"]*"):.*\n', re.M)
 _INSTRUCTION = re.compile(r"^  \S.*", re.M)
 

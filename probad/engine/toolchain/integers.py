@@ -6,9 +6,9 @@ cannot for the counters that its own reverse sweeps read back from their tape.
 
 import re
 
-_FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
-_NAME = r'%(?:"[^"]*"|[\w.$-]+)'
-_DEFINITION = re.compile(rf"^  ({_NAME}) = (\w+) (.*)$", re.M)
+from .flow import FUNCTION, NAME
+
+_DEFINITION = re.compile(rf"^  ({NAME}) = (\w+) (.*)$", re.M)
 _ARITHMETIC = ("add", "sub", "mul", "sdiv", "udiv", "srem", "urem")
 _SHIFTS = ("shl", "lshr", "ashr")
 _INTRINSIC = re.compile(r"call [^@]*@llvm\.(?:abs|[su]m(?:ax|in))\.i\d+\(")
@@ -19,7 +19,7 @@ _BARRIERS = ("icmp", "load", "getelementptr", "call", "tail")
 
 def with_integers_marked(text: str) -> str:
     node = 1 + max(map(int, re.findall(r"^!(\d+) = ", text, flags=re.M)), default=0)
-    marked = _FUNCTION.sub(lambda function: _marked(function[0], node), text)
+    marked = FUNCTION.sub(lambda function: _marked(function[0], node), text)
     return f'{marked}\n!{node} = !{{!"Unknown", i32 -1, !{{!"Integer"}}}}\n'
 
 
@@ -56,7 +56,7 @@ def _disguised(function: str) -> set[str]:
         if operation in _DISGUISES:
             pending.append(name)
         elif operation not in _BARRIERS or _is_arithmetic(operation, rest):
-            for operand in re.findall(_NAME, rest):
+            for operand in re.findall(NAME, rest):
                 users.setdefault(operand, []).append(name)
     found = set()
     while pending:

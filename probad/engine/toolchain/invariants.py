@@ -9,9 +9,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from .flow import NAME, Flow
+from .flow import FUNCTION, NAME, Flow
 
-_FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
 _DEFINITION = re.compile(rf"  ({NAME}) = (.*)")
 # These can run where they were not asked for: they neither trap nor touch memory.
 _HARMLESS = re.compile(
@@ -33,7 +32,7 @@ def lifted(text: str) -> str | None:
         count += sum(_Loop(flow, body, numbers).lift() for body in flow.innermost_loops())
         return str(flow)
 
-    text = _FUNCTION.sub(rewrite, text)
+    text = FUNCTION.sub(rewrite, text)
     return text if count else None
 
 

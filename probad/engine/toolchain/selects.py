@@ -6,9 +6,8 @@ That is wrong if the variable is also used inside the loop.
 
 import re
 
-from .flow import NAME
+from .flow import FUNCTION, NAME
 
-_FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
 _PHI = re.compile(rf"^  ({NAME}) = phi (?:\w+ )*?(?:double|float) (.*)", re.M)
 _SELECT = re.compile(rf"^  ({NAME}) = (select (?:\w+ )*?i1 [^,]+, (double|float) .*)", re.M)
 # Enzyme knows that fmod(x, c) has slope 1. These are later defined as x.
@@ -20,7 +19,7 @@ _DECLARATIONS = "".join(
 
 
 def with_selects_hidden(text: str) -> str:
-    hidden = _FUNCTION.sub(lambda function: _hidden(function[0]), text)
+    hidden = FUNCTION.sub(lambda function: _hidden(function[0]), text)
     return text if hidden == text else f"{hidden}\n{_DECLARATIONS}"
 
 

@@ -4,10 +4,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from .flow import FUNCTION, NAME
 from .integers import computed_integers
 
-_FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
-_NAME = r'%(?:"[^"]*"|[\w.$-]+)'
 _FREE = re.compile(r"^  (?:tail )?call void @free\(.*\n", re.M)
 _MALLOC = re.compile(r"^  (\S*_malloccache\S*) = .* @malloc\(i64 (?:noundef )?(%[^)]+)\).*$", re.M)
 _REALLOC = re.compile(r"^  (\S+) = .* @realloc\(ptr [^,]*?([^ ,]+), i64 [^)]*?([^ )]+)\).*$", re.M)
@@ -18,9 +17,9 @@ _SHADOW = re.compile(
     r"  (?:tail )?call void @llvm\.memset\S*\(ptr [^,]*\1, i8 0, i64 \2, .*\n",
     re.M,
 )
-_ADDRESS = re.compile(rf"^  ({_NAME}) = (?:phi ptr (.*)|getelementptr .*?, ptr ({_NAME}))", re.M)
-_LOAD = re.compile(rf"^  ({_NAME}) = load ptr, ptr ({_NAME})", re.M)
-_STORE = re.compile(rf"^  store (\w+) ({_NAME}), ptr ({_NAME})", re.M)
+_ADDRESS = re.compile(rf"^  ({NAME}) = (?:phi ptr (.*)|getelementptr .*?, ptr ({NAME}))", re.M)
+_LOAD = re.compile(rf"^  ({NAME}) = load ptr, ptr ({NAME})", re.M)
+_STORE = re.compile(rf"^  store (\w+) ({NAME}), ptr ({NAME})", re.M)
 _ENZYME_TYPES = {"double": "Float@double", "i1": "Integer", "i8": "Integer", "ptr": "Pointer"}
 _DECLARATIONS = {
     "@calloc(": "declare noalias ptr @calloc(i64, i64)",
@@ -37,7 +36,7 @@ def mended(text: str, stage: int) -> str:
     # An outer sweep must know what a `memset` clears, and cannot tell through the tape.
     text = _SHADOW.sub(r"  \1 = call noalias nonnull ptr @calloc(i64 1, i64 \2)\n\3", text)
     text = _MALLOC.sub(lambda call: _allocation(next(prefixes), *call.groups()), text)
-    text = _FUNCTION.sub(lambda function: _without_realloc(function[0], prefixes), text)
+    text = FUNCTION.sub(lambda function: _without_realloc(function[0], prefixes), text)
     declared = "".join(re.findall(r"^declare .*", text, flags=re.M))
     return "\n".join(
         [text, *(line for name, line in _DECLARATIONS.items() if name not in declared)]
@@ -64,7 +63,7 @@ def _without_realloc(function: str, prefixes: Iterator[str]) -> str:
         return function
     derived: dict[str, list[str]] = {}
     for name, incoming, base in _ADDRESS.findall(function):
-        for source in re.findall(rf"\[ ({_NAME}),", incoming) or [base]:
+        for source in re.findall(rf"\[ ({NAME}),", incoming) or [base]:
             derived.setdefault(source, []).append(name)
     for name, address in _LOAD.findall(function):
         derived.setdefault(f"*{address}", []).append(name)

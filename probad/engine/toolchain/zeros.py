@@ -13,7 +13,8 @@ The user's arithmetic carries the flag `afn` and is left as it is.
 import re
 from typing import NamedTuple
 
-_FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
+from .flow import FUNCTION
+
 _OPERAND = r'(%"[^"]*"|[^\s,()]+)'
 _ARITHMETIC = re.compile(
     rf"^  {_OPERAND} = (fmul|fadd|fsub) (double|float) {_OPERAND}, {_OPERAND}.*$", re.M
@@ -34,7 +35,7 @@ class _Rule(NamedTuple):
 
 
 def with_winning_zeros(text: str, *, careful: bool) -> str:
-    rewritten = _FUNCTION.sub(lambda function: _rewrite(function[0], careful), text)
+    rewritten = FUNCTION.sub(lambda function: _rewrite(function[0], careful), text)
     return f"{rewritten}\n{_PRODUCTS}"
 
 

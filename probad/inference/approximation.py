@@ -38,6 +38,7 @@ def laplace(
     weights: ArrayLike | None = None,
     weight_kind: str = "frequency",
     nan_policy: str = "raise",
+    device: str = "cpu",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> LaplaceResult:
@@ -62,6 +63,7 @@ def laplace(
         weights=weights,
         weight_kind=weight_kind,
         nan_policy=nan_policy,
+        device=device,
         threads=threads,
     )
     chart = UnconstrainedChart(density, jacobian=True)

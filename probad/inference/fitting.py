@@ -28,6 +28,7 @@ def fit(
     weight_kind: str = "frequency",
     cov: str | None = None,
     nan_policy: str = "raise",
+    device: str = "cpu",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> FitResult:
@@ -52,6 +53,7 @@ def fit(
             meaning, as for inverse probabilities of selection, which implies the sandwich.
         cov: "hessian", the default, or "sandwich" for errors that allow for a wrong model.
         nan_policy: "omit" drops the rows with a missing value in any column that is used.
+        device: "cuda" sums the rows on an NVIDIA GPU.
         threads: The most threads to use. The result does not depend on it.
         progress: Whether to show a line of progress. By default a long fit does, in a terminal
             or a notebook.
@@ -70,6 +72,7 @@ def fit(
         weights=weights,
         weight_kind=weight_kind,
         nan_policy=nan_policy,
+        device=device,
         threads=threads,
     )
     is_robust = wants_sandwich(cov, density)

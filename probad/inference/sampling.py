@@ -51,6 +51,7 @@ def sample(
     weights: ArrayLike | None = None,
     weight_kind: str = "frequency",
     nan_policy: str = "raise",
+    device: str = "cpu",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Posterior:
@@ -89,6 +90,7 @@ def sample(
         weights=weights,
         weight_kind=weight_kind,
         nan_policy=nan_policy,
+        device=device,
         threads=threads,
     )
     chart = UnconstrainedChart(density, jacobian=True)

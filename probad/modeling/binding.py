@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from probad.backends.hardware import Hardware
 from probad.distributions._categorical import categorical
 from probad.distributions._lookup import find_family, find_vector_family
 from probad.errors import DataError
@@ -36,6 +37,7 @@ def bind(
     threads: int | None,
     weight_kind: str = "frequency",
     nan_policy: str = "raise",
+    device: str = "cpu",
 ) -> Density:
     """Check everything that a user gave, and put it together."""
     choices = Choices(
@@ -44,14 +46,14 @@ def bind(
         bounds=_by_name("bounds", bounds),
         free=(free,) if isinstance(free, str) else tuple(free),
     )
-    prior = Prior(prior)
+    prior, hardware = Prior(prior), Hardware(device, threads)
     if not isinstance(model, Model):
         if find_vector_family(model) is categorical:
-            density = bind_categorical(data, choices, prior, weights, threads, nan_policy)
+            density = bind_categorical(data, choices, prior, weights, hardware, nan_policy)
             return density.weighted_as(weight_kind)
         family = find_family(model)
         if family is not None:
-            density = bind_family(family, data, choices, prior, weights, threads, nan_policy)
+            density = bind_family(family, data, choices, prior, weights, hardware, nan_policy)
             return density.weighted_as(weight_kind)
         if not callable(model):
             raise TypeError(
@@ -83,7 +85,7 @@ def bind(
     layout = Layout([settle(name, declared[name], choices, checked.size) for name in names])
     flatten_columns(checked, model._row, layout)
     arguments, weights = checked.arguments, checked.weights
-    terms = [function_term("the log-density", model._row, layout, arguments, weights, threads)]
+    terms = [function_term("the log-density", model._row, layout, arguments, weights, hardware)]
     if model._once is not None:
         terms.append(function_term("the once term", model._once, layout))
     density = Density(model._row.name, terms, checked, layout, prior, bool(choices.start))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad.backends.hardware import Hardware
 from probad.distributions._categorical import categorical
 from probad.distributions._vector_family import FrozenVector
 from probad.errors import DataError
@@ -26,7 +27,7 @@ def _row(k: float, p: NDArray[Any]) -> float:
 
 
 def bind_categorical(
-    data: Any, choices: Choices, prior: Prior, weights: Any, threads: int | None, nan_policy: str
+    data: Any, choices: Choices, prior: Prior, weights: Any, hardware: Hardware, nan_policy: str
 ) -> Density:
     name, row = categorical.name, Signature(_row)
     choices.require_known(["p"], name)
@@ -38,7 +39,7 @@ def bind_categorical(
     size = _size(checked, column.label, choices, prior)
     layout = Layout([settle("p", simplex(size), choices, checked.size)])
     term = function_term(
-        "the log-density", row, layout, checked.arguments, checked.weights, threads
+        "the log-density", row, layout, checked.arguments, checked.weights, hardware
     )
     return Density(name, [term], checked, layout, prior, bool(choices.start), categorical)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from probad.backends.arguments import Argument, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.hardware import CPU, Hardware
 from probad.distributions._family import Definition, Family
 from probad.distributions._method import flatten
 from probad.distributions._parameters import FamilyParameter
@@ -27,7 +27,7 @@ def bind_family(
     choices: Choices,
     prior: Prior,
     weights: Any,
-    threads: int | None,
+    hardware: Hardware,
     nan_policy: str,
 ) -> Density:
     definition = family._definition
@@ -48,7 +48,7 @@ def bind_family(
     hints = [{}, *definition.other_starts(*typical, known)] if len(known) < len(slots) else [{}]
     layout, *others = (Layout(_with_start(definition, slots, known, h, typical)) for h in hints)
     checked, kernel = observations.data, observations.method.__name__.replace("pmf", "pdf")
-    rows = family_term(family, kernel, layout, checked.arguments, checked.weights, threads)
+    rows = family_term(family, kernel, layout, checked.arguments, checked.weights, hardware)
     starts, is_given = [other.start for other in others], bool(choices.start)
     return Density(family.name, [rows], checked, layout, prior, is_given, family, starts)
 
@@ -125,7 +125,7 @@ def family_term(
     layout: Layout,
     data: Mapping[str, Argument],
     weights: Array | None = None,
-    threads: int | None = None,
+    hardware: Hardware = CPU,
 ) -> Term:
     """Every number is a scalar argument: the loop vectorises, and no limit is compiled in."""
     definition, given = family._definition, list[Argument]()
@@ -135,8 +135,8 @@ def family_term(
         Constant(n) if isinstance(n, float) else n for n in flatten(definition.entries, given)
     ]
     function = definition.method(kernel, tuple(data)).flat()
-    total = RowSum(function, [*data.values(), *numbers], weights=weights, threads=threads)
+    total = hardware.row_sum(function, [*data.values(), *numbers], weights)
     remake = functools.partial(
-        family_term, family, kernel, layout, data=data, weights=weights, threads=threads
+        family_term, family, kernel, layout, data=data, weights=weights, hardware=hardware
     )
     return Term("the log-density", total, np.arange(layout.start.size), remake=remake)

@@ -57,6 +57,7 @@ class Model:
         weights: ArrayLike | None = None,
         weight_kind: str = "frequency",
         nan_policy: str = "raise",
+        device: str = "cpu",
         threads: int | None = None,
     ) -> "LogDensity":
         """The log-density on an unconstrained vector, for other optimisers and samplers.
@@ -78,6 +79,7 @@ class Model:
             weights=weights,
             weight_kind=weight_kind,
             nan_policy=nan_policy,
+            device=device,
             threads=threads,
         )
         return LogDensity(density, bool(jacobian))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from probad.backends.arguments import Argument, Constant
 from probad.backends.cpu import RowSum
+from probad.backends.hardware import CPU, Hardware
 from probad.modeling.layout import Layout
 from probad.modeling.signature import Signature
 from probad.optim.objective import Array
@@ -36,7 +37,7 @@ def function_term(
     layout: Layout,
     data: Mapping[str, Argument] | None = None,
     weights: Array | None = None,
-    threads: int | None = None,
+    hardware: Hardware = CPU,
 ) -> Term:
     """A user's function, each of whose arguments is a parameter, in the data, or a default."""
     arguments: list[Argument] = []
@@ -49,8 +50,8 @@ def function_term(
             arguments.append(data[name])
         else:
             arguments.append(Constant(signature.defaults[name]))
-    total = RowSum(signature.positional, arguments, weights=weights, threads=threads)
+    total = hardware.row_sum(signature.positional, arguments, weights)
     remake = functools.partial(
-        function_term, label, signature, layout, data=data, weights=weights, threads=threads
+        function_term, label, signature, layout, data=data, weights=weights, hardware=hardware
     )
     return Term(label, total, np.array(entries, dtype=np.intp), remake=remake)

@@ -1,0 +1,32 @@
+"""The choice of back end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from probad.backends.arguments import Argument
+from probad.backends.bound_rows import Vector
+from probad.backends.cpu import RowSum
+
+_DEVICES = ("cpu",)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where rows are evaluated."""
+
+    device: str = "cpu"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.device, str) and self.device in _DEVICES):
+            choices = " or ".join(map(repr, _DEVICES))
+            raise ValueError(f"device must be {choices}, not {self.device!r}.")
+
+    def row_sum(
+        self, function: Any, arguments: Sequence[Argument], weights: Vector | None
+    ) -> RowSum:
+        return RowSum(function, arguments, weights=weights, threads=self.threads)
+
+
+CPU = Hardware()

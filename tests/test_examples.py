@@ -1,4 +1,4 @@
-"""The examples, and the code in the manual's pages on fitting and uncertainty, run as written."""
+"""The examples run as written, and agree with independent answers."""
 
 import functools
 import re
@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import optimize, stats
+
+from tests.autodiff.test_vectorize import closed_forms
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -134,9 +136,17 @@ def test_signal_and_background():
     assert_profile_ends(loglik, result, names["intervals"].loc["signal"], others)
 
 
-@pytest.mark.parametrize("name", ["fitting.md", "uncertainty.md"])
-def test_the_manual_runs_and_prints_what_it_shows(name, capsys):
-    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-    (shown,) = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
-    assert shown in capsys.readouterr().out
+def test_derivatives():
+    names = run("derivatives.py")
+    _, gradient, hessian = closed_forms(names["x"], 1, 2)
+    np.testing.assert_allclose(names["gradient"], gradient, rtol=1e-13, strict=True)
+    np.testing.assert_allclose(names["hessian"], hessian, rtol=1e-13, strict=True)
+
+
+def test_the_three_methods_agree_on_the_hierarchical_example():
+    fit, laplace, draws = run("hierarchical.py")["main"]()
+    for name, truth in {"mean": 8.0, "spread": 1.5, "noise": 0.8}.items():
+        centre, sd = draws[name].mean(), draws[name].std()
+        assert centre == pytest.approx(truth, abs=3 * sd)
+        assert [fit.params[name], laplace.mode[name]] == pytest.approx([centre] * 2, abs=1.5 * sd)
+        assert [fit.stderr[name], laplace.stderr[name]] == pytest.approx([sd] * 2, rel=0.3)

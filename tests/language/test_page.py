@@ -4,7 +4,6 @@ import builtins
 import cmath
 import math
 import re
-from pathlib import Path
 
 import numba
 import numpy as np
@@ -15,8 +14,9 @@ import scipy.stats
 
 import probad as pb
 from tests.language.differences import assert_close, assert_gradient
+from tests.manual.pages import DOCS, blocks, table
 
-PAGE = (Path(__file__).parents[2] / "docs" / "language.md").read_text()
+PAGE = DOCS / "language.md"
 
 X = np.array([0.31, -0.22, 0.57, 0.13, -0.46, 0.05])
 Y = np.array([0.8, -1.1, 0.4, 1.7, -0.3, 0.9])
@@ -62,27 +62,25 @@ def returning(expression):
     return defined(f"def example(x, A, y, k):\n    return {expression}")
 
 
-def rows(heading):
-    section = PAGE.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    _, _, *lines = re.findall(r"^\|(.*)\|$", section, re.M)
-    return [[cell.strip() for cell in line.split("|")] for line in lines]
-
-
 def examples(cell):
     return re.findall(r"`([^`]+)`", cell)
 
 
 def test_statements():
-    source = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]
+    source = blocks(PAGE)[0].source
     assert_gradient(defined(f"{source}\nexample = tour"), X, Y, K)
 
 
-@pytest.mark.parametrize("cell", [pytest.param(cell, id=kind) for kind, cell in rows("Supported")])
+@pytest.mark.parametrize(
+    "cell", [pytest.param(cell, id=kind) for kind, cell in table(PAGE, "Supported")]
+)
 def test_supported(cell):
     assert_gradient(returning(" + ".join(f"mixed({each})" for each in examples(cell))), X, Y, K)
 
 
-@pytest.mark.parametrize("example", [e for _, cell, _ in rows("Refused") for e in examples(cell)])
+@pytest.mark.parametrize(
+    "example", [e for _, cell, _ in table(PAGE, "Refused") for e in examples(cell)]
+)
 def test_refused_at_its_line(example):
     function = defined(f"def example(x, A, y, k):\n    {example}\n    return x[0]")
     with pytest.raises(pb.CompileError, match=r'File "<page>", line 2\n') as caught:
@@ -102,7 +100,7 @@ def assert_outcome(outcome, function):
     ("example", "in_python", "compiled"),
     [
         [cell.strip("`") for cell in row]
-        for row in rows("Differences from Python") + rows("Errors at run time")
+        for row in table(PAGE, "Differences from Python") + table(PAGE, "Errors at run time")
     ],
 )
 def test_outcome(example, in_python, compiled):

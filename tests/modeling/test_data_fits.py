@@ -1,9 +1,7 @@
 """However the data is held, a fit gives what plain arrays give."""
 
 import math
-import re
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -151,11 +149,3 @@ def test_a_start_leaves_mass_for_outermost_rows_that_are_open(name, options, uni
     data = pb.Censored([-np.inf, *exact, 90 * unit], [unit, *exact, np.inf])
     start = getattr(stats, name)(**start_of(name, data, **options)[1])
     assert min(start.cdf(unit), start.sf(90 * unit)) > 1e-3
-
-
-def test_the_manual_on_data_runs_and_prints_what_it_shows(capsys):
-    page = (Path(__file__).resolve().parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-    output = capsys.readouterr().out
-    shown = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
-    assert shown and all(" ".join(each.split()) in " ".join(output.split()) for each in shown)

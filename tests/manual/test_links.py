@@ -1,0 +1,25 @@
+import re
+
+import pytest
+
+from tests.manual.pages import FENCE, PAGES, read
+
+
+def links(page):
+    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", read(page)))
+    targets = re.findall(r'(?:\]\(|src=")([^)"]+)', prose)
+    for path, _, anchor in (target.partition("#") for target in targets if "://" not in target):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", read(page)), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)

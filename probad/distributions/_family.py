@@ -124,9 +124,11 @@ class Family(Namespace):
         return self._end(False, *args, **kwargs), self._end(True, *args, **kwargs)
 
     def mean(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
+        """The mean, or NaN for invalid parameters."""
         return self._moment(0, self._bind(args, kwargs))
 
     def var(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
+        """The variance, or NaN for invalid parameters."""
         return self._moment(1, self._bind(args, kwargs))
 
     def rvs(

@@ -1,13 +1,4 @@
-"""The README and the pages under docs/, and how their code is run.
-
-A page's `python` blocks run in order, as one script, in an empty directory. A `text` block after
-one is all that it prints, but for spacing, and `...` there stands for anything. A comment on the
-line above a `python` block says how to treat it:
-
-    <!-- needs: dask, gpu -->   Skipped without these modules, or without a GPU.
-    <!-- skip: REASON -->       Only checked for its syntax.
-    <!-- warns -->              It must issue a ProbadWarning. Any other warning is an error.
-"""
+"""Read and run the README and the pages under docs/. docs/writing-the-manual.md has the rules."""
 
 import contextlib
 import ctypes

@@ -1,4 +1,4 @@
-"""The code on every page runs, and prints what the page shows. pages.py has the rules."""
+"""The code on every page runs, and prints what the page shows."""
 
 import contextlib
 

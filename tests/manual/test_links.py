@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.manual.pages import FENCE, PAGES, read
+from tests.manual.pages import DOCS, FENCE, PAGES, ROOT, read
 
 
 def links(page):
@@ -23,3 +23,8 @@ def test_links_lead_somewhere(page):
     for target, anchor in links(page):
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_the_index_lists_every_page_and_example():
+    listed = {target for target, _ in links(DOCS / "index.md")}
+    assert listed >= {*DOCS.glob("*.md"), *ROOT.glob("examples/*.py")} - {DOCS / "index.md"}

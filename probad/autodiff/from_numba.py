@@ -40,10 +40,8 @@ class _Foreign(Operator):
 
     def emit(self, trees: Trees, given: Types, args: Values) -> ir.Value:
         context, builder = trees.context, trees.builder
-        bridge, packed = (
-            types.Dispatcher(_bridge(self.settings[0], tuple(given))[0]),
-            types.Tuple(given),
-        )
+        bridge = types.Dispatcher(_bridge(self.settings[0], tuple(given))[0])
+        packed = types.Tuple(given)
         signature = bridge.get_call_type(context.typing_context, [packed], {})
         call = context.get_function(bridge, signature)
         return call(builder, [context.make_tuple(builder, packed, args)])

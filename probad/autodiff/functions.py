@@ -97,10 +97,18 @@ def _typeof_transformed(function: Transformed, _context: Any) -> operators.Opera
 class Derivative(Transformed):
     """What `grad`, `jacobian` and their relatives return."""
 
-    def __init__(self, name: str, function: Any, argnums: operators.Argnums, *options: Any) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Any,
+        argnums: operators.Argnums,
+        mode: operators.Mode,
+        is_gradient: bool,
+        with_value: bool,
+    ) -> None:
         super().__init__(function)
-        self._settings: Any = argnums, *options  # those of operators.Jacobian
-        self._argnums, self._with_value = argnums, options[-1]
+        self._settings = argnums, mode, is_gradient, with_value  # those of operators.Jacobian
+        self._argnums, self._with_value = argnums, with_value
         self._pysig = operators.signature_of(function)
         self._arity = len(self._pysig.parameters) if self._pysig else 0
         if self._pysig:
@@ -180,7 +188,9 @@ class HessianProduct(_WithTangents):
 
     def _check(self, args: Args, result: Any) -> None:
         active = tuple(at for at, tangent in enumerate(args[1]) if tangent is not None)
-        gradient = Derivative("grad", self._function, active, "reverse", True, False)
+        gradient = Derivative(
+            "grad", self._function, active, "reverse", is_gradient=True, with_value=False
+        )
         checks.tangent(self._function, gradient._run, args[0], args[1], result[1])
 
 

@@ -198,12 +198,8 @@ class Linearisation:
                 builder.store(DOUBLE(math.nan), trees.at(line, column.index))
 
     def _block(self, matrix: ir.Value, row: int, column: int) -> ir.Value:
-        trees, builder, outputs, inputs = (
-            self._trees,
-            self._trees.builder,
-            self.outputs,
-            self.inputs,
-        )
+        trees, builder = self._trees, self._trees.builder
+        outputs, inputs = self.outputs, self.inputs
         shape = [*outputs.shapes[row], *inputs.shapes[column]]
         corner = trees.at(
             trees.at(matrix, outputs.offsets[row], inputs.size), inputs.offsets[column]

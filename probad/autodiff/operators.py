@@ -253,7 +253,8 @@ class HessianProduct(Operator):
     def _tangent(self, given: Types) -> Tangent:
         active = tuple(active_tangents(*given))
         argnums = active if len(active) != 1 else active[0]
-        return Tangent(Jacobian(self.settings[0], argnums, "reverse", True, True))
+        gradient = Jacobian(self.settings[0], argnums, "reverse", is_gradient=True, with_value=True)
+        return Tangent(gradient)
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
         return self._tangent(given).result_type(typing_context, given)[0]

@@ -17,7 +17,7 @@ Function = Callable[..., Any]
 
 # The sweeps of each transform, innermost first: the mode, whether the function must return one
 # number, and whether its value is returned too.
-_SWEEPS: dict[str, list[tuple[str, bool, bool]]] = {
+_SWEEPS: dict[str, list[tuple[operators.Mode, bool, bool]]] = {
     "grad": [("cheaper", True, False)],
     "value_and_grad": [("cheaper", True, True)],
     "jacfwd": [("forward", False, False)],
@@ -145,7 +145,7 @@ class _TransformInCode(operators.Operator):
     def result_type(self, typing_context: Any, given: operators.Types) -> types.Type:
         function, argnums = given
         for sweep in _SWEEPS[self.settings[0]]:
-            function = operators.Jacobian(function, _constant(argnums), *sweep)  # type: ignore[arg-type]
+            function = operators.Jacobian(function, _constant(argnums), *sweep)
         return function
 
 

@@ -12,7 +12,7 @@ from numba.core.typing.templates import make_overload_template
 from probad.backends.arguments import Column, Constant
 from probad.backends.cpu_map import RowMap
 from probad.distributions._sample import Floats
-from probad.special._elementwise import _JIT_OPTIONS, Inlined
+from probad.special._elementwise import JIT_OPTIONS, Inlined
 
 Function = Callable[..., Any]
 
@@ -56,7 +56,7 @@ class ByAxes:
             return lambda *args: function(*arrays(args, 0))
 
         template = make_overload_template(
-            self._choose, for_types, _JIT_OPTIONS, strict=False, inline="never"
+            self._choose, for_types, JIT_OPTIONS, strict=False, inline="never"
         )
         return types.Function(template)
 

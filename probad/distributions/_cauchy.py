@@ -3,8 +3,6 @@
 import math
 from collections.abc import Mapping
 
-import numpy as np
-
 from probad.distributions._define import define
 from probad.distributions._parameters import LOC, SCALE
 from probad.distributions._sample import Floats, Sample
@@ -74,10 +72,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[float, float]:
 def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
     """The median, and the median distance from `loc`."""
     loc = fixed.get("loc", sample.median())
-    distances = abs(sample.values - loc)
-    order = np.argsort(distances)
-    scale = Sample(distances[order], sample.weights[order]).median()
-    return {"loc": loc, "scale": scale or sample.spread()}
+    return {"loc": loc, "scale": sample.distances_from(loc).median() or sample.spread()}
 
 
 cauchy = define(

@@ -1,4 +1,4 @@
-"""Make a family from the plain formulas in its file."""
+"""Fill in what a family's own formulas leave out."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -42,3 +42,20 @@ def define(
     is_valid = _formulas.validity(parameters)
     formulas = Formulas(is_discrete, is_valid, ends, density, tail, mass, quantile, tail, mass)
     return Family(name, Definition(parameters, formulas, moments, start, draw, held, asks_for))
+
+
+def wrapper_formulas(
+    is_discrete: bool,
+    is_valid: Inlined,
+    support: Inlined,
+    density: Inlined,
+    small_tail: Inlined,
+    small_mass: Inlined,
+) -> Formulas:
+    """Those of a truncation or a mixture, whose own are accurate only for small probabilities."""
+    tail = _formulas.with_complement(small_tail)
+    mass = _formulas.mass_with_complement(small_mass, small_tail, is_discrete)
+    quantile = _quantiles.solved(support, density, tail, small_tail, is_discrete)
+    return Formulas(
+        is_discrete, is_valid, support, density, tail, mass, quantile, small_tail, small_mass
+    )

@@ -15,8 +15,8 @@ from probad.distributions._chances import SUM_TOLERANCE
 from probad.distributions._random import Shape
 from probad.distributions._sample import Floats
 from probad.distributions._vector_family import VectorFamily
-from probad.special._beta import log_rising
 from probad.special._elementwise import jitable
+from probad.special._gamma_steps import log_rising
 from probad.special._logarithms import xlogy
 
 _LOG_PI = math.log(math.pi)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions import _formulas, _quantiles
 from probad.distributions._components import Components
+from probad.distributions._define import wrapper_formulas
 from probad.distributions._family import Definition, Family
 from probad.distributions._formulas import Formulas, Values
 from probad.distributions._lookup import require_family
@@ -90,20 +90,7 @@ def _mixed(*parts: tuple[Formulas, int]) -> Formulas:
     is_discrete = parts[0][0].is_discrete
     log_density, log_small_tail = log_sum("log_density"), log_sum("log_small_tail")
     log_share = log_sum("log_small_mass")
-    log_tail = _formulas.with_complement(log_small_tail)
-    log_mass = _formulas.mass_with_complement(log_share, log_small_tail, is_discrete)
-    quantile = _quantiles.solved(support, log_density, log_tail, log_small_tail, is_discrete)
-    return Formulas(
-        is_discrete,
-        is_valid,
-        support,
-        log_density,
-        log_tail,
-        log_mass,
-        quantile,
-        log_small_tail,
-        log_share,
-    )
+    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, log_share)
 
 
 def _total_if_valid(before: Inlined, is_valid: Inlined, index: int, i: int, j: int) -> Inlined:

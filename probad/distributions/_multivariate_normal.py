@@ -10,7 +10,7 @@ from probad.distributions._by_axes import ByAxes, Function, Rows
 from probad.distributions._random import Shape
 from probad.distributions._sample import Floats
 from probad.distributions._vector_family import VectorFamily
-from probad.special._elementwise import _JIT_OPTIONS, Inlined, jitable
+from probad.special._elementwise import JIT_OPTIONS, Inlined, jitable
 from probad.special._exponential import log
 from probad.special._gamma import LOG_SQRT_2PI
 from probad.special._triangular import solve_triangular
@@ -47,7 +47,7 @@ def _cholesky_or_nan(matrix: Floats) -> Any:
         return np.full_like(matrix, math.nan)
 
 
-@overload(_cholesky_or_nan, jit_options=_JIT_OPTIONS, strict=False)
+@overload(_cholesky_or_nan, jit_options=JIT_OPTIONS, strict=False)
 def _in_compiled_code(matrix: Any) -> Function:
     return lambda matrix: np.linalg.cholesky(matrix)  # the engine's gives NaN by itself
 

@@ -79,6 +79,11 @@ class Sample:
         deviation = self.root_mean_square(self.values - self.mean(self.values))
         return deviation if self.lowest < self.highest else abs(self.lowest) or 1.0
 
+    def distances_from(self, centre: float) -> "Sample":
+        distances = np.abs(self.values - centre)
+        order = np.argsort(distances)
+        return Sample(distances[order], self.weights[order])
+
     def above_edge(self, fixed: Mapping[str, float]) -> tuple[float, "Sample"]:
         """A `loc` for a support that begins there, and the values' positive distances from it."""
         if "loc" in fixed:

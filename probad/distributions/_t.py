@@ -53,9 +53,7 @@ def draw(
 def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
     """From quantiles, since the moments may not exist."""
     loc = fixed.get("loc", sample.quantiles([0.5])[0])
-    distances = np.abs(sample.values - loc)
-    order = np.argsort(distances)
-    median, far = Sample(distances[order], sample.weights[order]).quantiles([0.5, 0.9])
+    median, far = sample.distances_from(loc).quantiles([0.5, 0.9])
     if median == 0:
         median = far = sample.spread()
     df = fixed.get("df", 1 / np.interp(np.log(far / median), np.log(_RATIOS), _INVERSE_DFS))

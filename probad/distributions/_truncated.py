@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions import _formulas, _quantiles
+from probad.distributions._define import wrapper_formulas
 from probad.distributions._family import Family
 from probad.distributions._formulas import Formulas, Values
 from probad.distributions._lookup import require_family
@@ -103,17 +103,4 @@ def _truncated(whole: Formulas) -> Formulas:
         above = np.floor(x) + 1.0 if is_discrete else x
         return log_share(p, above if is_upper else -math.inf, math.inf if is_upper else x)
 
-    log_tail = _formulas.with_complement(log_small_tail)
-    log_mass = _formulas.mass_with_complement(log_share, log_small_tail, is_discrete)
-    quantile = _quantiles.solved(support, log_density, log_tail, log_small_tail, is_discrete)
-    return Formulas(
-        is_discrete,
-        is_valid,
-        support,
-        log_density,
-        log_tail,
-        log_mass,
-        quantile,
-        log_small_tail,
-        log_share,
-    )
+    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, log_share)

@@ -3,14 +3,6 @@
 They broadcast, work the same inside compiled code, and are differentiated by exact rules.
 """
 
-# Importing a module enters its primitives in the table, whether or not it has a public name.
-from probad.special import (  # noqa: F401
-    _beta_density,
-    _double_exponential,
-    _gamma_density,
-    _log_logistic,
-    _t_tail,
-)
 from probad.special._bessel import i0e, i1e
 from probad.special._beta import betaln
 from probad.special._error_function import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri

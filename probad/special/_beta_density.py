@@ -5,10 +5,12 @@ x comes as its distances from the two ends, in any unit, so that neither x nor 1
 
 import math
 
-from probad.special._beta import betaln, digamma_step, log_peak
+from probad.special._beta import betaln
 from probad.special._coefficients import LOG_SERIES_RADIUS, STIRLING_FROM
 from probad.special._elementwise import jitable
 from probad.special._exponential import log1p
+from probad.special._gamma import log_peak
+from probad.special._gamma_steps import digamma_step
 from probad.special._instructions import select
 from probad.special._logarithms import log_ratio, log_series
 from probad.special._primitive import Primitive

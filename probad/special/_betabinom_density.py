@@ -4,36 +4,30 @@ By Bayes' rule it is a binomial mass times a beta prior over the beta posterior,
 At the posterior's mean, each of the three is a peak less a deviance, and nothing large cancels.
 """
 
-from probad.special._beta import (
-    _chord,
-    _inverses,
-    log_peak,
-    log_peak_slope,
-    log_rising,
-    trigamma_step,
-)
 from probad.special._coefficients import DIGAMMA_STIRLING, GAMMALN_STIRLING, STIRLING_FROM
-from probad.special._count_density import log_binomial_peak, no_slope, split_deviance, surplus
+from probad.special._count_density import log_binomial_peak, split_deviance, surplus
 from probad.special._elementwise import jitable
 from probad.special._exponential import log, log1p
+from probad.special._gamma import log_peak, log_peak_slope
+from probad.special._gamma_steps import chord, inverses, log_rising, trigamma_step
 from probad.special._instructions import select
 from probad.special._logarithms import log_ratio
-from probad.special._primitive import Primitive
+from probad.special._primitive import Primitive, no_slope
 
 
 @jitable
 def _peak_step(a: float, b: float) -> float:
     """log_peak(a + b) − log_peak(a), for a ≥ STIRLING_FROM."""
-    u, v, gap = _inverses(a, b)
-    value, slope = _chord(u, v, GAMMALN_STIRLING)
+    u, v, gap = inverses(a, b)
+    value, slope = chord(u, v, GAMMALN_STIRLING)
     return 0.5 * log1p(b * u) + gap * (value + u * slope)
 
 
 @jitable
 def _peak_slope_drop(a: float, count: float) -> float:
     """log_peak_slope(a) − log_peak_slope(a + count)."""
-    u, v, gap = _inverses(a, count)
-    value, slope = _chord(u, v, DIGAMMA_STIRLING)
+    u, v, gap = inverses(a, count)
+    value, slope = chord(u, v, DIGAMMA_STIRLING)
     large = gap * (0.5 + (u + v) * value + u * u * slope)
     return select(a < STIRLING_FROM, log_peak_slope(a) - log_peak_slope(a + count), large)
 

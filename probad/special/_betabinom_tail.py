@@ -10,14 +10,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from probad.special._beta import trigamma_step
 from probad.special._betabinom_density import betabinom_score, log_betabinom_mass
-from probad.special._count_density import LOG_2, no_slope
+from probad.special._complement import complement
+from probad.special._count_density import LOG_2
 from probad.special._elementwise import jitable
 from probad.special._exponential import exp, log
+from probad.special._gamma_steps import trigamma_step
 from probad.special._jets import Jet, entry_of, position
 from probad.special._logistic import log1mexp
-from probad.special._primitive import Primitive
+from probad.special._primitive import Primitive, no_slope
 from probad.special._tail_quadrature import DEPTH, gaussian_width
 
 _POINTS = 16
@@ -108,13 +109,7 @@ def _jet(k: float, m: float, a: float, b: float) -> Jet:
         return own
     log_upper, in_b, in_a, in_bb, in_ab, in_aa = own
     value = log1mexp(log_upper)
-    odds = exp(log_upper - value)
-    return (
-        *(value, -odds * in_a, -odds * in_b),
-        -odds * (in_aa + (1.0 + odds) * in_a * in_a),
-        -odds * (in_ab + (1.0 + odds) * in_a * in_b),
-        -odds * (in_bb + (1.0 + odds) * in_b * in_b),
-    )
+    return complement((log_upper, in_a, in_b, in_aa, in_ab, in_bb), value, exp(log_upper - value))
 
 
 @Primitive

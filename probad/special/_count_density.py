@@ -6,22 +6,23 @@ on paper, and leaves a `deviance` for each count from its expectation. A count h
 
 import math
 
-from probad.special._beta import log_peak, log_peak_slope, trigamma_step
 from probad.special._coefficients import LOG, STIRLING_FROM
 from probad.special._elementwise import jitable
 from probad.special._exponential import exp, log, log1p
-from probad.special._gamma import LOG_SQRT_2PI, digamma_remainder, gammaln_remainder
+from probad.special._gamma import (
+    LOG_SQRT_2PI,
+    digamma_remainder,
+    gammaln_remainder,
+    log_peak,
+    log_peak_slope,
+)
+from probad.special._gamma_steps import trigamma_step
 from probad.special._instructions import polynomial, select
 from probad.special._logistic import expit, log_expit
-from probad.special._primitive import Primitive
-from probad.special._ratio_density import locate
+from probad.special._primitive import Primitive, no_slope
+from probad.special._ratio_density import LOG_RADIUS, locate
 
 LOG_2 = math.log(2)
-_SERIES_RADIUS = 0.17  # of the polynomial LOG
-
-
-def no_slope(*_: float) -> float:
-    return 0.0
 
 
 @jitable
@@ -29,7 +30,7 @@ def deviance(k: float, excess: float, logarithm: float) -> float:
     """m − k − k log(m/k) for m = k + excess. `logarithm` is log(m/k), needed only far from 0."""
     s = excess / (2.0 * k + excess)
     series = excess * s - k * s * s * s * polynomial(s * s, LOG)
-    return select(abs(s) < _SERIES_RADIUS, series, excess - select(k == 0.0, 0.0, k * logarithm))
+    return select(abs(s) < LOG_RADIUS, series, excess - select(k == 0.0, 0.0, k * logarithm))
 
 
 @jitable

@@ -12,26 +12,19 @@ series for ρ would not do, is reached from 0 by the ratios of successive masses
 import math
 from typing import NamedTuple
 
-from probad.special._beta import log_peak, log_peak_slope
 from probad.special._coefficients import (
     DIGAMMA_STIRLING,
     GAMMALN_STIRLING,
     LOG_SERIES_RADIUS,
     STIRLING_FROM,
 )
-from probad.special._count_density import (
-    LOG_2,
-    deviance,
-    factorial_excess,
-    no_slope,
-    poisson_score,
-)
+from probad.special._count_density import LOG_2, deviance, factorial_excess, poisson_score
 from probad.special._elementwise import jitable
 from probad.special._exponential import log, log1p
-from probad.special._gamma import LOG_SQRT_2PI, trigamma
+from probad.special._gamma import LOG_SQRT_2PI, log_peak, log_peak_slope, trigamma
 from probad.special._instructions import polynomial, select
 from probad.special._logarithms import log_series
-from probad.special._primitive import Primitive
+from probad.special._primitive import Primitive, no_slope
 
 _DIGAMMA_STIRLING_SLOPE = tuple(2 * i * c for i, c in enumerate(DIGAMMA_STIRLING))[1:]
 

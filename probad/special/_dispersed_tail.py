@@ -7,7 +7,6 @@ of (k + 1) × mass(k + 1; m, α) over log(m) up to log(mu), and P(X ≤ k) is th
 
 import math
 
-from probad.special._count_density import no_slope
 from probad.special._dispersed_density import (
     dispersion_curvature,
     dispersion_score,
@@ -19,7 +18,7 @@ from probad.special._implicit import held
 from probad.special._instructions import accumulate
 from probad.special._jets import entry_of
 from probad.special._logistic import log1mexp
-from probad.special._primitive import Primitive
+from probad.special._primitive import Primitive, no_slope
 from probad.special._ratio_tail import log_ratio_cdf
 from probad.special._tail_quadrature import (
     DEPTH,

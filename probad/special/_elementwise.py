@@ -15,12 +15,12 @@ from numba.extending import lower_builtin, models, register_jitable, register_mo
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Said outright, or a caller's own options would be inherited.
-_JIT_OPTIONS = {"error_model": "numpy", "fastmath": False}
+JIT_OPTIONS = {"error_model": "numpy", "fastmath": False}
 
 
 def jitable(function: F) -> F:
     """Let a helper be called from any Numba code. It stays a plain function in Python."""
-    return register_jitable(**_JIT_OPTIONS)(function)
+    return register_jitable(**JIT_OPTIONS)(function)
 
 
 class Inlined:
@@ -39,7 +39,7 @@ class Inlined:
     def _numba_type_(self) -> types.Function:
         function = self.function
         template = make_overload_template(
-            function, lambda *args: function, _JIT_OPTIONS, strict=False, inline="never"
+            function, lambda *args: function, JIT_OPTIONS, strict=False, inline="never"
         )
         return types.Function(template)
 

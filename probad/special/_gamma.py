@@ -107,6 +107,19 @@ def trigamma(x: float) -> float:
     return select(x < 0.0, reflected, direct)
 
 
+@jitable
+def log_peak(a: float) -> float:
+    """log(aᵃ exp(−a)/gamma(a)): the peak of the density of the log of a gamma variate."""
+    large = 0.5 * log(a) - LOG_SQRT_2PI - gammaln_remainder(a)
+    return select(a < STIRLING_FROM, a * log(a) - a - gammaln(a), large)
+
+
+@jitable
+def log_peak_slope(a: float) -> float:
+    """log(a) − digamma(a)."""
+    return select(a < STIRLING_FROM, log(a) - digamma(a), digamma_remainder(a))
+
+
 @Primitive
 def gamma(x: float) -> float:
     """The gamma function: (x − 1)! for a positive integer, and NaN for a negative one."""

@@ -8,7 +8,7 @@ from numba.core import types
 
 from probad.special._elementwise import jitable
 from probad.special._instructions import intrinsic
-from probad.special._primitive import Primitive
+from probad.special._primitive import Primitive, no_slope
 
 Jet = tuple[float, ...]
 
@@ -64,9 +64,5 @@ def differentiate_by_jet(function: Primitive, slope: Primitive, curvature: Primi
     """Give the rules to function(...), slope(row, ...) and curvature(row, column, ...)."""
     columns = [float(i) for i in range(len(function.partials))]
     function.differentiate(*(partial(slope, column) for column in columns))
-    slope.differentiate(_zero, *(partial(curvature, column) for column in columns))
-    curvature.differentiate(_zero, _zero, *[None] * len(columns))
-
-
-def _zero(*_: float) -> float:
-    return 0.0
+    slope.differentiate(no_slope, *(partial(curvature, column) for column in columns))
+    curvature.differentiate(no_slope, no_slope, *[None] * len(columns))

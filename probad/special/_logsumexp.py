@@ -15,7 +15,7 @@ from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import overload
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from probad.special._elementwise import _JIT_OPTIONS, jitable
+from probad.special._elementwise import JIT_OPTIONS, jitable
 from probad.special._exponential import exp, log, log1p
 from probad.special._instructions import intrinsic, select
 from probad.special._logistic import lead
@@ -95,7 +95,7 @@ def _blocks(a: Any, b: Any, outer: int, count: int, inner: int) -> Any:
 
 @functools.cache
 def _compiled_blocks() -> Any:
-    return numba.njit(**_JIT_OPTIONS)(_blocks)
+    return numba.njit(**JIT_OPTIONS)(_blocks)
 
 
 @jitable
@@ -149,7 +149,7 @@ def _flattened(a: Any, b: Any) -> tuple[Any, Any, Any]:
     return np.broadcast_to(terms, shape).ravel(), np.broadcast_to(weights, shape).ravel(), shape
 
 
-@overload(logsumexp, jit_options=_JIT_OPTIONS, strict=False, prefer_literal=True)
+@overload(logsumexp, jit_options=JIT_OPTIONS, strict=False, prefer_literal=True)
 def _compiled_logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Any:
     _check_real("a", a)
     weighted = not _is_absent(b)

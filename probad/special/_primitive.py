@@ -64,5 +64,10 @@ class Primitive(Elementwise):
         return super()._call_scalar(context, builder, typed, args)
 
 
+def no_slope(*_: float) -> float:
+    """The partial in an argument that is a count or a switch."""
+    return 0.0
+
+
 def _by_name(name: str) -> Primitive:
     return PRIMITIVES[name]

@@ -8,15 +8,16 @@ For large shapes its terms are far larger than their sum, so each is measured fr
 
 import math
 
-from probad.special._beta import log_peak, log_peak_slope
 from probad.special._coefficients import LOG
 from probad.special._elementwise import jitable
 from probad.special._exponential import log, log1p
+from probad.special._gamma import log_peak, log_peak_slope
 from probad.special._instructions import from_bits, polynomial, select, to_bits
 from probad.special._logarithms import log_ratio
 from probad.special._tail_quadrature import Tail
 
 _KEEP_26_BITS = -1 << 27
+LOG_RADIUS = 0.17  # of the polynomial LOG
 
 
 @jitable
@@ -60,7 +61,7 @@ def _from_peak(a: float, n: float, part: float, total: float, excess: float) -> 
         logarithm = log_ratio(part, total) + (log(n) - log(a))
     s = change / (2.0 + change)
     series = excess * s - a * s * s * s * polynomial(s * s, LOG)
-    return logarithm, select(abs(s) < 0.17, series, excess - a * logarithm)
+    return logarithm, select(abs(s) < LOG_RADIUS, series, excess - a * logarithm)
 
 
 @jitable

@@ -14,10 +14,10 @@ not near 1 is integrated, and one that is follows from the other.
 import math
 from typing import NamedTuple
 
-from probad.special._beta import trigamma_step
 from probad.special._elementwise import jitable
 from probad.special._exponential import exp, log
 from probad.special._gamma import trigamma
+from probad.special._gamma_steps import trigamma_step
 from probad.special._instructions import select
 from probad.special._jets import Jet, differentiate_by_jet, entry_of, position
 from probad.special._logistic import log1mexp

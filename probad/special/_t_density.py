@@ -15,11 +15,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from probad.special._beta import digamma_step, log_rising, trigamma_step
 from probad.special._coefficients import LOG_SERIES_RADIUS
 from probad.special._elementwise import jitable
 from probad.special._exponential import log, log1p
 from probad.special._gamma import LOG_SQRT_2PI
+from probad.special._gamma_steps import digamma_step, log_rising, trigamma_step
 from probad.special._instructions import polynomial, select
 from probad.special._logarithms import log_series
 from probad.special._primitive import Primitive

@@ -8,7 +8,7 @@ import numpy as np
 from numba.core import errors, types
 from numba.extending import overload
 
-from probad.special._elementwise import _JIT_OPTIONS, jitable
+from probad.special._elementwise import JIT_OPTIONS, jitable
 
 _TRANS: dict[int | str, int] = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 _BAD_TRANS = "trans must be 0, 1, 2, 'N', 'T' or 'C'"
@@ -69,10 +69,10 @@ def _entry(a: Any, i: int, k: int, trans: int) -> Any:
 
 @functools.cache
 def _compiled() -> Any:
-    return numba.njit(**_JIT_OPTIONS)(_substitute)
+    return numba.njit(**JIT_OPTIONS)(_substitute)
 
 
-@overload(solve_triangular, jit_options=_JIT_OPTIONS, prefer_literal=True, strict=False)
+@overload(solve_triangular, jit_options=JIT_OPTIONS, prefer_literal=True, strict=False)
 def _in_compiled_code(
     a: Any,
     b: Any,

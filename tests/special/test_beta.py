@@ -9,7 +9,8 @@ import scipy.special
 
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu import RowSum
-from probad.special._beta import betaln, log_rising
+from probad.special._beta import betaln
+from probad.special._gamma_steps import log_rising
 
 SIZES = (1e-100, 1e-9, 0.004, 0.7, 2.9, 3.2, 47.0, 1e7, 1e18, 1e100)
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from probad.inference.ascent import PROFILE_EVALUATIONS, Climber, Mask
-from probad.inference.intervals import has_top, normal_quantile, reported, wants_profile
+from probad.inference.intervals import normal_quantile
 from probad.inference.optimum import Optimum
 from probad.inference.outline import require_density
 from probad.inference.profile import Profile
+from probad.inference.profile_checks import has_top, reported, wants_profile
 from probad.inference.profile_ends import End, Walk
 from probad.inference.quantities import Component, UserFunction
 from probad.inference.suspects import NEGLIGIBLE
@@ -44,10 +45,8 @@ def derived(
                 profile = Profile(optimum, Component(function, index))
                 found = [_profile_end(profile, side, errors[index], z) for side in (-1, 1)]
                 ends[index] = reported(found, name)
-    table, columns = (
-        np.column_stack([values, errors, ends]),
-        ["estimate", "stderr", "lower", "upper"],
-    )
+    table = np.column_stack([values, errors, ends])
+    columns = ["estimate", "stderr", "lower", "upper"]
     if not shape:
         return pd.Series(table[0], index=columns)
     rows = pd.MultiIndex.from_product([range(n) for n in shape]) if len(shape) > 1 else None

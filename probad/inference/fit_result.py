@@ -10,9 +10,9 @@ import numpy as np
 from probad.inference import derived, intervals
 from probad.inference.archive import FilePath
 from probad.inference.estimates import Estimates
-from probad.inference.figures import profile_figure
 from probad.inference.fit_figure import fit_figure
 from probad.inference.optimum import Optimum
+from probad.inference.profile_figure import profile_figure
 from probad.inference.records import Record, typed, write_record
 from probad.inference.report import Report, Reported, observations
 from probad.inference.sandwich import RobustOptimum, design_aic

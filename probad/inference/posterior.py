@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from probad.inference.archive import FilePath
 from probad.inference.datatree import as_datatree
-from probad.inference.figures import draws_figure
+from probad.inference.draws_figure import draws_figure
 from probad.inference.formatting import estimate_and_error
 from probad.inference.outline import Outline
 from probad.inference.problems import Problem

@@ -73,7 +73,9 @@ class UserFunction:
     @functools.cached_property
     def _first(self) -> Derivative:
         function = self._signature.positional
-        return Derivative("jacobian", function, self._free, "cheaper", False, True)
+        return Derivative(
+            "jacobian", function, self._free, "cheaper", is_gradient=False, with_value=True
+        )
 
     @functools.cached_property
     def _second(self) -> Callable[..., Any]:

@@ -27,7 +27,9 @@ class Namespace:
         if name not in self._methods:
             known = ", ".join(self._methods)
             raise AttributeError(f"{self.name} has no method {name!r}; it has {known}")
-        return self._methods[name]
+        method = self._methods[name]
+        vars(method)["__probad_origin__"] = getattr, (self, name)  # for Dask's workers
+        return method
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._methods]

@@ -86,7 +86,8 @@ class Climber:
     def noise(self, x: Array) -> float:
         """How much rounding error the value has near x."""
         room = np.minimum(np.abs(x), np.minimum(x - self.chart.lower, self.chart.upper - x))
-        values = np.array([self.value(x + k * 1.3e-11 * room) for k in range(-2, 3)])
+        self.chart.foresee(points := [x + k * 1.3e-11 * room for k in range(-2, 3)])
+        values = np.array([self.value(point) for point in points])
         if not np.isfinite(values).all():
             return 0.0
         scatter = np.abs(np.diff(values, 3)).max()

@@ -36,7 +36,12 @@ def as_datatree(
     }
     if log_likelihood:
         source = require_density(source, "The pointwise log-likelihood")
-    if isinstance(source, Density):
+        if source.data.dask:
+            raise ProbadError(
+                "The pointwise log-likelihood has a value for each row and each draw, and the rows "
+                "of Dask data are never gathered. Leave out log_likelihood=True."
+            )
+    if isinstance(source, Density) and not source.data.dask:
         groups["observed_data"] = dict(_observed(source))
         if log_likelihood or log_likelihood is None:
             groups["log_likelihood"] = _pointwise(source, theta, is_asked=bool(log_likelihood))

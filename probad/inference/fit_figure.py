@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.arguments import Column
+from probad.backends.hardware import CPU
 from probad.distributions._family import Family
 from probad.errors import ProbadError
 from probad.inference.figures import new_figure, percent, pyplot
@@ -39,6 +40,7 @@ class _FitFigure:
         self._family = density.family if isinstance(density.family, Family) else None
         arguments = density.data.arguments.items()
         self._columns = {name: a.values for name, a in arguments if isinstance(a, Column)}
+        self._is_of_sample = bool(density.data.dask and not density.data.dask.is_sample_whole)
         if self._family is None and [c.ndim for c in self._columns.values()] != [1]:
             has = f"the columns {listing(self._columns)}" if self._columns else "no rows"
             has += ", with several numbers in a row" if len(self._columns) == 1 else ""
@@ -119,7 +121,7 @@ class _FitFigure:
         given = x if values.dtype.kind == "f" else x.astype(values.dtype)
         assert rows.remake is not None
         data = self._density.data.arguments | {name: Column(given)}
-        logs, slopes = self._logs(rows.remake(data=data, weights=None))
+        logs, slopes = self._logs(rows.remake(data=data, weights=None, hardware=CPU))
         widths = np.gradient(x) if len(x) > 1 else np.ones(1)
         peak = logs[np.isfinite(logs)].max(initial=-math.inf)
         masses = np.nan_to_num(np.exp(logs - peak), posinf=0.0) * widths
@@ -136,12 +138,14 @@ class _FitFigure:
 
     def _figure(self, columns: int) -> tuple[Any, NDArray[Any]]:
         title, problems = f"Fit of {self._density.name}", self._optimum.problems
+        if self._is_of_sample:
+            title += f", with a sample of {len(next(iter(self._columns.values()))):,} rows"
         figure, grid = new_figure(title, problems, 1, columns)
         return figure, grid[0]
 
     def _sample(self, values: NDArray[Any]) -> Empirical:
         weights, size = self._density.data.weights, self._density.nobs or 0.0
-        if weights is not None and self._density.weight_kind == "sampling":
+        if weights is not None and (self._density.weight_kind == "sampling" or self._is_of_sample):
             size = 1 / np.square(weights / weights.sum()).sum()  # Kish's effective size
         return Empirical(values.astype(np.float64, copy=False), weights, size)
 

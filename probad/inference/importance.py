@@ -79,7 +79,8 @@ class _Draws:
         return self._z @ self._root.T / np.linalg.norm(self._root, axis=1), weights
 
     def _add(self, z: Array) -> None:
-        values = _values(self._chart, self._counted(self._mean + z @ self._root.T))
+        self._chart.foresee(points := self._mean + z @ self._root.T)
+        values = _values(self._chart, self._counted(points))
         self._z, self._values = np.vstack([self._z, z]), np.concatenate([self._values, values])
 
     def _counted(self, points: Array) -> Iterator[Array]:
@@ -110,6 +111,7 @@ def _moved(standardised: Array, weights: Array) -> str:
 def _least_gaussian(chart: Chart, mean: Array, root: Array) -> tuple[str, ...]:
     """Move each coordinate to either side, with the rest following as the Gaussian expects."""
     moves = _PROBE * (root / np.linalg.norm(root, axis=1, keepdims=True)) @ root.T
+    chart.foresee([mean, *(mean - moves), *(mean + moves)])
     expected = chart.value(mean) - 0.5 * _PROBE**2
     misses = np.abs([_values(chart, mean + side * moves) - expected for side in (-1, 1)])
     worst = misses.clip(max=_PROBE**2).sum(axis=0)  # beyond that, all are simply wrong

@@ -30,6 +30,11 @@ from probad.optim.objective import Array
 
 _MOST_DEPTH = 30
 
+_NO_DASK = (
+    "sample() needs a gradient at each of many thousands of steps, each of which would be a pass "
+    "over it. laplace() needs a few passes, and with many rows its Gaussian is usually close"
+)
+
 
 def sample(
     model: Any,
@@ -92,6 +97,7 @@ def sample(
         nan_policy=nan_policy,
         device=device,
         threads=threads,
+        without_dask=_NO_DASK,
     )
     chart = UnconstrainedChart(density, jacobian=True)
     dim, size = chart.start.size, density.layout.start.size

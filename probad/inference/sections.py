@@ -5,6 +5,7 @@ of an ordinary fit then serve for each point of a profile.
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +107,9 @@ class CurvedSection(Section):
         self._guess = self._transform.unconstrain(np.array([guess]))
         self._recent, self._reach = self._guess, reach
         self._last: tuple[bytes, Array | None] | None = None
+
+    def foresee(self, points: Iterable[Array], find_impossible: bool = False) -> None:
+        """Of no use here: each solution starts from the last, so no point would come again."""
 
     def place(self, y: Array) -> Array | None:
         if self._last is None or self._last[0] != y.tobytes():

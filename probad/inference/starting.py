@@ -34,10 +34,11 @@ def repaired(chart: Chart, x: Array, is_usable: Callable[[Array], bool]) -> Arra
         centre = u
         for length in _LENGTHS:
             usable = []
-            for trial in _moves(centre, is_logarithm, length, random):
-                point = transform.constrain(trial).theta
-                if not ((chart.lower < point) & (point < chart.upper)).all():
-                    continue
+            moves = _moves(centre, is_logarithm, length, random)
+            trials = [(trial, transform.constrain(trial).theta) for trial in moves]
+            trials = [(t, p) for t, p in trials if ((chart.lower < p) & (p < chart.upper)).all()]
+            chart.foresee((point for _, point in trials), find_impossible=True)
+            for trial, point in trials:
                 if math.isfinite(value := chart.value(point)):
                     usable.append((value, point))
                 elif 0 < (count := chart.density.impossible_rows(chart.theta(point))[1]) < fewest:

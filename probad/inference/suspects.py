@@ -54,12 +54,16 @@ def _at_wall(climber: Climber, ascent: Ascent, free: Mask) -> Mask:
     # On a plateau neither gives a length, and far from x any formula may fail.
     size = np.maximum(np.abs(x), np.abs(x - ascent.path[0][0]))
     reach = np.maximum(np.minimum(reach, 1e-6 * size), 4 * np.spacing(np.abs(x)))
+    probes = []
     for index in np.flatnonzero(free)[:_MOST_WALL_PROBES]:
         for side in (-1, 1):
             probe = x.copy()
             probe[index] += side * reach[index]
             if chart.lower[index] < probe[index] < chart.upper[index]:
-                found[index] |= climber.value(probe) == -math.inf
+                probes.append((index, probe))
+    chart.foresee(probe for _, probe in probes)
+    for index, probe in probes:
+        found[index] |= climber.value(probe) == -math.inf
     return found
 
 

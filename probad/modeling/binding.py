@@ -1,5 +1,6 @@
 """From whatever a user passes as a model, with its data and options, to a `Density`."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,7 +11,8 @@ from probad.distributions._categorical import categorical
 from probad.distributions._lookup import find_family, find_vector_family
 from probad.errors import DataError
 from probad.modeling.categorical import bind_categorical
-from probad.modeling.censored import as_censored
+from probad.modeling.censored import Censored, as_censored
+from probad.modeling.dask_columns import as_table_or_column, refuse_dask
 from probad.modeling.data import Data
 from probad.modeling.density import Density
 from probad.modeling.families import bind_family
@@ -22,6 +24,8 @@ from probad.modeling.parameters import Parameter
 from probad.modeling.priors import Prior
 from probad.modeling.signature import Function
 from probad.modeling.terms import function_term
+
+_NO_CUDA = 'its partitions are summed on CPUs, so it cannot be used with device="cuda"'
 
 
 def bind(
@@ -38,8 +42,15 @@ def bind(
     weight_kind: str = "frequency",
     nan_policy: str = "raise",
     device: str = "cpu",
+    without_dask: str = "",
 ) -> Density:
-    """Check everything that a user gave, and put it together."""
+    """Check everything that a user gave, and put it together.
+
+    `without_dask` is the caller's reason, if it has one, to refuse Dask data.
+    """
+    data = as_table_or_column(data)
+    if reason := without_dask or (_NO_CUDA if device == "cuda" else ""):
+        _require_no_dask(model, data, weights, reason)
     choices = Choices(
         start=_by_name("start", start),
         fixed=_by_name("fixed", fixed),
@@ -85,11 +96,26 @@ def bind(
     layout = Layout([settle(name, declared[name], choices, checked.size) for name in names])
     flatten_columns(checked, model._row, layout)
     arguments, weights = checked.arguments, checked.weights
+    hardware = checked.hardware(hardware)
     terms = [function_term("the log-density", model._row, layout, arguments, weights, hardware)]
     if model._once is not None:
         terms.append(function_term("the once term", model._once, layout))
     density = Density(model._row.name, terms, checked, layout, prior, bool(choices.start))
     return density.weighted_as(weight_kind)
+
+
+def _require_no_dask(model: Any, data: Any, weights: Any, reason: str) -> None:
+    """Before any pass over it."""
+    if "dask" not in sys.modules:
+        return
+    refuse_dask(weights, "weights", reason)
+    if isinstance(data, Mapping):
+        used = (*model._row.arguments, weights) if isinstance(model, Model) else data
+        for name in (name for name in used if isinstance(name, str) and name in data):
+            refuse_dask(data[name], f"Column {name!r}", reason)
+    else:
+        for part in (data.lower, data.upper) if isinstance(data, Censored) else (data,):
+            refuse_dask(part, "The data", reason)
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:

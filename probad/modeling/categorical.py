@@ -1,5 +1,6 @@
 """The categorical family as a model: its size comes from the call or from the data."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ from probad.distributions._categorical import categorical
 from probad.distributions._vector_family import FrozenVector
 from probad.errors import DataError
 from probad.modeling.censored import as_censored
-from probad.modeling.data import Data, read_weights
+from probad.modeling.dask_sample import category_witnesses
+from probad.modeling.data import Data
 from probad.modeling.density import Density
 from probad.modeling.family_data import only_column
 from probad.modeling.layout import Choices, Layout, settle
 from probad.modeling.parameters import simplex
 from probad.modeling.priors import Prior
+from probad.modeling.rows import Marks
+from probad.modeling.selection import read_weights
 from probad.modeling.signature import Signature
 from probad.modeling.terms import function_term
 
@@ -35,11 +39,23 @@ def bind_categorical(
     if as_censored(data, has_weights=False) is not None:
         raise DataError("For censored categories, use categorical.log_mass in a likelihood.")
     column = only_column(name, data, "k", weights)
-    checked = Data({"k": column}, row, ["k"], read_weights(weights, data), nan_policy=nan_policy)
+    checked = Data(
+        {"k": column},
+        row,
+        ["k"],
+        read_weights(weights, data),
+        nan_policy=nan_policy,
+        witnesses=category_witnesses,
+    )
     size = _size(checked, column.label, choices, prior)
     layout = Layout([settle("p", simplex(size), choices, checked.size)])
     term = function_term(
-        "the log-density", row, layout, checked.arguments, checked.weights, hardware
+        "the log-density",
+        row,
+        layout,
+        checked.arguments,
+        checked.weights,
+        checked.hardware(hardware),
     )
     return Density(name, [term], checked, layout, prior, bool(choices.start), categorical)
 
@@ -47,14 +63,18 @@ def bind_categorical(
 def _size(data: Data, label: str, choices: Choices, prior: Prior) -> int:
     """The number of categories, which every row must be one of."""
     k = data.arguments["k"].values  # type: ignore[union-attr]
-    data.rows.refuse(k, lambda k: (k < 0) | (k % 1 != 0), f"{label} is not a category", _NUMBERING)
+
+    def refuse(is_bad: Callable[[NDArray[Any]], Marks], fault: str) -> None:
+        if found := data.find(lambda columns, _: is_bad(columns[0])):
+            raise DataError(f"{label} {fault} {found.where()}. {_NUMBERING}")
+
+    refuse(lambda k: (k < 0) | (k % 1 != 0), "is not a category")
     given: Any = {**choices.start, **choices.fixed}.get("p")
     if given is None and isinstance(frozen := prior.distributions.get("p"), FrozenVector):
         given = frozen._params.get("alpha")
     if np.ndim(given):
         size = np.shape(given)[-1]
-        fault = f"{label} is beyond the {size} categories of p"
-        data.rows.refuse(k, lambda k: k >= size, fault, _NUMBERING)
+        refuse(lambda k: k >= size, f"is beyond the {size} categories of p")
         return size
     size, seen = int(k.max()) + 1, len(np.unique(k))
     if size > 2 * seen:

@@ -2,15 +2,18 @@
 
 import math
 import sys
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from probad.errors import DataError
 from probad.modeling.alignment import common_index
-from probad.modeling.arrays import Reading, read_column
+from probad.modeling.arrays import Reading
+from probad.modeling.dask_columns import dask_ends, read_any_column
 from probad.modeling.rows import RowNames
+
+CENSORED_LABEL = "The censored value"
 
 
 class Censored:
@@ -22,8 +25,15 @@ class Censored:
         fit(weibull_min, Censored(time, np.where(died, time, np.inf)))
     """
 
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
         readings = _read_end(lower, "lower"), _read_end(upper, "upper")
+        self._dask = dask_ends(*readings)
+        if self._dask:  # each partition becomes a Censored of its own
+            self.lower, self.upper = cast(Any, (lower, upper))
+            return
         self._index = common_index({each.label: each.index for each in readings})
         ends = [each.with_nan() for each in readings]
         if ends[0].ndim == ends[1].ndim and (not ends[0].ndim or len(ends[0]) != len(ends[1])):
@@ -40,15 +50,19 @@ class Censored:
         )
 
     def __len__(self) -> int:
-        return len(self.lower)
+        return len(self.lower if np.ndim(self.lower) else self.upper)
 
     def __repr__(self) -> str:
+        if self._dask:
+            return "<Censored: Dask data>"
         return f"<Censored: {len(self)} rows, {(self.lower == self.upper).sum()} of them exact>"
 
     def _columns(self) -> dict[str, Reading]:
         """Both ends, with infinities for the open ones."""
+        if self._dask:
+            return self._dask
         missing = np.isnan(self.lower) & np.isnan(self.upper)
-        null, label = missing if missing.any() else None, "The censored value"
+        null, label = missing if missing.any() else None, CENSORED_LABEL
         ends = {"lower": (self.lower, -math.inf), "upper": (self.upper, math.inf)}
         return {
             name: Reading(label, np.where(np.isnan(end), far, end), null, self._index, is_ends=True)
@@ -76,7 +90,7 @@ def as_censored(data: Any, has_weights: bool) -> Censored | None:
 
 
 def _read_end(given: Any, name: str) -> Reading:
-    reading = read_column(given, f"Censored's {name}")
+    reading = read_any_column(given, f"Censored's {name}")
     if reading.values.ndim > 1:
         raise DataError(
             f"{reading.label} must be one column, not of the shape {reading.values.shape}."

@@ -5,6 +5,7 @@ transform. Those of a constrained one are its free numbers, which have no limits
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +47,10 @@ class Chart:
 
     def value(self, x: Array) -> float:
         return self.density.value(x)
+
+    def foresee(self, points: Iterable[Array], find_impossible: bool = False) -> None:
+        """A hint that the values at these points are next."""
+        self.density.foresee(map(self.theta, points), find_impossible)
 
     def gradient(self, x: Array) -> tuple[float, Array]:
         return self.density.gradient(x)

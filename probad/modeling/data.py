@@ -9,13 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from probad.backends.arguments import Column, Constant
+from probad.backends.dask_sum import Cluster
+from probad.backends.hardware import Hardware
 from probad.errors import DataError
 from probad.modeling.alignment import require_same_order
-from probad.modeling.arrays import Reading, as_numbers, read, read_column
+from probad.modeling.arrays import Reading, as_numbers, read
 from probad.modeling.complete_rows import complete_rows
 from probad.modeling.containers import column_names, column_of, pandas_index
+from probad.modeling.dask_columns import DaskColumn, holds_dask, read_any, refuse_dask
+from probad.modeling.dask_data import DaskData, DaskRowNames
+from probad.modeling.dask_sample import Witnesses
 from probad.modeling.names import entry_name, listing, suggestion
-from probad.modeling.rows import RowNames
+from probad.modeling.rows import BadRows, RowNames, RowTest, find_bad_rows
+from probad.modeling.selection import named_column, read_weights, total_weight
 from probad.modeling.signature import Signature
 from probad.optim.objective import Array
 
@@ -30,36 +36,14 @@ def shared(array: ArrayLike) -> Shared:
     return Shared(array)
 
 
-def named_column(table: Any, name: Any) -> Any:
-    if (count := (column_names(table) or []).count(name)) > 1:
-        raise DataError(f"The data has {count} columns named {name!r}.")
-    return column_of(table, name)
-
-
-def read_weights(weights: Any, data: Any) -> Reading | None:
-    """From an array-like, or from the name of a column of the data."""
-    if weights is None or isinstance(weights, Reading):
-        return weights
-    label = "weights"
-    if isinstance(weights, str):
-        names = column_names(data) or []
-        if weights not in names:
-            raise DataError(
-                f"weights names {weights!r}, but the data's columns are: {listing(names)}."
-                f"{suggestion(weights, names)} Pass a table with that column, or the numbers."
-            )
-        weights, label = named_column(data, weights), f"weights (column {weights!r})"
-    reading = read_column(weights, label)
-    if (shape := reading.values.shape) == (0,) or len(shape) != 1:
-        raise DataError(f"{label} needs one number for each row, but has shape {shape}.")
-    return reading
-
-
 class Data:
     """Checked values for `wanted`, the arguments of a function that are not parameters.
 
     Without rows, every array is passed whole. `shape_names` may be in the data for their size
     alone. `rows` names a row in use as the user knows it, though `n_omitted` were left out.
+
+    If any column is Dask's, `dask` has them all. The columns here and `weights` are then only a
+    sample, which includes the rows that `witnesses` picks.
     """
 
     def __init__(
@@ -72,6 +56,7 @@ class Data:
         nan_policy: str = "raise",
         has_rows: bool = True,
         shape_names: Collection[str] = (),
+        witnesses: Witnesses | None = None,
     ) -> None:
         _require_suitable_options(row, has_rows, weights, nan_policy)
         names = column_names(data)
@@ -116,8 +101,9 @@ class Data:
         self.weights: Array | None = None
         self.nobs: float | None = None
         self.rows, self.n_omitted = RowNames(), 0
+        self.dask: DaskData | None = None
         if columns:
-            self._take_rows(columns, weights, omit=nan_policy == "omit")
+            self._take_rows(columns, weights, nan_policy == "omit", witnesses)
         elif weights is not None:
             raise DataError("weights need rows to weigh, but the data has no columns.")
         elif not has_rows:
@@ -128,15 +114,43 @@ class Data:
         """The user's container served only for binding, and may hold much else."""
         return vars(self) | {"_source": {}, "_names": []}
 
-    def _take_rows(self, columns: dict[str, Reading], weights: Reading | None, omit: bool) -> None:
+    def _take_rows(
+        self,
+        columns: dict[str, Reading],
+        weights: Reading | None,
+        omit: bool,
+        witnesses: Witnesses | None,
+    ) -> None:
         titled = {column.title or repr(name): column for name, column in columns.items()}
+        if any(isinstance(each, DaskColumn) for each in (*columns.values(), weights)):
+            self.dask = dask = DaskData(titled, weights, omit, witnesses)
+            self.arguments.update(zip(columns, map(Column, dask.sample), strict=True))
+            self.weights, self.rows = dask.sample_weights, DaskRowNames(data=dask)
+            self.nobs, self.n_omitted = dask.nobs, dask.n_omitted
+            return
         values, self.rows = complete_rows(titled | ({"weights": weights} if weights else {}), omit)
         for name, title in zip(columns, titled, strict=True):
             self.arguments[name], self.nobs = Column(values[title]), len(values[title])
         self.n_omitted = 0 if self.rows.omitted is None else len(self.rows.omitted)
         if weights is not None:
             self.weights = values["weights"].astype(np.float64, copy=False)
-            self.nobs = _total_weight(self.weights, weights.label, self.rows)
+            self.nobs = total_weight(self.weights, weights.label, self.rows)
+
+    def hardware(self, chosen: Hardware) -> Hardware:
+        """What sums a function over all the rows, when it is given `arguments` and `weights`."""
+        return Cluster(threads=chosen.threads, table=self.dask) if self.dask else chosen
+
+    def weighty_rows(self) -> int | None:
+        """The number of rows whose weight is not 0. None without weights."""
+        if self.dask:
+            return self.dask.n_weighty if self.dask.is_weighted else None
+        return None if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def find(self, is_bad: RowTest) -> BadRows | None:
+        if self.dask:
+            return self.dask.find(is_bad)
+        columns = [each.values for each in self.arguments.values() if isinstance(each, Column)]
+        return find_bad_rows(columns, self.weights, self.rows, is_bad)
 
     def narrow_arrays(self) -> dict[str, NDArray[Any]]:
         """Those of shape (n, 1), unless they are shared or a parameter's shape counts that 1."""
@@ -177,7 +191,8 @@ class Data:
                 f"{context}, but the data's columns are: {listing(self._names)}."
                 + suggestion(name, self._names)
             )
-        value = given.value if isinstance(given, Shared) else given
+        value: Any = given.value if isinstance(given, Shared) else given
+        value = read_any(value, repr(name)) if holds_dask(value) else value
         shape = (len(value),) if isinstance(value, tuple) and not dot else np.shape(value)
         if not shape and not dot:
             number = float(as_numbers(value, repr(name)))
@@ -189,6 +204,8 @@ class Data:
             raise DataError(f"{context}, but {name!r} has shape {shape}. Axes count from 0.")
         if int(position) > 0:
             self._keep_shape.add(name)
+        elif self.dask and isinstance(argument, Column):
+            return self.dask.n_rows
         elif not isinstance(argument, Column) and not isinstance(self._source, Mapping):
             return shape[0] - self.n_omitted  # a table loses rows in its unused columns too
         return shape[int(position)]
@@ -211,8 +228,10 @@ def _require_suitable_options(row: Signature, has_rows: bool, weights: Any, poli
 
 def _read_argument(given: Any, name: str) -> Reading | Constant:
     if isinstance(given, Shared):
+        refuse_dask(given.value, f"The shared {name!r}", "every row would need all of it")
         return _read_constant(read(given.value, f"The shared {name!r}"), name)
-    reading = given if isinstance(given, Reading) else read(given, f"Column {name!r}")
+    is_read = isinstance(given, Reading) and given.label
+    reading = given if is_read else read_any(given, f"Column {name!r}")
     if reading.values.ndim == 0:
         return _read_constant(reading, name)
     if len(reading.values) == 0:
@@ -239,6 +258,7 @@ def _read_whole(given: Any, label: str) -> Any:
         given = given.value
     if given is None:
         return None
+    refuse_dask(given, label, "a @model needs its arrays whole. Write one row with @likelihood")
     if isinstance(given, tuple) and (hasattr(given, "_fields") or any(map(np.ndim, given))):
         items = (_read_whole(item, label) for item in given)
         return getattr(type(given), "_make", tuple)(items)
@@ -250,13 +270,3 @@ def _read_whole(given: Any, label: str) -> Any:
     # Arithmetic on whole arrays keeps their type, so narrow ones would wrap around or lose digits.
     wide = {"b": np.bool_, "f": np.float64}.get(values.dtype.kind, np.int64)
     return np.require(values, wide, ["C_CONTIGUOUS", "ALIGNED"])
-
-
-def _total_weight(weights: Array, label: str, rows: RowNames) -> float:
-    """The number of observations that the weights stand for."""
-    if weights.min() < 0:
-        rows.refuse(weights, lambda block: block < 0, f"{label} is negative", "Correct them.")
-    total = float(weights.sum())
-    if total == 0:
-        raise DataError("All weights are zero: there are no rows to fit.")
-    return int(total) if total.is_integer() else total

@@ -1,12 +1,13 @@
 """A model bound to its data and prior: its log-density as a function of the flat vector theta."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from probad.backends.dask_sum import PartitionedSum
 from probad.distributions._family import Family
 from probad.distributions._vector_family import VectorFamily
 from probad.modeling.data import Data
@@ -70,10 +71,9 @@ class Density:
             raise ValueError(f"weight_kind must be 'frequency' or 'sampling', not {weight_kind!r}.")
         if weight_kind == "sampling" and self.nobs is None:
             raise ValueError(f"{self.name} has no rows, so it takes no sampling weights.")
-        self.weight_kind, weights = weight_kind, self._data.weights
-        if weight_kind == "sampling" and weights is not None:
-            self.nobs = int(np.count_nonzero(weights))
-            factor = self.nobs / float(weights.sum())
+        self.weight_kind, total = weight_kind, self._data.nobs
+        if weight_kind == "sampling" and total and (count := self._data.weighty_rows()):
+            self.nobs, factor = count, count / total
             scaled = [replace(term, factor=factor) for term in self._likelihood]
             self._terms[: len(scaled)] = scaled
             self._is_rows_alone = False
@@ -102,6 +102,11 @@ class Density:
 
     def value(self, theta: Array) -> float:
         return sum(term.value(theta) for term in self._terms)
+
+    def foresee(self, points: Iterable[Array], find_impossible: bool = False) -> None:
+        """A hint that the values at these points are next, so that Dask data takes one pass."""
+        if isinstance(rows := self._rows.total, PartitionedSum):
+            rows.foresee([theta[self._rows.entries] for theta in points], find_impossible)
 
     def gradient(self, theta: Array) -> tuple[float, Array]:
         if self._is_rows_alone:
@@ -155,6 +160,8 @@ class Density:
     def impossible_rows(self, theta: Array) -> tuple[int, int]:
         """The first row that counts and is not finite at theta, and the number of such rows."""
         rows, own, weights = self._rows.total, theta[self._rows.entries], self._data.weights
+        if isinstance(rows, PartitionedSum):
+            return rows.impossible_rows(own)
 
         def is_bad(block: slice) -> np.ndarray:
             bad = ~np.isfinite(rows.row_values(own, block.start, block.stop))

@@ -10,7 +10,7 @@ import numpy as np
 from probad.backends.arguments import Argument, Constant, Variable
 from probad.backends.hardware import CPU, Hardware
 from probad.distributions._family import Definition, Family
-from probad.distributions._method import flatten
+from probad.distributions._method import Method, flatten
 from probad.distributions._parameters import FamilyParameter
 from probad.modeling.density import Density
 from probad.modeling.family_data import Observations
@@ -48,6 +48,7 @@ def bind_family(
     hints = [{}, *definition.other_starts(*typical, known)] if len(known) < len(slots) else [{}]
     layout, *others = (Layout(_with_start(definition, slots, known, h, typical)) for h in hints)
     checked, kernel = observations.data, observations.method.__name__.replace("pmf", "pdf")
+    hardware = checked.hardware(hardware)
     rows = family_term(family, kernel, layout, checked.arguments, checked.weights, hardware)
     starts, is_given = [other.start for other in others], bool(choices.start)
     return Density(family.name, [rows], checked, layout, prior, is_given, family, starts)
@@ -134,9 +135,15 @@ def family_term(
     numbers = [
         Constant(n) if isinstance(n, float) else n for n in flatten(definition.entries, given)
     ]
-    function = definition.method(kernel, tuple(data)).flat()
+    function = _row_function(family, kernel, tuple(data))
     total = hardware.row_sum(function, [*data.values(), *numbers], weights)
     remake = functools.partial(
         family_term, family, kernel, layout, data=data, weights=weights, hardware=hardware
     )
     return Term("the log-density", total, np.arange(layout.start.size), remake=remake)
+
+
+def _row_function(family: Family, kernel: str, own: tuple[str, ...]) -> Method:
+    function = family._definition.method(kernel, own).flat()
+    vars(function)["__probad_origin__"] = _row_function, (family, kernel, own)  # for Dask's workers
+    return function

@@ -1,7 +1,7 @@
 """The observations that a family is fitted to, and the check that it could have given them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 from probad.backends.arguments import Column
 from probad.distributions._family import Family
 from probad.errors import DataError
-from probad.modeling.arrays import Reading, read_column
-from probad.modeling.censored import as_censored
+from probad.modeling.arrays import Reading
+from probad.modeling.censored import CENSORED_LABEL, as_censored
 from probad.modeling.containers import column_names
-from probad.modeling.data import Data, named_column, read_weights
+from probad.modeling.dask_columns import read_any_column
+from probad.modeling.dask_sample import family_witnesses
+from probad.modeling.data import Data
 from probad.modeling.layout import Layout
 from probad.modeling.names import listing
-from probad.modeling.rows import Marks, blocks, find_rows
+from probad.modeling.rows import Marks
+from probad.modeling.selection import named_column, read_weights
 from probad.modeling.signature import Signature
 from probad.modeling.transforms import BoundsTransform
 
@@ -27,19 +30,23 @@ class Observations:
     def __init__(self, family: Family, data: Any, weights: Any, nan_policy: str = "raise") -> None:
         self._family = family
         if (censored := as_censored(data, weights is not None)) is not None:
-            is_only_right = not (
-                np.isfinite(censored.upper) & (censored.lower != censored.upper)
-            ).any()
-            self.method, columns = family._censored(is_only_right), censored._columns()
+            self.method, columns = family._censored(is_only_right=False), censored._columns()
         else:
             self.method = family._log_density
             variate = next(iter(self.method.signature.parameters))
             columns = {variate: only_column(family.name, data, variate, weights)}
-        self._label = next(iter(columns.values())).label
+        self._label = CENSORED_LABEL if censored is not None else columns[variate].label
         row, weights = Signature(self.method), read_weights(weights, data)
-        self.data = Data(columns, row, list(columns), weights, nan_policy=nan_policy)
+        self.data = Data(
+            columns, row, list(columns), weights, nan_policy=nan_policy, witnesses=family_witnesses
+        )
         self.columns = [each for each in self.data.arguments.values() if isinstance(each, Column)]
         self.lower, self.upper = self.columns[0].values, self.columns[-1].values
+        if (
+            censored is not None
+            and not (np.isfinite(self.upper) & (self.lower != self.upper)).any()
+        ):
+            self.method = family._censored(is_only_right=True)
 
     def typical(self, layout: Layout) -> tuple[NDArray[Any], NDArray[Any] | None]:
         """One plausible value for each row that says anything, and the weights.
@@ -111,18 +118,14 @@ class Observations:
         )
 
     def _refuse(self, is_bad: Any, fault: str, remedy: str) -> None:
-        weights = self.data.weights
+        def counts_and_is_bad(ends: Sequence[NDArray[Any]], weights: NDArray[Any] | None) -> Marks:
+            bad = is_bad(ends[0].astype(np.float64), ends[-1].astype(np.float64))
+            return bad if weights is None else bad & (weights > 0)
 
-        def counts_and_is_bad(rows: slice) -> Marks:
-            bad = is_bad(self.lower[rows].astype(np.float64), self.upper[rows].astype(np.float64))
-            return bad if weights is None else bad & (weights[rows] > 0)
-
-        row, count = find_rows(blocks(self.lower), counts_and_is_bad)
-        if count:
-            low, high = self.lower[row], self.upper[row]
+        if found := self.data.find(counts_and_is_bad):
+            low, high = found.values[0], found.values[-1]
             shown = low if low == high else f"from {low} to {high}"
-            where = self.data.rows.in_rows(row, count)
-            raise DataError(f"{self._label} {fault} {where}: {shown}. {remedy}")
+            raise DataError(f"{self._label} {fault} {found.where()}: {shown}. {remedy}")
 
 
 def _short(value: NDArray[Any]) -> str:
@@ -182,7 +185,7 @@ def only_column(owner: str, data: Any, variate: str, weights: Any) -> Reading:
             )
         name = variate if variate in names else names[0]
         data = named_column(data, name)
-    reading = read_column(
+    reading = read_any_column(
         data, f"Column {name!r}" if isinstance(name, str) and name else "The data"
     )
     if reading.values.ndim > 1:

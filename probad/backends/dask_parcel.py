@@ -1,0 +1,95 @@
+"""A row function on its way to Dask's workers."""
+
+import functools
+import hashlib
+import io
+import pickle
+from typing import Any
+
+from probad import special
+from probad.engine.fingerprint import fingerprint
+from probad.engine.recent import Recent
+from probad.errors import ProbadError
+from probad.special._elementwise import Elementwise
+
+_REMEDY = (
+    "Workers need the same versions of Python, of probad and of your own modules. Restart them "
+    "after a change, or send a module with each call: cloudpickle.register_pickle_by_value(module)."
+)
+
+# A worker keeps the function itself, since some compiled code is found again only by identity.
+_opened: Recent[bytes, Any] = Recent(64)
+
+
+class Parcel:
+    """It is pickled only if it leaves the process, and then only once."""
+
+    def __init__(self, function: Any) -> None:
+        self._function, self._source = function, fingerprint(function)
+
+    def is_current(self) -> bool:
+        return self._source.is_current()
+
+    def open(self) -> Any:
+        return self._function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Sealed, self._sealed
+
+    @functools.cached_property
+    def _sealed(self) -> tuple[str, bytes, str | None]:
+        content = _dumps(self._function)
+        # A copy differs from the original in harmless ways, such as the strides of an array.
+        copy = fingerprint(pickle.loads(content))
+        name = getattr(self._function, "__name__", "the function")
+        return name, content, copy.digest if copy.outlives_process else None
+
+
+class _Sealed:
+    """What arrives. The scheduler passes it on unopened, so it needs none of the user's modules."""
+
+    def __init__(self, name: str, content: bytes, digest: str | None) -> None:
+        self._name, self._content, self._digest = name, content, digest
+
+    def open(self) -> Any:
+        try:
+            key = hashlib.sha256(self._content).digest()
+            function = _opened.get(key, lambda: pickle.loads(self._content))
+        except (ImportError, AttributeError) as error:
+            message = f"A Dask worker cannot load {self._name}: {error}. {_REMEDY}"
+            raise ProbadError(message) from None
+        # What is in a module travels by name alone, and the worker's module may be another.
+        if self._digest not in (None, fingerprint(function).digest):
+            raise ProbadError(
+                f"On a Dask worker, {self._name} or a function or constant that it uses is not "
+                f"what it is here, so it would give other numbers. {_REMEDY}"
+            )
+        return function
+
+
+def _dumps(function: Any) -> bytes:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            return _by_origin(value) or super().reducer_override(value)
+
+    Pickler(stream := io.BytesIO()).dump(function)
+    return stream.getvalue()
+
+
+def _by_origin(value: Any) -> tuple[Any, ...] | None:
+    """The call that gives one of probad's own functions. A copy would be unknown to Numba."""
+    if not callable(value) or isinstance(value, type):
+        return None
+    if origin := getattr(value, "__dict__", {}).get("__probad_origin__"):
+        make, arguments = origin
+        return origin if make(*arguments) is value else None  # functools.wraps copies attributes
+    name = value.__name__ if isinstance(value, Elementwise) else None
+    if name and getattr(special, name, None) is value:
+        return _special, (name,)
+    return None
+
+
+def _special(name: str) -> Any:
+    return getattr(special, name)

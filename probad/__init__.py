@@ -1,6 +1,6 @@
 """Fits and posteriors with exact derivatives, for log-densities written in plain Python."""
 
-from probad import distributions, special
+from probad import distributions, interop, special
 from probad.autodiff.transforms import (
     grad,
     hessian,
@@ -52,6 +52,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "interop",
     "interval",
     "jacfwd",
     "jacobian",

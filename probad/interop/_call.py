@@ -1,0 +1,116 @@
+"""One call of a wrapped function: the framework's tensors apart, and all else held as it was."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from probad.autodiff.arguments import as_constant, leaves, map_leaves
+from probad.autodiff.vectorized import Vectorized
+from probad.interop._density import DensityOperation
+from probad.interop._elementwise import ElementwiseOperation
+from probad.interop._function import FunctionOperation
+from probad.interop._operation import Args, Leaves, Operation, Shape
+from probad.modeling.log_density import LogDensity
+
+_TENSOR = object()
+
+
+def operation_for(f: Any) -> Operation:
+    if isinstance(f, LogDensity):
+        return DensityOperation(f)
+    if isinstance(f, Vectorized):
+        return ElementwiseOperation(f)
+    if not callable(f):
+        raise TypeError(f"Only a function or a LogDensity can be wrapped, not {type(f).__name__}.")
+    return FunctionOperation(getattr(f, "__probad_function__", f))
+
+
+def named_after(operation: Operation, wrapper: Any) -> Callable[..., Any]:
+    wrapper.__name__ = wrapper.__qualname__ = operation.name
+    wrapper.__signature__ = operation.signature
+    return wrapper
+
+
+def in_order(operation: Operation, args: Args, kwargs: dict[str, Any]) -> Args:
+    """Put keywords and defaults in their positions."""
+    if operation.signature:
+        bound = operation.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        args = tuple(bound.arguments.values())
+    elif kwargs:
+        raise TypeError(f"{operation.name} takes no keywords")
+    if operation.takes_tuples:
+        return args
+    return tuple(list(arg) if isinstance(arg, tuple) else arg for arg in args)
+
+
+class Call:
+    """It keeps no tensor. `places` has the position of each among the leaves of the arguments."""
+
+    def __init__(self, operation: Operation, args: Args, is_tensor: Callable[[Any], bool]) -> None:
+        self.operation = operation
+        self.places = [at for at, leaf in enumerate(leaves(args)) if is_tensor(leaf)]
+        names = list(operation.signature.parameters) if operation.signature else range(len(args))
+
+        def hold(arg: Any, name: object) -> Any:
+            label = f"Argument {name}"
+            return map_leaves(
+                lambda x: _TENSOR if is_tensor(x) else _held(x, label, is_tensor), arg
+            )
+
+        self._held = tuple(map(hold, args, names))
+
+    def __repr__(self) -> str:
+        return self.operation.name
+
+    def arguments(self, arrays: Iterable[Any]) -> Args:
+        """With these in the places of the tensors."""
+        given = map(widened, arrays)
+        return map_leaves(lambda leaf: next(given) if leaf is _TENSOR else leaf, self._held)
+
+    def stand_ins(self, shapes: Iterable[Shape], dtypes: Iterable[Any]) -> Args:
+        """Arguments that suit most functions: a valid index, and a probability or a scale."""
+        pairs = zip(shapes, dtypes, strict=True)
+        return self.arguments(np.full(shape, 0.5 * _is_float(t), t) for shape, t in pairs)
+
+    def result_ranks(self, ranks: Sequence[int], dtypes: Iterable[Any]) -> Any:
+        """For tensors of these ranks and NumPy dtypes. It compiles, and runs nothing."""
+        return self.operation.ranks(self.stand_ins([(1,) * rank for rank in ranks], dtypes))
+
+
+def shaped_like(ranks: Any, results: Leaves) -> Any:
+    """The leaves of a result, back in their tuples."""
+    given = iter(results)
+    return map_leaves(lambda _: next(given), ranks)
+
+
+def widened(leaf: Any) -> Any:
+    """In float64 or int64, so that precision is full and one compilation serves every dtype."""
+    array = np.asarray(leaf)
+    if _is_float(array.dtype):
+        array = array.astype(np.float64, order="C", copy=False)
+    elif array.dtype.kind in "iu" and np.can_cast(array.dtype, np.int64):
+        array = array.astype(np.int64, order="C", copy=False)
+    return array if array.ndim else array.item()
+
+
+def _is_float(dtype: Any) -> bool:
+    return np.dtype(dtype).kind in "fV"  # to NumPy, bfloat16 is of the kind "void"
+
+
+def _held(leaf: Any, label: str, is_tensor: Callable[[Any], bool]) -> Any:
+    if _holds_tensor(leaf, is_tensor):
+        raise TypeError(
+            f"{label} is a sequence of tensors, whose derivatives would be lost. "
+            "Stack them into one tensor, or for a plain function pass a tuple."
+        )
+    leaf = as_constant(leaf, label)
+    # A copy, since the derivative is computed later, when the caller may have changed the array.
+    return widened(leaf.copy()) if isinstance(leaf, np.ndarray) else leaf
+
+
+def _holds_tensor(value: Any, is_tensor: Callable[[Any], bool]) -> bool:
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes | range):
+        return any(_holds_tensor(item, is_tensor) for item in value)
+    return is_tensor(value)

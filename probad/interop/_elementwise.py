@@ -1,0 +1,49 @@
+"""A `@vectorize` function as an operation, on its own loops and its own device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from probad.autodiff.vectorized import Vectorized
+from probad.interop._operation import Args, Leaves, Operation, Shape, scaled, summed_to
+
+
+class ElementwiseOperation(Operation):
+    broadcasts = True
+
+    def __init__(self, function: Vectorized) -> None:
+        self._function, self._names = function, list(function.signature.parameters)
+        self.name, self.signature = function.__name__, function.signature
+
+    def ranks(self, args: Args) -> int:
+        return max(map(np.ndim, args))
+
+    def shapes(self, args: Args) -> list[Shape]:
+        return [np.broadcast_shapes(*map(np.shape, args))]
+
+    def value(self, args: Args) -> Leaves:
+        return [self._function(*args)]
+
+    def push(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
+        return [self._contracted(args, active, len(directions), directions)]
+
+    def pull(
+        self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
+    ) -> Leaves:
+        partials = self._contracted(args, active, len(directions) + 1, directions)
+        return [
+            summed_to(scaled(partial, weights[0]), np.shape(args[at]))
+            for at, partial in zip(active, partials, strict=True)
+        ]
+
+    def _contracted(
+        self, args: Args, active: Shape, order: int, directions: Sequence[Leaves]
+    ) -> Any:
+        """The partial derivatives on leading axes, each direction having used up one of those."""
+        derivative = self._function.gradient if order == 1 else self._function.hessian
+        partials = derivative(**{self._names[at]: True for at in active})(*args)
+        partials = np.moveaxis(partials, range(-order, 0), range(order))
+        for direction in directions:
+            partials = sum(scaled(*pair) for pair in zip(partials, direction, strict=True))
+        return partials

@@ -1,0 +1,66 @@
+"""Any function that probad can compile, as an operation."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from probad.autodiff.arguments import leaves
+from probad.autodiff.functions import Evaluation, Transformed
+from probad.autodiff.operators import signature_of
+from probad.engine import frame
+from probad.interop._operation import Args, Leaves, Operation, Shape
+from probad.interop._sweeps import InVariables, Pulled, Pushed
+
+
+class FunctionOperation(Operation):
+    takes_tuples = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.name = getattr(function, "__name__", type(function).__name__)
+        self.signature, self._function = signature_of(function), function
+        self._evaluation = function if isinstance(function, Evaluation) else Evaluation(function)
+        self._sweeps: dict[tuple[Shape, bool, int], Transformed] = {}
+
+    def ranks(self, args: Args) -> Any:
+        given = [*map(frame.type_of, self._evaluation._converted(args))]
+        return _ranks(self._evaluation._compile(given).kernel.result_type)
+
+    def shapes(self, args: Args) -> list[Shape]:
+        ranks = list(leaves(self.ranks(args)))
+        return [*map(np.shape, self.value(args))] if any(ranks) else [()] * len(ranks)
+
+    def value(self, args: Args) -> Leaves:
+        return list(leaves(self._evaluation._run(args)))
+
+    def push(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
+        return list(leaves(self._swept(args, active, directions, is_reverse=False)))
+
+    def pull(
+        self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
+    ) -> Leaves:
+        result, product = self._swept(args, active, [weights, *directions], is_reverse=True)
+        # Where a value is NaN so are its derivatives, even if it was a constant NaN.
+        pairs = zip(leaves(result), weights, strict=True)
+        if any((np.isnan(part) & (weight != 0)).any() for part, weight in pairs):
+            return [leaf * math.nan for leaf in leaves(product)]
+        return list(leaves(product))
+
+    def _swept(self, args: Args, active: Shape, vectors: Sequence[Leaves], is_reverse: bool) -> Any:
+        """One sweep for each vector. Only the first can be in reverse."""
+        key = active, is_reverse, len(vectors)
+        if key not in self._sweeps:
+            sweep: Transformed = InVariables(self._function, active)
+            sweep = Pulled(sweep) if is_reverse else Pushed(sweep)
+            self._sweeps[key] = Pushed(sweep) if len(vectors) == 2 else sweep
+        given = list(leaves(args))
+        variables = tuple(given[at] for at in active)
+        return self._sweeps[key]._run((variables, args, *map(tuple, vectors)))
+
+
+def _ranks(typ: types.Type) -> Any:
+    if not isinstance(typ, types.BaseTuple):
+        return getattr(typ, "ndim", 0)
+    return getattr(getattr(typ, "instance_class", None), "_make", tuple)(map(_ranks, typ))

@@ -2,8 +2,6 @@
 
 import functools
 import math
-import re
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -67,13 +65,3 @@ def density():
 def native_density(exp, u):
     squares = sum((float(y) - u[0]) ** 2 for y in Y)
     return -0.5 * squares * exp(-u[1]) - (len(Y) / 2 - 1) * u[1]
-
-
-def run_page(framework):
-    """Run the manual's code that needs no other framework, and return the names it defines."""
-    page = (Path(__file__).parents[2] / "docs" / "adapters.md").read_text(encoding="utf-8")
-    opening, *sections = page.split("\n## ")
-    own = [section for section in sections if section.lower().startswith(framework)]
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", "".join([opening, *own]), re.DOTALL)), names)
-    return names

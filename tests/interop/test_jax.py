@@ -14,6 +14,7 @@ import probad as pb
 from probad.interop import to_jax
 from tests.interop import cases
 from tests.interop.cases import ORDER, U, X
+from tests.manual import pages
 
 walk, power, damped = map(to_jax, (cases.walk, cases.power, cases.damped))
 native_walk = functools.partial(cases.native_walk, jnp.where, jnp.exp, jnp.stack)
@@ -140,9 +141,9 @@ def test_a_log_density_has_its_gradient_and_hessian():
         jax.jit(ours)(X)
 
 
-def test_the_page_runs_and_numpyro_draws_from_the_exact_posterior():
+def test_numpyro_draws_from_the_exact_posterior_of_the_manuals_model():
     with jax.enable_x64(False):
-        rates = np.array(cases.run_page("jax")["rates"])
+        rates = np.array(pages.run(pages.DOCS / "adapters.md", {"jax", "numpyro"})["rates"])
     uniform = special.gammainc(5, 4.6 * rates)  # four waits that add up to 4.6, and a flat prior
     for order in 1, 2:
         values = uniform**order

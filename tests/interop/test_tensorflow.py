@@ -153,9 +153,3 @@ def test_errors_reach_the_caller():
         damped([X[0], X[1]], 1.0, 2)
     with pytest.raises(TypeError, match="not complex128"):
         power(tf.constant(1j))
-
-
-def test_the_page_on_adapters_runs():
-    names = cases.run_page("tensorflow")
-    angle = float(names["angle"])
-    assert_same(float(names["slope"]), np.sin(angle) / (1 - 0.3 * np.cos(angle)), rtol=1e-6)

@@ -134,7 +134,3 @@ def test_errors_reach_the_caller():
     x += 1
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.backward()
-
-
-def test_the_page_on_adapters_runs():
-    assert cases.run_page("pytorch")["layer"].weight.grad.abs().min() > 0

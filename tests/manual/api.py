@@ -5,7 +5,7 @@ import re
 import textwrap
 
 import probad as pb
-from probad import distributions, special
+from probad import distributions, interop, special
 from tests.manual.pages import DOCS, read
 
 _HEADER = """# API reference
@@ -36,6 +36,7 @@ def reference():
         parts += [f"## {title}", _see(pages), *by_package[package]]
     parts += ["## probad.distributions", _see(["distributions"]), *_distributions()]
     parts += ["## probad.special", _see(["special"]), _table(special, special.__all__)]
+    parts += ["## probad.interop", _see(["adapters"]), _table(interop, interop.__all__)]
     return "\n\n".join(parts) + "\n"
 
 

@@ -51,3 +51,20 @@ MODELS = {
     },
     "negbin_reg": {"beta": pb.real(shape="X.1"), "alpha": pb.positive()},
 }
+
+
+def simulate(name, n):
+    """Columns of data, and values of the parameters near those that they come from."""
+    rng = np.random.default_rng(0)
+    if name == "weibull":
+        return [2 * rng.weibull(1.5, n)], (1.4, 2.1)
+    if name == "student_t":
+        return [1 + 2 * rng.standard_t(4, n)], (5.0, 0.9, 2.1)
+    if name == "gev":
+        return [3 + 5 * (rng.exponential(size=n) ** -0.1 - 1)], (-0.08, 3.1, 0.55)
+    if name == "mixture":
+        x = np.where(rng.random(n) < 0.3, rng.normal(1, 0.2, n), rng.exponential(0.9, n))
+        return [x], (0.35, 1.05, 0.25, 1.0)
+    X = np.column_stack([np.ones(n), rng.normal(size=(n, 9))])
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(0.1 * X.sum(axis=1))))
+    return [y.astype(float), X], (np.full(10, 0.08), 0.6)

@@ -5,8 +5,6 @@ import platform
 import statistics
 import time
 
-from probad.engine.toolchain.machine import host
-
 
 def median_seconds(call, budget=0.5, least=3):
     """Wall time of a call that has been warmed up already."""
@@ -19,5 +17,7 @@ def median_seconds(call, budget=0.5, least=3):
 
 
 def machine(*packages):
+    from probad.engine.toolchain.machine import host  # cuda_check runs without LLVM
+
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numba", *packages)]
     return ", ".join([host().name, f"Python {platform.python_version()}", *versions])

@@ -97,6 +97,25 @@ def format_split(name, value, bits):
     return f"{name}_HEAD = {float(head)!r}\n{name}_TAIL = {float(value - head)!r}"
 
 
+def format_pieces(name, value, bits, count):
+    """A constant as a sum of short numbers. The last has all that a float can hold of the rest."""
+    pieces = []
+    for _ in range(count - 1):
+        rest = value - mp.fsum(pieces)
+        with mp.workprec(bits):
+            pieces.append(+rest)
+    return "\n".join(format_tuple(name, [*pieces, value - mp.fsum(pieces)]))
+
+
+def two_over_pi(bits):
+    with mp.workprec(2 * bits):
+        digits = f"{int(mp.ldexp(2 / mp.pi, bits)):X}"
+    lines = (f'    "{digits[start : start + 78]}"' for start in range(0, len(digits), 78))
+    return "\n".join(
+        ["# The hexadecimal digits of 2/π after the point.", "TWO_OVER_PI = (", *lines, ")"]
+    )
+
+
 def atanh_remainder(z, terms):
     """What is left of 2 atanh(s)/s, with z = s², after its first terms, over the next power."""
     s = mp.sqrt(z)
@@ -110,6 +129,7 @@ def gammaln_remainder(w):
 def approximations(digamma_root):
     half_log2 = 1.001 * mp.log(2) / 2
     atanh_range = (0, 1.001 * (3 - 2 * mp.sqrt(2)) ** 2)
+    quarter_turn = (0, 1.001 * (mp.pi / 4) ** 2)
     small, large = (0, STIRLING_FROM - 1), (0, mp.mpf(1) / STIRLING_FROM**2)
 
     def of_inverse_square(function):
@@ -153,6 +173,30 @@ def approximations(digamma_root):
             lambda z: mp.sincpi(mp.sqrt(z)),
             (0, 0.25),
             degree=8,
+        ),
+        Approximation(
+            "SIN",
+            "sin(r) = r + r³ P(r²) for |r| ≤ π/4",
+            lambda z: (mp.sinc(mp.sqrt(z)) - 1) / z,
+            quarter_turn,
+            degree=5,
+            influence=lambda z: z,
+        ),
+        Approximation(
+            "COS",
+            "cos(r) = 1 + r² P(r²) for |r| ≤ π/4",
+            lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
+            quarter_turn,
+            degree=6,
+            influence=lambda z: z,
+        ),
+        Approximation(
+            "ATAN",
+            "atan(t) = t + t³ P(t²) for |t| ≤ 1/2",
+            lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            (0, 0.25),
+            degree=11,
+            influence=lambda z: z,
         ),
         Approximation(
             "GAMMALN",
@@ -212,6 +256,11 @@ def main():
     sections = [
         f"STIRLING_FROM = {float(STIRLING_FROM)}\nLOG_SERIES_RADIUS = {LOG_SERIES_RADIUS}",
         format_split("LOG2", mp.log(2), 42),
+        format_split("LOG2_E", 1 / mp.log(2), 26),
+        format_split("LOG10_E", 1 / mp.log(10), 26),
+        format_split("QUARTER_PI", mp.pi / 4, 50),
+        format_pieces("HALF_PI_PIECES", mp.pi / 2, 33, 4),
+        two_over_pi(1248),
         format_split("TWO_THIRDS", mp.mpf(2) / 3, 8),
         "# The positive zero of digamma, less one.\n"
         + format_split("DIGAMMA_ROOT", digamma_root, 53),

@@ -9,18 +9,30 @@ from numba.core import types
 
 from probad.autodiff.arguments import as_constant, as_variable
 from probad.backends.arguments import Argument, Column, Constant, Variable, VariableColumn
+from probad.backends.bound_rows import Vector
 from probad.backends.cpu_map import RowMap
+from probad.backends.cuda.arrays import is_on_gpu, stream_handle
+from probad.backends.cuda.driver import OWN_STREAM
+from probad.backends.cuda.resident import Resident
+from probad.backends.cuda.rows import GpuRowMap, gpu_of
+from probad.backends.hardware import CPU, Hardware
 from probad.special._elementwise import Elementwise
 
 
 class Vectorized(Elementwise):
     """Results are float64. Integer arguments stay integers unless they are differentiated."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], hardware: Hardware = CPU, stream: Any = None
+    ) -> None:
         super().__init__(function)
+        self._hardware, self._stream = hardware, stream
         for parameter in self.signature.parameters.values():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 raise TypeError(f"vectorize needs named arguments, not {parameter}.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._map(args, kwargs, (), 0)
 
     def gradient(self, **chosen: bool) -> Callable[..., Any]:
         """A function that gives the partial derivatives in the chosen arguments, on a last axis.
@@ -43,29 +55,62 @@ class Vectorized(Elementwise):
 
         @functools.wraps(self.kernel, updated=())
         def derivative(*args: Any, **kwargs: Any) -> Any:
-            bound = self.signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            return self._map(tuple(bound.arguments.values()), active, order)
+            return self._map(args, kwargs, active, order)
 
         return derivative
 
-    def _broadcast(self, *args: Any) -> Any:
-        return self._map(args, (), 0)
-
-    def _map(self, args: tuple[Any, ...], active: Collection[str], order: int) -> Any:
+    def _map(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], active: Collection[str], order: int
+    ) -> Any:
+        stream = None if "stream" in self.signature.parameters else kwargs.pop("stream", None)
+        stream = _handle(self._stream if stream is None else stream, self._hardware)
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
         values = {
-            name: self._read(arg, f"Argument {name}", name in active)
-            for name, arg in zip(self.signature.parameters, args, strict=True)
+            name: self._read(arg, f"Argument {name}", name in active, stream)
+            for name, arg in bound.arguments.items()
         }
         shape = np.broadcast_shapes(*map(np.shape, values.values()))
-        arguments = [_argument(value, shape, name in active) for name, value in values.items()]
-        theta = [
-            0.0 if np.ndim(value) else value for name, value in values.items() if name in active
-        ]
-        results = RowMap(self.kernel, arguments).at(np.array(theta, dtype=np.float64), order)
+        chosen = [value for name, value in values.items() if name in active]
+        theta = np.array([0.0 if np.ndim(value) else value for value in chosen], dtype=np.float64)
+        if self._hardware.is_gpu:
+            return self._map_on_gpu(values, shape, active, theta, order, stream)
+        columns = {
+            name: np.broadcast_to(value, shape).reshape(-1) if np.ndim(value) else value
+            for name, value in values.items()
+        }
+        results = RowMap(self.kernel, _arguments(columns, active)).at(theta, order)
         return results.reshape(shape + results.shape[1:])[()]
 
-    def _read(self, value: Any, label: str, is_active: bool) -> Any:
+    def _map_on_gpu(
+        self,
+        values: dict[str, Any],
+        shape: tuple[int, ...],
+        active: Collection[str],
+        theta: Vector,
+        order: int,
+        stream: int | None,
+    ) -> Any:
+        """The result stays there if any argument was there."""
+        gpu, columns = gpu_of(list(values.values())), dict(values)
+        stream = OWN_STREAM if stream is None else stream
+        for name, value in values.items():
+            if np.ndim(value):
+                array = value if isinstance(value, Resident) else Resident._copy_of(gpu, value)
+                dtype = np.float64 if name in active else array.dtype
+                columns[name] = array._flattened(shape, dtype, stream)
+        rows = GpuRowMap(self.kernel, _arguments(columns, active))
+        rows.stream = stream
+        results: Any = rows.at(theta, order)
+        results = results._reshaped(shape + results.shape[1:])
+        stays = any(isinstance(value, Resident) for value in values.values())
+        return results if stays else np.asarray(results)[()]
+
+    def _read(self, value: Any, label: str, is_active: bool, stream: int | None) -> Any:
+        if self._hardware.is_gpu and is_on_gpu(value):
+            value = Resident._in_place(value, label, stream)
+            if value.ndim and not (is_active and value.dtype.kind == "c"):
+                return value
         value = list(value) if isinstance(value, tuple) else value  # as in NumPy, an array
         return (as_variable if is_active else as_constant)(value, label)
 
@@ -81,18 +126,32 @@ class Vectorized(Elementwise):
             return super()._function_type(typing_context)
 
 
-def _argument(value: Any, shape: tuple[int, ...], is_active: bool) -> Argument:
-    if not np.ndim(value):
+def _arguments(values: dict[str, Any], active: Collection[str]) -> list[Argument]:
+    def argument(value: Any, is_active: bool) -> Argument:
+        if np.ndim(value):
+            return VariableColumn(value) if is_active else Column(value)
         return Variable() if is_active else Constant(value)
-    column = np.broadcast_to(value, shape).reshape(-1)
-    return VariableColumn(column) if is_active else Column(column)
+
+    return [argument(value, name in active) for name, value in values.items()]
 
 
-def vectorize(function: Callable[..., Any] | None = None, *, device: str = "cpu") -> Any:
+def _handle(stream: Any, hardware: Hardware) -> int | None:
+    if stream is not None and not hardware.is_gpu:
+        raise TypeError('stream is only for a function with @vectorize(device="cuda").')
+    return None if stream is None else stream_handle(stream)
+
+
+def vectorize(
+    function: Callable[..., Any] | None = None, *, device: str = "cpu", stream: Any = None
+) -> Any:
     """Let a function that is written on scalars broadcast over arrays, as a NumPy ufunc does.
 
     The result has `gradient` and `hessian`, and can be called from compiled code too.
+
+    With `device="cuda"` it runs on a GPU, and reads arrays that are there in place. The work is
+    queued on `stream`, which each call can also take, and has ended when the call returns.
     """
-    if device != "cpu":
-        raise ValueError(f"device must be 'cpu', not {device!r}.")
-    return Vectorized if function is None else Vectorized(function)
+    hardware = Hardware(device)
+    _handle(stream, hardware)
+    decorate = functools.partial(Vectorized, hardware=hardware, stream=stream)
+    return decorate if function is None else decorate(function)

@@ -1,7 +1,7 @@
-"""A row function with its arguments, and the running of its loops on the CPU."""
+"""A row function with its arguments, and the running of its loops. `cuda` overrides the latter."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from probad.backends.row_function import RowTypes, Slot
 from probad.backends.threads import run_together, thread_count
 from probad.engine import frame
 from probad.engine.fingerprint import fingerprint
-from probad.engine.kernel import Kernel, get_kernel
+from probad.engine.kernel import get_kernel
 
 Vector = NDArray[np.float64]
 Loop = tuple[Any, ...]  # a recipe's class, and its arguments after the row's types
@@ -45,24 +45,30 @@ class BoundRows:
         self._types = RowTypes(
             tuple(map(Slot.of, arguments)), Slot.of(self._weights) if self._weights else None
         )
-        # Views of our own: the frame points at them, and nobody else can reshape them.
-        self._stored = [_private_view(_stored(each)) for each in self._all]
-        self._frame = frame.pack(self._stored)
+        self._hold([_stored(each) for each in self._all])
         self._source = fingerprint(function)
-        self._kernels: dict[tuple[Loop, bool], Kernel] = {}
+        self._kernels: dict[tuple[Loop, bool], Any] = {}
 
-    def _kernel(self, loop: Loop, careful: bool = False) -> Kernel:
+    _get_kernel: Any = staticmethod(get_kernel)
+
+    def _hold(self, values: list[Any]) -> None:
+        # Views of our own: the frame points at them, and nobody else can reshape them.
+        self._stored = list(map(_private_view, values))
+        self._frame = frame.pack(self._stored)
+
+    def _kernel(self, loop: Loop, careful: bool = False) -> Any:
         if not self._source.is_current():
             self._source, self._kernels = fingerprint(self._function), {}
         kernel = self._kernels.get((loop, careful))
         if kernel is None:
-            kernel = get_kernel(self._function, loop[0](self._types, *loop[1:]), careful=careful)
+            recipe = loop[0](self._types, *loop[1:])
+            kernel = self._get_kernel(self._function, recipe, careful=careful)
             self._kernels[loop, careful] = kernel
         return kernel
 
     def _run(
         self,
-        kernel: Kernel,
+        kernel: Any,
         x: Vector,
         y: Vector,
         rows: range,
@@ -74,10 +80,14 @@ class BoundRows:
             count = self._thread_count(stop - start, chunk_rows)
             return run_together(lambda: kernel.run(self._frame, x, y, plan), count)
 
+        if failure := status(rows.start, rows.stop):
+            self._raise(kernel, failure, status, x, rows)
+
+    def _raise(
+        self, kernel: Any, failure: Any, status: Callable[[int, int], Any], x: Vector, rows: range
+    ) -> NoReturn:
+        """`status` runs some of the rows again."""
         start, stop = rows.start, rows.stop
-        failure = status(start, stop)
-        if not failure:
-            return
         if self.n_rows > 1:  # find the first row that fails, at no cost to the loop itself
             while stop - start > 1:
                 middle = (start + stop) // 2
@@ -104,8 +114,8 @@ class BoundRows:
                 value = value.reshape(argument.shape)
             if isinstance(argument, Column | Constant):
                 value = argument.values[row] if isinstance(argument, Column) else argument.value
-            if isinstance(value, np.ndarray | np.generic):
-                value = value.copy() if value.ndim else value.item()
+            if hasattr(value, "__array__"):
+                value = np.array(value) if value.ndim else value.item()
             args.append(value)
         self._function(*args)
 
@@ -122,9 +132,13 @@ class BoundRows:
             for each in self._all
         ]
 
-    def _share_kernels(self, other: "BoundRows") -> None:
-        """Run on another's very kernels. Code for strided columns reads contiguous ones too."""
-        self._types, self._kernels = other._types, other._kernels
+    def _on_same_kernels(
+        self, arguments: Sequence[Argument], weights: Vector | None = None
+    ) -> Self:
+        """Other rows for these very kernels. Code for strided columns reads contiguous ones too."""
+        other = type(self)(self._function, arguments, weights, threads=1)
+        other._types, other._kernels = self._types, self._kernels
+        return other
 
 
 def _at_row(error: BaseException, row: str) -> BaseException:
@@ -145,4 +159,6 @@ def _stored(argument: Argument) -> Any:
 def _private_view(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_private_view, value))
-    return value.view() if isinstance(value, np.ndarray) else value
+    return (
+        np.asarray(value).view() if hasattr(value, "strides") and not np.isscalar(value) else value
+    )

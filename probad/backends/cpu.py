@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.backends import cpu_loops
+from probad.backends import loops
 from probad.backends.bound_rows import FEWEST_CHUNK_ROWS, BoundRows, Loop, Vector
 from probad.backends.cpu_map import RowMap
 from probad.backends.native_sum import NativeSum
@@ -27,7 +27,7 @@ class RowSum(BoundRows):
     _in_use = "gradient"  # the method of highest order that has been called
 
     def value(self, theta: Vector) -> float:
-        return float(self._sum((cpu_loops.UnrolledSum, 0), self._point(theta), 1)[0])
+        return float(self._sum((loops.UnrolledSum, 0), self._point(theta), 1)[0])
 
     def gradient(self, theta: Vector) -> tuple[float, Vector]:
         theta = self._point(theta)
@@ -43,11 +43,11 @@ class RowSum(BoundRows):
             return self.value(theta), np.zeros(0), np.zeros((0, 0))
         self._in_use = "hessian"
         if self._types.unrolled_dim:
-            loop: Loop = cpu_loops.UnrolledSum, 2
+            loop: Loop = loops.UnrolledSum, 2
             sums = self._sum(loop, theta, packed_size(dim, 2))
             hessian = sums[packed_positions(dim, 2)]
         else:
-            loop = cpu_loops.TangentSum, _SWEEP_WIDTH
+            loop = loops.TangentSum, _SWEEP_WIDTH
             directions = np.eye(-(-dim // _SWEEP_WIDTH) * _SWEEP_WIDTH, dim)
             # Ctrl-C is heard between calls.
             batches = np.split(directions, range(_BATCH, len(directions), _BATCH))
@@ -60,7 +60,7 @@ class RowSum(BoundRows):
 
     def hvp(self, theta: Vector, direction: Vector) -> tuple[float, Vector, Vector]:
         """The value, the gradient, and the Hessian times a direction."""
-        theta, loop = self._point(theta), (cpu_loops.TangentSum, 1)
+        theta, loop = self._point(theta), (loops.TangentSum, 1)
         if not self.dim:
             return self.value(theta), np.zeros(0), np.zeros(0)
         self._in_use = "hvp"
@@ -113,18 +113,22 @@ class RowSum(BoundRows):
 
     @property
     def _gradient_loop(self) -> Loop:
-        return (cpu_loops.UnrolledSum, 1) if self._types.unrolled_dim else (cpu_loops.GradientSum,)
+        return (loops.UnrolledSum, 1) if self._types.unrolled_dim else (loops.GradientSum,)
 
     def row_gradients(self, theta: Vector, rows: range) -> Vector:
         """Each row's weighted gradient, as the sum over a chunk of that row alone."""
         for careful in (False, True):
-            sums = np.zeros((len(rows), 1 + self.dim))
-            self._run(self._kernel(self._gradient_loop, careful), theta, sums, rows, chunk_rows=1)
+            sums = self._sums_by_row(self._kernel(self._gradient_loop, careful), theta, rows)
             if not math.isnan(sums.min()):
                 break
         self._check_once(self._gradient_loop, theta, "gradient")
         sums[np.isnan(sums[:, 0])] = math.nan
         return sums[:, 1:]
+
+    def _sums_by_row(self, kernel: Any, theta: Vector, rows: range) -> Vector:
+        sums = np.zeros((len(rows), 1 + self.dim))
+        self._run(kernel, theta, sums, rows, chunk_rows=1)
+        return sums
 
     def _point(self, theta: Vector) -> Vector:
         point = np.ascontiguousarray(theta, dtype=np.float64)
@@ -146,17 +150,19 @@ class RowSum(BoundRows):
         return max(1, -(-self.n_rows // chunk_rows)), chunk_rows
 
     def _sum(self, loop: Loop, x: Vector, size: int, directions: int = 0) -> Vector:
-        chunks, chunk_rows = self._chunks(size)
         for careful in (False, True):
-            partial = np.zeros((chunks, size))
-            kernel = self._kernel(loop, careful)
-            self._run(kernel, x, partial, range(self.n_rows), chunk_rows, directions)
-            sums = partial[0] if len(partial) == 1 else _add_in_order(partial)
+            sums = self._total(self._kernel(loop, careful), x, size, directions)
             if math.isnan(sums[0]):  # even a constant NaN has no derivatives
                 sums[:] = math.nan
             if not math.isfinite(sums[0]) or not math.isnan(sums.min()):
                 break
         return sums
+
+    def _total(self, kernel: Any, x: Vector, size: int, directions: int) -> Vector:
+        chunks, chunk_rows = self._chunks(size)
+        partial = np.zeros((chunks, size))
+        self._run(kernel, x, partial, range(self.n_rows), chunk_rows, directions)
+        return partial[0] if chunks == 1 else _add_in_order(partial)
 
     def _check_once(self, loop: Loop, theta: Vector, method: str) -> None:
         kernel = self._kernel(loop)
@@ -190,9 +196,7 @@ class RowSum(BoundRows):
         if arguments is None:
             return self
         weights = arguments.pop().values if self._weights else None
-        sample = RowSum(self._function, arguments, weights, threads=1)
-        sample._share_kernels(self)
-        return sample
+        return self._on_same_kernels(arguments, weights)
 
 
 def _add_in_order(partial_sums: Vector) -> Vector:

@@ -1,10 +1,11 @@
 """A row function's value or derivatives for each row, on SIMD lanes and threads."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from probad.backends import cpu_loops
+from probad.backends import loops
 from probad.backends.arguments import Argument, Column, Variable, VariableColumn
 from probad.backends.bound_rows import BoundRows, Vector
 from probad.engine import selfcheck
@@ -16,17 +17,23 @@ class RowMap(BoundRows):
     def at(self, theta: Vector, order: int, rows: range | None = None) -> Vector:
         """An array with an axis for the rows, and `order` more for the variables."""
         rows = range(self.n_rows) if rows is None else rows
-        results = np.empty((len(rows), *[self.dim] * order))
-        loop = cpu_loops.UnrolledMap, order
+        results = self._empty((len(rows), *[self.dim] * order))
+        loop = loops.UnrolledMap, order
         kernel = self._kernel(loop)
-        self._run(kernel, theta, results, rows)
-        if order and results.size:
-            if math.isnan(results.min()):
-                self._run(self._kernel(loop, careful=True), theta, results, rows)
-            if not kernel.is_checked and selfcheck.is_enabled():
-                self._check(theta, order)
-                kernel.is_checked = True
+        if self._fill(kernel, theta, results, rows):
+            self._fill(self._kernel(loop, careful=True), theta, results, rows)
+        if order and results.size and not kernel.is_checked and selfcheck.is_enabled():
+            self._check(theta, order)
+            kernel.is_checked = True
         return results
+
+    def _empty(self, shape: tuple[int, ...]) -> Any:
+        return np.empty(shape)
+
+    def _fill(self, kernel: Any, theta: Vector, results: Any, rows: range) -> bool:
+        """Returns whether careful code might mend a derivative."""
+        self._run(kernel, theta, results, rows)
+        return results.ndim > 1 and results.size > 0 and math.isnan(results.min())
 
     def _check(self, theta: Vector, order: int) -> None:
         """Move each of a few rows along a direction of its own, and compare their sum."""
@@ -41,18 +48,16 @@ class RowMap(BoundRows):
         def sample(step: float) -> RowMap:
             moves = iter(step * steps.T)
             moved = [_moved(a, next(moves)) if isinstance(a, Variable) else a for a in arguments]
-            rows = RowMap(self._function, moved, threads=1)
-            rows._share_kernels(self)
-            return rows
+            return self._on_same_kernels(moved)
 
         def values(step: float) -> Vector:
-            return sample(step).at(theta + step * steps[0], 0)
+            return np.asarray(sample(step).at(theta + step * steps[0], 0))
 
-        derivatives = np.empty((count, *[self.dim] * order))
+        derivatives = self._empty((count, *[self.dim] * order))
         with np.errstate(all="ignore"):
-            kernel = self._kernel((cpu_loops.UnrolledMap, order))
-            sample(0.0)._run(kernel, theta, derivatives, range(count))
-            along = derivatives
+            kernel = self._kernel((loops.UnrolledMap, order))
+            sample(0.0)._fill(kernel, theta, derivatives, range(count))
+            along = np.asarray(derivatives)
             for _ in range(order):
                 along = np.einsum("n...i,ni->n...", along, steps)
             usable = np.isfinite(along) & np.isfinite(values(0.0))

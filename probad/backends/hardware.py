@@ -7,8 +7,9 @@ from typing import Any
 from probad.backends.arguments import Argument
 from probad.backends.bound_rows import Vector
 from probad.backends.cpu import RowSum
+from probad.backends.cuda.rows import GpuRowSum
 
-_DEVICES = ("cpu",)
+_DEVICES = ("cpu", "cuda")
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,15 @@ class Hardware:
             choices = " or ".join(map(repr, _DEVICES))
             raise ValueError(f"device must be {choices}, not {self.device!r}.")
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.device == "cuda"
+
     def row_sum(
         self, function: Any, arguments: Sequence[Argument], weights: Vector | None
     ) -> RowSum:
-        return RowSum(function, arguments, weights=weights, threads=self.threads)
+        kind = GpuRowSum if self.is_gpu else RowSum
+        return kind(function, arguments, weights=weights, threads=self.threads)
 
 
 CPU = Hardware()

@@ -1,11 +1,10 @@
-"""The parts that the CPU's loops over rows share, as IR.
+"""The parts that all loops over rows share, as IR."""
 
-Threads share a plan, an int64 array, and each takes the next chunk of rows until none is left.
-"""
-
+import abc
 import contextlib
 import enum
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 from llvmlite import ir
@@ -29,16 +28,31 @@ class Plan(enum.IntEnum):
     DIRECTIONS = 5
 
 
-class LoopBuilder:
+class LoopBuilder(abc.ABC):
+    """A subclass starts the entry, and sets these from its arguments."""
+
+    builder: ir.IRBuilder
+    x: ir.Value
+    y: ir.Value
+    plan: dict[Plan, ir.Value]
+    _stored: list[list[ir.Value]]  # the leaves of each slot
+
     def __init__(self, program: Program, row: RowTypes) -> None:
         self.program, self.row = program, row
-        self.builder = builder = program.entry
-        words, x, y, plan = builder.function.args
-        reader = frame.Reader(program.context, builder, words)
-        self._stored = [reader.leaves(slot.stored) for slot in row.all_slots]
-        self.x, self.y = (frame.array_data(builder, array, DOUBLE) for array in (x, y))
-        self._counter = frame.array_data(builder, plan, WORD)
-        self.plan = {field: builder.load(self.at(self._counter, field)) for field in list(Plan)[1:]}
+
+    @abc.abstractmethod
+    def chunks(self) -> AbstractContextManager[ir.Value]:
+        """The number of each share of the rows that this thread takes."""
+
+    @abc.abstractmethod
+    def rows(self) -> AbstractContextManager[Row]:
+        """Each row of the current chunk."""
+
+    def note_results(self, value: ir.Value, results: list[ir.Value]) -> None:  # noqa: B027
+        """A map calls this with each row's value and what it stores."""
+
+    def _opaque(self, value: ir.Value) -> ir.Value:
+        return value
 
     def at(self, pointer: ir.Value, index: int) -> ir.Value:
         return self.builder.gep(pointer, [WORD(int(index))])
@@ -56,12 +70,6 @@ class LoopBuilder:
             term = builder.load(self.at(terms, index))
             term = term if index else self._opaque(term)
             builder.store(builder.fadd(builder.load(total), term, flags=flags), total)
-
-    def _opaque(self, value: ir.Value) -> ir.Value:
-        """Seeing a NaN on one path, LLVM would set the sum to it there, and so not vectorise."""
-        builder = self.builder
-        zero = builder.lshr(self.plan[Plan.START], WORD(62))
-        return builder.bitcast(builder.xor(builder.bitcast(value, WORD), zero), DOUBLE)
 
     def scalar_places(self) -> list[ir.Value]:
         """Where the scalar variables lie in theta."""
@@ -85,54 +93,11 @@ class LoopBuilder:
         return derivatives, cgutils.alloca_once(self.builder, DOUBLE, size=size), size
 
     @contextlib.contextmanager
-    def chunks(self) -> Iterator[ir.Value]:
-        builder, plan = self.builder, self.plan
-        take, work, done = (builder.append_basic_block(name) for name in ("take", "work", "done"))
-        builder.branch(take)
-        builder.position_at_end(take)
-        chunk = builder.atomic_rmw("add", self._counter, WORD(1), "monotonic")
-        self._start = builder.add(plan[Plan.START], builder.mul(chunk, plan[Plan.CHUNK_ROWS]))
-        end = builder.add(self._start, plan[Plan.CHUNK_ROWS])
-        self._stop = symbols.call(builder, "llvm.smin.i64", WORD, [end, plan[Plan.STOP]])
-        builder.cbranch(builder.icmp_signed("<", self._start, self._stop), work, done)
-        builder.position_at_end(work)
-        yield chunk
-        builder.branch(take)
-        builder.position_at_end(done)
-
-    @contextlib.contextmanager
-    def blocks(self, length: int) -> Iterator[tuple[ir.Value, ir.Value]]:
-        """The start and stop of each block of the current chunk."""
-        builder = self.builder
-        with cgutils.for_range_slice(builder, self._start, self._stop, WORD(length)) as (start, _):
-            end = builder.add(start, WORD(length))
-            yield start, symbols.call(builder, "llvm.smin.i64", WORD, [end, self._stop])
-
-    @contextlib.contextmanager
-    def rows(self, start: ir.Value = None, stop: ir.Value = None) -> Iterator[Row]:
-        """Each row, on SIMD lanes if it can be. By default they are those of the current chunk."""
-        builder = self.builder
-        with cgutils.for_range(builder, stop or self._stop, start=start or self._start) as loop:
-            # The toolchain drops this pair from code that turns out to allocate nothing.
-            mark = symbols.call(builder, "probad_mark", BYTES, [])
-            yield self._row_at(loop.index)
-            symbols.call(builder, "probad_release", VOID, [mark])
-            latch = builder.block
-        # One vector of rows is a single long chain of dependent operations, so run two.
-        _give_hint(latch, "interleave.count", 2)
-
-    @contextlib.contextmanager
-    def rows_in_turn(self, start: ir.Value, stop: ir.Value, step: int) -> Iterator[Row]:
-        """Each row, one at a time, in passes that take every `step`th. None may allocate."""
-        builder = self.builder
-        with cgutils.for_range(builder, WORD(step)) as offset:
-            first = builder.add(start, offset.index)
-            with cgutils.for_range_slice(builder, first, stop, WORD(step)) as (index, _):
-                yield self._row_at(index)
-                latch = builder.block
-            outer_latch = builder.block
-        _give_hint(latch, "isvectorized", 1)
-        _give_hint(outer_latch, "unroll.count", 1)
+    def _row_with_memory(self, index: ir.Value) -> Iterator[Row]:
+        # The toolchain drops this pair from code that turns out to allocate nothing.
+        mark = symbols.call(self.builder, "probad_mark", BYTES, [])
+        yield self._row_at(index)
+        symbols.call(self.builder, "probad_release", VOID, [mark])
 
     def _row_at(self, index: ir.Value) -> Row:
         pairs = list(zip(self.row.all_slots, self._stored, strict=True))
@@ -182,10 +147,3 @@ class LoopBuilder:
                 context.cast(builder, builder.load(source), column.dtype, types.int64), target
             )
         return copy
-
-
-def _give_hint(latch: ir.Block, name: str, value: int) -> None:
-    module = latch.module
-    identity = module.add_metadata([f"rows {latch.name}"])
-    identity.operands = identity, module.add_metadata([f"llvm.loop.{name}", ir.IntType(32)(value)])
-    latch.terminator.set_metadata("llvm.loop", identity)

@@ -8,9 +8,10 @@ from probad.distributions._cauchy import cot_pi, log_angle
 from probad.distributions._define import define
 from probad.distributions._parameters import LOC, SCALE
 from probad.distributions._sample import Floats, Sample
+from probad.special._arcs import atan2
 from probad.special._elementwise import jitable
 from probad.special._exponential import log, log1p
-from probad.special._libm import atan2, tan
+from probad.special._libm import tan
 from probad.special._t_density import t_fall
 
 _RIGHT_ANGLE = math.pi / 2

@@ -46,6 +46,10 @@ _KNOWN_REFUSALS = {
         "this call to LAPACK",
         "Use cholesky, solve, inv, det or slogdet, or write it out as loops.",
     ),
+    ("probad.no_gpu.",): (
+        "this function for a GPU",
+        'It needs a routine of the C library that a GPU lacks. Use device="cpu".',
+    ),
     ("numba_gil_", "Py", "python_object"): (
         "code that needs the Python interpreter",
         "Compute that part beforehand and pass it in as data.",

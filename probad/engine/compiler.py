@@ -10,7 +10,7 @@ from probad.engine.worker import ToolchainFailure, UnknownSymbols, worker
 
 
 class Compiled(NamedTuple):
-    object_code: bytes
+    object_code: bytes  # or PTX
     optimised_ir: str
     result_type: Any
 
@@ -19,7 +19,7 @@ def compile_kernel(
     function: Any, recipe: Recipe, processor: Processor, *, careful: bool = False
 ) -> Compiled:
     worker.start()
-    with blame.for_numba_errors(function), building() as program:
+    with blame.for_numba_errors(function), building(for_gpu=processor.is_gpu) as program:
         recipe.build(program, function)
         modules, depth = program.finish()
     differentiation = modules, program.exports, depth.reversals
@@ -35,7 +35,8 @@ def compile_kernel(
         hoisted, needed = worker.request("hoist", *hoisting)
         definitions = primitives.definitions(needed, processor)
         definitions += constants.definitions(program.library.closure())
-        object_code, optimised_ir = worker.request("emit", [hoisted, *definitions], machine)
+        step = "emit_ptx" if processor.is_gpu else "emit"
+        object_code, optimised_ir = worker.request(step, [hoisted, *definitions], machine)
         return Compiled(object_code, optimised_ir, program.result_type)
     except UnknownSymbols as unknown:
         raise blame.for_unknown_symbols(unknown.args, function, program) from None

@@ -30,10 +30,10 @@ def array_type(array: np.ndarray) -> types.Array:
 
 
 def type_of(value: Any) -> types.Type:
-    if isinstance(value, np.ndarray):
-        return array_type(value)
     if isinstance(value, float | np.floating):
         return types.float64
+    if isinstance(value, np.ndarray) or hasattr(type(value), "__cuda_array_interface__"):
+        return array_type(value)
     if isinstance(value, bool | np.bool_):
         return types.boolean
     if isinstance(value, int | np.integer):

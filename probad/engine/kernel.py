@@ -7,28 +7,35 @@ from typing import Any
 from numba.core import serialize
 
 from probad.engine import cache, native
-from probad.engine.compiler import compile_kernel
+from probad.engine.compiler import Compiled, compile_kernel
 from probad.engine.fingerprint import fingerprint
 from probad.engine.program import Recipe
 from probad.engine.recent import Recent
 from probad.engine.source import Refusal
-from probad.engine.toolchain.machine import host
+from probad.engine.toolchain.machine import GPU, Processor, host
 from probad.errors import CompileError
 
 
-class Kernel:
-    def __init__(self, function: Any, recipe: Recipe, *, careful: bool = False) -> None:
+class _Code:
+    def __init__(self, function: Any, recipe: Recipe, careful: bool, processor: Processor) -> None:
         self._fingerprint = source = fingerprint(function)
         self.is_checked = False  # for its users to set, once they have run the self-check
 
         def make() -> bytes:
-            compiled = compile_kernel(function, recipe, host(), careful=careful)
-            return serialize.dumps((compiled.object_code, compiled.result_type))
+            compiled = compile_kernel(function, recipe, processor, careful=careful)
+            text = compiled.optimised_ir if processor.is_gpu else ""
+            return serialize.dumps((compiled.object_code, text, compiled.result_type))
 
-        key = f"kernel {source.digest} {recipe!r} {careful} {host()}"
+        key = f"kernel {source.digest} {recipe!r} {careful} {processor}"
         stored = cache.cached(key, make) if source.outlives_process else make()
-        object_code, self.result_type = pickle.loads(stored)
-        self._code = native.MachineCode(object_code)
+        self._compiled = Compiled(*pickle.loads(stored))
+
+
+class Kernel(_Code):
+    def __init__(self, function: Any, recipe: Recipe, *, careful: bool = False) -> None:
+        super().__init__(function, recipe, careful, host())
+        self.result_type = self._compiled.result_type
+        self._code = native.MachineCode(self._compiled.object_code)
         self.addresses = self._code.runtime.call_address, self._code.address
         # run(frame, x, y, plan) returns 0, or a status to give to `exception`.
         self.run = self._code.runtime.builtin(self._code.address)
@@ -37,7 +44,18 @@ class Kernel:
         return native.decode_failure(status).exception(self._fingerprint.functions, replay)
 
 
-_loaded: Recent[tuple[str, Recipe, bool], Kernel] = Recent(1024)
+class GpuKernel(_Code):
+    """PTX, and the IR that it came from, which a CPU can run over a simulated grid."""
+
+    def __init__(self, function: Any, recipe: Recipe, *, careful: bool = False) -> None:
+        super().__init__(function, recipe, careful, GPU)
+        self.ptx, self.ir, _ = self._compiled
+
+    def exception(self, pickled: bytes, replay: Callable[[], object]) -> BaseException:
+        return pickle.loads(pickled).exception(self._fingerprint.functions, replay)
+
+
+_loaded: Recent[tuple[type, str, Recipe, bool], Any] = Recent(1024)
 
 
 def get_kernel(function: Any, recipe: Recipe, *, careful: bool = False) -> Kernel:
@@ -45,8 +63,16 @@ def get_kernel(function: Any, recipe: Recipe, *, careful: bool = False) -> Kerne
 
     It gives the same numbers wherever the usual code gives no NaN, so it is run only then.
     """
-    key = fingerprint(function).digest, recipe, careful
+    return _get(Kernel, function, recipe, careful)
+
+
+def get_gpu_kernel(function: Any, recipe: Recipe, *, careful: bool = False) -> GpuKernel:
+    return _get(GpuKernel, function, recipe, careful)
+
+
+def _get(kind: type, function: Any, recipe: Recipe, careful: bool) -> Any:
+    key = kind, fingerprint(function).digest, recipe, careful
     try:
-        return _loaded.get(key, lambda: Kernel(function, recipe, careful=careful))
+        return _loaded.get(key, lambda: kind(function, recipe, careful=careful))
     except Refusal as refusal:  # the engine's own stack would only bury the message
         raise CompileError(str(refusal)) from None

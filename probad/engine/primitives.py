@@ -15,10 +15,6 @@ from probad.engine.toolchain.machine import Processor
 from probad.engine.worker import worker
 from probad.special._primitive import PRIMITIVES, Primitive
 
-# As intrinsics these do not stop a loop from vectorising, though only sqrt runs on whole vectors.
-_INTRINSICS = {"sqrt", "exp2", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan"}
-_INTRINSICS |= {"atan2", "sinh", "cosh", "tanh"}
-
 
 def definitions(names: Iterable[str], processor: Processor) -> list[str]:
     """Modules that define some primitives and all that those call."""
@@ -35,7 +31,7 @@ def definitions(names: Iterable[str], processor: Processor) -> list[str]:
 @functools.cache
 def _definition(name: str, processor: Processor) -> tuple[str, list[str]]:
     primitive = PRIMITIVES[name]
-    if primitive.libm:
+    if primitive.libm and (name == "sqrt" or not processor.is_gpu):
         return _from_libm(primitive), []
 
     def make() -> bytes:
@@ -47,10 +43,11 @@ def _definition(name: str, processor: Processor) -> tuple[str, list[str]]:
 
 
 def _from_libm(primitive: Primitive) -> str:
+    """An intrinsic does not stop a loop from vectorising, though only sqrt runs on vectors."""
     arguments = [DOUBLE] * len(primitive.partials)
     function = symbols.declare(ir.Module(), f"probad.value.{primitive.name}", DOUBLE, arguments)
     builder = ir.IRBuilder(function.append_basic_block())
-    symbol = f"llvm.{primitive.name}.f64" if primitive.name in _INTRINSICS else primitive.name
+    symbol = f"llvm.{primitive.name}.f64"
     builder.ret(symbols.call(builder, symbol, DOUBLE, function.args, *symbols.PURE))
     return str(function.module)
 

@@ -26,17 +26,22 @@ class Recipe(Protocol):
 class Program:
     """Two modules. Enzyme sees `module`. It never sees the entry, so its loops stay as built."""
 
-    def __init__(self, context: Any) -> None:
-        self.context = context
+    def __init__(self, context: Any, for_gpu: bool) -> None:
+        self.context, self.is_for_gpu = context, for_gpu
         self.library = context.codegen().create_library("program")
         self.module: ir.Module = context.create_module("differentiated")
         self.exports: list[str] = []
         self.staged: tuple[str, list[str]] | None = None  # an export, with its arguments' roles
         self.result_type: types.Type | None = None  # kept with the machine code, if set
         self.entry_module: ir.Module = context.create_module("entry")
-        # Its arguments: a frame, and the ndarray objects x, y and plan.
-        entry = ir.Function(self.entry_module, ir.FunctionType(VOID, [WORDS] * 4), ENTRY)
-        self.entry = ir.IRBuilder(entry.append_basic_block("entry"))
+        if not for_gpu:  # its arguments: a frame, and the ndarray objects x, y and plan
+            self.entry = self.start_entry([WORDS] * 4)
+
+    def start_entry(self, arguments: Sequence[ir.Type]) -> ir.IRBuilder:
+        """A recipe for a GPU calls this itself."""
+        entry = ir.Function(self.entry_module, ir.FunctionType(VOID, arguments), ENTRY)
+        entry.calling_convention = "ptx_kernel" if self.is_for_gpu else ""
+        return ir.IRBuilder(entry.append_basic_block("entry"))
 
     def callee(self, function: Any, argument_types: Sequence[types.Type]) -> Callee:
         typing_context = self.context.typing_context
@@ -78,8 +83,8 @@ class Program:
 
 
 @contextlib.contextmanager
-def building() -> Iterator[Program]:
+def building(*, for_gpu: bool = False) -> Iterator[Program]:
     with target.activated() as context:
-        program = Program(context)
+        program = Program(context, for_gpu)
         with context.push_code_library(program.library):
             yield program

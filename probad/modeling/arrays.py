@@ -5,11 +5,12 @@ import math
 import numbers
 import reprlib
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from probad.backends.cuda.resident import Resident
 from probad.errors import DataError
 from probad.modeling import advice
 from probad.modeling.containers import block_columns, pandas_index, unpack
@@ -56,6 +57,13 @@ def read(given: Any, label: str) -> Reading:
     """An array that compiled code can read as it is, or a container's own, is not copied."""
     if type(given) is np.ndarray and given.dtype.kind in "biuf":
         return Reading(label, _native(given))
+    if isinstance(given, Resident):
+        is_usable = given.size and given.ndim and given.dtype.kind != "c"
+        return (
+            Reading(label, _native(cast(Any, given)))
+            if is_usable
+            else read(np.asarray(given), label)
+        )
     index = pandas_index(given)
     if (columns := block_columns(given)) is not None:
         return _side_by_side([read(c, f"{label}, at {n!r},") for n, c in columns], label, index)

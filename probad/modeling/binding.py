@@ -16,6 +16,7 @@ from probad.modeling.dask_columns import as_table_or_column, refuse_dask
 from probad.modeling.data import Data
 from probad.modeling.density import Density
 from probad.modeling.families import bind_family
+from probad.modeling.gpu_data import for_gpu
 from probad.modeling.layout import Choices, Layout, settle
 from probad.modeling.model import Model
 from probad.modeling.names import listing, require_known, suggestion
@@ -58,6 +59,8 @@ def bind(
         free=(free,) if isinstance(free, str) else tuple(free),
     )
     prior, hardware = Prior(prior), Hardware(device, threads)
+    if hardware.is_gpu:
+        data, weights = for_gpu(model, data, weights)
     if not isinstance(model, Model):
         if find_vector_family(model) is categorical:
             density = bind_categorical(data, choices, prior, weights, hardware, nan_policy)

@@ -3,6 +3,8 @@
 They broadcast, work the same inside compiled code, and are differentiated by exact rules.
 """
 
+# The engine finds these primitives by name, so they must be in the table.
+from probad.special import _bases, _hyperbolic  # noqa: F401
 from probad.special._bessel import i0e, i1e
 from probad.special._beta import betaln
 from probad.special._error_function import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri

@@ -44,26 +44,31 @@ _SQRT_HALF_BITS = _bits_of(math.sqrt(0.5))
 _CARRY_AT_SQRT2 = _bits_of(1.0) - _SQRT_HALF_BITS
 
 _KEEP_15_BITS = -1 << 38
-_KEEP_26_BITS = -1 << 27
+KEEP_26_BITS = -1 << 27
 
 # Below this, expm1(x) and log1p(x) round to x.
 _NEGLIGIBLE = 2.0**-54
 
 
 @jitable
-def _reduce_exp(x: float) -> tuple[float, float, float, float]:
-    """Write x as head + k LOG2_HEAD exactly, with k an integer and |head| about log(2)/2 at most.
+def power_of_two(x: float, scale: float) -> tuple[float, float, float]:
+    """The integer k nearest to x × scale, and 2ᵏ.
 
-    2ᵏ comes as two factors, since it leaves the normal range before exp(x) reaches 0 or inf.
+    That comes as two factors, since it leaves the normal range before exp(x) reaches 0 or inf.
     """
-    x = select(x < -746.0, -746.0, x)
-    x = select(x > 710.0, 710.0, x)
-    rounded = multiply_add(x, _LOG2_E, _EXPONENT_ROUNDER)
-    k = rounded - _EXPONENT_ROUNDER
+    rounded = multiply_add(x, scale, _EXPONENT_ROUNDER)
     exponents = to_bits(rounded)
     first = (exponents >> 1) << 52
-    second = (exponents << 52) - first
-    return multiply_add(k, -LOG2_HEAD, x), k, from_bits(first), from_bits(second)
+    return rounded - _EXPONENT_ROUNDER, from_bits(first), from_bits((exponents << 52) - first)
+
+
+@jitable
+def _reduce_exp(x: float) -> tuple[float, float, float, float]:
+    """Write x as head + k LOG2_HEAD exactly, with |head| about log(2)/2 at most. 2ᵏ follows."""
+    x = select(x < -746.0, -746.0, x)
+    x = select(x > 710.0, 710.0, x)
+    k, first, second = power_of_two(x, _LOG2_E)
+    return multiply_add(k, -LOG2_HEAD, x), k, first, second
 
 
 @Primitive
@@ -130,7 +135,7 @@ def log1p(x: float) -> float:
 
 
 @jitable
-def _extended_log(x: float) -> tuple[float, float]:
+def extended_log(x: float) -> tuple[float, float]:
     """log(x) to about 64 bits, as a head of 26 bits and a tail.
 
     The leading terms are products of numbers cut so short that nothing is rounded.
@@ -139,7 +144,7 @@ def _extended_log(x: float) -> tuple[float, float]:
     f = m - 1.0
     inverse = 1.0 / (m + 1.0)
     s_head = from_bits(to_bits(f * inverse) & _KEEP_15_BITS)
-    f_head = from_bits(to_bits(f) & _KEEP_26_BITS)
+    f_head = from_bits(to_bits(f) & KEEP_26_BITS)
     residual = multiply_add(-s_head, f_head, multiply_add(-2.0, s_head, f))
     s_tail = multiply_add(-s_head, f - f_head, residual) * inverse
     s = s_head + s_tail
@@ -152,7 +157,7 @@ def _extended_log(x: float) -> tuple[float, float]:
     small = multiply_add(z * z * s, polynomial(z, EXTENDED_LOG), small)
 
     leading = multiply_add(TWO_THIRDS_HEAD, cube_head, multiply_add(2.0, s_head, k * LOG2_HEAD))
-    head = from_bits(to_bits(leading + small) & _KEEP_26_BITS)
+    head = from_bits(to_bits(leading + small) & KEEP_26_BITS)
     left_over = multiply_add(2.0, s_head, k * LOG2_HEAD - head)
     return with_log_limits(x, head), multiply_add(TWO_THIRDS_HEAD, cube_head, left_over) + small
 
@@ -166,10 +171,10 @@ def nearest_integer(x: float) -> float:
 @Primitive
 def pow(a: float, b: float) -> float:
     """a to the power b, with the special cases of C99."""
-    log_head, log_tail = _extended_log(abs(a))
+    log_head, log_tail = extended_log(abs(a))
     # Any exponent past 2⁷⁰ acts like infinity, and a finite one spares us inf × 0 at |a| = 1.
     bounded = select(abs(b) > 2.0**70, math.copysign(2.0**70, b), b)
-    b_head = from_bits(to_bits(bounded) & _KEEP_26_BITS)
+    b_head = from_bits(to_bits(bounded) & KEEP_26_BITS)
     tail = multiply_add(bounded - b_head, log_head, bounded * log_tail)
     tail = select(abs(bounded * log_head) > 750.0, 0.0, tail)
 

@@ -20,7 +20,7 @@ class Primitive(Elementwise):
 
     The kernel must be pure, must not raise or allocate, and must end quickly for any input,
     NaN and infinity included: the optimiser may run it ahead of the branch that guards it.
-    With `libm`, the engine calls the C function of the same name instead of the kernel.
+    With `libm`, code for a CPU calls the C function of the same name instead of the kernel.
     With `is_flat`, all its derivatives are zero.
     """
 

@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 
 import probad as pb
-from probad.backends import cpu_loops
+from probad.backends import loops
 from probad.backends.arguments import Column, Variable, VariableColumn
 from probad.backends.cpu_map import RowMap
 from probad.engine.compiler import compile_kernel
@@ -110,6 +110,6 @@ def test_the_loop_is_vectorised():
         return math.exp(-a * x**2) * math.log1p(b * x)
 
     rows = RowMap(row, [Column(np.ones(2)), VariableColumn(np.ones(2)), Variable()])
-    code = compile_kernel(row, cpu_loops.UnrolledMap(rows._types, 2), host()).optimised_ir
+    code = compile_kernel(row, loops.UnrolledMap(rows._types, 2), host()).optimised_ir
     assert re.search(r"store <\d+ x double>", code)
     assert "vector.body" in code

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import rows as workloads
-from probad.backends import cpu_loops
+from probad.backends import loops
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu import RowSum
 from probad.engine.compiler import compile_kernel
@@ -34,7 +34,7 @@ def test_hessian_loop_is_vectorised(name):
     model = workloads.MODELS[name]
     function = getattr(workloads, name)
     rows = RowSum(function, [Column(np.ones(4)), *[Variable()] * len(model)])
-    code = compile_kernel(function, cpu_loops.UnrolledSum(rows._types, 2), host()).optimised_ir
+    code = compile_kernel(function, loops.UnrolledSum(rows._types, 2), host()).optimised_ir
     body = re.search(r"^vector\.body:.*?^$", code, re.S | re.M)[0]
     assert len(re.findall(r"fadd reassoc .*<\d+ x double>", body)) >= len(model)
     # No calls to libm, and nothing done a lane at a time.
@@ -48,7 +48,7 @@ def test_a_row_that_may_be_nan_is_vectorised():
         return -((y - a * x) ** 2) / b if a * x < 1e300 else math.nan
 
     rows = RowSum(line, [Column(np.ones(4)), Column(np.ones(4)), A, B])
-    code = compile_kernel(line, cpu_loops.UnrolledSum(rows._types, 1), host()).optimised_ir
+    code = compile_kernel(line, loops.UnrolledSum(rows._types, 1), host()).optimised_ir
     assert re.search(r"fdiv <\d+ x double>", code)
 
 
@@ -57,7 +57,7 @@ def test_checks_of_fixed_indices_leave_the_loop():
         return math.exp(beta[0] + beta[1] * x)
 
     rows = RowSum(line, [Column(np.ones(4)), Variable((1,))])
-    code = compile_kernel(line, cpu_loops.UnrolledSum(rows._types, 0), host()).optimised_ir
+    code = compile_kernel(line, loops.UnrolledSum(rows._types, 0), host()).optimised_ir
     assert "vector.body" in code  # a loop that can raise is never vectorised
     with pytest.raises(IndexError, match="row 0"):
         rows.value([1.0])

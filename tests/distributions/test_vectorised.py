@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from probad import special
-from probad.backends import cpu_loops
+from probad.backends import loops
 from probad.backends.arguments import Column, Variable
 from probad.backends.row_function import RowTypes, Slot
 from probad.engine.compiler import compile_kernel
@@ -26,7 +26,7 @@ PROCESSORS = {
 
 def is_vectorised(function, variables, processor):
     slots = map(Slot.of, [Column(np.zeros(2)), *[Variable()] * variables])
-    loop = cpu_loops.UnrolledSum(RowTypes(tuple(slots), None), 2)
+    loop = loops.UnrolledSum(RowTypes(tuple(slots), None), 2)
     code = compile_kernel(function, loop, processor).optimised_ir
     # Only the loop vectoriser names a block so. Pairing up within one row does not count.
     return bool(re.search(r"^vector\.body", code, re.M))

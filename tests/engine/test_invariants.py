@@ -7,7 +7,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from probad.backends import cpu_loops
+from probad.backends import loops
 from probad.backends.arguments import Column, Variable
 from probad.backends.cpu import RowSum
 from probad.backends.row_function import RowTypes, Slot
@@ -48,7 +48,7 @@ def test_each_branch_keeps_its_derivatives(point):
 
 def test_the_calls_leave_the_loop_and_it_vectorises():
     slots = map(Slot.of, [Column(X), Variable(), Variable()])
-    code = compile_kernel(ROW, cpu_loops.UnrolledSum(RowTypes(tuple(slots), None), 2), host())
+    code = compile_kernel(ROW, loops.UnrolledSum(RowTypes(tuple(slots), None), 2), host())
     before, loop = re.split(r"^vector\.body:", code.optimised_ir, maxsplit=1, flags=re.M)
     assert re.search(r"call .*\batan\b", before)
     assert not re.search(r"call .*\ba?(sin|cos|tan)\b", loop)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from probad.backends import cpu_loops
+from probad.backends import loops
 from probad.backends.arguments import Column, Variable
 from probad.backends.cpu import RowSum
 from probad.engine.compiler import compile_kernel
@@ -64,6 +64,6 @@ def test_every_row_of_every_block_counts_once(count):
 
 
 def test_the_arithmetic_around_a_gather_and_a_dot_product_is_vectorised():
-    recipe = cpu_loops.GradientSum(RowSum(multilevel, arguments())._types)
+    recipe = loops.GradientSum(RowSum(multilevel, arguments())._types)
     code = compile_kernel(multilevel, recipe, host()).optimised_ir
     assert re.search(r"@llvm\.fmuladd\.v\d+f64", code)  # in exp's polynomial

@@ -7,7 +7,7 @@ import traceback
 
 from tests.hunt.trial import Verdict, judge
 
-_SECONDS_PER_PROGRAM = 600
+_SECONDS_PER_PROGRAM = 300
 _PROGRAMS_PER_CHILD = 250  # Numba never forgets what it has compiled
 
 

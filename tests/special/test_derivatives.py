@@ -10,7 +10,17 @@ from probad import special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu import RowSum
 from probad.errors import CompileError
-from probad.special import _bessel, _exponential, _gamma, _gamma_density, _libm, _logarithms
+from probad.special import (
+    _arcs,
+    _bases,
+    _bessel,
+    _exponential,
+    _gamma,
+    _gamma_density,
+    _hyperbolic,
+    _libm,
+    _logarithms,
+)
 from probad.special import _double_exponential as tails
 from tests.special import exact
 from tests.special.reference import assert_derivatives_close, exact_derivatives
@@ -23,22 +33,22 @@ ONE_ARGUMENT = {
     _exponential.log: (mp.log, [1e-150, 1, 1.3, 1e150]),
     _exponential.log1p: (mp.log1p, [-1 + 1e-15, 0, 1e-20, 1e150]),
     _libm.sqrt: (mp.sqrt, [1e-200, 1.3, 1e200]),
-    _libm.cbrt: (lambda x: mp.sign(x) * mp.cbrt(abs(x)), [-8, 1e-180, 1.3, 1e180]),
-    _libm.exp2: (lambda x: 2**x, [-1000, 0, 1.3]),
-    _libm.log2: (lambda x: mp.log(x, 2), [1e-150, 1.3, 1e150]),
-    _libm.log10: (mp.log10, [1e-150, 1.3, 1e150]),
+    _bases.cbrt: (lambda x: mp.sign(x) * mp.cbrt(abs(x)), [-8, 1e-180, 1.3, 1e180]),
+    _bases.exp2: (lambda x: 2**x, [-1000, 0, 1.3]),
+    _bases.log2: (lambda x: mp.log(x, 2), [1e-150, 1.3, 1e150]),
+    _bases.log10: (mp.log10, [1e-150, 1.3, 1e150]),
     _libm.sin: (mp.sin, [0, 1.3, -100]),
     _libm.cos: (mp.cos, [0, 1.3, -100]),
     _libm.tan: (mp.tan, [0, 1e-20, 1.57, -100]),
-    _libm.asin: (mp.asin, [0, 1e-20, -0.3, 1 - 1e-9]),
-    _libm.acos: (mp.acos, [0, 1e-20, -0.3, 1 - 1e-9]),
-    _libm.atan: (mp.atan, [0, 1e-20, 1.3, -1e100, 1e200]),
-    _libm.sinh: (mp.sinh, [0, 1.3, -700]),
-    _libm.cosh: (mp.cosh, [0, 1.3, -700]),
-    _libm.tanh: (mp.tanh, [0, 1e-20, 1.3, -25, 300, 800]),
-    _libm.asinh: (mp.asinh, [0, 1e-20, -1.3, 1e150, 1e200]),
-    _libm.acosh: (mp.acosh, [1 + 1e-9, 1.3, 1e150, 1e200]),
-    _libm.atanh: (mp.atanh, [0, 1e-20, -0.3, 1 - 1e-9]),
+    _arcs.asin: (mp.asin, [0, 1e-20, -0.3, 1 - 1e-9]),
+    _arcs.acos: (mp.acos, [0, 1e-20, -0.3, 1 - 1e-9]),
+    _arcs.atan: (mp.atan, [0, 1e-20, 1.3, -1e100, 1e200]),
+    _hyperbolic.sinh: (mp.sinh, [0, 1.3, -700]),
+    _hyperbolic.cosh: (mp.cosh, [0, 1.3, -700]),
+    _hyperbolic.tanh: (mp.tanh, [0, 1e-20, 1.3, -25, 300, 800]),
+    _hyperbolic.asinh: (mp.asinh, [0, 1e-20, -1.3, 1e150, 1e200]),
+    _hyperbolic.acosh: (mp.acosh, [1 + 1e-9, 1.3, 1e150, 1e200]),
+    _hyperbolic.atanh: (mp.atanh, [0, 1e-20, -0.3, 1 - 1e-9]),
     special.erf: (mp.erf, [0, 1e-20, 1.3, -20, 1e3]),
     special.erfc: (mp.erfc, [0, -1.3, 20]),
     special.erfcx: (exact.erfcx, [-26, -1.3, 0, 0.4, 7, 1e6, 1e100]),
@@ -71,8 +81,8 @@ SEVERAL_ARGUMENTS = {
         mp.power,
         [(1.3, 2.5), (1e-100, 0.3), (1e100, -0.7), (2, 0), (1, 1), (3, 2)],
     ),
-    _libm.hypot: (mp.hypot, [(3, -4), (0, 2), (1e200, 3e200), (1e-200, -3e-200), (1, 1e-20)]),
-    _libm.atan2: (mp.atan2, [(3, -4), (0, 2), (2, 0), (1e150, 3e150), (1e-150, -3e-150)]),
+    _arcs.hypot: (mp.hypot, [(3, -4), (0, 2), (1e200, 3e200), (1e-200, -3e-200), (1, 1e-20)]),
+    _arcs.atan2: (mp.atan2, [(3, -4), (0, 2), (2, 0), (1e150, 3e150), (1e-150, -3e-150)]),
     _logarithms._shaped_first: (
         lambda y, c, scale: (mp.log1p(c * y / scale) / c - y / (scale + c * y)) / c,
         [(1.7, c, 1.3) for c in (1e-12, -0.127, 0.19, 0.3, -0.76, 40)],

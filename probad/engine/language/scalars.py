@@ -8,21 +8,28 @@ from numba.core import types
 
 from probad.engine.lowering.substitutes import overload, substitute
 from probad.special._elementwise import Elementwise
+from probad.special._exponential import reduce_log, with_log_limits
+from probad.special._instructions import from_bits, select, to_bits
 from probad.special._logistic import logaddexp
 from probad.special._primitive import PRIMITIVES, Primitive
 
 
 def logb(x: float) -> float:
-    return math.frexp(x)[1] - 1.0
+    mantissa, exponent = reduce_log(abs(x))
+    return with_log_limits(abs(x), exponent - select(mantissa < 1.0, 1.0, 0.0))
 
 
 def nextafter(x: float, y: float) -> float:
-    return math.nextafter(x, y)
+    if not (x < y or y < x):
+        return y if x == y else math.nan
+    if x == 0.0:
+        return math.copysign(5e-324, y)
+    return from_bits(to_bits(x) + (1 if (x < y) == (x > 0.0) else -1))
 
 
-_binary_exponent = Primitive(logb, libm=True)
+_binary_exponent = Primitive(logb)
 _binary_exponent.differentiate(lambda x: 0.0)
-_next_after = substitute(np.nextafter)(Primitive(nextafter, libm=True))
+_next_after = substitute(np.nextafter)(Primitive(nextafter))
 _next_after.differentiate(lambda x, y: 1.0, lambda x, y: 0.0)
 
 # Numba writes np.cbrt as a power, which is inexact and has no slope at 0.

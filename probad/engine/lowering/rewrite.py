@@ -84,7 +84,7 @@ def _as_loop(memmove: ir.Instruction) -> ir.Instruction:
 
 def _primitive_for(symbol: str) -> str | None:
     """The primitive for a name such as `llvm.exp.f64`, `exp` or `expf`."""
-    name = re.sub(r"^llvm\.(\w+)\..*", r"\1", symbol)
+    name = re.sub(r"^llvm\.(\w+).*", r"\1", symbol)
     for candidate in (name, name.removesuffix("f")):
         candidate = _C_NAMES.get(candidate, candidate)
         if candidate in PRIMITIVES:

@@ -13,6 +13,7 @@ from . import (
     enzyme,
     escapes,
     exits,
+    gpu,
     integers,
     invariants,
     markers,
@@ -158,6 +159,20 @@ def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
         run_passes(module, machine, "always_inliner")
     module.verify()
     return machine.emit_object(module), text
+
+
+def emit_ptx(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
+    """The same for a GPU."""
+    machine = Processor(*target).target_machine()
+    module = _link(budget.within_budget(modules), target)
+    module = _link([gpu.without_libc(module), gpu.runtime()], target)
+    _keep_only(module, ENTRY, gpu.FOLD)
+    optimise(module, machine, vectorise=False, unroll=True)
+    if missing := gpu.missing(module):
+        raise UnknownSymbols([f"probad.no_gpu.{name}" for name in missing])
+    module.verify()
+    text = str(module)
+    return machine.emit_assembly(module).encode(), text
 
 
 def _for_llvmlite(text: str, careful: bool) -> str:

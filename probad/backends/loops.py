@@ -1,4 +1,7 @@
-"""The loops that the CPU puts around a row, as recipes for the engine."""
+"""The loops around a row, as recipes for the engine.
+
+On a GPU a chunk is the rows of one thread.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -8,6 +11,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from probad.backends import row_function, vector_row
+from probad.backends.chunk_builder import ChunkBuilder
+from probad.backends.cuda.grid_builder import GridBuilder
 from probad.backends.loop_builder import LoopBuilder, Plan
 from probad.backends.row_function import RowTypes
 from probad.engine.program import Program
@@ -26,7 +31,7 @@ class UnrolledSum:
     order: int
 
     def build(self, program: Program, function: Any) -> None:
-        loop = LoopBuilder(program, self.row)
+        loop = _loop_builder(program, self.row)
         builder = loop.builder
         derivatives, terms, size = loop.unrolled(function, self.order)
         with loop.chunks() as chunk:
@@ -48,7 +53,7 @@ class UnrolledMap:
     order: int
 
     def build(self, program: Program, function: Any) -> None:
-        loop = LoopBuilder(program, self.row)
+        loop = _loop_builder(program, self.row)
         builder = loop.builder
         derivatives, terms, _ = loop.unrolled(function, self.order)
         positions = row_function.packed_positions(self.row.scalar_dim or 0, self.order).ravel()
@@ -58,9 +63,10 @@ class UnrolledMap:
             results = loop.row_of(loop.y, number, WORD(positions.size))
             value = builder.load(terms)
             is_nan = builder.fcmp_unordered("uno", value, value)  # then so are its derivatives
-            for entry, position in enumerate(positions.tolist()):
-                result = builder.select(is_nan, value, builder.load(loop.at(terms, position)))
-                builder.store(result, loop.at(results, entry))
+            entries = [builder.load(loop.at(terms, position)) for position in positions.tolist()]
+            for place, entry in enumerate(entries):
+                builder.store(builder.select(is_nan, value, entry), loop.at(results, place))
+            loop.note_results(value, entries)
         builder.ret_void()
 
 
@@ -71,7 +77,7 @@ class GradientSum:
     row: RowTypes
 
     def build(self, program: Program, function: Any) -> None:
-        loop = LoopBuilder(program, self.row)
+        loop = _loop_builder(program, self.row)
         size = loop.builder.add(loop.plan[Plan.DIM], WORD(1))
         with loop.chunks() as chunk:
             _add_rows(loop, function, [loop.x], [loop.row_of(loop.y, chunk, size)])
@@ -90,7 +96,7 @@ class TangentSum:
     width: int
 
     def build(self, program: Program, function: Any) -> None:
-        loop = LoopBuilder(program, self.row)
+        loop = _loop_builder(program, self.row)
         builder = loop.builder
         dim, directions = loop.plan[Plan.DIM], loop.plan[Plan.DIRECTIONS]
         columns, waste = builder.add(dim, WORD(1)), builder.add(directions, WORD(1))
@@ -108,6 +114,10 @@ class TangentSum:
         builder.ret_void()
 
 
+def _loop_builder(program: Program, row: RowTypes) -> LoopBuilder:
+    return GridBuilder(program, row) if program.is_for_gpu else ChunkBuilder(program, row)
+
+
 def _add_rows(loop: LoopBuilder, function: Any, xs: list[ir.Value], ys: list[ir.Value]) -> None:
     """Add the chunk's value and gradient to ys[0], and their change along each other x to its y."""
     builder, program, row, width = loop.builder, loop.program, loop.row, len(xs) - 1
@@ -120,7 +130,7 @@ def _add_rows(loop: LoopBuilder, function: Any, xs: list[ir.Value], ys: list[ir.
     terms, sums = cgutils.alloca_once(builder, DOUBLE, size=len(totals)), loop.zeros(len(totals))
     derivatives = vector_row.derivatives(program, function, row, width)
     args = scalars, terms, *xs, *ys
-    if row.has_plain_columns:
+    if row.has_plain_columns and isinstance(loop, ChunkBuilder):
         roles = vector_row.roles(program.context, row, width)
         head, middle, tail = program.export_in_stages(derivatives, roles)
         buffer = cgutils.alloca_once(builder, WORD, size=stages.BUFFER_WORDS)

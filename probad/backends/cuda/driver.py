@@ -1,0 +1,141 @@
+"""The calls to NVIDIA's driver, each with its return code checked."""
+
+import functools
+import importlib
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from probad.errors import ProbadError
+
+OWN_STREAM = 2  # CU_STREAM_PER_THREAD, which needs no creating or destroying
+_LEAST_CAPABILITY = 7  # as in engine/toolchain/machine.py
+_USE_CPU = 'Pass device="cpu" to work without a GPU.'
+_CAUSES = {
+    "NO_DEVICE": f"The NVIDIA driver finds no GPU. Check CUDA_VISIBLE_DEVICES. {_USE_CPU}",
+    "STUB_LIBRARY": f"Only a stub of the NVIDIA driver is installed. {_USE_CPU}",
+    "OUT_OF_MEMORY": f"The GPU is out of memory. Free some, or use fewer rows. {_USE_CPU}",
+    "NOT_INITIALIZED": "CUDA does not work in a forked process. Start processes with 'spawn'.",
+}
+
+
+class DriverError(ProbadError):
+    """A call to the driver failed."""
+
+
+class _Driver:
+    def __init__(self) -> None:
+        try:
+            self.bindings = importlib.import_module("cuda.bindings.driver")
+        except ImportError as error:
+            raise ProbadError(
+                "device=\"cuda\" needs NVIDIA's cuda-bindings package: pip install 'probad[cuda]'."
+            ) from error
+        try:
+            self.call("cuInit", 0)
+        except (RuntimeError, OSError) as error:  # the bindings could not load libcuda
+            raise ProbadError(
+                f'device="cuda" needs the NVIDIA driver, which was not found. {_USE_CPU}'
+            ) from error
+        if not self.call("cuDeviceGetCount"):
+            raise ProbadError(_CAUSES["NO_DEVICE"])
+
+    def call(self, name: str, *args: Any) -> Any:
+        code, *results = getattr(self.bindings, name)(*args)
+        if code:
+            cause = _CAUSES.get(code.name.removeprefix("CUDA_ERROR_"), "The NVIDIA driver failed.")
+            raise DriverError(f"{cause} ({name} returned {code.name}.)")
+        return results[0] if results else None
+
+
+_driver = functools.cache(_Driver)
+
+
+class Gpu:
+    """A device's primary context, which other libraries share. `with` makes it current."""
+
+    def __init__(self, ordinal: int) -> None:
+        driver, self.ordinal = _driver(), ordinal
+        self.call, attributes = driver.call, driver.bindings.CUdevice_attribute
+        device = self.call("cuDeviceGet", ordinal)
+        self.name = self.call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
+        self.memory_size: int = self.call("cuDeviceTotalMem", device)
+        major = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+        if self.call("cuDeviceGetAttribute", major, device) < _LEAST_CAPABILITY:
+            raise ProbadError(
+                f"The {self.name} is too old: probad needs compute capability "
+                f"{_LEAST_CAPABILITY}.0. {_USE_CPU}"
+            )
+        self._context = self.call("cuDevicePrimaryCtxRetain", device)
+
+    def __enter__(self) -> Callable[..., Any]:
+        self.call("cuCtxPushCurrent", self._context)
+        return self.call
+
+    def __exit__(self, *_: object) -> None:
+        self.call("cuCtxPopCurrent")
+
+    def upload(self, address: int, array: NDArray[Any], stream: int) -> None:
+        """The array has no gaps. Its bytes are on the device when this returns."""
+        if array.nbytes:
+            with self as call:
+                call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, stream)
+                call("cuStreamSynchronize", stream)
+
+    def download(self, address: int, array: NDArray[Any], stream: int) -> NDArray[Any]:
+        if array.nbytes:
+            with self as call:
+                call("cuMemcpyDtoHAsync", array.ctypes.data, address, array.nbytes, stream)
+                call("cuStreamSynchronize", stream)
+        return array
+
+    def release_with(self, owner: object, name: str, handle: Any) -> None:
+        """Make that call once the owner is gone. At exit the driver clears up by itself."""
+        weakref.finalize(owner, self._release, os.getpid(), name, handle).atexit = False
+
+    def _release(self, process: int, name: str, handle: Any) -> None:
+        if process == os.getpid():
+            with self as call:
+                call(name, handle)
+
+
+class Memory:
+    """Bytes on a GPU, for as long as this object lives."""
+
+    def __init__(self, gpu: Gpu, size: int) -> None:
+        self.size, self.address = size, 0
+        if size:
+            try:
+                with gpu as call:
+                    self.address = int(call("cuMemAlloc", size))
+            except DriverError as error:
+                wanted = f"{size / 1e9:,.3g} GB of the {gpu.name}'s {gpu.memory_size / 1e9:,.3g}"
+                raise DriverError(f"{error} probad asked for {wanted}.") from None
+            gpu.release_with(self, "cuMemFree", self.address)
+
+
+_numbered = functools.cache(Gpu)
+
+
+def current_gpu() -> Gpu:
+    """The one that this thread last chose through any library, or else the first."""
+    call = _driver().call
+    return _numbered(int(call("cuCtxGetDevice")) if int(call("cuCtxGetCurrent")) else 0)
+
+
+def gpu_holding(address: int) -> Gpu:
+    driver = _driver()
+    attribute = driver.bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return _numbered(driver.call("cuPointerGetAttribute", attribute, address))
+
+
+def status() -> str:
+    """One line on the GPU that would be used, or on why there is none."""
+    try:
+        gpu = current_gpu()
+    except ProbadError as error:
+        return f"none. {error}"
+    return f"{gpu.name}, {gpu.memory_size / 1e9:.0f} GB"

@@ -1,0 +1,121 @@
+"""Small kernels that copy and summarise arrays where they lie. They check no index."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import types
+from numpy.typing import DTypeLike, NDArray
+
+from probad.backends.cuda.grid_builder import Grid
+from probad.backends.cuda.launcher import MOST_THREADS, Launcher
+from probad.engine import symbols
+from probad.engine.kernel import get_gpu_kernel
+from probad.engine.program import Program
+
+Pointer = tuple[int, DTypeLike]
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Each thread calls `function(thread, threads, x, y, ...)` on pointers and integers."""
+
+    parameters: tuple[types.Type, ...]
+
+    def build(self, program: Program, function: Any) -> None:
+        kinds = list(map(program.context.get_value_type, self.parameters))
+        program.define("task", function, types.int64(types.int64, types.int64, *self.parameters))
+        task, grid = program.export(program.module.globals["task"]), Grid(program, kinds)
+        symbols.add_attributes(program.module.globals["task"], "alwaysinline")
+        grid.builder.call(task, [grid.thread, grid.threads, *grid.parameters])
+        grid.builder.ret_void()
+
+
+def run(
+    launcher: Launcher,
+    function: Callable[..., int],
+    threads: int,
+    x: NDArray[Any],
+    y: Pointer | tuple[None, DTypeLike],
+    *args: Pointer | int,
+    parts: int = 1,
+    size: int = 0,
+) -> NDArray[np.float64]:
+    """x, y, `parts` and `size` are those of `Launcher.run`."""
+    parameters = tuple(
+        types.CPointer(numba.from_dtype(np.dtype(arg[1])))
+        if isinstance(arg, tuple)
+        else types.int64
+        for arg in ((0, x.dtype), y, *args)
+    )
+    ptx = get_gpu_kernel(function, _Task(parameters)).ptx
+    words = [arg[0] if isinstance(arg, tuple) else arg for arg in args]
+    threads = min(threads, MOST_THREADS)
+    return launcher.run(ptx, threads, x, words, y=y[0], parts=parts, size=size).sums
+
+
+def collect(
+    thread: int, threads: int, layout: Any, out: Any, source: Any, count: int, ndim: int, picks: int
+) -> int:
+    """Copy in C order. `layout` has the shape, the steps, and the rows if it `picks` some."""
+    for place in range(thread, count, threads):
+        rest, offset = place, 0
+        for axis in range(ndim - 1, 0, -1):
+            offset += rest % layout[axis] * layout[ndim + axis]
+            rest //= layout[axis]
+        out[place] = source[offset + (layout[2 * ndim + rest] if picks else rest) * layout[ndim]]
+    return 0
+
+
+def summarise(
+    thread: int, threads: int, _x: Any, out: Any, source: Any, count: int, step: int
+) -> int:
+    """Each thread's least value, greatest value and sum. A NaN spreads to all three."""
+    least, greatest, total = math.inf, -math.inf, 0.0
+    for place in range(thread, count, threads):
+        value = 1.0 * source[place * step]
+        least = value if value < least or value != value else least
+        greatest = value if value > greatest or value != value else greatest
+        total += value
+    out[thread], out[threads + thread], out[2 * threads + thread] = least, greatest, total
+    return 0
+
+
+def project(
+    thread: int, threads: int, basis: Any, out: Any, sums: Any, rows: int, dim: int, width: int
+) -> int:
+    """Each row's gradient, which follows its value in `sums`, along each column of the basis."""
+    for place in range(thread, rows * width, threads):
+        first, column = place // width * (1 + dim), place % width
+        total = math.nan if math.isnan(sums[first]) else 0.0
+        for entry in range(dim):
+            if basis[entry * width + column] != 0.0:
+                total += sums[first + 1 + entry] * basis[entry * width + column]
+        out[place] = total
+    return 0
+
+
+def add_products(
+    thread: int,
+    threads: int,
+    _x: Any,
+    out: Any,
+    scores: Any,
+    weights: Any,
+    weight_step: int,
+    rows: int,
+    width: int,
+    parts: int,
+) -> int:
+    """Partial sums of each row of scores times its transpose, over its weight if it has one."""
+    for place in range(thread, parts * width * width, threads):
+        total, left, right = 0.0, place // width % width, place % width
+        for row in range(place // (width * width), rows, parts):
+            weight = weights[row * weight_step] if weight_step else 1.0
+            root = math.sqrt(weight) if weight > 0.0 else 1.0
+            total += (scores[row * width + left] / root) * (scores[row * width + right] / root)
+        out[place] = total
+    return 0

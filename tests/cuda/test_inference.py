@@ -1,0 +1,87 @@
+"""fit, laplace and sample with device="cuda", against the same on the CPU."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import probad as pb
+from tests.cuda.models import Foreign, grouped, grouped_data, lifetimes, weibull
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+
+def assert_same_fit(found, expected):
+    assert found.converged and not found.problems
+    np.testing.assert_allclose(found.summary().iloc[:, :2], expected.summary().iloc[:, :2], 1e-7)
+    assert (found.loglik, found.nobs) == pytest.approx((expected.loglik, expected.nobs), rel=1e-12)
+
+
+@pytest.mark.parametrize("cov", ["hessian", "sandwich"])
+def test_a_fit_with_vector_parameters(cov):
+    data = grouped_data()
+    assert_same_fit(pb.fit(grouped, data, cov=cov, device="cuda"), pb.fit(grouped, data, cov=cov))
+
+
+def test_what_a_result_works_out_later(tmp_path):
+    found, expected = (pb.fit(weibull, lifetimes(), device=each) for each in ("cuda", "cpu"))
+    profile = expected.conf_int(method="profile")
+    np.testing.assert_allclose(found.conf_int(method="profile"), profile, rtol=1e-6)
+    copy = pickle.loads(pickle.dumps(pb.fit(weibull, Foreign(lifetimes()), device="cuda")))
+    np.testing.assert_allclose(copy.conf_int(method="profile"), profile, rtol=1e-6)
+    found.save(tmp_path / "fit")
+    assert_same_fit(pb.load(tmp_path / "fit"), expected)
+
+
+def test_arrays_on_the_gpu_beside_arrays_on_the_host():
+    data = grouped_data()
+    wide = np.column_stack([data["y"], data["X"]])
+    mixed = data | {"y": Foreign(wide, lambda a: a[:, 0]), "X": Foreign(wide, lambda a: a[:, 1:])}
+    assert_same_fit(pb.fit(grouped, mixed, device="cuda"), pb.fit(grouped, data))
+
+
+def test_a_family_finds_its_start_and_takes_weights_there():
+    x = lifetimes(20_000).astype(np.float32)
+    weights = np.random.default_rng(0).integers(3, size=x.size)
+    assert_same_fit(pb.fit("gamma", Foreign(x), device="cuda"), pb.fit("gamma", x))
+    found = pb.fit("gamma", Foreign(x), weights=Foreign(weights), device="cuda")
+    assert_same_fit(found, pb.fit("gamma", x, weights=weights))
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"), [(np.nan, "NaN"), (np.inf, "infinite"), (-1.0, "outside the support")]
+)
+def test_bad_rows_on_the_gpu_are_named(value, complaint):
+    x = lifetimes()
+    x[[77, 2000]] = value
+    with pytest.raises(pb.DataError, match=f"{complaint}.* in 2 rows, first in row 77"):
+        pb.fit("gamma", Foreign(x), device="cuda")
+
+
+def test_missing_rows_on_the_gpu_can_be_omitted():
+    x = lifetimes()
+    x[::9] = np.nan
+    found = pb.fit(weibull, Foreign(x), nan_policy="omit", device="cuda")
+    assert_same_fit(found, pb.fit(weibull, x[~np.isnan(x)]))
+
+
+def test_laplace():
+    found, expected = (pb.laplace(weibull, lifetimes(300), device=each) for each in ("cuda", "cpu"))
+    assert found.mode == pytest.approx(expected.mode, rel=1e-8)
+    assert found.stderr == pytest.approx(expected.stderr, rel=1e-7)
+    assert found.pareto_k == pytest.approx(expected.pareto_k, abs=1e-3)
+
+
+def test_sample():
+    x = lifetimes(120)
+    found = pb.sample(weibull, x, draws=700, chains=2, warmup=150, seed=1, device="cuda").summary()
+    expected = pb.sample(weibull, x, draws=5000, seed=1).summary()
+    assert (abs(found["mean"] - expected["mean"]) < 4 * found["mcse_mean"]).all()
+    np.testing.assert_allclose(found["sd"], expected["sd"], rtol=0.15)
+
+
+def test_an_exception_stops_the_sampler():
+    data = grouped_data(50)
+    data["group"][7] = -6
+    with pytest.raises(IndexError, match="row 7 of the data"):
+        pb.sample(grouped, data, device="cuda")

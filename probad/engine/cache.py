@@ -24,7 +24,7 @@ _SUFFIX = ".probad"
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """The bytes stored under a key for this version of everything, made if there are none."""
     name = hashlib.sha256(f"{_versions()} {key}".encode()).hexdigest()
-    path = _directory() / (name + _SUFFIX)
+    path = directory() / (name + _SUFFIX)
     content = _read(path)
     if content is None:
         content = make()
@@ -34,7 +34,7 @@ def cached(key: str, make: Callable[[], bytes]) -> bytes:
     return content
 
 
-def _directory() -> Path:
+def directory() -> Path:
     if chosen := os.environ.get("PROBAD_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "probad")
@@ -76,15 +76,20 @@ def _write(path: Path, content: bytes) -> None:
     os.replace(draft, path)
 
 
-def _evict(directory: Path) -> None:
-    entries = []
-    for entry in os.scandir(directory):
+def entries(folder: Path) -> list[tuple[int, int, str]]:
+    """Each one's time of last use, size and path."""
+    found = []
+    for entry in os.scandir(folder):
         if entry.name.endswith(_SUFFIX):
-            with contextlib.suppress(OSError):  # another process may be evicting too
+            with contextlib.suppress(OSError):  # another process may be evicting
                 status = entry.stat()
-                entries.append((status.st_mtime_ns, status.st_size, entry.path))
+                found.append((status.st_mtime_ns, status.st_size, entry.path))
+    return found
+
+
+def _evict(folder: Path) -> None:
     room = float(os.environ.get("PROBAD_CACHE_MB") or _DEFAULT_MEGABYTES) * 2**20
-    for _, size, path in sorted(entries, reverse=True):
+    for _, size, path in sorted(entries(folder), reverse=True):
         room -= size
         if room < 0:
             Path(path).unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 """Install probad as a user would, outside the checkout, and run it with no compiler on the PATH.
 
-    python tools/check_install.py /path/to/python3.11 /path/to/python3.13
+    uv run --no-project tools/check_install.py /path/to/python3.11 /path/to/python3.13
 
 Each Python gets one environment from a built wheel, and one from the checkout's git URL, which
 holds only what is committed. pip and uv take turns, so two Pythons try each with each source.
@@ -19,6 +19,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+UV = os.environ.get("UV", "uv")  # `uv run` gives the program itself, and not a shell script for it
 CODE = {".py", ".ll", ".typed"}
 
 USE = """
@@ -56,7 +57,7 @@ def run(*command, **options):
 
 def build(folder):
     """The wheel is made from the sdist, so that both are tried."""
-    run("uv", "build", "--quiet", "--out-dir", folder, ROOT)
+    run(UV, "build", "--quiet", "--out-dir", folder, ROOT)
     (wheel,), (sdist,) = folder.glob("*.whl"), folder.glob("*.tar.gz")
     with zipfile.ZipFile(wheel) as archive:
         check_contents(wheel, [name for name in archive.namelist() if ".dist-info/" not in name])
@@ -77,19 +78,19 @@ def check_contents(archive, names):
 
 
 def check(python, source, installer, folder):
-    print(f"{installer} install {source}, for {python}")
+    print(f"With {installer} and {python}, from {source}")
     scripts, tools = folder / "environment" / "bin", folder / "tools"
     run(python, "-m", "venv", scripts.parent, *["--without-pip"] * (installer == "uv"))
     tools.mkdir()
-    for tool in "git", "uv":
-        (tools / tool).symlink_to(shutil.which(tool))
+    (tools / "git").symlink_to(shutil.which("git"))
     kept = {
         k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "PROBAD", "VIRTUAL"))
     }
     ours = {"PATH": f"{scripts}{os.pathsep}{tools}", "PROBAD_CACHE_DIR": str(folder / "cache")}
     options = {"cwd": folder, "env": kept | ours}
     if installer == "uv":
-        run("uv", "pip", "install", "--quiet", "--python", scripts / "python", source, **options)
+        uv = shutil.which(UV), "pip", "install", "--quiet"
+        run(*uv, "--python", scripts / "python", source, **options)
     else:
         pip = scripts / "python", "-m", "pip", "--disable-pip-version-check", "install", "--quiet"
         # The index lists every wheel of Enzyme as needing Python 3.11.
@@ -109,7 +110,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("pythons", nargs="*", default=[sys.executable], metavar="python")
     pythons = parser.parse_args().pythons
-    if missing := [name for name in ("uv", "git", *pythons) if not shutil.which(name)]:
+    if missing := [name for name in (UV, "git", *pythons) if not shutil.which(name)]:
         parser.error(f"cannot find {', '.join(missing)}")
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as built:

@@ -50,7 +50,7 @@ def holds_dask(value: Any) -> bool:
         return is_possible and any(map(holds_dask, value))
     if not hasattr(type(value), "__dask_graph__"):
         return isinstance(value, DaskColumn)
-    if hasattr(type(value), "ndim") and not value.ndim:
+    if isinstance(ndim := getattr(value, "ndim", None), int) and not ndim:
         return False
     return not _is_xarray(value) or value.__dask_graph__() is not None
 

@@ -1,7 +1,7 @@
 """A few rows that stand in for all of Dask data, drawn in the pass that checks it.
 
-It is a priority sample. A row's key is a uniform number over its weight, and the least keys are
-kept, so the samples of two partitions merge into that of both.
+It is a priority sample. A row's key is the log of a uniform number over its weight, and the least
+keys are kept, so the samples of two partitions merge into that of both.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,10 +34,10 @@ class RowSample:
     def of(
         cls, columns: Columns, weights: Array | None, seed: int, witnesses: Witnesses | None
     ) -> "RowSample":
-        keys = 1 - np.random.default_rng(seed).random(len(columns[0]))
+        keys = -np.random.default_rng(seed).standard_exponential(len(columns[0]))
         if weights is not None:
-            with np.errstate(all="ignore"):
-                keys = np.where(weights > 0, (keys / weights).clip(max=1e300), np.inf)
+            with np.errstate(divide="ignore"):
+                keys -= np.log(weights)
         return cls._thinned(columns, weights, keys, witnesses)
 
     @classmethod
@@ -67,7 +67,8 @@ class RowSample:
     def shares(self) -> Array:
         """The weight that each row stands for. A mere witness stands for itself."""
         threshold = _threshold(self.columns, self.keys)
-        return np.where(self.keys < threshold, self.weights.clip(1 / threshold), self.weights)
+        least = np.exp(-threshold)
+        return np.where(self.keys < threshold, self.weights.clip(least), self.weights)
 
 
 def _threshold(columns: Columns, keys: Array) -> float:

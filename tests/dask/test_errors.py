@@ -153,6 +153,13 @@ def test_data_that_changes_between_passes_is_refused():
     assert "no longer has the 1000 rows" in error_of("norm", lazy)
 
 
+def test_rows_that_come_apart_in_a_later_pass_are_refused():
+    calls = itertools.count()
+    x = frame(TABLE.x, (N,)).map_partitions(lambda x: x[:: -1 if next(calls) else 1], meta=TABLE.x)
+    assert "different pandas indexes" in error_of(line, {"y": frame(TABLE.y, (N,)), "x": x})
+    assert next(calls) == 2
+
+
 def test_wrongly_declared_chunks_lose_no_row_in_silence():
     longer = array(Y, (500, 500)).map_blocks(lambda y: np.append(y, 0.0), meta=Y[:0])
     assert "should have 500 rows" in error_of(regression, {"y": longer, "X": array(X)})

@@ -142,7 +142,7 @@ def test_numbers_shared_arrays_once_and_shapes_from_the_data():
 
     groups, efficiency = WEIGHTS.astype(np.uint8), np.array([0.5, 0.6, 0.7, 0.8])
     data = {"group": array(groups), "efficiency": pb.shared(efficiency), "K": 4}
-    result = pb.fit(events, data | {"scale": array(np.full(N, 2.0)).mean()})
+    result = pb.fit(events, data | {"scale": frame(pd.Series(np.full(N, 2.0))).mean()})
     counts = np.bincount(groups)
     np.testing.assert_allclose(result.params["rate"], counts, rtol=1e-10)
     assert result.loglik == pytest.approx(counts @ np.log(2 * efficiency * counts) - N, rel=1e-12)

@@ -123,6 +123,7 @@ class Profile:
 
     def _climb(self, section: Section, starts: list[Array]) -> Point:
         climber = Climber(section)
+        section.foresee(x[section.kept] for x in starts)
         heights = [climber.value(x[section.kept]) for x in starts]
         start, height = starts[np.argmax(heights)][section.kept], max(heights)
         if (x := section.place(start)) is None:

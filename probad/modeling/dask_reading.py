@@ -84,7 +84,9 @@ class Reader:
         """Those of a partition that has passed the checks."""
         readings = [source.read(source.given(pieces)) for source in self.sources]
         # Again, since after a shuffle the order of rows may differ from pass to pass.
-        index = common_index({s.title: r.index for s, r in zip(self.sources, readings, strict=True)})
+        index = common_index(
+            {s.title: r.index for s, r in zip(self.sources, readings, strict=True)}
+        )
         kept, omitted = self.without_missing(self.with_open_ends(readings))
         return self._partition(kept, RowNames(index, omitted, offset), first)
 

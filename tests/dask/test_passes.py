@@ -37,6 +37,13 @@ def test_laplace_checks_its_draws_in_a_pass_or_few():
     assert len(made) - 2 * for_fit <= 5
 
 
+def test_the_guesses_for_a_point_of_a_profile_share_a_pass():
+    result = pb.fit(line, frame(TABLE, (500, 500)))
+    with passes() as made:
+        result.conf_int("a", method="profile")
+    assert len(made) < 50  # with one for each guess, there are over 90
+
+
 def test_the_moves_that_repair_a_start_share_a_pass():
     def above(y, edge, scale):
         return -math.log(scale) - (y - edge) / scale + math.log((y - edge) / scale)

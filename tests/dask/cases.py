@@ -53,11 +53,11 @@ def flat(by_name):
     return np.hstack([np.ravel(value) for value in by_name.values()])
 
 
-def assert_same_fit(found, expected, error_tolerance=1e-11):
+def assert_same_fit(found, expected):
     assert (found.nobs, found.n_omitted) == (expected.nobs, expected.n_omitted)
     assert (found.converged, found.problems) == (expected.converged, expected.problems)
     np.testing.assert_allclose(flat(found.params), flat(expected.params), rtol=1e-10)
-    np.testing.assert_allclose(flat(found.stderr), flat(expected.stderr), rtol=error_tolerance)
+    np.testing.assert_allclose(flat(found.stderr), flat(expected.stderr), rtol=1e-11)
     assert [found.loglik, found.logp] == pytest.approx([expected.loglik, expected.logp], rel=1e-12)
 
 

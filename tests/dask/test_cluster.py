@@ -15,6 +15,8 @@ from distributed import Client, LocalCluster
 
 import probad as pb
 from probad import distributions as d
+from probad import special
+from probad.backends.dask_parcel import Parcel
 from tests.dask.cases import (
     POSITIVE,
     TABLE,
@@ -31,10 +33,9 @@ from tests.dask.cases import (
 NOTEBOOK = """
 import numpy as np, probad as pb
 from probad import distributions as d
-from probad.special import gammainc
 
 KNOTS = np.arange(6.0)[::2]
-logpdf, standard = d.expon.logpdf, d.norm(0.0, 1.0)
+logpdf = d.expon.logpdf
 
 class TooLarge(Exception):
     pass
@@ -46,7 +47,7 @@ def helper(x):
 
 @pb.likelihood(scale=pb.positive())
 def model(x, scale):
-    return logpdf(helper(x), 0.0, scale) + standard.logpdf(x) + gammainc(1.0, x)
+    return logpdf(helper(x), 0.0, scale)
 """
 
 
@@ -122,6 +123,15 @@ def test_a_model_from_a_notebook_is_compiled_once_on_each_worker(client):
     values = np.where(np.isin(np.arange(len(Y)), [345, 900]), 2000.0, POSITIVE)
     with pytest.raises(names["TooLarge"], match="row 345 of the data"):
         pb.fit(names["model"], array(values))
+
+
+def test_probad_s_own_functions_arrive_as_themselves(client):
+    def arrives(parcel):
+        cells = [cell.cell_contents for cell in parcel.open().__closure__]
+        return cells == [[d.categorical.logpmf, special.gammainc, d.norm.logpdf]]
+
+    parts = [d.categorical.logpmf, special.gammainc, d.norm.logpdf]
+    assert client.submit(arrives, Parcel(lambda: parts), pure=False).result()
 
 
 def test_workers_with_another_version_of_a_module_are_refused(client, tmp_path, monkeypatch):

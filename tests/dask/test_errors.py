@@ -104,9 +104,11 @@ def test_a_row_without_weight_may_be_outside_the_support():
 
 
 def test_rare_categories_are_counted():
-    values = large(np.zeros(1, dtype=int), np.arange(1, 8) * 50_000, np.arange(1, 8))
+    values = large(np.zeros(1), np.arange(1, 8) * 50_000, np.arange(1, 8))
     result = pb.fit(d.categorical, da.from_array(values, 100_000))
-    np.testing.assert_allclose(result.params["p"], np.bincount(values) / len(values), rtol=1e-9)
+    np.testing.assert_allclose(
+        result.params["p"], np.bincount(values.astype(int)) / len(values), rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize(("lower", "upper"), [(5.0, 4.0), (np.nan, np.nan), (-3.0, -2.0)])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.special import polygamma
 
 import probad as pb
 from probad import distributions as d
@@ -183,9 +184,12 @@ def test_censored_values():
 def test_a_start_from_a_sample_leads_to_the_same_fit():
     random = np.random.default_rng(0)
     values = np.sort(random.gamma(3.0, 2.0, 60_000))  # so that no partition is typical
-    lazy = array(values, (50_000, 9_000, 999, 1))
-    # Newton's method stops once the Hessian has less than 1e-7 of itself left to change.
-    assert_same_fit(pb.fit("gamma", lazy), pb.fit("gamma", values), error_tolerance=1e-7)
+    result = pb.fit("gamma", array(values, (50_000, 9_000, 999, 1)))
+    assert result.params == pytest.approx(pb.fit("gamma", values).params, rel=1e-12)
+    a, scale = result.params["a"], result.params["scale"]
+    information = np.array([[polygamma(1, a), 1 / scale], [1 / scale, a / scale**2]]) * len(values)
+    # As in any fit, the Hessian is that before the last step, which depends on the start.
+    np.testing.assert_allclose(result.cov, np.linalg.inv(information), rtol=1e-6)
 
 
 def test_intervals_and_derived_quantities():

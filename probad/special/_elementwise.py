@@ -12,6 +12,8 @@ from numba.core.typing import signature
 from numba.core.typing.templates import make_overload_template
 from numba.extending import lower_builtin, models, register_jitable, register_model, typeof_impl
 
+from probad.special._broadcasting import broadcast
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Said outright, or a caller's own options would be inherited.
@@ -168,8 +170,6 @@ def _typeof_elementwise(function: Elementwise, _context: Any) -> ElementwiseType
 
 @lower_builtin(ElementwiseType, ElementwiseType, types.VarArg(types.Any))
 def _lower_elementwise(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    from numba.np import npyimpl  # slow to import, and loaded by now
-
     function_type, *given = sig.args
     function = function_type.function
     named = zip(function.signature.parameters, given, args[1:], strict=True)
@@ -177,15 +177,13 @@ def _lower_elementwise(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     given = function_type.operand_types(given)
     scalar_signature = function_type.scalar_signature(context.typing_context, given)
 
-    class Kernel(npyimpl._Kernel):
-        def generate(self, *values: Any) -> Any:
-            pairs = zip(values, self.outer_sig.args, scalar_signature.args, strict=True)
-            scalars = [self.cast(value, old, new) for value, old, new in pairs]
-            return function._call_scalar(context, builder, scalar_signature, scalars)
-
-    class Ufunc:
-        __name__ = function.__name__
-        nin, nout = len(given), 1
+    def compute(entries: list[Any]) -> Any:
+        triples = zip(entries, given, scalar_signature.args, strict=True)
+        scalars = [
+            context.cast(builder, entry, getattr(old, "dtype", old), new)
+            for entry, old, new in triples
+        ]
+        return function._call_scalar(context, builder, scalar_signature, scalars)
 
     outer = sig.return_type(*given)
-    return npyimpl.numpy_ufunc_kernel(context, builder, outer, operands, Ufunc(), Kernel)
+    return broadcast(context, builder, function.__name__, outer, operands, compute)

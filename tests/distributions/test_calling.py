@@ -63,3 +63,16 @@ def test_other_models_are_not_taken_for_families():
         find_family(scipy.stats.kappa4)
     with pytest.raises(ValueError, match="not one of SciPy's own"):
         find_family(Lookalike(name="norm"))
+
+
+def test_arrays_broadcast_under_a_derivative_as_in_numpy():
+    def total(loc, x, scale):
+        return d.norm.logpdf(x, loc, scale).sum()
+
+    slope, scale = pb.grad(total), np.array([1, 2, 4], np.int32)
+    loc = np.array([[0.5], [-1.0]])
+    for x in (np.arange(12.0).reshape(3, 4).T[::2], np.arange(12.0).reshape(3, 4).T[::4]):
+        expected = ((x - loc) / scale**2).sum(axis=1, keepdims=True)
+        assert_allclose(slope(loc, x, scale), expected, rtol=1e-14)
+    with pytest.raises(ValueError, match=r"logpdf\(\) have shapes that do not broadcast"):
+        slope(loc, np.arange(12.0).reshape(3, 4).T[1:], scale)

@@ -1,16 +1,13 @@
 """Where each chain begins."""
 
 import math
-import warnings
 from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
 
-from probad.errors import DataError, ProbadWarning
-from probad.inference.explanations import describe_point
 from probad.inference.optimum import find_optimum
-from probad.inference.starting import repaired, why_not_at
+from probad.inference.starting import repaired_start
 from probad.modeling.native_density import NativeDensity
 from probad.modeling.unconstrained import UnconstrainedChart
 from probad.optim.objective import Array
@@ -39,7 +36,8 @@ class InitialPoints:
         point = self._near(random)
         if self._first is None:
             if point is None:
-                self._centre = _repaired_start(self._chart)
+                x = repaired_start(self._chart.limited, self._is_usable, "Sampling")
+                self._centre = self._from_limited(x)
                 point = self._near(random)
             position = self._centre if point is None else point[0]
             self._first = position, self._chart.gradient(position)[1]  # with the self-check
@@ -53,6 +51,12 @@ class InitialPoints:
                 return u, gradient
         return None
 
+    def _from_limited(self, x: Array) -> Array:
+        return self._chart.from_limited(x, np.zeros((x.size, 0)))[0]
+
+    def _is_usable(self, x: Array) -> bool:
+        return all(np.isfinite(part).all() for part in self._chart.gradient(self._from_limited(x)))
+
 
 def _lacks_start(chart: UnconstrainedChart, given: Collection[str]) -> NDArray[np.bool_]:
     """Coordinates that are at their default. The others are somewhere for a reason."""
@@ -62,25 +66,3 @@ def _lacks_start(chart: UnconstrainedChart, given: Collection[str]) -> NDArray[n
         size = next((b.free.stop - b.free.start for b in blocks), len(span))
         lacks += [name not in given and chart.density.family is None] * size
     return np.array(lacks) & (np.abs(chart.start) < 1e-12)
-
-
-def _repaired_start(chart: UnconstrainedChart) -> Array:
-    limited = chart.limited
-
-    def as_u(x: Array) -> Array:
-        return chart.from_limited(x, np.zeros((x.size, 0)))[0]
-
-    def is_usable(x: Array) -> bool:
-        return all(np.isfinite(part).all() for part in chart.gradient(as_u(x)))
-
-    reason, x = why_not_at(limited, limited.start), repaired(limited, limited.start, is_usable)
-    if x is None:
-        raise DataError(
-            f"Sampling cannot start from {reason}. No point nearby is better. Check the data, or "
-            "give start or fixed values at which every row is possible and the density is smooth."
-        )
-    if chart.density.has_given_start:
-        moved = describe_point(chart.density.layout, limited.theta(x))
-        message = f"Sampling cannot start from {reason}. It starts from {moved} instead."
-        warnings.warn(message, ProbadWarning, stacklevel=5)
-    return as_u(x)

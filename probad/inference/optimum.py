@@ -9,11 +9,11 @@ import numpy as np
 from probad.errors import DataError, ProbadWarning
 from probad.inference.ascent import Climber, Mask
 from probad.inference.covariance import covariance_root
-from probad.inference.explanations import describe_point, explain
+from probad.inference.explanations import explain
 from probad.inference.many import MOST_DENSE, climb_without_hessian, too_many
 from probad.inference.problems import Problem
 from probad.inference.progress import watching
-from probad.inference.starting import repaired, why_not_at
+from probad.inference.starting import repaired_start, why_not_at
 from probad.inference.verdict import Fault, Verdict, examine
 from probad.modeling.chart import Chart
 from probad.modeling.names import listing
@@ -88,7 +88,9 @@ def find_optimum(chart: Chart, method: str = "auto", progress: bool | None = Non
 def _best_of_all_starts(climber: Climber, method: str) -> Verdict:
     chart = climber.chart
     verdict = _climb(climber, chart.start, method)
-    verdict = verdict or _climb(climber, _repaired_start(chart), method)
+    if verdict is None:
+        start = repaired_start(chart, lambda x: _is_smooth(chart, x), "The fit")
+        verdict = _climb(climber, start, method)
     if verdict is None:
         raise DataError(f"The fit cannot start from {why_not_at(chart, chart.start)}.")
     for theta in chart.density.other_starts:
@@ -109,22 +111,6 @@ def _climb(climber: Climber, start: Array, method: str) -> Verdict | None:
         start = start if verdict.faults.keys() & _LOCAL else verdict.ascent.x
     ascent = climber.ascend(start, stride=_STRIDE)
     return None if ascent.status is Status.BAD_START else examine(climber, ascent)
-
-
-def _repaired_start(chart: Chart) -> Array:
-    reason, x = why_not_at(chart, chart.start), None
-    if chart.start.size:
-        x = repaired(chart, chart.start, lambda x: _is_smooth(chart, x))
-    if x is None:
-        raise DataError(
-            f"The fit cannot start from {reason}. No point nearby is better. Check the data, or "
-            "give start or fixed values at which every row is possible and the density is smooth."
-        )
-    if chart.density.has_given_start:
-        moved = describe_point(chart.density.layout, chart.theta(x))
-        message = f"The fit cannot start from {reason}. It starts from {moved} instead."
-        warnings.warn(message, ProbadWarning, stacklevel=5)
-    return x
 
 
 def _is_smooth(chart: Chart, x: Array) -> bool:

@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from probad.errors import DataError, ProbadWarning
 from probad.inference.explanations import describe_point
 from probad.modeling.chart import Chart
 from probad.modeling.transforms import BoundsTransform
@@ -22,6 +24,21 @@ def why_not_at(chart: Chart, x: Array) -> str:
     """A start and what is wrong with it, to follow the word "from"."""
     theta = chart.theta(x)
     return f"{describe_point(chart.density.layout, theta)}: {chart.density.why_not_finite(theta)}"
+
+
+def repaired_start(chart: Chart, is_usable: Callable[[Array], bool], task: str) -> Array:
+    """For a start that is not usable. A user who gave it is warned. `task` leads the messages."""
+    fault = f"{task} cannot start from {why_not_at(chart, chart.start)}."
+    x = repaired(chart, chart.start, is_usable) if chart.start.size else None
+    if x is None:
+        raise DataError(
+            f"{fault} No point nearby is better. Check the data, or give start or fixed values at "
+            "which every row is possible and the density is smooth."
+        )
+    if chart.density.has_given_start:
+        moved = describe_point(chart.density.layout, chart.theta(x))
+        warnings.warn(f"{fault} It starts from {moved} instead.", ProbadWarning, stacklevel=5)
+    return x
 
 
 @np.errstate(all="ignore")

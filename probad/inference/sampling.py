@@ -64,8 +64,8 @@ def sample(
 
     Args:
         draws: How many to keep from each chain.
-        warmup: Transitions before those, which tune the sampler. By default 400, or more for a
-            model of over 100 dimensions.
+        warmup: Transitions before those, which tune the sampler. By default up to 400, or more
+            for a model of over 100 dimensions, and about half that once a chain mixes well.
         chains: How many to run. Each has its own stream of random numbers.
         seed: An integer or a NumPy `Generator`. It gives the same draws on any number of threads.
         method: "nuts", or "hmc" for trajectories of a random length.
@@ -103,8 +103,9 @@ def sample(
     dim, size = chart.start.size, density.layout.start.size
     if not dim:
         raise ValueError(f"{density.name} has no free parameter, so there is nothing to sample.")
+    is_default = warmup is None
     warmup = default_length(dim, metric) if warmup is None else warmup
-    settings = Settings(warmup, method, metric, float(target_accept), max_depth)
+    settings = Settings(warmup, method, metric, float(target_accept), max_depth, is_default)
     _require_memory(chains, draws, size, settings.bytes_needed(draws, dim))
 
     shares = [max(1, (threads + k) // chains) for k in range(chains)]

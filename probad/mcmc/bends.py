@@ -19,7 +19,7 @@ NO_BENDS = np.zeros((0, 4))
 
 _SKEWS = np.array([0.0, -0.4, 0.4, -0.6, 0.6, -0.8, 0.8])
 _WIDTH = 1.5  # in standard deviations
-_LEAST_GAIN = 0.15  # in the Fisher divergence
+LEAST_GAIN = 0.15  # in the Fisher divergence
 _LEAST_SHARE = 0.3  # of that coordinate's own divergence
 _FEWEST_DRAWS = 60
 
@@ -29,7 +29,7 @@ def find_bends(positions: Array, gradients: Array) -> Array:
     """Those that bring a coordinate clearly nearer to normal."""
     if len(positions) < _FEWEST_DRAWS:
         return NO_BENDS
-    (places,) = (_misfits(positions, gradients) > _LEAST_GAIN).nonzero()
+    (places,) = (_misfits(positions, gradients) > LEAST_GAIN).nonzero()
     if not places.size:
         return NO_BENDS
     x, g = positions[:, places], gradients[:, places]
@@ -39,7 +39,7 @@ def find_bends(positions: Array, gradients: Array) -> Array:
     misfits = _misfits(*_inverse(x / widths, g * widths, _SKEWS[:, None, None]))
     gains = misfits[0] - misfits.min(axis=0)
     table = np.column_stack([places, centres, widths, _SKEWS[misfits.argmin(axis=0)]])
-    return table[gains > np.maximum(_LEAST_GAIN, _LEAST_SHARE * misfits[0])]
+    return table[gains > np.maximum(LEAST_GAIN, _LEAST_SHARE * misfits[0])]
 
 
 def straightened(bends: Array, positions: Array, gradients: Array) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[np.float64]
 
 FEWEST_DRAWS = 4
-_BLOCK_NUMBERS = 1 << 16  # keeps the working arrays small, however many entries there are
+_BLOCK_NUMBERS = 1 << 15  # keeps the working arrays in the cache, however many entries there are
 _TAILS = (0.05, 0.95)
 _FEW_LAGS = 16  # enough for chains that mix well, and quicker than a Fourier transform
 
@@ -63,20 +63,23 @@ def _for_each_entry(
             with np.errstate(all="ignore"):
                 width = np.ptp(block, axis=(1, 2))
                 if (usable := (width > 0) & np.isfinite(width)).any():
-                    results[:, first : first + step][:, usable] = statistics(block[usable])
+                    block = block if usable.all() else block[usable]
+                    results[:, first : first + step][:, usable] = statistics(block)
     return results.reshape(count, *shape)
 
 
 def _mixing(draws: Array) -> Mixing:
     halves = _split(draws)
-    scores, ordered = _normal_scores(halves)
+    series = np.empty((2 + len(_TAILS), *halves.shape))
+    series[1], ordered = _normal_scores(halves)
     middle = ordered.shape[1] // 2
-    median = ordered[:, middle - 1 : middle + 1].mean(axis=1)
-    folded, _ = _normal_scores(np.abs(halves - median[:, None, None]))
+    median = (ordered[:, middle - 1] + ordered[:, middle]) / 2
+    series[0], _ = _normal_scores(np.abs(halves - median[:, None, None]))
     if halves.size < draws.size:  # the middle draw counts towards the quantiles
         ordered = np.sort(draws.reshape(len(draws), -1))
-    below = (halves <= _quantile(ordered, each) for each in _TAILS)
-    centred, within, pooled = _variances(np.concatenate([folded, scores, *below]))
+    for below, level in zip(series[2:], _TAILS, strict=True):
+        below[:] = halves <= _quantile(ordered, level)
+    centred, within, pooled = _variances(series.reshape(-1, *halves.shape[1:]))
     count = len(draws)
     r_hats = np.sqrt(pooled / within).reshape(4, count)[:2]
     bulk, *tails = _effective_size(centred[count:], within[count:], pooled[count:]).reshape(3, -1)
@@ -93,6 +96,8 @@ def _mcse_mean(draws: Array) -> Array:
 def _split(draws: Array) -> Array:
     """Each half of a chain becomes a chain, so that a drift shows as a disagreement."""
     half = draws.shape[-1] // 2
+    if 2 * half == draws.shape[-1]:
+        return draws.reshape(len(draws), -1, half)
     return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
 
 
@@ -104,18 +109,28 @@ def _quantile(ordered: Array, level: float) -> Array:
 
 def _normal_scores(draws: Array) -> tuple[Array, Array]:
     """Equal draws share their mean rank. Also returns each entry's draws in order."""
-    size = draws[0].size
-    by_half_rank, scores = _half_rank_scores(size), np.empty((len(draws), size))
-    ordered = np.empty_like(scores)
-    for values, own_scores, own_ordered in zip(
-        draws.reshape(-1, size), scores, ordered, strict=True
-    ):
-        order = values.argsort()
-        own_ordered[:] = values = values[order]
-        edges = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
-        starts, stops = edges[:-1], edges[1:]
-        own_scores[order] = by_half_rank[starts + stops - 1].repeat(stops - starts)
-    return scores.reshape(draws.shape), ordered
+    count, size = len(draws), draws[0].size
+    by_half_rank, order = _half_rank_scores(size), _flat_order(draws.reshape(count, size))
+    ordered, scores = draws.take(order), np.empty(draws.shape)
+    ranked = np.empty((count, size))
+    ranked[:] = by_half_rank[::2]
+    is_repeat = np.zeros(count * size + 1, bool)
+    np.equal(ordered[1:], ordered[:-1], out=is_repeat[1:-1])
+    is_repeat[::size] = False
+    (edges,) = (is_repeat[1:] != is_repeat[:-1]).nonzero()
+    firsts, lasts = edges[::2], edges[1::2]
+    shared = by_half_rank[(firsts + lasts) % (2 * size)]
+    ranked.ravel()[firsts] = shared
+    ranked.ravel()[is_repeat.nonzero()[0]] = shared.repeat(lasts - firsts)
+    scores.ravel()[order] = ranked.ravel()
+    return scores, ordered.reshape(count, size)
+
+
+def _flat_order(rows: Array) -> NDArray[np.intp]:
+    """The flat indices that sort each row."""
+    order = rows.argsort()
+    order += np.arange(0, rows.size, rows.shape[1])[:, None]
+    return order.ravel()
 
 
 @functools.lru_cache(maxsize=1)
@@ -127,10 +142,10 @@ def _half_rank_scores(size: int) -> Array:
 
 
 def _variances(draws: Array) -> tuple[Array, Array, Array]:
-    """The draws less their chain's mean, their variance, and that with the spread of the means."""
+    """The draws, centred in place by chain, their variance, and that with the means' spread."""
     _, chains, length = draws.shape
-    means = draws.mean(axis=-1)
-    centred = draws - means[..., None]
+    means = np.vecdot(draws, np.ones(length)) / length
+    centred = np.subtract(draws, means[..., None], out=draws)
     within = np.vecdot(centred, centred).sum(axis=-1) / (chains * (length - 1))
     return centred, within, within * (length - 1) / length + means.var(axis=-1, ddof=1)
 

@@ -17,6 +17,7 @@ KINDS = ("auto", "diag", "dense", "low_rank")
 _RIDGE = 1e-10  # added to standardised variances
 _LOW_RANK_CUTOFF = math.log(2.0)
 _MOST_LOW_RANK = 100
+_TRUSTED_CUTOFF = 0.1
 _FEWEST_FOR_DIRECTIONS = 9  # draws
 # What a direction must take off the divergence to be kept. A variance ratio of 1.5 gives 0.17.
 _LEAST_GAIN = 0.15
@@ -25,8 +26,15 @@ _NUMBERS_PER_GAIN = 20_000
 
 
 @np.errstate(all="ignore")
-def estimate(kind: str, positions: Array, gradients: Array, old: Metric, most_rank: int) -> Metric:
-    """`most_rank` limits the directions that "auto" looks among."""
+def estimate(
+    kind: str,
+    positions: Array,
+    gradients: Array,
+    old: Metric,
+    most_rank: int,
+    is_trusted: bool = False,
+) -> Metric:
+    """`most_rank` limits the directions that "auto" looks among. If trusted, they need no proof."""
     x, g = _centred(positions), _centred(gradients)
     scale = _scale(x, g, old.scale)
     if kind == "diag" or len(x) < _FEWEST_FOR_DIRECTIONS or (kind == "auto" and not most_rank):
@@ -34,13 +42,13 @@ def estimate(kind: str, positions: Array, gradients: Array, old: Metric, most_ra
     x, g = x / scale, g * scale
     if not math.isfinite(np.vdot(x, x) + np.vdot(g, g)):
         return Metric.diagonal(scale)
-    if kind == "auto":
+    if kind == "auto" and not is_trusted:
         directions, log_ratios = _validated_directions(x, g, most_rank)
     elif kind == "dense":
         directions, log_ratios = _directions(x, g, scale.size)
     else:
         directions, log_ratios = _directions(x, g, _MOST_LOW_RANK)
-        is_kept = np.abs(log_ratios) > _LOW_RANK_CUTOFF
+        is_kept = np.abs(log_ratios) > (_LOW_RANK_CUTOFF if kind == "low_rank" else _TRUSTED_CUTOFF)
         directions, log_ratios = directions[is_kept], log_ratios[is_kept]
     return Metric(scale, np.ascontiguousarray(directions), np.expm1(0.5 * log_ratios))
 

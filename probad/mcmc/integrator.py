@@ -1,9 +1,16 @@
-"""The leapfrog integrator, with momenta in whitened coordinates and so of unit mass."""
+"""The leapfrog integrator, with momenta in whitened coordinates and so of unit mass.
+
+On a Gaussian of curvature c, leapfrog keeps p² + (1 − c·step²/4)·c·x² and not the energy. Those
+errors add up over the dimensions, and force small steps. Dividing the drift by 1 + c·step²/4 makes
+it keep the energy itself. Whatever the target, the map stays reversible and keeps volume, so the
+draws stay exact.
+"""
 
 import math
 
 import numpy as np
 
+from probad.mcmc.bends import evaluate
 from probad.mcmc.lanes import add_product, dot, set_product
 from probad.mcmc.metric import displace, whiten_gradient
 from probad.mcmc.system import (
@@ -13,7 +20,6 @@ from probad.mcmc.system import (
     POSITION,
     Array,
     System,
-    call_target,
     compiled,
 )
 
@@ -36,10 +42,10 @@ def leapfrog(system: System, point: Array, step: float, first_energy: float) -> 
     position, gradient = point[POSITION], point[GRADIENT]
     momentum, force = point[MOMENTUM], point[FORCE]
     add_product(momentum, force, 0.5 * step)
-    set_product(force, momentum, step)
+    set_product(force, momentum, step / (1 + 0.25 * system.curvature * step * step))
     displace(system, position, force)
     most_energy = first_energy + DIVERGENCE
-    lp = call_target(system.function, system.context, position, gradient, -most_energy)
+    lp = evaluate(system, position, gradient, -most_energy)
     whiten_gradient(system, gradient, force)
     add_product(momentum, force, 0.5 * step)
     energy = 0.5 * dot(momentum, momentum)[0] - lp

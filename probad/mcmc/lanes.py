@@ -5,6 +5,7 @@ dimensions of most posteriors, those take longer than the arithmetic.
 """
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +23,7 @@ _WORD, _INDEX = ir.IntType(64), ir.IntType(32)
 def zeros(*shape: int) -> NDArray[np.float64]:
     """The last axis is padded. They share no cache line with another thread's data."""
     padded = (*shape[:-1], -(-shape[-1] // _LANES) * _LANES)
-    size = int(np.prod(padded))
+    size = math.prod(padded)
     memory = np.zeros(size + 2 * _LANES)
     first = -memory.ctypes.data // 8 % _LANES
     return memory[first : first + size].reshape(padded)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probad.mcmc.bends import NO_BENDS
 from probad.mcmc.lanes import add_product, dot, padded, set_product
 from probad.mcmc.system import Array, System, Target, compiled
 
@@ -23,23 +24,31 @@ class Metric(NamedTuple):
     def diagonal(cls, scale: Array) -> "Metric":
         return cls(scale, np.zeros((0, scale.size)), np.zeros(0))
 
+    def whitened(self, positions: Array, gradients: Array) -> tuple[Array, Array]:
+        scale, directions, stretches = self
+        x, g = positions / scale, gradients * scale
+        if stretches.size:
+            x -= (x @ directions.T * (stretches / (1 + stretches))) @ directions
+            g += (g @ directions.T * stretches) @ directions
+        return x, g
+
     def log_volume_bounds(self, positions: Array, gradients: Array) -> tuple[float, float]:
         """The least and most that the entropy of some draws' mode can be, up to one constant.
 
         In any coordinates, the gradients' sizes bound it from below and the variances from above.
         They meet for a Gaussian that this metric whitens.
         """
-        scale, directions, stretches = self
-        x, g = (positions - positions.mean(axis=0)) / scale, gradients * scale
-        x = x - (x @ directions.T * (stretches / (1 + stretches))) @ directions
-        g = g + (g @ directions.T * stretches) @ directions
-        own = np.log(scale).sum() + np.log1p(stretches).sum()
+        x, g = self.whitened(positions - positions.mean(axis=0), gradients)
+        own = np.log(self.scale).sum() + np.log1p(self.stretches).sum()
         # Draws that have not mixed understate a width, and a flat direction has no gradient.
         narrowing, widening = (np.log(np.square(v).mean(axis=0).clip(min=1)).sum() for v in (g, x))
         return own - narrowing / 2, own + widening / 2
 
-    def with_target(self, target: Target) -> System:
-        own = padded(self.scale), padded(self.directions), self.stretches
+    def with_target(
+        self, target: Target, curvature: float = 0.0, bends: Array = NO_BENDS
+    ) -> System:
+        rows = padded(np.concatenate([(self.scale, self.scale), self.directions]))
+        own = rows[0], rows[2:], self.stretches, curvature, bends, rows[1]
         return System(target.function, target.context, target.halt, self.scale.size, *own)
 
 

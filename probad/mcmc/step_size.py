@@ -21,6 +21,7 @@ TUNER = np.dtype(
 )
 
 _SHRINKAGE, _DELAY = 0.05, 10  # γ and t₀ of Hoffman and Gelman (2014)
+_STEADY_COUNT = 400  # of updates, after which one moves the log step by its excess at most
 _GOOD_ERROR = 0.25  # in the energy, which makes for an acceptance rate near 0.8
 _MOST_LOG_STEP = 100.0
 _JITTER = 0.1  # lest trajectories keep ending at one phase of an orbit
@@ -55,6 +56,15 @@ def tune(tuner: Any, acceptance_rate: float) -> None:
     tuner.log_step = min(max(tuner.centre + gain * tuner.excess, -_MOST_LOG_STEP), _MOST_LOG_STEP)
     tuner.mean_count += 1
     tuner.mean_log_step += (tuner.log_step - tuner.mean_log_step) / tuner.mean_count
+
+
+def steady(tuner: Any) -> None:
+    """Go on from the present step with small corrections, now that it is about right.
+
+    Wild steps waste gradients, and their mean is too cautious.
+    """
+    tuner["centre"], tuner["excess"] = tuner["log_step"], 0.0
+    tuner["count"] = max(tuner["count"], _STEADY_COUNT)
 
 
 @compiled

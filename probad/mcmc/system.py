@@ -54,7 +54,7 @@ class Target(Protocol):
 
 
 class System(NamedTuple):
-    """A target with a metric, as compiled code takes them. All vectors are padded."""
+    """A target with its geometry, as compiled code takes them. All vectors are padded."""
 
     function: int
     context: int
@@ -63,6 +63,9 @@ class System(NamedTuple):
     scale: Array
     directions: Array
     stretches: Array
+    curvature: float  # that of the Gaussian whose energy the integrator keeps exactly, or 0
+    bends: Array
+    place: Array  # working memory
 
 
 @intrinsic

@@ -8,9 +8,12 @@ import numpy as np
 from numba.core import types
 
 from probad.mcmc import step_size
+from probad.mcmc.bends import evaluate, place
 from probad.mcmc.hmc import hmc_transition
-from probad.mcmc.system import CURRENT, GRADIENT, POSITION, STATS, Array, System, call_target
+from probad.mcmc.system import CURRENT, GRADIENT, POSITION, STATS, Array, System
 from probad.mcmc.tree import nuts_transition
+
+_FEWEST_IN_RUN = 4
 
 STATE = np.dtype(
     [
@@ -18,6 +21,7 @@ STATE = np.dtype(
         ("path_length", "f8"),  # the longest of plain HMC, or 0 for NUTS
         ("min_depth", "i8"),  # below which U-turns are not heeded
         ("max_depth", "i8"),
+        ("most_steps", "i8"),  # after which a run in the warm-up ends early
         ("done", "i8"),  # transitions, for other threads to watch
         ("needs_gradient", "?"),
         ("needs_search", "?"),
@@ -40,16 +44,20 @@ def run_transitions(
 ) -> int:
     """Fill the rows of the last three, of which `gradients` may have none.
 
-    `all_stats` must be zeroed. Returns the number of rows filled before any halt.
+    `all_stats` must be zeroed. Returns the number of rows filled before any halt or early end.
+    The positions and their `lp` are in the target's coordinates.
     """
     state, tuner = states[0], tuners[0]
     position, gradient = points[CURRENT, POSITION], points[CURRENT, GRADIENT]
     if state.needs_gradient:
-        state.lp = call_target(system.function, system.context, position, gradient, -math.inf)
+        state.lp = evaluate(system, position, gradient, -math.inf)
     if state.needs_search:
         step_size.search(system, points, state.lp, random, tuner)
     state.needs_gradient = state.needs_search = False
+    steps = 0
     for draw in range(len(all_stats)):
+        if state.is_tuning and draw >= _FEWEST_IN_RUN and steps > state.most_steps:
+            return draw
         stats = all_stats[draw]
         log_step = tuner.log_step if state.is_tuning else tuner.mean_log_step
         stats.lp, stats.step_size = state.lp, step_size.jittered(log_step, random)
@@ -62,10 +70,12 @@ def run_transitions(
             return draw
         state.lp = stats.lp
         state.done += 1
+        steps += stats.n_steps
         if state.is_tuning:
             step_size.tune(tuner, stats.acceptance_rate)
+        stats.lp -= place(system, position)
         for i in range(system.dim):
-            positions[draw, i] = position[i]
+            positions[draw, i] = system.place[i]
         for i in range(system.dim if len(gradients) else 0):
             gradients[draw, i] = gradient[i]
     return len(all_stats)
@@ -73,7 +83,8 @@ def run_transitions(
 
 def argument_types() -> tuple[types.Type, ...]:
     vector, matrix, stack = (types.Array(types.float64, axes, "C") for axes in (1, 2, 3))
-    fields = types.int64, types.int64, types.int64[::1], types.int64, vector, matrix, vector
+    target = types.int64, types.int64, types.int64[::1], types.int64
+    fields = *target, vector, matrix, vector, types.float64, matrix, vector
     states, tuners, stats = (
         numba.from_dtype(each)[::1] for each in (STATE, step_size.TUNER, STATS)
     )

@@ -25,6 +25,7 @@ BLOCK = np.dtype([(name, np.int64) for name in ("sum", "first_free", "free_size"
 
 _TERM_BYTES, _BLOCK_BYTES = TERM.itemsize, BLOCK.itemsize
 _LOG_3 = math.log(3.0)
+_NEAR_ZERO = 1 / 32
 
 
 def value_and_gradient(address: int, u_address: int, gradient_address: int, floor: float) -> float:
@@ -94,7 +95,9 @@ def _bounded(u: float, lower: float, upper: float) -> tuple[float, float, float,
         gap = math.exp(u)
         return upper - gap, -gap, u, 1.0
     half_width, odds = 0.5 * upper - 0.5 * lower, math.exp(-abs(u))
-    gap, offset = half_width * (2 * odds / (1 + odds)), math.tanh(0.5 * u)
+    gap, offset = half_width * (2 * odds / (1 + odds)), math.copysign((1 - odds) / (1 + odds), u)
+    if abs(u) < _NEAR_ZERO:  # where that difference loses digits
+        offset = math.tanh(0.5 * u)
     if abs(u) < _LOG_3:
         entry = 0.5 * lower + 0.5 * upper + half_width * offset
     else:

@@ -113,3 +113,12 @@ def test_the_warm_up_whitens_a_gaussian(kind, correlation, rank, most_ratio):
         chain.advance()
     assert np.abs(np.log(target.variances_under(chain.metric))).max() < np.log(most_ratio)
     assert rank in (None, len(chain.metric.stretches))
+
+
+def test_with_its_curvature_the_integrator_keeps_a_gaussians_energy_at_any_step():
+    target, random = Gaussian(np.eye(5)), np.random.default_rng(0)
+    x, momentum = random.normal(size=(2, 5))
+    point = padded(np.array([SCALES * x, -x / SCALES, momentum, -x]))
+    system = Metric.diagonal(SCALES).with_target(target, curvature=1.0)
+    energies = [leapfrog(system, point, step, 0.0)[1] for step in (0.3, 1.5, -4.0)]
+    assert_allclose(energies, 0.5 * (x @ x + momentum @ momentum), rtol=1e-13)

@@ -1,0 +1,61 @@
+"""What the warm-up learns beyond a metric saves gradients, and keeps the distribution."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import probad as pb
+from probad.mcmc import geometry
+from probad.mcmc.bends import NO_BENDS
+from tests.sampling.models import gaussian, sample_warned
+from tests.sampling.test_exactness import assert_marginal
+
+
+@pb.model(x=pb.real(shape="shapes"))
+def log_gammas(shapes, mixing, x):
+    """Each entry of `mixing @ x` is the log of a gamma variable."""
+    y = mixing @ x
+    return shapes @ y - np.exp(y).sum()
+
+
+def steps(result):
+    return result.stats["n_steps"].mean()
+
+
+def test_skewed_coordinates_are_bent_and_keep_their_distribution(monkeypatch):
+    shapes = np.array([0.5, 1.0, 30.0])
+    data = {"shapes": shapes, "mixing": np.diag([1.0, -1e3, 1.0])}
+    bent, _ = sample_warned(log_gammas, data, draws=5000, seed=1)
+    y = bent["x"] @ data["mixing"]
+    for entry, shape in enumerate(shapes):
+        assert_marginal(y[..., entry], stats.loggamma(shape).cdf)
+    assert_allclose(bent.stats["lp"], y @ shapes - np.exp(y).sum(axis=-1), rtol=1e-12)
+    monkeypatch.setattr(geometry, "find_bends", lambda *_: NO_BENDS)
+    plain, _ = sample_warned(log_gammas, data, draws=5000, seed=1)
+    rates = [each.summary()["ess_bulk"].min() / steps(each) for each in (bent, plain)]
+    assert rates[0] > 1.5 * rates[1]
+
+
+def test_many_dimensions_take_fewer_steps_and_keep_their_distribution(monkeypatch):
+    dim = 100
+    data = {"shapes": np.full(dim, 20.0), "mixing": np.eye(dim)}
+    result = pb.sample(log_gammas, data, draws=3000, seed=1)
+    assert_marginal(np.exp(result["x"]).sum(axis=-1), stats.gamma(20 * dim).cdf)
+    assert result["x"].mean() == pytest.approx(special.digamma(20), abs=1e-3)
+    assert result["x"].var() == pytest.approx(special.polygamma(1, 20), rel=0.01)
+    monkeypatch.setattr(geometry, "_safe_curvature", lambda *_: 0.0)
+    plain, _ = sample_warned(log_gammas, data, draws=200, seed=1)
+    assert result.stats["step_size"].mean() > 1.5 * plain.stats["step_size"].mean()
+
+
+def test_only_a_default_warm_up_that_mixes_well_ends_early():
+    def warmup_steps(precision, **options):
+        data = {"precision": np.array(precision), "edge": math.inf}
+        return sample_warned(gaussian, data, draws=10, seed=1, **options)[0]._warmup_steps
+
+    assert warmup_steps(np.eye(2)) < 0.6 * warmup_steps(np.eye(2), warmup=400)
+    ridge = [[1, 0.999], [0.999, 1]]
+    assert warmup_steps(ridge, metric="diag") == warmup_steps(ridge, metric="diag", warmup=400)

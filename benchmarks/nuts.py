@@ -1,9 +1,10 @@
 """Effective draws per second from a whole `probad.sample`, beside the tuned peers.
 
-    taskset -c 0 python -m benchmarks.nuts [MODEL ...] [--peers DIRECTORY] [--metrics]
+    taskset -c 0 python -m benchmarks.nuts [MODEL ...] [--peers DIRECTORY] [--all] [--metrics]
 
-The peers are those of `nuts_peers.py` in the given directory, which also scores our draws. With
---metrics, compare probad's own metrics on some posteriors instead.
+The peers are those of `nuts_peers.py` in the given directory, which also scores our draws. By
+default only the quickest on each model run. With --metrics, compare probad's own metrics on some
+posteriors instead.
 """
 
 import argparse
@@ -11,7 +12,6 @@ import importlib
 import os
 import statistics
 import sys
-import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -21,10 +21,15 @@ from benchmarks import posteriors
 from benchmarks.timing import machine
 from probad.mcmc.estimation import KINDS
 
-SEEDS = {"eight_schools": 15, "kidiq": 9, "garch": 5, "radon": 3}
-# Each of the others takes minutes on radon, or does not finish.
-RADON_PEERS = ["nutpie-diag"]
-CACHE = tempfile.TemporaryDirectory()  # the peers keep writing to the first one that they are given
+PEERS_DIRECTORY = Path(__file__).parents[2] / "shared/peers"
+SEEDS = {"eight_schools": 21, "kidiq": 15, "garch": 11, "radon": 3}
+# The others give less than half as much.
+QUICKEST = {
+    "eight_schools": ["numpyro", "nutpie-diag"],
+    "kidiq": ["nutpie-low_rank"],
+    "garch": ["numpyro"],
+    "radon": ["nutpie-diag"],
+}
 
 
 def timed_runs(name, seeds, **options):
@@ -37,13 +42,17 @@ def timed_runs(name, seeds, **options):
         yield result, time.perf_counter() - start
 
 
-def score_in_turns(nuts_peers, model, peer):
-    """Our runs and the peer's alternate, so that a change in the machine's speed affects both."""
-    (name, parameters), (library, _, variant) = nuts_peers.MODELS[model], peer.partition("-")
-    data, ours, theirs = nuts_peers.load_data(model, posteriors.DIRECTORY), [], []
-    _, run = getattr(nuts_peers, f"peer_{library}")(model, data, variant, Path(CACHE.name))
+def score_in_turns(nuts_peers, model, peers, cache):
+    """Our runs and the peers' alternate, so that a change in the machine's speed affects all."""
+    (name, parameters), runners = nuts_peers.MODELS[model], {}
+    data = nuts_peers.load_data(model, posteriors.DIRECTORY)
+    for peer in peers:
+        library, _, variant = peer.partition("-")
+        _, runners[peer] = getattr(nuts_peers, f"peer_{library}")(model, data, variant, cache)
+    ours, theirs = [], {peer: [] for peer in peers}
     for seed, (result, seconds) in enumerate(timed_runs(name, SEEDS[model]), 1):
-        theirs.append(nuts_peers.summarise(*run(seed)[:3]))
+        for peer, run in runners.items():
+            theirs[peer].append(nuts_peers.summarise(*run(seed)[:3]))
         draws = dict(result)
         if model == "garch":
             draws["beta1"] = draws["share"] * (1 - draws["alpha1"])
@@ -56,26 +65,36 @@ def median(runs, key):
     return statistics.median(run[key] for run in runs)
 
 
-def beside_peers(models, directory, chosen):
+def import_peers(directory):
+    if not (directory / "nuts_peers.py").exists():
+        sys.exit(f"{directory} has no nuts_peers.py; name its directory with --peers")
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(directory))
     environment = dict(os.environ)
     nuts_peers = importlib.import_module("nuts_peers")
     if os.environ != environment:  # the peers' tuning of malloc and BLAS acts only at start-up
         os.execv(sys.executable, sys.orig_argv)
+    return nuts_peers
+
+
+def beside_peers(args):
+    nuts_peers, ratios = import_peers(args.peers), []
+    args.cache.mkdir(parents=True, exist_ok=True)
     print(f"{machine('nutpie', 'numpyro', 'cmdstanpy')}\n")
     print("| Model | probad, ESS/s | ESS per 1,000 gradients | Best peer | Its ESS/s | Ratio |")
     print("|---|--:|--:|---|--:|--:|")
-    for model in models or nuts_peers.MODELS:
-        peers = chosen or (RADON_PEERS if model == "radon" else nuts_peers.PEERS)
-        scores = {peer: score_in_turns(nuts_peers, model, peer) for peer in peers}
-        peer = max(scores, key=lambda peer: median(scores[peer][1], "ess_per_s"))
-        ours, theirs = scores[peer]
-        for name, (mean, sd) in theirs[0]["mean_sd"].items():  # the same posterior
+    for model in args.models or nuts_peers.MODELS:
+        # On radon each of the others takes minutes, or does not finish.
+        peers = nuts_peers.PEERS if args.all and model != "radon" else QUICKEST[model]
+        ours, theirs = score_in_turns(nuts_peers, model, args.only or peers, args.cache.resolve())
+        peer = max(theirs, key=lambda peer: median(theirs[peer], "ess_per_s"))
+        for name, (mean, sd) in theirs[peer][0]["mean_sd"].items():  # the same posterior
             assert abs(ours[0]["mean_sd"][name][0] - mean) < 0.25 * sd, name
-        rate, its_rate = (median(runs, "ess_per_s") for runs in (ours, theirs))
+        rate, its_rate = (median(runs, "ess_per_s") for runs in (ours, theirs[peer]))
+        ratios.append(rate / its_rate)
         cells = f"{rate:,.0f} | {median(ours, 'ess_per_1000_grads'):.0f} | {peer} | {its_rate:,.0f}"
-        print(f"| {model} | {cells} | {rate / its_rate:.1f}× |", flush=True)
+        print(f"| {model} | {cells} | {ratios[-1]:.1f}× |", flush=True)
+    print(f"| Geometric mean | | | | | {statistics.geometric_mean(ratios):.1f}× |")
 
 
 def by_metric(names):
@@ -94,17 +113,18 @@ def by_metric(names):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*")
-    parser.add_argument("--peers", type=Path, default=Path(__file__).parents[2] / "shared/peers")
+    parser.add_argument("--peers", type=Path, default=PEERS_DIRECTORY)
+    parser.add_argument("--all", action="store_true", help="run the slower peers too")
     parser.add_argument("--only", nargs="+", metavar="PEER", help="run just these peers")
+    cache = Path.home() / ".cache/probad-nuts-peers"
+    parser.add_argument("--cache", type=Path, default=cache, help="for the peers' compiled models")
     parser.add_argument("--metrics", action="store_true")
     args = parser.parse_args()
     warnings.simplefilter("ignore", pb.ProbadWarning)
     if args.metrics:
         by_metric(args.models)
-    elif (args.peers / "nuts_peers.py").exists():
-        beside_peers(args.models, args.peers, args.only)
     else:
-        parser.error(f"{args.peers} has no nuts_peers.py; name its directory with --peers")
+        beside_peers(args)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Read and run the README and the pages under docs/. docs/writing-the-manual.md has the rules."""
 
 import contextlib
-import ctypes
 import importlib.util
 import io
 import re
@@ -12,6 +11,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import probad as pb
+from probad.backends import cuda
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
@@ -86,7 +86,7 @@ def run(page, having=frozenset()):
 
 def is_present(need):
     if need == "gpu":
-        return _has_gpu()
+        return not cuda.status().startswith("none")
     try:
         return importlib.util.find_spec(need) is not None
     except ModuleNotFoundError:  # the package above it
@@ -116,10 +116,3 @@ def _marks(page, above):
 def _matches(shown, printed):
     pieces = (re.escape(" ".join(piece.split())) for piece in shown.split("..."))
     return re.fullmatch(".*".join(pieces), " ".join(printed.split()))
-
-
-def _has_gpu():
-    try:
-        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
-    except OSError:
-        return False

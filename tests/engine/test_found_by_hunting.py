@@ -287,3 +287,20 @@ def test_large_global_arrays():
         return math.sin(TABLE[50_000 * k + 7] * a) * b + GRID[3, k] * a * a
 
     assert_exact(looked_up, [COUNTS, A, B], [0.3, -0.7])
+
+
+def falling_limit(a):
+    i, power, extra = 0, a, 1
+    while True:
+        i += 1
+        if i > 2 + extra % 3:
+            return power
+        power *= a
+        if power > 1e300:
+            raise OverflowError("the loop ran on")
+        extra = int(power < 0 or i < 3)
+
+
+@pytest.mark.parametrize("transform", [pb.grad, pb.jacfwd])
+def test_a_counter_that_never_equals_its_limit(transform):
+    assert transform(falling_limit)(2.0) == 4 * 2.0**3

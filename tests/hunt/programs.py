@@ -49,6 +49,7 @@ _FORMS = {
         "INDEX = 0\nwhile INDEX < 4 and {c}:\n INDEX += 1\n LOOP",
         "INDEX = 0\nwhile True:\n INDEX += 1\n if INDEX > {d} + {n} % 3:\n  break\n LOOP\n"
         " if INDEX > 5:\n  break",
+        "INDEX, m = 0, 4\nwhile INDEX < m:\n INDEX += 1\n total += {f}\n m = {i} if {c} else m",
         "while {s0} * {s0} > 0.1:\n {s0} = 0.6 * math.sin({s0})\n total += {s0} * {t}",
     ],
     "lists": [

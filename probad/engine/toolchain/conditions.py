@@ -7,7 +7,7 @@ or was never put on the tape.
 
 import re
 
-from .flow import FUNCTION, NAME, Flow
+from .flow import FUNCTION, NAME, Flow, following
 
 _DEFINITION = re.compile(rf"^  ({NAME}) = (?:tail )?(\w+) (.*)$", re.M)
 _BRANCH = re.compile(rf"  br i1 ({NAME}),")
@@ -20,9 +20,7 @@ def with_conditions_kept(text: str) -> str:
 
 def _kept(function: str) -> str:
     flow, risky = Flow(function), _risky_values(function)
-    returns = [label for label in flow.order if flow.blocks[label][-1].startswith("  ret ")]
-    # A way to an exception is never reversed.
-    reversed_blocks = set(flow.between(flow.order[0], returns))
+    reversed_blocks = flow.returning()
     conditions = {
         branch[1]
         for label in reversed_blocks
@@ -42,9 +40,4 @@ def _risky_values(function: str) -> set[str]:
         pending += [name] if operation in _MAY_TRAP else []
         for operand in re.findall(NAME, operands):
             users.setdefault(operand, []).append(name)
-    found = set(pending)
-    while pending:
-        new = set(users.get(pending.pop(), ())) - found
-        found |= new
-        pending += new
-    return found
+    return following(users, pending)

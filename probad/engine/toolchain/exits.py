@@ -14,11 +14,9 @@ import llvmlite.binding as llvm
 
 from . import dialects
 from .enzyme import INACTIVE, EnzymeError
-from .flow import Flow
+from .flow import Flow, rewriting_swept, swept
 from .machine import host, run_passes
 
-_SYMBOL = r'@(?:"[^"]*"|[\w.$-]+)'
-_FUNCTION = re.compile(rf"^define [^@\n]*({_SYMBOL})\(.*?^}}$", re.S | re.M)
 _GATE = "probad.gate"
 # It gives its argument back. It claims an effect, so that it stays in the loop.
 _DECLARATION = (
@@ -35,9 +33,7 @@ class _Loop:
             raise EnzymeError("Enzyme: a loop has two ways in")
         inner = flow.latches.keys() & self.blocks[1:]
         self.nested = {block for each in inner for block in flow.between(each, flow.latches[each])}
-        # A way to an exception does not count, since it is never reversed.
-        returns = [label for label in flow.order if flow.blocks[label][-1].startswith("  ret ")]
-        outside = set(flow.between(flow.order[0], returns)).difference(self.blocks)
+        outside = flow.returning().difference(self.blocks)
         self.exits = [
             (block, target)
             for block in self.blocks
@@ -54,16 +50,18 @@ class _Loop:
 
 
 def with_gates(text: str) -> str:
-    swept = set(re.findall(rf"@probad\.reverse\.[\d.]+\(ptr [^@,]*({_SYMBOL})", text))
-    flows = [Flow(function[0]) for function in _FUNCTION.finditer(text) if function[1] in swept]
-    if not any(_Loop(flow, header).needs_gate for flow in flows for header in flow.latches):
+    if not any(map(_needs_gates, swept(text, "reverse"))):
         return text
     # With all values in memory, edges can be moved freely. Optimising undoes this.
     module = llvm.parse_assembly(dialects.to_llvmlite(text))
     run_passes(module, host().target_machine(), "register_to_memory")
     text = dialects.to_enzyme(str(module))
-    text = _FUNCTION.sub(lambda each: _mended(each[0]) if each[1] in swept else each[0], text)
-    return f"{text}\n{_DECLARATION}\n"
+    return f"{rewriting_swept(text, 'reverse', _mended)}\n{_DECLARATION}\n"
+
+
+def _needs_gates(function: str) -> bool:
+    flow = Flow(function)
+    return any(_Loop(flow, header).needs_gate for header in flow.latches)
 
 
 def _mended(function: str) -> str:

@@ -2,12 +2,37 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 NAME = r'%(?:[-\w.$]+|"[^"]*")'
 FUNCTION = re.compile(r"^define .*?^}$", re.S | re.M)
+_SYMBOL = r'@(?:"[^"]*"|[\w.$-]+)'
+_NAMED = re.compile(rf"^define [^@\n]*({_SYMBOL})\(.*?^}}$", re.S | re.M)
 _LABEL = re.compile(r'^([-\w.$]+|"[^"]*"):.*\n', re.M)
 _INSTRUCTION = re.compile(r"^  \S.*", re.M)
+
+
+def following(users: Mapping[str, Iterable[str]], values: Iterable[str]) -> set[str]:
+    """These values, their users, and so on."""
+    pending = list(values)
+    found = set(pending)
+    while pending:
+        new = set(users.get(pending.pop(), ())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def swept(text: str, mode: str) -> list[str]:
+    """The functions that are given to a sweep in this mode."""
+    names = set(re.findall(rf"@probad\.{mode}\.[\d.]+\(ptr [^@,]*({_SYMBOL})", text))
+    return [each[0] for each in _NAMED.finditer(text) if each[1] in names]
+
+
+def rewriting_swept(text: str, mode: str, rewrite: Callable[[str], str]) -> str:
+    for function in swept(text, mode):
+        text = text.replace(function, rewrite(function))
+    return text
 
 
 class Flow:
@@ -59,6 +84,11 @@ class Flow:
                 found.add(label)
                 pending += self.predecessors[label]
         return sorted(found, key=self._rank.__getitem__)
+
+    def returning(self) -> set[str]:
+        """The blocks that do not only lead to an exception. No other is ever reversed."""
+        returns = [label for label in self.order if self.blocks[label][-1].startswith("  ret ")]
+        return set(self.between(self.order[0], returns))
 
     @functools.cached_property
     def latches(self) -> dict[str, list[str]]:

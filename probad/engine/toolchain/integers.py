@@ -6,7 +6,7 @@ cannot for the counters that its own reverse sweeps read back from their tape.
 
 import re
 
-from .flow import FUNCTION, NAME
+from .flow import FUNCTION, NAME, following
 
 _DEFINITION = re.compile(rf"^  ({NAME}) = (\w+) (.*)$", re.M)
 _ARITHMETIC = ("add", "sub", "mul", "sdiv", "udiv", "srem", "urem")
@@ -58,8 +58,4 @@ def _disguised(function: str) -> set[str]:
         elif operation not in _BARRIERS or _is_arithmetic(operation, rest):
             for operand in re.findall(NAME, rest):
                 users.setdefault(operand, []).append(name)
-    found = set()
-    while pending:
-        found.add(name := pending.pop())
-        pending += users.pop(name, [])
-    return found
+    return following(users, pending)

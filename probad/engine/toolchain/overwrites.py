@@ -8,10 +8,8 @@ import itertools
 import re
 
 from .enzyme import INACTIVE
-from .flow import NAME
+from .flow import NAME, following, rewriting_swept
 
-_SYMBOL = r'@(?:"[^"]*"|[\w.$-]+)'
-_FUNCTION = re.compile(rf"^define [^@\n]*({_SYMBOL})\(([^\n]*).*?^}}$", re.S | re.M)
 _FROM_TAPE = re.compile(rf"^  ({NAME}) = load ptr, .*!invariant\.group", re.M)
 _ADDRESS = re.compile(rf"^  ({NAME}) = (?:getelementptr|phi ptr|select) (.*)", re.M)
 _CLEARING = re.compile(
@@ -21,20 +19,17 @@ _DECLARATION = f"declare double @probad.zero() nounwind willreturn memory(none) 
 
 
 def with_cleared_adjoints_read(text: str) -> str:
-    swept = set(re.findall(rf"@probad\.forward\.[\d.]+\(ptr [^@,]*({_SYMBOL})", text))
-    mended = _FUNCTION.sub(lambda each: _mended(each) if each[1] in swept else each[0], text)
+    mended = rewriting_swept(text, "forward", _mended)
     return text if mended == text else f"{mended}\n{_DECLARATION}\n"
 
 
-def _mended(function: re.Match[str]) -> str:
+def _mended(function: str) -> str:
     derived: dict[str, list[str]] = {}
-    for name, operands in _ADDRESS.findall(function[0]):
+    for name, operands in _ADDRESS.findall(function):
         for operand in re.findall(NAME, operands):
             derived.setdefault(operand, []).append(name)
-    pointers = _FROM_TAPE.findall(function[0])
-    for pointer in pointers:
-        pointers += [name for name in derived.get(pointer, ()) if name not in pointers]
-    y, numbers = re.findall(NAME, function[2])[1], itertools.count()
+    pointers = following(derived, _FROM_TAPE.findall(function))
+    y, numbers = re.findall(NAME, function)[1], itertools.count()
 
     def read_first(write: re.Match[str]) -> str:
         if write[1] not in pointers:
@@ -49,4 +44,4 @@ def _mended(function: re.Match[str]) -> str:
   store double {own}.after, ptr {y}
 {write[0]}"""
 
-    return _CLEARING.sub(read_first, function[0])
+    return _CLEARING.sub(read_first, function)

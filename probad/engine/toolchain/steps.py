@@ -16,6 +16,7 @@ from . import (
     gpu,
     integers,
     invariants,
+    limits,
     markers,
     overwrites,
     selects,
@@ -28,6 +29,7 @@ from .machine import ENTRY, Processor, optimise, run_passes
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
 _ALLOCATION = re.compile(rf'call [^@\n]*@"?(?:{"|".join(_ALLOCATORS)})\b')
+_DECLARED = re.compile(r'^declare [^@]*@"?([^"(]+)', re.M)
 # LLVM brings these into being, and Enzyme knows them or they hold no floats.
 _FROM_LIBC = {*_ALLOCATORS, "free", "memcmp", "bcmp", "fmod", "fmodf", "fmax", "fmin"}
 _FROM_LIBC |= {"trunc", "truncf", "ceil", "ceilf", "floor", "floorf", "fabs", "fabsf"}
@@ -55,25 +57,28 @@ def differentiate(
     for name in inert:
         pattern = rf'^define [^@\n]*?(\w+ @"?{re.escape(name)}"?\([^\n]*\))[^)\n]*\{{$.*?^}}$'
         text = re.sub(pattern, rf"declare \1 nofree {enzyme.INACTIVE}", text, flags=re.S | re.M)
-    # Optimising makes switches, so a run comes first that reverses nothing. Forward sweeps are
-    # safe with them.
-    text = _forward(text, 0, exports)
+    # Optimising makes the forms that Enzyme gets wrong, so a run comes first that expands nothing.
+    text = enzyme.run(text, exports)
+    if "@probad.forward.0." in text:
+        _check_symbols(_DECLARED.findall(text), inert)
+        text = _forward(text, 0, exports)
     for stage in range(1, reversals + 1):
-        _check_symbols(re.findall(r'^declare [^@]*@"?([^"(]+)', text, re.M), inert)
+        _check_symbols(_DECLARED.findall(text), inert)
         text = _reverse(text, stage, exports)
         if f"@probad.forward.{stage}." in text:
-            text = overwrites.with_cleared_adjoints_read(integers.with_integers_marked(text))
-            text = _forward(text, stage, exports)
+            text = _forward(overwrites.with_cleared_adjoints_read(text), stage, exports)
     return dialects.to_llvmlite(text)
 
 
 def _forward(text: str, stage: int, exports: Sequence[str]) -> str:
+    text = limits.with_limits_hidden(integers.with_integers_marked(switches.without_switches(text)))
     text = text.replace(f"@probad.forward.{stage}.", f"@__enzyme_fwddiff.{stage}.")
     return enzyme.run(text, exports)
 
 
 def _reverse(text: str, stage: int, exports: Sequence[str]) -> str:
-    text = exits.with_gates(integers.with_integers_marked(switches.without_switches(text)))
+    text = integers.with_integers_marked(switches.without_switches(text))
+    text = exits.with_gates(limits.with_limits_hidden(text))
     text = selects.with_selects_hidden(conditions.with_conditions_kept(text))
     text = text.replace(f"@probad.reverse.{stage}.", f"@__enzyme_autodiff.{stage}.")
     text = escapes.without_escapes(enzyme.run(escapes.with_escapes(text), exports))

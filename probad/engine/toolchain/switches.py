@@ -8,9 +8,9 @@ from . import dialects
 from .enzyme import INACTIVE
 from .machine import host, run_passes
 
-_HIDE = "probad.hide"
+HIDE = "probad.hide"
 _DECLARATION = (
-    f"declare i1 @{_HIDE}(i1) nounwind willreturn nofree nosync memory(none) "
+    f"declare i1 @{HIDE}(i1) nounwind willreturn nofree nosync memory(none) "
     f'{INACTIVE} "enzyme_shouldrecompute"'
 )
 
@@ -22,6 +22,10 @@ def without_switches(text: str) -> str:
     module = llvm.parse_assembly(dialects.to_llvmlite(text))
     run_passes(module, host().target_machine(), "lower_switch")
     lowered = dialects.to_enzyme(str(module))
-    hidden = rf"  %\1.seen = \2\n  %\1 = call i1 @{_HIDE}(i1 %\1.seen)"
+    hidden = rf"  %\1.seen = \2\n  %\1 = call i1 @{HIDE}(i1 %\1.seen)"
     lowered = re.sub(r"^  %((?:Pivot|SwitchLeaf)\d*) = (icmp .*)$", hidden, lowered, flags=re.M)
-    return lowered if f"declare i1 @{_HIDE}(" in lowered else f"{lowered}\n{_DECLARATION}\n"
+    return declaring_hide(lowered)
+
+
+def declaring_hide(text: str) -> str:
+    return text if f"declare i1 @{HIDE}(" in text else f"{text}\n{_DECLARATION}\n"

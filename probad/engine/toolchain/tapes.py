@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from .flow import FUNCTION, NAME
+from .flow import FUNCTION, NAME, following
 from .integers import computed_integers
 
 _FREE = re.compile(r"^  (?:tail )?call void @free\(.*\n", re.M)
@@ -75,9 +75,7 @@ def _without_realloc(function: str, prefixes: Iterator[str]) -> str:
         stored[address] = "Integer" if is_integer else _ENZYME_TYPES.get(kind)
 
     def replace(call: re.Match[str]) -> str:
-        addresses = [call[1], call[2]]
-        for address in addresses:
-            addresses += [name for name in derived.get(address, ()) if name not in addresses]
+        addresses = following(derived, (call[1], call[2]))
         kinds = {stored[address] for address in addresses if address in stored}
         kind = kinds.pop() if len(kinds) == 1 else None
         return _doubling(next(prefixes), call[1], call[2], call[3], kind)

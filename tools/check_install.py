@@ -82,7 +82,8 @@ def check(python, source, installer, folder):
     scripts, tools = folder / "environment" / "bin", folder / "tools"
     run(python, "-m", "venv", scripts.parent, *["--without-pip"] * (installer == "uv"))
     tools.mkdir()
-    (tools / "git").symlink_to(shutil.which("git"))
+    for tool in "git", "basename", "sed", "uname":  # `git submodule` is a shell script
+        (tools / tool).symlink_to(shutil.which(tool))
     kept = {
         k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "PROBAD", "VIRTUAL"))
     }

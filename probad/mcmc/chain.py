@@ -148,6 +148,8 @@ class Chain:
         is_known = not self._state["needs_search"]  # or the metric was what slowed it
         if is_known and extra and depth + extra < self._settings.max_depth - 1:
             self._state["min_depth"] = depth + extra
+        if warmup.has_arrived:
+            self._state["patient_depth"] = min(depth + 1, self._settings.max_depth - 2)
         self._use_hmc_if_asked(warmup.path_length())
 
     def _adopt(self, geometry: Geometry) -> None:

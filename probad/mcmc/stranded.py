@@ -25,9 +25,13 @@ class _Place(NamedTuple):
     @np.errstate(all="ignore")
     def of(cls, chain: Chain) -> "_Place":
         lp, positions, gradients = chain.recent()
-        earlier, later = lp[: len(lp) // 2].mean(), lp[len(lp) // 2 :].mean()
+        earlier, later = lp[: len(lp) // 2].mean(), _later_half(lp).mean()
         least, most = chain.metric.log_volume_bounds(positions, gradients)
         return cls(later, later + least, later + most, later - earlier > _margin(chain) / 2)
+
+
+def _later_half(values: Array) -> Array:
+    return values[len(values) // 2 :]
 
 
 def _margin(chain: Chain) -> float:
@@ -63,7 +67,13 @@ def _best(chains: Sequence[Chain]) -> list[Chain]:
 
 def _far_below(chains: Sequence[Chain]) -> list[Chain]:
     """In both senses, since a funnel's neck is high and holds little, and its mouth is neither."""
-    places, margin = [_Place.of(chain) for chain in chains], _margin(chains[0])
+    heights, margin = (
+        [_later_half(chain.recent()[0]).mean() for chain in chains],
+        _margin(chains[0]),
+    )
+    if max(heights) - min(heights) <= margin:
+        return []
+    places = [_Place.of(chain) for chain in chains]
     return [
         chain
         for chain, own in zip(chains, places, strict=True)

@@ -10,16 +10,20 @@ from numba.core import types
 from probad.mcmc import step_size
 from probad.mcmc.bends import evaluate, place
 from probad.mcmc.hmc import hmc_transition
-from probad.mcmc.system import CURRENT, GRADIENT, POSITION, STATS, Array, System
+from probad.mcmc.system import CURRENT, GRADIENT, POSITION, STATS, Array, System, compiled
 from probad.mcmc.tree import nuts_transition
 
 _FEWEST_IN_RUN = 4
+# In whitened coordinates, where a Gaussian turns at π. A path that seems to turn sooner has done
+# so in a quick direction or by chance, which is common in few dimensions.
+_SHORT_PATH = 2.7
 
 STATE = np.dtype(
     [
         ("lp", "f8"),
         ("path_length", "f8"),  # the longest of plain HMC, or 0 for NUTS
         ("min_depth", "i8"),  # below which U-turns are not heeded
+        ("patient_depth", "i8"),  # nor below this, on a path that is still short
         ("max_depth", "i8"),
         ("most_steps", "i8"),  # after which a run in the warm-up ends early
         ("done", "i8"),  # transitions, for other threads to watch
@@ -64,7 +68,7 @@ def run_transitions(
         if state.path_length > 0:
             hmc_transition(system, points, state.path_length, state.max_depth, random, stats)
         else:
-            depths = state.min_depth, state.max_depth
+            depths = _least_depth(state, stats.step_size), state.max_depth
             nuts_transition(system, points, spans, depths, random, stats)
         if system.halt[0]:
             return draw
@@ -79,6 +83,15 @@ def run_transitions(
         for i in range(system.dim if len(gradients) else 0):
             gradients[draw, i] = gradient[i]
     return len(all_stats)
+
+
+@compiled
+def _least_depth(state: Any, step: float) -> int:
+    """It does not depend on the position, so the draws stay exact."""
+    depth = state.min_depth
+    while depth < state.patient_depth and ((1 << depth) - 1) * step < _SHORT_PATH:
+        depth += 1
+    return depth
 
 
 def argument_types() -> tuple[types.Type, ...]:

@@ -59,3 +59,8 @@ def test_only_a_default_warm_up_that_mixes_well_ends_early():
     assert warmup_steps(np.eye(2)) < 0.6 * warmup_steps(np.eye(2), warmup=400)
     ridge = [[1, 0.999], [0.999, 1]]
     assert warmup_steps(ridge, metric="diag") == warmup_steps(ridge, metric="diag", warmup=400)
+
+
+def test_a_short_path_does_not_end_at_a_chance_u_turn():
+    result = pb.sample(gaussian, {"precision": np.eye(2), "edge": math.inf}, seed=1)
+    assert result.stats["n_steps"].min() == 3 and steps(result) < 3.6

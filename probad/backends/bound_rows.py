@@ -1,5 +1,6 @@
 """A row function with its arguments, and the running of its loops. `cuda` overrides the latter."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
@@ -18,7 +19,7 @@ Loop = tuple[Any, ...]  # a recipe's class, and its arguments after the row's ty
 
 FEWEST_CHUNK_ROWS = 8192
 _FEWEST_CHUNKS_PER_THREAD = 2
-_SAMPLED_ROWS = 128
+SAMPLED_ROWS = 128  # for the self-check
 
 
 class BoundRows:
@@ -31,9 +32,18 @@ class BoundRows:
         weights: Vector | None = None,
         threads: int | None = None,
     ) -> None:
-        self._function, self._arguments = function, tuple(arguments)
+        self._function, self._threads = function, thread_count(threads)
+        self._take(arguments, weights)
+        self.dim = sum([each.size for each in arguments if isinstance(each, Variable)])
+        self._types = RowTypes.shared(
+            tuple(map(Slot.of, arguments)), Slot.of(self._weights) if self._weights else None
+        )
+        self._source = fingerprint(function)
+        self._kernels: dict[tuple[Loop, bool], Any] = {}
+
+    def _take(self, arguments: Sequence[Argument], weights: Vector | None) -> None:
+        self._arguments = tuple(arguments)
         self._weights = None if weights is None else Column(weights)
-        self._threads = thread_count(threads)
         self._all = (*arguments, self._weights) if self._weights else self._arguments
         lengths = {len(each.values) for each in self._all if isinstance(each, Column)}
         if len(lengths) > 1:
@@ -41,13 +51,7 @@ class BoundRows:
         self.name_row: Callable[[int], str] = "row {}".format  # for messages
         self._has_rows = bool(lengths)
         self.n_rows = lengths.pop() if lengths else 1
-        self.dim = sum(each.size for each in arguments if isinstance(each, Variable))
-        self._types = RowTypes(
-            tuple(map(Slot.of, arguments)), Slot.of(self._weights) if self._weights else None
-        )
-        self._hold([_stored(each) for each in self._all])
-        self._source = fingerprint(function)
-        self._kernels: dict[tuple[Loop, bool], Any] = {}
+        self._hold(list(map(_stored, self._all)))
 
     _get_kernel: Any = staticmethod(get_kernel)
 
@@ -75,13 +79,24 @@ class BoundRows:
         chunk_rows: int = FEWEST_CHUNK_ROWS,
         directions: int = 0,
     ) -> None:
-        def status(start: int, stop: int) -> int:
-            plan = self._plan(start, stop, chunk_rows, directions)
-            count = self._thread_count(stop - start, chunk_rows)
-            return run_together(lambda: kernel.run(self._frame, x, y, plan), count)
+        args = kernel, x, y, chunk_rows, directions
+        if failure := self._status(*args, rows.start, rows.stop):
+            self._raise(kernel, failure, functools.partial(self._status, *args), x, rows)
 
-        if failure := status(rows.start, rows.stop):
-            self._raise(kernel, failure, status, x, rows)
+    def _status(
+        self,
+        kernel: Any,
+        x: Vector,
+        y: Vector,
+        chunk_rows: int,
+        directions: int,
+        start: int,
+        stop: int,
+    ) -> int:
+        args = self._frame, x, y, self._plan(start, stop, chunk_rows, directions)
+        if stop - start <= chunk_rows:
+            return kernel.run(*args)
+        return run_together(lambda: kernel.run(*args), self._thread_count(stop - start, chunk_rows))
 
     def _raise(
         self, kernel: Any, failure: Any, status: Callable[[int, int], Any], x: Vector, rows: range
@@ -119,12 +134,11 @@ class BoundRows:
             args.append(value)
         self._function(*args)
 
-    def _sampled_arguments(self) -> list[Argument] | None:
+    def _sampled_arguments(self, count: int = SAMPLED_ROWS) -> list[Argument] | None:
         """All arguments, the weights last, with a few rows spread over the data. None for few."""
-        if self.n_rows <= _SAMPLED_ROWS:
+        if self.n_rows <= count:
             return None
-        # Steps of the golden ratio fall in with no period that the data may have.
-        rows = (np.arange(_SAMPLED_ROWS) * 0.6180339887498949 % 1 * self.n_rows).astype(np.intp)
+        rows = (_few_spread_rows if count <= SAMPLED_ROWS else _spread_rows)(self.n_rows, count)
         return [
             type(each)(np.ascontiguousarray(each.values[rows]))
             if isinstance(each, Column)
@@ -136,9 +150,21 @@ class BoundRows:
         self, arguments: Sequence[Argument], weights: Vector | None = None
     ) -> Self:
         """Other rows for these very kernels. Code for strided columns reads contiguous ones too."""
-        other = type(self)(self._function, arguments, weights, threads=1)
-        other._types, other._kernels = self._types, self._kernels
+        other = object.__new__(type(self))
+        other._function, other._threads, other.dim = self._function, self._threads, self.dim
+        other._types, other._source, other._kernels = self._types, self._source, self._kernels
+        other._take(arguments, weights)
         return other
+
+
+def _spread_rows(total: int, count: int) -> NDArray[np.intp]:
+    """One from each of equal slices. Steps of the golden ratio fall in with no period in them."""
+    steps = np.arange(count) * 0.6180339887498949
+    places = np.arange(count) + (steps - np.floor(steps))
+    return (places * (total / count)).astype(np.intp).clip(max=total - 1)
+
+
+_few_spread_rows = functools.lru_cache(maxsize=16)(_spread_rows)
 
 
 def _at_row(error: BaseException, row: str) -> BaseException:
@@ -160,5 +186,7 @@ def _private_view(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_private_view, value))
     return (
-        np.asarray(value).view() if hasattr(value, "strides") and not np.isscalar(value) else value
+        np.asarray(value).view()
+        if getattr(value, "ndim", 0) or isinstance(value, np.ndarray)
+        else value
     )

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from probad.backends import loops
-from probad.backends.bound_rows import FEWEST_CHUNK_ROWS, BoundRows, Loop, Vector
+from probad.backends import loops, predictor_sum
+from probad.backends.arguments import Variable
+from probad.backends.bound_rows import FEWEST_CHUNK_ROWS, SAMPLED_ROWS, BoundRows, Loop, Vector
 from probad.backends.cpu_map import RowMap
 from probad.backends.native_sum import NativeSum
-from probad.backends.row_function import packed_positions, packed_size
+from probad.backends.predictors import find_predictors
+from probad.backends.row_function import MOST_UNROLLED, packed_positions, packed_size
 from probad.engine import selfcheck
 
 # Chunks depend on the data alone, never on the threads, so neither does the order of the sums.
@@ -47,16 +49,37 @@ class RowSum(BoundRows):
             sums = self._sum(loop, theta, packed_size(dim, 2))
             hessian = sums[packed_positions(dim, 2)]
         else:
-            loop = loops.TangentSum, _SWEEP_WIDTH
-            directions = np.eye(-(-dim // _SWEEP_WIDTH) * _SWEEP_WIDTH, dim)
-            # Ctrl-C is heard between calls.
-            batches = np.split(directions, range(_BATCH, len(directions), _BATCH))
-            results = [self._tangents(loop, theta, batch) for batch in batches]
-            sums, products = results[0][0], np.vstack([products for _, products in results])
-            with np.errstate(all="ignore"):
-                hessian = (products[:dim] + products[:dim].T) / 2
+            loop, sums, hessian = self._by_predictors(theta) or self._by_sweeps(theta)
         self._check_once(loop, theta, "hessian")
         return float(sums[0]), sums[1 : 1 + dim], hessian
+
+    def _by_sweeps(self, theta: Vector) -> tuple[Loop, Vector, Vector]:
+        """The loop that ran, the value and gradient, and the Hessian."""
+        loop, dim = (loops.TangentSum, _SWEEP_WIDTH), self.dim
+        directions = np.eye(-(-dim // _SWEEP_WIDTH) * _SWEEP_WIDTH, dim)
+        # Ctrl-C is heard between calls.
+        batches = np.split(directions, range(_BATCH, len(directions), _BATCH))
+        results = [self._tangents(loop, theta, batch) for batch in batches]
+        products = np.vstack([products for _, products in results])[:dim]
+        with np.errstate(all="ignore"):
+            return loop, results[0][0], (products + products.T) / 2
+
+    def _by_predictors(self, theta: Vector) -> tuple[Loop, Vector, Vector] | None:
+        """The same for a regression. None for another model, and where zero might win a product."""
+        sizes = [each.size for each in self._arguments if isinstance(each, Variable)]
+        matrices = self._predictors()
+        if not matrices or len(sizes) > MOST_UNROLLED:
+            return None
+        loop, dim = (predictor_sum.PredictorSum, tuple(sorted(matrices.items()))), self.dim
+        x = np.concatenate([theta, np.repeat(np.arange(len(sizes)), sizes)])
+        sums = self._sum(loop, x, predictor_sum.chunk_size(dim))[: 1 + dim * (1 + dim)]
+        if math.isfinite(sums[0]) and math.isnan(sums.min()):
+            return None
+        upper = sums[1 + dim :].reshape(dim, dim)
+        return loop, sums, np.where(np.tri(dim, dtype=bool), upper.T, upper)
+
+    def _predictors(self) -> dict[int, int]:
+        return find_predictors(self._function, self._arguments)
 
     def hvp(self, theta: Vector, direction: Vector) -> tuple[float, Vector, Vector]:
         """The value, the gradient, and the Hessian times a direction."""
@@ -99,6 +122,14 @@ class RowSum(BoundRows):
         helpers = min(threads, self._thread_count(self.n_rows, chunk_rows)) - 1
         kernel = functools.partial(self._kernel, self._gradient_loop)
         return NativeSum(kernel, self._frame, plan, self.dim, chunks, helpers)
+
+    def thinned(self, count: int) -> "RowSum":
+        """The sum over at most so many rows, spread over the data."""
+        arguments: Any = self._sampled_arguments(count)
+        if arguments is None:
+            return self
+        weights = arguments.pop().values if self._weights else None
+        return self._on_same_kernels(arguments, weights)
 
     def self_check(self, theta: Vector) -> None:
         """Raise if the derivatives in use disagree with finite differences, on a sample of rows."""
@@ -145,6 +176,8 @@ class RowSum(BoundRows):
 
     def _chunks(self, size: int) -> tuple[int, int]:
         """Their number and their rows, for sums of this size."""
+        if self.n_rows <= FEWEST_CHUNK_ROWS:
+            return 1, FEWEST_CHUNK_ROWS
         most_chunks = max(1, min(_MOST_CHUNKS, _MOST_PARTIAL_SUMS // size))
         chunk_rows = max(FEWEST_CHUNK_ROWS, -(-self.n_rows // (64 * most_chunks)) * 64)
         return max(1, -(-self.n_rows // chunk_rows)), chunk_rows
@@ -152,9 +185,9 @@ class RowSum(BoundRows):
     def _sum(self, loop: Loop, x: Vector, size: int, directions: int = 0) -> Vector:
         for careful in (False, True):
             sums = self._total(self._kernel(loop, careful), x, size, directions)
-            if math.isnan(sums[0]):  # even a constant NaN has no derivatives
+            if math.isnan(value := sums[0]):  # even a constant NaN has no derivatives
                 sums[:] = math.nan
-            if not math.isfinite(sums[0]) or not math.isnan(sums.min()):
+            if size == 1 or not math.isfinite(value) or not math.isnan(sums[sums.argmax()]):
                 break
         return sums
 
@@ -192,11 +225,7 @@ class RowSum(BoundRows):
 
     @functools.cached_property
     def _sample(self) -> "RowSum":
-        arguments: Any = self._sampled_arguments()
-        if arguments is None:
-            return self
-        weights = arguments.pop().values if self._weights else None
-        return self._on_same_kernels(arguments, weights)
+        return self.thinned(SAMPLED_ROWS)
 
 
 def _add_in_order(partial_sums: Vector) -> Vector:

@@ -80,17 +80,35 @@ class LoopBuilder(abc.ABC):
                 place = self.builder.add(place, frame.product(self.builder, shape))
         return places
 
-    def unrolled(self, function: Any, order: int) -> tuple[ir.Function, ir.Value, int]:
-        """A row's packed derivatives, room for them, and their number."""
+    def unrolled(
+        self, function: Any, order: int, *, is_theta: bool = True
+    ) -> tuple[ir.Function, ir.Value, int]:
+        """A row's packed derivatives, room for them, and their number.
+
+        From here on x is room for the variables. With `is_theta` it starts as a copy of the old.
+        """
         dim = self.row.scalar_dim or 0
         value = row_function.row_value(self.program, function, self.row)
         derivatives = self.program.export(row_function.unrolled_derivatives(value, dim, order))
         if dim:  # once in registers, the variables are plainly the same for every row
             x, self.x = self.x, cgutils.alloca_once(self.builder, DOUBLE, size=dim)
-            for index in range(dim):
+            for index in range(dim if is_theta else 0):
                 self.builder.store(self.builder.load(self.at(x, index)), self.at(self.x, index))
         size = row_function.packed_size(dim, order)
         return derivatives, cgutils.alloca_once(self.builder, DOUBLE, size=size), size
+
+    def width_of(self, position: int) -> ir.Value:
+        """The number of columns of the matrix in a slot."""
+        return self._stored[position][2]
+
+    def element(self, position: int, row: ir.Value, column: ir.Value) -> ir.Value:
+        """One entry of the matrix in a slot, as a double."""
+        builder, context = self.builder, self.program.context
+        typ, (data, *sizes) = self.row.slots[position].stored, self._stored[position]
+        args = data, sizes[:2], sizes[2:], typ.layout, [row, column]
+        pointer = cgutils.get_item_pointer2(context, builder, *args)
+        value = context.unpack_value(builder, typ.dtype, pointer)
+        return context.cast(builder, value, typ.dtype, types.float64)
 
     @contextlib.contextmanager
     def _row_with_memory(self, index: ir.Value) -> Iterator[Row]:
@@ -111,7 +129,7 @@ class LoopBuilder(abc.ABC):
     def _passed(self, slot: Slot, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
         if slot.role == "column":
             return self._entry(slot, leaves, index)
-        return [] if slot.role == "variable column" else leaves
+        return leaves if slot.role in ("constant", "variable") else []
 
     def _entry(self, slot: Slot, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
         """The leaves of one row of a column."""

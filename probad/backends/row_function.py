@@ -19,13 +19,14 @@ from probad.engine.sweeps import Flat
 from probad.engine.symbols import DOUBLE, DOUBLES, WORD
 
 # Above this many, code that keeps the whole Hessian in registers is too slow to compile.
-_MOST_UNROLLED = 12
+MOST_UNROLLED = 12
 
 
 class Slot(NamedTuple):
     """What machine code must know of an argument."""
 
-    role: Literal["column", "constant", "variable", "variable column"]
+    # A "unit" and a "predictor" stand for a matrix and a vector, as [1] and [their product].
+    role: Literal["column", "constant", "variable", "variable column", "unit", "predictor"]
     stored: types.Type  # in the frame: the whole column, the constant, or the variable's shape
 
     @classmethod
@@ -36,16 +37,18 @@ class Slot(NamedTuple):
             return cls(role, frame.array_type(argument.values))
         if isinstance(argument, Constant):
             return cls("constant", frame.type_of(argument.value))
-        return cls("variable", frame.type_of(argument.shape))
+        return _variable_slot(len(argument.shape))
 
     @property
     def is_variable(self) -> bool:
-        return self.role.startswith("variable")
+        return self.role in ("variable", "variable column", "predictor")
 
     @property
     def received(self) -> types.Type:
         """The type that the function gets."""
         stored = self.stored
+        if self.role in ("unit", "predictor"):
+            return types.Array(types.float64, 1, "C", readonly=True)
         if self.role == "variable":
             return (
                 types.Array(types.float64, len(stored), "C", True)
@@ -76,7 +79,7 @@ class Slot(NamedTuple):
     @property
     def passed(self) -> types.Type:
         """The type whose leaves go to the row function, beside the flat vector."""
-        if self.role == "variable column":
+        if self.role in ("variable column", "unit", "predictor"):
             return types.Tuple(())
         return self.stored if self.role == "variable" else self.received
 
@@ -84,10 +87,28 @@ class Slot(NamedTuple):
         return f"{self.role} {frame.describe(self.stored)}"
 
 
+@functools.cache
+def _variable_slot(ndim: int) -> Slot:
+    return Slot("variable", frame.type_of((0,) * ndim))
+
+
 @dataclass(frozen=True)
 class RowTypes:
     slots: tuple[Slot, ...]
     weights: Slot | None
+
+    @staticmethod
+    @functools.lru_cache(maxsize=256)
+    def shared(slots: tuple[Slot, ...], weights: Slot | None) -> "RowTypes":
+        """One object for all that are equal, so that it works out its properties once."""
+        return RowTypes(slots, weights)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.slots, self.weights))
 
     @property
     def all_slots(self) -> tuple[Slot, ...]:
@@ -99,21 +120,21 @@ class RowTypes:
         columns = [slot for slot in self.all_slots if slot.role == "column"]
         return bool(columns) and not any(slot.is_widened for slot in columns)
 
-    @property
+    @functools.cached_property
     def scalar_count(self) -> int:
         return sum(slot.is_variable and not slot.passed.count for slot in self.slots)
 
-    @property
+    @functools.cached_property
     def scalar_dim(self) -> int | None:
         """The number of variables, if they are all scalars."""
         count = self.scalar_count
         return count if count == sum(slot.is_variable for slot in self.slots) else None
 
-    @property
+    @functools.cached_property
     def unrolled_dim(self) -> int | None:
         """The same, if they are few enough for their sums to stay in registers."""
         dim = self.scalar_dim
-        return dim if dim is not None and dim <= _MOST_UNROLLED else None
+        return dim if dim is not None and dim <= MOST_UNROLLED else None
 
 
 def row_value(program: Program, function: Any, row: RowTypes, scalars_apart: bool = False) -> Flat:
@@ -169,10 +190,14 @@ def _arguments(
 ) -> list[ir.Value]:
     leaves, args = iter(constants), []
     for slot in slots:
+        if slot.role == "unit":
+            one = cgutils.alloca_once_value(builder, DOUBLE(1))
+            args.append(frame.make_array(context, builder, slot.received, one, [WORD(1)]))
+            continue
         if not slot.is_variable:
             args.append(frame.assemble(context, builder, slot.passed, leaves))
             continue
-        shape = [next(leaves) for _ in slot.passed]
+        shape = [WORD(1)] if slot.role == "predictor" else [next(leaves) for _ in slot.passed]
         if shape:
             args.append(frame.make_array(context, builder, slot.received, theta, shape))
         elif scalars is None:

@@ -5,6 +5,7 @@ code reads itself, since that is far quicker than asking for them from Python. L
 LLVM scalars of a value: for an array its data pointer, its shape and, if strided, its strides.
 """
 
+import functools
 import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -23,10 +24,18 @@ _STRIDES_FIELD = _DATA_FIELD + 3
 
 
 def array_type(array: np.ndarray) -> types.Array:
-    if array.dtype.kind not in "biufc" or not array.dtype.isnative or not array.flags.aligned:
-        raise TypeError(f"compiled code cannot read this array of {array.dtype} in place")
-    layout = "C" if array.flags.c_contiguous else "A"
-    return types.Array(numba.from_dtype(array.dtype), array.ndim, layout, readonly=True)
+    flags = array.flags
+    return _array_type(array.dtype, array.ndim, flags.aligned, flags.c_contiguous)
+
+
+@functools.lru_cache(maxsize=256)  # Numba takes microseconds to make a type
+def _array_type(dtype: np.dtype, ndim: int, is_aligned: bool, is_in_order: bool) -> types.Array:
+    if dtype.kind not in "biufc" or not dtype.isnative or not is_aligned:
+        raise TypeError(f"compiled code cannot read this array of {dtype} in place")
+    return types.Array(numba.from_dtype(dtype), ndim, "C" if is_in_order else "A", readonly=True)
+
+
+_tuple_type = functools.lru_cache(maxsize=256)(types.BaseTuple.from_types)
 
 
 def type_of(value: Any) -> types.Type:
@@ -42,7 +51,7 @@ def type_of(value: Any) -> types.Type:
         return types.complex128
     if isinstance(value, tuple):
         named = type(value) if hasattr(value, "_fields") else None
-        return types.BaseTuple.from_types([type_of(item) for item in value], named)
+        return _tuple_type(tuple(map(type_of, value)), named)
     if value is None:
         return types.none
     raise TypeError(

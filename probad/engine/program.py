@@ -47,7 +47,7 @@ class Program:
         typing_context = self.context.typing_context
         return Callee(typing_context, type_of_function(typing_context, function), argument_types)
 
-    def define(self, symbol: str, function: Any, signature: Any) -> None:
+    def define(self, symbol: str, function: Any, signature: Any) -> ir.Function:
         """Add a C function of scalars and pointers to `module`."""
         context, callee = self.context, self.callee(function, signature.args)
         result, *arguments = map(context.get_value_type, (signature.return_type, *signature.args))
@@ -56,6 +56,7 @@ class Program:
         )
         value = callee.call(context, builder, builder.function.args)
         builder.ret(context.cast(builder, value, callee.result_type, signature.return_type))
+        return builder.function
 
     def export(self, function: ir.Function) -> ir.Function:
         """Make a function of `module` callable from the entry."""

@@ -16,10 +16,10 @@ from probad.optim.objective import Array, Evaluation, Status
 
 Mask = NDArray[np.bool_]
 
-_SHORT_SEARCH = 10  # passes over the data
+SHORT_SEARCH = 10  # passes over the data
 _VAGUE = 10.0  # a standard error over the size of its estimate
 # From this condition number, rounding in the Hessian's entries shows in the standard errors.
-_ILL_CONDITIONED = 1e9
+ILL_CONDITIONED = 1e9
 # From this one, columns that are collinear but for their own rounding would pass for distinct.
 _HOPELESS = 1e24
 _REBASED_EVALUATIONS = 40
@@ -42,6 +42,10 @@ class Ascent:
     root: Array | None
     path: list[tuple[Array, float]]  # the points that were accepted, with their values
     met_infinity: bool = False  # whether one of the last trials had the value +inf
+
+
+def is_vague(root: Array, x: Array) -> bool:
+    return bool(np.count_nonzero(np.abs(root.T) > _VAGUE * np.abs(x)))
 
 
 class Climber:
@@ -68,13 +72,13 @@ class Climber:
         ascent, condition = self._newton(start, free, min(evaluations, _FIRST_LEG), stride=stride)
         if ascent.status is Status.BAD_START:
             return ascent
-        if condition > _ILL_CONDITIONED:
+        if condition > ILL_CONDITIONED:
             ascent = self._rebased(ascent, free)
         if ascent.status is Status.STEP_LIMIT and evaluations > _FIRST_LEG:
             further, condition = self._newton(ascent.x, free, evaluations - _FIRST_LEG)
             if further.status is not Status.BAD_START:
                 ascent = replace(further, path=ascent.path + further.path[1:])
-                ascent = self._rebased(ascent, free) if condition > _ILL_CONDITIONED else ascent
+                ascent = self._rebased(ascent, free) if condition > ILL_CONDITIONED else ascent
         return ascent if ascent.root is not None else self._before_the_noise(ascent)
 
     @np.errstate(all="ignore")
@@ -177,14 +181,14 @@ class Climber:
             zeros = np.zeros((start.size, free.size))
             root = embedded(root, zeros) if moves is None else moves @ root
             # A short search that pins its estimates down has been on no plateau.
-            is_plain = len(values) <= _SHORT_SEARCH and basis is None
-            is_vague = (np.abs(root).max(axis=1) > _VAGUE * np.abs(last)).any()
-            if (is_vague or not is_plain) and not is_real_curvature(chart, last, gradient, root):
+            is_plain = len(values) <= SHORT_SEARCH and basis is None
+            is_doubtful = is_vague(root, last) or not is_plain
+            if is_doubtful and not is_real_curvature(chart, last, gradient, root):
                 root = None
         else:
             root = None
         x = place(solution.x)
-        path = solution.path if root is None or condition > _ILL_CONDITIONED else solution.path[-1:]
+        path = solution.path if root is None or condition > ILL_CONDITIONED else solution.path[-1:]
         path = [(place(z), -value) for z, value in path]
         met_infinity = math.inf in values[-20:]
         ascent = Ascent(status, x, -solution.value, gradient, hessian, root, path, met_infinity)
@@ -199,7 +203,7 @@ class Climber:
         slope = transform.constrain(transform.unconstrain(ascent.x[free])).scale(np.ones(free.size))
         own = ascent.hessian[np.ix_(free, free)]
         curvatures, axes, scale = principal_axes(own)
-        is_concave = curvatures[0] > -curvatures[-1] / _ILL_CONDITIONED
+        is_concave = curvatures[0] > -curvatures[-1] / ILL_CONDITIONED
         if not (is_concave and own.diagonal().all() and slope.all()):
             return ascent
         lengths = np.maximum(curvatures, 1e-15 * curvatures[-1]) ** -0.5

@@ -32,7 +32,9 @@ def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale == 0] = 1.0
     with np.errstate(over="ignore"):
-        scaled = np.nan_to_num(-hessian / scale / scale[:, None], copy=False)
+        scaled = hessian / -scale / scale[:, None]
+    if not np.isfinite(scaled).all():
+        scaled = np.nan_to_num(scaled)
     curvatures, axes = np.linalg.eigh(scaled)
     return curvatures, axes, scale
 

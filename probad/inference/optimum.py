@@ -13,6 +13,7 @@ from probad.inference.explanations import explain
 from probad.inference.many import MOST_DENSE, climb_without_hessian, too_many
 from probad.inference.problems import Problem
 from probad.inference.progress import watching
+from probad.inference.shortcuts import summit
 from probad.inference.starting import repaired_start, why_not_at
 from probad.inference.verdict import Fault, Verdict, examine
 from probad.modeling.chart import Chart
@@ -109,6 +110,8 @@ def _climb(climber: Climber, start: Array, method: str) -> Verdict | None:
             return verdict
         # A run towards a limit must be seen by the climb that is judged.
         start = start if verdict.faults.keys() & _LOCAL else verdict.ascent.x
+    elif (top := summit(climber, start, _STRIDE)) is not None:
+        return Verdict(top)
     ascent = climber.ascend(start, stride=_STRIDE)
     return None if ascent.status is Status.BAD_START else examine(climber, ascent)
 

@@ -4,8 +4,10 @@ The coordinates `x` of an ordinary parameter are its entries, so its errors owe 
 transform. Those of a constrained one are its free numbers, which have no limits.
 """
 
+import copy
 import math
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +36,12 @@ class Chart:
         layout = density.layout
         self.start, self.lower, self.upper = layout.start, layout.lower, layout.upper
         self.blocks: list[Block] = []
+
+    def over(self, density: Density) -> Self:
+        """The same coordinates for another density of the same parameters."""
+        other = copy.copy(self)
+        other.density = density
+        return other
 
     def theta(self, x: Array) -> Array:
         return x

@@ -1,5 +1,6 @@
 """A model bound to its data and prior: its log-density as a function of the flat vector theta."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from probad.backends.cpu import RowSum
 from probad.backends.dask_sum import PartitionedSum
 from probad.distributions._family import Family
 from probad.distributions._vector_family import VectorFamily
@@ -17,6 +19,11 @@ from probad.modeling.priors import Prior
 from probad.modeling.rows import find_rows, row_ranges
 from probad.modeling.terms import Term
 from probad.optim.objective import Array
+
+_THINNING = 16
+_FEWEST_THINNED_ROWS = 4000
+_ROWS_PER_ENTRY = 100
+_MOST_THINNED_ENTRIES = 1 << 21  # rows times entries of theta, which a copy of them is about
 
 
 class Density:
@@ -84,6 +91,25 @@ class Density:
         """The terms of the rows, of `once` and of the prior."""
         count = len(self._likelihood)
         return self._terms[0], self._terms[1:count], self._terms[count:]
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether a few wasted passes over the rows would go unnoticed."""
+        total = self._rows.total
+        return type(total) is RowSum and total.n_rows < _THINNING * _FEWEST_THINNED_ROWS
+
+    def thinned(self) -> "Density | None":
+        """Much the same, from a part of the rows. None if that would not save a CPU time."""
+        rows, total = self._terms[0], self._rows.total
+        count = min(total.n_rows // _THINNING, _MOST_THINNED_ENTRIES // max(total.dim, 1))
+        if type(total) is not RowSum or count < max(
+            _FEWEST_THINNED_ROWS, _ROWS_PER_ENTRY * total.dim
+        ):
+            return None
+        thin = replace(rows, total=total.thinned(count), factor=rows.factor * total.n_rows / count)
+        other = copy.copy(self)
+        other._rows, other._terms, other._is_rows_alone = thin, [thin, *self._terms[1:]], False
+        return other
 
     def has_flat_prior(self) -> bool:
         """Whether some entry is known to have none. `once` or a `@model` may hold a prior."""

@@ -228,6 +228,8 @@ def _read_constrained(
 
 def _read(given: Any, shape: tuple[int, ...], label: str, may_be_infinite: bool = False) -> Array:
     """A fresh float array of the given shape, from such an array or from one number."""
+    if isinstance(given, float) and not shape and math.isfinite(given):  # as nearly always
+        return np.array(given)
     value = as_numbers(given, label)
     if value.ndim and value.shape != shape:
         expected = f"has shape {shape}" if shape else "is a scalar"

@@ -1,6 +1,7 @@
 """A density in coordinates without any limit: the vector `u` of samplers and of `laplace`."""
 
 import math
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,11 @@ class UnconstrainedChart(Chart):
         self.start = self._bounds.unconstrain(self.limited.start)
         self.upper = np.full(self.start.size, math.inf)
         self.lower = -self.upper
+
+    def over(self, density: Density) -> Self:
+        other = super().over(density)
+        other.limited = self.limited.over(density)
+        return other
 
     @np.errstate(all="ignore")
     def theta(self, x: Array) -> Array:

@@ -55,7 +55,7 @@ def _search(objective: Objective, x: Array, max_evaluations: int) -> Solution:
         if trial.is_finite():
             if step.is_newton:
                 change = model.curvature_change(trial.hessian)
-            agreement = _agreement(step, here.value - trial.value, change, resolution)
+            agreement = _agreement(step, here.value - trial.value, change, here.value)
         if agreement > 0.75:
             radius = max(radius, 2 * step.length)
         elif not agreement >= 0.25:
@@ -66,7 +66,7 @@ def _search(objective: Objective, x: Array, max_evaluations: int) -> Solution:
             path.append((x, here.value))
             scale = np.maximum(np.sqrt(np.abs(here.hessian.diagonal())), _SCALE_MEMORY * scale)
             model = Quadratic(here, scale)
-            if _has_converged(model, previous, change):
+            if model.is_convex and is_near_minimum(model.distance, previous.distance, change):
                 last = model.step(math.inf)
                 x, value = x + last.offset, here.value - last.gain
                 return Solution(Status.CONVERGED, x, value, here, evaluations, path)
@@ -89,28 +89,31 @@ def _first_scale(at: Evaluation) -> Array:
     return np.where(scale > 0, scale, np.where(coupling > 0, coupling, 1.0))
 
 
-def _agreement(step: Step, gain: float, change: float, resolution: float) -> float:
+def _agreement(step: Step, gain: float, change: float, value: float) -> float:
     """The share of the predicted gain that a step delivered."""
-    # The last gains drown in the rounding of the value, while the derivatives are still good.
-    noise = max(resolution, _ROUNDING_DISTANCE**2)
-    if change < _STEADY_CURVATURE and step.gain < noise and gain > -noise:
+    if change < _STEADY_CURVATURE and is_noise(step.gain, gain, value):
         return 1.0
     return gain / step.gain if step.gain > 0 else -math.inf
 
 
-def _has_converged(model: Quadratic, previous: Quadratic, change: float) -> bool:
-    """Whether one more Newton step ends at a strict minimum with the present Hessian.
+def is_noise(predicted: float, gain: float, value: float) -> bool:
+    """The last gains drown in the rounding of the value, while the derivatives are still good."""
+    noise = max(_RESOLUTION * abs(value), _ROUNDING_DISTANCE * _ROUNDING_DISTANCE)
+    return predicted < noise and gain > -noise
+
+
+def is_near_minimum(distance: float, previous: float, change: float) -> bool:
+    """Whether one more Newton step on a convex model ends at a strict minimum with its Hessian.
 
     A small gradient is not enough: it also vanishes on the way to an infimum at infinity. There
     the Hessian keeps changing by half of itself or more with each step, while near a minimum its
-    change shrinks with the distance. `change` is that over the step from `previous`.
+    change shrinks with the distance. `change` is that since the distance was `previous`.
     """
-    if not (model.is_convex and change < _STEADY_CURVATURE):
+    if not change < _STEADY_CURVATURE:
         return False
-    if model.distance >= 0.5 * previous.distance:  # only rounding makes a sound step this poor
-        return model.distance < _ROUNDING_DISTANCE
-    change_to_come = change * model.distance / previous.distance
-    return model.distance < _DISTANCE and change_to_come < _CURVATURE_TOLERANCE
+    if distance >= 0.5 * previous:  # only rounding makes a sound step this poor
+        return distance < _ROUNDING_DISTANCE
+    return distance < _DISTANCE and change * distance / previous < _CURVATURE_TOLERANCE
 
 
 def _length(vector: Array) -> float:

@@ -111,6 +111,9 @@ class GpuRowSum(_OnGpu, RowSum):
         rows._on_device = self._on_device[: len(self._arguments)]
         return rows
 
+    def _predictors(self) -> dict[int, int]:
+        return {}  # their loop works on blocks of rows in a CPU's cache
+
     def _total(self, kernel: GpuKernel, x: Vector, size: int, directions: int) -> Vector:
         threads = summing_threads(self.n_rows, size)
         rows = range(self.n_rows)

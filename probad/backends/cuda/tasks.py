@@ -27,10 +27,10 @@ class _Task:
 
     def build(self, program: Program, function: Any) -> None:
         kinds = list(map(program.context.get_value_type, self.parameters))
-        program.define("task", function, types.int64(types.int64, types.int64, *self.parameters))
-        task, grid = program.export(program.module.globals["task"]), Grid(program, kinds)
-        symbols.add_attributes(program.module.globals["task"], "alwaysinline")
-        grid.builder.call(task, [grid.thread, grid.threads, *grid.parameters])
+        signature = types.int64(types.int64, types.int64, *self.parameters)
+        task, grid = program.define("task", function, signature), Grid(program, kinds)
+        symbols.add_attributes(task, "alwaysinline")
+        grid.builder.call(program.export(task), [grid.thread, grid.threads, *grid.parameters])
         grid.builder.ret_void()
 
 

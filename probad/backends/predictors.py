@@ -1,0 +1,107 @@
+"""Find the vector parameters that a row function uses only in products such as `X @ beta`."""
+
+import dis
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from probad.backends.arguments import Argument, Column, Variable
+from probad.engine.fingerprint import has_overload
+
+# Over the words of `_words`. Each is a sum over the entries of two vectors multiplied.
+_CALLEE, _FIRST, _SECOND = r"global:(?P<callee>\w+(?: \.\w+)?)", r"(?P<a>\w+)", r"(?P<b>\w+)"
+_FORMS = [
+    (rf"local:{_FIRST} local:{_SECOND} @ ", ()),
+    (rf"local:{_FIRST} \.dot local:{_SECOND} call:1 ", ()),
+    (rf"local:{_FIRST} local:{_SECOND} \* \.sum call:0 ", ()),
+    (rf"{_CALLEE} local:{_FIRST} local:{_SECOND} call:2 ", (np.dot, np.matmul, np.inner)),
+    (rf"{_CALLEE} local:{_FIRST} local:{_SECOND} \* call:1 ", (np.sum,)),
+]
+_WITHOUT_EFFECT = ("PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP")
+
+Product = tuple[str, str, list[str], tuple[Any, ...]]  # two names, a callee, and what it may be
+
+
+def find_predictors(function: Any, arguments: Sequence[Argument]) -> dict[int, int]:
+    """By the position of each vector parameter, that of its matrix. Empty unless all have one.
+
+    Neither is used in any other way. So the function gives the same if it gets the vectors
+    [1] and [their product] for them.
+    """
+    source = getattr(function, "py_func", function)
+    if not isinstance(source, FunctionType) or source.__code__.co_argcount != len(arguments):
+        return {}
+    code = source.__code__
+    positions = {name: k for k, name in enumerate(code.co_varnames[: code.co_argcount])}
+    products, mentions = _products(code)
+    matrices: dict[int, int] = {}
+    counts = dict.fromkeys(positions, 0)
+    for *names, callee, allowed in products:
+        if all(name in positions for name in names) and _is_among(source, callee, allowed):
+            matrix, vector = sorted(map(positions.__getitem__, names), key=_vectors_last(arguments))
+            if _fit_together(arguments[matrix], arguments[vector]):
+                if matrices.setdefault(vector, matrix) != matrix:
+                    return {}
+                counts.update({name: counts[name] + 1 for name in names})
+    vectors = {k for k, each in enumerate(arguments) if isinstance(each, Variable) and each.shape}
+    is_all = all(count in (0, mentions[name]) for name, count in counts.items())
+    is_as_written = source is not function or not has_overload(source)
+    return matrices if is_all and vectors == matrices.keys() and is_as_written else {}
+
+
+def _vectors_last(arguments: Sequence[Argument]) -> Any:
+    return lambda position: isinstance(arguments[position], Variable)
+
+
+def _fit_together(matrix: Argument, vector: Argument) -> bool:
+    if type(matrix) is not Column or type(vector) is not Variable or len(vector.shape) != 1:
+        return False
+    return matrix.values.shape[1:] == vector.shape and matrix.values.dtype.kind != "c"
+
+
+def _is_among(function: FunctionType, path: list[str], allowed: tuple[Any, ...]) -> bool:
+    if not path:
+        return True
+    callee = functools.reduce(
+        lambda owner, name: getattr(owner, name, None), path[1:], function.__globals__.get(path[0])
+    )
+    return any(callee is each for each in allowed)
+
+
+@functools.lru_cache(maxsize=256)
+def _products(code: CodeType) -> tuple[list[Product], dict[str, int]]:
+    """Those that may be products, and how often the code mentions each name."""
+    text = " ".join(_words(code)) + " "
+    products = [
+        (found["a"], found["b"], found["callee"].split(" .") if allowed else [], allowed)
+        for pattern, allowed in _FORMS
+        for found in re.finditer(pattern, text)
+    ]
+    names = code.co_varnames
+    return products, {
+        name: text.count(f"local:{name} ") + text.count(f"={name} ") for name in names
+    }
+
+
+def _words(code: CodeType) -> Iterator[str]:
+    """The bytecode, in a form that is the same for every version of Python."""
+    for step in dis.get_instructions(code):
+        if step.is_jump_target:
+            yield "|"
+        if step.opcode in dis.haslocal or step.opcode in dis.hasfree:
+            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+            kinds = re.findall(r"LOAD_FAST(?!_AND)|STORE_FAST", step.opname) or [step.opname]
+            for kind, name in zip(kinds, names, strict=True):
+                yield f"local:{name}" if kind == "LOAD_FAST" else f"={name}"
+        elif step.opname == "LOAD_GLOBAL":
+            yield f"global:{step.argval}"
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            yield f".{step.argval}"
+        elif step.opname == "CALL":
+            yield f"call:{step.arg}"
+        elif step.opname not in _WITHOUT_EFFECT:
+            yield step.argrepr if step.opname == "BINARY_OP" else step.opname

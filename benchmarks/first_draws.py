@@ -16,9 +16,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.nuts import PEERS_DIRECTORY, import_peers
+from benchmarks.nuts import import_peers
 from benchmarks.posteriors import DIRECTORY
-from benchmarks.timing import machine
+from benchmarks.timing import PEERS_DIRECTORY, in_new_process, machine
 
 OURS = """
 import time, warnings
@@ -39,13 +39,6 @@ data = nuts_peers.load_data({model!r}, {data!r})
 print(nuts_peers.peer_nutpie({model!r}, data, "diag", pathlib.Path({cache!r}))[0])
 """
 OTHER_MODEL = "mesquite"
-
-
-def in_new_process(script, **environment):
-    """The seconds that the script prints, and those of the whole process."""
-    start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | environment)
-    return float(output.split()[-1]), time.perf_counter() - start
 
 
 def main():

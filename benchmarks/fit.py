@@ -8,6 +8,7 @@ The peers are those of `fit_peers.py` in the given directory. Each runs in a pro
 import argparse
 import importlib
 import json
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -16,9 +17,10 @@ import numpy as np
 
 import probad as pb
 from benchmarks import rows
-from benchmarks.timing import machine, median_seconds
+from benchmarks.timing import PEERS_DIRECTORY, machine, median_seconds
 
 PEERS = ["jax-trust-blocked", "jax-lbfgs-blocked", "jax-trust", "jax-lbfgs", "iminuit-s0"]
+PEERS += ["iminuit-s1", "statsmodels-newton", "statsmodels-bfgs"]
 
 
 def time_probad(fit_peers, workload, n):
@@ -43,9 +45,8 @@ def time_probad(fit_peers, workload, n):
     return median_seconds(fit), estimate, stderr
 
 
-def time_peers(script, workload, n):
-    peers = [*PEERS, "statsmodels-newton", "statsmodels-bfgs"]
-    command = [sys.executable, "-B", script, workload, "--n", str(n), "--peers", *peers]
+def time_peers(directory, workload, n, peers):
+    command = [sys.executable, "-B", directory / "fit_peers.py", workload, "--n", str(n), "--peers", *peers]
     return [json.loads(line) for line in subprocess.check_output(command).splitlines()]
 
 
@@ -53,7 +54,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", default=["weibull", "student_t", "gev", "mixture"])
     parser.add_argument("--n", type=int, default=1_000_000)
-    parser.add_argument("--peers", type=Path, default=Path(__file__).parents[2] / "shared/peers")
+    parser.add_argument("--peers", type=Path, default=PEERS_DIRECTORY)
+    parser.add_argument("--only", nargs="+", default=PEERS, choices=PEERS, help="these peers")
     args = parser.parse_args()
     script = args.peers / "fit_peers.py"
     if not script.exists():
@@ -64,14 +66,17 @@ def main():
 
     print(f"{args.n:,} rows, one thread. {machine('jax', 'iminuit')}\n")
     print("| Workload | probad, ms | Fastest peer | Its ms | Speed-up |\n|---|--:|---|--:|--:|")
+    ratios = []
     for workload in args.workloads:
         seconds, estimate, stderr = time_probad(fit_peers, workload, args.n)
-        best = min(time_peers(script, workload, args.n), key=lambda peer: peer["warm_s"])
+        best = min(time_peers(args.peers, workload, args.n, args.only), key=lambda peer: peer["warm_s"])
         # A time counts only for the same answer. The peers stop within about 0.01 errors.
         assert np.all(np.abs(estimate - best["estimate"]) < 0.05 * stderr)
         np.testing.assert_allclose(stderr, best["se"], rtol=0.01)
         cells = f"{seconds * 1e3:.3g}", best["peer"], f"{best['warm_s'] * 1e3:.3g}"
-        print(f"| {workload} | {' | '.join(cells)} | {best['warm_s'] / seconds:.1f}× |", flush=True)
+        ratios.append(best["warm_s"] / seconds)
+        print(f"| {workload} | {' | '.join(cells)} | {ratios[-1]:.1f}× |", flush=True)
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}×")
 
 
 if __name__ == "__main__":

@@ -18,10 +18,9 @@ from pathlib import Path
 
 import probad as pb
 from benchmarks import posteriors
-from benchmarks.timing import machine
+from benchmarks.timing import PEERS_DIRECTORY, machine
 from probad.mcmc.estimation import KINDS
 
-PEERS_DIRECTORY = Path(__file__).parents[2] / "shared/peers"
 SEEDS = {"eight_schools": 21, "kidiq": 15, "garch": 11, "radon": 3}
 # The others give less than half as much.
 QUICKEST = {

@@ -1,9 +1,15 @@
 """What the benchmarks share: a timer, and the machine that they ran on."""
 
 import importlib.metadata
+import os
 import platform
 import statistics
+import subprocess
+import sys
 import time
+from pathlib import Path
+
+PEERS_DIRECTORY = Path(__file__).parents[2] / "shared/peers"
 
 
 def median_seconds(call, budget=0.5, least=3):
@@ -14,6 +20,13 @@ def median_seconds(call, budget=0.5, least=3):
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def in_new_process(script, **environment):
+    """The seconds that the script prints, and those of the whole process."""
+    start = time.perf_counter()
+    output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | environment)
+    return float(output.split()[-1]), time.perf_counter() - start
 
 
 def machine(*packages):

@@ -164,7 +164,13 @@ def _log_mass_within(frozen: Frozen, slot: Slot, label: str) -> float:
         raise ValueError(f"The parameters of {label} are not valid for that family.")
     if np.all(slot.lower <= lowest) and np.all(highest <= slot.upper):
         return 0.0
-    log_mass = float(np.sum(frozen.log_mass(np.full(slot.value.shape, slot.lower), slot.upper)))
+    lower, upper = (np.full(slot.value.shape, end) for end in (slot.lower, slot.upper))
+    definition = frozen._family._definition
+    has_plain_tails = not (definition.formulas.is_discrete or definition.is_circular)
+    if has_plain_tails and slot.upper == math.inf:  # a tail compiles in a third of the time
+        log_mass = float(np.sum(frozen.logsf(lower)))
+    else:
+        log_mass = float(np.sum(frozen.log_mass(lower, upper)))
     if not math.isfinite(log_mass):
         limits = f"({slot.lower:g}, {slot.upper:g})"
         raise ValueError(f"No probability lies within the bounds {limits} under {label}.")

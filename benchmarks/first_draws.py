@@ -8,12 +8,8 @@ that very first run is reported too.
 """
 
 import argparse
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.nuts import import_peers

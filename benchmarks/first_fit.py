@@ -59,7 +59,9 @@ def main():
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(args.peers))
     print(f"{args.n:,} rows. {machine('jax')}\n")
-    print("| Workload | Very first, s | First, s | JAX, s | Share | Again, s | Imports, s | Share |")
+    print(
+        "| Workload | Very first, s | First, s | JAX, s | Share | Again, s | Imports, s | Share |"
+    )
     print(f"|---|{'--:|' * 7}")
     with tempfile.TemporaryDirectory() as scratch:
         in_new_process(SUPPORT, PROBAD_CACHE_DIR=(support := f"{scratch}/support"))

@@ -46,7 +46,16 @@ def time_probad(fit_peers, workload, n):
 
 
 def time_peers(directory, workload, n, peers):
-    command = [sys.executable, "-B", directory / "fit_peers.py", workload, "--n", str(n), "--peers", *peers]
+    command = [
+        sys.executable,
+        "-B",
+        directory / "fit_peers.py",
+        workload,
+        "--n",
+        str(n),
+        "--peers",
+        *peers,
+    ]
     return [json.loads(line) for line in subprocess.check_output(command).splitlines()]
 
 
@@ -69,7 +78,9 @@ def main():
     ratios = []
     for workload in args.workloads:
         seconds, estimate, stderr = time_probad(fit_peers, workload, args.n)
-        best = min(time_peers(args.peers, workload, args.n, args.only), key=lambda peer: peer["warm_s"])
+        best = min(
+            time_peers(args.peers, workload, args.n, args.only), key=lambda peer: peer["warm_s"]
+        )
         # A time counts only for the same answer. The peers stop within about 0.01 errors.
         assert np.all(np.abs(estimate - best["estimate"]) < 0.05 * stderr)
         np.testing.assert_allclose(stderr, best["se"], rtol=0.01)

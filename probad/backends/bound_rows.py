@@ -20,6 +20,7 @@ Loop = tuple[Any, ...]  # a recipe's class, and its arguments after the row's ty
 FEWEST_CHUNK_ROWS = 8192
 _FEWEST_CHUNKS_PER_THREAD = 2
 SAMPLED_ROWS = 128  # for the self-check
+_RUN = 8
 
 
 class BoundRows:
@@ -138,11 +139,8 @@ class BoundRows:
         """All arguments, the weights last, with a few rows spread over the data. None for few."""
         if self.n_rows <= count:
             return None
-        rows = (_few_spread_rows if count <= SAMPLED_ROWS else _spread_rows)(self.n_rows, count)
         return [
-            type(each)(np.ascontiguousarray(each.values[rows]))
-            if isinstance(each, Column)
-            else each
+            type(each)(_spread(each.values, count)) if isinstance(each, Column) else each
             for each in self._all
         ]
 
@@ -157,14 +155,25 @@ class BoundRows:
         return other
 
 
-def _spread_rows(total: int, count: int) -> NDArray[np.intp]:
+def _spread(values: NDArray[Any], count: int) -> NDArray[Any]:
+    """About so many rows, in C order. Many are taken in runs, which share a cache line."""
+    if count <= SAMPLED_ROWS:
+        return np.ascontiguousarray(values[_few_places(len(values), count)])
+    runs = values[: len(values) // _RUN * _RUN].reshape(
+        len(values) // _RUN, _RUN, *values.shape[1:]
+    )
+    chosen = np.ascontiguousarray(runs[_places(len(runs), count // _RUN)])
+    return chosen.reshape(len(chosen) * _RUN, *values.shape[1:])
+
+
+def _places(total: int, count: int) -> NDArray[np.intp]:
     """One from each of equal slices. Steps of the golden ratio fall in with no period in them."""
     steps = np.arange(count) * 0.6180339887498949
     places = np.arange(count) + (steps - np.floor(steps))
     return (places * (total / count)).astype(np.intp).clip(max=total - 1)
 
 
-_few_spread_rows = functools.lru_cache(maxsize=16)(_spread_rows)
+_few_places = functools.lru_cache(maxsize=16)(_places)
 
 
 def _at_row(error: BaseException, row: str) -> BaseException:

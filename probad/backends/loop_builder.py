@@ -51,6 +51,12 @@ class LoopBuilder(abc.ABC):
     def note_results(self, value: ir.Value, results: list[ir.Value]) -> None:  # noqa: B027
         """A map calls this with each row's value and what it stores."""
 
+    def near(
+        self, sums: list[ir.Value], length: ir.Value
+    ) -> AbstractContextManager[list[ir.Value]]:
+        """Vectors to add to in place of these meanwhile, in whatever memory is quickest."""
+        return contextlib.nullcontext(sums)
+
     def _opaque(self, value: ir.Value) -> ir.Value:
         return value
 

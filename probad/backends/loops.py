@@ -79,8 +79,8 @@ class GradientSum:
     def build(self, program: Program, function: Any) -> None:
         loop = _loop_builder(program, self.row)
         size = loop.builder.add(loop.plan[Plan.DIM], WORD(1))
-        with loop.chunks() as chunk:
-            _add_rows(loop, function, [loop.x], [loop.row_of(loop.y, chunk, size)])
+        with loop.chunks() as chunk, loop.near([loop.row_of(loop.y, chunk, size)], size) as ys:
+            _add_rows(loop, function, [loop.x], ys)
         loop.builder.ret_void()
 
 
@@ -110,7 +110,8 @@ class TangentSum:
             primal = builder.select(builder.icmp_signed("==", sweep, WORD(0)), WORD(0), waste)
             xs = [loop.x, *(loop.row_of(loop.x, number, dim) for number in numbers)]
             ys = [loop.row_of(matrix, number, columns) for number in (primal, *numbers)]
-            _add_rows(loop, function, xs, ys)
+            with loop.near(ys, columns) as ys:
+                _add_rows(loop, function, xs, ys)
         builder.ret_void()
 
 

@@ -66,6 +66,10 @@ class Constraint(abc.ABC):
         rule = self.closed_rule if allow_edge else self.open_rule
         _refuse(gaps < 0 if allow_edge else gaps <= 0, value, f"{label} must {rule}, but entry")
 
+    def without_rounding(self, value: Array) -> Array:
+        """A value that has passed the check, made to meet the equalities to the last digits."""
+        return value
+
     def _check_equalities(self, value: Array, label: str) -> None:
         return None
 
@@ -91,6 +95,10 @@ class _Simplex(Constraint):
     def unconstrain(self, value: Array) -> Array:
         later = _sums_of_later(value)
         return np.log(value[..., :-1]) - np.log(later / np.arange(later.shape[-1], 0, -1))
+
+    def without_rounding(self, value: Array) -> Array:
+        sums = value.sum(axis=-1, keepdims=True)
+        return np.where(np.abs(sums - 1) < 1e-14, value, value / sums)
 
     def _check_equalities(self, value: Array, label: str) -> None:
         sums = value.sum(axis=-1)

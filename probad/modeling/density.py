@@ -20,10 +20,11 @@ from probad.modeling.rows import find_rows, row_ranges
 from probad.modeling.terms import Term
 from probad.optim.objective import Array
 
-_THINNING = 16
-_FEWEST_THINNED_ROWS = 4000
+_THINNING = 10
+_FEWEST_THINNED_ROWS = 5000
+# From the maximum for so many, three passes over all the rows are enough, however many they are.
+_AMPLE_ROWS = 100_000
 _ROWS_PER_ENTRY = 100
-_MOST_THINNED_ENTRIES = 1 << 21  # rows times entries of theta, which a copy of them is about
 
 
 class Density:
@@ -101,12 +102,13 @@ class Density:
     def thinned(self) -> "Density | None":
         """Much the same, from a part of the rows. None if that would not save a CPU time."""
         rows, total = self._terms[0], self._rows.total
-        count = min(total.n_rows // _THINNING, _MOST_THINNED_ENTRIES // max(total.dim, 1))
+        count = min(total.n_rows // _THINNING, _AMPLE_ROWS)
         if type(total) is not RowSum or count < max(
             _FEWEST_THINNED_ROWS, _ROWS_PER_ENTRY * total.dim
         ):
             return None
-        thin = replace(rows, total=total.thinned(count), factor=rows.factor * total.n_rows / count)
+        part = total.thinned(count)
+        thin = replace(rows, total=part, factor=rows.factor * total.n_rows / part.n_rows)
         other = copy.copy(self)
         other._rows, other._terms, other._is_rows_alone = thin, [thin, *self._terms[1:]], False
         return other

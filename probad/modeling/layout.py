@@ -223,7 +223,7 @@ def _read_constrained(
         value = np.broadcast_to(value, shape)
     value = _read(value, shape, label)
     constraint.check(value, label, allow_edge=allow_edge)
-    return value
+    return constraint.without_rounding(value)
 
 
 def _read(given: Any, shape: tuple[int, ...], label: str, may_be_infinite: bool = False) -> Array:

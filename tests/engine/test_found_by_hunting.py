@@ -304,3 +304,16 @@ def falling_limit(a):
 @pytest.mark.parametrize("transform", [pb.grad, pb.jacfwd])
 def test_a_counter_that_never_equals_its_limit(transform):
     assert transform(falling_limit)(2.0) == 4 * 2.0**3
+
+
+def test_constants_that_are_copied_to_the_tape():
+    def shifted_later(q, k, codes):
+        unused = q[0] * q[1] + q[2] * q[3]  # noqa: F841 - its checks fix the loop's length
+        total, u, zeros = 0.0, q.copy(), np.zeros(4)
+        for entry, zero in zip(u[1:], zeros):  # noqa: B905
+            total += entry * zero
+        if codes[k * 2] >= 3:
+            zeros[1:] = zeros[:-1]
+        return total
+
+    assert not pb.hessian(shifted_later)(np.arange(4.0), 1, np.array([3, 1, 2, 1])).any()

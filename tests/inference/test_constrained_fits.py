@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import probad as pb
+from probad import distributions as d
 
 
 @pb.likelihood(p=pb.simplex("K"))
@@ -154,3 +155,13 @@ def test_an_autoregression_is_least_squares():
     assert_allclose(list(result.params.values()), [phi, sigma], rtol=1e-9)
     errors = sigma / np.sqrt([past @ past, 2 * len(past)])
     assert_allclose(list(result.stderr.values()), errors, rtol=1e-6)
+
+
+def test_fixed_fractions_may_be_rounded():
+    family, x = d.mixture(d.norm, d.norm), np.array([-2.5, -1.0, 0.2, 3.0, 3.5, 4.0, 5.2, 6.1])
+    held = {"loc_0": -1.0, "scale_0": 1.0, "scale_1": 1.0}
+    rounded, exact = (
+        pb.fit(family, x, fixed=held | {"fractions": fractions})
+        for fractions in ([0.3333333, 0.6666666], [1 / 3, 2 / 3])
+    )
+    assert rounded.loglik == pytest.approx(exact.loglik, rel=1e-13)

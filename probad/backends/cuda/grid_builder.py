@@ -12,9 +12,10 @@ from probad.backends.loop_builder import LoopBuilder, Plan, Row
 from probad.backends.row_function import RowTypes
 from probad.engine import symbols
 from probad.engine.program import Program
-from probad.engine.symbols import BYTES, DOUBLES, WORD, WORDS
+from probad.engine.symbols import BYTES, DOUBLE, DOUBLES, WORD, WORDS
 
 _PLAN = Plan.START, Plan.STOP, Plan.DIM, Plan.DIRECTIONS
+_LONGEST_ON_STACK = 32  # the driver reserves this room for every thread that could run at once
 
 
 class Grid:
@@ -55,6 +56,22 @@ class GridBuilder(LoopBuilder):
         ):
             yield row
 
+    @contextlib.contextmanager
+    def near(self, sums: list[ir.Value], length: ir.Value) -> Iterator[list[ir.Value]]:
+        """Short ones go on the stack, where a GPU interleaves neighbouring threads' entries."""
+        builder = self.builder
+        fits = builder.icmp_signed("<=", length, WORD(_LONGEST_ON_STACK))
+        count = builder.select(fits, length, WORD(0))
+        own = [cgutils.alloca_once(builder, DOUBLE, _LONGEST_ON_STACK) for _ in sums]
+        with cgutils.for_range(builder, count) as entry:
+            for vector in own:
+                builder.store(DOUBLE(0), builder.gep(vector, [entry.index]))
+        yield [builder.select(fits, *pair) for pair in zip(own, sums, strict=True)]
+        with cgutils.for_range(builder, count) as entry:
+            for pair in zip(own, sums, strict=True):
+                source, target = (builder.gep(vector, [entry.index]) for vector in pair)
+                builder.store(builder.fadd(builder.load(target), builder.load(source)), target)
+
     def note_results(self, value: ir.Value, results: list[ir.Value]) -> None:
         """Flag a NaN that careful code might mend, which spares a pass over the results."""
         builder = self.builder
@@ -79,5 +96,5 @@ def _kinds(context: Any, typ: types.Type) -> list[ir.Type]:
     if isinstance(typ, types.Array):
         return [context.get_data_type(typ.dtype).as_pointer(), *[WORD] * (2 * typ.ndim)]
     if isinstance(typ, types.Float | types.Complex):
-        return [symbols.DOUBLE] * (typ.bitwidth // 64)
+        return [DOUBLE] * (typ.bitwidth // 64)
     return [] if typ == types.none else [WORD]

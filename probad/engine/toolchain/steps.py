@@ -72,6 +72,7 @@ def differentiate(
 
 def _forward(text: str, stage: int, exports: Sequence[str]) -> str:
     text = limits.with_limits_hidden(integers.with_integers_marked(switches.without_switches(text)))
+    text = tapes.with_memory_cleared(text)
     text = text.replace(f"@probad.forward.{stage}.", f"@__enzyme_fwddiff.{stage}.")
     return enzyme.run(text, exports)
 

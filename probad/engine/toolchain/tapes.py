@@ -9,6 +9,7 @@ from .integers import computed_integers
 
 _FREE = re.compile(r"^  (?:tail )?call void @free\(.*\n", re.M)
 _MALLOC = re.compile(r"^  (\S*_malloccache\S*) = .* @malloc\(i64 (?:noundef )?(%[^)]+)\).*$", re.M)
+_ANY_MALLOC = re.compile(r"@malloc\((i64 (?:noundef )?(?:%[^)]+|\d+))\)(?: #\d+)?")
 _REALLOC = re.compile(r"^  (\S+) = .* @realloc\(ptr [^,]*?([^ ,]+), i64 [^)]*?([^ )]+)\).*$", re.M)
 # Between allocating a shadow and clearing it, Enzyme only puts its address on the tape.
 _SHADOW = re.compile(
@@ -37,6 +38,15 @@ def mended(text: str, stage: int) -> str:
     text = _SHADOW.sub(r"  \1 = call noalias nonnull ptr @calloc(i64 1, i64 \2)\n\3", text)
     text = _MALLOC.sub(lambda call: _allocation(next(prefixes), *call.groups()), text)
     text = FUNCTION.sub(lambda function: _without_realloc(function[0], prefixes), text)
+    return _with_declarations(text)
+
+
+def with_memory_cleared(text: str) -> str:
+    """A forward sweep leaves a tangent as it was allocated, if it takes the write for inactive."""
+    return _with_declarations(_ANY_MALLOC.sub(r"@calloc(i64 1, \1)", text))
+
+
+def _with_declarations(text: str) -> str:
     declared = "".join(re.findall(r"^declare .*", text, flags=re.M))
     return "\n".join(
         [text, *(line for name, line in _DECLARATIONS.items() if name not in declared)]

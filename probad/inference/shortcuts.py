@@ -10,6 +10,8 @@ from probad.optim import damped
 from probad.optim.objective import Array, Status
 
 _ROUGH_EVALUATIONS = 50
+_WIDENING = 1.25
+_PLAIN_RISE = 5.0  # for each coordinate, ten times what fitting noise would gain
 _MOST_COMPILED = 40  # coordinates, from which LAPACK makes up for Python
 
 
@@ -21,14 +23,24 @@ def summit(climber: Climber, start: Array, stride: float) -> Ascent | None:
     try:
         near = summit(rough, start, stride)
         near = near or rough.ascend(start, evaluations=_ROUGH_EVALUATIONS, stride=stride)
+        if near.root is None:
+            return None
+        top = climber.ascend(near.x, evaluations=SHORT_SEARCH, stride=stride)
+        if top.root is None or not _is_same_peak(near.root, top.root):
+            return None
+        rise = density.row_share * (near.value - rough.value(start))
+        is_higher = rise > _PLAIN_RISE * (10 + start.size) or top.value >= climber.value(start)
+        return top if is_higher else None
     except CompileError:
         raise
-    except Exception:  # a row has raised, and only all of the data can say which is the first
+    except Exception:  # the full search may never come here, and otherwise names the first row
         return None
-    if near.root is None:
-        return None
-    ascent = climber.ascend(near.x, evaluations=SHORT_SEARCH, stride=stride)
-    return None if ascent.root is None else ascent
+
+
+def _is_same_peak(rough_root: Array, root: Array) -> bool:
+    """A weak signal can be lost in a part of the rows, whose peak is then sharper, and noise."""
+    widths = np.linalg.svd(np.linalg.solve(rough_root, root), compute_uv=False)
+    return bool(widths.min() > 1 / _WIDENING and widths.max() < _WIDENING)
 
 
 @np.errstate(all="ignore")

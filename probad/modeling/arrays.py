@@ -10,6 +10,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from probad.backends.cuda.arrays import is_on_gpu
 from probad.backends.cuda.resident import Resident
 from probad.errors import DataError
 from probad.modeling import advice
@@ -169,7 +170,7 @@ def _as_float(number: Any) -> float:
 def _refuse_items(items: NDArray[Any], bad: Marks, label: str, rows: RowNames) -> NoReturn:
     if items.ndim == 0:
         item = items[()]
-        fix = advice.advice_on_whole(item)
+        fix = advice.ON_A_GPU if is_on_gpu(item) else advice.advice_on_whole(item)
         raise DataError(
             f"{label} must be a number or an array of numbers, not {_shown(item)}. {fix}".strip()
         )

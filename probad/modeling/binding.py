@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from probad.backends.hardware import Hardware
+from probad.backends.cuda.resident import Resident
+from probad.backends.hardware import CPU, Hardware
 from probad.distributions._categorical import categorical
 from probad.distributions._lookup import find_family, find_vector_family
 from probad.errors import DataError
@@ -97,7 +98,9 @@ def bind(
         shape_names=shape_names,
     )
     layout = Layout([settle(name, declared[name], choices, checked.size) for name in names])
-    flatten_columns(checked, model._row, layout)
+    # Each trial is a pass, so it goes to the GPU only for arrays that are there.
+    is_there = any(isinstance(array, Resident) for array in checked.narrow_arrays().values())
+    flatten_columns(checked, model._row, layout, hardware if is_there else CPU)
     arguments, weights = checked.arguments, checked.weights
     hardware = checked.hardware(hardware)
     terms = [function_term("the log-density", model._row, layout, arguments, weights, hardware)]

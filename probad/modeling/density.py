@@ -48,6 +48,7 @@ class Density:
         self.layout, self.has_given_start, self.other_starts = layout, has_given_start, other_starts
         self.nobs, self.n_omitted = data.nobs, data.n_omitted
         self.weight_kind = "frequency"
+        self.row_share = 1.0  # of the density that this is a thinned copy of
         self._data, self._prior = data, prior
         self._rows, self._likelihood = likelihood[0], likelihood
         self._rows.total.name_row = data.rows.name
@@ -110,6 +111,7 @@ class Density:
         part = total.thinned(count)
         thin = replace(rows, total=part, factor=rows.factor * total.n_rows / part.n_rows)
         other = copy.copy(self)
+        other.row_share = part.n_rows / total.n_rows
         other._rows, other._terms, other._is_rows_alone = thin, [thin, *self._terms[1:]], False
         return other
 

@@ -1,6 +1,7 @@
 """Keep on the GPU those of a user's arrays that are there already."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from types import FunctionType
 from typing import Any
 
 from probad.backends.cuda.arrays import is_on_gpu
@@ -9,6 +10,7 @@ from probad.backends.cuda.resident import Resident
 from probad.errors import CompileError
 from probad.modeling.data import Shared
 from probad.modeling.model import Model
+from probad.modeling.signature import Signature
 
 
 def for_gpu(model: Any, data: Any, weights: Any) -> tuple[Any, Any]:
@@ -20,8 +22,21 @@ def for_gpu(model: Any, data: Any, weights: Any) -> tuple[Any, Any]:
         )
     current_gpu()
     if isinstance(data, Mapping):
-        data = {name: _in_place(given, f"Column {name!r}") for name, given in data.items()}
+        named = [weights] if isinstance(weights, str) else []
+        used = [*_arguments(model, data), *named]
+        data = {
+            name: _in_place(given, f"Column {name!r}") if name in used else given
+            for name, given in data.items()
+        }
     return _in_place(data, "The data"), _in_place(weights, "weights")
+
+
+def _arguments(model: Any, data: Mapping[str, Any]) -> Iterable[str]:
+    """A family takes a table's only column, whatever its name."""
+    if isinstance(model, Model):
+        return model._row.arguments
+    is_function = isinstance(getattr(model, "py_func", model), FunctionType)
+    return Signature(model).arguments if is_function else data
 
 
 def _in_place(given: Any, label: str) -> Any:

@@ -7,6 +7,7 @@ from types import CodeType
 import numpy as np
 
 from probad.backends.arguments import Column, Constant
+from probad.backends.hardware import Hardware
 from probad.engine.fingerprint import fingerprint
 from probad.errors import CompileError, DataError
 from probad.modeling.data import Data
@@ -18,7 +19,7 @@ _MOST_MATRICES = 2  # among the (n, 1) arrays, unless all are. Each choice costs
 _TRANSPOSING = frozenset({"T", "mT", "transpose", "swapaxes", "moveaxis", "matrix_transpose"})
 
 
-def flatten_columns(data: Data, row: Signature, layout: Layout) -> None:
+def flatten_columns(data: Data, row: Signature, layout: Layout, hardware: Hardware) -> None:
     """Flatten as many of the data's (n, 1) arrays as the function can take that way."""
     if not (narrow := data.narrow_arrays()):
         return
@@ -28,7 +29,7 @@ def flatten_columns(data: Data, row: Signature, layout: Layout) -> None:
     for kept in itertools.chain(*(itertools.combinations(narrow, size) for size in sizes)):
         flat = {name: kind(array[:, 0]) for name, array in narrow.items() if name not in kept}
         try:
-            term = function_term("", row, layout, data.arguments | flat, data.weights)
+            term = function_term("", row, layout, data.arguments | flat, data.weights, hardware)
             term.value(layout.start)
         except CompileError:
             continue

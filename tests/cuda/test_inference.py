@@ -85,3 +85,13 @@ def test_an_exception_stops_the_sampler():
     data["group"][7] = -6
     with pytest.raises(IndexError, match="row 7 of the data"):
         pb.sample(grouped, data, device="cuda")
+
+
+def test_one_weight_broadcast_over_the_rows_and_a_column_as_a_matrix():
+    x = lifetimes(400)
+    data = {"x": Foreign(x[:, None]), "unused": Foreign(x.astype(np.float16))}
+    weights = Foreign([4.0], lambda one: np.broadcast_to(one, 400))
+    found = pb.fit(weibull, data, weights=weights, cov="sandwich", device="cuda")
+    assert_same_fit(found, pb.fit(weibull, x, weights=np.full(400, 4.0), cov="sandwich"))
+    with pytest.raises(pb.DataError, match="It is on a GPU"):
+        pb.Censored(Foreign(x), np.inf)

@@ -88,3 +88,26 @@ def test_what_only_one_row_among_many_can_tell():
     group[50_001:] = 2
     with pytest.raises(IndexError, match="row 50001 of the data"):
         pb.fit(two_groups, {"y": y, "group": group})
+
+
+def wave(y, t, frequency, height):
+    return -0.5 * (y - height * math.sin(frequency * t)) ** 2
+
+
+def test_a_signal_too_weak_for_a_part_of_the_rows():
+    random = np.random.default_rng(5)
+    t = random.uniform(0, 20, 60_000)
+    y = 0.04 * np.sin(3 * t) + random.normal(size=t.size)
+    result = pb.fit(wave, {"y": y, "t": t}, start={"frequency": 3.0, "height": 0.04})
+    assert abs(result.params["frequency"] - 3) < 3 * result.stderr["frequency"]
+    assert result.loglik >= -0.5 * ((y - 0.04 * np.sin(3 * t)) ** 2).sum()
+
+
+def test_a_row_that_was_left_out_may_refuse_the_rough_maximum():
+    def above_threshold(x, threshold, a, scale):
+        if x <= threshold:
+            raise ValueError("below the threshold")
+        return pb.distributions.gamma.logpdf(x, a, threshold, scale)
+
+    x = 5 + np.random.default_rng(16).gamma(4, size=60_000)
+    assert pb.fit(above_threshold, x, start={"threshold": 4.9, "a": 4.0, "scale": 1.0}).converged

@@ -25,6 +25,8 @@ class Resident(DeviceArray, NDArrayOperatorsMixin):
             return self[row : row + 1][0]
         if isinstance(key, slice):
             return np.asarray(self._rows(range(len(self))[key]))
+        if isinstance(key, tuple) and repr(key) == repr(np.s_[:, 0]) and self.shape[1:] == (1,):
+            return replace(self, shape=self.shape[:1], strides=self.strides[:1])
         is_rows = isinstance(key, np.ndarray) and key.ndim == 1 and key.dtype.kind == "i"
         if is_rows and ((key >= 0) & (key < len(self))).all():
             return np.asarray(self._collected(rows=key))
@@ -35,11 +37,15 @@ class Resident(DeviceArray, NDArrayOperatorsMixin):
             raise AttributeError(name)
         return getattr(np.asarray(self), name)
 
+    def reshape(self, *shape: Any) -> Any:
+        is_column = shape == (-1,) and self.shape[1:] == (1,)
+        return self[:, 0] if is_column else np.asarray(self).reshape(*shape)
+
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Resident":
         return self if self.dtype == dtype and not copy else self._collected(dtype)
 
-    def min(self) -> float:
-        return self._summaries[0].min()
+    def min(self, initial: float = np.inf) -> float:
+        return self._summaries[0].min(initial=initial)
 
     def max(self, initial: float = -np.inf) -> float:
         return self._summaries[1].max(initial=initial)

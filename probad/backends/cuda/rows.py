@@ -137,7 +137,7 @@ class GpuRowSum(_OnGpu, RowSum):
         address, stride = (weights._address, weights.strides[0]) if weights is not None else (0, 0)
         size = width * width
         parts = max(1, min(rows, MOST_THREADS // size))
-        weighing = (address + start * stride, float), stride // 8
+        weighing = (address + start * stride, float), int(weights is not None), stride // 8
         args = np.zeros(0), (None, float), scores._pointer, *weighing, rows, width, parts
         products = tasks.run(
             launcher, tasks.add_products, parts * size, *args, parts=parts, size=size

@@ -105,6 +105,7 @@ def add_products(
     out: Any,
     scores: Any,
     weights: Any,
+    has_weights: int,
     weight_step: int,
     rows: int,
     width: int,
@@ -114,7 +115,7 @@ def add_products(
     for place in range(thread, parts * width * width, threads):
         total, left, right = 0.0, place // width % width, place % width
         for row in range(place // (width * width), rows, parts):
-            weight = weights[row * weight_step] if weight_step else 1.0
+            weight = weights[row * weight_step] if has_weights else 1.0
             root = math.sqrt(weight) if weight > 0.0 else 1.0
             total += (scores[row * width + left] / root) * (scores[row * width + right] / root)
         out[place] = total

@@ -317,3 +317,19 @@ def test_constants_that_are_copied_to_the_tape():
         return total
 
     assert not pb.hessian(shifted_later)(np.arange(4.0), 1, np.array([3, 1, 2, 1])).any()
+
+
+def test_a_switch_that_only_a_second_optimisation_would_make():
+    def power(b, c, k):
+        t, i = b ** (k % 3), 0
+        while True:
+            i += 1
+            if i > k % 3:
+                break
+            if i % 4 < 3:
+                continue
+            if c > 1.4:
+                raise ValueError
+        return b * t
+
+    assert [pb.grad(power)(3.0, 0.0, k) for k in range(3)] == [1, 6, 27]

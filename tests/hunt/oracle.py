@@ -27,6 +27,10 @@ def _duals(numbers):
     return np.frompyfunc(Dual.of, 1, 1)(numbers)
 
 
+def _is_minus_zero(x):
+    return x.value == 0 and math.copysign(1.0, x.value) < 0
+
+
 def _array(items):
     is_whole = all(isinstance(item, int | np.integer) for item in items)
     return np.array(items) if is_whole else _duals(np.array(items, dtype=object))
@@ -49,7 +53,7 @@ _MATH = SimpleNamespace(
     floor=math.floor,
     fabs=abs,
     hypot=lambda x, y: Dual.of(x * x + y * y).sqrt(),
-    copysign=lambda x, sign: abs(x) * (1.0 if abs(sign).value == sign.value else -1.0),
+    copysign=lambda x, sign: -abs(x) if sign < 0 or _is_minus_zero(sign) else abs(x),
     inf=Dual(math.inf),
 )
 _AS_THEY_ARE = "sin cos tanh exp log sqrt abs sum prod cumsum dot outer where concatenate"

@@ -25,6 +25,7 @@ from . import (
     tapes,
     zeros,
 )
+from .flow import rewriting_swept
 from .machine import ENTRY, Processor, optimise, run_passes
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
@@ -81,9 +82,10 @@ def _reverse(text: str, stage: int, exports: Sequence[str]) -> str:
     text = integers.with_integers_marked(switches.without_switches(text))
     text = exits.with_gates(limits.with_limits_hidden(text))
     text = selects.with_selects_hidden(conditions.with_conditions_kept(text))
+    text = rewriting_swept(text, "reverse", switches.kept_from_switches)
     text = text.replace(f"@probad.reverse.{stage}.", f"@__enzyme_autodiff.{stage}.")
     text = escapes.without_escapes(enzyme.run(escapes.with_escapes(text), exports))
-    return tapes.mended(text, stage)
+    return tapes.mended(switches.free_to_switch(text), stage)
 
 
 def hoist(

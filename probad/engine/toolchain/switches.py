@@ -1,4 +1,4 @@
-"""Remove `switch` instructions, through which Enzyme's reverse mode gives wrong gradients."""
+"""Remove `switch` instructions, whose adjoint Enzyme counts once for each case with that target."""
 
 import re
 
@@ -9,6 +9,7 @@ from .enzyme import INACTIVE
 from .machine import host, run_passes
 
 HIDE = "probad.hide"
+_AS_IT_IS = "optforfuzzing"
 _DECLARATION = (
     f"declare i1 @{HIDE}(i1) nounwind willreturn nofree nosync memory(none) "
     f'{INACTIVE} "enzyme_shouldrecompute"'
@@ -25,6 +26,18 @@ def without_switches(text: str) -> str:
     hidden = rf"  %\1.seen = \2\n  %\1 = call i1 @{HIDE}(i1 %\1.seen)"
     lowered = re.sub(r"^  %((?:Pivot|SwitchLeaf)\d*) = (icmp .*)$", hidden, lowered, flags=re.M)
     return declaring_hide(lowered)
+
+
+def kept_from_switches(function: str) -> str:
+    """LLVM optimises once more before the sweep, and could make a switch that it missed before.
+
+    This attribute tells it to leave conditional branches as they are.
+    """
+    return re.sub(r" #\d+", rf" {_AS_IT_IS}\g<0>", function, count=1)
+
+
+def free_to_switch(text: str) -> str:
+    return text.replace(f" {_AS_IT_IS}", "")
 
 
 def declaring_hide(text: str) -> str:

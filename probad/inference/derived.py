@@ -68,7 +68,7 @@ def _profile_end(profile: Profile, side: int, error: float, z: float) -> End:
 def _delta_method(optimum: Optimum, function: UserFunction) -> tuple[Array, Array]:
     """The values and their standard errors, NaN for those that rest on an untrusted entry."""
     values, jacobian = function.jacobian(optimum.theta)
-    root = optimum.chart.tangents(optimum.x, optimum.root)
+    root = optimum.theta_root
     moves = root.any(axis=1)
     errors = np.hypot.reduce(jacobian[:, moves] @ root[moves], axis=1, initial=0.0)
     ridges = [name for p in optimum.problems if p.code == "not_identified" for name in p.parameters]

@@ -36,7 +36,7 @@ class _FitFigure:
         self._density = density = require_density(optimum.chart.density, "A plot of the data")
         self._optimum, self._level, self._z = optimum, level, normal_quantile(level)
         self._theta = optimum.theta
-        self._root = optimum.chart.tangents(optimum.x, optimum.root)
+        self._root = optimum.theta_root
         self._family = density.family if isinstance(density.family, Family) else None
         arguments = density.data.arguments.items()
         self._columns = {name: a.values for name, a in arguments if isinstance(a, Column)}

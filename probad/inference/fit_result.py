@@ -128,8 +128,7 @@ class FitResult(Reported):
         optimum, estimates = self._optimum, self._estimates
         facts = {"converged": self.converged, **self._criteria._asdict()}
         facts |= {"sandwich": True} if isinstance(optimum, RobustOptimum) else {}
-        root = optimum.chart.tangents(optimum.x, optimum.root)
-        arrays = {"theta": estimates.theta, "cov": estimates.cov, "root": root}
+        arrays = {"theta": estimates.theta, "cov": estimates.cov, "root": optimum.theta_root}
         write_record(path, "fit", self._source, self.problems, facts, arrays)
 
     @classmethod

@@ -63,6 +63,6 @@ def _lacks_start(chart: UnconstrainedChart, given: Collection[str]) -> NDArray[n
     layout, lacks = chart.density.layout, list[bool]()
     for name, span in layout.positions.items():
         blocks = (b for b in chart.limited.blocks if span and b.entries.start == span.start)
-        size = next((b.free.stop - b.free.start for b in blocks), len(span))
+        size = next((b.free_size for b in blocks), len(span))
         lacks += [name not in given and chart.density.family is None] * size
     return np.array(lacks) & (np.abs(chart.start) < 1e-12)

@@ -29,7 +29,7 @@ def conf_int(
     chosen, labels = chosen_entries(layout, names), layout.entry_names()
     ends = np.full((len(chosen), 2), math.nan)
     if not wants_profile(method, optimum):
-        errors = np.linalg.norm(optimum.chart.tangents(optimum.x, optimum.root), axis=1)
+        errors = np.linalg.norm(optimum.theta_root, axis=1)
         errors[~optimum.is_trusted] = math.nan
         ends = wald_ends(layout, optimum.theta, errors, z)[chosen]
     elif has_top(optimum):

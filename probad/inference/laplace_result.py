@@ -17,8 +17,8 @@ from probad.inference.problems import Problem
 from probad.inference.records import Record, write_record
 from probad.inference.report import Report, Reported, observations
 from probad.modeling.density import Density
+from probad.modeling.draws import constrain_draws
 from probad.modeling.layout import Value
-from probad.modeling.unconstrained import constrain_draws
 from probad.optim.objective import Array
 
 if TYPE_CHECKING:

@@ -2,14 +2,14 @@
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from probad.errors import DataError, ProbadWarning
 from probad.inference.ascent import Climber, Mask
-from probad.inference.covariance import covariance_root
 from probad.inference.explanations import explain
+from probad.inference.kinks import with_expected_curvature
 from probad.inference.many import MOST_DENSE, climb_without_hessian, too_many
 from probad.inference.problems import Problem
 from probad.inference.progress import watching
@@ -46,6 +46,11 @@ class Optimum:
     @property
     def theta(self) -> Array:
         return self.chart.theta(self.x)
+
+    @property
+    def theta_root(self) -> Array:
+        """`root` for the covariance of theta."""
+        return self.chart.tangents(self.x, self.root)
 
     def covariance(self) -> Array:
         """That of theta, with NaN in the rows and columns that cannot be trusted."""
@@ -97,7 +102,7 @@ def _best_of_all_starts(climber: Climber, method: str) -> Verdict:
     for theta in chart.density.other_starts:
         verdict = _better(verdict, _climb(climber, chart.coordinates(theta), method) or verdict)
     is_kink = set(verdict.faults) == {Fault.KINK}
-    return _with_expected_curvature(chart, verdict) if is_kink else verdict
+    return with_expected_curvature(chart, verdict) if is_kink else verdict
 
 
 def _climb(climber: Climber, start: Array, method: str) -> Verdict | None:
@@ -132,17 +137,3 @@ def _better(first: Verdict, second: Verdict) -> Verdict:
     gain = second.ascent.value - first.ascent.value
     is_sounder = len(second.faults) < len(first.faults)
     return second if gain > (-_SAME_HEIGHT if is_sounder else _SAME_HEIGHT) else first
-
-
-def _with_expected_curvature(chart: Chart, verdict: Verdict) -> Verdict:
-    """A family's kink holds curvature that the Hessian misses, and the scores' variance has it."""
-    top, density = verdict.ascent, chart.density
-    parameters = density.family_parameters
-    is_kinked = np.isin(density.layout.entry_names(), [p.name for p in parameters if p.has_kink])
-    if density.has_prior or (verdict.faults[Fault.KINK] & ~is_kinked).any():
-        return verdict
-    tangents = chart.tangents(top.x, np.eye(top.x.size))
-    expected = -tangents.T @ density.score_products(chart.theta(top.x)) @ tangents
-    replaced = np.abs(tangents[is_kinked]).sum(axis=0) > 0
-    root, _ = covariance_root(np.where(replaced[:, None] | replaced, expected, top.hessian))
-    return verdict if root is None else Verdict(replace(top, root=root))

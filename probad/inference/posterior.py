@@ -1,6 +1,5 @@
 """Draws from a posterior distribution."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -81,7 +80,7 @@ class Posterior(Reported):
 
         if not all(0 <= each <= 1 for each in quantiles):
             raise ValueError(f"quantiles must lie from 0 to 1, not {quantiles!r}.")
-        names, draws = self._varying()
+        names, draws = self._layout.varying_part(self._theta)
         return pd.DataFrame(_statistics(draws, quantiles), pd.Index(names, name="parameter"))
 
     def derived(self, func: Callable[..., Any]) -> NDArray[Any]:
@@ -112,7 +111,7 @@ class Posterior(Reported):
         """A row for each chain and draw, and a column for each entry that varies."""
         import pandas as pd
 
-        names, draws = self._varying()
+        names, draws = self._layout.varying_part(self._theta)
         index = pd.MultiIndex.from_product(map(range, draws.shape[:2]), names=["chain", "draw"])
         return pd.DataFrame(draws.reshape(len(index), len(names)), index, names, copy=True)
 
@@ -145,11 +144,6 @@ class Posterior(Reported):
         arrays = record.arrays.items()
         stats = {name.removeprefix(_STATS): a for name, a in arrays if name.startswith(_STATS)}
         return cls(theta, stats, record.problems, record.outline)
-
-    def _varying(self) -> tuple[list[str], Array]:
-        varying = self._layout.varying()
-        names = list(itertools.compress(self._layout.entry_names(), varying))
-        return names, self._theta if varying.all() else self._theta[..., varying]
 
     def _report(self) -> Report:
         chains, length, _ = self._theta.shape

@@ -34,7 +34,7 @@ def profile_figure(optimum: Optimum, name: str, level: float) -> Any:
     (index,) = chosen_entries(density.layout, name)
     error = math.nan
     if optimum.is_trusted[index]:
-        error = float(np.linalg.norm(optimum.chart.tangents(optimum.x, optimum.root)[index]))
+        error = float(np.linalg.norm(optimum.theta_root[index]))
     what = "log-posterior" if density.has_prior else "log-likelihood"
     figure, ((axes,),) = new_figure(f"Profile {what} of {density.name}", optimum.problems, 1, 1)
     label = f"{percent(level)} interval"

@@ -3,11 +3,9 @@
 import collections
 import concurrent.futures
 import contextlib
-import functools
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
+from probad.inference.blas import one_blas_thread
 from probad.inference.explanations import describe_point
 from probad.inference.progress import StatusLine
 from probad.mcmc import stranded
@@ -74,7 +72,7 @@ def run_chains(
         return some
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_one_blas_thread())
+        stack.enter_context(one_blas_thread())
         for target in targets:
             stack.enter_context(target.helped())
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(count, "probad-chain"))
@@ -112,31 +110,3 @@ def _progress(chains: Sequence[Chain], warmup: int) -> str:
     text += f" |{bars}| {100 * sum(counts) // (total * len(chains))}%"
     divergences = sum(int(chain.stats["diverging"][: chain.kept].sum()) for chain in chains)
     return f"{text}, {divergences} divergent" if divergences else text
-
-
-class _Blas:
-    lock, users = threading.Lock(), 0
-    limit: Any = None
-
-
-@contextlib.contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """With more, the metric's last digits would depend on their number, and so would the draws."""
-    with _Blas.lock:
-        if not _Blas.users:
-            _Blas.limit = _thread_pools().limit(limits=1, user_api="blas")
-        _Blas.users += 1
-    try:
-        yield
-    finally:
-        with _Blas.lock:
-            _Blas.users -= 1
-            if not _Blas.users:
-                _Blas.limit.restore_original_limits()
-
-
-@functools.cache
-def _thread_pools() -> Any:
-    import threadpoolctl
-
-    return threadpoolctl.ThreadpoolController()

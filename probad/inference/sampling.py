@@ -109,10 +109,8 @@ def sample(
     _require_memory(chains, draws, size, settings.bytes_needed(draws, dim))
 
     shares = [max(1, (threads + k) // chains) for k in range(chains)]
-    targets, theta = (
-        [NativeDensity(chart.limited, n) for n in shares],
-        np.empty((chains, draws, size)),
-    )
+    targets = [NativeDensity(chart.limited, share) for share in shares]
+    theta = np.empty((chains, draws, size))
     starts = InitialPoints(chart, targets[0], () if start is None else start.keys())
 
     def new_chains() -> list[Chain]:

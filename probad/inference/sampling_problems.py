@@ -1,6 +1,5 @@
 """Reasons to doubt a sampler's draws."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -29,9 +28,7 @@ _NON_CENTRED = (
 def sampling_problems(
     theta: Array, stats: Mapping[str, NDArray[Any]], layout: Layout, settings: Settings
 ) -> list[Problem]:
-    varying = layout.varying()
-    names = list(itertools.compress(layout.entry_names(), varying))
-    draws = theta if varying.all() else theta[..., varying]
+    names, draws = layout.varying_part(theta)
     return [
         *_divergences(draws, names, stats["diverging"], settings.target_accept),
         *_depth(stats, settings),

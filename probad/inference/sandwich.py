@@ -47,8 +47,7 @@ def with_sandwich(optimum: Optimum) -> RobustOptimum:
     """The same optimum with the sandwich for its covariance. What was held stays held."""
     root, size = optimum.root, math.nan if optimum.x.size else 0.0
     if root.size:
-        basis = optimum.chart.tangents(optimum.x, root)
-        variance = _gradient_variance(optimum.chart.density, optimum.theta, basis)
+        variance = _gradient_variance(optimum.chart.density, optimum.theta, optimum.theta_root)
         spreads, axes = np.linalg.eigh(variance)
         root = root @ (axes * np.sqrt(spreads.clip(0)))
         size = float(spreads.mean()) * optimum.x.size

@@ -67,10 +67,8 @@ def _best(chains: Sequence[Chain]) -> list[Chain]:
 
 def _far_below(chains: Sequence[Chain]) -> list[Chain]:
     """In both senses, since a funnel's neck is high and holds little, and its mouth is neither."""
-    heights, margin = (
-        [_later_half(chain.recent()[0]).mean() for chain in chains],
-        _margin(chains[0]),
-    )
+    heights = [_later_half(chain.recent()[0]).mean() for chain in chains]
+    margin = _margin(chains[0])
     if max(heights) - min(heights) <= margin:
         return []
     places = [_Place.of(chain) for chain in chains]

@@ -52,9 +52,9 @@ class Block:
         items, width = math.prod(shape[: -constraint.item_axes]), constraint.free_size(shape[-1])
         self._free_shape = items, width
         self._entry_shape = items, math.prod(shape[-constraint.item_axes :])
-        self._size = items * width
+        self.free_size = items * width
         self._no_slopes = np.zeros(math.prod(shape))
-        self.free = slice(first_free, first_free + self._size)
+        self.free = slice(first_free, first_free + self.free_size)
         self.entries = slice(first_entry, first_entry + self._no_slopes.size)
         variables = Variable(self._free_shape), Variable(self._entry_shape)
         self.pairing = RowSum(_pairing(constraint.fill), [*variables, Constant(float(jacobian))])
@@ -72,10 +72,10 @@ class Block:
     def constrain(self, u: Array) -> tuple[Array, float]:
         """The entries, and what the Jacobian adds to the log-density."""
         added, gradient = self.pairing.gradient(np.concatenate([u, self._no_slopes]))
-        return gradient[self._size :], added
+        return gradient[self.free_size :], added
 
     def gradient(self, u: Array, slopes: Array) -> Array:
-        return self.pairing.gradient(np.concatenate([u, slopes]))[1][: self._size]
+        return self.pairing.gradient(np.concatenate([u, slopes]))[1][: self.free_size]
 
     def tangent(self, u: Array, direction: Array) -> Array:
         """How the entries change along a direction in u."""
@@ -102,4 +102,4 @@ class Block:
     ) -> tuple[Array, Array]:
         point, step = np.concatenate([u, slopes]), np.concatenate([direction, slope_changes])
         product = self.pairing.hvp(point, step)[2]
-        return product[: self._size], product[self._size :]
+        return product[: self.free_size], product[self.free_size :]

@@ -178,7 +178,7 @@ class ConstrainedChart(Chart):
         moved[self._plain_free] = rows[self._plain_entries]
         return moved
 
-    def _plain_to_entries(self, rows: NDArray[np.float64 | np.bool_]) -> Array:
+    def _plain_to_entries(self, rows: Array) -> Array:
         moved = np.zeros((self._size, *rows.shape[1:]))
         moved[self._plain_entries] = rows[self._plain_free]
         return moved

@@ -1,6 +1,6 @@
 """Columns that pair up row by row, with no value missing or infinite."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +21,7 @@ def complete_rows(
     rows = RowNames(common_index({name: column.index for name, column in columns.items()}))
     values = {name: column.values for name, column in columns.items()}
     if len(set(map(len, values.values()))) > 1:
-        lengths = listing(f"{name} has {len(column)}" for name, column in values.items())
-        raise DataError(
-            f"Columns have unequal lengths: {lengths} rows. "
-            "If every row should receive an array whole, wrap it in probad.shared()."
-        )
+        raise unequal_lengths((name, len(column)) for name, column in values.items())
     doubtful = {name: column for name, column in columns.items() if not column.has_only_numbers()}
     if not doubtful:
         return values, rows
@@ -35,10 +31,7 @@ def complete_rows(
         for name, column in doubtful.items():
             rows.refuse(missing[name], np.asarray, _is_missing(column), _MISSING)
     elif (omitted := np.logical_or.reduce(list(missing.values()))).all():
-        counts = listing(f"{name} in {marks.sum()}" for name, marks in missing.items())
-        raise DataError(
-            f"All {len(omitted)} rows have a missing value, so none is left to fit: {counts}."
-        )
+        raise none_left(len(omitted), ((name, marks.sum()) for name, marks in missing.items()))
     elif omitted.any():
         values = {name: column[~omitted] for name, column in values.items()}
         rows = RowNames(rows.index, np.flatnonzero(omitted))
@@ -49,6 +42,19 @@ def complete_rows(
         if not column.is_ends:
             rows.refuse(values[name], np.isinf, f"{column.label} is infinite", fix)
     return values, rows
+
+
+def unequal_lengths(lengths: Iterable[tuple[str, int]]) -> DataError:
+    described = listing(f"{name} has {length}" for name, length in lengths)
+    return DataError(
+        f"Columns have unequal lengths: {described} rows. "
+        "If every row should receive an array whole, wrap it in probad.shared()."
+    )
+
+
+def none_left(n_rows: int, missing: Iterable[tuple[str, int]]) -> DataError:
+    counts = listing(f"{name} in {count}" for name, count in missing)
+    return DataError(f"All {n_rows} rows have a missing value, so none is left to fit: {counts}.")
 
 
 def _is_missing(column: Reading) -> str:

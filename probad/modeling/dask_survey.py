@@ -8,9 +8,9 @@ import numpy as np
 
 from probad.backends.dask_partitions import Partitions
 from probad.errors import DataError
+from probad.modeling.complete_rows import none_left, unequal_lengths
 from probad.modeling.dask_reading import Fault, Reader
 from probad.modeling.dask_sample import RowSample, Witnesses
-from probad.modeling.names import listing
 from probad.modeling.rows import RowNames
 
 
@@ -53,10 +53,8 @@ def survey(
         raise DataError(f"{label} is empty: there are no rows to fit.")
     if sample is None:
         missing = np.sum([tally.missing for tally in tallies if tally.length], axis=0)
-        counts = (f"{s.title} in {n}" for s, n in zip(reader.sources, missing, strict=True) if n)
-        raise DataError(
-            f"All {length} rows have a missing value, so none is left to fit: {listing(counts)}."
-        )
+        pairs = zip(reader.sources, missing, strict=True)
+        raise none_left(length, ((source.title, count) for source, count in pairs if count))
     return tallies, sample
 
 
@@ -87,11 +85,7 @@ class _Surveyor:
 
 def _require_equal(reader: Reader, lengths: list[int]) -> None:
     if len(set(lengths)) > 1:
-        described = listing(f"{each.title} has {lengths[each.place]}" for each in reader.sources)
-        raise DataError(
-            f"Columns have unequal lengths: {described} rows. "
-            "If every row should receive an array whole, wrap it in probad.shared()."
-        )
+        raise unequal_lengths((each.title, lengths[each.place]) for each in reader.sources)
 
 
 def _raise_first_fault(tallies: list[Tally]) -> None:

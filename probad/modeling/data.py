@@ -165,11 +165,10 @@ class Data:
         """A clause, led by a comma, on the first NaN or infinity in data that has no rows."""
         for is_bad in (np.isnan, np.isinf):
             for name, argument in self.arguments.items():
-                value = np.asarray(0.0)
-                if isinstance(argument, Constant) and isinstance(
-                    argument.value, float | np.ndarray
-                ):
-                    value = np.asarray(argument.value)
+                given = argument.value if isinstance(argument, Constant) else None
+                if not isinstance(given, float | np.ndarray):
+                    continue
+                value = np.asarray(given)
                 if (bad := is_bad(value)).any():
                     first = np.unravel_index(bad.argmax(), bad.shape)
                     count = f" (1 of {bad.sum()} such entries)" if bad.sum() > 1 else ""

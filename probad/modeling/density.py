@@ -49,7 +49,7 @@ class Density:
         self.nobs, self.n_omitted = data.nobs, data.n_omitted
         self.weight_kind = "frequency"
         self.row_share = 1.0  # of the density that this is a thinned copy of
-        self._data, self._prior = data, prior
+        self.data, self._prior = data, prior
         self._rows, self._likelihood = likelihood[0], likelihood
         self._rows.total.name_row = data.rows.name
         self._terms = self._likelihood + prior.terms(layout)
@@ -60,7 +60,7 @@ class Density:
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled code cannot be pickled, so the terms are made again."""
         recipes = [term.remake for term in self._likelihood]
-        parts = self._data, self.layout, self._prior, self.has_given_start
+        parts = self.data, self.layout, self._prior, self.has_given_start
         return _rebuilt, (
             self.weight_kind,
             self.name,
@@ -70,18 +70,14 @@ class Density:
             self.other_starts,
         )
 
-    @property
-    def data(self) -> Data:
-        return self._data
-
     def weighted_as(self, weight_kind: str) -> "Density":
         """Sampling weights scale the likelihood, `once` too, so that their mean becomes 1."""
         if weight_kind not in ("frequency", "sampling"):
             raise ValueError(f"weight_kind must be 'frequency' or 'sampling', not {weight_kind!r}.")
         if weight_kind == "sampling" and self.nobs is None:
             raise ValueError(f"{self.name} has no rows, so it takes no sampling weights.")
-        self.weight_kind, total = weight_kind, self._data.nobs
-        if weight_kind == "sampling" and total and (count := self._data.weighty_rows()):
+        self.weight_kind, total = weight_kind, self.data.nobs
+        if weight_kind == "sampling" and total and (count := self.data.weighty_rows()):
             self.nobs, factor = count, count / total
             scaled = [replace(term, factor=factor) for term in self._likelihood]
             self._terms[: len(scaled)] = scaled
@@ -184,12 +180,12 @@ class Density:
 
     def row_values(self, theta: Array) -> Array:
         """Each row's part of the log-likelihood, times its weight."""
-        values, weights = self._rows.total.row_values(theta[self._rows.entries]), self._data.weights
+        values, weights = self._rows.total.row_values(theta[self._rows.entries]), self.data.weights
         return values if weights is None else weights * np.where(weights > 0, values, 0.0)
 
     def impossible_rows(self, theta: Array) -> tuple[int, int]:
         """The first row that counts and is not finite at theta, and the number of such rows."""
-        rows, own, weights = self._rows.total, theta[self._rows.entries], self._data.weights
+        rows, own, weights = self._rows.total, theta[self._rows.entries], self.data.weights
         if isinstance(rows, PartitionedSum):
             return rows.impossible_rows(own)
 
@@ -204,8 +200,8 @@ class Density:
         rows, own = self._rows.total, theta[self._rows.entries]
         first, count = self.impossible_rows(theta)
         if count:
-            in_rows = f" {self._data.rows.in_rows(first, count)}"
-            where = self._data.not_finite() if self.nobs is None else in_rows
+            in_rows = f" {self.data.rows.in_rows(first, count)}"
+            where = self.data.not_finite() if self.nobs is None else in_rows
             return f"the log-density is {rows.row_values(own, first, first + 1)[0]}{where}"
         for term in self._terms[1:]:
             if not math.isfinite(value := term.value(theta)):

@@ -1,5 +1,6 @@
 """Which parameters are free, where they start, and where they lie in the flat vector."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -88,6 +89,12 @@ class Layout:
         """The entries of theta that no constraint makes constant."""
         constant = [self.slots[name].is_constant().ravel() for name in self.positions]
         return ~np.concatenate([np.zeros(0, dtype=bool), *constant])
+
+    def varying_part(self, theta: Array) -> tuple[list[str], Array]:
+        """The names of those entries, and their part of the last axis of many a theta."""
+        varying = self.varying()
+        names = list(itertools.compress(self.entry_names(), varying))
+        return names, theta if varying.all() else theta[..., varying]
 
     def split(self, flat: Array) -> dict[str, Value]:
         """A vector laid out like theta, by the names of the free parameters."""

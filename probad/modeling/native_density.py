@@ -39,13 +39,8 @@ class NativeDensity:
         addresses = (each.address for each in self._sums)
         entries = [np.ascontiguousarray(term.entries, np.int64) for term in terms]
         term_table = np.array([(next(addresses), address(each)) for each in entries], native.TERM)
-        block_table = np.array(
-            [
-                (next(addresses), b.free.start, b.free.stop - b.free.start, b.entries.start)
-                for b in blocks
-            ],
-            native.BLOCK,
-        )
+        block_rows = [(next(addresses), b.free.start, b.free_size, b.entries.start) for b in blocks]
+        block_table = np.array(block_rows, native.BLOCK)
         limits = map(np.ascontiguousarray, (chart.lower, chart.upper))
         self._theta, self._scratch = unshared(size), unshared(dim)
         arrays = [term_table, block_table, *limits, _places(chart)]

@@ -165,8 +165,7 @@ def _log_mass_within(frozen: Frozen, slot: Slot, label: str) -> float:
     if np.all(slot.lower <= lowest) and np.all(highest <= slot.upper):
         return 0.0
     lower, upper = (np.full(slot.value.shape, end) for end in (slot.lower, slot.upper))
-    definition = frozen._family._definition
-    has_plain_tails = not (definition.formulas.is_discrete or definition.is_circular)
+    has_plain_tails = not frozen._family._definition.is_circular
     if has_plain_tails and slot.upper == math.inf:  # a tail compiles in a third of the time
         log_mass = float(np.sum(frozen.logsf(lower)))
     else:

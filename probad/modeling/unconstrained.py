@@ -6,14 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from probad.modeling.blocks import Block
 from probad.modeling.chart import Chart, chart_of
 from probad.modeling.density import Density
-from probad.modeling.layout import Layout
 from probad.modeling.transforms import BoundsTransform
 from probad.optim.objective import Array
-
-_BLOCK_NUMBERS = 1 << 18
 
 
 class UnconstrainedChart(Chart):
@@ -83,30 +79,3 @@ class UnconstrainedChart(Chart):
     def _log_jacobian(self, u: Array) -> tuple[float, Array | float, Array | float]:
         """That of the bounds alone, since the limited chart adds that of the constraints."""
         return self._bounds.log_jacobian(u) if self._jacobian else (0.0, 0.0, 0.0)
-
-
-@np.errstate(all="ignore")
-def constrain_draws(layout: Layout, u: Array) -> Array:
-    """theta for each u along the last axis, many at a time. It needs no model."""
-    count = math.prod(u.shape[:-1])
-    rows, theta = u.reshape(count, u.shape[-1]), np.empty((count, layout.start.size))
-    step = max(1, _BLOCK_NUMBERS // max(layout.start.size, 1))
-    for first in range(0, count, step):
-        _fill(layout, rows[first : first + step], theta[first : first + step])
-    return theta.reshape(*u.shape[:-1], layout.start.size)
-
-
-def _fill(layout: Layout, u: Array, theta: Array) -> None:
-    taken = 0
-    for name, span in layout.positions.items():
-        slot = layout.slots[name]
-        if slot.constraint is None:
-            free = u[:, taken : taken + len(span)]
-            limits = np.full(free.size, slot.lower), np.full(free.size, slot.upper)
-            entries = BoundsTransform(*limits).constrain(free.ravel()).theta
-        else:  # the draws are one more leading axis of the parameter
-            block = Block(slot.constraint, (len(u), *slot.value.shape), 0, 0, jacobian=False)
-            free = u[:, taken : taken + block.free.stop // len(u)]
-            entries = block.constrain(free.ravel())[0]
-        theta[:, span.start : span.stop] = entries.reshape(len(u), len(span))
-        taken += free.shape[1]

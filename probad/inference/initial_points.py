@@ -62,7 +62,7 @@ def _lacks_start(chart: UnconstrainedChart, given: Collection[str]) -> NDArray[n
     """Coordinates that are at their default. The others are somewhere for a reason."""
     layout, lacks = chart.density.layout, list[bool]()
     for name, span in layout.positions.items():
-        blocks = (b for b in chart.limited.blocks if span and b.entries.start == span.start)
+        blocks = (b for b in chart.limited.blocks if b.entries == slice(span.start, span.stop))
         size = next((b.free_size for b in blocks), len(span))
         lacks += [name not in given and chart.density.family is None] * size
     return np.array(lacks) & (np.abs(chart.start) < 1e-12)

@@ -81,3 +81,14 @@ def replaces_a_pair(x):
 def test_float_is_not_cut_down_to_fit_a_list(function):
     with pytest.raises(pb.CompileError, match="a float64 put into a list of int64"):
         pb.grad(function)(X)
+
+
+def test_adding_an_array_to_itself_at_indices():
+    def function(x):
+        a, order = x.copy(), np.array([1, 2, 0, 0])
+        np.add.at(a, order, a)
+        np.add.at(order, order, 1)
+        np.multiply.at(a, [0, 0], x[1])
+        return (a * a * order).sum()
+
+    assert_gradient(function, X)

@@ -113,3 +113,11 @@ def test_the_plot_marks_real_divergences():
     plt.close(figure)
     lengths = [len(line.get_xdata()) for axes in figure.axes for line in axes.lines]
     assert lengths.count(result.stats["diverging"].sum()) == len(figure.axes)
+
+
+def test_an_empty_constrained_parameter_before_another():
+    @pb.model(unused=pb.simplex((0, 3)), m=pb.real(shape=2))
+    def standard(unused, m):
+        return -0.5 * (m[0] ** 2 + m[1] ** 2)
+
+    assert_allclose(pb.sample(standard, seed=0)["m"].std(axis=(0, 1)), 1, rtol=0.1)

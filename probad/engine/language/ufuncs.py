@@ -84,8 +84,9 @@ def _define_methods(ufunc: np.ufunc) -> None:
 
     @substitute(ufunc.at)
     def at(a: Any, indices: Any, b: Any) -> None:
-        values = np.broadcast_to(b, (len(indices),) + a.shape[1:])  # noqa: RUF005
-        for place, index in enumerate(indices):
+        # Copies, since either may be a view of `a`.
+        values = np.broadcast_to(b, (len(indices),) + a.shape[1:]).copy()  # noqa: RUF005
+        for place, index in enumerate(np.asarray(indices).copy()):
             a[index] = ufunc(a[index], values[place])
 
 

@@ -333,3 +333,37 @@ def test_a_switch_that_only_a_second_optimisation_would_make():
         return b * t
 
     assert [pb.grad(power)(3.0, 0.0, k) for k in range(3)] == [1, 6, 27]
+
+
+def test_a_guarded_read_in_a_loop_that_a_second_optimisation_would_copy():
+    def ending(total, s, t, u, v):
+        return total + s * t + u[0] * v[1] + u[2] * v[3] + u[1] * u[3] - v[0] * v[2]
+
+    def program(q, x, k, v, codes):
+        b, u, counts = q[1], q.copy(), codes.copy()
+        s, t, total, m = b * x, q[2] * q[3], 0.0, 1
+        if codes[1] == 2:
+            if codes[-1] == 2:
+                return ending(total, s, t, u, v)
+            return ending(total, s, t * math.cos((s * t) ** 2), u, v)
+        i = 0
+        while i < 4 and t == b:
+            i += 1
+            counts[(i + 1) % 4] += 1
+            t += x * counts[-1]
+            if s > 0.0:
+                break
+        if x > 0.0:
+            return ending(total, s, t, u, v)
+        for _ in codes:
+            v *= x
+        i, m = 0, 4
+        while i < m:
+            i += 1
+            total += 0.11 * x + s
+            if (codes[k // 2 * 2**56] if k < 2 else 1) == 1:
+                m = codes[m // 2 * 2**56] if m < 2 else 0
+        return ending(total, s, t, u, v)
+
+    args = np.array([2.0, 1, 3, 5]), -1.0, 2, np.ones(4), np.array([3, 3, 2, 3])
+    np.testing.assert_allclose(pb.grad(program)(*args), [1, -11, -4, -2], rtol=1e-14)

@@ -22,6 +22,7 @@ _OPTIONS = (
     "-two-entry-phi-node-folding-threshold=0",
     "-speculate-one-expensive-inst=false",
 )
+_UNSWITCH_THRESHOLD = 50  # LLVM's own
 
 # Without the second, Enzyme may want to look inside for memory that the reverse sweep needs.
 INACTIVE = '"enzyme_inactive" "enzyme_no_escaping_allocation"'
@@ -77,12 +78,17 @@ def start() -> None:
         raise EnzymeError("Enzyme ignored its options")
 
 
-def run(source: str, exports: Sequence[str]) -> str:
-    """Optimise a module and expand its `__enzyme_*` calls. Only `exports` are kept."""
+def run(source: str, exports: Sequence[str], *, may_unswitch: bool = True) -> str:
+    """Optimise a module and expand its `__enzyme_*` calls. Only `exports` are kept.
+
+    Unswitching copies a loop for each way of a branch in it, and makes new conditions.
+    """
     # The extension makes all but its own entry point internal, so ours must escape from there.
     escapes = "".join(f"  call void @keep(ptr @{name})\n" for name in exports)
     root = f"define void @root(ptr, ptr, ptr, ptr, ptr, ptr) {{\n{escapes}  ret void\n}}\n"
-    text = _compile(f"{source}\ndeclare void @keep(ptr)\n{root}")
+    # Always given, since an option keeps its value for the life of the process.
+    unswitching = f"-unswitch-threshold={_UNSWITCH_THRESHOLD * may_unswitch}"
+    text = _compile(f"{source}\ndeclare void @keep(ptr)\n{root}", unswitching)
     text = re.sub(r"^define dso_local void @entry\(.*?^}\n", "", text, flags=re.S | re.M)
     text = re.sub(r"^declare [^@\n]*@keep\(.*\n", "", text, flags=re.M)
     for name in exports:
@@ -90,14 +96,14 @@ def run(source: str, exports: Sequence[str]) -> str:
     return text
 
 
-def _compile(source: str) -> str:
+def _compile(source: str, option: str) -> str:
     extension = _extension()
     with tempfile.TemporaryDirectory(prefix="probad-") as name:
         folder = Path(name)
         for header, text in _HEADERS.items():
             (folder / header).write_text(text)
         # -mllvm is ignored, but this option's value is parsed as LLVM's own command line.
-        (folder / "options").write_text(" ".join(["0", *_OPTIONS]))
+        (folder / "options").write_text(" ".join(["0", *_OPTIONS, option]))
         options = "-mlimit-float-precision", f"@{folder / 'options'}"
         argv = ("-nostdsysteminc", "-nobuiltininc", f"-I{folder}", *options)
         shapes, output = [("double", [1])], folder / "output.ll"

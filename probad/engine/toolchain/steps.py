@@ -84,7 +84,9 @@ def _reverse(text: str, stage: int, exports: Sequence[str]) -> str:
     text = selects.with_selects_hidden(conditions.with_conditions_kept(text))
     text = rewriting_swept(text, "reverse", switches.kept_from_switches)
     text = text.replace(f"@probad.reverse.{stage}.", f"@__enzyme_autodiff.{stage}.")
-    text = escapes.without_escapes(enzyme.run(escapes.with_escapes(text), exports))
+    # A new condition would not be among those that are kept.
+    text = enzyme.run(escapes.with_escapes(text), exports, may_unswitch=False)
+    text = escapes.without_escapes(text)
     return tapes.mended(switches.free_to_switch(text), stage)
 
 

@@ -7,6 +7,7 @@ that rounding allows agree with each other, from both sides, and not with the de
 import itertools
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from probad.errors import CompileError
 _RATIO = 1 + math.e
 _STEPS = [4e-3 / _RATIO**k for k in range(24)]
 _AGREEMENT = 1e-4  # relative to the derivative
-_ROUNDING = 8 * np.finfo(float).eps
+_ROUNDING = 8 * sys.float_info.epsilon
 _MARGIN = 100  # a mismatch must be this much larger than all that could explain it
 _WITNESSES = 3  # step sizes that must agree on it
 
@@ -42,7 +43,10 @@ _PATTERN = _generator.uniform(0.5, 1.5, 1021) * _generator.choice([-1.0, 1.0], 1
 
 def direction(point: NDArray[np.float64], offset: int = 0) -> NDArray[np.float64]:
     """A fixed random direction, with each entry on the scale of the point's own."""
-    pattern = _PATTERN[(offset + np.arange(point.size)) % _PATTERN.size].reshape(point.shape)
+    pattern = _PATTERN[offset : offset + point.size]
+    if pattern.size < point.size:
+        pattern = _PATTERN[(offset + np.arange(point.size)) % _PATTERN.size]
+    pattern = pattern.reshape(point.shape)
     return pattern * np.where(np.isfinite(point) & (point != 0), np.abs(point), 1.0)
 
 

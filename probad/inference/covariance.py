@@ -19,9 +19,10 @@ def covariance_root(hessian: Array) -> tuple[Array | None, float]:
     R is None unless the Hessian is clearly definite.
     """
     curvatures, axes, scale = principal_axes(hessian)
-    if curvatures[0] <= SINGULAR * curvatures[-1] or scale.min() ** 2 < _SMALLEST_CURVATURE:
+    lowest, highest, least_scale = curvatures.item(0), curvatures.item(-1), min(scale.tolist())
+    if lowest <= SINGULAR * highest or least_scale * least_scale < _SMALLEST_CURVATURE:
         return None, np.inf
-    return axes / np.sqrt(curvatures) / scale[:, None], curvatures[-1] / curvatures[0]
+    return axes / np.sqrt(curvatures) / scale[:, None], highest / lowest
 
 
 def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
@@ -33,7 +34,7 @@ def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
     scale[scale == 0] = 1.0
     with np.errstate(over="ignore"):
         scaled = hessian / -scale / scale[:, None]
-    if not np.isfinite(scaled).all():
+    if np.count_nonzero(np.isfinite(scaled)) < scaled.size:
         scaled = np.nan_to_num(scaled)
     curvatures, axes = np.linalg.eigh(scaled)
     return curvatures, axes, scale

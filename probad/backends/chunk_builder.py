@@ -59,8 +59,8 @@ class ChunkBuilder(LoopBuilder):
             with self._row_with_memory(loop.index) as row:
                 yield row
             latch = builder.block
-        # One vector of rows is a single long chain of dependent operations, so run two.
-        _give_hint(latch, "interleave.count", 2)
+        # One vector of rows is a single long chain of dependent operations, so run several.
+        _give_hint(latch, "interleave.count", self.vectors_at_once)
 
     @contextlib.contextmanager
     def rows_in_turn(self, start: ir.Value, stop: ir.Value, step: int) -> Iterator[Row]:

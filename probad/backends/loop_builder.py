@@ -37,6 +37,8 @@ class LoopBuilder(abc.ABC):
     plan: dict[Plan, ir.Value]
     _stored: list[list[ir.Value]]  # the leaves of each slot
 
+    vectors_at_once = 2  # on a CPU, unless the row is long
+
     def __init__(self, program: Program, row: RowTypes) -> None:
         self.program, self.row = program, row
 

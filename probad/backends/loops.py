@@ -34,6 +34,8 @@ class UnrolledSum:
         loop = _loop_builder(program, self.row)
         builder = loop.builder
         derivatives, terms, size = loop.unrolled(function, self.order)
+        if self.order == 2:  # a sampler's gradient often has too few rows for so many
+            loop.vectors_at_once = 4
         with loop.chunks() as chunk:
             sums = loop.zeros(size)
             with loop.rows() as (_, constants):

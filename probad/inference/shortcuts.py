@@ -6,35 +6,59 @@ from probad.engine.routine import routine
 from probad.errors import CompileError
 from probad.inference.ascent import ILL_CONDITIONED, SHORT_SEARCH, Ascent, Climber, is_vague
 from probad.inference.covariance import covariance_root, is_real_curvature
+from probad.modeling.chart import Chart
 from probad.optim import damped
 from probad.optim.objective import Array, Status
 
 _ROUGH_EVALUATIONS = 50
 _WIDENING = 1.25
+_OFF_THE_PEAK = 0.1  # the part of the rise that a parabola may miss
 _PLAIN_RISE = 5.0  # for each coordinate, ten times what fitting noise would gain
 _MOST_COMPILED = 40  # coordinates, from which LAPACK makes up for Python
 
 
-def summit(climber: Climber, start: Array, stride: float) -> Ascent | None:
-    """For many rows, the long steps are taken on a part of them."""
+def summit(climber: Climber, start: Array, stride: float, is_rough: bool = False) -> Ascent | None:
+    """For many rows, the long steps are taken on a part of them. A rough one is only a start."""
     if (density := climber.chart.density.thinned()) is None:
         return _by_compiled_steps(climber, start, stride)
     rough = Climber(climber.chart.over(density))
     try:
-        near = summit(rough, start, stride)
+        near = summit(rough, start, stride, is_rough=True)
         near = near or rough.ascend(start, evaluations=_ROUGH_EVALUATIONS, stride=stride)
         if near.root is None:
             return None
-        top = climber.ascend(near.x, evaluations=SHORT_SEARCH, stride=stride)
+        if is_rough:
+            top = _after_one_step(climber.chart, near.x)
+        else:
+            top = climber.ascend(near.x, evaluations=SHORT_SEARCH, stride=stride)
         if top.root is None or not _is_same_peak(near.root, top.root):
             return None
-        rise = density.row_share * (near.value - rough.value(start))
-        is_higher = rise > _PLAIN_RISE * (10 + start.size) or top.value >= climber.value(start)
+        is_higher = _is_plainly_below(rough, start, near) or top.value >= climber.value(start)
         return top if is_higher else None
     except CompileError:
         raise
     except Exception:  # the full search may never come here, and otherwise names the first row
         return None
+
+
+@np.errstate(all="ignore")
+def _after_one_step(chart: Chart, x: Array) -> Ascent:
+    """It has a root only if Newton's step is to a maximum within the limits."""
+    value, gradient, hessian = chart.hessian(x)
+    root = covariance_root(hessian)[0] if np.isfinite(value + hessian).all() else None
+    if root is not None:
+        slopes = gradient @ root
+        x, value = x + root @ slopes, value + 0.5 * float(slopes @ slopes)
+        root = root if ((chart.lower < x) & (x < chart.upper)).all() else None
+    return Ascent(Status.STEP_LIMIT, x, value, gradient, hessian, root, [(x, value)])
+
+
+def _is_plainly_below(rough: Climber, start: Array, near: Ascent) -> bool:
+    """Whether the start is far lower than the peak or lies on it, which spares a pass to see."""
+    assert near.root is not None
+    rise, apart = near.value - rough.value(start), np.linalg.solve(near.root, start - near.x)
+    is_on_the_peak = abs(2 * rise - apart @ apart) < _OFF_THE_PEAK * (apart @ apart)
+    return is_on_the_peak or rough.chart.density.row_share * rise > _PLAIN_RISE * (10 + start.size)
 
 
 def _is_same_peak(rough_root: Array, root: Array) -> bool:

@@ -40,7 +40,8 @@ def test_hessian_loop_is_vectorised(name):
     # No calls to libm, and nothing done a lane at a time.
     assert not re.search(r"call .*@(?!llvm\.(fmuladd|fabs|copysign))|extractelement", body)
     # Of the divisions, those in the parameters alone have left the loop.
-    assert len(re.findall(r"= fdiv ", body)) <= 2 * 5
+    vectors = len(re.findall(r"= load <\d+ x double>", body))
+    assert len(re.findall(r"= fdiv ", body)) <= vectors * 5
 
 
 def test_a_row_that_may_be_nan_is_vectorised():

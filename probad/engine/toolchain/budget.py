@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 
-# In lines, once the primitives are inlined. The first is several times the size of a usual row.
+# In lines, once the primitives are inlined. A long row is several times the usual size.
+_SHORT = 400
 _LONG = 2000
 _VERY_LONG = 10_000
 
 _DEFINED = re.compile(r'^define [^@\n]*@"?(probad\.value\.\w+)', re.M)
 _CALLED = re.compile(r'call [^@\n]*@"?(probad\.value\.\w+)')
-_INTERLEAVE = '!"llvm.loop.interleave.count", i32 2'
+_INTERLEAVE = re.compile(r'(!"llvm\.loop\.interleave\.count", i32 )(\d+)')
 
 
 def within_budget(modules: Sequence[str]) -> list[str]:
@@ -22,7 +23,8 @@ def within_budget(modules: Sequence[str]) -> list[str]:
 
     size = length(loops)
     if size > _VERY_LONG:
-        loops = loops.replace(_INTERLEAVE, '!"llvm.loop.isvectorized", i32 1')
+        loops = _INTERLEAVE.sub('!"llvm.loop.isvectorized", i32 1', loops)
         return [loops, *(text.replace("alwaysinline", "noinline") for text in others)]
-    # So long a row has enough independent work without a second vector beside it.
-    return [loops.replace(_INTERLEAVE, _INTERLEAVE[:-1] + "1") if size > _LONG else loops, *others]
+    # A longer row has more independent work of its own, and needs more registers.
+    most = 1 if size > _LONG else 2 if size > _SHORT else 4
+    return [_INTERLEAVE.sub(lambda hint: f"{hint[1]}{min(int(hint[2]), most)}", loops), *others]

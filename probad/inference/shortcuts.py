@@ -57,7 +57,7 @@ def _is_plainly_below(rough: Climber, start: Array, near: Ascent) -> bool:
     """Whether the start is far lower than the peak or lies on it, which spares a pass to see."""
     assert near.root is not None
     rise, apart = near.value - rough.value(start), np.linalg.solve(near.root, start - near.x)
-    is_on_the_peak = abs(2 * rise - apart @ apart) < _OFF_THE_PEAK * (apart @ apart)
+    is_on_the_peak = abs(2 * rise - (square := float(apart @ apart))) < _OFF_THE_PEAK * square
     return is_on_the_peak or rough.chart.density.row_share * rise > _PLAIN_RISE * (10 + start.size)
 
 

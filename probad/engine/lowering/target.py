@@ -221,10 +221,22 @@ target_extension.dispatcher_registry[Hardware] = _Dispatcher
 target_extension.jit_registry[Hardware] = functools.partial(numba.jit, _target=TARGET)
 
 
+@functools.cache
+def _import_array_math() -> None:
+    """Numba's module would import SciPy's BLAS to see if it is there: a fifth of a first fit."""
+    linalg: Any = importlib.import_module("numba.np.linalg")
+    ensure_blas, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+    try:
+        importlib.import_module("numba.np.arraymath")
+    finally:
+        linalg.ensure_blas = ensure_blas
+
+
 @contextlib.contextmanager
 def activated() -> Iterator[Context]:
     """Hold Numba's compiler, with this target as the current one."""
     with global_compiler_lock, target_extension.target_override(TARGET):
+        _import_array_math()
         importlib.import_module("probad.engine.language")
         context = _Dispatcher.targetdescr.target_context
         context.typing_context.refresh()

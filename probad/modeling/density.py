@@ -93,8 +93,7 @@ class Density:
     @property
     def is_quick(self) -> bool:
         """Whether a few wasted passes over the rows would go unnoticed."""
-        total = self._rows.total
-        return type(total) is RowSum and total.n_rows < _THINNING * _FEWEST_THINNED_ROWS
+        return self._rows.total.n_rows < _THINNING * _FEWEST_THINNED_ROWS
 
     def thinned(self) -> "Density | None":
         """Much the same, from a part of the rows. None if that would not save a CPU time."""

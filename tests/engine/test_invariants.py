@@ -27,10 +27,10 @@ def row_function(m):
         elif b < 0:
             level, slope = m.cos(a + b), a * a
         elif a < b:
-            level, slope = m.tan(a / b), m.sin(a)
+            level, slope = m.cos(a / b), m.sin(a)
         else:
             level, slope = b, 1.0
-        scale = m.atan(level) if level > 0.3 else m.sin(level)
+        scale = m.tan(level) if level > 0.3 else m.sin(level)
         return scale * (x * slope if x < 0 else x * x * level)
 
     return row
@@ -50,5 +50,5 @@ def test_the_calls_leave_the_loop_and_it_vectorises():
     slots = map(Slot.of, [Column(X), Variable(), Variable()])
     code = compile_kernel(ROW, loops.UnrolledSum(RowTypes(tuple(slots), None), 2), host())
     before, loop = re.split(r"^vector\.body:", code.optimised_ir, maxsplit=1, flags=re.M)
-    assert re.search(r"call .*\batan\b", before)
-    assert not re.search(r"call .*\ba?(sin|cos|tan)\b", loop)
+    assert re.search(r"call .*\btan\b", before)
+    assert not re.search(r"call .*\b(sin|cos|tan)\b", loop)

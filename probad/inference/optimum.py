@@ -96,7 +96,7 @@ def _best_of_all_starts(climber: Climber, method: str) -> Verdict:
     verdict = _climb(climber, chart.start, method)
     if verdict is None:
         start = repaired_start(chart, lambda x: _is_smooth(chart, x), "The fit")
-        verdict = _climb(climber, start, method)
+        verdict = _climb(climber, start, method, is_promising=False)
     if verdict is None:
         raise DataError(f"The fit cannot start from {why_not_at(chart, chart.start)}.")
     for theta in chart.density.other_starts:
@@ -105,7 +105,9 @@ def _best_of_all_starts(climber: Climber, method: str) -> Verdict:
     return with_expected_curvature(chart, verdict) if is_kink else verdict
 
 
-def _climb(climber: Climber, start: Array, method: str) -> Verdict | None:
+def _climb(
+    climber: Climber, start: Array, method: str, is_promising: bool = True
+) -> Verdict | None:
     """None if it cannot start there. Newton's method has the last word wherever it can be run."""
     if method != "newton" and start.size:
         if not _is_smooth(climber.chart, start):
@@ -115,7 +117,7 @@ def _climb(climber: Climber, start: Array, method: str) -> Verdict | None:
             return verdict
         # A run towards a limit must be seen by the climb that is judged.
         start = start if verdict.faults.keys() & _LOCAL else verdict.ascent.x
-    elif (top := summit(climber, start, _STRIDE)) is not None:
+    elif is_promising and (top := summit(climber, start, _STRIDE)) is not None:
         return Verdict(top)
     ascent = climber.ascend(start, stride=_STRIDE)
     return None if ascent.status is Status.BAD_START else examine(climber, ascent)

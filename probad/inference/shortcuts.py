@@ -3,7 +3,7 @@
 import numpy as np
 
 from probad.engine.routine import routine
-from probad.errors import CompileError
+from probad.errors import ProbadError
 from probad.inference.ascent import ILL_CONDITIONED, SHORT_SEARCH, Ascent, Climber, is_vague
 from probad.inference.covariance import covariance_root, is_real_curvature
 from probad.modeling.chart import Chart
@@ -35,7 +35,7 @@ def summit(climber: Climber, start: Array, stride: float, is_rough: bool = False
             return None
         is_higher = _is_plainly_below(rough, start, near) or top.value >= climber.value(start)
         return top if is_higher else None
-    except CompileError:
+    except ProbadError:
         raise
     except Exception:  # the full search may never come here, and otherwise names the first row
         return None
@@ -78,7 +78,7 @@ def _by_compiled_steps(climber: Climber, x: Array, stride: float) -> Ascent | No
     for _ in range(SHORT_SEARCH):
         try:
             value, gradient, hessian = chart.hessian(x)
-        except CompileError:
+        except ProbadError:
             raise
         except Exception:  # the full search may never come here
             return None

@@ -20,7 +20,7 @@ _SECTIONS = {
     "inference": ("Inference", "fitting", "uncertainty", "laplace", "sampling", "results"),
     "modeling": ("Models and data", "models", "data", "unconstrained"),
     "autodiff": ("Derivatives", "derivatives"),
-    "errors": ("Errors", "verdicts", "language"),
+    "errors": ("Errors", "diagnostics", "language"),
 }
 _MADE_BY_USERS = {"Censored"}
 

@@ -1,4 +1,4 @@
-"""Read and run the README and the pages under docs/. docs/writing-the-manual.md has the rules."""
+"""Read and run the README and every page under docs/, as docs/dev/writing-the-manual.md says."""
 
 import contextlib
 import importlib.util
@@ -15,11 +15,11 @@ from probad.backends import cuda
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 
 FENCE = re.compile(r"^```(?P<language>.*)\n(?P<body>(?s:.*?))^```$", re.MULTILINE)
 _MARK = re.compile(r"<!-- (\w+):? ?(.*) -->")
-_NOT_RUN = {"sh", "stan", "text", "toml"}
+_NOT_RUN = {"llvm", "sh", "stan", "text", "toml"}
 
 
 @dataclass

@@ -20,7 +20,7 @@ from probad.backends.arguments import Column, Variable
 from probad.backends.cpu import RowSum
 from probad.backends.predictor_sum import PredictorSum
 from probad.engine.compiler import compile_kernel
-from probad.engine.toolchain.machine import host
+from probad.engine.toolchain.targets.machine import host
 
 ROWS, TURNS, CHAINS = 30_000, 100_000, 12
 STEPS = {

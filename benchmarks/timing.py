@@ -30,7 +30,7 @@ def in_new_process(script, **environment):
 
 
 def machine(*packages):
-    from probad.engine.toolchain.machine import host  # cuda_check runs without LLVM
+    from probad.engine.toolchain.targets.machine import host  # cuda_check runs without LLVM
 
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numba", *packages)]
     return ", ".join([host().name, f"Python {platform.python_version()}", *versions])

@@ -17,7 +17,7 @@ from probad.backends.loop_builder import LoopBuilder, Plan
 from probad.backends.row_function import RowTypes
 from probad.engine.program import Program
 from probad.engine.symbols import DOUBLE, WORD
-from probad.engine.toolchain import stages
+from probad.engine.toolchain.optimize import loop_fission
 
 # Neighbouring rows are often of one group, and each would wait for the last to add to its entry.
 _ROWS_APART = 16
@@ -136,8 +136,8 @@ def _add_rows(loop: LoopBuilder, function: Any, xs: list[ir.Value], ys: list[ir.
     if row.has_plain_columns and isinstance(loop, ChunkBuilder):
         roles = vector_row.roles(program.context, row, width)
         head, middle, tail = program.export_in_stages(derivatives, roles)
-        buffer = cgutils.alloca_once(builder, WORD, size=stages.BUFFER_WORDS)
-        with loop.blocks(stages.BLOCK_ROWS) as (start, stop):
+        buffer = cgutils.alloca_once(builder, WORD, size=loop_fission.BUFFER_WORDS)
+        with loop.blocks(loop_fission.BLOCK_ROWS) as (start, stop):
 
             def call(stage: ir.Function, index: ir.Value, constants: list[ir.Value]) -> None:
                 place = builder.gep(buffer, [builder.sub(index, start)], inbounds=True)

@@ -14,7 +14,7 @@ from probad.engine import frame, sweeps, symbols
 from probad.engine.program import Program
 from probad.engine.sweeps import Flat
 from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
-from probad.engine.toolchain.stages import Role
+from probad.engine.toolchain.optimize.loop_fission import Role
 
 
 def derivatives(program: Program, function: Any, row: RowTypes, width: int) -> ir.Function:

@@ -8,7 +8,7 @@ from importlib import metadata
 from probad.backends import cuda
 from probad.backends.threads import thread_count
 from probad.engine import cache
-from probad.engine.toolchain.machine import host
+from probad.engine.toolchain.targets.machine import host
 
 _COMPILERS = "numba", "llvmlite", "enzyme-ad"
 _LIBRARIES = "numpy", "scipy", "pandas"

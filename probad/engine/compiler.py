@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from probad.engine import blame, primitives
 from probad.engine.lowering import constants
 from probad.engine.program import Recipe, building
-from probad.engine.toolchain.machine import Processor
+from probad.engine.toolchain.targets.machine import Processor
 from probad.engine.worker import ToolchainFailure, UnknownSymbols, worker
 
 

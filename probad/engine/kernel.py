@@ -12,7 +12,7 @@ from probad.engine.fingerprint import fingerprint
 from probad.engine.program import Recipe
 from probad.engine.recent import Recent
 from probad.engine.source import Refusal
-from probad.engine.toolchain.machine import GPU, Processor, host
+from probad.engine.toolchain.targets.machine import GPU, Processor, host
 from probad.errors import CompileError
 
 

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 from numba.core.compiler_lock import global_compiler_lock
 
 from probad.engine.exceptions import Raised
-from probad.engine.toolchain.machine import ENTRY, Processor, host, run_passes
+from probad.engine.toolchain.targets.machine import ENTRY, Processor, host, run_passes
 
 _OUT_OF_MEMORY = 1
 

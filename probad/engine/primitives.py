@@ -11,7 +11,7 @@ from probad.engine import cache, symbols
 from probad.engine.lowering import constants
 from probad.engine.program import building
 from probad.engine.symbols import DOUBLE
-from probad.engine.toolchain.machine import Processor
+from probad.engine.toolchain.targets.machine import Processor
 from probad.engine.worker import worker
 from probad.special._primitive import PRIMITIVES, Primitive
 

@@ -13,8 +13,8 @@ from probad.engine.lowering import target
 from probad.engine.lowering.substitutes import EXTERNALS
 from probad.engine.sweeps import Depth
 from probad.engine.symbols import VOID, WORDS
-from probad.engine.toolchain.machine import ENTRY
-from probad.engine.toolchain.stages import STAGES, Role
+from probad.engine.toolchain.optimize.loop_fission import STAGES, Role
+from probad.engine.toolchain.targets.machine import ENTRY
 
 
 class Recipe(Protocol):
@@ -66,7 +66,7 @@ class Program:
         return symbols.declare(self.entry_module, function.name, result, arguments)
 
     def export_in_stages(self, function: ir.Function, roles: Sequence[Role]) -> list[ir.Function]:
-        """The same, as the three parts of `toolchain.stages`. Each takes a buffer first."""
+        """The same, as the three parts of `loop_fission`. Each takes a buffer first."""
         arguments = [WORDS, *self.export(function).function_type.args]
         self.staged = function.name, [role.value for role in roles]
         names = (f"{function.name}.{stage}" for stage in STAGES)

@@ -11,7 +11,7 @@ from probad.backends import loops
 from probad.backends.arguments import Column, Variable, VariableColumn
 from probad.backends.cpu_map import RowMap
 from probad.engine.compiler import compile_kernel
-from probad.engine.toolchain.machine import host
+from probad.engine.toolchain.targets.machine import host
 
 
 @pb.vectorize

@@ -6,7 +6,7 @@ import re
 import llvmlite.binding as llvm
 from numba.core.compiler_lock import global_compiler_lock
 
-from probad.engine.toolchain.machine import host
+from probad.engine.toolchain.targets.machine import host
 
 _REGISTERS = """
 @thread = internal global i32 0

@@ -11,7 +11,7 @@ from probad.backends import loops
 from probad.backends.arguments import Column, Variable
 from probad.backends.row_function import RowTypes, Slot
 from probad.engine.compiler import compile_kernel
-from probad.engine.toolchain.machine import Processor
+from probad.engine.toolchain.targets.machine import Processor
 from tests.distributions.row import label
 from tests.distributions.table import ROWS
 

@@ -11,7 +11,7 @@ from probad.backends.arguments import Column, Variable
 from probad.backends.cpu import RowSum
 from probad.backends.predictor_sum import PredictorSum
 from probad.engine.compiler import compile_kernel
-from probad.engine.toolchain.machine import Processor
+from probad.engine.toolchain.targets.machine import Processor
 
 # With the number of ELF's machine, and the fewest lanes to expect.
 PROCESSORS = {

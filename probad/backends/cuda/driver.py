@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from probad.errors import ProbadError
 
 OWN_STREAM = 2  # CU_STREAM_PER_THREAD, which needs no creating or destroying
-_LEAST_CAPABILITY = 7  # as in engine/toolchain/machine.py
+_LEAST_CAPABILITY = 7  # as in engine/toolchain/targets/machine.py
 _USE_CPU = 'Pass device="cpu" to work without a GPU.'
 _CAUSES = {
     "NO_DEVICE": f"The NVIDIA driver finds no GPU. Check CUDA_VISIBLE_DEVICES. {_USE_CPU}",

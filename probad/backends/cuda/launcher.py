@@ -21,7 +21,7 @@ MOST_THREADS = 1 << 18  # about as many as a large GPU runs at once
 MOST_PARTIAL_SUMS = 1 << 25  # entries, over all threads
 
 _SUMS_PER_ROW_TIME = 100_000  # that a GPU clears and adds up while one thread does a row
-_BLOCK = 128  # threads, as in engine/toolchain/gpu.ll
+_BLOCK = 128  # threads, as in engine/toolchain/targets/gpu.ll
 _ALIGNMENT = 32  # in words
 _FLAGS = 2  # a status, and whether a derivative was NaN
 _SHARE_TOO_SMALL = 1

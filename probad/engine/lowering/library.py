@@ -8,7 +8,7 @@ from numba.core import cgutils, codegen
 
 from probad.engine.lowering import rewrite
 from probad.engine.source import Line, Refusal
-from probad.engine.toolchain.machine import host
+from probad.engine.toolchain.targets.machine import host
 
 
 class Library(codegen.CodeLibrary):

@@ -15,7 +15,7 @@ import llvmlite.binding as llvm
 from . import dialects
 from .enzyme import INACTIVE, EnzymeError
 from .flow import Flow, rewriting_swept, swept
-from .machine import host, run_passes
+from .targets.machine import host, run_passes
 
 _GATE = "probad.gate"
 # It gives its argument back. It claims an effect, so that it stays in the loop.

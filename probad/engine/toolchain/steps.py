@@ -13,20 +13,20 @@ from . import (
     enzyme,
     escapes,
     exits,
-    gpu,
     integers,
     invariants,
     limits,
     markers,
     overwrites,
     selects,
-    stages,
     switches,
     tapes,
     zeros,
 )
 from .flow import rewriting_swept
-from .machine import ENTRY, Processor, optimise, run_passes
+from .optimize import loop_fission
+from .targets import gpu
+from .targets.machine import ENTRY, Processor, optimise, run_passes
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
 _ALLOCATION = re.compile(rf'call [^@\n]*@"?(?:{"|".join(_ALLOCATORS)})\b')
@@ -131,13 +131,13 @@ def _in_stages(
 
         def optimised(stage: str) -> str:
             alone = _link([f"{text}\n{stage}"])
-            _keep_only(alone, *(f"{name}.{each}" for each in stages.STAGES))
+            _keep_only(alone, *(f"{name}.{each}" for each in loop_fission.STAGES))
             optimise(alone, machine, vectorise=False)
             return str(alone)
 
-        if split := stages.split(stages.Row.of(function, text, roles), optimised):
+        if split := loop_fission.split(loop_fission.Row.of(function, text, roles), optimised):
             return [f"{text}\n{split}"]
-    return [*texts, stages.unsplit(name, kinds)]
+    return [*texts, loop_fission.unsplit(name, kinds)]
 
 
 def define_primitive(modules: Sequence[str], name: str, target: Target) -> tuple[str, list[str]]:

@@ -6,7 +6,7 @@ import llvmlite.binding as llvm
 
 from . import dialects
 from .enzyme import INACTIVE
-from .machine import host, run_passes
+from .targets.machine import host, run_passes
 
 HIDE = "probad.hide"
 _AS_IT_IS = "optforfuzzing"

@@ -12,7 +12,7 @@ from probad.backends.arguments import Column, Variable
 from probad.backends.cpu import RowSum
 from probad.backends.row_function import RowTypes, Slot
 from probad.engine.compiler import compile_kernel
-from probad.engine.toolchain.machine import host
+from probad.engine.toolchain.targets.machine import host
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 
 X = np.linspace(-2, 3, 41)

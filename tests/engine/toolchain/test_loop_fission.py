@@ -11,7 +11,7 @@ from probad.backends import loops
 from probad.backends.arguments import Column, Variable
 from probad.backends.cpu import RowSum
 from probad.engine.compiler import compile_kernel
-from probad.engine.toolchain.machine import host
+from probad.engine.toolchain.targets.machine import host
 from tests.engine.oracle import assert_exact
 
 RANDOM = np.random.default_rng(0)

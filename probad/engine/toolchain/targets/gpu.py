@@ -5,7 +5,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from .flow import NAME
+from ..flow import NAME
 
 FOLD = "probad_fold"
 

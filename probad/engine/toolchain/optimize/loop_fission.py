@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from .flow import NAME, Flow
+from ..flow import NAME, Flow
 
 STAGES = ("head", "middle", "tail")
 BLOCK_ROWS = 128

@@ -1,0 +1,1 @@
+"""Passes over the finished derivatives, before LLVM optimises and vectorises them."""

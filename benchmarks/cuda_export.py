@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import rows
-from probad.backends import loops
 from probad.backends.arguments import Column, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.codegen import loops
+from probad.backends.codegen.row_function import packed_size
+from probad.backends.cpu.rows import RowSum
 from probad.backends.cuda.rows import GpuRowSum
-from probad.backends.row_function import packed_size
 
 ROWS = 10_000
 

@@ -13,16 +13,16 @@ from probad.autodiff.transforms import (
     vjp,
 )
 from probad.autodiff.vectorized import vectorize
+from probad.data.censored import Censored
+from probad.data.dataset import shared
 from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
-from probad.inference.approximation import laplace
-from probad.inference.fit_result import FitResult
-from probad.inference.fitting import fit
-from probad.inference.laplace_result import LaplaceResult
-from probad.inference.loading import load
-from probad.inference.posterior import Posterior
-from probad.inference.sampling import sample
-from probad.modeling.censored import Censored
-from probad.modeling.data import shared
+from probad.inference.io.loading import load
+from probad.inference.laplace.approximation import laplace
+from probad.inference.laplace.result import LaplaceResult
+from probad.inference.mle.fit_result import FitResult
+from probad.inference.mle.fitting import fit
+from probad.inference.sampling.posterior import Posterior
+from probad.inference.sampling.sample import sample
 from probad.modeling.log_density import LogDensity
 from probad.modeling.model import Model, likelihood, model
 from probad.modeling.parameters import (

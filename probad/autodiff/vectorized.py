@@ -10,7 +10,7 @@ from numba.core import types
 from probad.autodiff.arguments import as_constant, as_variable
 from probad.backends.arguments import Argument, Column, Constant, Variable, VariableColumn
 from probad.backends.bound_rows import Vector
-from probad.backends.cpu_map import RowMap
+from probad.backends.cpu.map import RowMap
 from probad.backends.cuda.arrays import is_on_gpu, stream_handle
 from probad.backends.cuda.driver import OWN_STREAM
 from probad.backends.cuda.resident import Resident

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.arguments import Argument, Column, Constant, Variable
-from probad.backends.row_function import RowTypes, Slot
-from probad.backends.threads import run_together, thread_count
+from probad.backends.codegen.row_function import RowTypes, Slot
+from probad.backends.cpu.threads import run_together, thread_count
 from probad.engine import frame
 from probad.engine.fingerprint import fingerprint
 from probad.engine.kernel import get_kernel

@@ -6,7 +6,7 @@ from typing import Any
 
 from probad.backends.arguments import Argument
 from probad.backends.bound_rows import Vector
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.backends.cuda.rows import GpuRowSum
 
 _DEVICES = ("cpu", "cuda")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from probad.autodiff.transforms import grad, hessian
-from probad.inference.fitting import fit
+from probad.inference.mle.fitting import fit
 
 _POINT = np.array([0.5, -1.5, 2.0])
 

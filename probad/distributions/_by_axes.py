@@ -10,7 +10,7 @@ from numba.core import errors, types
 from numba.core.typing.templates import make_overload_template
 
 from probad.backends.arguments import Column, Constant
-from probad.backends.cpu_map import RowMap
+from probad.backends.cpu.map import RowMap
 from probad.distributions._sample import Floats
 from probad.special._elementwise import JIT_OPTIONS, Inlined
 

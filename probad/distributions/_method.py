@@ -10,7 +10,7 @@ import numpy as np
 from numba.core import errors, types
 
 from probad.backends.arguments import Column, Constant
-from probad.backends.cpu_map import RowMap
+from probad.backends.cpu.map import RowMap
 from probad.distributions._parameters import FamilyParameter
 from probad.special._elementwise import Elementwise, Inlined
 

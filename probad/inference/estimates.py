@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from probad.data.names import entry_names
 from probad.errors import ProbadError
-from probad.inference.formatting import estimate_and_error
-from probad.inference.many import MOST_DENSE, too_many
-from probad.inference.optimum import Optimum
-from probad.inference.records import Record
-from probad.inference.report import abridged
+from probad.inference.io.records import Record
+from probad.inference.mle.hessian_free import MOST_DENSE, too_many
+from probad.inference.mle.optimum import Optimum
+from probad.inference.report.formatting import estimate_and_error
+from probad.inference.report.report import abridged
 from probad.modeling.layout import Layout, Value
-from probad.modeling.names import entry_names
 from probad.optim.objective import Array
 
 if TYPE_CHECKING:

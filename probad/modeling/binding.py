@@ -8,23 +8,23 @@ import numpy as np
 
 from probad.backends.cuda.resident import Resident
 from probad.backends.hardware import CPU, Hardware
+from probad.data.censored import Censored, as_censored
+from probad.data.dask.columns import as_table_or_column, refuse_dask
+from probad.data.dataset import Data
+from probad.data.names import listing, require_known, suggestion
+from probad.data.signature import Function
 from probad.distributions._categorical import categorical
 from probad.distributions._lookup import find_family, find_vector_family
 from probad.errors import DataError
 from probad.modeling.categorical import bind_categorical
-from probad.modeling.censored import Censored, as_censored
-from probad.modeling.dask_columns import as_table_or_column, refuse_dask
-from probad.modeling.data import Data
 from probad.modeling.density import Density
 from probad.modeling.families import bind_family
 from probad.modeling.gpu_data import for_gpu
 from probad.modeling.layout import Choices, Layout, settle
 from probad.modeling.model import Model
-from probad.modeling.names import listing, require_known, suggestion
 from probad.modeling.narrow_arrays import flatten_columns
 from probad.modeling.parameters import Parameter
 from probad.modeling.priors import Prior
-from probad.modeling.signature import Function
 from probad.modeling.terms import function_term
 
 _NO_CUDA = 'its partitions are summed on CPUs, so it cannot be used with device="cuda"'

@@ -7,20 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.hardware import Hardware
+from probad.data.censored import as_censored
+from probad.data.dask.sample import category_witnesses
+from probad.data.dataset import Data
+from probad.data.rows import Marks
+from probad.data.selection import read_weights
+from probad.data.signature import Signature
 from probad.distributions._categorical import categorical
 from probad.distributions._vector_family import FrozenVector
 from probad.errors import DataError
-from probad.modeling.censored import as_censored
-from probad.modeling.dask_sample import category_witnesses
-from probad.modeling.data import Data
 from probad.modeling.density import Density
 from probad.modeling.family_data import only_column
 from probad.modeling.layout import Choices, Layout, settle
 from probad.modeling.parameters import simplex
 from probad.modeling.priors import Prior
-from probad.modeling.rows import Marks
-from probad.modeling.selection import read_weights
-from probad.modeling.signature import Signature
 from probad.modeling.terms import function_term
 
 _NUMBERING = "Number the categories 0, 1, 2 and so on."

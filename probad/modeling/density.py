@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from probad.backends.cpu import RowSum
-from probad.backends.dask_sum import PartitionedSum
+from probad.backends.cpu.rows import RowSum
+from probad.backends.dask.rows import PartitionedSum
+from probad.data.dataset import Data
+from probad.data.names import listing
+from probad.data.rows import find_rows, row_ranges
 from probad.distributions._family import Family
 from probad.distributions._vector_family import VectorFamily
-from probad.modeling.data import Data
 from probad.modeling.layout import Layout
-from probad.modeling.names import listing
 from probad.modeling.priors import Prior
-from probad.modeling.rows import find_rows, row_ranges
 from probad.modeling.terms import Term
 from probad.optim.objective import Array
 

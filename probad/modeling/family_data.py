@@ -8,20 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.arguments import Column
+from probad.data.arrays import Reading
+from probad.data.censored import CENSORED_LABEL, as_censored
+from probad.data.containers import column_names
+from probad.data.dask.columns import read_any_column
+from probad.data.dask.sample import family_witnesses
+from probad.data.dataset import Data
+from probad.data.names import listing
+from probad.data.rows import Marks
+from probad.data.selection import named_column, read_weights
+from probad.data.signature import Signature
 from probad.distributions._family import Family
 from probad.errors import DataError
-from probad.modeling.arrays import Reading
-from probad.modeling.censored import CENSORED_LABEL, as_censored
-from probad.modeling.containers import column_names
-from probad.modeling.dask_columns import read_any_column
-from probad.modeling.dask_sample import family_witnesses
-from probad.modeling.data import Data
 from probad.modeling.layout import Layout
-from probad.modeling.names import listing
-from probad.modeling.rows import Marks
-from probad.modeling.selection import named_column, read_weights
-from probad.modeling.signature import Signature
-from probad.modeling.transforms import BoundsTransform
+from probad.modeling.transforms.bounds import BoundsTransform
 
 
 class Observations:

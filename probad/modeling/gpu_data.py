@@ -7,10 +7,10 @@ from typing import Any
 from probad.backends.cuda.arrays import is_on_gpu
 from probad.backends.cuda.driver import current_gpu
 from probad.backends.cuda.resident import Resident
+from probad.data.dataset import Shared
+from probad.data.signature import Signature
 from probad.errors import CompileError
-from probad.modeling.data import Shared
 from probad.modeling.model import Model
-from probad.modeling.signature import Signature
 
 
 def for_gpu(model: Any, data: Any, weights: Any) -> tuple[Any, Any]:

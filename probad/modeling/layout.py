@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.arguments import Constant, Variable
-from probad.modeling.arrays import as_numbers
-from probad.modeling.constraints import Constraint
-from probad.modeling.names import entry_names, listing, require_known
+from probad.data.arrays import as_numbers
+from probad.data.names import entry_names, listing, require_known
 from probad.modeling.parameters import Parameter, read_limits
+from probad.modeling.transforms.constraints import Constraint
 from probad.optim.objective import Array
 
 Value = float | Array

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probad.modeling.arrays import as_numbers
+from probad.data.arrays import as_numbers
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
-from probad.modeling.unconstrained import UnconstrainedChart
+from probad.modeling.transforms.unconstrained import UnconstrainedChart
 from probad.optim.objective import Array
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from probad.data.signature import Function, Signature
 from probad.modeling.parameters import Parameter
-from probad.modeling.signature import Function, Signature
 
 if TYPE_CHECKING:
     from probad.modeling.log_density import LogDensity

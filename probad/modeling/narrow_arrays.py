@@ -8,11 +8,11 @@ import numpy as np
 
 from probad.backends.arguments import Column, Constant
 from probad.backends.hardware import Hardware
+from probad.data.dataset import Data
+from probad.data.signature import Signature
 from probad.engine.fingerprint import fingerprint
 from probad.errors import CompileError, DataError
-from probad.modeling.data import Data
 from probad.modeling.layout import Layout
-from probad.modeling.signature import Signature
 from probad.modeling.terms import function_term
 
 _MOST_MATRICES = 2  # among the (n, 1) arrays, unless all are. Each choice costs a compilation.

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from probad.modeling import constraints
+from probad.modeling.transforms import constraints
 
 Shape = int | str | tuple[int | str, ...]
 

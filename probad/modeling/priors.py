@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from probad.backends.arguments import Argument, Column, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
+from probad.data.names import require_known
+from probad.data.signature import Function, Signature
 from probad.distributions import dirichlet, lkj_cholesky, multivariate_normal
 from probad.distributions._family import Frozen
 from probad.distributions._lookup import find_family
 from probad.distributions._method import as_arrays, flatten
 from probad.distributions._vector_family import FrozenVector, VectorFamily
-from probad.modeling.constraints import (
+from probad.modeling.layout import Layout, Slot
+from probad.modeling.terms import Term, function_term
+from probad.modeling.transforms.constraints import (
     CHOLESKY_CORR,
     ORDERED,
     POSITIVE_ORDERED,
     SIMPLEX,
     Constraint,
 )
-from probad.modeling.layout import Layout, Slot
-from probad.modeling.names import require_known
-from probad.modeling.signature import Function, Signature
-from probad.modeling.terms import Term, function_term
 from probad.optim.objective import Array
 
 _USE_A_FUNCTION = "Give prior as a function of the parameters, which is used as written."

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.arguments import Argument, Constant
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.backends.hardware import CPU, Hardware
+from probad.data.signature import Signature
 from probad.modeling.layout import Layout
-from probad.modeling.signature import Signature
 from probad.optim.objective import Array
 
 

@@ -7,9 +7,9 @@ import pytest
 import scipy.special
 
 import probad as pb
-from probad.backends import loops
 from probad.backends.arguments import Column, Variable, VariableColumn
-from probad.backends.cpu_map import RowMap
+from probad.backends.codegen import loops
+from probad.backends.cpu.map import RowMap
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from benchmarks import rows as workloads
-from probad.backends import loops
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.codegen import loops
+from probad.backends.cpu.rows import RowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 
@@ -97,7 +97,7 @@ def test_bit_identical_for_any_thread_count():
 
 
 def test_small_data_skips_the_threads(monkeypatch):
-    monkeypatch.setattr("probad.backends.threads._pool", None)
+    monkeypatch.setattr("probad.backends.cpu.threads._pool", None)
     assert RowSum(normal, [Column(np.zeros(10_000)), A, B], threads=8).value([0.0, 1.0]) == 0
 
 

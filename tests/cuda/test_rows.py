@@ -8,7 +8,7 @@ import pytest
 
 import probad as pb
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.backends.cuda import launcher
 from probad.backends.cuda.rows import GpuRowSum
 from tests.cuda.models import grouped, grouped_data, lifetimes, weibull, with_temporaries

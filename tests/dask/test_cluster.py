@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 import probad as pb
 from probad import distributions as d
 from probad import special
-from probad.backends.dask_parcel import Parcel
+from probad.backends.dask.serialization import Parcel
 from tests.dask.cases import (
     POSITIVE,
     TABLE,

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import probad as pb
-from probad.modeling.dask_columns import read_any
-from probad.modeling.dask_data import DaskData
+from probad.data.dask.columns import read_any
+from probad.data.dask.dataset import DaskData
 from tests.dask.cases import TABLE, X, Y, array, assert_same_fit, frame, line, passes, regression
 
 

@@ -9,7 +9,7 @@ import pytest
 import probad as pb
 from probad import distributions as d
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.special._implicit import residual
 from tests.distributions.make_references import FUNCTIONS, load
 from tests.distributions.row import label

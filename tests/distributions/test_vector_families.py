@@ -13,7 +13,7 @@ from scipy import stats
 import probad as pb
 from probad import distributions as d
 from probad.backends.arguments import Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from tests.distributions.test_derivatives import TOLERANCES
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 

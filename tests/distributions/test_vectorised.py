@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from probad import special
-from probad.backends import loops
 from probad.backends.arguments import Column, Variable
-from probad.backends.row_function import RowTypes, Slot
+from probad.backends.codegen import loops
+from probad.backends.codegen.row_function import RowTypes, Slot
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import Processor
 from tests.distributions.row import label

@@ -9,7 +9,7 @@ import mpmath as mp
 import numpy as np
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from tests.special.reference import exact_derivatives
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.engine import cache, kernel
 from probad.engine.fingerprint import Fingerprint
 from tests.engine.oracle import finish, start_python
@@ -92,7 +92,7 @@ def test_new_data_lengths_and_constants_do_not_recompile(monkeypatch):
 SCRIPT = """
 import sys
 from probad.backends.arguments import Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.engine.worker import worker
 import library
 

@@ -14,7 +14,7 @@ import scipy.stats
 from llvmlite import ir
 
 from probad.backends.arguments import Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.engine import symbols
 from probad.engine import worker as worker_module
 from probad.errors import CompileError

@@ -7,7 +7,7 @@ import pytest
 
 import probad as pb
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from tests.engine.oracle import assert_exact
 
 A, B = Variable(), Variable()

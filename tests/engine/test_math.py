@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.special._primitive import PRIMITIVES
 from tests.engine.oracle import assert_exact
 

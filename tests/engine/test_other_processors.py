@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks import rows as workloads
-from probad.backends import loops
 from probad.backends.arguments import Column, Variable
-from probad.backends.cpu import RowSum
-from probad.backends.predictor_sum import PredictorSum
+from probad.backends.codegen import loops
+from probad.backends.cpu.predictor_sum import PredictorSum
+from probad.backends.cpu.rows import RowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import Processor
 

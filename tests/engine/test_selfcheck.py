@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from probad.backends.arguments import Column, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.engine import selfcheck
 from probad.errors import CompileError
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.errors import CompileError
 from tests.engine.oracle import assert_exact, needed_careful_code
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import probad
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 
 # Enough to fill a block of rows, and then the vector loop at any width, with some left over.
 _ROWS = 147

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import probad as pb
-from probad.inference import datatree
 from probad.inference.problems import Problem
+from probad.inference.sampling import datatree
 from probad.mcmc import diagnostics
 
 RANDOM = np.random.default_rng(0)

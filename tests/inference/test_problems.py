@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import probad as pb
 from probad import distributions as d
 from probad import special
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 
 X = np.random.default_rng(0).normal(5.0, 2.0, 51)
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 import probad as pb
 from probad import distributions as d
-from probad.backends import cpu
+from probad.backends.cpu import rows as cpu
 from tests.inference.small_models import X, categorical, doubtful, regression
 
 RANDOM = np.random.default_rng(3)

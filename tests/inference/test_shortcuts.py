@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der, rosen_hess
 
 import probad as pb
-from probad.backends.cpu import RowSum
-from probad.inference import optimum
+from probad.backends.cpu.rows import RowSum
+from probad.inference.mle import optimum
 from probad.optim import damped
 
 rng = np.random.default_rng(0)

@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import probad as pb
-from probad.modeling.data import Data
-from probad.modeling.signature import Signature
+from probad.data.dataset import Data
+from probad.data.signature import Signature
 
 ROW = Signature(lambda x, y, offset=0.5: 0.0)
 GOOD = [1.0, 2.0, 3.0]

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import probad as pb
-from probad.modeling.data import Data
-from probad.modeling.rows import RowNames
-from probad.modeling.signature import Signature
+from probad.data.dataset import Data
+from probad.data.rows import RowNames
+from probad.data.signature import Signature
 
 ROW = Signature(lambda x, y: 0.0)
 FRAME = pd.DataFrame({"x": np.arange(6.0), "y": np.arange(6) % 2, "w": np.arange(1.0, 7)})

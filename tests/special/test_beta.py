@@ -8,7 +8,7 @@ import pytest
 import scipy.special
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.special._beta import betaln
 from probad.special._gamma_steps import log_rising
 

@@ -8,7 +8,7 @@ import pytest
 
 from probad import special
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.cpu.rows import RowSum
 from probad.errors import CompileError
 from probad.special import (
     _arcs,

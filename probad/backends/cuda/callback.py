@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from probad.backends.bound_rows import Vector
-from probad.backends.native_sum import NativeSum
+from probad.backends.cpu.native_sum import NativeSum
 
 _WORD, _OBJECT = ctypes.c_int64, ctypes.py_object
 _KERNEL_CALL = ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _OBJECT, _OBJECT, _WORD)

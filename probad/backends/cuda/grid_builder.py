@@ -8,8 +8,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from probad.backends.loop_builder import LoopBuilder, Plan, Row
-from probad.backends.row_function import RowTypes
+from probad.backends.codegen.loop_builder import LoopBuilder, Plan, Row
+from probad.backends.codegen.row_function import RowTypes
 from probad.engine import symbols
 from probad.engine.program import Program
 from probad.engine.symbols import BYTES, DOUBLE, DOUBLES, WORD, WORDS

@@ -9,8 +9,9 @@ import numpy as np
 
 from probad.backends.arguments import Argument
 from probad.backends.bound_rows import BoundRows, Vector
-from probad.backends.cpu import RowSum
-from probad.backends.cpu_map import RowMap
+from probad.backends.cpu.map import RowMap
+from probad.backends.cpu.native_sum import NativeSum
+from probad.backends.cpu.rows import RowSum
 from probad.backends.cuda import tasks
 from probad.backends.cuda.arrays import DeviceArray, words
 from probad.backends.cuda.callback import native_sum
@@ -22,7 +23,6 @@ from probad.backends.cuda.launcher import (
     Outcome,
     summing_threads,
 )
-from probad.backends.native_sum import NativeSum
 from probad.engine.kernel import GpuKernel, get_gpu_kernel
 from probad.errors import DataError
 

@@ -7,10 +7,10 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from probad.backends import loops
 from probad.backends.arguments import Column, Variable
-from probad.backends.cpu import RowSum
-from probad.backends.row_function import RowTypes, Slot
+from probad.backends.codegen import loops
+from probad.backends.codegen.row_function import RowTypes, Slot
+from probad.backends.cpu.rows import RowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 from tests.special.reference import assert_derivatives_close, exact_derivatives

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from probad.backends import loops
 from probad.backends.arguments import Column, Variable
-from probad.backends.cpu import RowSum
+from probad.backends.codegen import loops
+from probad.backends.cpu.rows import RowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 from tests.engine.oracle import assert_exact

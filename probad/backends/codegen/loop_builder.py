@@ -1,0 +1,175 @@
+"""The parts that all loops over rows share, as IR."""
+
+import abc
+import contextlib
+import enum
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from probad.backends.codegen import row_function
+from probad.backends.codegen.row_function import RowTypes, Slot
+from probad.engine import frame, symbols
+from probad.engine.program import Program
+from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
+
+Row = tuple[ir.Value, list[ir.Value]]  # its number, and the constants for its function
+
+
+class Plan(enum.IntEnum):
+    NEXT_CHUNK = 0
+    START = 1
+    STOP = 2
+    CHUNK_ROWS = 3
+    DIM = 4
+    DIRECTIONS = 5
+
+
+class LoopBuilder(abc.ABC):
+    """A subclass starts the entry, and sets these from its arguments."""
+
+    builder: ir.IRBuilder
+    x: ir.Value
+    y: ir.Value
+    plan: dict[Plan, ir.Value]
+    _stored: list[list[ir.Value]]  # the leaves of each slot
+
+    vectors_at_once = 2  # on a CPU, unless the row is long
+
+    def __init__(self, program: Program, row: RowTypes) -> None:
+        self.program, self.row = program, row
+
+    @abc.abstractmethod
+    def chunks(self) -> AbstractContextManager[ir.Value]:
+        """The number of each share of the rows that this thread takes."""
+
+    @abc.abstractmethod
+    def rows(self) -> AbstractContextManager[Row]:
+        """Each row of the current chunk."""
+
+    def note_results(self, value: ir.Value, results: list[ir.Value]) -> None:  # noqa: B027
+        """A map calls this with each row's value and what it stores."""
+
+    def near(
+        self, sums: list[ir.Value], length: ir.Value
+    ) -> AbstractContextManager[list[ir.Value]]:
+        """Vectors to add to in place of these meanwhile, in whatever memory is quickest."""
+        return contextlib.nullcontext(sums)
+
+    def _opaque(self, value: ir.Value) -> ir.Value:
+        return value
+
+    def at(self, pointer: ir.Value, index: int) -> ir.Value:
+        return self.builder.gep(pointer, [WORD(int(index))])
+
+    def row_of(self, matrix: ir.Value, index: ir.Value, length: ir.Value) -> ir.Value:
+        return self.builder.gep(matrix, [self.builder.mul(index, length)], inbounds=True)
+
+    def zeros(self, count: int) -> list[ir.Value]:
+        return [cgutils.alloca_once_value(self.builder, DOUBLE(0)) for _ in range(count)]
+
+    def add_terms(self, terms: ir.Value, sums: list[ir.Value]) -> None:
+        """Only these sums may be reordered, which is what lets the loop vectorise."""
+        builder, flags = self.builder, ("reassoc", "nsz", "contract")
+        for index, total in enumerate(sums):
+            term = builder.load(self.at(terms, index))
+            term = term if index else self._opaque(term)
+            builder.store(builder.fadd(builder.load(total), term, flags=flags), total)
+
+    def scalar_places(self) -> list[ir.Value]:
+        """Where the scalar variables lie in theta."""
+        places, place = [], WORD(0)
+        for slot, shape in zip(self.row.all_slots, self._stored, strict=True):
+            if slot.is_variable:
+                places += [] if shape else [place]
+                place = self.builder.add(place, frame.product(self.builder, shape))
+        return places
+
+    def unrolled(
+        self, function: Any, order: int, *, is_theta: bool = True
+    ) -> tuple[ir.Function, ir.Value, int]:
+        """A row's packed derivatives, room for them, and their number.
+
+        From here on x is room for the variables. With `is_theta` it starts as a copy of the old.
+        """
+        dim = self.row.scalar_dim or 0
+        value = row_function.row_value(self.program, function, self.row)
+        derivatives = self.program.export(row_function.unrolled_derivatives(value, dim, order))
+        if dim:  # once in registers, the variables are plainly the same for every row
+            x, self.x = self.x, cgutils.alloca_once(self.builder, DOUBLE, size=dim)
+            for index in range(dim if is_theta else 0):
+                self.builder.store(self.builder.load(self.at(x, index)), self.at(self.x, index))
+        size = row_function.packed_size(dim, order)
+        return derivatives, cgutils.alloca_once(self.builder, DOUBLE, size=size), size
+
+    def width_of(self, position: int) -> ir.Value:
+        """The number of columns of the matrix in a slot."""
+        return self._stored[position][2]
+
+    def element(self, position: int, row: ir.Value, column: ir.Value) -> ir.Value:
+        """One entry of the matrix in a slot, as a double."""
+        builder, context = self.builder, self.program.context
+        typ, (data, *sizes) = self.row.slots[position].stored, self._stored[position]
+        args = data, sizes[:2], sizes[2:], typ.layout, [row, column]
+        pointer = cgutils.get_item_pointer2(context, builder, *args)
+        value = context.unpack_value(builder, typ.dtype, pointer)
+        return context.cast(builder, value, typ.dtype, types.float64)
+
+    @contextlib.contextmanager
+    def _row_with_memory(self, index: ir.Value) -> Iterator[Row]:
+        # The toolchain drops this pair from code that turns out to allocate nothing.
+        mark = symbols.call(self.builder, "probad_mark", BYTES, [])
+        yield self._row_at(index)
+        symbols.call(self.builder, "probad_release", VOID, [mark])
+
+    def _row_at(self, index: ir.Value) -> Row:
+        pairs = list(zip(self.row.all_slots, self._stored, strict=True))
+        variables = [pair for pair in pairs if pair[0].is_variable]
+        for position, (slot, leaves) in enumerate(variables):
+            if slot.role == "variable column":
+                (value,) = self._entry(slot, leaves, index)
+                self.builder.store(value, self.at(self.x, position))
+        return index, [leaf for pair in pairs for leaf in self._passed(*pair, index)]
+
+    def _passed(self, slot: Slot, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
+        if slot.role == "column":
+            return self._entry(slot, leaves, index)
+        return leaves if slot.role in ("constant", "variable") else []
+
+    def _entry(self, slot: Slot, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
+        """The leaves of one row of a column."""
+        builder, context, column = self.builder, self.program.context, slot.stored
+        data, shape, strides = leaves[0], leaves[1 : 1 + column.ndim], leaves[1 + column.ndim :]
+        if strides:
+            start = self.row_of(builder.bitcast(data, BYTES), index, strides[0])
+            start = builder.bitcast(start, data.type)
+        else:
+            start = self.row_of(data, index, frame.product(builder, shape[1:]))
+        if isinstance(slot.received, types.Array):
+            if slot.is_widened:
+                return [self._widened(column, start, shape[1:], strides[1:]), *shape[1:]]
+            return [start, *shape[1:], *strides[1:]]
+        scalar = context.unpack_value(builder, column.dtype, start)
+        if isinstance(column.dtype, types.Complex):
+            return [builder.extract_value(scalar, part) for part in range(2)]
+        return [context.cast(builder, scalar, column.dtype, slot.received)]
+
+    def _widened(
+        self, column: types.Array, start: ir.Value, shape: list[ir.Value], strides: list[ir.Value]
+    ) -> ir.Value:
+        """A copy of one row's integers as int64 in C order, which lasts until the next row."""
+        builder, context = self.builder, self.program.context
+        size = builder.mul(frame.product(builder, shape), WORD(8))
+        copy = builder.bitcast(symbols.call(builder, "malloc", BYTES, [size]), WORD.as_pointer())
+        with cgutils.loop_nest(builder, shape, WORD) as indices:
+            source, target = (
+                cgutils.get_item_pointer2(context, builder, data, shape, strides, layout, indices)
+                for data, layout in ((start, column.layout), (copy, "C"))
+            )
+            builder.store(
+                context.cast(builder, builder.load(source), column.dtype, types.int64), target
+            )
+        return copy

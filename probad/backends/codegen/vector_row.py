@@ -1,0 +1,82 @@
+"""The derivatives of a row that has vector parameters, or many scalar ones, as IR.
+
+The sums for vectors lie in memory. Scalars are passed apart from them, since only then can LLVM
+keep them in registers, and lift what depends on them alone out of the loop.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from probad.backends.codegen.row_function import RowTypes, row_value
+from probad.engine import frame, sweeps, symbols
+from probad.engine.program import Program
+from probad.engine.sweeps import Flat
+from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
+from probad.engine.toolchain.optimize.loop_fission import Role
+
+
+def derivatives(program: Program, function: Any, row: RowTypes, width: int) -> ir.Function:
+    """`void f(scalars, terms, theta, directions..., sums, products..., constants...)`.
+
+    It adds a row's value and gradient to `sums`, and their derivatives along each of `width`
+    directions to that product, but for what it puts in `terms`. That has a line for each of those
+    vectors, with the value's entry and then the scalars'. `scalars` has the scalars' entries of
+    theta and of each direction.
+    """
+    gradient, count, vectors = _gradient(program, function, row), row.scalar_count, 1 + width
+    argument_types = [*[DOUBLES] * (2 + 2 * vectors), *gradient.constant_types[2:]]
+    builder = symbols.define(program.module, "derivatives", VOID, argument_types)
+    scalars, terms, *args = builder.function.args
+    for vector in builder.function.args[: 2 + 2 * vectors]:
+        vector.add_attribute("noalias")
+    thetas, sums, constants = args[:vectors], args[vectors : 2 * vectors], args[2 * vectors :]
+
+    def at(pointer: ir.Value, index: int) -> ir.Value:
+        return builder.gep(pointer, [WORD(index)])
+
+    xs, ys = ([cgutils.alloca_once(builder, DOUBLE, 1 + count) for _ in thetas] for _ in "xy")
+    for line, (x, y) in enumerate(zip(xs, ys, strict=True)):
+        for index in range(count):
+            builder.store(builder.load(at(scalars, line * count + index)), at(x, index))
+        for index in range(1 + count):
+            builder.store(DOUBLE(0), at(y, index))
+    if width:
+        sweeps.forward(builder, gradient, xs, ys, [thetas, sums, *constants])
+    else:
+        builder.call(gradient.function, [*xs, *ys, *args])
+    for line, y in enumerate(ys):
+        for index in range(1 + count):
+            builder.store(builder.load(at(y, index)), at(terms, line * (1 + count) + index))
+    builder.ret_void()
+    return builder.function
+
+
+def roles(context: Any, row: RowTypes, width: int) -> list[Role]:
+    """Those of the arguments of `derivatives`."""
+    found = [Role.SHARED, Role.TERMS, *[Role.SHARED] * (1 + width), *[Role.SUMS] * (1 + width)]
+    for slot in row.all_slots:
+        own = [Role.SHARED] * len(frame.leaf_types(context, slot.passed))
+        if slot.role == "column":  # the rows of a matrix differ in their address alone
+            own[0] = Role.OWN
+        found += own
+    return found
+
+
+def _gradient(program: Program, function: Any, row: RowTypes) -> Flat:
+    """A flat function of the scalars, whose first two constants are theta and the sums."""
+    value = row_value(program, function, row, scalars_apart=True)
+    builder = sweeps.start_flat(program.module, "gradient", [DOUBLES, *value.constant_types])
+    x, y, theta, sums, *constants = builder.function.args
+    if value.depth.reversals:  # which `with_gradient` takes entry by entry, all in memory
+        whole = sweeps.with_gradient(row_value(program, function, row))
+        builder.call(whole.function, [theta, sums, *constants])
+        depth = whole.depth
+    else:
+        seed = cgutils.alloca_once_value(builder, DOUBLE(1.0))
+        slopes, vector_slopes = (builder.gep(each, [WORD(1)]) for each in (y, sums))
+        constants = [[theta, vector_slopes], *constants]
+        depth = sweeps.reverse(builder, value, [x, slopes], [y, seed], constants)
+    builder.ret_void()
+    return Flat(builder.function, depth)

@@ -1,0 +1,1 @@
+"""Sums and maps over rows on CPU threads."""

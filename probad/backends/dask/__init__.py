@@ -1,0 +1,1 @@
+"""Sums over rows that are stored in Dask's partitions."""

@@ -1,0 +1,1 @@
+"""Reading, checking and aligning a user's data, wherever it is stored."""

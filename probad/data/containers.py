@@ -1,0 +1,146 @@
+"""The tables and columns of NumPy, pandas, Polars and Arrow, behind a few functions.
+
+No library is imported before one of its objects is seen.
+"""
+
+import functools
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from probad.data.rows import Marks
+from probad.errors import DataError
+
+_THROUGH_NARWHALS = frozenset({"polars", "pyarrow", "narwhals"})
+
+
+class Unpacked(NamedTuple):
+    """Something that `np.asarray` reads as it was meant, and what it would have lost."""
+
+    values: Any
+    missing: Marks | None = None
+    is_categorical: bool = False
+
+
+def column_names(data: Any) -> list[Any] | None:
+    """The names in a mapping, a table or a structured array. None for anything else."""
+    if isinstance(data, np.ndarray):
+        return None if data.dtype.names is None else list(data.dtype.names)
+    if isinstance(data, Mapping):
+        return list(data)
+    data = _uniform(data)
+    # Asking the type keeps a Series with a row of this name from passing for a table.
+    if not hasattr(type(data), "columns"):
+        return None
+    names = data.columns
+    if getattr(names, "nlevels", 1) > 1:  # each name on the top level selects a block
+        return list(names.unique(level=0))
+    return list(names)
+
+
+def column_of(table: Any, name: Any) -> Any:
+    return (table if isinstance(table, Mapping | np.ndarray) else _uniform(table))[name]
+
+
+def block_columns(block: Any) -> list[tuple[Any, Any]] | None:
+    """The names and columns of a table that stands for a matrix, unless it is one already."""
+    if isinstance(block, Mapping) or not (names := column_names(block)):
+        return None
+    if "pandas" not in _libraries(block):
+        return [(name, column_of(block, name)) for name in names]
+    first, *others = block.dtypes
+    if isinstance(first, np.dtype) and first.kind in "biuf" and all(first == t for t in others):
+        return None
+    return list(block.items())
+
+
+def pandas_index(given: Any) -> Any:
+    """The labels of the rows of a pandas Series or DataFrame. None for anything else."""
+    index = getattr(given, "index", None)
+    return index if hasattr(index, "equals") else None
+
+
+def unpack(given: Any) -> Unpacked:
+    if isinstance(given, list | tuple) and given and isinstance(given[0], np.ma.MaskedArray):
+        given = np.ma.stack(given) if len(set(map(np.shape, given))) == 1 else given
+    if isinstance(given, np.ma.MaskedArray):
+        return Unpacked(given.data, np.ma.getmaskarray(given) if np.ma.is_masked(given) else None)
+    libraries = _libraries(given)
+    if "pandas" in libraries and getattr(given, "ndim", 0) == 1:
+        return _from_pandas(given)
+    if libraries & _THROUGH_NARWHALS and _is_narwhals_series(series := _uniform(given)):
+        return _from_narwhals(series)
+    return Unpacked(given)
+
+
+def _libraries(value: Any) -> frozenset[str]:
+    return _libraries_of_class(value.__class__)
+
+
+@functools.lru_cache(maxsize=64)
+def _libraries_of_class(kind: type) -> frozenset[str]:
+    return frozenset(base.__module__.partition(".")[0] for base in kind.__mro__)
+
+
+def _uniform(data: Any) -> Any:
+    """An object of Polars or Arrow as narwhals wraps it, and any other as it is."""
+    libraries = _libraries(data)
+    if not libraries & _THROUGH_NARWHALS:
+        return data
+    import narwhals as nw
+
+    if "pyarrow" in libraries:
+        arrow = sys.modules["pyarrow"]
+        if isinstance(data, arrow.RecordBatch):
+            data = arrow.Table.from_batches([data])
+        elif isinstance(data, arrow.Array):
+            data = arrow.chunked_array([data])
+    try:
+        data = nw.from_native(data, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise DataError(f"The data's columns need names of their own. {error}") from None
+    if isinstance(data, nw.LazyFrame):
+        raise DataError(
+            "The data is a LazyFrame, whose rows are not computed yet. Select the columns that "
+            "the model needs and pass its .collect()."
+        )
+    return data
+
+
+def _is_narwhals_series(value: Any) -> bool:
+    return isinstance(value, sys.modules["narwhals"].Series)
+
+
+def _from_pandas(column: Any) -> Unpacked:
+    """A Series, an Index or an extension array."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype):
+        return Unpacked(column.to_numpy())
+    if dtype.name == "category" or dtype.name.startswith("dictionary"):
+        return Unpacked(np.asarray(column, dtype=object), is_categorical=True)
+    stored = getattr(dtype, "numpy_dtype", None)
+    if stored is None or stored.kind not in "biuf":
+        return Unpacked(column)
+    missing = np.asarray(column.isna())
+    if not missing.any():
+        return Unpacked(column.to_numpy(dtype=stored))
+    return Unpacked(column.to_numpy(dtype=stored, na_value=stored.type(0).item()), missing)
+
+
+def _from_narwhals(series: Any) -> Unpacked:
+    import narwhals as nw
+
+    dtype = series.dtype
+    is_number = dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
+    if is_number or dtype == nw.Boolean:
+        if not series.null_count():
+            return Unpacked(series.to_numpy())
+        filled = series.fill_null(0 if is_number else False)
+        return Unpacked(filled.to_numpy(), series.is_null().to_numpy())
+    items = series.to_list()
+    if dtype == nw.Array:  # of a fixed width, which is how these libraries hold a matrix
+        return Unpacked([np.full(dtype.shape, None).tolist() if r is None else r for r in items])
+    objects = np.fromiter(items, dtype=object, count=len(items))
+    return Unpacked(objects, is_categorical=dtype in (nw.Categorical, nw.Enum))

@@ -1,0 +1,1 @@
+"""Classification of the point at which a search stopped."""

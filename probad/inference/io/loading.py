@@ -1,0 +1,26 @@
+"""Open a saved result."""
+
+from typing import Any
+
+from probad.inference.io.archive import FilePath, damaged, read_archive
+from probad.inference.io.records import Record
+from probad.inference.laplace.result import LaplaceResult
+from probad.inference.mle.fit_result import FitResult
+from probad.inference.sampling.posterior import Posterior
+
+_KINDS: dict[str, Any] = {"fit": FitResult, "laplace": LaplaceResult, "posterior": Posterior}
+
+
+def load(path: FilePath) -> FitResult | LaplaceResult | Posterior:
+    """Open what a result's `save` wrote. Nothing in the file is run as code.
+
+    The result has neither the model nor its data, and says so when a method needs them. A file
+    that is damaged, foreign or from a newer probad raises a `DataError`.
+    """
+    header, arrays = read_archive(path)
+    try:
+        return _KINDS[header["kind"]]._from_record(Record(header, arrays))
+    except KeyError as error:
+        raise damaged(path, f"{error} is missing or unknown") from None
+    except (TypeError, ValueError) as error:
+        raise damaged(path, str(error)) from None

@@ -1,0 +1,96 @@
+"""The Laplace approximation: a Gaussian at the posterior's mode."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from probad.errors import ProbadWarning
+from probad.inference.estimates import Estimates
+from probad.inference.laplace.psis import check_gaussian
+from probad.inference.laplace.result import LaplaceResult
+from probad.inference.mle.hessian_free import MOST_DENSE
+from probad.inference.mle.optimum import find_optimum
+from probad.inference.mle.sandwich import with_sandwich
+from probad.inference.sampling.progress import StatusLine
+from probad.modeling.binding import bind
+from probad.modeling.transforms.parameterization import chart_of
+from probad.modeling.transforms.unconstrained import UnconstrainedChart
+from probad.optim.objective import Array
+
+_NO_GAUSSIAN = " Without a smooth, strict mode there is no Gaussian, and so no draws or evidence."
+
+
+def laplace(
+    model: Any,
+    data: Any = None,
+    *,
+    jacobian: bool = True,
+    start: Mapping[str, ArrayLike] | None = None,
+    fixed: Mapping[str, ArrayLike] | None = None,
+    free: Iterable[str] = (),
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    prior: Mapping[str, Any] | Callable[..., Any] | None = None,
+    weights: ArrayLike | None = None,
+    weight_kind: str = "frequency",
+    nan_policy: str = "raise",
+    device: str = "cpu",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> LaplaceResult:
+    """Approximate a posterior by a Gaussian in the unconstrained vector, and check the match.
+
+    With `jacobian` the Gaussian sits at the mode of that vector's density. Without, it sits at
+    the mode on the declared scale, and `mode` and `stderr` are those of `fit`. The other
+    arguments are those of `fit`. With sampling weights the Gaussian has the sandwich covariance,
+    and there is neither evidence nor a check.
+
+    Bad input raises. Any other reason for doubt is in the result's `problems`, and is also issued
+    as a `ProbadWarning`.
+    """
+    density = bind(
+        model,
+        data,
+        start=start,
+        fixed=fixed,
+        free=free,
+        bounds=bounds,
+        prior=prior,
+        weights=weights,
+        weight_kind=weight_kind,
+        nan_policy=nan_policy,
+        device=device,
+        threads=threads,
+    )
+    chart = UnconstrainedChart(density, jacobian=True)
+    climbed = chart if jacobian else chart_of(density, jacobian=False)
+    optimum = find_optimum(climbed, progress=progress)
+    if is_survey := density.weight_kind == "sampling":
+        optimum = with_sandwich(optimum)
+    mean, root = optimum.x, optimum.root
+    if not jacobian:
+        mean, root = chart.from_limited(mean, root)
+    has_gaussian = not optimum.problems and mean.size <= MOST_DENSE
+    log_evidence = k = math.nan
+    problems = tuple(replace(p, message=p.message + _NO_GAUSSIAN) for p in optimum.problems)
+    if has_gaussian and not is_survey:  # whose weighted density is no posterior
+        log_evidence = chart.value(mean) + _log_volume(root)
+        with StatusLine(progress) as line:
+            k, problems = check_gaussian(chart, mean, root, line)
+    for problem in problems:
+        warnings.warn(problem.message, ProbadWarning, stacklevel=2)
+    evidence = None if is_survey or density.has_flat_prior() else log_evidence
+    return LaplaceResult(
+        density, Estimates.of(optimum), mean, root if has_gaussian else None, evidence, k, problems
+    )
+
+
+def _log_volume(root: Array) -> float:
+    """The log of a Gaussian's integral over its height."""
+    scales = np.abs(root).max(axis=1, initial=0.0)  # so that units do not steer the pivots
+    log_determinant = np.linalg.slogdet(root / scales[:, None]).logabsdet + np.log(scales).sum()
+    return float(log_determinant + 0.5 * len(root) * math.log(2 * math.pi))

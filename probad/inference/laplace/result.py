@@ -1,0 +1,127 @@
+"""What `laplace` returns."""
+
+import functools
+import math
+import numbers
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from probad.errors import ProbadError
+from probad.inference.estimates import Estimates
+from probad.inference.io.archive import FilePath
+from probad.inference.io.metadata import Outline
+from probad.inference.io.records import Record, write_record
+from probad.inference.mle.hessian_free import too_many
+from probad.inference.problems import Problem
+from probad.inference.report.report import Report, Reported, observations
+from probad.inference.sampling.posterior import Posterior
+from probad.modeling.density import Density
+from probad.modeling.layout import Value
+from probad.modeling.transforms.draws import constrain_draws
+from probad.optim.objective import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Gaussian(NamedTuple):
+    mean: Array
+    cov: Array
+
+
+class LaplaceResult(Reported):
+    """A Gaussian in the unconstrained vector, and what it says on the declared scale.
+
+    Attributes:
+        mode: Every parameter by name at the Gaussian's centre, the fixed ones too.
+        stderr: The free parameters' errors by the delta method. NaN where one is meaningless.
+        log_evidence: The log of the marginal likelihood. None if a prior is known to be flat,
+            or with sampling weights.
+        pareto_k: The tail shape of the importance ratios. Above 0.7 the Gaussian is a poor one.
+        n_omitted: The number of rows that `nan_policy="omit"` dropped.
+        problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
+
+    Without a strict mode there is no Gaussian, and `log_evidence` and `pareto_k` are NaN.
+    """
+
+    def __init__(
+        self,
+        source: Density | Outline,
+        estimates: Estimates,
+        mean: Array,
+        root: Array | None,
+        log_evidence: float | None,
+        pareto_k: float,
+        problems: tuple[Problem, ...],
+    ) -> None:
+        """`root` times its transpose is the Gaussian's covariance, and is None if there is none."""
+        self._source, self._estimates, self._mean, self._root = source, estimates, mean, root
+        self.mode: dict[str, Value] = estimates.values()
+        self.stderr: dict[str, Value] = estimates.errors()
+        self.log_evidence, self.pareto_k, self.problems = log_evidence, pareto_k, problems
+        self.n_omitted = source.n_omitted
+
+    @functools.cached_property
+    def cov(self) -> "pd.DataFrame":
+        """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
+        return self._estimates.cov_frame()
+
+    @property
+    def unconstrained(self) -> Gaussian:
+        """The `mean` and `cov` of the Gaussian itself, over the vector of `Model.bind`."""
+        if self._root is None:  # not kept, since a pickle would write out every NaN
+            return Gaussian(self._mean.copy(), np.broadcast_to(math.nan, (self._mean.size,) * 2))
+        return self._gaussian
+
+    @functools.cached_property
+    def _gaussian(self) -> Gaussian:
+        assert self._root is not None
+        return Gaussian(self._mean.copy(), self._root @ self._root.T)
+
+    def summary(self) -> "pd.DataFrame":
+        """A row for each entry, with its `mode`, its `stderr` and whether it was `fixed`."""
+        return self._estimates.summary("mode")
+
+    def sample(self, draws: int, *, seed: Any = None) -> Posterior:
+        """One chain of independent draws from the Gaussian, mapped through the constraints.
+
+        `seed` is an integer or a NumPy `Generator`. The draws carry this result's `problems`.
+        """
+        if isinstance(draws, bool) or not isinstance(draws, numbers.Integral) or draws < 1:
+            raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
+        if self._root is None:
+            reasons = " ".join(problem.message for problem in self.problems)
+            raise ProbadError(
+                f"There is nothing to draw from. {reasons or too_many(self._mean.size)}"
+            )
+        normal = np.random.default_rng(seed).standard_normal((1, draws, self._root.shape[1]))
+        theta = constrain_draws(self._source.layout, self._mean + normal @ self._root.T)
+        return Posterior(theta, {}, self.problems, self._source)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for `probad.load`. It holds neither the model nor the data."""
+        facts = {"log_evidence": self.log_evidence, "pareto_k": self.pareto_k}
+        arrays = {"theta": self._estimates.theta, "cov": self._estimates.cov}
+        arrays |= {"u": self._mean, "u_root": self._root}
+        write_record(path, "laplace", self._source, self.problems, facts, arrays)
+
+    @classmethod
+    def _from_record(cls, record: Record) -> "LaplaceResult":
+        mean = record.array("u", None)
+        root = record.array("u_root", mean.size, None) if "u_root" in record.arrays else None
+        evidence, k = record.number_or_none("log_evidence"), record.number("pareto_k")
+        estimates = Estimates.from_record(record)
+        return cls(record.outline, estimates, mean, root, evidence, k, record.problems)
+
+    def _report(self) -> Report:
+        title = f"Laplace approximation of {self._source.name}"
+        if self._source.nobs is not None:
+            title += f" for {observations(self._source.nobs, self.n_omitted)}"
+        notes = []
+        if self.log_evidence is not None and not math.isnan(self.log_evidence):
+            notes.append(f"log evidence {self.log_evidence:.3f}")
+        if not math.isnan(self.pareto_k):
+            notes.append(f"Pareto k {self.pareto_k:z.2f}")
+        lines = [", ".join(notes)] if notes else self._estimates.notes()
+        return Report(title, lines, self._estimates.table("mode"), self.problems)

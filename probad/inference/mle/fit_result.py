@@ -1,0 +1,166 @@
+"""What `fit` returns."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+
+from probad.inference.estimates import Estimates
+from probad.inference.intervals import confint as intervals
+from probad.inference.intervals import derived
+from probad.inference.io.archive import FilePath
+from probad.inference.io.records import Record, typed, write_record
+from probad.inference.mle.optimum import Optimum
+from probad.inference.mle.sandwich import RobustOptimum, design_aic
+from probad.inference.report.fit_figure import fit_figure
+from probad.inference.report.profile_figure import profile_figure
+from probad.inference.report.report import Report, Reported, observations
+from probad.modeling.density import Density
+from probad.modeling.layout import Value
+from probad.modeling.transforms.parameterization import Chart
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+class Criteria(NamedTuple):
+    loglik: float
+    logp: float
+    aic: float
+    bic: float | None
+
+    @classmethod
+    def of(cls, optimum: Optimum) -> "Criteria":
+        density, theta, logp = optimum.chart.density, optimum.theta, float(optimum.logp)
+        if density.weight_kind == "sampling":
+            return cls(density.loglik(theta), density.logp(theta), design_aic(optimum), None)
+        loglik, size = density.loglik(theta) if density.has_prior else logp, optimum.x.size
+        bic = None if density.nobs is None else size * math.log(density.nobs) - 2 * loglik
+        return cls(loglik, logp, 2 * size - 2 * loglik, bic)
+
+
+class FitResult(Reported):
+    """Estimates and their uncertainty, on the scale on which the parameters were declared.
+
+    Attributes:
+        params: Every parameter by name, the fixed ones too.
+        stderr: The standard errors of the free parameters by name. NaN where one is meaningless,
+            and 0 for an entry that its constraint makes constant.
+        loglik: The log-likelihood at `params`, with the `once` term and without the prior.
+        logp: The log-density that was maximised: `loglik` plus the log prior.
+        nobs: The number of rows, or the sum of the weights. None if the model has no rows.
+        n_omitted: The number of rows that `nan_policy="omit"` dropped.
+        aic, bic: Akaike's and the Bayesian information criterion. `bic` is None without rows.
+            With sampling weights it is None too, and `nobs` counts the rows that have weight.
+        converged: Whether `params` is a local maximum, which may lie at a bound.
+        problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
+    """
+
+    def __init__(self, optimum: Optimum, saved: tuple[Estimates, Criteria] | None = None) -> None:
+        self._optimum, self._source = optimum, optimum.chart.density
+        self._estimates, self._criteria = saved or (Estimates.of(optimum), Criteria.of(optimum))
+        self.params: dict[str, Value] = self._estimates.values()
+        self.stderr: dict[str, Value] = self._estimates.errors()
+        self.loglik, self.logp, self.aic, self.bic = self._criteria
+        self.nobs, self.n_omitted = self._source.nobs, self._source.n_omitted
+        self.converged, self.problems = optimum.converged, optimum.problems
+
+    @functools.cached_property
+    def cov(self) -> "pd.DataFrame":
+        """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
+        return self._estimates.cov_frame()
+
+    @functools.cached_property
+    def corr(self) -> "pd.DataFrame":
+        """The correlation of the free entries."""
+        return self._estimates.corr_frame()
+
+    @property
+    def distribution(self) -> Any:
+        """The family frozen at the estimates. None if the model is not a family."""
+        family, values = self._source.family, self._estimates.values()
+        return None if family is None else family(**values)
+
+    def summary(self) -> "pd.DataFrame":
+        """A row for each entry, with its `estimate`, its `stderr` and whether it was `fixed`."""
+        return self._estimates.summary("estimate")
+
+    def conf_int(
+        self, names: str | Iterable[str] | None = None, *, level: float = 0.95, method: str = "wald"
+    ) -> "pd.DataFrame":
+        """Confidence intervals: `lower` and `upper`, with a row for each entry.
+
+        Args:
+            names: A parameter, an entry such as "beta[0]", or a list. By default all free ones.
+            level: The confidence level.
+            method: "wald" uses the standard errors, on a scale that respects the bounds.
+                "profile" follows the likelihood itself, and needs no standard error.
+        """
+        return intervals.conf_int(self._optimum, names, level, method)
+
+    def derived(
+        self, func: Callable[..., Any], *, level: float = 0.95, method: str = "wald"
+    ) -> "pd.Series | pd.DataFrame":
+        """The `estimate`, `stderr`, `lower` and `upper` of a function of parameters by name.
+
+        They are a Series if `func` returns a number, and a DataFrame with a row for each entry if
+        it returns an array or a tuple. The error is the delta method's. The interval is symmetric
+        for "wald", and follows the likelihood for "profile".
+        """
+        return derived.derived(self._optimum, func, level, method)
+
+    def plot(self, *, level: float = 0.95) -> "Figure":
+        """The data against the fit with a pointwise confidence band, and a Q-Q panel.
+
+        It draws a family, or the density of a function of one column. Censored data get a
+        survival curve. This needs matplotlib.
+        """
+        return fit_figure(self._optimum, level)
+
+    def plot_profile(self, name: str, *, level: float = 0.95) -> "Figure":
+        """The profile of one entry, such as "beta[0]", with the drop that ends its interval."""
+        return profile_figure(self._optimum, name, level)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for `probad.load`. It holds neither the model nor the data."""
+        optimum, estimates = self._optimum, self._estimates
+        facts = {"converged": self.converged, **self._criteria._asdict()}
+        facts |= {"sandwich": True} if isinstance(optimum, RobustOptimum) else {}
+        arrays = {"theta": estimates.theta, "cov": estimates.cov, "root": optimum.theta_root}
+        write_record(path, "fit", self._source, self.problems, facts, arrays)
+
+    @classmethod
+    def _from_record(cls, record: Record) -> "FitResult":
+        """Its chart is theta itself, which is all that Wald intervals ask of one."""
+        estimates = Estimates.from_record(record)
+        loglik, logp, aic = map(record.number, ("loglik", "logp", "aic"))
+        criteria = Criteria(loglik, logp, aic, record.number_or_none("bic"))
+        is_robust = typed({"sandwich": False, **record.header}, "sandwich", bool)
+        optimum = (RobustOptimum if is_robust else Optimum)(
+            Chart(cast(Density, record.outline)),
+            estimates.theta,
+            criteria.logp,
+            record.array("root", estimates.theta.size, None),
+            ~np.isnan(estimates.variances()),
+            record.problems,
+            typed(record.header, "converged", bool),
+        )
+        return cls(optimum, (estimates, criteria))
+
+    def _report(self) -> Report:
+        title = f"Fit of {self._source.name}"
+        if self.nobs is not None:
+            title += f" to {observations(self.nobs, self.n_omitted)}"
+        title += ": converged" if self.converged else ": NOT CONVERGED"
+        criteria = f"log-likelihood {self.loglik:.3f}, AIC {self.aic:.3f}"
+        if self.bic is not None:
+            criteria += f", BIC {self.bic:.3f}"
+        if abs(self.logp - self.loglik) > 0:
+            criteria += f", with the prior {self.logp:.3f}"
+        if isinstance(self._optimum, RobustOptimum):
+            criteria += ", sandwich errors"
+        notes = [criteria, *self._estimates.notes()]
+        return Report(title, notes, self._estimates.table("estimate"), self.problems)

@@ -1,0 +1,83 @@
+"""Maximum likelihood, and the posterior mode."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from probad.errors import ProbadWarning
+from probad.inference.mle.fit_result import FitResult
+from probad.inference.mle.optimum import find_optimum
+from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
+from probad.modeling.binding import bind
+from probad.modeling.transforms.parameterization import chart_of
+
+
+def fit(
+    model: Any,
+    data: Any = None,
+    *,
+    method: str = "auto",
+    start: Mapping[str, ArrayLike] | None = None,
+    fixed: Mapping[str, ArrayLike] | None = None,
+    free: Iterable[str] = (),
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    prior: Mapping[str, Any] | Callable[..., Any] | None = None,
+    weights: ArrayLike | None = None,
+    weight_kind: str = "frequency",
+    cov: str | None = None,
+    nan_policy: str = "raise",
+    device: str = "cpu",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> FitResult:
+    """Maximise a likelihood, and take standard errors from its exact Hessian.
+
+    Args:
+        model: A `@likelihood` or `@model`; a plain function that gives the log-density of one
+            row, whose parameters are the keys of `start` and `fixed`; a family from
+            `probad.distributions`; or the name or `scipy.stats` object of one.
+        data: An array-like for the first data argument, or a mapping or DataFrame whose columns
+            are matched to the arguments by name.
+        method: "newton", or "newton-cg" or "lbfgs" to get near without forming the Hessian.
+            "auto" picks by the number of parameters.
+        start: Starting values by name. A family finds its own.
+        fixed: Values by name of parameters that are not fitted.
+        free: Parameters to fit that a family would hold, such as the `loc` of `gamma`.
+        bounds: `(lower, upper)` by name, with `None` for an open end.
+        prior: Frozen distributions by name, or a function of parameters by name. The estimates
+            are then the posterior mode on the declared scale, with no Jacobian.
+        weights: How many observations each row stands for, or the name of such a column.
+        weight_kind: "frequency" if the weights are counts. "sampling" if only their ratios have
+            meaning, as for inverse probabilities of selection, which implies the sandwich.
+        cov: "hessian", the default, or "sandwich" for errors that allow for a wrong model.
+        nan_policy: "omit" drops the rows with a missing value in any column that is used.
+        device: "cuda" sums the rows on an NVIDIA GPU.
+        threads: The most threads to use. The result does not depend on it.
+        progress: Whether to show a line of progress. By default a long fit does, in a terminal
+            or a notebook.
+
+    Bad input raises. Any other reason for doubt is in the result's `problems`, and is also issued
+    as a `ProbadWarning`. An error that would be meaningless is NaN.
+    """
+    density = bind(
+        model,
+        data,
+        start=start,
+        fixed=fixed,
+        free=free,
+        bounds=bounds,
+        prior=prior,
+        weights=weights,
+        weight_kind=weight_kind,
+        nan_policy=nan_policy,
+        device=device,
+        threads=threads,
+    )
+    is_robust = wants_sandwich(cov, density)
+    optimum = find_optimum(chart_of(density, jacobian=False), method, progress)
+    result = FitResult(with_sandwich(optimum) if is_robust else optimum)
+    for problem in result.problems:
+        warnings.warn(problem.message, ProbadWarning, stacklevel=2)
+    return result

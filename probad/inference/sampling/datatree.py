@@ -1,0 +1,112 @@
+"""Draws as an `xarray.DataTree`, with the groups and names that ArviZ reads."""
+
+import math
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.backends.arguments import Column
+from probad.errors import ProbadError, ProbadWarning
+from probad.inference.extras import import_extra
+from probad.inference.io.metadata import Outline, require_density
+from probad.modeling.density import Density
+from probad.optim.objective import Array
+
+_MOST_UNASKED_BYTES = 2e9
+_DRAW_AXES = ("chain", "draw")
+
+# By name: the names of the leading axes, and the values.
+Group = dict[str, tuple[tuple[str, ...], NDArray[Any]]]
+
+
+def as_datatree(
+    draws: Mapping[str, Array],
+    stats: Mapping[str, NDArray[Any]],
+    theta: Array,
+    source: Density | Outline,
+    log_likelihood: bool | None,
+) -> Any:
+    xr = import_extra("xarray", "xarray", "to_datatree()")
+    groups: dict[str, Group] = {
+        "posterior": {name: (_DRAW_AXES, np.array(each)) for name, each in draws.items()},
+        "sample_stats": {name: (_DRAW_AXES, np.array(each)) for name, each in stats.items()},
+    }
+    if log_likelihood:
+        source = require_density(source, "The pointwise log-likelihood")
+        if source.data.dask:
+            raise ProbadError(
+                "The pointwise log-likelihood has a value for each row and each draw, and the rows "
+                "of Dask data are never gathered. Leave out log_likelihood=True."
+            )
+    if isinstance(source, Density) and not source.data.dask:
+        groups["observed_data"] = dict(_observed(source))
+        if log_likelihood or log_likelihood is None:
+            groups["log_likelihood"] = _pointwise(source, theta, is_asked=bool(log_likelihood))
+    datasets = {name: _dataset(xr, group) for name, group in groups.items() if group}
+    return xr.DataTree.from_dict(datasets)
+
+
+def _observed(density: Density) -> Iterator[tuple[str, tuple[tuple[str, ...], NDArray[Any]]]]:
+    for name, argument in density.data.arguments.items():
+        if isinstance(argument, Column):
+            yield name, (("row",), np.array(argument.values))
+        else:
+            yield from ((label, ((), array)) for label, array in _arrays(name, argument.value))
+    if density.data.weights is not None:
+        yield _unused("weights", density.data.arguments), (("row",), density.data.weights.copy())
+
+
+def _arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+    if isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield from _arrays(f"{name}_{index}", item)
+    elif isinstance(value, int | float | np.ndarray | np.generic):
+        yield name, np.array(value)
+
+
+def _pointwise(density: Density, theta: Array, is_asked: bool) -> Group:
+    """It takes the name of the first column, since ArviZ pairs it with the data by name."""
+    columns = {name: a for name, a in density.data.arguments.items() if isinstance(a, Column)}
+    if not columns:
+        if is_asked:
+            raise ProbadError(
+                f"{density.name} has no rows, so it has no pointwise log-likelihood. Write one "
+                "row with @likelihood, or work the values out with derived()."
+            )
+        return {}
+    name, column = next(iter(columns.items()))
+    shape = (*theta.shape[:2], len(column.values))
+    if (size := 8 * math.prod(shape)) > _MOST_UNASKED_BYTES and not is_asked:
+        warnings.warn(
+            f"The pointwise log-likelihood would take {size / 1e9:,.1f} GB, so it is left out. "
+            "Pass log_likelihood=True to have it, or False to silence this.",
+            ProbadWarning,
+            stacklevel=4,
+        )
+        return {}
+    values = np.empty(shape)
+    for index in np.ndindex(shape[:2]):
+        values[index] = density.row_values(theta[index])
+    return {name: ((*_DRAW_AXES, "row"), values)}
+
+
+def _dataset(xr: Any, group: Group) -> Any:
+    variables, sizes = {}, dict[str, int]()
+    for name, (leading, values) in group.items():
+        own = [f"{name}_dim_{axis}" for axis in range(values.ndim - len(leading))]
+        variables[name] = (*leading, *own), values
+        sizes.update(zip((*leading, *own), values.shape, strict=True))
+    # xarray would take a variable that is named like an axis for that axis.
+    renamed = {
+        _unused(name, {*sizes, *variables}) if name in sizes else name: variable
+        for name, variable in variables.items()
+    }
+    coordinates = {axis: np.arange(size) for axis, size in sizes.items()}
+    return xr.Dataset(renamed, coordinates, {"inference_library": "probad"})
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name

@@ -1,0 +1,187 @@
+"""Draws from a posterior distribution."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.data.names import listing, require_known, suggestion
+from probad.data.signature import Signature
+from probad.inference.io.archive import FilePath
+from probad.inference.io.metadata import Outline
+from probad.inference.io.records import Record, write_record
+from probad.inference.problems import Problem
+from probad.inference.report.draws_figure import draws_figure
+from probad.inference.report.formatting import estimate_and_error
+from probad.inference.report.report import Report, Reported, abridged, counted, omitted
+from probad.inference.sampling.datatree import as_datatree
+from probad.mcmc import diagnostics
+from probad.modeling.density import Density
+from probad.optim.objective import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+_QUANTILES = (0.025, 0.5, 0.975)
+_STATS = "stats/"  # leads their names in a saved file
+
+
+class Posterior(Reported):
+    """Draws on the declared scale. `posterior["name"]` has the axes (chain, draw, ...).
+
+    Attributes:
+        stats: What the sampler recorded, as (chain, draw) arrays under ArviZ's names.
+        n_omitted: The number of rows that `nan_policy="omit"` dropped.
+        problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
+    """
+
+    _warmup_steps = 0  # the gradients that a sampler's warm-up took, for benchmarks
+
+    def __init__(
+        self,
+        theta: Array,
+        stats: Mapping[str, NDArray[Any]],
+        problems: Sequence[Problem],
+        density: Density | Outline,
+    ) -> None:
+        """`theta` has the axes (chain, draw, entry), and is kept without a copy."""
+        self._theta, self._source, self._layout = theta, density, density.layout
+        self.stats = dict(stats)
+        self.problems, self.n_omitted = tuple(problems), density.n_omitted
+
+    def __getitem__(self, name: str) -> Array:
+        """A read-only view of a parameter's draws. A fixed one has its value in every draw."""
+        if name not in self:
+            raise KeyError(
+                f"{name!r} is not among the parameters: {listing(self)}.{suggestion(name, self)}"
+            )
+        slot, span = self._layout.slots[name], self._layout.positions.get(name)
+        shape = self._theta.shape[:2] + slot.value.shape
+        draws = slot.value if span is None else self._theta[..., span.start : span.stop]
+        return np.broadcast_to(draws if span is None else draws.reshape(shape), shape)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._layout.slots
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._layout.slots)
+
+    def keys(self) -> KeysView[str]:
+        """The names of the parameters, the fixed ones too."""
+        return self._layout.slots.keys()
+
+    def summary(self, *, quantiles: Sequence[float] = _QUANTILES) -> "pd.DataFrame":
+        """A row for each entry that varies: its mean, sd and quantiles, and how well it mixed."""
+        import pandas as pd
+
+        if not all(0 <= each <= 1 for each in quantiles):
+            raise ValueError(f"quantiles must lie from 0 to 1, not {quantiles!r}.")
+        names, draws = self._layout.varying_part(self._theta)
+        return pd.DataFrame(_statistics(draws, quantiles), pd.Index(names, name="parameter"))
+
+    def derived(self, func: Callable[..., Any]) -> NDArray[Any]:
+        """A function of parameters by name at every draw, with the axes (chain, draw, ...).
+
+        It is called as plain Python, and may return a number or an array.
+        """
+        signature = Signature(func)
+        owner = f"the parameters of {self._source.name}"
+        require_known(signature.name, signature.required, self.keys(), owner)
+        taken = {name: self[name] for name in signature.arguments if name in self}
+        results: list[NDArray[Any]] = []
+        for index in np.ndindex(self._theta.shape[:2]):
+            values = signature.defaults | {name: each[index].copy() for name, each in taken.items()}
+            returned = signature.positional(*(values[name] for name in signature.arguments))
+            results.append(result := np.array(returned))
+            if result.dtype.kind not in "biufc":
+                raise TypeError(f"{signature.name} must return numbers, not {returned!r}.")
+            if result.shape != results[0].shape:
+                raise ValueError(
+                    f"{signature.name} returned the shape {results[0].shape} at first, but "
+                    f"{result.shape} at draw {index[1]} of chain {index[0]}."
+                )
+        stacked = np.array(results)
+        return stacked.reshape(self._theta.shape[:2] + stacked.shape[1:])
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """A row for each chain and draw, and a column for each entry that varies."""
+        import pandas as pd
+
+        names, draws = self._layout.varying_part(self._theta)
+        index = pd.MultiIndex.from_product(map(range, draws.shape[:2]), names=["chain", "draw"])
+        return pd.DataFrame(draws.reshape(len(index), len(names)), index, names, copy=True)
+
+    def to_datatree(self, *, log_likelihood: bool | None = None) -> "xr.DataTree":
+        """The draws, statistics and data in ArviZ's groups. This needs xarray.
+
+        The group `log_likelihood` has each row's value at each draw. By default it is there if
+        the model has rows and they fit in 2 GB. A loaded result has neither it nor the data.
+        """
+        draws = {name: self[name] for name in self._layout.positions}
+        return as_datatree(draws, self.stats, self._theta, self._source, log_likelihood)
+
+    def plot(self, names: str | Iterable[str] | None = None) -> "Figure":
+        """Each entry's density and trace, chain by chain, with the divergences marked.
+
+        `names` is a parameter, an entry such as "beta[0]", or a list. By default up to 12 entries
+        are drawn. This needs matplotlib.
+        """
+        title, diverging = f"Posterior of {self._source.name}", self.stats.get("diverging")
+        return draws_figure(title, self.problems, self._layout, self._theta, diverging, names)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for `probad.load`. It holds neither the model nor the data."""
+        arrays = {"theta": self._theta} | {_STATS + name: a for name, a in self.stats.items()}
+        write_record(path, "posterior", self._source, self.problems, {}, arrays)
+
+    @classmethod
+    def _from_record(cls, record: Record) -> "Posterior":
+        theta = record.array("theta", None, None, record.outline.layout.start.size)
+        arrays = record.arrays.items()
+        stats = {name.removeprefix(_STATS): a for name, a in arrays if name.startswith(_STATS)}
+        return cls(theta, stats, record.problems, record.outline)
+
+    def _report(self) -> Report:
+        chains, length, _ = self._theta.shape
+        title = f"Posterior of {self._source.name}: {counted(length, 'draw')}"
+        title += f" in each of {chains} chains" if chains > 1 else ""
+        notes = []
+        if "diverging" in self.stats:
+            notes.append(counted(int(self.stats["diverging"].sum()), "divergence"))
+        if fixed := [slot for slot in self._layout.slots.values() if slot.is_fixed]:
+            held = (s.name if s.value.ndim else f"{s.name} = {s.value:.12g}" for s in fixed)
+            notes.append(f"fixed: {listing(held)}")
+        varying, names = self._layout.varying(), self._layout.entry_names()
+        spans = self._layout.positions.items()
+        shown = abridged({name: [i for i in span if varying[i]] for name, span in spans})
+        chosen = [each for each in shown if isinstance(each, int)]
+        columns = _statistics(self._theta[..., chosen], _QUANTILES)
+        rows = dict(zip(chosen, zip(*columns.values(), strict=True), strict=True))
+        table = [["", *columns]]
+        table += [[i] if isinstance(i, str) else [names[i], *_cells(*rows[i])] for i in shown]
+        return Report(title + omitted(self.n_omitted), notes, table, self.problems)
+
+
+def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:
+    pooled = draws.reshape(draws.shape[0] * draws.shape[1], draws.shape[2])
+    missing = np.full(pooled.shape[1], math.nan)
+    with np.errstate(all="ignore"):
+        columns = {"mean": pooled.mean(axis=0) if pooled.size else missing}
+        columns["sd"] = pooled.std(axis=0, ddof=1) if len(pooled) > 1 else missing
+        points = (
+            np.quantile(pooled, quantiles, axis=0) if pooled.size else [missing] * len(quantiles)
+        )
+    columns |= {f"{100 * q:g}%": point for q, point in zip(quantiles, points, strict=True)}
+    columns["mcse_mean"] = diagnostics.mcse_mean(draws)
+    return columns | diagnostics.mixing(draws)._asdict()
+
+
+def _cells(mean: float, sd: float, *rest: float) -> list[str]:
+    *quantiles, mcse, bulk, tail, r_hat = rest
+    points = [estimate_and_error(each, sd)[0] for each in quantiles]
+    mixing = f"{mcse:.2g}", f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"
+    return [*estimate_and_error(mean, sd), *points, *mixing]

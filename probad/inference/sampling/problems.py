@@ -1,0 +1,126 @@
+"""Reasons to doubt a sampler's draws."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.data.names import listing
+from probad.inference.problems import Problem
+from probad.inference.report.report import counted
+from probad.mcmc import diagnostics
+from probad.mcmc.chain import Settings
+from probad.modeling.layout import Layout
+from probad.optim.objective import Array
+
+_MOST_R_HAT = 1.01
+_FAR_APART = 1.1
+_LEAST_ESS_PER_CHAIN = 100
+_LEAST_BFMI = 0.3
+_MOST_NAMED = 5
+_NON_CENTRED = (
+    "In a hierarchical model, write each effect as mean + scale * z, with z standard normal."
+)
+
+
+def sampling_problems(
+    theta: Array, stats: Mapping[str, NDArray[Any]], layout: Layout, settings: Settings
+) -> list[Problem]:
+    names, draws = layout.varying_part(theta)
+    return [
+        *_divergences(draws, names, stats["diverging"], settings.target_accept),
+        *_depth(stats, settings),
+        *_mixing(draws, names),
+        *_energy(stats["energy"]),
+    ]
+
+
+def _divergences(
+    draws: Array, names: list[str], diverging: NDArray[np.bool_], target_accept: float
+) -> Iterator[Problem]:
+    if not (count := int(diverging.sum())):
+        return
+    shifts = np.array([_shift(draws[..., k], diverging) for k in range(len(names))])
+    # Beyond what chance would give the most extreme of so many entries.
+    least = math.sqrt(2 * math.log(len(names)) + 4)
+    chosen = [k for k in np.argsort(-np.abs(shifts))[:_MOST_NAMED] if abs(shifts[k]) > least]
+    places = [
+        f"{names[k]} is {'high' if shifts[k] > 0 else 'low'} "
+        f"(near {np.median(draws[..., k][diverging]):.3g})"
+        for k in chosen
+    ]
+    where = f"They gather where {listing(places)}" if chosen else "No one parameter stands out"
+    higher = next((each for each in (0.95, 0.99, 0.999) if each > target_accept), None)
+    remedy = f"Try target_accept={higher}, for smaller steps. " if higher else ""
+    yield Problem(
+        "divergences",
+        tuple(names[k] for k in chosen),
+        f"{count:,} of {counted(diverging.size, 'transition')} diverged, so the draws may miss "
+        f"part of the posterior. {where}. {remedy}{_NON_CENTRED} If the log-density is -inf or "
+        "NaN past some edge, declare that edge as a limit.",
+    )
+
+
+def _shift(values: Array, diverging: NDArray[np.bool_]) -> float:
+    """The mean rank of the divergent draws, in standard errors from the middle."""
+    ordered, chosen = np.sort(values, axis=None), values[diverging]
+    ranks = (ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right")) / 2
+    return float((ranks.mean() / values.size - 0.5) * math.sqrt(12 * chosen.size))
+
+
+def _depth(stats: Mapping[str, NDArray[Any]], settings: Settings) -> Iterator[Problem]:
+    reached = stats["reached_max_treedepth"]
+    if count := int(reached.sum()):
+        yield Problem(
+            "max_depth",
+            (),
+            f"{count:,} of {counted(reached.size, 'transition')} were cut short by "
+            f"max_depth={settings.max_depth}, so the chains move slowly. Raise max_depth or "
+            "warmup, and check that the data and the prior pin every parameter down.",
+        )
+
+
+def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
+    """An entry that never moves or is not finite has NaN for these, and fails both checks."""
+    bulk, tail, r_hat = diagnostics.mixing(draws)
+    is_long_enough = draws.shape[1] >= diagnostics.FEWEST_DRAWS
+    r_hat = np.nan_to_num(r_hat, nan=math.inf if is_long_enough else 1.0, posinf=math.inf)
+    if worst := _worst_first(names, r_hat, _MOST_R_HAT):
+        remedy = "Run longer, with more warmup and draws."
+        if r_hat.max() > _FAR_APART:
+            remedy += (
+                " If the parameters are far from 1 in size, pass start=fit(...).params. Otherwise "
+                "look for several modes or an improper posterior."
+            )
+        yield Problem(
+            "high_rhat",
+            worst,
+            f"The chains have not mixed in {listing(worst)}: R-hat reaches {r_hat.max():.3f}, and "
+            f"should be at most {_MOST_R_HAT}. {remedy}",
+        )
+    ess, least = np.nan_to_num(np.fmin(bulk, tail)), _LEAST_ESS_PER_CHAIN * len(draws)
+    if worst := _worst_first(names, -ess, -least):
+        yield Problem(
+            "low_ess",
+            worst,
+            f"The effective sample size of {listing(worst)} is as low as {ess.min():.0f}, and "
+            f"should be at least {least}. Means and quantiles are imprecise. Take more draws.",
+        )
+
+
+def _worst_first(names: list[str], values: Array, limit: float) -> tuple[str, ...]:
+    return tuple(names[k] for k in np.argsort(-values, kind="stable") if values[k] > limit)
+
+
+def _energy(energy: Array) -> Iterator[Problem]:
+    fractions = diagnostics.bfmi(energy)
+    if (low := np.flatnonzero(fractions < _LEAST_BFMI)).size:
+        yield Problem(
+            "low_bfmi",
+            (),
+            f"The energy changes slowly in chain{'s' * (low.size > 1)} {listing(low)}: E-BFMI is "
+            f"as low as {fractions[low].min():.2f}, and should be at least {_LEAST_BFMI}. The "
+            f"tails may be unexplored. {_NON_CENTRED} Or use priors with lighter tails.",
+        )

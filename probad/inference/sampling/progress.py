@@ -1,0 +1,72 @@
+"""One line on standard error that says how a long job is going."""
+
+import contextlib
+import math
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from probad.inference.diagnosis.explanations import describe_point
+from probad.modeling.transforms.parameterization import Chart
+from probad.optim.objective import Array
+
+_QUIET_SECONDS = 2.0
+_SECONDS_BETWEEN = 0.2
+
+
+class StatusLine:
+    """`progress=None` shows it only in a terminal or notebook, and only after a while."""
+
+    def __init__(self, progress: bool | None) -> None:
+        if progress not in (None, True, False):
+            raise ValueError(f"progress must be True, False or None, not {progress!r}.")
+        self._progress, self._width = progress, 0
+        self._began = time.monotonic()
+        self._due = self._began + (0.0 if progress else _QUIET_SECONDS)
+
+    def __enter__(self) -> "StatusLine":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        if self._width:
+            print(file=sys.stderr, flush=True)
+
+    def is_due(self) -> bool:
+        if self._progress is False or time.monotonic() < self._due:
+            return False
+        return bool(self._progress or "ipykernel" in sys.modules or _is_terminal())
+
+    def show(self, text: str) -> None:
+        now = time.monotonic()
+        line = f"{text}, {now - self._began:.0f} s"
+        if _is_terminal():  # a line that wraps cannot be written over
+            line = line[: shutil.get_terminal_size().columns - 1]
+        print(f"\r{line:<{self._width}}", end="", file=sys.stderr, flush=True)
+        self._due, self._width = now + _SECONDS_BETWEEN, len(line)
+
+
+@contextlib.contextmanager
+def watching(chart: Chart, progress: bool | None) -> Iterator[Callable[[Array, float], None]]:
+    """Gives what a climb tells of each point. Ctrl-C goes on up, with the best one in a note."""
+    count, best, highest = 0, chart.start, -math.inf
+
+    def watch(x: Array, value: float) -> None:
+        nonlocal count, best, highest
+        count += 1
+        if value > highest:
+            best, highest = x, value
+        if line.is_due():
+            line.show(f"{chart.density.name}: step {count}, log-density {highest:.4f}")
+
+    with StatusLine(progress) as line:
+        try:
+            yield watch
+        except KeyboardInterrupt as interrupt:
+            point = describe_point(chart.density.layout, chart.theta(best))
+            interrupt.add_note(f"The best point so far was {point}.")
+            raise
+
+
+def _is_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()

@@ -1,0 +1,112 @@
+"""Run chains on threads, while the caller's thread shows progress and listens for Ctrl-C."""
+
+import collections
+import concurrent.futures
+import contextlib
+from collections.abc import Callable, Sequence
+
+from probad.inference.diagnosis.explanations import describe_point
+from probad.inference.sampling.blas import one_blas_thread
+from probad.inference.sampling.progress import StatusLine
+from probad.mcmc import stranded
+from probad.mcmc.chain import Chain
+from probad.modeling.layout import Layout
+from probad.modeling.native.density import NativeDensity
+from probad.optim.objective import Array
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+_BARS_WIDTH = 40  # of them all together
+
+
+class _Halted(Exception):
+    """The model's code has raised."""
+
+
+def run_chains(
+    chains: Sequence[Chain],
+    new_chains: Callable[[], list[Chain]],
+    targets: Sequence[NativeDensity],
+    threads: int,
+    warmup: int,
+    line: StatusLine,
+) -> tuple[bool, list[Array]]:
+    """Returns whether they were interrupted, and the points that any were rescued from.
+
+    `new_chains` gives another for each target.
+    """
+    left: list[Array] = []
+    count, is_shown = min(threads, len(chains)), False
+
+    def stop() -> None:
+        for target in targets:
+            target.stop()
+
+    def work(waiting: collections.deque[Chain], is_done: Callable[[Chain], bool]) -> None:
+        """Chains that share a thread take turns."""
+        while True:
+            try:
+                chain = waiting.popleft()
+            except IndexError:
+                return
+            chain.advance()
+            if chain.target.halt[0]:
+                stop()
+                raise _Halted
+            if not is_done(chain):
+                waiting.append(chain)
+
+    def run(some: Sequence[Chain], is_done: Callable[[Chain], bool]) -> None:
+        nonlocal is_shown
+        waiting = collections.deque(some)
+        pending = {pool.submit(work, waiting, is_done) for _ in range(count)}
+        while pending:
+            done, pending = concurrent.futures.wait(pending, _SECONDS_BETWEEN_LOOKS)
+            for each in done:
+                each.result()
+            if line.is_due() or (is_shown and not pending):
+                line.show(_progress(chains, warmup))
+                is_shown = True
+
+    def settled(some: list[Chain]) -> list[Chain]:
+        run(some, lambda chain: chain.done >= stranded.SETTLING)
+        return some
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(one_blas_thread())
+        for target in targets:
+            stack.enter_context(target.helped())
+        pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(count, "probad-chain"))
+        stack.callback(stop)
+        stack.enter_context(line)
+        try:
+            if len(chains) > 1 and warmup >= 4 * stranded.SETTLING:
+                left = stranded.rescue(settled(list(chains)), lambda: settled(new_chains()))
+            run(chains, lambda chain: chain.kept == len(chain.draws))
+        except _Halted:
+            pass
+        except KeyboardInterrupt:
+            return True, left
+    return False, left
+
+
+def raise_any_failure(targets: Sequence[NativeDensity], layout: Layout) -> None:
+    """Pass on an exception from the model's code."""
+    for number, target in enumerate(targets):
+        try:
+            target.raise_any_failure()
+        except Exception as error:
+            error.add_note(
+                f"Chain {number} was trying {describe_point(layout, target.last_theta)}. "
+                "To rule a point out, return -inf, or declare limits for the parameter."
+            )
+            raise
+
+
+def _progress(chains: Sequence[Chain], warmup: int) -> str:
+    total, width = warmup + len(chains[0].draws), max(1, min(20, _BARS_WIDTH // len(chains) - 1))
+    counts = [chain.done for chain in chains]
+    bars = "|".join(f"{'#' * (width * count // total):.<{width}}" for count in counts)
+    text = "Warming up" if min(counts) < warmup else "Sampling"
+    text += f" |{bars}| {100 * sum(counts) // (total * len(chains))}%"
+    divergences = sum(int(chain.stats["diverging"][: chain.kept].sum()) for chain in chains)
+    return f"{text}, {divergences} divergent" if divergences else text

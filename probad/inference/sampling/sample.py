@@ -1,0 +1,205 @@
+"""Draws from a posterior, by Hamiltonian Monte Carlo."""
+
+import numbers
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from probad.backends.cpu.threads import thread_count
+from probad.engine.native import memory_size
+from probad.engine.precompiled import precompiled
+from probad.errors import ProbadWarning
+from probad.inference.diagnosis.explanations import describe_point
+from probad.inference.report.report import counted
+from probad.inference.sampling.initial_points import InitialPoints
+from probad.inference.sampling.posterior import Posterior
+from probad.inference.sampling.problems import sampling_problems
+from probad.inference.sampling.progress import StatusLine
+from probad.inference.sampling.running_chains import raise_any_failure, run_chains
+from probad.mcmc.chain import Chain, Settings
+from probad.mcmc.estimation import KINDS
+from probad.mcmc.system import STATS
+from probad.mcmc.warmup import default_length
+from probad.modeling.binding import bind
+from probad.modeling.native.density import NativeDensity
+from probad.modeling.transforms.unconstrained import UnconstrainedChart
+from probad.optim.objective import Array
+
+_MOST_DEPTH = 30
+
+_NO_DASK = (
+    "sample() needs a gradient at each of many thousands of steps, each of which would be a pass "
+    "over it. laplace() needs a few passes, and with many rows its Gaussian is usually close"
+)
+
+
+def sample(
+    model: Any,
+    data: Any = None,
+    *,
+    draws: int = 1000,
+    warmup: int | None = None,
+    chains: int = 4,
+    seed: Any = None,
+    method: str = "nuts",
+    metric: str = "auto",
+    target_accept: float = 0.8,
+    max_depth: int = 10,
+    start: Mapping[str, ArrayLike] | None = None,
+    fixed: Mapping[str, ArrayLike] | None = None,
+    free: Iterable[str] = (),
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    prior: Mapping[str, Any] | Callable[..., Any] | None = None,
+    weights: ArrayLike | None = None,
+    weight_kind: str = "frequency",
+    nan_policy: str = "raise",
+    device: str = "cpu",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Posterior:
+    """Draw from the posterior of a model. Without a prior it is flat on the declared scale.
+
+    Args:
+        draws: How many to keep from each chain.
+        warmup: Transitions before those, which tune the sampler. By default up to 400, or more
+            for a model of over 100 dimensions, and about half that once a chain mixes well.
+        chains: How many to run. Each has its own stream of random numbers.
+        seed: An integer or a NumPy `Generator`. It gives the same draws on any number of threads.
+        method: "nuts", or "hmc" for trajectories of a random length.
+        metric: "diag", "dense" or "low_rank". "auto" uses as many correlations as prove useful.
+        target_accept: The acceptance rate to tune the step size for. Higher means smaller steps.
+        max_depth: A trajectory has fewer than 2 to this power steps.
+        start: Values by name at which every chain begins. Other parameters begin at random.
+        threads: The most threads to use, for the chains and then for their rows.
+
+    The other arguments are those of `fit`, except that sampling weights are refused. Reasons for
+    doubt are in the result's `problems`, and are also issued as a `ProbadWarning`. Ctrl-C returns
+    the draws so far.
+    """
+    draws, chains = _count("draws", draws, 1), _count("chains", chains, 1)
+    max_depth = _count("max_depth", max_depth, 1)
+    warmup = None if warmup is None else _count("warmup", warmup, 0)
+    _check_options(method, metric, target_accept, max_depth, weight_kind)
+    line, random, threads = StatusLine(progress), _generator(seed), thread_count(threads)
+    density = bind(
+        model,
+        data,
+        start=start,
+        fixed=fixed,
+        free=free,
+        bounds=bounds,
+        prior=prior,
+        weights=weights,
+        weight_kind=weight_kind,
+        nan_policy=nan_policy,
+        device=device,
+        threads=threads,
+        without_dask=_NO_DASK,
+    )
+    chart = UnconstrainedChart(density, jacobian=True)
+    dim, size = chart.start.size, density.layout.start.size
+    if not dim:
+        raise ValueError(f"{density.name} has no free parameter, so there is nothing to sample.")
+    is_default = warmup is None
+    warmup = default_length(dim, metric) if warmup is None else warmup
+    settings = Settings(warmup, method, metric, float(target_accept), max_depth, is_default)
+    _require_memory(chains, draws, size, settings.bytes_needed(draws, dim))
+
+    shares = [max(1, (threads + k) // chains) for k in range(chains)]
+    targets = [NativeDensity(chart.limited, share) for share in shares]
+    theta = np.empty((chains, draws, size))
+    starts = InitialPoints(chart, targets[0], () if start is None else start.keys())
+
+    def new_chains() -> list[Chain]:
+        """Only the first set of them ever keeps a draw."""
+        made = []
+        for target, out, own in zip(targets, theta, random.spawn(chains), strict=True):
+            made.append(Chain(target, *starts.draw(own), out, settings, own, precompiled))
+        return made
+
+    runs = new_chains()
+    is_interrupted, minor_modes = run_chains(runs, new_chains, targets, threads, warmup, line)
+    raise_any_failure(targets, density.layout)
+    if minor_modes:
+        message = (
+            f"In the warm-up, {counted(len(minor_modes), 'chain')} settled far below the best mode "
+            f"found, as at {describe_point(density.layout, chart.theta(minor_modes[0]))}. Such a "
+            "mode seems to hold next to none of the posterior, so the draws leave it out."
+        )
+        warnings.warn(message, ProbadWarning, stacklevel=2)
+    if is_interrupted:
+        runs, theta = _completed_part(runs)
+        kept = f"{counted(theta.shape[1], 'draw')} of {draws:,} from {counted(len(runs), 'chain')}"
+        message = f"Sampling was interrupted. The result has {kept}."
+        warnings.warn(message, ProbadWarning, stacklevel=2)
+    if theta.size:  # far from the posterior, as at the start, the check is often inconclusive
+        density.self_check(theta[0, -1])
+    stats = _stats(runs, theta.shape[1], method)
+    result = Posterior(
+        theta, stats, sampling_problems(theta, stats, density.layout, settings), density
+    )
+    result._warmup_steps = sum(run.warmup_steps for run in runs)
+    for problem in result.problems:
+        warnings.warn(problem.message, ProbadWarning, stacklevel=2)
+    return result
+
+
+def _count(name: str, given: Any, least: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, numbers.Integral) or given < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, not {given!r}.")
+    return int(given)
+
+
+def _check_options(
+    method: str, metric: str, target_accept: Any, max_depth: int, weight_kind: str
+) -> None:
+    if method not in ("nuts", "hmc"):
+        raise ValueError(f"method must be 'nuts' or 'hmc', not {method!r}.")
+    if not isinstance(metric, str) or metric not in KINDS:
+        raise ValueError(f"metric must be one of {', '.join(map(repr, KINDS))}, not {metric!r}.")
+    if not isinstance(target_accept, numbers.Real) or not 0 < float(target_accept) < 1:
+        raise ValueError(f"target_accept must lie strictly between 0 and 1, not {target_accept!r}.")
+    if max_depth > _MOST_DEPTH:
+        raise ValueError(f"max_depth must be at most {_MOST_DEPTH}, not {max_depth}.")
+    if weight_kind == "sampling":
+        raise ValueError(
+            "sample() takes no sampling weights: they give no likelihood, so the posterior's "
+            "spread would mean nothing. Use fit(), whose sandwich errors allow for them."
+        )
+
+
+def _generator(seed: Any) -> np.random.Generator:
+    if isinstance(seed, np.random.RandomState):  # which cannot spawn streams
+        seed = seed.randint(2**31, size=4)
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"seed must be a non-negative integer, a NumPy Generator or None, not {seed!r}."
+        ) from None
+
+
+def _require_memory(chains: int, draws: int, size: int, working_bytes: int) -> None:
+    needed = chains * (8 * draws * size + working_bytes)
+    if needed > (available := memory_size()):
+        raise MemoryError(
+            f"{counted(chains, 'chain')} of {counted(draws, 'draw')} of {counted(size, 'number')} "
+            f"need {needed / 1e9:,.1f} GB with their warm-up, and there are {available / 1e9:,.1f} "
+            "GB of memory. Ask for fewer draws, chains or warmup."
+        )
+
+
+def _completed_part(runs: Sequence[Chain]) -> tuple[list[Chain], Array]:
+    """The chains, cut to one length, that hold the most draws."""
+    length = max((run.kept for run in runs), key=lambda n: n * sum(r.kept >= n for r in runs))
+    chosen = [run for run in runs if run.kept >= length]
+    return chosen, np.array([run.draws[:length] for run in chosen])
+
+
+def _stats(runs: Sequence[Chain], length: int, method: str) -> dict[str, NDArray[Any]]:
+    left_out = {"has_moved", "tree_depth"} if method == "hmc" else {"has_moved"}
+    names = [name for name in STATS.names or () if name not in left_out]
+    return {name: np.array([run.stats[name][:length] for run in runs]) for name in names}

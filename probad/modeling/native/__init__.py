@@ -1,0 +1,1 @@
+"""The log-density and its gradient as one compiled callback."""

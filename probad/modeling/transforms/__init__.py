@@ -1,0 +1,1 @@
+"""Maps between declared parameters and the coordinates of optimisers and samplers."""

@@ -1,0 +1,198 @@
+"""Constraints that tie the entries of a parameter together.
+
+Each holds for every *item* of a parameter: the vectors along its last axis, or the matrices in
+its last two. The methods take arrays with any leading axes.
+"""
+
+import abc
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.modeling.transforms import constraint_maps
+from probad.optim.objective import Array
+
+# How far from 1 a user's sum may be. Values that have been through float32 pass.
+_ROUNDING = 1e-6
+
+
+class Constraint(abc.ABC):
+    name: str
+    fill: Callable[[Array, Array], float]  # one item from its free numbers
+    item_axes = 1
+    lower, upper = -math.inf, math.inf  # of any one entry
+    open_rule: str  # what having positive gaps means
+    closed_rule: str  # and having none that is negative
+
+    def __reduce__(self) -> str:
+        """Each is known by its identity, so it is pickled as its name in this module."""
+        return self.name.upper()
+
+    def full_shape(self, shape: tuple[int, ...], parameter: str) -> tuple[int, ...]:
+        """The parameter's shape, from the one declared."""
+        if not shape or not shape[-1]:
+            raise ValueError(
+                f"{parameter} is declared {self.name}, so it needs a last axis with at least one "
+                f"entry, but its shape is {shape}."
+            )
+        return shape
+
+    def free_size(self, size: int) -> int:
+        """The degrees of freedom of an item whose last axis has this size."""
+        return size
+
+    def is_constant(self, size: int) -> NDArray[np.bool_]:
+        """The entries of an item that the constraint alone determines."""
+        return np.zeros(size, dtype=bool)
+
+    @abc.abstractmethod
+    def default_start(self, size: int) -> Array:
+        """One item, well inside."""
+
+    @abc.abstractmethod
+    def gaps(self, value: Array) -> Array:
+        """For each entry, how far it is from an edge of the allowed region."""
+
+    @abc.abstractmethod
+    def unconstrain(self, value: Array) -> Array:
+        """The inverse of `fill`, with each item's free numbers along the last axis."""
+
+    def check(self, value: Array, label: str, *, allow_edge: bool) -> None:
+        """Refuse a user's value that breaks the constraint."""
+        self._check_equalities(value, label)
+        gaps = self.gaps(value)
+        rule = self.closed_rule if allow_edge else self.open_rule
+        _refuse(gaps < 0 if allow_edge else gaps <= 0, value, f"{label} must {rule}, but entry")
+
+    def without_rounding(self, value: Array) -> Array:
+        """A value that has passed the check, made to meet the equalities to the last digits."""
+        return value
+
+    def _check_equalities(self, value: Array, label: str) -> None:
+        return None
+
+
+class _Simplex(Constraint):
+    name = "simplex"
+    fill = staticmethod(constraint_maps.fill_simplex)
+    lower, upper = 0.0, 1.0
+    open_rule, closed_rule = "be positive", "not be negative"
+
+    def free_size(self, size: int) -> int:
+        return size - 1
+
+    def is_constant(self, size: int) -> NDArray[np.bool_]:
+        return np.full(size, size == 1)
+
+    def default_start(self, size: int) -> Array:
+        return np.full(size, 1 / size)
+
+    def gaps(self, value: Array) -> Array:
+        return value
+
+    def unconstrain(self, value: Array) -> Array:
+        later = _sums_of_later(value)
+        return np.log(value[..., :-1]) - np.log(later / np.arange(later.shape[-1], 0, -1))
+
+    def without_rounding(self, value: Array) -> Array:
+        sums = value.sum(axis=-1, keepdims=True)
+        return np.where(np.abs(sums - 1) < 1e-14, value, value / sums)
+
+    def _check_equalities(self, value: Array, label: str) -> None:
+        sums = value.sum(axis=-1)
+        rule = "sum to 1, but its sum" if value.ndim == 1 else "have rows that sum to 1, but sum"
+        _refuse(np.abs(sums - 1) > _ROUNDING, sums, f"{label} must {rule}")
+
+
+class _Ordered(Constraint):
+    name = "ordered"
+    fill = staticmethod(constraint_maps.fill_ordered)
+    open_rule, closed_rule = "be strictly increasing", "never decrease"
+
+    def default_start(self, size: int) -> Array:
+        return np.arange(size, dtype=np.float64) - (size - 1) / 2
+
+    def gaps(self, value: Array) -> Array:
+        return np.diff(value, prepend=self.lower)
+
+    def unconstrain(self, value: Array) -> Array:
+        return np.concatenate([value[..., :1], np.log(np.diff(value))], axis=-1)
+
+
+class _PositiveOrdered(_Ordered):
+    name = "positive_ordered"
+    fill = staticmethod(constraint_maps.fill_positive_ordered)
+    lower = 0.0
+    open_rule = "be positive and strictly increasing"
+    closed_rule = "never decrease or be negative"
+
+    def default_start(self, size: int) -> Array:
+        return np.arange(1.0, size + 1)
+
+    def unconstrain(self, value: Array) -> Array:
+        return np.log(self.gaps(value))
+
+
+class _CholeskyCorr(Constraint):
+    name = "cholesky_corr"
+    fill = staticmethod(constraint_maps.fill_cholesky_corr)
+    item_axes = 2
+    lower, upper = -1.0, 1.0
+    open_rule, closed_rule = "have a positive diagonal", "have no negative diagonal entry"
+
+    def full_shape(self, shape: tuple[int, ...], parameter: str) -> tuple[int, ...]:
+        shape = super().full_shape(shape, parameter)
+        if len(shape) > 1 and shape[-1] != shape[-2]:
+            raise ValueError(
+                f"{parameter} is declared cholesky_corr, so its shape must be K, (K, K) or "
+                f"(..., K, K), not {shape}."
+            )
+        return shape * 2 if len(shape) == 1 else shape
+
+    def free_size(self, size: int) -> int:
+        return size * (size - 1) // 2
+
+    def is_constant(self, size: int) -> NDArray[np.bool_]:
+        constant = ~np.tri(size, dtype=bool)
+        constant[0, 0] = True
+        return constant
+
+    def default_start(self, size: int) -> Array:
+        return np.eye(size)
+
+    def gaps(self, value: Array) -> Array:
+        return np.where(np.eye(value.shape[-1], dtype=bool), value, math.inf)
+
+    def unconstrain(self, value: Array) -> Array:
+        rows, columns = np.tril_indices(value.shape[-1], -1)
+        # sinh(u) is an entry over the length of the rest of its row. Unlike tanh(u), that ratio
+        # keeps its digits as a correlation nears 1.
+        rest = np.sqrt(_sums_of_later(value**2))
+        return np.arcsinh(value[..., rows, columns] / rest[..., rows, columns])
+
+    def _check_equalities(self, value: Array, label: str) -> None:
+        must = f"{label} must be the np.linalg.cholesky of a correlation matrix"
+        _refuse(np.triu(value, 1) != 0, value, f"{must}, and so lower triangular, but entry")
+        lengths = np.linalg.norm(value, axis=-1)
+        fault = f"{must}, whose rows have length 1, but the length of row"
+        _refuse(np.abs(lengths - 1) > _ROUNDING, lengths, fault)
+
+
+SIMPLEX, ORDERED, POSITIVE_ORDERED = _Simplex(), _Ordered(), _PositiveOrdered()
+CHOLESKY_CORR = _CholeskyCorr()
+BY_NAME = {each.name: each for each in (SIMPLEX, ORDERED, POSITIVE_ORDERED, CHOLESKY_CORR)}
+
+
+def _sums_of_later(value: Array) -> Array:
+    """For each entry along the last axis but the last, the sum of those after it."""
+    return np.cumsum(value[..., :0:-1], axis=-1)[..., ::-1]
+
+
+def _refuse(is_bad: NDArray[np.bool_], numbers: Array, fault: str) -> None:
+    """Finish the sentence `fault` with the first bad position and the number there."""
+    if is_bad.any():
+        first = np.unravel_index(is_bad.argmax(), is_bad.shape)
+        position = f" [{','.join(map(str, first))}]" if first else ""
+        raise ValueError(f"{fault}{position} is {numbers[first]:.9g}.")

@@ -1,0 +1,39 @@
+"""Many unconstrained vectors on the declared scale, from a layout alone."""
+
+import math
+
+import numpy as np
+
+from probad.modeling.layout import Layout
+from probad.modeling.transforms.blocks import Block
+from probad.modeling.transforms.bounds import BoundsTransform
+from probad.optim.objective import Array
+
+_BLOCK_NUMBERS = 1 << 18
+
+
+@np.errstate(all="ignore")
+def constrain_draws(layout: Layout, u: Array) -> Array:
+    """theta for each u along the last axis, many at a time. It needs no model."""
+    count = math.prod(u.shape[:-1])
+    rows, theta = u.reshape(count, u.shape[-1]), np.empty((count, layout.start.size))
+    step = max(1, _BLOCK_NUMBERS // max(layout.start.size, 1))
+    for first in range(0, count, step):
+        _fill(layout, rows[first : first + step], theta[first : first + step])
+    return theta.reshape(*u.shape[:-1], layout.start.size)
+
+
+def _fill(layout: Layout, u: Array, theta: Array) -> None:
+    taken = 0
+    for name, span in layout.positions.items():
+        slot = layout.slots[name]
+        if slot.constraint is None:
+            free = u[:, taken : taken + len(span)]
+            limits = np.full(free.size, slot.lower), np.full(free.size, slot.upper)
+            entries = BoundsTransform(*limits).constrain(free.ravel()).theta
+        else:  # the draws are one more leading axis of the parameter
+            block = Block(slot.constraint, (len(u), *slot.value.shape), 0, 0, jacobian=False)
+            free = u[:, taken : taken + block.free_size // len(u)]
+            entries = block.constrain(free.ravel())[0]
+        theta[:, span.start : span.stop] = entries.reshape(len(u), len(span))
+        taken += free.shape[1]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import mpmath as mp
 
-TARGET = Path(__file__).resolve().parent.parent / "probad" / "special" / "_coefficients.py"
+TARGET = Path(__file__).resolve().parent.parent / "probad" / "special" / "_core" / "coefficients.py"
 HEADER = '''"""Coefficients in rising powers, written by tools/make_coefficients.py.
 
 Each error is the largest that the fit adds to the result, relative to the result.

@@ -132,7 +132,7 @@ def main():
     )
     sections = [limits, *(approximation.source() for approximation in APPROXIMATIONS)]
     header = HEADER.replace("make_coefficients", "make_normal_coefficients")
-    target = TARGET.with_name("_normal_coefficients.py")
+    target = TARGET.with_name("normal_coefficients.py")
     target.write_text(header + "\n" + "\n\n".join(sections) + "\n", encoding="utf-8")
 
 

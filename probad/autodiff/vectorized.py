@@ -16,7 +16,7 @@ from probad.backends.cuda.driver import OWN_STREAM
 from probad.backends.cuda.resident import Resident
 from probad.backends.cuda.rows import GpuRowMap, gpu_of
 from probad.backends.hardware import CPU, Hardware
-from probad.special._elementwise import Elementwise
+from probad.special._core.elementwise import Elementwise
 
 
 class Vectorized(Elementwise):

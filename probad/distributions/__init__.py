@@ -29,7 +29,6 @@ from probad.distributions._laplace import laplace
 from probad.distributions._lkj_cholesky import lkj_cholesky
 from probad.distributions._logistic import logistic
 from probad.distributions._lognorm import lognorm
-from probad.distributions._mixture import mixture
 from probad.distributions._multinomial import multinomial
 from probad.distributions._multivariate_normal import multivariate_normal
 from probad.distributions._nbinom import nbinom, nbinom_mean
@@ -39,10 +38,11 @@ from probad.distributions._poisson import poisson, poisson_log
 from probad.distributions._rayleigh import rayleigh
 from probad.distributions._skewnorm import skewnorm
 from probad.distributions._t import t
-from probad.distributions._truncated import truncated
 from probad.distributions._uniform import uniform
 from probad.distributions._vonmises import vonmises
 from probad.distributions._weibull_min import weibull_min
+from probad.distributions._wrappers.mixture import mixture
+from probad.distributions._wrappers.truncated import truncated
 
 __all__ = [
     "bernoulli",

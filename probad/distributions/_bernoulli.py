@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._counts import CHANCE, LOGIT, chance_of, success_odds
-from probad.distributions._define import define
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats
-from probad.special._exponential import log, log1p
-from probad.special._logistic import expit, log_expit
+from probad.distributions._core.define import define
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats
+from probad.distributions._shared.counts import CHANCE, LOGIT, chance_of, success_odds
+from probad.special._elementary.exponential import log, log1p
+from probad.special._elementary.logistic import expit, log_expit
 
 
 def support(p: float) -> tuple[float, float]:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._counts import TRIALS, success_odds
-from probad.distributions._define import define
-from probad.distributions._parameters import FamilyParameter
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
-from probad.special._betabinom_density import log_betabinom_mass
-from probad.special._betabinom_tail import log_betabinom_cdf
+from probad.distributions._betabinom_density import log_betabinom_mass
+from probad.distributions._betabinom_tail import log_betabinom_cdf
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._shared.counts import TRIALS, success_odds
 
 # A start's variance exceeds the binomial one by this part at least, however narrow the data.
 _LEAST_EXCESS = 0.05

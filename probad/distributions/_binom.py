@@ -4,7 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._counts import (
+from probad.distributions._core.define import define
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats
+from probad.distributions._shared.count_density import log_binomial_mass, log_binomial_mass_by_logit
+from probad.distributions._shared.counts import (
     CHANCE,
     LOGIT,
     STEEP,
@@ -13,14 +17,10 @@ from probad.distributions._counts import (
     log_steep_sum,
     success_odds,
 )
-from probad.distributions._define import define
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats
-from probad.special._count_density import log_binomial_mass, log_binomial_mass_by_logit
-from probad.special._elementwise import jitable
-from probad.special._exponential import exp
-from probad.special._logistic import expit, log1mexp
-from probad.special._ratio_tail import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._core.elementwise import jitable
+from probad.special._elementary.exponential import exp
+from probad.special._elementary.logistic import expit, log1mexp
 
 
 def support(n: float, p: float) -> tuple[float, float]:

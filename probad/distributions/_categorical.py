@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._by_axes import Function, Rows
-from probad.distributions._chances import are_chances
-from probad.distributions._random import Shape, open_uniform
-from probad.distributions._sample import Floats
-from probad.distributions._vector_family import VectorFamily
-from probad.special._elementwise import jitable
-from probad.special._exponential import log, log1p
+from probad.distributions._core.gufunc import Function, Rows
+from probad.distributions._core.random import Shape, open_uniform
+from probad.distributions._core.sample import Floats
+from probad.distributions._core.vector_family import VectorFamily
+from probad.distributions._shared.simplex import are_chances
+from probad.special._core.elementwise import jitable
+from probad.special._elementary.exponential import log, log1p
 
 # A sum of chances that is this near to q counts as equal to it.
 _TIE = 1e-14

@@ -10,18 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._random import Shape, open_uniform
-from probad.distributions._sample import Floats, Sample
-from probad.special._crystal_ball import log_crystalball_tail, log_odds_at_join, log_surplus
-from probad.special._elementwise import jitable
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.random import Shape, open_uniform
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._crystalball_tail import (
+    log_crystalball_tail,
+    log_odds_at_join,
+    log_surplus,
+)
+from probad.special._core.elementwise import jitable
+from probad.special._elementary.exponential import exp, log, log1p
+from probad.special._elementary.exprel import exprel
+from probad.special._elementary.logarithms import shaped_log
+from probad.special._elementary.logistic import log_expit, softplus
 from probad.special._error_function import ndtri
-from probad.special._exponential import exp, log, log1p
-from probad.special._exprel import exprel
 from probad.special._gamma import LOG_SQRT_2PI
-from probad.special._logarithms import shaped_log
-from probad.special._logistic import log_expit, softplus
 
 # The start weighs these shapes by how well they match the data's quantiles.
 _START_BETAS = np.geomspace(0.1, 3, 14)[:, None, None]

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._by_axes import Rows
-from probad.distributions._chances import are_chances, excess_over_one
-from probad.distributions._random import Shape, open_uniform
-from probad.distributions._sample import Floats
-from probad.distributions._vector_family import VectorFamily
-from probad.special._elementwise import jitable
-from probad.special._gamma_density import log_gamma_density
-from probad.special._implicit import held
+from probad.distributions._core.gufunc import Rows
+from probad.distributions._core.random import Shape, open_uniform
+from probad.distributions._core.sample import Floats
+from probad.distributions._core.vector_family import VectorFamily
+from probad.distributions._shared.gamma_density import log_gamma_density
+from probad.distributions._shared.simplex import are_chances, excess_over_one
+from probad.special._core.elementwise import jitable
+from probad.special._core.implicit import held
 
 
 def _log_density(x: Floats, alpha: Floats) -> float:

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from probad.distributions import _logistic
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._sample import Floats, Sample
-from probad.distributions._start_from_logs import start_from_logs
-from probad.special._exponential import exp, log
-from probad.special._log_logistic import log1p_power
-from probad.special._logarithms import log_ratio, xlogy
-from probad.special._logistic import logit
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._fisk_tail import log1p_power
+from probad.distributions._shared.log_scale_start import start_from_logs
+from probad.special._elementary.exponential import exp, log
+from probad.special._elementary.logarithms import log_ratio, xlogy
+from probad.special._elementary.logistic import logit
 
 
 def support(c: float, loc: float, scale: float) -> tuple[float, float]:

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._sample import Floats, Sample
-from probad.distributions._shaped import exponent_of, value_of
-from probad.special._double_exponential import log_double_exp_complement
-from probad.special._exponential import LOG_LARGEST, exp, log, log1p
-from probad.special._logarithms import shaped_log, xlogy
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._shared.generalized_log import exponent_of, value_of
+from probad.distributions._shared.gumbel_tails import log_double_exp_complement
+from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
+from probad.special._elementary.logarithms import shaped_log, xlogy
 
 # A start keeps away from c ≥ 1, where the likelihood is unbounded, and from the support's edges.
 _START_SHAPES = (-2.0, 0.5)

@@ -9,13 +9,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._sample import Floats, Sample
-from probad.distributions._shaped import exponent_of, value_of
-from probad.special._exponential import log, log1p
-from probad.special._logarithms import log_ratio, shaped_log, xlogy
-from probad.special._logistic import log1mexp
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._shared.generalized_log import exponent_of, value_of
+from probad.special._elementary.exponential import log, log1p
+from probad.special._elementary.logarithms import log_ratio, shaped_log, xlogy
+from probad.special._elementary.logistic import log1mexp
 
 # A start keeps away from c ≤ −1, where the likelihood is unbounded, and from the upper edge.
 _START_SHAPES = (-0.5, 2.0)

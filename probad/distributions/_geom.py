@@ -2,11 +2,11 @@
 
 import math
 
-from probad.distributions._counts import POSITIVE_CHANCE, chance_of, positive_mean
-from probad.distributions._define import define
-from probad.special._exponential import log, log1p, pow
-from probad.special._implicit import held
-from probad.special._logistic import log1mexp, xlog1py
+from probad.distributions._core.define import define
+from probad.distributions._shared.counts import POSITIVE_CHANCE, chance_of, positive_mean
+from probad.special._core.implicit import held
+from probad.special._elementary.exponential import log, log1p, pow
+from probad.special._elementary.logistic import log1mexp, xlog1py
 
 
 def logcdf(k: float, p: float) -> float:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE
-from probad.distributions._sample import Floats, Sample
-from probad.special._double_exponential import log_double_exp_complement
-from probad.special._elementwise import jitable
-from probad.special._exponential import LOG_LARGEST, exp, log, log1p
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._shared.gumbel_tails import log_double_exp_complement
+from probad.special._core.elementwise import jitable
+from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
 
 _DEVIATION = math.pi / math.sqrt(6)
 

@@ -6,10 +6,10 @@ It is the mirror image of `gumbel_l`.
 from collections.abc import Mapping
 
 from probad.distributions import _gumbel_l as mirrored
-from probad.distributions._define import define
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.sample import Floats, Sample
 from probad.distributions._gumbel_l import support
-from probad.distributions._parameters import LOC, SCALE
-from probad.distributions._sample import Floats, Sample
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 
 from probad.distributions import _cauchy
 from probad.distributions._cauchy import cot_pi, log_angle
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE
-from probad.distributions._sample import Floats, Sample
-from probad.special._arcs import atan2
-from probad.special._elementwise import jitable
-from probad.special._exponential import log, log1p
-from probad.special._libm import tan
-from probad.special._t_density import t_fall
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._t_density import t_fall
+from probad.special._core.elementwise import jitable
+from probad.special._elementary.exponential import log, log1p
+from probad.special._elementary.inverse_trig import atan2
+from probad.special._elementary.libm import tan
 
 _RIGHT_ANGLE = math.pi / 2
 _LOG_RIGHT_ANGLE = math.log(_RIGHT_ANGLE)

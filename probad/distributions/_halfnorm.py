@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
+from probad.special._elementary.exponential import log, log1p
 from probad.special._error_function import erf, erfinv, log_ndtr, ndtr, ndtri
-from probad.special._exponential import log, log1p
 
 _LOG_2 = math.log(2)
 _SQRT_2 = math.sqrt(2)

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
 from probad.distributions._gamma import start as gamma_start
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
-from probad.special._exponential import log
-from probad.special._gamma_density import log_gamma_density
-from probad.special._ratio_tail import log_ratio_cdf
+from probad.distributions._shared.gamma_density import log_gamma_density
+from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._elementary.exponential import log
 
 
 def support(a: float, loc: float, scale: float) -> tuple[float, float]:

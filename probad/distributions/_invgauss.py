@@ -8,13 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
-from probad.special._exponential import log
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._invgauss_tail import log_invgauss_tail, relative_gap
+from probad.special._elementary.exponential import log
 from probad.special._gamma import LOG_SQRT_2PI
-from probad.special._inverse_gaussian import log_invgauss_tail, relative_gap
 
 
 def support(mu: float, loc: float, scale: float) -> tuple[float, float]:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE
-from probad.distributions._sample import Floats, Sample
-from probad.special._elementwise import jitable
-from probad.special._exponential import exp, log, log1p
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.sample import Floats, Sample
+from probad.special._core.elementwise import jitable
+from probad.special._elementary.exponential import exp, log, log1p
 
 _LOG_2 = math.log(2)
 

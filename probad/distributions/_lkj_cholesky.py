@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._by_axes import Rows
-from probad.distributions._chances import SUM_TOLERANCE
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats
-from probad.distributions._vector_family import VectorFamily
-from probad.special._elementwise import jitable
-from probad.special._gamma_steps import log_rising
-from probad.special._logarithms import xlogy
+from probad.distributions._core.gufunc import Rows
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats
+from probad.distributions._core.vector_family import VectorFamily
+from probad.distributions._shared.simplex import SUM_TOLERANCE
+from probad.special._core.elementwise import jitable
+from probad.special._elementary.logarithms import xlogy
+from probad.special._gamma_differences import log_rising
 
 _LOG_PI = math.log(math.pi)
 _ANY_SIZE = 0.0

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 
 from probad.distributions import _laplace
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE
-from probad.distributions._sample import Floats, Sample
-from probad.special._exponential import log
-from probad.special._logistic import log_expit, log_expit_slope, logit
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.sample import Floats, Sample
+from probad.special._elementary.exponential import log
+from probad.special._elementary.logistic import log_expit, log_expit_slope, logit
 
 
 def support(loc: float, scale: float) -> tuple[float, float]:

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._sample import Floats, Sample
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.sample import Floats, Sample
+from probad.special._elementary.exponential import exp, log
+from probad.special._elementary.logarithms import log_ratio
 from probad.special._error_function import log_ndtr, ndtri
-from probad.special._exponential import exp, log
 from probad.special._gamma import LOG_SQRT_2PI
-from probad.special._logarithms import log_ratio
 
 
 def support(s: float, loc: float, scale: float) -> tuple[float, float]:

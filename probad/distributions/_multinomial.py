@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._by_axes import Rows
-from probad.distributions._chances import are_chances, excess_over_one
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats
-from probad.distributions._vector_family import VectorFamily
-from probad.special._count_density import log_poisson_mass
-from probad.special._elementwise import jitable
+from probad.distributions._core.gufunc import Rows
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats
+from probad.distributions._core.vector_family import VectorFamily
+from probad.distributions._shared.count_density import log_poisson_mass
+from probad.distributions._shared.simplex import are_chances, excess_over_one
+from probad.special._core.elementwise import jitable
 
 
 def _log_mass(x: Floats, n: float, p: Floats) -> float:

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._counts import MEAN, POSITIVE_CHANCE, chance_of, positive_mean
-from probad.distributions._define import define
-from probad.distributions._parameters import FamilyParameter
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
-from probad.special._count_density import log_nbinom_mass
-from probad.special._dispersed_density import log_dispersed_mass
-from probad.special._dispersed_tail import log_dispersed_tail
-from probad.special._ratio_tail import log_ratio_cdf
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._nbinom_mean_density import log_dispersed_mass
+from probad.distributions._nbinom_mean_tail import log_dispersed_tail
+from probad.distributions._shared.count_density import log_nbinom_mass
+from probad.distributions._shared.counts import MEAN, POSITIVE_CHANCE, chance_of, positive_mean
+from probad.special._beta_prime_cdf import log_ratio_cdf
 
 # A start's variance exceeds its mean by this part at least, however narrow the data.
 _LEAST_EXCESS = 0.05

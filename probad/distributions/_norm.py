@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
+from probad.special._elementary.exponential import log
 from probad.special._error_function import log_ndtr, ndtri
-from probad.special._exponential import log
 from probad.special._gamma import LOG_SQRT_2PI
 
 

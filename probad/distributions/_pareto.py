@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from probad.distributions import _genpareto
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._sample import Floats, Sample
-from probad.special._exponential import exp, log, log1p
-from probad.special._logarithms import log_ratio
-from probad.special._logistic import log1mexp
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.sample import Floats, Sample
+from probad.special._elementary.exponential import exp, log, log1p
+from probad.special._elementary.logarithms import log_ratio
+from probad.special._elementary.logistic import log1mexp
 
 _LARGEST_START_SHAPE = 10.0
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._counts import MEAN, STEEP, log_steep_sum, positive_mean
-from probad.distributions._define import define
-from probad.distributions._parameters import FamilyParameter
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats
-from probad.special._count_density import log_poisson_mass, log_poisson_mass_by_log
-from probad.special._elementwise import jitable
-from probad.special._exponential import exp
-from probad.special._logistic import log1mexp
-from probad.special._ratio_tail import log_ratio_cdf
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats
+from probad.distributions._shared.count_density import log_poisson_mass, log_poisson_mass_by_log
+from probad.distributions._shared.counts import MEAN, STEEP, log_steep_sum, positive_mean
+from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._core.elementwise import jitable
+from probad.special._elementary.exponential import exp
+from probad.special._elementary.logistic import log1mexp
 
 
 def support(mu: float) -> tuple[float, float]:

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE
-from probad.distributions._sample import Floats, Sample
-from probad.special._double_exponential import log_double_exp_complement
-from probad.special._exponential import log, log1p
-from probad.special._libm import sqrt
-from probad.special._logarithms import log_ratio
-from probad.special._logistic import log1mexp
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._shared.gumbel_tails import log_double_exp_complement
+from probad.special._elementary.exponential import log, log1p
+from probad.special._elementary.libm import sqrt
+from probad.special._elementary.logarithms import log_ratio
+from probad.special._elementary.logistic import log1mexp
 
 _LOG_2 = math.log(2)
 

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._skewnorm_tail import log_skewnorm_cdf
+from probad.special._elementary.exponential import log
 from probad.special._error_function import log_ndtr
-from probad.special._exponential import log
-from probad.special._skew_normal_tail import log_skewnorm_cdf
 
 _HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 _LOG_HALF_NORMAL_PEAK = math.log(_HALF_NORMAL_MEAN)

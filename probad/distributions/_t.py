@@ -8,13 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
-from probad.special._exponential import log
-from probad.special._t_density import t_centre, t_fall
-from probad.special._t_tail import log_t_tail
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._t_density import t_centre, t_fall
+from probad.distributions._t_tail import log_t_tail
+from probad.special._elementary.exponential import log
 
 # For some values of 1/df: the median of |z|, and how many times that its 90th percentile is.
 _INVERSE_DFS = (1 / 30, 0.25, 0.5, 1.0, 2.0, 10.0)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE
-from probad.distributions._sample import Floats, Sample
-from probad.special._elementwise import jitable
-from probad.special._exponential import log, log1p
-from probad.special._logarithms import log_ratio
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.sample import Floats, Sample
+from probad.special._core.elementwise import jitable
+from probad.special._elementary.exponential import log, log1p
+from probad.special._elementary.logarithms import log_ratio
 
 
 @jitable

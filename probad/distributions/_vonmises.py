@@ -11,20 +11,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from probad.distributions import _formulas, _quantiles
-from probad.distributions._family import Definition, Family
-from probad.distributions._formulas import Formulas, Values
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
-from probad.special._angles import PI_REST, versine, wrapped
+from probad.distributions._core import formulas as _formulas
+from probad.distributions._core import quantiles as _quantiles
+from probad.distributions._core.family import Definition, Family
+from probad.distributions._core.formulas import Formulas, Values
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._shared.gauss_legendre import NODES, WEIGHTS
+from probad.distributions._vonmises_mass import log_arc_chance
+from probad.distributions._vonmises_trig import PI_REST, versine, wrapped
 from probad.special._bessel import log_i0e
-from probad.special._elementwise import Inlined, jitable
-from probad.special._exponential import exp, expm1, log
-from probad.special._gauss_rule import NODES, WEIGHTS
-from probad.special._implicit import held
-from probad.special._instructions import select
-from probad.special._von_mises_arc import log_arc_chance
+from probad.special._core.elementwise import Inlined, jitable
+from probad.special._core.implicit import held
+from probad.special._core.intrinsics import select
+from probad.special._elementary.exponential import exp, expm1, log
 
 _LOG_TURN = math.log(math.tau)
 _LOG_HALF = math.log(0.5)

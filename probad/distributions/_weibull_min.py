@@ -6,15 +6,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from probad.distributions import _gumbel_l
-from probad.distributions._define import define
-from probad.distributions._parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._random import Shape
-from probad.distributions._sample import Floats, Sample
-from probad.distributions._start_from_logs import start_from_logs
-from probad.special._double_exponential import log_double_exp_complement
-from probad.special._exponential import LOG_LARGEST, exp, log, log1p
+from probad.distributions._core.define import define
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._shared.gumbel_tails import log_double_exp_complement
+from probad.distributions._shared.log_scale_start import start_from_logs
+from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
+from probad.special._elementary.logarithms import log_ratio, xlogy
 from probad.special._gamma import gammaln
-from probad.special._logarithms import log_ratio, xlogy
 
 
 def support(c: float, loc: float, scale: float) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from probad.engine.program import building
 from probad.engine.symbols import DOUBLE
 from probad.engine.toolchain.targets.machine import Processor
 from probad.engine.worker import worker
-from probad.special._primitive import PRIMITIVES, Primitive
+from probad.special._core.primitive import PRIMITIVES, Primitive
 
 
 def definitions(names: Iterable[str], processor: Processor) -> list[str]:

@@ -18,7 +18,7 @@ from llvmlite import ir
 
 from probad.engine import symbols
 from probad.engine.symbols import DOUBLE, INACTIVE, PURE
-from probad.special._primitive import PRIMITIVES, Primitive
+from probad.special._core.primitive import PRIMITIVES, Primitive
 
 DIVIDE = "divide"
 

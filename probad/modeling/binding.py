@@ -14,7 +14,7 @@ from probad.data.dataset import Data
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Function
 from probad.distributions._categorical import categorical
-from probad.distributions._lookup import find_family, find_vector_family
+from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.errors import DataError
 from probad.modeling.categorical import bind_categorical
 from probad.modeling.density import Density

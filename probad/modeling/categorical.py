@@ -14,7 +14,7 @@ from probad.data.rows import Marks
 from probad.data.selection import read_weights
 from probad.data.signature import Signature
 from probad.distributions._categorical import categorical
-from probad.distributions._vector_family import FrozenVector
+from probad.distributions._core.vector_family import FrozenVector
 from probad.errors import DataError
 from probad.modeling.density import Density
 from probad.modeling.family_data import only_column

@@ -13,8 +13,8 @@ from probad.backends.dask.rows import PartitionedSum
 from probad.data.dataset import Data
 from probad.data.names import listing
 from probad.data.rows import find_rows, row_ranges
-from probad.distributions._family import Family
-from probad.distributions._vector_family import VectorFamily
+from probad.distributions._core.family import Family
+from probad.distributions._core.vector_family import VectorFamily
 from probad.modeling.layout import Layout
 from probad.modeling.priors import Prior
 from probad.modeling.terms import Term

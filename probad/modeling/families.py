@@ -9,9 +9,9 @@ import numpy as np
 
 from probad.backends.arguments import Argument, Constant, Variable
 from probad.backends.hardware import CPU, Hardware
-from probad.distributions._family import Definition, Family
-from probad.distributions._method import Method, flatten
-from probad.distributions._parameters import FamilyParameter
+from probad.distributions._core.family import Definition, Family
+from probad.distributions._core.method import Method, flatten
+from probad.distributions._core.parameters import FamilyParameter
 from probad.modeling.density import Density
 from probad.modeling.family_data import Observations
 from probad.modeling.layout import Choices, Layout, Slot, move_inside, settle

@@ -18,7 +18,7 @@ from probad.data.names import listing
 from probad.data.rows import Marks
 from probad.data.selection import named_column, read_weights
 from probad.data.signature import Signature
-from probad.distributions._family import Family
+from probad.distributions._core.family import Family
 from probad.errors import DataError
 from probad.modeling.layout import Layout
 from probad.modeling.transforms.bounds import BoundsTransform

@@ -12,10 +12,10 @@ from probad.backends.cpu.rows import RowSum
 from probad.data.names import require_known
 from probad.data.signature import Function, Signature
 from probad.distributions import dirichlet, lkj_cholesky, multivariate_normal
-from probad.distributions._family import Frozen
-from probad.distributions._lookup import find_family
-from probad.distributions._method import as_arrays, flatten
-from probad.distributions._vector_family import FrozenVector, VectorFamily
+from probad.distributions._core.family import Frozen
+from probad.distributions._core.lookup import find_family
+from probad.distributions._core.method import as_arrays, flatten
+from probad.distributions._core.vector_family import FrozenVector, VectorFamily
 from probad.modeling.layout import Layout, Slot
 from probad.modeling.terms import Term, function_term
 from probad.modeling.transforms.constraints import (

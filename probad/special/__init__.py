@@ -3,12 +3,20 @@
 They broadcast, work the same inside compiled code, and are differentiated by exact rules.
 """
 
-# The engine finds these primitives by name, so they must be in the table.
-from probad.special import _bases, _hyperbolic  # noqa: F401
 from probad.special._bessel import i0e, i1e
 from probad.special._beta import betaln
+from probad.special._elementary.exponential import expm1, log1p
+from probad.special._elementary.logarithms import xlogy
+from probad.special._elementary.logistic import (
+    expit,
+    log1mexp,
+    log_expit,
+    logaddexp,
+    logit,
+    softplus,
+    xlog1py,
+)
 from probad.special._error_function import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
-from probad.special._exponential import expm1, log1p
 from probad.special._gamma import digamma, gamma, gammaln, polygamma
 from probad.special._incomplete import (
     betainc,
@@ -20,8 +28,6 @@ from probad.special._incomplete import (
     log_gammainc,
     log_gammaincc,
 )
-from probad.special._logarithms import xlogy
-from probad.special._logistic import expit, log1mexp, log_expit, logaddexp, logit, softplus, xlog1py
 from probad.special._logsumexp import logsumexp
 from probad.special._triangular import solve_triangular
 

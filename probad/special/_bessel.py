@@ -7,18 +7,18 @@ cancel for large x. Where exp(−|x|) has its kink, derivatives are taken from t
 
 import math
 
-from probad.special._elementwise import jitable
-from probad.special._exponential import exp, log
-from probad.special._instructions import multiply_add, polynomial, select
-from probad.special._libm import sqrt
-from probad.special._normal_coefficients import (
+from probad.special._core.elementwise import jitable
+from probad.special._core.intrinsics import multiply_add, polynomial, select
+from probad.special._core.normal_coefficients import (
     BESSEL_ASYMPTOTIC_FROM,
     BESSEL_RATIO_DENOMINATOR,
     BESSEL_RATIO_NUMERATOR,
     I0_ASYMPTOTIC,
     I0_SERIES,
 )
-from probad.special._primitive import Primitive
+from probad.special._core.primitive import Primitive
+from probad.special._elementary.exponential import exp, log
+from probad.special._elementary.libm import sqrt
 
 # Past this ρ₄ falls like 1/x, and the polynomials would soon overflow.
 _FAR = 1e14

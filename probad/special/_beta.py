@@ -2,13 +2,13 @@
 
 import math
 
-from probad.special._coefficients import STIRLING_FROM
-from probad.special._exponential import log, log1p, nearest_integer
+from probad.special._core.coefficients import STIRLING_FROM
+from probad.special._core.intrinsics import select
+from probad.special._core.primitive import Primitive
+from probad.special._elementary.exponential import log, log1p, nearest_integer
+from probad.special._elementary.logarithms import log_ratio
 from probad.special._gamma import gammaln, log_peak
-from probad.special._gamma_steps import digamma_step, log_rising
-from probad.special._instructions import select
-from probad.special._logarithms import log_ratio
-from probad.special._primitive import Primitive
+from probad.special._gamma_differences import digamma_step, log_rising
 
 
 @Primitive

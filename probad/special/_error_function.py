@@ -2,11 +2,9 @@
 
 import math
 
-from probad.special._elementwise import jitable
-from probad.special._exponential import exp, log
-from probad.special._instructions import multiply_add, polynomial, select
-from probad.special._libm import sqrt
-from probad.special._normal_coefficients import (
+from probad.special._core.elementwise import jitable
+from probad.special._core.intrinsics import multiply_add, polynomial, select
+from probad.special._core.normal_coefficients import (
     CENTRAL_QUANTILE_DENOMINATOR,
     CENTRAL_QUANTILE_NUMERATOR,
     ERF,
@@ -16,7 +14,10 @@ from probad.special._normal_coefficients import (
     TAIL_QUANTILE_DENOMINATOR,
     TAIL_QUANTILE_NUMERATOR,
 )
-from probad.special._normal_tail import (
+from probad.special._core.primitive import Primitive
+from probad.special._elementary.exponential import exp, log
+from probad.special._elementary.libm import sqrt
+from probad.special._mills_ratio import (
     DENSITY_AT_ZERO,
     exp_of_square,
     normal_density,
@@ -25,7 +26,6 @@ from probad.special._normal_tail import (
     scaled_tail,
     smaller_tail,
 )
-from probad.special._primitive import Primitive
 
 _SQRT_2 = math.sqrt(2)
 _ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)

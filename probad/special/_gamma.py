@@ -7,7 +7,7 @@ Stirling's form above, and then the reflection formula for negative x.
 
 import math
 
-from probad.special._coefficients import (
+from probad.special._core.coefficients import (
     BERNOULLI,
     DIGAMMA_DENOMINATOR,
     DIGAMMA_NUMERATOR,
@@ -23,10 +23,10 @@ from probad.special._coefficients import (
     TRIGAMMA_NUMERATOR,
     TRIGAMMA_STIRLING,
 )
-from probad.special._elementwise import jitable
-from probad.special._exponential import exp, log, nearest_integer, pow
-from probad.special._instructions import multiply_add, polynomial, select
-from probad.special._primitive import Primitive
+from probad.special._core.elementwise import jitable
+from probad.special._core.intrinsics import multiply_add, polynomial, select
+from probad.special._core.primitive import Primitive
+from probad.special._elementary.exponential import exp, log, nearest_integer, pow
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _SQRT_2PI = math.sqrt(2 * math.pi)

@@ -2,9 +2,9 @@
 
 import math
 
-from probad.special._elementwise import Elementwise, jitable
-from probad.special._exponential import exp, expm1
-from probad.special._ratio_tail import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._core.elementwise import Elementwise, jitable
+from probad.special._elementary.exponential import exp, expm1
 
 
 @jitable

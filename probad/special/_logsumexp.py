@@ -15,11 +15,11 @@ from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import overload
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from probad.special._elementwise import JIT_OPTIONS, jitable
-from probad.special._exponential import exp, log, log1p
-from probad.special._instructions import intrinsic, select
-from probad.special._logistic import lead
-from probad.special._primitive import Primitive
+from probad.special._core.elementwise import JIT_OPTIONS, jitable
+from probad.special._core.intrinsics import intrinsic, select
+from probad.special._core.primitive import Primitive
+from probad.special._elementary.exponential import exp, log, log1p
+from probad.special._elementary.logistic import lead
 
 _REAL = (types.Integer, types.Float, types.Boolean)
 

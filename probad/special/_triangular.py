@@ -8,7 +8,7 @@ import numpy as np
 from numba.core import errors, types
 from numba.extending import overload
 
-from probad.special._elementwise import JIT_OPTIONS, jitable
+from probad.special._core.elementwise import JIT_OPTIONS, jitable
 
 _TRANS: dict[int | str, int] = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 _BAD_TRANS = "trans must be 0, 1, 2, 'N', 'T' or 'C'"

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import probad as pb
 from probad import distributions as d
 from probad.distributions import norm
-from probad.distributions._lookup import find_family
+from probad.distributions._core.lookup import find_family
 
 PRIOR = d.lognorm(0.5, scale=2)
 

@@ -10,7 +10,7 @@ import probad as pb
 from probad import distributions as d
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import RowSum
-from probad.special._implicit import residual
+from probad.special._core.implicit import residual
 from tests.distributions.make_references import FUNCTIONS, load
 from tests.distributions.row import label
 from tests.distributions.table import ROWS

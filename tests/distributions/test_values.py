@@ -10,8 +10,8 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 from probad import distributions as d
-from probad.distributions._family import Family
-from probad.distributions._lookup import find_family
+from probad.distributions._core.family import Family
+from probad.distributions._core.lookup import find_family
 from tests.distributions.make_references import FUNCTIONS, load
 from tests.distributions.row import label
 from tests.distributions.table import ROWS

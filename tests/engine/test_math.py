@@ -8,7 +8,7 @@ import pytest
 
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import RowSum
-from probad.special._primitive import PRIMITIVES
+from probad.special._core.primitive import PRIMITIVES
 from tests.engine.oracle import assert_exact
 
 

@@ -10,7 +10,7 @@ import scipy.special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import RowSum
 from probad.special._beta import betaln
-from probad.special._gamma_steps import log_rising
+from probad.special._gamma_differences import log_rising
 
 SIZES = (1e-100, 1e-9, 0.004, 0.7, 2.9, 3.2, 47.0, 1e7, 1e18, 1e100)
 

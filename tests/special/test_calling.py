@@ -8,8 +8,8 @@ import pytest
 import scipy.special
 
 from probad import special
-from probad.special._exponential import exp, log
-from probad.special._primitive import PRIMITIVES
+from probad.special._core.primitive import PRIMITIVES
+from probad.special._elementary.exponential import exp, log
 
 # SciPy lacks the first two, and the others are not elementwise.
 UNLIKE_SCIPY = {"log1mexp", "logaddexp", "logsumexp", "solve_triangular"}

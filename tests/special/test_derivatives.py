@@ -9,19 +9,16 @@ import pytest
 from probad import special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import RowSum
+from probad.distributions._shared import gamma_density as _gamma_density
+from probad.distributions._shared import gumbel_tails as tails
 from probad.errors import CompileError
-from probad.special import (
-    _arcs,
-    _bases,
-    _bessel,
-    _exponential,
-    _gamma,
-    _gamma_density,
-    _hyperbolic,
-    _libm,
-    _logarithms,
-)
-from probad.special import _double_exponential as tails
+from probad.special import _bessel, _gamma
+from probad.special._elementary import exponential as _exponential
+from probad.special._elementary import hyperbolic as _hyperbolic
+from probad.special._elementary import inverse_trig as _arcs
+from probad.special._elementary import libm as _libm
+from probad.special._elementary import logarithms as _logarithms
+from probad.special._elementary import other_bases as _bases
 from tests.special import exact
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 

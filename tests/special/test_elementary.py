@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from probad.engine.language import scalars
-from probad.special._arcs import acos, asin, atan, atan2, hypot
-from probad.special._bases import cbrt, exp2, log2, log10
-from probad.special._hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
-from probad.special._libm import cos, sin, tan
+from probad.special._elementary.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
+from probad.special._elementary.inverse_trig import acos, asin, atan, atan2, hypot
+from probad.special._elementary.libm import cos, sin, tan
+from probad.special._elementary.other_bases import cbrt, exp2, log2, log10
 from tests.special.reference import largest_ulp_error
 
 COUNT = 200

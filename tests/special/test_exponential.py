@@ -9,8 +9,8 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from probad.special._exponential import exp, expm1, log, log1p, pow
-from probad.special._logarithms import log_ratio
+from probad.special._elementary.exponential import exp, expm1, log, log1p, pow
+from probad.special._elementary.logarithms import log_ratio
 from tests.special.reference import assert_identical, largest_ulp_error
 
 COUNT = 600

@@ -15,7 +15,7 @@ from probad import special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import RowSum
 from probad.errors import CompileError
-from probad.special._ratio_tail import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_ratio_cdf
 from tests.special.make_incomplete_reference import PATH, jets, log_beta_tails, log_gamma_tails
 from tests.special.reference import assert_derivatives_close, unpacked
 

@@ -16,7 +16,7 @@ from probad.backends.codegen.loop_builder import Plan
 from probad.backends.codegen.row_function import RowTypes
 from probad.engine.program import Program
 from probad.engine.symbols import DOUBLE, WORD
-from probad.special._instructions import accumulate
+from probad.special._core.intrinsics import accumulate
 
 _BLOCK = 128
 _LINE = _BLOCK + 8  # the padding spreads the lines over the cache's sets

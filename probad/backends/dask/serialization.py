@@ -10,7 +10,7 @@ from probad import special
 from probad.engine.fingerprint import fingerprint
 from probad.engine.recent import Recent
 from probad.errors import ProbadError
-from probad.special._elementwise import Elementwise
+from probad.special._core.elementwise import Elementwise
 
 _REMEDY = (
     "Workers need the same versions of Python, of probad and of your own modules. Restart them "

@@ -11,7 +11,7 @@ from numba.core import types
 from probad.engine.language.axes import is_none
 from probad.engine.language.ufuncs import Broadcast
 from probad.engine.lowering.substitutes import overload, reimplement, substitute
-from probad.special._elementwise import Elementwise
+from probad.special._core.elementwise import Elementwise
 
 _REAL = (types.Float, types.Integer, types.Boolean)
 _HUGE = sys.float_info.max

@@ -7,11 +7,11 @@ import numpy as np
 from numba.core import types
 
 from probad.engine.lowering.substitutes import overload, substitute
-from probad.special._elementwise import Elementwise
-from probad.special._exponential import reduce_log, with_log_limits
-from probad.special._instructions import from_bits, select, to_bits
-from probad.special._logistic import logaddexp
-from probad.special._primitive import PRIMITIVES, Primitive
+from probad.special._core.elementwise import Elementwise
+from probad.special._core.intrinsics import from_bits, select, to_bits
+from probad.special._core.primitive import PRIMITIVES, Primitive
+from probad.special._elementary.exponential import reduce_log, with_log_limits
+from probad.special._elementary.logistic import logaddexp
 
 
 def logb(x: float) -> float:

@@ -12,7 +12,7 @@ from probad.engine.language.axes import as_vector, map_along, reduce_along
 from probad.engine.lowering.substitutes import finds_substitutes, reimplement, substitute
 from probad.engine.lowering.target import twin_type
 from probad.engine.source import Refusal
-from probad.special._elementwise import Elementwise
+from probad.special._core.elementwise import Elementwise
 
 
 class Broadcast(Elementwise):

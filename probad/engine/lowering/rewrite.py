@@ -8,7 +8,7 @@ from llvmlite import ir
 from probad.engine import symbols
 from probad.engine.lowering import memory
 from probad.engine.symbols import DOUBLE, INACTIVE, PURE
-from probad.special._primitive import PRIMITIVES
+from probad.special._core.primitive import PRIMITIVES
 
 _C_NAMES = {"lgamma": "gammaln", "tgamma": "gamma", "numba_gamma": "gamma", "powi": "pow"}
 _MEMORY_COPIES = ("llvm.memcpy", "llvm.memset")

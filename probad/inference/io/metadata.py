@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from probad.distributions._family import Family
-from probad.distributions._vector_family import VectorFamily
+from probad.distributions._core.family import Family
+from probad.distributions._core.vector_family import VectorFamily
 from probad.errors import ProbadError
 from probad.modeling.density import Density
 from probad.modeling.layout import Layout

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from probad.distributions import mixture, truncated
-from probad.distributions._lookup import find_family, find_vector_family
+from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.inference.io.archive import Arrays, FilePath, write_archive
 from probad.inference.io.metadata import Outline
 from probad.inference.problems import Problem

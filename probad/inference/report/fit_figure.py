@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from probad.backends.arguments import Column
 from probad.backends.hardware import CPU
 from probad.data.names import listing
-from probad.distributions._family import Family
+from probad.distributions._core.family import Family
 from probad.errors import ProbadError
 from probad.inference.intervals.confint import normal_quantile
 from probad.inference.io.metadata import require_density

@@ -7,7 +7,7 @@ returns the log of the Jacobian's determinant. Their derivatives all come from t
 import math
 
 from probad.optim.objective import Array
-from probad.special._elementwise import jitable
+from probad.special._core.elementwise import jitable
 
 
 @jitable

@@ -1,0 +1,1 @@
+"""The machinery that turns the formulas of a family into its public methods."""

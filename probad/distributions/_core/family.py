@@ -1,0 +1,210 @@
+"""A family of distributions, and one member of it with its parameters set."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from probad.distributions._core.formulas import Formulas
+from probad.distributions._core.method import Entries, Method, as_arrays, signature_of
+from probad.distributions._core.namespace import Namespace
+from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core.random import Size, generator, open_uniform, shape_of_draws
+from probad.distributions._core.sample import Sample
+
+Start = Callable[[Sample, Mapping[str, Any]], Mapping[str, Any]]
+
+_EDGE_GAPS = (0.02, 3.0)  # in standard deviations of the data
+_OWN_ARGUMENTS = {
+    **dict.fromkeys(("logpdf", "pdf", "cdf", "logcdf", "sf", "logsf"), ("x",)),
+    "log_mass": ("lower", "upper"),
+    "ppf": ("q",),
+    "isf": ("q",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """All that is known of a family. docs/adding-a-family.md explains the parts."""
+
+    entries: Entries
+    formulas: Formulas
+    moments: Callable[..., tuple[Any, Any]]
+    start: Start
+    draw: Callable[..., Any] | None = None
+    held: Mapping[str, float] = field(default_factory=dict)
+    asks_for: Mapping[str, str] = field(default_factory=dict)
+    rivals: Callable[[Sample, Mapping[str, Any]], Iterable[Mapping[str, Any]]] | None = None
+    rebuild: tuple[Callable[..., "Family"], tuple[Any, ...]] | None = None  # for a wrapper
+
+    @functools.cached_property
+    def parameters(self) -> tuple[FamilyParameter, ...]:
+        return tuple(entry for entry in self.entries if isinstance(entry, FamilyParameter))
+
+    @property
+    def is_circular(self) -> bool:
+        return any(parameter.sets_period for parameter in self.parameters)
+
+    def method(self, name: str, own: tuple[str, ...], entries: Entries | None = None) -> Method:
+        kernel = self.formulas.kernels[name]
+        if self.formulas.is_discrete:
+            name, own = name.replace("pdf", "pmf"), tuple("k" if a == "x" else a for a in own)
+        return Method(name, kernel, own, entries or self.entries)
+
+    def methods(self, entries: Entries | None = None) -> dict[str, Method]:
+        made = (self.method(name, own, entries) for name, own in _OWN_ARGUMENTS.items())
+        return {method.__name__: method for method in made}
+
+    def start_for(
+        self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Rough estimates of all parameters, which follow a change of the data's units.
+
+        Every row with a positive weight has a positive density there, unless `fixed` rules it out.
+        """
+        # Data that no parameters can fit may give NaN. The fit reports what is wrong with them.
+        with np.errstate(all="ignore"):
+            estimates = {**self.start(Sample.of(x, weights), fixed), **fixed}
+        return {p.name: np.array(estimates[p.name], dtype=float)[()] for p in self.parameters}
+
+    def other_starts(
+        self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Mapping[str, Any]
+    ) -> list[Mapping[str, Any]]:
+        """Values of some parameters, from which a fit may climb to another maximum."""
+        free = [p for p in self.parameters if p.name not in fixed]
+        starts: list[Mapping[str, Any]] = [{p.name: value} for p in free for value in p.tries]
+        with np.errstate(all="ignore"):
+            if "loc" not in fixed and ("loc" in self.held or "loc" in self.asks_for):
+                sample = Sample.of(x, weights)  # loc is an edge, and may be near or far
+                starts += [{"loc": sample.lowest - k * sample.spread()} for k in _EDGE_GAPS]
+            return starts + list(self.rivals(Sample.of(x, weights), fixed) if self.rivals else ())
+
+
+class Family(Namespace):
+    """Distributions that share their formulas. Calling it with parameters freezes it."""
+
+    def __init__(self, name: str, definition: Definition) -> None:
+        self.name = name
+        self._definition = definition
+
+    @functools.cached_property
+    def _methods(self) -> dict[str, Method]:  # type: ignore[override]
+        return self._definition.methods()
+
+    @property
+    def _log_density(self) -> Method:
+        return self._methods["logpmf" if self._definition.formulas.is_discrete else "logpdf"]
+
+    def _censored(self, is_only_right: bool) -> Method:
+        """The log-likelihood of a value between two ends, which is exact if they are equal."""
+        name = "right_censored" if is_only_right else "censored"
+        return self._definition.method(name, ("lower", "upper"))
+
+    @functools.cached_property
+    def _end(self) -> Method:
+        return self._definition.method("end", ("is_upper",))
+
+    def __call__(self, *args: ArrayLike, **kwargs: ArrayLike) -> "Frozen":
+        return Frozen(self, self._bind(args, kwargs))
+
+    def __repr__(self) -> str:
+        return f"<family {self.name}{signature_of(self._definition.parameters)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from probad.distributions._core.lookup import find_family  # which imports every family
+
+        return self._definition.rebuild or (find_family, (self.name,))
+
+    def support(self, *args: ArrayLike, **kwargs: ArrayLike) -> tuple[Any, Any]:
+        """The lowest and highest possible values, or NaN for invalid parameters."""
+        return self._end(False, *args, **kwargs), self._end(True, *args, **kwargs)
+
+    def mean(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
+        """The mean, or NaN for invalid parameters."""
+        return self._moment(0, self._bind(args, kwargs))
+
+    def var(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
+        """The variance, or NaN for invalid parameters."""
+        return self._moment(1, self._bind(args, kwargs))
+
+    def rvs(
+        self, *args: ArrayLike, size: Size = None, random_state: Any = None, **kwargs: ArrayLike
+    ) -> Any:
+        """Random draws. `random_state` is a seed, a NumPy `Generator` or a `RandomState`."""
+        params = self._bind(args, kwargs)
+        is_valid = self._is_valid(params)
+        if not is_valid.all():
+            raise ValueError(f"The parameters of {Frozen(self, params)} are not valid.")
+        shape, random = shape_of_draws(size, is_valid.shape), generator(random_state)
+        if self._definition.draw:
+            draws = self._definition.draw(random, shape, *params.values())
+        else:
+            draws = self.ppf(open_uniform(random, shape), **params)
+        return np.asarray(draws, np.int64 if self._definition.formulas.is_discrete else float)[()]
+
+    def _is_valid(self, params: Mapping[str, Any]) -> NDArray[np.bool_]:
+        return np.asarray(~np.isnan(self._end(False, **params)))
+
+    def _moment(self, index: int, params: Mapping[str, Any]) -> Any:
+        with np.errstate(all="ignore"):
+            moment = self._definition.moments(*params.values())[index]
+        return np.where(self._is_valid(params), moment, math.nan)[()]
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        parameters = self._definition.parameters
+        signature = signature_of(parameters)
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.name}{signature}: {error}") from None
+        bound.apply_defaults()
+        for parameter in parameters:
+            as_arrays(parameter, bound.arguments[parameter.name])
+        return {name: np.array(value, dtype=float)[()] for name, value in bound.arguments.items()}
+
+
+class Frozen(Namespace):
+    """One distribution: the methods of its family, with the parameters filled in."""
+
+    def __init__(self, family: Family, params: dict[str, Any]) -> None:
+        self.name = family.name
+        self._family, self._params = family, params
+
+    @functools.cached_property
+    def _methods(self) -> dict[str, Any]:  # type: ignore[override]
+        """Compiled code can call them if the parameters are single numbers."""
+        definition, entries = self._family._definition, list[FamilyParameter | float]()
+        for entry in definition.entries:
+            values = (
+                [entry] if isinstance(entry, float) else as_arrays(entry, self._params[entry.name])
+            )
+            if any(map(np.ndim, values)):
+                methods = self._family._methods.items()
+                return {name: functools.partial(each, **self._params) for name, each in methods}
+            entries += map(float, values)
+        return definition.methods(tuple(entries))
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value}" for name, value in self._params.items())
+        return f"{self.name}({settings})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frozen, (self._family, self._params)
+
+    def support(self) -> tuple[Any, Any]:
+        """The lowest and highest possible values."""
+        return self._family.support(**self._params)
+
+    def mean(self) -> Any:
+        return self._family.mean(**self._params)
+
+    def var(self) -> Any:
+        return self._family.var(**self._params)
+
+    def rvs(self, size: Size = None, random_state: Any = None) -> Any:
+        """Random draws. `random_state` is a seed, a NumPy `Generator` or a `RandomState`."""
+        return self._family.rvs(size=size, random_state=random_state, **self._params)

@@ -1,0 +1,175 @@
+"""The compiled core of a family, from which all its methods and the wrappers are built."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._core.parameters import FamilyParameter, domain_of, inside
+from probad.special._core.elementwise import Inlined
+from probad.special._elementary.exponential import exp, expm1, log, log1p
+from probad.special._elementary.logistic import log1mexp
+
+Values = tuple[float, ...]
+Formula = Callable[..., Any]
+
+_LOG_HALF = math.log(0.5)
+
+# Where two tails differ by less than this part, the density times the width is more accurate.
+_NARROW = 2e-5
+_TAIL_ERROR = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Formulas:
+    """Functions of scalars. Each takes the tuple `p` of all the family's numbers first.
+
+    All but `is_valid` need a valid `p`, and take any other argument, infinite or NaN.
+    """
+
+    is_discrete: bool
+    is_valid: Inlined  # (p)
+    support: Inlined  # (p) -> (lowest, highest)
+    log_density: Inlined  # (p, x)
+    log_tail: Inlined  # (p, x, is_upper): logsf or logcdf
+    log_mass: Inlined  # (p, lower, upper), ends included
+    quantile: Inlined  # (p, q, is_upper), for 0 < q < 1: isf or ppf
+    # These need no relative accuracy near a probability of 1. That serves a likelihood, and
+    # spares a wrapper most of its code.
+    log_small_tail: Inlined  # like log_tail
+    log_small_mass: Inlined  # like log_mass
+
+    @functools.cached_property
+    def kernels(self) -> dict[str, Inlined]:
+        """By name, the functions `f(p, ...)` behind the methods. An invalid `p` gives NaN."""
+        support, log_density, log_tail = self.support, self.log_density, self.log_tail
+        log_mass, quantile = self.log_mass, _with_ends(self.quantile, support, self.is_discrete)
+        small_tail, small_mass, step = self.log_small_tail, self.log_small_mass, self.is_discrete
+
+        def right_censored(p: Values, lower: float, upper: float) -> float:
+            if lower == upper:
+                return log_density(p, lower)
+            return small_tail(p, np.ceil(lower) - 1.0 if step else lower, True)
+
+        formulas: dict[str, Formula] = {
+            "logpdf": log_density.function,
+            "pdf": lambda p, x: exp(log_density(p, x)),
+            "logcdf": lambda p, x: log_tail(p, x, False),
+            "cdf": lambda p, x: exp(log_tail(p, x, False)),
+            "logsf": lambda p, x: log_tail(p, x, True),
+            "sf": lambda p, x: exp(log_tail(p, x, True)),
+            "log_mass": log_mass.function,
+            "ppf": lambda p, q: quantile(p, q, False),
+            "isf": lambda p, q: quantile(p, q, True),
+            "end": lambda p, is_upper: support(p)[1] if is_upper else support(p)[0],
+            "censored": lambda p, a, b: log_density(p, a) if a == b else small_mass(p, a, b),
+            "right_censored": right_censored,
+        }
+        return {name: checked(self.is_valid, Inlined(each)) for name, each in formulas.items()}
+
+
+def checked(is_valid: Inlined, formula: Inlined) -> Inlined:
+    return Inlined(lambda p, *at: formula(p, *at) if is_valid(p) else math.nan)
+
+
+def _with_ends(quantile: Inlined, support: Inlined, is_discrete: bool) -> Inlined:
+    def anywhere(p: Values, q: float, is_upper: bool) -> float:
+        if 0.0 < q < 1.0:
+            return quantile(p, q, is_upper)
+        if q != 0.0 and q != 1.0:
+            return math.nan
+        lowest, highest = support(p)
+        return highest if (q == 0.0) == is_upper else lowest - is_discrete  # as in SciPy
+
+    return Inlined(anywhere)
+
+
+def validity(parameters: Sequence[FamilyParameter]) -> Inlined:
+    domain = domain_of(parameters)
+    return Inlined(lambda p: inside(domain, p))
+
+
+def density_anywhere(formula: Inlined, support: Inlined, is_discrete: bool) -> Inlined:
+    """Extend `formula(x, *p)` beyond the finite values in the support."""
+
+    def log_density(p: Values, x: float) -> float:
+        lowest, highest = support(p)
+        is_possible = (lowest <= x) & (x <= highest) & (abs(x) < math.inf)
+        if is_possible and (not is_discrete or np.floor(x) == x):
+            return formula(x, *p)
+        return -math.inf if x == x else math.nan
+
+    return Inlined(log_density)
+
+
+def tails_anywhere(logcdf: Inlined, logsf: Inlined, support: Inlined, is_discrete: bool) -> Inlined:
+    """Extend two formulas of `(x, *p)` beyond the values with some of the support on each side."""
+
+    def log_tail(p: Values, x: float, is_upper: bool) -> float:
+        lowest, highest = support(p)
+        if x != x:
+            return math.nan
+        is_below = x < lowest if is_discrete else x <= lowest
+        if is_below or x >= highest:
+            return 0.0 if is_below == is_upper else -math.inf
+        at = np.floor(x) if is_discrete else x
+        return logsf(at, *p) if is_upper else logcdf(at, *p)
+
+    return Inlined(log_tail)
+
+
+def with_complement(log_small_tail: Inlined) -> Inlined:
+    """Both tails, from a formula that has its relative accuracy only below one half."""
+
+    def log_tail(p: Values, x: float, is_upper: bool) -> float:
+        direct = log_small_tail(p, x, is_upper)
+        return log1mexp(log_small_tail(p, x, not is_upper)) if direct > _LOG_HALF else direct
+
+    return Inlined(log_tail)
+
+
+def mass_with_complement(log_share: Inlined, log_small_tail: Inlined, is_discrete: bool) -> Inlined:
+    """`log_mass` from a formula that has no relative accuracy when nearly all is inside."""
+
+    def log_mass(p: Values, lower: float, upper: float) -> float:
+        direct = log_share(p, lower, upper)
+        if not direct > _LOG_HALF:
+            return direct
+        below = log_small_tail(p, np.ceil(lower) - 1.0 if is_discrete else lower, False)
+        outside = exp(below) + exp(log_small_tail(p, upper, True))
+        return log1p(-outside) if outside == outside else direct  # an arc may have no tails
+
+    return Inlined(log_mass)
+
+
+def mass_from_tails(log_density: Inlined, log_tail: Inlined, is_discrete: bool) -> Inlined:
+    def log_mass(p: Values, lower: float, upper: float) -> float:
+        if is_discrete:
+            lower, upper = np.ceil(lower) - 1.0, np.floor(upper)
+        if lower >= upper:  # NaN passes, and spreads
+            return -math.inf
+        below, above = log_tail(p, lower, False), log_tail(p, upper, True)
+        outside = exp(below) + exp(above)
+        if not outside >= 0.5:
+            return log1p(-outside)
+        # The interval lies in one tail: take the part beyond it from that tail.
+        if below < above:
+            tail, beyond = log_tail(p, upper, False), below
+        else:
+            tail, beyond = log_tail(p, lower, True), above
+        if tail == -math.inf:
+            return tail
+        gap = beyond - tail
+        if gap > -_NARROW:
+            middle = 0.5 * (lower + upper + is_discrete)
+            middle = np.floor(middle) if is_discrete else middle
+            strip = log_density(p, middle) + log(upper - lower)
+            # If it is not within the tails' own error, the density is not flat there.
+            if abs(exp(strip - tail) + expm1(gap)) <= _TAIL_ERROR * (1.0 - tail):
+                return strip
+        return -math.inf if gap >= 0.0 else tail + log1mexp(gap)
+
+    return Inlined(log_mass)

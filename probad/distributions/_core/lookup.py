@@ -1,0 +1,67 @@
+"""Find the family that a name or a `scipy.stats` object stands for."""
+
+import difflib
+import sys
+from typing import Any, cast
+
+from probad import distributions
+from probad.distributions._core.family import Family
+from probad.distributions._core.vector_family import VectorFamily
+
+
+def find_family(model: object) -> Family | None:
+    """The family meant by `model`, or None if it is no family, name or SciPy distribution."""
+    if isinstance(model, Family):
+        return model
+    if vector := find_vector_family(model):
+        raise ValueError(
+            f"{vector.name} takes vectors, so it needs a likelihood of your own, which can also "
+            f"truncate or mix it. For one row of the data:{vector._likelihood}"
+        )
+    if isinstance(model, str):
+        return _by_name(model)
+    stats = sys.modules.get("scipy.stats")  # whoever holds one of its objects has imported it
+    if stats is None or not isinstance(model, stats.rv_continuous | stats.rv_discrete):
+        return None
+    name = cast(Any, model).name
+    if type(model) is not type(getattr(stats, name, None)):
+        raise ValueError(
+            f"{type(model).__name__} is not one of SciPy's own distributions, so its formulas "
+            "are unknown. Write its log-density as a function of one observation."
+        )
+    return _by_name(name)
+
+
+def find_vector_family(model: object) -> VectorFamily | None:
+    """The same for the families that take vectors."""
+    stats = sys.modules.get("scipy.stats")
+    for name, family in vars(distributions).items():
+        if not isinstance(family, VectorFamily):
+            continue
+        is_named = isinstance(model, str) and model == name
+        if is_named or model is family or model is getattr(stats, name, family):
+            return family
+    return None
+
+
+def require_family(model: object, wrapper: str) -> Family:
+    family = find_family(model)
+    if family is None:
+        raise TypeError(
+            f"{wrapper} takes a family of one variable or its name, as in {wrapper}(norm, ...), "
+            f"not {model!r}. Give the parameters to the family that it returns."
+        )
+    return family
+
+
+def _by_name(name: str) -> Family:
+    families = {
+        key: value for key, value in vars(distributions).items() if isinstance(value, Family)
+    }
+    if name in families:
+        return families[name]
+    nearest = difflib.get_close_matches(name.lower(), families)
+    hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
+    raise ValueError(
+        f"there is no family named {name!r}.{hint} The families are {', '.join(sorted(families))}."
+    )

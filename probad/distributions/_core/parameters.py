@@ -1,0 +1,83 @@
+"""The parameters of a family, and the check of their domains."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, types
+
+from probad.special._core.intrinsics import intrinsic
+
+Domain = tuple[tuple[float, float, float], ...]
+
+
+@dataclass(frozen=True)
+class FamilyParameter:
+    """A parameter that lies strictly between its bounds, but for those listed in `closed`.
+
+    A shape has no default. With a `length` it is a vector of fractions that sum to 1.
+    """
+
+    name: str
+    lower: float = -math.inf
+    upper: float = math.inf
+    default: float | None = None
+    closed: tuple[float, ...] = ()
+    is_integer: bool = False
+    length: int | None = None
+    sets_period: bool = False  # the scale of an angle, which is never fitted
+    # What a fit should know. docs/adding-a-family.md explains these.
+    tries: tuple[float, ...] = field(default=(), compare=False)
+    limit: str = field(default="", compare=False)
+    has_kink: bool = field(default=False, compare=False)
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest floats that are allowed."""
+        lowest, highest = (
+            float(end) if end in self.closed else math.nextafter(end, other)
+            for end, other in ((self.lower, self.upper), (self.upper, self.lower))
+        )
+        return lowest, highest
+
+    def allows(self, value: Any) -> bool:
+        (lowest, highest), is_whole = self.extremes, value == np.floor(value)
+        return bool(np.all((lowest <= value) & (value <= highest) & (is_whole >= self.is_integer)))
+
+
+LOC = FamilyParameter("loc", default=0.0)
+SCALE = FamilyParameter("scale", lower=0.0, default=1.0)
+
+
+def domain_of(parameters: Sequence[FamilyParameter]) -> Domain:
+    """A constant that compiled code can give to `inside`."""
+    return tuple((*parameter.extremes, float(parameter.is_integer)) for parameter in parameters)
+
+
+@intrinsic
+def inside(_typing_context: Any, domain: Any, values: Any) -> Any:
+    """Whether every value of a tuple is in its domain. NaN is not.
+
+    The comparisons are written out one by one: a loop over a tuple would compile to a switch.
+    """
+    if len(domain) != len(values):
+        return None
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        result = cgutils.true_bit
+        for position in range(len(domain)):
+            value = builder.extract_value(args[1], position)
+            lowest, highest, is_integer = (
+                builder.extract_value(args[0], [position, part]) for part in range(3)
+            )
+            floor = builder.module.declare_intrinsic("llvm.floor", [value.type])
+            is_whole = builder.fcmp_ordered("==", builder.call(floor, [value]), value)
+            may_be_real = builder.fcmp_ordered("==", is_integer, value.type(0))
+            result = builder.and_(result, builder.or_(may_be_real, is_whole))
+            result = builder.and_(result, builder.fcmp_ordered("<=", lowest, value))
+            result = builder.and_(result, builder.fcmp_ordered("<=", value, highest))
+        return result
+
+    return types.boolean(domain, types.UniTuple(types.float64, len(domain))), generate

@@ -1,0 +1,118 @@
+"""A family whose values or parameters are vectors, and one member of it."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from probad.distributions._core.gufunc import Function, Rows, as_floats
+from probad.distributions._core.namespace import Namespace
+from probad.distributions._core.random import Shape, Size, generator, shape_of_draws
+from probad.distributions._core.sample import Floats
+from probad.special._core.elementwise import Inlined
+
+
+class VectorFamily(Namespace):
+    """Calling it with parameters freezes it. docs/adding-a-family.md explains the parts."""
+
+    def __init__(
+        self,
+        name: str,
+        methods: Mapping[str, Function],
+        rows: Rows,
+        *,
+        draw: Function,
+        likelihood: str,
+        prepare: Function = lambda *params: params,
+    ) -> None:
+        self.name, self._methods, self._rows = name, methods, rows
+        self._draw, self._likelihood, self._prepare = draw, likelihood, prepare
+        self._is_discrete = "logpmf" in methods
+        log_density = methods["logpmf" if self._is_discrete else "logpdf"]
+        parameters = list(inspect.signature(log_density).parameters.values())[1:]
+        self._signature = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+
+    def __call__(self, *args: ArrayLike | None, **kwargs: ArrayLike | None) -> "FrozenVector":
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.name}{self._signature}: {error}") from None
+        bound.apply_defaults()
+        params = {
+            name: None if value is None else as_floats(name, value).copy()[()]
+            for name, value in bound.arguments.items()
+        }
+        return FrozenVector(self, params)
+
+    def __repr__(self) -> str:
+        return f"<family {self.name}{self._signature}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from probad.distributions._core.lookup import (
+            find_vector_family,  # which imports every family
+        )
+
+        return find_vector_family, (self.name,)
+
+    def rvs(self, *args: Any, size: Size = None, random_state: Any = None, **kwargs: Any) -> Any:
+        """Random draws, whose own axes come after those of `size`."""
+        return self(*args, **kwargs).rvs(size, random_state)
+
+
+class FrozenVector(Namespace):
+    """One distribution: the methods of its family, with the parameters filled in."""
+
+    def __init__(self, family: VectorFamily, params: dict[str, Any]) -> None:
+        self.name = family.name
+        self._family, self._params = family, params
+        self._prepared = family._prepare(*params.values())
+        given = [each for each in self._prepared if each is not None]
+        named = zip(list(family._rows.axes)[1:], [*given, None], strict=False)
+        self._settings = {name: as_floats(name, value) for name, value in named}
+        self._shape = family._rows.leading_shape(self._settings)
+
+    @functools.cached_property
+    def _methods(self) -> dict[str, Any]:  # type: ignore[override]
+        params = tuple(self._params.values())
+        # Parameters that are all numbers may change how x is read, and have nothing to prepare.
+        params = self._prepared if any(map(np.ndim, params)) else params
+        return {name: _Filled(each, params) for name, each in self._family._methods.items()}
+
+    def __repr__(self) -> str:
+        given = {name: value for name, value in self._params.items() if value is not None}
+        return f"{self.name}({', '.join(f'{k}={v.tolist()}' for k, v in given.items())})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenVector, (self._family, self._params)
+
+    def rvs(self, size: Size = None, random_state: Any = None) -> Any:
+        """Random draws, whose own axes come after those of `size`."""
+        rows = self._family._rows
+        lengths = [value.shape[-1] for name, value in self._settings.items() if rows.axes[name]]
+        length = int(max([*lengths, self._settings.get("dim", 0), 1]))
+        self._require_valid((length,) * next(iter(rows.axes.values())))
+        shape = shape_of_draws(size, self._shape)
+        draws = self._family._draw(generator(random_state), shape, *self._settings.values())
+        return np.asarray(draws, np.int64 if self._family._is_discrete else float)[()]
+
+    def _require_valid(self, shape_of_value: Shape) -> None:
+        """Only invalid parameters make the log-density NaN."""
+        at_zero: Floats = self._family._rows(np.zeros(shape_of_value), *self._settings.values())
+        if np.isnan(at_zero).any():
+            raise ValueError(f"The parameters of {self} are not valid.")
+
+
+class _Filled(Inlined):
+    """A function whose last arguments are set."""
+
+    def __init__(self, method: Function, params: tuple[Any, ...]) -> None:
+        super().__init__(lambda *own: method(*(own + params)))
+        self._own = inspect.Signature(
+            list(inspect.signature(method).parameters.values())[: -len(params)]
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*self._own.bind(*args, **kwargs).args)

@@ -1,0 +1,1 @@
+"""Kernels and starting values that several families use."""

@@ -1,0 +1,20 @@
+"""The start of a family in which log(x − loc) has the location log(scale) and the scale 1/c."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from probad.distributions._core.family import Start
+from probad.distributions._core.sample import Sample
+
+
+def start_from_logs(
+    sample: Sample, fixed: Mapping[str, float], start_of_logs: Start
+) -> dict[str, float]:
+    loc, y = sample.above_edge(fixed)
+    unit = fixed.get("scale", y.geometric_mean())
+    known = {"loc": 0.0} if "scale" in fixed else {}
+    if "c" in fixed:
+        known["scale"] = 1 / fixed["c"]
+    found = start_of_logs(Sample(y.logs_over(unit), y.weights), known)
+    return {"c": 1 / found["scale"], "loc": loc, "scale": np.exp(np.log(unit) + found["loc"])}

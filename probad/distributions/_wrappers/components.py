@@ -1,0 +1,51 @@
+"""The families in a mixture, and what follows from theirs in Python."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._core.family import Family, Frozen
+from probad.distributions._core.random import Shape
+
+
+@dataclass(frozen=True)
+class Components:
+    families: tuple[Family, ...]
+
+    def joined(self, parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Something by name for each component, under the mixture's names."""
+        return {
+            f"{name}_{i}": value for i, part in enumerate(parts) for name, value in part.items()
+        }
+
+    def parted(self, whole: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """The inverse of `joined`."""
+        return [
+            {name.rpartition("_")[0]: v for name, v in whole.items() if name.endswith(f"_{i}")}
+            for i in range(len(self.families))
+        ]
+
+    def moments(self, fractions: Any, *params: Any) -> tuple[Any, Any]:
+        parts = [
+            (share, frozen.mean(), frozen.var())
+            for share, frozen in zip(
+                np.moveaxis(fractions, -1, 0), self._frozen(params), strict=True
+            )
+        ]
+        mean = sum(np.where(share > 0, share * centre, 0) for share, centre, _ in parts)
+        spreads = (
+            np.where(share > 0, share * (variance + (centre - mean) ** 2), 0)
+            for share, centre, variance in parts
+        )
+        return mean, np.where(np.isinf(mean), np.inf, sum(spreads))
+
+    def draw(self, random: np.random.Generator, shape: Shape, fractions: Any, *params: Any) -> Any:
+        chosen = (random.random((*shape, 1)) >= np.cumsum(fractions, axis=-1)[..., :-1]).sum(-1)
+        draws = [frozen.rvs(shape, random) for frozen in self._frozen(params)]
+        return np.take_along_axis(np.array(draws), chosen[None], axis=0)[0]
+
+    def _frozen(self, params: Sequence[Any]) -> list[Frozen]:
+        values = iter(params)
+        return [f(*(next(values) for _ in f._definition.parameters)) for f in self.families]

@@ -1,0 +1,126 @@
+"""A weighted sum of families."""
+
+import functools
+import math
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._core.define import wrapper_formulas
+from probad.distributions._core.family import Definition, Family
+from probad.distributions._core.formulas import Formulas, Values
+from probad.distributions._core.lookup import require_family
+from probad.distributions._core.method import size_of
+from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._wrappers.components import Components
+from probad.distributions._wrappers.mixture_start import mixture_rivals, mixture_start
+from probad.special._core.elementwise import Inlined, jitable
+from probad.special._core.implicit import held
+from probad.special._elementary.exponential import exp, log
+
+_SUM_TOLERANCE = 1e-8
+_LARGEST = sys.float_info.max
+_LARGEST_LEAD = 700.0
+
+
+def mixture(*families: Any) -> Family:
+    """The family of a value that comes from one of `families`, without saying which.
+
+    Its parameters are `fractions`, which sum to 1, and then those of each component with its
+    position: `loc_0`, `scale_0`, `loc_1`, and so on.
+    """
+    if len(families) < 2:
+        raise ValueError("A mixture needs two families or more, as in mixture(norm, expon).")
+    components = Components(tuple(require_family(each, "mixture") for each in families))
+    parts = [family._definition for family in components.families]
+    name = f"mixture({', '.join(family.name for family in components.families)})"
+    if len({part.formulas.is_discrete for part in parts}) > 1:
+        raise ValueError(f"{name} would add a density to a probability: only some are discrete.")
+
+    entries: list[FamilyParameter | float] = [
+        FamilyParameter("fractions", 0.0, 1.0, closed=(0.0, 1.0), length=len(parts))
+    ]
+    for index, part in enumerate(parts):
+        entries += [
+            entry if isinstance(entry, float) else replace(entry, name=f"{entry.name}_{index}")
+            for entry in part.entries
+        ]
+    definition = Definition(
+        tuple(entries),
+        _mixed(*((part.formulas, size_of(part.entries)) for part in parts)),
+        components.moments,
+        functools.partial(mixture_start, components),
+        components.draw,
+        held=components.joined([part.held for part in parts]),
+        asks_for=components.joined([part.asks_for for part in parts]),
+        rivals=functools.partial(mixture_rivals, components),
+        rebuild=(mixture, components.families),
+    )
+    return Family(name, definition)
+
+
+@functools.lru_cache(maxsize=256)
+def _mixed(*parts: tuple[Formulas, int]) -> Formulas:
+    """`p` is the fractions, and then the numbers of each part, whose count comes with it."""
+    ends = np.cumsum([len(parts), *(size for _, size in parts)]).tolist()
+
+    def fold(step: Any, first: Any, name: str) -> Inlined:
+        """Chain one step for each part: Numba cannot loop over functions."""
+        chain = Inlined(lambda p, *at: first)
+        for index, (part, _) in enumerate(parts):
+            chain = step(chain, getattr(part, name), index, ends[index], ends[index + 1])
+        return chain
+
+    def log_sum(name: str) -> Inlined:
+        shifted_sum = fold(_add, (-_LARGEST, 0.0), name)
+
+        def finish(p: Values, *at: float) -> float:
+            shift, total = shifted_sum(p, *at)
+            if total == 0.0:
+                return -math.inf
+            return (math.inf if shift == _LARGEST else shift) + log(total)
+
+        return Inlined(finish)
+
+    valid_total = fold(_total_if_valid, 0.0, "is_valid")
+    is_valid = Inlined(lambda p: abs(valid_total(p) - 1.0) <= _SUM_TOLERANCE)
+    support = fold(_cover, (math.inf, -math.inf), "support")
+    is_discrete = parts[0][0].is_discrete
+    log_density, log_small_tail = log_sum("log_density"), log_sum("log_small_tail")
+    log_share = log_sum("log_small_mass")
+    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, log_share)
+
+
+def _total_if_valid(before: Inlined, is_valid: Inlined, index: int, i: int, j: int) -> Inlined:
+    return Inlined(
+        lambda p: before(p) + p[index] if (p[index] >= 0.0) & is_valid(p[i:j]) else math.nan
+    )
+
+
+def _cover(before: Inlined, support: Inlined, index: int, i: int, j: int) -> Inlined:
+    def covered(p: Values) -> tuple[float, float]:
+        (lowest, highest), (low, high) = before(p), support(p[i:j])
+        return min(lowest, low), max(highest, high)
+
+    return Inlined(covered)
+
+
+def _add(before: Inlined, log_term: Inlined, index: int, i: int, j: int) -> Inlined:
+    """The fraction stays outside the logarithm, so that a fraction of 0 has its slope."""
+
+    def added(p: Values, *at: float) -> tuple[float, float]:
+        (old, total), term = before(p, *at), log_term(p[i:j], *at)
+        counts, is_first = p[index] > 0.0, (total == 0.0) & (term > -math.inf)
+        sets_shift = (term > old) & (counts | is_first) | counts & is_first
+        shift = held(min(term, _LARGEST) if sets_shift else old)
+        return shift, total * _capped_exp(old - shift) + p[index] * _capped_exp(term - shift)
+
+    return Inlined(added)
+
+
+@jitable
+def _capped_exp(lead: float) -> float:
+    """Only what has a fraction of 0 can lead by much, and their product must stay 0."""
+    return exp(_LARGEST_LEAD if lead > _LARGEST_LEAD else lead)

@@ -1,0 +1,106 @@
+"""A family cut off at known limits, and renormalised."""
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from probad.distributions._core.define import wrapper_formulas
+from probad.distributions._core.family import Family
+from probad.distributions._core.formulas import Formulas, Values
+from probad.distributions._core.lookup import require_family
+from probad.distributions._core.sample import Sample
+from probad.distributions._wrappers.moments import numerical_moments
+from probad.special._core.elementwise import Inlined
+
+
+def truncated(family: Any, lower: float | None = None, upper: float | None = None) -> Family:
+    """The family that `family` gives when only values from `lower` to `upper` can be seen.
+
+    The limits are in the data's units, and belong to the range: a Poisson count that cannot be
+    zero has `lower=1`. The parameters are those of `family`.
+    """
+    family = require_family(family, "truncated")
+    whole = family._definition
+    limits = _read_limit("lower", lower, -math.inf), _read_limit("upper", upper, math.inf)
+    name = f"truncated({family.name}, {limits[0]:g}, {limits[1]:g})"
+    if whole.formulas.is_discrete:
+        limits = float(np.ceil(limits[0])), float(np.floor(limits[1]))
+    is_one_count = whole.formulas.is_discrete and -math.inf < limits[0] == limits[1] < math.inf
+    if not (limits[0] < limits[1] or is_one_count):
+        raise ValueError(f"{name} is empty: no value lies between its limits.")
+    if whole.is_circular and math.inf in map(abs, limits):
+        raise ValueError(f"{name} needs both limits, since a circle has no ends of its own.")
+
+    def moments(*params: Any) -> tuple[Any, Any]:
+        return numerical_moments(result, *params)
+
+    def start(sample: Sample, fixed: Mapping[str, Any]) -> Mapping[str, Any]:
+        # Rows stand in for censored ones too, and those may lie beyond a limit.
+        return whole.start(replace(sample, values=np.clip(sample.values, *limits)), fixed)
+
+    definition = replace(
+        whole,
+        entries=(*whole.entries, *limits),
+        formulas=_truncated(whole.formulas),
+        moments=moments,
+        start=start,
+        draw=None,
+        rebuild=(truncated, (family, lower, upper)),
+    )
+    result = Family(name, definition)
+    return result
+
+
+def _read_limit(name: str, given: Any, if_absent: float) -> float:
+    value = np.asarray(if_absent if given is None else given)
+    if value.ndim or value.dtype.kind not in "iuf" or np.isnan(value):
+        raise ValueError(
+            f"{name} must be one number or None, not {given!r}. For limits that differ from row "
+            "to row, subtract the family's log_mass(lower, upper, ...) in a likelihood of your own."
+        )
+    return float(value)
+
+
+@functools.lru_cache(maxsize=256)
+def _truncated(whole: Formulas) -> Formulas:
+    """The limits are the last two numbers of `p`, so the code is the same for all limits."""
+    is_whole_valid, whole_support = whole.is_valid, whole.support
+    whole_density, whole_mass, is_discrete = (
+        whole.log_density,
+        whole.log_small_mass,
+        whole.is_discrete,
+    )
+
+    @Inlined
+    def support(p: Values) -> tuple[float, float]:
+        lowest, highest = whole_support(p[:-2])
+        return max(lowest, p[-2]), min(highest, p[-1])
+
+    @Inlined
+    def is_valid(p: Values) -> bool:
+        if not is_whole_valid(p[:-2]):
+            return False
+        lowest, highest = support(p)
+        return lowest <= highest if is_discrete else lowest < highest
+
+    @Inlined
+    def log_density(p: Values, x: float) -> float:
+        log_kept = whole_mass(p[:-2], p[-2], p[-1])  # first, so that it can leave the row loop
+        return -math.inf if x < p[-2] or x > p[-1] else whole_density(p[:-2], x) - log_kept
+
+    @Inlined
+    def log_share(p: Values, lower: float, upper: float) -> float:
+        log_kept = whole_mass(p[:-2], p[-2], p[-1])
+        lower, upper = p[-2] if lower < p[-2] else lower, p[-1] if upper > p[-1] else upper
+        return whole_mass(p[:-2], lower, upper) - log_kept
+
+    @Inlined
+    def log_small_tail(p: Values, x: float, is_upper: bool) -> float:
+        above = np.floor(x) + 1.0 if is_discrete else x
+        return log_share(p, above if is_upper else -math.inf, math.inf if is_upper else x)
+
+    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, log_share)

@@ -1,0 +1,1 @@
+"""The machinery of special functions: broadcasting, derivative rules and coefficient tables."""

@@ -1,0 +1,73 @@
+"""Functions that are differentiated by a rule, and not through their code.
+
+The table is passive: nothing here knows of LLVM or Enzyme. The engine reads `PRIMITIVES`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import types
+
+from probad.special._core.elementwise import Elementwise
+
+Partial = Callable[..., Any]
+
+PRIMITIVES: dict[str, "Primitive"] = {}
+
+
+class Primitive(Elementwise):
+    """A function of floats with a table entry for its first partial derivatives.
+
+    The kernel must be pure, must not raise or allocate, and must end quickly for any input,
+    NaN and infinity included: the optimiser may run it ahead of the branch that guards it.
+    With `libm`, code for a CPU calls the C function of the same name instead of the kernel.
+    With `is_flat`, all its derivatives are zero.
+    """
+
+    def __init__(
+        self, kernel: Callable[..., float], *, libm: bool = False, is_flat: bool = False
+    ) -> None:
+        super().__init__(kernel)
+        self.name = kernel.__name__
+        self.libm, self.is_flat = libm, is_flat
+        self.partials: tuple[Partial | None, ...] = (None,) * len(self.signature.parameters)
+        if PRIMITIVES.setdefault(self.name, self) is not self:
+            raise ValueError(f"there is already a primitive named {self.name}")
+
+    def differentiate(self, *partials: Partial | None) -> None:
+        """Give one partial derivative per argument, or None where the rules end.
+
+        A partial takes all the arguments and combines them with + - * /, numbers and other
+        primitives, without branches. Higher derivatives follow from the rules of its parts.
+        In its products zero wins: 0 * inf and 0 * NaN are 0.
+        """
+        if len(partials) != len(self.partials):
+            raise ValueError(f"{self.name} needs {len(self.partials)} partials")
+        self.partials = partials
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for arg in args:
+            if hasattr(arg, "apply_primitive"):  # the engine is tracing a partial
+                return arg.apply_primitive(self, args)
+        return super().__call__(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Callable[[str], "Primitive"], tuple[str]]:
+        return _by_name, (self.name,)
+
+    def _scalar_signature(self, typing_context: Any, scalars: list[types.Type]) -> Any:
+        return types.float64(*scalars)
+
+    def _call_scalar(self, context: Any, builder: Any, scalar_signature: Any, args: Any) -> Any:
+        if hasattr(context, "call_primitive"):  # the engine's target
+            return context.call_primitive(builder, self.name, args)
+        typed = super()._scalar_signature(context.typing_context, list(scalar_signature.args))
+        return super()._call_scalar(context, builder, typed, args)
+
+
+def no_slope(*_: float) -> float:
+    """The partial in an argument that is a count or a switch."""
+    return 0.0
+
+
+def _by_name(name: str) -> Primitive:
+    return PRIMITIVES[name]

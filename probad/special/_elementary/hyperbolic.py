@@ -1,0 +1,69 @@
+"""The hyperbolic functions and their inverses, without branches."""
+
+import math
+
+from probad.special._core.intrinsics import multiply_add, select
+from probad.special._core.primitive import Primitive
+from probad.special._elementary.exponential import exp, expm1, log1p
+from probad.special._elementary.inverse_trig import _atanh_slope, hypot
+from probad.special._elementary.libm import sqrt
+
+_NEAR_OVERFLOW = 700.0  # exp overflows before sinh and cosh do
+_LARGE = 2.0**28  # whose square swallows 1
+_LOG_2 = math.log(2)
+
+
+@Primitive
+def sinh(x: float) -> float:
+    is_far = abs(x) > _NEAR_OVERFLOW
+    rise = expm1(select(is_far, 0.5, 1.0) * abs(x))
+    return math.copysign(select(is_far, 0.5 * rise * rise, 0.5 * (rise + rise / (rise + 1.0))), x)
+
+
+@Primitive
+def cosh(x: float) -> float:
+    is_far = abs(x) > _NEAR_OVERFLOW
+    power = exp(select(is_far, 0.5, 1.0) * abs(x))
+    return select(is_far, 0.5 * power * power, 0.5 * power + 0.5 / power)
+
+
+@Primitive
+def tanh(x: float) -> float:
+    fall = expm1(-2.0 * abs(x))
+    return math.copysign(fall / (fall + 2.0), x)
+
+
+@Primitive
+def asinh(x: float) -> float:
+    size, square = abs(x), x * x
+    is_large = size > _LARGE
+    excess = size + select(is_large, -1.0, square / (1.0 + sqrt(1.0 + square)))
+    return math.copysign(log1p(excess) + select(is_large, _LOG_2, 0.0), x)
+
+
+@Primitive
+def acosh(x: float) -> float:
+    t, is_large = x - 1.0, x > _LARGE
+    excess = t + select(is_large, 0.0, sqrt(multiply_add(t, t, 2.0 * t)))
+    return select(x < 1.0, math.nan, log1p(excess) + select(is_large, _LOG_2, 0.0))
+
+
+@Primitive
+def atanh(x: float) -> float:
+    double = 2.0 * abs(x)
+    return math.copysign(0.5 * log1p(double + double * abs(x) / (1.0 - abs(x))), x)
+
+
+@Primitive
+def _tanh_slope(x: float) -> float:
+    decay = exp(-2.0 * abs(x))
+    return 4.0 * decay / ((1.0 + decay) * (1.0 + decay))
+
+
+sinh.differentiate(lambda x: cosh(x))
+cosh.differentiate(lambda x: sinh(x))
+tanh.differentiate(lambda x: _tanh_slope(x))
+_tanh_slope.differentiate(lambda x: -2.0 * tanh(x) * _tanh_slope(x))
+asinh.differentiate(lambda x: 1.0 / hypot(x, 1.0))
+acosh.differentiate(lambda x: 1.0 / (sqrt(x - 1.0) * sqrt(x + 1.0)))
+atanh.differentiate(lambda x: _atanh_slope(x))

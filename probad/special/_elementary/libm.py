@@ -1,0 +1,38 @@
+"""The functions that a CPU has good code for already. A GPU has none for angles, so runs ours."""
+
+import math
+from collections.abc import Callable
+
+from probad.special._core.primitive import Primitive
+from probad.special._elementary.trig import sine_and_cosine
+
+
+def _from_libm(kernel: Callable[..., float]) -> Primitive:
+    return Primitive(kernel, libm=True)
+
+
+@_from_libm
+def sqrt(x: float) -> float:
+    return math.sqrt(x)
+
+
+@_from_libm
+def sin(x: float) -> float:
+    return sine_and_cosine(x)[0]
+
+
+@_from_libm
+def cos(x: float) -> float:
+    return sine_and_cosine(x)[1]
+
+
+@_from_libm
+def tan(x: float) -> float:
+    sine, cosine = sine_and_cosine(x)
+    return sine / cosine
+
+
+sqrt.differentiate(lambda x: 0.5 / sqrt(x))
+sin.differentiate(lambda x: cos(x))
+cos.differentiate(lambda x: -sin(x))
+tan.differentiate(lambda x: 1.0 + tan(x) * tan(x))

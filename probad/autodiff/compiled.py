@@ -82,7 +82,7 @@ class Compiled:
     """A function's machine code for some argument types, with its globals as they are now.
 
     `replay` calls the function in Python. For a derivative, a result that holds NaN is computed
-    again by careful code.
+    again by strong-zero code.
     """
 
     def __init__(
@@ -118,9 +118,14 @@ class Compiled:
         header = vector[: self.header_size].tolist()
         size = self.capacity = int(header[SIZE])
         fits = size <= len(vector)
-        needs_care = fits and header[HAS_NAN] and self._is_derivative and kernel is self.kernel
-        if needs_care or not fits:
-            kernel, vector = self._careful_kernel if needs_care else kernel, np.empty(size)
+        needs_strong_zero = (
+            fits and header[HAS_NAN] and self._is_derivative and kernel is self.kernel
+        )
+        if needs_strong_zero or not fits:
+            kernel, vector = (
+                self._strong_zero_kernel if needs_strong_zero else kernel,
+                np.empty(size),
+            )
             return self._finish(
                 args, kernel, kernel.run(self._pack(args), None, vector, None), vector
             )
@@ -129,8 +134,8 @@ class Compiled:
         return read(vector if size == len(vector) else vector[:size].copy())
 
     @functools.cached_property
-    def _careful_kernel(self) -> Kernel:
-        return get_kernel(self._function, self._recipe, careful=True)
+    def _strong_zero_kernel(self) -> Kernel:
+        return get_kernel(self._function, self._recipe, strong_zero=True)
 
 
 def _packer(argument_types: Sequence[types.Type]) -> Callable[[Args], bytes]:

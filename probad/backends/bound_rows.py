@@ -61,14 +61,14 @@ class BoundRows:
         self._stored = list(map(_private_view, values))
         self._frame = frame.pack(self._stored)
 
-    def _kernel(self, loop: Loop, careful: bool = False) -> Any:
+    def _kernel(self, loop: Loop, strong_zero: bool = False) -> Any:
         if not self._source.is_current():
             self._source, self._kernels = fingerprint(self._function), {}
-        kernel = self._kernels.get((loop, careful))
+        kernel = self._kernels.get((loop, strong_zero))
         if kernel is None:
             recipe = loop[0](self._types, *loop[1:])
-            kernel = self._get_kernel(self._function, recipe, careful=careful)
-            self._kernels[loop, careful] = kernel
+            kernel = self._get_kernel(self._function, recipe, strong_zero=strong_zero)
+            self._kernels[loop, strong_zero] = kernel
         return kernel
 
     def _run(

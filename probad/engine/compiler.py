@@ -16,7 +16,7 @@ class Compiled(NamedTuple):
 
 
 def compile_kernel(
-    function: Any, recipe: Recipe, processor: Processor, *, careful: bool = False
+    function: Any, recipe: Recipe, processor: Processor, *, strong_zero: bool = False
 ) -> Compiled:
     worker.start()
     with blame.for_numba_errors(function), building(for_gpu=processor.is_gpu) as program:
@@ -31,7 +31,7 @@ def compile_kernel(
         except ToolchainFailure as failure:
             raise blame.for_enzyme_failure(failure, function, program, differentiation) from None
         entry, machine = str(program.entry_module), tuple(processor)
-        hoisting = derivatives, entry, program.staged, careful, machine
+        hoisting = derivatives, entry, program.staged, strong_zero, machine
         hoisted, needed = worker.request("hoist", *hoisting)
         definitions = primitives.definitions(needed, processor)
         definitions += constants.definitions(program.library.closure())

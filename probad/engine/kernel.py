@@ -17,23 +17,25 @@ from probad.errors import CompileError
 
 
 class _Code:
-    def __init__(self, function: Any, recipe: Recipe, careful: bool, processor: Processor) -> None:
+    def __init__(
+        self, function: Any, recipe: Recipe, strong_zero: bool, processor: Processor
+    ) -> None:
         self._fingerprint = source = fingerprint(function)
         self.is_checked = False  # for its users to set, once they have run the self-check
 
         def make() -> bytes:
-            compiled = compile_kernel(function, recipe, processor, careful=careful)
+            compiled = compile_kernel(function, recipe, processor, strong_zero=strong_zero)
             text = compiled.optimised_ir if processor.is_gpu else ""
             return serialize.dumps((compiled.object_code, text, compiled.result_type))
 
-        key = f"kernel {source.digest} {recipe!r} {careful} {processor}"
+        key = f"kernel {source.digest} {recipe!r} {strong_zero} {processor}"
         stored = cache.cached(key, make) if source.outlives_process else make()
         self._compiled = Compiled(*pickle.loads(stored))
 
 
 class Kernel(_Code):
-    def __init__(self, function: Any, recipe: Recipe, *, careful: bool = False) -> None:
-        super().__init__(function, recipe, careful, host())
+    def __init__(self, function: Any, recipe: Recipe, *, strong_zero: bool = False) -> None:
+        super().__init__(function, recipe, strong_zero, host())
         self.result_type = self._compiled.result_type
         self._code = native.MachineCode(self._compiled.object_code)
         self.addresses = self._code.runtime.call_address, self._code.address
@@ -47,8 +49,8 @@ class Kernel(_Code):
 class GpuKernel(_Code):
     """PTX, and the IR that it came from, which a CPU can run over a simulated grid."""
 
-    def __init__(self, function: Any, recipe: Recipe, *, careful: bool = False) -> None:
-        super().__init__(function, recipe, careful, GPU)
+    def __init__(self, function: Any, recipe: Recipe, *, strong_zero: bool = False) -> None:
+        super().__init__(function, recipe, strong_zero, GPU)
         self.ptx, self.ir, _ = self._compiled
 
     def exception(self, pickled: bytes, replay: Callable[[], object]) -> BaseException:
@@ -58,21 +60,21 @@ class GpuKernel(_Code):
 _loaded: Recent[tuple[type, str, Recipe, bool], Any] = Recent(1024)
 
 
-def get_kernel(function: Any, recipe: Recipe, *, careful: bool = False) -> Kernel:
-    """`careful` asks for slower code in which zero wins in every product of the derivative.
+def get_kernel(function: Any, recipe: Recipe, *, strong_zero: bool = False) -> Kernel:
+    """`strong_zero` asks for slower code with a strong zero in every product of the derivative.
 
     It gives the same numbers wherever the usual code gives no NaN, so it is run only then.
     """
-    return _get(Kernel, function, recipe, careful)
+    return _get(Kernel, function, recipe, strong_zero)
 
 
-def get_gpu_kernel(function: Any, recipe: Recipe, *, careful: bool = False) -> GpuKernel:
-    return _get(GpuKernel, function, recipe, careful)
+def get_gpu_kernel(function: Any, recipe: Recipe, *, strong_zero: bool = False) -> GpuKernel:
+    return _get(GpuKernel, function, recipe, strong_zero)
 
 
-def _get(kind: type, function: Any, recipe: Recipe, careful: bool) -> Any:
-    key = kind, fingerprint(function).digest, recipe, careful
+def _get(kind: type, function: Any, recipe: Recipe, strong_zero: bool) -> Any:
+    key = kind, fingerprint(function).digest, recipe, strong_zero
     try:
-        return _loaded.get(key, lambda: kind(function, recipe, careful=careful))
+        return _loaded.get(key, lambda: kind(function, recipe, strong_zero=strong_zero))
     except Refusal as refusal:  # the engine's own stack would only bury the message
         raise CompileError(str(refusal)) from None

@@ -45,7 +45,7 @@ class Operation(abc.ABC):
 
 
 def scaled(derivative: Any, factor: Any) -> Any:
-    """As in compiled code, a factor of zero wins over a derivative that is infinite or NaN."""
+    """As in compiled code, zero is strong: it cancels a derivative that is infinite or NaN."""
     return np.where(factor == 0, 0.0, derivative * factor)
 
 

@@ -63,7 +63,7 @@ def test_integers_stay_integers_unless_differentiated():
     )
 
 
-def test_nan_has_nan_derivatives_and_zero_wins_elsewhere():
+def test_nan_has_nan_derivatives_and_zeros_are_strong_elsewhere():
     @pb.vectorize
     def power(x, h):
         return x**h if h > 0 else math.nan

@@ -101,7 +101,7 @@ def dose(x, a, h):
     return math.sqrt(a * x) + (x / a) ** h
 
 
-def test_zero_wins_over_an_infinite_slope():
+def test_a_strong_zero_cancels_an_infinite_derivative():
     on_gpu, on_cpu = both(dose, [Column(np.array([0.0, 1, 2])), Variable(), Variable()])
     assert_close(found := on_gpu.gradient([2.0, 0.5]), on_cpu.gradient([2.0, 0.5]))
     assert np.isfinite(found[1]).all()

@@ -78,6 +78,6 @@ def test_math_agrees_with_the_cpu():
     np.testing.assert_array_equal(found[k > 0], expected[k > 0])
 
 
-def test_zero_wins_but_nan_stays():
+def test_zeros_are_strong_but_nan_stays():
     slopes = pb.vectorize(root, device="cuda").gradient(a=True)(np.array([0.0, 4.0, -1.0]), 1.0)
     np.testing.assert_array_equal(slopes[:, 0], [0.0, 1.0, np.nan])

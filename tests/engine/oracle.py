@@ -64,8 +64,8 @@ def assert_exact(function, arguments, theta, rtol=1e-11):
     return rows
 
 
-def needed_careful_code(rows):
-    return any(careful for _, careful in rows._kernels)
+def needed_strong_zero(rows):
+    return any(strong_zero for _, strong_zero in rows._kernels)
 
 
 def start_python(script, *args):

@@ -8,7 +8,7 @@ import pytest
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import RowSum
 from probad.errors import CompileError
-from tests.engine.oracle import assert_exact, needed_careful_code
+from tests.engine.oracle import assert_exact, needed_strong_zero
 
 X = np.array([-1.3, 0.4, 2.2, -0.1, 0.9, 1.7, -2.4, 0.6])
 CODES = np.array([0, 1, 2, 3, 4, 3, 1, 0])
@@ -108,7 +108,7 @@ def guarded_product(x, a, b):
 )
 def test_branch_not_taken_stays_out_of_the_fast_code(row):
     rows = assert_exact(row, [Column(np.tile(X, 5)), A, B], [0.3, -0.7])
-    assert not needed_careful_code(rows)
+    assert not needed_strong_zero(rows)
 
 
 def test_guarded_division_is_not_hoisted_out_of_its_loop():
@@ -121,7 +121,7 @@ def test_guarded_division_is_not_hoisted_out_of_its_loop():
         return total
 
     rows = assert_exact(invariant, [Constant(X), Constant(0.0), A, B], [0.3, -0.7])
-    assert not needed_careful_code(rows)
+    assert not needed_strong_zero(rows)
 
 
 def test_nan_that_is_computed_and_then_discarded():
@@ -141,7 +141,7 @@ def test_hessian_where_the_adjoint_is_zero():
     def residual(x, dose, a):
         return -((x - a * a) ** 2) / 2 + (dose / a) ** 1.5
 
-    for dose in (np.zeros(1), np.ones(1)):  # the first needs careful code
+    for dose in (np.zeros(1), np.ones(1)):  # the first needs strong-zero code
         _, _, hessian = RowSum(residual, [Column(np.ones(1)), Column(dose), A]).hessian([1.0])
         assert hessian[0, 0] == pytest.approx(-4 + 3.75 * dose[0], rel=1e-14)
 

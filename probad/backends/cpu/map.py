@@ -21,7 +21,7 @@ class RowMap(BoundRows):
         loop = loops.UnrolledMap, order
         kernel = self._kernel(loop)
         if self._fill(kernel, theta, results, rows):
-            self._fill(self._kernel(loop, careful=True), theta, results, rows)
+            self._fill(self._kernel(loop, strong_zero=True), theta, results, rows)
         if order and results.size and not kernel.is_checked and selfcheck.is_enabled():
             self._check(theta, order)
             kernel.is_checked = True
@@ -31,7 +31,7 @@ class RowMap(BoundRows):
         return np.empty(shape)
 
     def _fill(self, kernel: Any, theta: Vector, results: Any, rows: range) -> bool:
-        """Returns whether careful code might mend a derivative."""
+        """Returns whether strong-zero code might mend a derivative."""
         self._run(kernel, theta, results, rows)
         return results.ndim > 1 and results.size > 0 and math.isnan(results.min())
 

@@ -26,7 +26,7 @@ from probad.engine.pointers import (
 from probad.engine.precompiled import precompiled
 
 _FIELDS = (
-    *("call", "entry", "careful_entry", "compile_careful", "running"),  # addresses of code
+    *("call", "entry", "strong_zero_entry", "compile_strong_zero", "running"),  # addresses of code
     *("frame", "x_object", "y_object", "plan_object"),  # what a kernel takes
     *("x", "y", "plan", "seats"),  # addresses of data
     *("dim", "chunks", "helpers", "runs", "rescues"),
@@ -54,7 +54,7 @@ class NativeSum:
         chunks: int,
         helpers: int,
     ) -> None:
-        """`kernel` gives the careful code or the usual."""
+        """`kernel` gives the strong-zero code or the usual."""
         usual = kernel(False)
         self._kernels, self.errors = [usual], list[BaseException]()
         self._record = record = unshared(1, SUM)
@@ -65,16 +65,16 @@ class NativeSum:
         self._helpers, self.address = helpers, address(record)
         kernels, errors = self._kernels, self.errors
 
-        def compile_careful(_address: int) -> int:
+        def compile_strong_zero(_address: int) -> int:
             try:
                 kernels.append(kernel(True))
             except BaseException as error:  # it cannot pass through machine code
                 errors.append(error)
                 return _NOT_COMPILED
-            record["careful_entry"] = kernels[-1].addresses[1]
+            record["strong_zero_entry"] = kernels[-1].addresses[1]
             return 0
 
-        self._callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(compile_careful)
+        self._callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(compile_strong_zero)
         code = *usual.addresses, 0, ctypes.cast(self._callback, ctypes.c_void_p).value, 0
         arrays = self._x, self._y, self._plan
         data = address(self._frame), *map(id, arrays), *map(address, (*arrays, self._seats))
@@ -103,17 +103,17 @@ class NativeSum:
 
 @bare
 def run_sum(total: Any, may_rescue: bool) -> int:
-    """Returns a status. `may_rescue` runs the careful kernel if the usual one gives a NaN."""
+    """Returns a status. `may_rescue` runs the strong-zero kernel if the usual one gives a NaN."""
     total.runs += 1
     status = _run(total, total.entry)
     if status or not may_rescue or not _needs_rescue(total):
         return status
-    if not total.careful_entry and call_at(total.compile_careful, (total.x,)):
+    if not total.strong_zero_entry and call_at(total.compile_strong_zero, (total.x,)):
         return _NOT_COMPILED
     total.rescues += 1
     if 4 * total.rescues > total.runs + 100:  # trying the usual kernel first is a waste
-        total.entry = total.careful_entry
-    return _run(total, total.careful_entry)
+        total.entry = total.strong_zero_entry
+    return _run(total, total.strong_zero_entry)
 
 
 @bare

@@ -149,8 +149,8 @@ class RowSum(BoundRows):
 
     def row_gradients(self, theta: Vector, rows: range) -> Vector:
         """Each row's weighted gradient, as the sum over a chunk of that row alone."""
-        for careful in (False, True):
-            sums = self._sums_by_row(self._kernel(self._gradient_loop, careful), theta, rows)
+        for strong_zero in (False, True):
+            sums = self._sums_by_row(self._kernel(self._gradient_loop, strong_zero), theta, rows)
             if not math.isnan(sums.min()):
                 break
         self._check_once(self._gradient_loop, theta, "gradient")
@@ -184,8 +184,8 @@ class RowSum(BoundRows):
         return max(1, -(-self.n_rows // chunk_rows)), chunk_rows
 
     def _sum(self, loop: Loop, x: Vector, size: int, directions: int = 0) -> Vector:
-        for careful in (False, True):
-            sums = self._total(self._kernel(loop, careful), x, size, directions)
+        for strong_zero in (False, True):
+            sums = self._total(self._kernel(loop, strong_zero), x, size, directions)
             if math.isnan(value := sums[0]):  # even a constant NaN has no derivatives
                 sums[:] = math.nan
             if size == 1 or not math.isfinite(value) or not math.isnan(sums[sums.argmax()]):

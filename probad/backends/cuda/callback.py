@@ -29,6 +29,6 @@ def native_sum(gradient: Callable[[Vector], tuple[float, Vector]], dim: int) -> 
     callback = _KERNEL_CALL(call)
     address = ctypes.cast(callback, ctypes.c_void_p).value
     kernel: Any = SimpleNamespace(addresses=(address, address), callback=callback)
-    total = NativeSum(lambda _careful: kernel, b"", np.zeros(1, np.int64), dim, 1, 0)
+    total = NativeSum(lambda _strong_zero: kernel, b"", np.zeros(1, np.int64), dim, 1, 0)
     errors = total.errors
     return total

@@ -73,7 +73,7 @@ class GridBuilder(LoopBuilder):
                 builder.store(builder.fadd(builder.load(target), builder.load(source)), target)
 
     def note_results(self, value: ir.Value, results: list[ir.Value]) -> None:
-        """Flag a NaN that careful code might mend, which spares a pass over the results."""
+        """Flag a NaN that strong-zero code might mend, which spares a pass over the results."""
         builder = self.builder
         tests = [builder.fcmp_unordered("uno", result, result) for result in results]
         has_nan = functools.reduce(builder.or_, tests, cgutils.false_bit)

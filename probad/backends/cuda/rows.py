@@ -91,8 +91,10 @@ class GpuRowSum(_OnGpu, RowSum):
         weights = self._on_device[-1] if self._weights and not square_weights else None
         for start in range(0, self.n_rows if basis.any() else 0, step):
             rows = range(start, min(start + step, self.n_rows))
-            for careful in (False, True):
-                sums = self._sums_on_device(self._kernel(self._gradient_loop, careful), theta, rows)
+            for strong_zero in (False, True):
+                sums = self._sums_on_device(
+                    self._kernel(self._gradient_loop, strong_zero), theta, rows
+                )
                 products = self._products(sums, basis, weights, start)
                 if not math.isnan(products.min()):
                     break

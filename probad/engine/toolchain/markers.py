@@ -20,14 +20,14 @@ def definitions(text: str) -> str:
         bodies[f"compare.{test}"] = ("i1", "double %x, double %y", body)
     for kind in ("double", "float"):
         bodies[f"same.{kind}"] = (kind, f"{kind} %x, {kind}", f"ret {kind} %x")
-        bodies[f"product.{kind}"] = (kind, f"{kind} %x, {kind} %y", _careful_product(kind))
+        bodies[f"product.{kind}"] = (kind, f"{kind} %x, {kind} %y", _strong_zero_product(kind))
     return "\n".join(
         f"define {result} @probad.{name}({arguments}) alwaysinline {{\n{body}\n}}"
         for name, (result, arguments, body) in bodies.items()
     )
 
 
-def _careful_product(kind: str) -> str:
+def _strong_zero_product(kind: str) -> str:
     return f"""
         %x_is_zero = fcmp oeq {kind} %x, 0.0
         %y_is_zero = fcmp oeq {kind} %y, 0.0

@@ -91,14 +91,14 @@ def _reverse(text: str, stage: int, exports: Sequence[str]) -> str:
 
 
 def hoist(
-    derivatives: Sequence[str], entry: str, staged: Staged | None, careful: bool, target: Target
+    derivatives: Sequence[str], entry: str, staged: Staged | None, strong_zero: bool, target: Target
 ) -> tuple[str, list[str]]:
     """Put the entry's loops around the derivatives, and optimise with primitives still opaque.
 
     As single pure calls they leave loops and merge with their twins far more readily than they
     would once inlined. Returns the module and the primitives that it needs.
     """
-    texts = [_for_llvmlite(text, careful) for text in derivatives]
+    texts = [_for_llvmlite(text, strong_zero) for text in derivatives]
     whole = "".join(texts)
     texts += [markers.definitions(whole), _FREE if _ALLOCATION.search(entry + whole) else _NO_ARENA]
     if staged:
@@ -143,7 +143,7 @@ def _in_stages(
 def define_primitive(modules: Sequence[str], name: str, target: Target) -> tuple[str, list[str]]:
     """Make a primitive's kernel a module of its own. Returns it and the primitives it needs."""
     symbol = f"probad.value.{name}"
-    texts = [_for_llvmlite(text, careful=False) for text in modules]
+    texts = [_for_llvmlite(text, strong_zero=False) for text in modules]
     module = _link([*texts, markers.definitions("".join(texts))], target)
     _keep_only(module, symbol)
     optimise(module, Processor(*target).target_machine(), vectorise=False)
@@ -185,9 +185,9 @@ def emit_ptx(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
     return machine.emit_assembly(module).encode(), text
 
 
-def _for_llvmlite(text: str, careful: bool) -> str:
-    return zeros.with_winning_zeros(
-        text.replace("noimplicitfloat", '"vectorisable"'), careful=careful
+def _for_llvmlite(text: str, strong_zero: bool) -> str:
+    return zeros.with_strong_zeros(
+        text.replace("noimplicitfloat", '"vectorisable"'), strong_zero=strong_zero
     )
 
 

@@ -1,8 +1,8 @@
-"""Make zero win in the products of derivative code.
+"""Give zero strong-zero semantics in the products of derivative code.
 
 A zero seed or adjoint means "no dependence", so its product with anything is zero, even with the
 infinite slope or the NaN of a branch that is not taken. Zeros known now are folded away. Zeros
-known only at run time need a test in every product, which only careful code pays for.
+known only at run time need a test in every product, which only strong-zero code pays for.
 
 Enzyme's own strong-zero mode cannot serve: its tests are then differentiated like any branch,
 which makes the Hessian wrong wherever an adjoint passes through zero.
@@ -34,19 +34,19 @@ class _Rule(NamedTuple):
     operands: list[str]
 
 
-def with_winning_zeros(text: str, *, careful: bool) -> str:
-    rewritten = FUNCTION.sub(lambda function: _rewrite(function[0], careful), text)
+def with_strong_zeros(text: str, *, strong_zero: bool) -> str:
+    rewritten = FUNCTION.sub(lambda function: _rewrite(function[0], strong_zero), text)
     return f"{rewritten}\n{_PRODUCTS}"
 
 
-def _rewrite(function: str, careful: bool) -> str:
+def _rewrite(function: str, strong_zero: bool) -> str:
     zeros = _known_zeros(function)
 
     def rewrite(match: re.Match[str]) -> str:
         name, operation, kind, left, right = match.groups()
         if operation == "fmul" and name in zeros:
             return f"  {name} = bitcast {kind} 0.0 to {kind}"
-        if operation == "fmul" and careful:
+        if operation == "fmul" and strong_zero:
             return f"  {name} = call {kind} @probad.product.{kind}({kind} {left}, {kind} {right})"
         return f"  {name} = {operation} nsz contract {kind} {left}, {right}"
 

@@ -197,5 +197,5 @@ exp.differentiate(lambda x: exp(x))
 expm1.differentiate(lambda x: exp(x))
 log.differentiate(lambda x: 1.0 / x)
 log1p.differentiate(lambda x: 1.0 / (1.0 + x))
-# Nothing is divided by a, so with zero winning these hold at a = 0 too.
+# Nothing is divided by a, so with strong zeros these hold at a = 0 too.
 pow.differentiate(lambda a, b: b * pow(a, b - 1.0), lambda a, b: pow(a, b) * log(a))

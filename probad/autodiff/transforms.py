@@ -11,7 +11,7 @@ from probad.autodiff import functions, operators
 from probad.autodiff.arguments import as_variable
 from probad.autodiff.operators import Argnums
 from probad.engine.lowering.substitutes import substitute
-from probad.engine.recent import Recent
+from probad.engine.lru import LRUCache
 
 Function = Callable[..., Any]
 
@@ -90,7 +90,7 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
 
 
 # Calls such as grad(f)(x) in a loop should not pay each time for finding their machine code.
-_made: Recent[tuple[Any, ...], Any] = Recent(256)
+_made: LRUCache[tuple[Any, ...], Any] = LRUCache(256)
 
 
 def _derivative(name: str, f: Function, argnums: Any) -> Function:

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numba.core.typing.templates import builtin_registry
 
-from probad.engine.recent import Recent
+from probad.engine.lru import LRUCache
 from probad.engine.source import is_user_file
 
 _UNSET = object()
@@ -208,8 +208,8 @@ def _global_names(code: CodeType) -> list[str]:
 
 
 # A fingerprint keeps its function alive, so the id is not reused while it is here.
-_recent: Recent[int, Fingerprint] = Recent(256)
+_fingerprints: LRUCache[int, Fingerprint] = LRUCache(256)
 
 
 def fingerprint(function: object) -> Fingerprint:
-    return _recent.get(id(function), lambda: Fingerprint(function), Fingerprint.is_current)
+    return _fingerprints.get(id(function), lambda: Fingerprint(function), Fingerprint.is_current)

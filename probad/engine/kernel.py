@@ -9,8 +9,8 @@ from numba.core import serialize
 from probad.engine import cache, native
 from probad.engine.compiler import Compiled, compile_kernel
 from probad.engine.fingerprint import fingerprint
+from probad.engine.lru import LRUCache
 from probad.engine.program import Recipe
-from probad.engine.recent import Recent
 from probad.engine.source import Refusal
 from probad.engine.toolchain.targets.machine import GPU, Processor, host
 from probad.errors import CompileError
@@ -57,7 +57,7 @@ class GpuKernel(_Code):
         return pickle.loads(pickled).exception(self._fingerprint.functions, replay)
 
 
-_loaded: Recent[tuple[type, str, Recipe, bool], Any] = Recent(1024)
+_loaded: LRUCache[tuple[type, str, Recipe, bool], Any] = LRUCache(1024)
 
 
 def get_kernel(function: Any, recipe: Recipe, *, strong_zero: bool = False) -> Kernel:

@@ -8,7 +8,7 @@ from typing import Any
 
 from probad import special
 from probad.engine.fingerprint import fingerprint
-from probad.engine.recent import Recent
+from probad.engine.lru import LRUCache
 from probad.errors import ProbadError
 from probad.special._core.elementwise import Elementwise
 
@@ -18,7 +18,7 @@ _REMEDY = (
 )
 
 # A worker keeps the function itself, since some compiled code is found again only by identity.
-_opened: Recent[bytes, Any] = Recent(64)
+_opened: LRUCache[bytes, Any] = LRUCache(64)
 
 
 class Parcel:

@@ -24,7 +24,7 @@ from probad.engine.lowering.memory import Heap
 from probad.engine.lowering.pipeline import UserCompiler
 from probad.engine.lowering.raising import CallingConvention
 from probad.engine.lowering.substitutes import AMENDMENTS, TARGET, Hardware, substitute_for
-from probad.engine.recent import Recent
+from probad.engine.lru import LRUCache
 from probad.engine.source import PACKAGE, Line, Refusal, is_user_file
 
 _LARGEST_GLOBAL_ARRAY = 32 << 20
@@ -188,7 +188,7 @@ def _with_arrays_as_given(declared: Any, given: Sequence[types.Type]) -> Any:
     return declared.replace(args=tuple(d if isinstance(d, types.Number) else g for d, g in pairs))
 
 
-_twins: Recent[tuple[str, Line], _Dispatcher] = Recent(512)
+_twins: LRUCache[tuple[str, Line], _Dispatcher] = LRUCache(512)
 
 
 def twin_type(function: Any) -> types.Dispatcher:

@@ -7,8 +7,8 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(Generic[K, V]):
-    """Keeps the values used last. Without a lock, racing threads at worst make one twice."""
+class LRUCache(Generic[K, V]):
+    """A least-recently-used cache. It has no lock: racing threads at worst make a value twice."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from probad._typing import Array
 from probad.backends.arguments import Column, Constant
 from probad.backends.dask.rows import Cluster
 from probad.backends.hardware import Hardware
@@ -23,7 +24,6 @@ from probad.data.rows import BadRows, RowNames, RowTest, find_bad_rows
 from probad.data.selection import named_column, read_weights, total_weight
 from probad.data.signature import Signature
 from probad.errors import DataError
-from probad.optim.objective import Array
 
 
 @dataclass(frozen=True, eq=False)

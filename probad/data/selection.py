@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from probad._typing import Array
 from probad.data.arrays import Reading
 from probad.data.containers import column_names, column_of
 from probad.data.dask.columns import dask_column_of, read_any_column
 from probad.data.names import listing, suggestion
 from probad.data.rows import RowNames
 from probad.errors import DataError
-from probad.optim.objective import Array
 
 
 def named_column(table: Any, name: Any) -> Any:

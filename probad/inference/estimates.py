@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from probad._typing import Array
 from probad.data.names import entry_names
 from probad.errors import ProbadError
 from probad.inference.io.records import Record
@@ -15,7 +16,6 @@ from probad.inference.mle.optimum import Optimum
 from probad.inference.report.formatting import estimate_and_error
 from probad.inference.report.report import abridged
 from probad.modeling.layout import Layout, Value
-from probad.optim.objective import Array
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.mcmc import lanes, step_size, transitions
 from probad.mcmc.bends import straightened
 from probad.mcmc.geometry import Geometry
 from probad.mcmc.metric import Metric
-from probad.mcmc.system import CURRENT, MOMENTUM, POSITION, STATS, Array, Target
+from probad.mcmc.system import CURRENT, MOMENTUM, POSITION, STATS, Target
 from probad.mcmc.tree import new_spans
 from probad.mcmc.warmup import Warmup
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.float64]
+from probad._typing import Array
 
 FEWEST_DRAWS = 4
 _BLOCK_NUMBERS = 1 << 15  # keeps the working arrays in the cache, however many entries there are

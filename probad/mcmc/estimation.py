@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
+from probad._typing import Array
 from probad.mcmc.metric import Metric
-from probad.mcmc.system import Array
 
 KINDS = ("auto", "diag", "dense", "low_rank")
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probad._typing import Array
 from probad.mcmc.bends import LEAST_GAIN, NO_BENDS, find_bends, straightened
 from probad.mcmc.metric import Metric
-from probad.mcmc.system import Array
 
 _EASY_DIMENSIONS = 3  # in which plain leapfrog crosses a standard normal in three steps
 _FEWEST_FOR_CURVATURE = 30  # draws

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.mcmc.integrator import kick_off, leapfrog
-from probad.mcmc.system import CURRENT, FORWARD, Array, System, compiled, copy_rows
+from probad.mcmc.system import CURRENT, FORWARD, System, compiled, copy_rows
 
 
 @compiled

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probad._typing import Array
 from probad.mcmc.bends import NO_BENDS
 from probad.mcmc.lanes import add_product, dot, padded, set_product
-from probad.mcmc.system import Array, System, Target, compiled
+from probad.mcmc.system import System, Target, compiled
 
 
 class Metric(NamedTuple):

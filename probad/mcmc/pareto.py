@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from probad._typing import Array
 
 # From this efficiency the ratios are all but equal.
 _EVEN = 0.9

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probad._typing import Array
 from probad.mcmc.chain import Chain
-from probad.mcmc.system import Array
 
 SETTLING = 100  # transitions, after which chains are compared
 _FEWEST_TRIALS, _MOST_TRIALS = 16, 32

@@ -8,9 +8,8 @@ from numba.core import types
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.mcmc.lanes import copy
-
-Array = NDArray[np.float64]
 
 # Without Numba's runtime, code counts no references and cannot allocate.
 compiled = register_jitable(_nrt=False, error_model="numpy")

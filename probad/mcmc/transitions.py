@@ -7,10 +7,11 @@ import numba
 import numpy as np
 from numba.core import types
 
+from probad._typing import Array
 from probad.mcmc import step_size
 from probad.mcmc.bends import evaluate, place
 from probad.mcmc.hmc import hmc_transition
-from probad.mcmc.system import CURRENT, GRADIENT, POSITION, STATS, Array, System, compiled
+from probad.mcmc.system import CURRENT, GRADIENT, POSITION, STATS, System, compiled
 from probad.mcmc.tree import nuts_transition
 
 _FEWEST_IN_RUN = 4

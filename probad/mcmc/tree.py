@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.mcmc.integrator import kick_off, leapfrog
 from probad.mcmc.lanes import Lanes, over_lanes, zeros
 from probad.mcmc.system import (
@@ -18,7 +19,6 @@ from probad.mcmc.system import (
     CURRENT,
     FORWARD,
     MOMENTUM,
-    Array,
     System,
     compiled,
     copy_rows,

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.backends.cpu.rows import RowSum
 from probad.backends.dask.rows import PartitionedSum
 from probad.data.dataset import Data
@@ -18,7 +19,6 @@ from probad.distributions._core.vector_family import VectorFamily
 from probad.modeling.layout import Layout
 from probad.modeling.priors import Prior
 from probad.modeling.terms import Term
-from probad.optim.objective import Array
 
 _THINNING = 10
 _FEWEST_THINNED_ROWS = 5000

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.backends.arguments import Argument, Constant, Variable
 from probad.backends.hardware import CPU, Hardware
 from probad.distributions._core.family import Definition, Family
@@ -18,7 +19,6 @@ from probad.modeling.layout import Choices, Layout, Slot, move_inside, settle
 from probad.modeling.parameters import Parameter, simplex
 from probad.modeling.priors import Prior
 from probad.modeling.terms import Term
-from probad.optim.objective import Array
 
 
 def bind_family(

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.backends.arguments import Constant, Variable
 from probad.data.arrays import as_numbers
 from probad.data.names import entry_names, listing, require_known
 from probad.modeling.parameters import Parameter, read_limits
 from probad.modeling.transforms.constraints import Constraint
-from probad.optim.objective import Array
 
 Value = float | Array
 

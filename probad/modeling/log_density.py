@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from probad._typing import Array
 from probad.data.arrays import as_numbers
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
 from probad.modeling.transforms.unconstrained import UnconstrainedChart
-from probad.optim.objective import Array
 
 
 class LogDensity:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.backends.arguments import Argument, Column, Variable
 from probad.backends.cpu.rows import RowSum
 from probad.data.names import require_known
@@ -25,7 +26,6 @@ from probad.modeling.transforms.constraints import (
     SIMPLEX,
     Constraint,
 )
-from probad.optim.objective import Array
 
 _USE_A_FUNCTION = "Give prior as a function of the parameters, which is used as written."
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.backends.arguments import Argument, Constant
 from probad.backends.cpu.rows import RowSum
 from probad.backends.hardware import CPU, Hardware
 from probad.data.signature import Signature
 from probad.modeling.layout import Layout
-from probad.optim.objective import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.optim.newton import is_near_minimum, is_noise
-from probad.optim.objective import Array
 
 GOING, CONVERGED, GAVE_UP = 0.0, 1.0, 2.0
 

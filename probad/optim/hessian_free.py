@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probad.optim.objective import Array
+from probad._typing import Array
 
 ValueAndGradient = Callable[[Array], tuple[float, Array]]
 Product = Callable[[Array, Array], Array]  # the Hessian at a point times a direction

@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from probad.optim.objective import Array, Evaluation, Objective, Solution, Status
+from probad._typing import Array
+from probad.optim.objective import Evaluation, Objective, Solution, Status
 from probad.optim.quadratic import Quadratic, Step
 
 # Convergence needs the minimum to be this near, ...

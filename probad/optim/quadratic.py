@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probad.optim.objective import Array, Evaluation
+from probad._typing import Array
+from probad.optim.objective import Evaluation
 
 # An eigenvalue of the scaled Hessian this far below the largest is mostly rounding error.
 SINGULAR = 1e-13

@@ -4,9 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from probad._typing import Array
 
 _FENCE = 6.0  # interquartile ranges beyond a quartile, where the view of a long tail ends
 _FEWEST_BINS, _MOST_BINS = 5, 80

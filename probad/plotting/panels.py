@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probad.plotting.empirical import Array, Histogram
+from probad._typing import Array
+from probad.plotting.empirical import Histogram
 from probad.plotting.survival import Survival
 
 # These stay apart for colour-blind readers.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from probad.plotting.empirical import Array
+from probad._typing import Array
 
 Places = NDArray[np.intp]
 

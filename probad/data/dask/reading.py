@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.data import advice
 from probad.data.alignment import common_index
 from probad.data.arrays import Reading, read, read_column
@@ -17,7 +18,6 @@ from probad.data.containers import pandas_index
 from probad.data.rows import RowNames
 from probad.data.selection import refuse_negative
 from probad.errors import DataError
-from probad.optim.objective import Array
 
 # What `RowNames.in_rows` says of rows that have no labels.
 _IN_ROWS = re.compile(r"in (\d+) rows?, (?:first in )?row (\d+) \(counting from 0\)")

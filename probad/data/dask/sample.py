@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.data.rows import Marks
 from probad.errors import DataError
-from probad.optim.objective import Array
 
 Columns = Sequence[NDArray[Any]]
 # Picks rows that must be in the sample, so that a fault shows there if it shows anywhere.

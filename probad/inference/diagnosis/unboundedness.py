@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from probad._typing import Array
 from probad.inference.mle.maximizer import PROFILE_EVALUATIONS, Ascent, Climber, Mask
-from probad.optim.objective import Array
 
 _NEAR_POLE = 1e-8  # the gap to a pole, beside the coordinate's size or journey
 _LEAST_POWER = 1e-3

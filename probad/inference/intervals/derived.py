@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.data.names import entry_names
 from probad.inference.diagnosis.active_set import NEGLIGIBLE
 from probad.inference.intervals.confint import normal_quantile
@@ -17,7 +18,6 @@ from probad.inference.io.metadata import require_density
 from probad.inference.mle.maximizer import PROFILE_EVALUATIONS, Climber, Mask
 from probad.inference.mle.optimum import Optimum
 from probad.modeling.transforms.bounds import BoundsTransform
-from probad.optim.objective import Array
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from probad._typing import Array
 from probad.data.names import entry_names, listing, suggestion
 from probad.modeling.layout import Layout
 from probad.modeling.transforms.constraints import CHOLESKY_CORR
-from probad.optim.objective import Array
 
 
 def chosen_entries(layout: Layout, names: str | Iterable[str] | None) -> list[int]:

@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 
+from probad._typing import Array
 from probad.inference.diagnosis.diagnose import Fault, examine
 from probad.inference.intervals.constrained import CurvedSection, Section
 from probad.inference.intervals.quantities import Quantity
@@ -16,7 +17,7 @@ from probad.inference.mle.optimum import Optimum
 from probad.inference.mle.starting import repaired
 from probad.modeling.density import Density
 from probad.modeling.transforms.parameterization import chart_of
-from probad.optim.objective import Array, Status
+from probad.optim.objective import Status
 
 _EVALUATIONS = 300
 _MOST_PIVOTS = 4

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.autodiff import transforms
 from probad.autodiff.arguments import leaves
 from probad.autodiff.functions import Derivative, Evaluation
 from probad.data.names import require_known
 from probad.data.signature import Signature
 from probad.modeling.layout import Layout
-from probad.optim.objective import Array
 
 
 class UserFunction:

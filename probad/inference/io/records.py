@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.distributions import mixture, truncated
 from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.inference.io.archive import Arrays, FilePath, write_archive
@@ -19,7 +20,6 @@ from probad.inference.problems import Problem
 from probad.modeling.density import Density
 from probad.modeling.layout import Layout, Slot
 from probad.modeling.transforms.constraints import BY_NAME
-from probad.optim.objective import Array
 
 
 def write_record(

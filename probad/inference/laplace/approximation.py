@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from probad._typing import Array
 from probad.errors import ProbadWarning
 from probad.inference.estimates import Estimates
 from probad.inference.laplace.psis import check_gaussian
@@ -20,7 +21,6 @@ from probad.inference.sampling.progress import StatusLine
 from probad.modeling.binding import bind
 from probad.modeling.transforms.parameterization import chart_of
 from probad.modeling.transforms.unconstrained import UnconstrainedChart
-from probad.optim.objective import Array
 
 _NO_GAUSSIAN = " Without a smooth, strict mode there is no Gaussian, and so no draws or evidence."
 

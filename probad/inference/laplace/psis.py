@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from probad._typing import Array
 from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.sampling.progress import StatusLine
 from probad.mcmc.pareto import efficiency, normalised, pareto_k
 from probad.modeling.transforms.parameterization import Chart
-from probad.optim.objective import Array
 
 # Each draw is a pass over the data, so more are taken only while the answer is in doubt.
 _FIRST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS = 50, 1000, 4000

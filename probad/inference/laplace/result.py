@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from probad._typing import Array
 from probad.errors import ProbadError
 from probad.inference.estimates import Estimates
 from probad.inference.io.archive import FilePath
@@ -19,7 +20,6 @@ from probad.inference.sampling.posterior import Posterior
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
 from probad.modeling.transforms.draws import constrain_draws
-from probad.optim.objective import Array
 
 if TYPE_CHECKING:
     import pandas as pd

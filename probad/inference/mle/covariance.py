@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from probad._typing import Array
 from probad.modeling.transforms.parameterization import Chart
-from probad.optim.objective import Array
 from probad.optim.quadratic import SINGULAR
 
 # Below this, a curvature has lost digits to underflow and its inverse may overflow.

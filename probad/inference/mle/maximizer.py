@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.inference.mle.covariance import covariance_root, is_real_curvature, principal_axes
 from probad.modeling.transforms.bounds import BoundsTransform
 from probad.modeling.transforms.parameterization import Chart
 from probad.optim.newton import minimize
-from probad.optim.objective import Array, Evaluation, Status
+from probad.optim.objective import Evaluation, Status
 
 Mask = NDArray[np.bool_]
 

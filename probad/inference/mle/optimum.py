@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probad._typing import Array
 from probad.data.names import listing
 from probad.errors import DataError, ProbadWarning
 from probad.inference.diagnosis.diagnose import Fault, Verdict, examine
@@ -18,7 +19,7 @@ from probad.inference.mle.warm_start import summit
 from probad.inference.problems import Problem
 from probad.inference.sampling.progress import watching
 from probad.modeling.transforms.parameterization import Chart
-from probad.optim.objective import Array, Status
+from probad.optim.objective import Status
 
 # Faults that leave the other parameters their errors, and those that leave the point a maximum.
 _LOCAL = {Fault.BOUND, Fault.WALL, Fault.RUNAWAY, Fault.RIDGE}

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from probad._typing import Array
 from probad.inference.mle.optimum import Optimum
 from probad.modeling.density import Density
 from probad.modeling.terms import Term
-from probad.optim.objective import Array
 
 # The share of the information along a direction from which `once` counts as a measurement.
 _MEASURES = 0.1

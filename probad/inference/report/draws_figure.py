@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.errors import ProbadError
 from probad.inference.intervals.entries import chosen_entries
 from probad.inference.problems import Problem
 from probad.inference.report.figures import new_figure
 from probad.modeling.layout import Layout
-from probad.optim.objective import Array
 from probad.plotting.traces import draw_chains
 
 _MOST_UNASKED, _MOST_ASKED = 12, 100  # entries in a figure of draws

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.backends.arguments import Column
 from probad.backends.hardware import CPU
 from probad.data.names import listing
@@ -17,7 +18,6 @@ from probad.inference.mle.optimum import Optimum
 from probad.inference.report.figures import new_figure, percent, pyplot
 from probad.modeling.families import family_term
 from probad.modeling.terms import Term
-from probad.optim.objective import Array
 from probad.plotting import panels
 from probad.plotting.empirical import Empirical
 from probad.plotting.survival import survival

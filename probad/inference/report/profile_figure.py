@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.errors import ProbadError, ProbadWarning
 from probad.inference.intervals.confint import normal_quantile
 from probad.inference.intervals.entries import chosen_entries
@@ -15,7 +16,6 @@ from probad.inference.intervals.profile_checks import has_top, wants_profile
 from probad.inference.io.metadata import require_density
 from probad.inference.mle.optimum import Optimum
 from probad.inference.report.figures import new_figure, percent, pyplot
-from probad.optim.objective import Array
 from probad.plotting.panels import draw_profile
 
 _BEYOND = 0.6  # standard errors past its interval that a profile is drawn

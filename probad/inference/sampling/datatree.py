@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.backends.arguments import Column
 from probad.errors import ProbadError, ProbadWarning
 from probad.inference.extras import import_extra
 from probad.inference.io.metadata import Outline, require_density
 from probad.modeling.density import Density
-from probad.optim.objective import Array
 
 _MOST_UNASKED_BYTES = 2e9
 _DRAW_AXES = ("chain", "draw")

@@ -6,11 +6,11 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.inference.mle.optimum import find_optimum
 from probad.inference.mle.starting import repaired_start
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.transforms.unconstrained import UnconstrainedChart
-from probad.optim.objective import Array
 
 _RADIUS = 2.0  # how far a try may lie from the start, in each unconstrained coordinate
 _SHARES = (*[1.0] * 20, *(0.8**k for k in range(1, 30)), 0.0)  # of that, for each try

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Signature
 from probad.inference.io.archive import FilePath
@@ -19,7 +20,6 @@ from probad.inference.report.report import Report, Reported, abridged, counted, 
 from probad.inference.sampling.datatree import as_datatree
 from probad.mcmc import diagnostics
 from probad.modeling.density import Density
-from probad.optim.objective import Array
 
 if TYPE_CHECKING:
     import pandas as pd

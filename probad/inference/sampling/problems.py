@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.report.report import counted
 from probad.mcmc import diagnostics
 from probad.mcmc.chain import Settings
 from probad.modeling.layout import Layout
-from probad.optim.objective import Array
 
 _MOST_R_HAT = 1.01
 _FAR_APART = 1.1

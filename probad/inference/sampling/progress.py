@@ -7,9 +7,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from probad._typing import Array
 from probad.inference.diagnosis.explanations import describe_point
 from probad.modeling.transforms.parameterization import Chart
-from probad.optim.objective import Array
 
 _QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN = 0.2

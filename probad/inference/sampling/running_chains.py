@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 from collections.abc import Callable, Sequence
 
+from probad._typing import Array
 from probad.inference.diagnosis.explanations import describe_point
 from probad.inference.sampling.blas import one_blas_thread
 from probad.inference.sampling.progress import StatusLine
@@ -12,7 +13,6 @@ from probad.mcmc import stranded
 from probad.mcmc.chain import Chain
 from probad.modeling.layout import Layout
 from probad.modeling.native.density import NativeDensity
-from probad.optim.objective import Array
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _BARS_WIDTH = 40  # of them all together

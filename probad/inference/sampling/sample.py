@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from probad._typing import Array
 from probad.backends.cpu.threads import thread_count
 from probad.engine.native import memory_size
 from probad.engine.precompiled import precompiled
@@ -26,7 +27,6 @@ from probad.mcmc.warmup import default_length
 from probad.modeling.binding import bind
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.transforms.unconstrained import UnconstrainedChart
-from probad.optim.objective import Array
 
 _MOST_DEPTH = 30
 

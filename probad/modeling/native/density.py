@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.engine.pointers import address, unshared
 from probad.engine.precompiled import address_of, precompiled
 from probad.modeling.native import gradient as native
 from probad.modeling.transforms.parameterization import Chart
-from probad.optim.objective import Array
 
 _STOPPED = -1  # a status that no kernel gives
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
+from probad._typing import Array
 from probad.backends.cpu.native_sum import SUM, run_sum
 from probad.engine.pointers import bare, doubles_at, record_at, words_at
-from probad.optim.objective import Array
 
 _FIELDS = (
     *("status", "dim", "size", "term_count", "block_count"),

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.backends.arguments import Constant, Variable
 from probad.backends.cpu.rows import RowSum
 from probad.modeling.transforms.constraints import Constraint
-from probad.optim.objective import Array
 
 
 @functools.cache

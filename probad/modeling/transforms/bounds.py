@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from probad.optim.objective import Array
+from probad._typing import Array
 
 
 class BoundsTransform:

@@ -6,7 +6,7 @@ returns the log of the Jacobian's determinant. Their derivatives all come from t
 
 import math
 
-from probad.optim.objective import Array
+from probad._typing import Array
 from probad.special._core.elementwise import jitable
 
 

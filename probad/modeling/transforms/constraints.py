@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.modeling.transforms import constraint_maps
-from probad.optim.objective import Array
 
 # How far from 1 a user's sum may be. Values that have been through float32 pass.
 _ROUNDING = 1e-6

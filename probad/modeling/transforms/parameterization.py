@@ -12,9 +12,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.modeling.density import Density
 from probad.modeling.transforms.blocks import Block
-from probad.optim.objective import Array
 
 # An entry is at an edge if its gap is this small beside the parameter's size.
 _SMALL_GAP = 1e-4

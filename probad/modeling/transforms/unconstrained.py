@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.modeling.density import Density
 from probad.modeling.transforms.bounds import BoundsTransform
 from probad.modeling.transforms.parameterization import Chart, chart_of
-from probad.optim.objective import Array
 
 
 class UnconstrainedChart(Chart):

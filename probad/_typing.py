@@ -1,0 +1,6 @@
+"""Type aliases that the whole package shares."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba import types
 from numpy.typing import NDArray
 
+from probad._numba import cgutils
 from probad.autodiff.trees import Trees, as_floats, ranks
 from probad.engine import frame, symbols
 from probad.engine.fingerprint import fingerprint

@@ -11,9 +11,10 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, target_extension, types
+from numba import types
 from numba.extending import intrinsic, unbox
 
+from probad._numba import cgutils, target_extension
 from probad.autodiff import compiled as result_vector
 from probad.autodiff.compiled import Compiled
 from probad.autodiff.functions import Transformed

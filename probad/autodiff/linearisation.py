@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
+from probad._numba import cgutils
 from probad.autodiff.trees import Layout, Shape, Trees, as_floats, ranks
 from probad.engine import frame, sweeps, symbols
 from probad.engine.callee import Callee, depth_of, symbols_beneath

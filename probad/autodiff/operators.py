@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import errors, types
-from numba.core.typing import signature
+from numba import TypingError, types
 from numba.extending import lower_builtin, models, register_model
 
+from probad._numba import signature
 from probad.autodiff.linearisation import Call, Linearisation, Mode
 from probad.autodiff.trees import Layout, Shape, Trees, as_floats, float_type, map_types, ranks
 from probad.engine.callee import type_of_function
@@ -36,7 +36,7 @@ class Operator(types.Callable, types.Dummy):
         return self.settings
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
-        raise errors.TypingError(f"{self} cannot be called")
+        raise TypingError(f"{self} cannot be called")
 
     def emit(self, trees: Trees, given: Types, args: Values) -> ir.Value:
         return trees.context.get_dummy_value()
@@ -44,7 +44,7 @@ class Operator(types.Callable, types.Dummy):
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
         pysig, given = None, list(args)
         if kws and self.pysig is None:
-            raise errors.TypingError("this function takes no keywords")
+            raise TypingError("this function takes no keywords")
         if self.pysig and (kws or len(args) < len(self.pysig.parameters)):
             pysig, given = self.pysig, _in_order(context, self.pysig, args, kws)
         given = self.as_received(given)
@@ -69,7 +69,7 @@ def _in_order(context: Any, pysig: inspect.Signature, args: Any, kws: Any) -> li
     try:
         bound = pysig.bind(*args, **kws).arguments
     except TypeError as error:
-        raise errors.TypingError(str(error)) from None
+        raise TypingError(str(error)) from None
     return [
         bound[name] if name in bound else context.resolve_value_type_prefer_literal(each.default)
         for name, each in pysig.parameters.items()

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numba.core import errors, types
+from numba import TypingError, types
 
 from probad.autodiff import functions, operators
 from probad.autodiff.arguments import as_variable
@@ -153,7 +153,7 @@ def _constant(typ: types.Type) -> Any:
     if isinstance(typ, types.BaseTuple):
         return tuple(map(_constant, typ))
     if not isinstance(typ, types.Literal):
-        raise errors.TypingError("in compiled code, argnums must be written out as a constant")
+        raise TypingError("in compiled code, argnums must be written out as a constant")
     return typ.literal_value
 
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
+from probad._numba import cgutils
 from probad.engine import frame
 from probad.engine.source import Refusal
 from probad.engine.symbols import DOUBLE, DOUBLES, WORD

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from probad.autodiff.arguments import as_constant, as_variable
 from probad.backends.arguments import Argument, Column, Constant, Variable, VariableColumn

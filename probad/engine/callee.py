@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import errors, types
+from numba import TypingError, types
 
 from probad.engine.source import Refusal
 from probad.engine.sweeps import Depth
@@ -18,7 +18,7 @@ class Callee:
         self._passed = tuple(_with_access(typ, readonly=True) for typ in given)
         try:
             self._signature = self._resolve(typing_context)
-        except errors.TypingError:
+        except TypingError:
             copies = tuple(_with_access(typ, readonly=False) for typ in given)
             if copies == self._passed:
                 raise
@@ -29,7 +29,7 @@ class Callee:
     def _resolve(self, typing_context: Any) -> Any:
         signature = typing_context.resolve_function_type(self._function, self._passed, {})
         if signature is None:
-            raise errors.TypingError(f"{self._function} does not take {self._passed}")
+            raise TypingError(f"{self._function} does not take {self._passed}")
         return signature
 
     def call(self, context: Any, builder: ir.IRBuilder, args: Sequence[ir.Value]) -> ir.Value:

@@ -13,8 +13,9 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
+from probad._numba import cgutils
 from probad.engine.symbols import BYTES, WORD, WORDS
 
 # PyArrayObject, which is part of NumPy's stable ABI, in words.

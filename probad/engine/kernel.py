@@ -4,8 +4,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import serialize
-
+from probad._numba import serialize
 from probad.engine import cache, native
 from probad.engine.compiler import Compiled, compile_kernel
 from probad.engine.fingerprint import fingerprint

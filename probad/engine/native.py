@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core.compiler_lock import global_compiler_lock
 
+from probad._numba import global_compiler_lock
 from probad.engine.exceptions import Raised
 from probad.engine.toolchain.targets.machine import ENTRY, Processor, host, run_passes
 

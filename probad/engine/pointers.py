@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import DTypeLike, NDArray
 
+from probad._numba import cgutils
 from probad.engine.symbols import WORD
 
 _CACHE_LINE = 64

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import serialize
 from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
 
+from probad._numba import global_compiler_lock, serialize
 from probad.engine import cache
 
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from probad.engine import cache, symbols
 from probad.engine.lowering import constants

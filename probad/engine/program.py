@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from probad.engine import rules, symbols
 from probad.engine.callee import Callee, type_of_function

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from numba.core import types
+from numba import types
 
 from probad.engine import frame
 from probad.engine.kernel import get_kernel

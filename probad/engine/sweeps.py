@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils
 
+from probad._numba import cgutils
 from probad.engine import symbols
 from probad.engine.symbols import BYTES, DOUBLE, DOUBLES, VOID, WORD
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from probad.autodiff.arguments import leaves
 from probad.autodiff.functions import Evaluation, Transformed

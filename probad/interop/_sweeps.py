@@ -8,7 +8,7 @@ import itertools
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from probad.autodiff import checks, operators
 from probad.autodiff.arguments import map_leaves

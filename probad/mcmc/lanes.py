@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from probad._numba import cgutils
 
 _LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), _LANES)

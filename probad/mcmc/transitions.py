@@ -5,7 +5,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import types
+from numba import types
 
 from probad._typing import Array
 from probad.mcmc import step_size

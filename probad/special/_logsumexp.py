@@ -10,11 +10,11 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import errors, types
-from numba.cpython.unsafe.tuple import tuple_setitem
+from numba import TypingError, types
 from numba.extending import overload
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from probad._numba import tuple_setitem
 from probad.special._core.elementwise import JIT_OPTIONS, jitable
 from probad.special._core.intrinsics import intrinsic, select
 from probad.special._core.primitive import Primitive
@@ -129,7 +129,7 @@ def _as_floats(_typing_context: Any, numbers: Any) -> Any:
 def _check_real(name: str, given: types.Type) -> None:
     items = given.types if isinstance(given, types.BaseTuple) else [getattr(given, "dtype", given)]
     if not items or not all(isinstance(item, _REAL) for item in items):
-        raise errors.TypingError(
+        raise TypingError(
             f"logsumexp(): {name} must be an array, tuple or list of real numbers, not {given}"
         )
 
@@ -156,10 +156,10 @@ def _compiled_logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any =
     if weighted:
         _check_real("b", b)
     if not _is_absent(axis) and not isinstance(axis, types.Integer):
-        raise errors.TypingError(f"logsumexp(): axis must be one integer here, not {axis}")
+        raise TypingError(f"logsumexp(): axis must be one integer here, not {axis}")
     keep = getattr(keepdims, "literal_value", getattr(keepdims, "value", keepdims))
     if not isinstance(keep, bool):
-        raise errors.TypingError("logsumexp(): keepdims must be written as True or False here")
+        raise TypingError("logsumexp(): keepdims must be written as True or False here")
     given = (a, b) if weighted else (a,)
     ndim = max(1, *(getattr(each, "ndim", 1) for each in given))
 

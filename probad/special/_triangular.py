@@ -5,7 +5,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import errors, types
+from numba import TypingError, types
 from numba.extending import overload
 
 from probad.special._core.elementwise import JIT_OPTIONS, jitable
@@ -83,7 +83,7 @@ def _in_compiled_code(
     check_finite: Any = True,
 ) -> Any:
     if getattr(a, "ndim", 0) != 2 or getattr(b, "ndim", 0) not in (1, 2):
-        raise errors.TypingError(_BAD_AXES)
+        raise TypingError(_BAD_AXES)
     is_complex = any(isinstance(array.dtype, types.Complex) for array in (a, b))
     kind = types.complex128 if is_complex else types.float64
     named = _TRANS.get(trans.literal_value, -1) if isinstance(trans, types.StringLiteral) else None

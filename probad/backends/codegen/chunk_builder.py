@@ -7,8 +7,8 @@ import contextlib
 from collections.abc import Iterator
 
 from llvmlite import ir
-from numba.core import cgutils
 
+from probad._numba import cgutils
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan, Row
 from probad.backends.codegen.row_function import RowTypes
 from probad.engine import frame, symbols

@@ -8,8 +8,9 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
+from probad._numba import cgutils
 from probad.backends.codegen import row_function
 from probad.backends.codegen.row_function import RowTypes, Slot
 from probad.engine import frame, symbols

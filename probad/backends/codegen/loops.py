@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
+from probad._numba import cgutils
 from probad.backends.codegen import row_function, vector_row
 from probad.backends.codegen.chunk_builder import ChunkBuilder
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan

@@ -7,9 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numpy.typing import NDArray
 
+from probad._numba import cgutils
 from probad.backends.arguments import Argument, Column, Constant, VariableColumn
 from probad.engine import frame, sweeps
 from probad.engine.callee import depth_of

@@ -7,8 +7,8 @@ keep them in registers, and lift what depends on them alone out of the loop.
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
+from probad._numba import cgutils
 from probad.backends.codegen.row_function import RowTypes, row_value
 from probad.engine import frame, sweeps, symbols
 from probad.engine.program import Program

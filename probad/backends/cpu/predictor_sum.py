@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
+from probad._numba import cgutils
 from probad.backends.codegen.chunk_builder import ChunkBuilder
 from probad.backends.codegen.loop_builder import Plan
 from probad.backends.codegen.row_function import RowTypes

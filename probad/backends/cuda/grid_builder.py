@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
+from probad._numba import cgutils
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan, Row
 from probad.backends.codegen.row_function import RowTypes
 from probad.engine import symbols

@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import types
+from numba import types
 from numpy.typing import DTypeLike, NDArray
 
 from probad.backends.cuda.grid_builder import Grid

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
-from numba.core.typing.templates import make_overload_template
+from numba import TypingError, types
 
+from probad._numba import make_overload_template
 from probad.backends.arguments import Column, Constant
 from probad.backends.cpu.map import RowMap
 from probad.distributions._core.sample import Floats
@@ -49,7 +49,7 @@ class ByAxes:
             try:
                 function = Inlined(self._choose(*map(_axes_of, given)))
             except ValueError as error:
-                raise errors.TypingError(str(error)) from None
+                raise TypingError(str(error)) from None
             if not any(map(_is_sequence, given)):
                 return function.function
             arrays = _each([_to_array if _is_sequence(each) else _whole for each in given])

@@ -7,7 +7,7 @@ from dataclasses import astuple
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
+from numba import TypingError, types
 
 from probad.backends.arguments import Column, Constant
 from probad.backends.cpu.map import RowMap
@@ -98,7 +98,7 @@ class Method(Elementwise):
             return super()._operand_types(name, given)
         is_vector = isinstance(given, types.Array) and given.ndim == 1
         if not is_vector and not isinstance(given, types.UniTuple | types.List):
-            raise errors.TypingError(
+            raise TypingError(
                 f"{self.__name__}(): {name} must be a 1-D array or a tuple of floats, not {given}"
             )
         return [types.float64] * length

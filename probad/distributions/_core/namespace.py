@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-from numba.core import types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba import types
 from numba.extending import (
     NativeValue,
+    infer_getattr,
     lower_getattr_generic,
     models,
     register_model,
     typeof_impl,
     unbox,
 )
+
+from probad._numba import AttributeTemplate
 
 
 class Namespace:

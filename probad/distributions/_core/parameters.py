@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba import types
 
+from probad._numba import cgutils
 from probad.special._core.intrinsics import intrinsic
 
 Domain = tuple[tuple[float, float, float], ...]

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, errors, types
-from numba.cpython.unsafe.tuple import tuple_setitem
+from numba import TypingError, types
 
+from probad._numba import cgutils, tuple_setitem
 from probad.engine.lowering.substitutes import reimplement
 
 is_none = cgutils.is_nonelike
@@ -18,7 +18,7 @@ def constant(typ: Any, name: str) -> Any:
     if isinstance(typ, types.Omitted):
         return typ.value
     if isinstance(typ, types.Type) and not is_none(typ):
-        raise errors.TypingError(f"{name} must be a constant")
+        raise TypingError(f"{name} must be a constant")
     return None if is_none(typ) else typ
 
 
@@ -100,7 +100,7 @@ def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> A
         return as_array_first
     if isinstance(axis, types.BaseTuple):
         if keep:
-            raise errors.TypingError("keepdims takes one axis at a time")
+            raise TypingError("keepdims takes one axis at a time")
         return _over_several(ndim, [constant(each, "each of several axes") for each in axis])
     if ndim == 1:
         return only_axis
@@ -120,7 +120,7 @@ def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> A
 def _over_several(ndim: int, axes: list[int]) -> Any:
     """Move the axes to the end, and merge them."""
     if not all(-ndim <= axis < ndim for axis in axes):
-        raise errors.TypingError("axis is out of bounds for the array's dimension")
+        raise TypingError("axis is out of bounds for the array's dimension")
     merged = [axis % ndim for axis in axes]
     order = (*(axis for axis in range(ndim) if axis not in merged), *merged)
     length = ndim - len(merged) + 1

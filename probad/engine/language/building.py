@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
+from numba import TypingError, types
 
 from probad.engine.language.axes import as_vector, is_none, ndim_of
 from probad.engine.lowering.substitutes import overload, reimplement, substitute
@@ -53,7 +53,7 @@ def _tile(a: Any, reps: Any) -> Any:
     if isinstance(reps, types.Integer):
         return lambda a, reps: _side_by_side(a, reps)
     if not isinstance(reps, types.BaseTuple) or len(reps) != 2 or ndim_of(a) > 2:
-        raise errors.TypingError("tile takes one count, or two for a vector or a matrix")
+        raise TypingError("tile takes one count, or two for a vector or a matrix")
 
     def in_rows(a: Any, reps: Any) -> Any:
         row = _side_by_side(np.atleast_2d(np.asarray(a)), reps[1])
@@ -74,7 +74,7 @@ def _side_by_side(a: Any, reps: int) -> Any:
 @reimplement(np.diagonal, method="diagonal")
 def _diagonal(a: Any, offset: Any = 0) -> Any:
     if ndim_of(a) != 2:
-        raise errors.TypingError("diagonal takes a matrix")
+        raise TypingError("diagonal takes a matrix")
     return lambda a, offset=0: np.diag(a, offset)
 
 

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from probad.engine.language.axes import is_none
 from probad.engine.language.ufuncs import Broadcast

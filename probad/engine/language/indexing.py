@@ -4,9 +4,10 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, errors, types
+from numba import TypingError, types
 from numba.np import arrayobj
 
+from probad._numba import cgutils
 from probad.engine.lowering.substitutes import Call, before, overload, reimplement
 from probad.engine.source import Refusal
 
@@ -21,7 +22,7 @@ def _check_flat_index(call: Call) -> None:
     if not isinstance(flat, types.NumpyFlatType):
         return
     if written and not flat.array_type.mutable:
-        raise errors.TypingError("this array is read-only")
+        raise TypingError("this array is read-only")
     context, builder = call.context, call.builder
     iterator = arrayobj.make_array_flat_cls(flat)(context, builder, value=call.args[0])
     size = context.make_array(flat.array_type)(context, builder, iterator.array).nitems

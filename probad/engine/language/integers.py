@@ -4,7 +4,7 @@ import math
 import operator
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from probad.engine.lowering.substitutes import Call, before
 

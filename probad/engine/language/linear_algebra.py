@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
+from numba import TypingError, types
 
 from probad.engine.language.axes import constant, is_none, ndim_of, reduce_along
 from probad.engine.lowering.substitutes import reimplement, substitute
@@ -16,7 +16,7 @@ _LARGEST_ZERO_BLOCK = 8
 @reimplement()
 def _square_copy(a: Any) -> Any:
     if not isinstance(a, types.Array) or a.ndim != 2:
-        raise errors.TypingError("linear algebra takes a 2-D array; loop over a stack")
+        raise TypingError("linear algebra takes a 2-D array; loop over a stack")
     kind = types.complex128 if isinstance(a.dtype, types.Complex) else types.float64
 
     def copy(a: Any) -> Any:
@@ -194,7 +194,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
         )
     is_spectral = is_named or (isinstance(ord, types.Integer) and abs(constant(ord, "ord")) == 2)
     if is_spectral or ndim_of(x) != 2 or not is_none(axis) or constant(keepdims, "keepdims"):
-        raise errors.TypingError("a matrix norm takes one matrix, and ord='fro', ±1 or ±inf")
+        raise TypingError("a matrix norm takes one matrix, and ord='fro', ±1 or ±inf")
     return lambda x, ord=None, axis=None, keepdims=False: _matrix_norm(x, float(ord))
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
+from numba import TypingError, types
 
 from probad.engine.language.axes import as_vector, constant, is_none, ndim_of
 from probad.engine.lowering.substitutes import reimplement
@@ -27,7 +27,7 @@ def _count_before(ordered: Any, x: Any, includes_equal: bool) -> int:
 def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     """Numba's reads the first entry of an empty `v`."""
     if (name := constant(side, "side")) not in ("left", "right") or ndim_of(a) != 1:
-        raise errors.TypingError("searchsorted takes a vector, and 'left' or 'right'")
+        raise TypingError("searchsorted takes a vector, and 'left' or 'right'")
     is_right = name == "right"
 
     def of_many(a: Any, v: Any, side: Any = "left") -> Any:
@@ -74,7 +74,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
         return result.reshape(points.shape)
 
     if ndim_of(xp) != 1 or ndim_of(fp) != 1:
-        raise errors.TypingError("xp and fp must be vectors")
+        raise TypingError("xp and fp must be vectors")
     return at_many if ndim_of(x) else at_one
 
 

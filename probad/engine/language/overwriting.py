@@ -7,10 +7,11 @@ import functools
 import operator
 
 import numpy as np
-from numba.core import cgutils, errors, types
+from numba import TypingError, types
 from numba.core.typing.npydecl import NumpyRulesInplaceArrayOperator
 from numba.np import ufunc_db
 
+from probad._numba import cgutils
 from probad.engine.lowering.substitutes import Call, before
 
 
@@ -46,7 +47,7 @@ def _prepare_source(call: Call, source: int, target: int) -> None:
     builder = call.builder
     given, wanted = (cgutils.unpack_tuple(builder, call.array(i).shape) for i in (source, target))
     if len(given) > len(wanted):
-        raise errors.TypingError("the result has more axes than the array that it is written into")
+        raise TypingError("the result has more axes than the array that it is written into")
     for length, room in zip(reversed(given), reversed(wanted), strict=False):
         differs = builder.icmp_signed("!=", length, room)
         misfit = builder.and_(differs, builder.icmp_signed("!=", length, length.type(1)))

@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
+from numba import TypingError, types
 from numba.np.numpy_support import as_dtype
 
 from probad.engine.lowering.substitutes import overload, reimplement, substitute
@@ -60,7 +60,7 @@ def _matmul(a: Any, b: Any) -> Any:
         (2, 2): matrix_matrix,
     }
     if (a.ndim, b.ndim) not in versions:
-        raise errors.TypingError("a matrix product takes 1-D and 2-D arrays; loop over a stack")
+        raise TypingError("a matrix product takes 1-D and 2-D arrays; loop over a stack")
     return versions[a.ndim, b.ndim]
 
 

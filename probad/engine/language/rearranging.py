@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
-from numba.cpython.unsafe.tuple import tuple_setitem
+from numba import TypingError, types
 
+from probad._numba import tuple_setitem
 from probad.engine.language.axes import as_vector, constant, from_start, is_none, lanes, ndim_of
 from probad.engine.lowering.substitutes import overload, reimplement
 
@@ -61,7 +61,7 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any =
     if is_none(prepend) and is_none(append):
         return lambda a, n=1, axis=-1, prepend=None, append=None: _differences(a, n, axis)
     if ndim_of(a) != 1:
-        raise errors.TypingError("prepend and append take a vector; use np.concatenate")
+        raise TypingError("prepend and append take a vector; use np.concatenate")
     if is_none(prepend):
         return lambda a, n=1, axis=-1, prepend=None, append=None: np.diff(
             np.append(a, append), n, axis
@@ -89,7 +89,7 @@ def _differences(a: Any, n: int, axis: int) -> Any:
 @reimplement(np.meshgrid)
 def _meshgrid(x: Any, y: Any, indexing: Any = "xy") -> Any:
     if (order := constant(indexing, "indexing")) not in ("xy", "ij"):
-        raise errors.TypingError("meshgrid takes two vectors, and indexing='xy' or 'ij'")
+        raise TypingError("meshgrid takes two vectors, and indexing='xy' or 'ij'")
 
     def by_rows(x: Any, y: Any, indexing: Any = "xy") -> Any:
         first, second = as_vector(x), as_vector(y)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
+from numba import TypingError, types
 
 from probad.engine.language.axes import as_vector, is_none, map_along, ndim_of, reduce_along
 from probad.engine.lowering.substitutes import reimplement
@@ -98,7 +98,7 @@ def skipping_nan(kernel: Kernel, if_empty: float | None = None) -> Kernel:
 def _refuse_given(**options: Any) -> None:
     for name, typ in options.items():
         if not is_none(typ):
-            raise errors.TypingError(f"a reduction takes no {name}; assign or convert its result")
+            raise TypingError(f"a reduction takes no {name}; assign or convert its result")
 
 
 def define_total(kernel: Kernel, *originals: object, method: str | None = None) -> None:

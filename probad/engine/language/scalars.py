@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from probad.engine.lowering.substitutes import overload, substitute
 from probad.special._core.elementwise import Elementwise

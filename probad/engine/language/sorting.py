@@ -7,7 +7,7 @@ alone, and the entries are then only moved.
 from typing import Any
 
 import numpy as np
-from numba.core import errors, types
+from numba import TypingError, types
 from numba.extending import intrinsic
 
 from probad.engine import symbols
@@ -44,7 +44,7 @@ def _merge_sort(keys: Any, order: Any, spare: Any, size: int) -> None:
 def _sort_unseen(_typing_context: Any, keys: Any, order: Any, spare: Any) -> Any:
     """`_merge_sort` on contiguous vectors, in a function that is marked as having no derivative."""
     if not isinstance(keys.dtype, _REAL):
-        raise errors.TypingError(f"only real numbers can be sorted, not {keys.dtype}")
+        raise TypingError(f"only real numbers can be sorted, not {keys.dtype}")
     inner = types.none(*(types.CPointer(array.dtype) for array in (keys, order, spare)), types.intp)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -164,7 +164,7 @@ def _define_quantile(original: object, whole: float, one: Any, several: Any) -> 
         if ndim_of(q) == 0:
             return lambda a, q, axis=None: reduce_along(one, a, axis, False, (q / whole,))
         if ndim_of(q) > 1 or not is_none(axis):
-            raise errors.TypingError("with an axis, ask for one quantile at a time")
+            raise TypingError("with an axis, ask for one quantile at a time")
         return lambda a, q, axis=None: several(as_vector(a), as_vector(q) / whole)
 
 

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 

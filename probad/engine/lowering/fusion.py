@@ -4,7 +4,8 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba.core import ir, types
+from numba import types
+from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from probad.engine.lowering import statements

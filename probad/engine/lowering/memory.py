@@ -8,7 +8,8 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 from numba.core.runtime.context import NRTContext
 
 from probad.engine import symbols

@@ -9,7 +9,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import errors, ir, types
+from numba import types
+from numba.core import errors, ir
 from numba.core.compiler_machinery import AnalysisPass, register_pass
 
 from probad.engine.lowering import statements

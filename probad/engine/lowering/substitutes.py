@@ -8,8 +8,10 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numba.extending
 import numpy as np
 from llvmlite import ir
-from numba.core import target_extension, types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba import types
+from numba.core import target_extension
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr
 
 F = TypeVar("F")
 

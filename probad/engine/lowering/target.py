@@ -11,7 +11,8 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import callconv, cpu, dispatcher, errors, registry, target_extension, types, typing
+from numba import TypingError, types
+from numba.core import callconv, cpu, dispatcher, registry, target_extension, typing
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
@@ -130,7 +131,7 @@ class _TypingContext(typing.Context):
         except (AttributeError, AssertionError, IndexError, KeyError, TypeError) as error:
             # Some of Numba's templates stumble instead of declining, as for += on a constant.
             given = ", ".join(map(str, args))
-            raise errors.TypingError(f"{function} does not take ({given})") from error
+            raise TypingError(f"{function} does not take ({given})") from error
 
     def resolve_module_constants(self, typ: Any, attr: str) -> types.Type | None:
         return super().resolve_module_constants(typ, attr) if hasattr(typ.pymod, attr) else None

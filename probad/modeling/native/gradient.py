@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 from probad._typing import Array
 from probad.backends.cpu.native_sum import SUM, run_sum

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import impl_ret_new_ref
+from numba import types
+
+from probad._numba import arrayobj, cgutils, impl_ret_new_ref
 
 
 class _Operand(NamedTuple):
@@ -27,8 +28,6 @@ def broadcast(
     compute: Callable[[list[ir.Value]], ir.Value],
 ) -> ir.Value:
     """`compute` is given one entry of each argument, and gives the result's."""
-    from numba.np import arrayobj  # slow to import, and loaded by now
-
     operands = [
         _operand(context, builder, *each) for each in zip(signature.args, args, strict=True)
     ]
@@ -41,11 +40,11 @@ def broadcast(
     ]
     shape = [_common_length(context, builder, name, lengths) for lengths in rivals]
     may_repeat = [len(lengths) > 1 for lengths in rivals]
-    result = arrayobj._empty_nd_impl(context, builder, result_type, shape)
+    result = arrayobj()._empty_nd_impl(context, builder, result_type, shape)
     with cgutils.loop_nest(builder, shape, shape[0].type) as indices:
         value = compute([_entry(context, builder, each, indices, may_repeat) for each in operands])
         place = cgutils.get_item_pointer(context, builder, result_type, result, indices)
-        arrayobj.store_item(context, builder, result_type, value, place)
+        arrayobj().store_item(context, builder, result_type, value, place)
     return impl_ret_new_ref(context, builder, result_type, result._getvalue())
 
 
@@ -76,8 +75,6 @@ def _entry(
     indices: Sequence[ir.Value],
     may_repeat: Sequence[bool],
 ) -> ir.Value:
-    from numba.np import arrayobj
-
     kind, array, shape = operand
     if not isinstance(kind, types.Array):
         return array
@@ -89,4 +86,4 @@ def _entry(
             index = builder.select(is_single, index.type(0), index)
         own.append(index)
     place = cgutils.get_item_pointer(context, builder, kind, array, own)
-    return arrayobj.load_item(context, builder, kind, place)
+    return arrayobj().load_item(context, builder, kind, place)

@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import errors, types
-from numba.core.typing import signature
-from numba.core.typing.templates import make_overload_template
+from numba import TypingError, types
 from numba.extending import lower_builtin, models, register_jitable, register_model, typeof_impl
 
+from probad._numba import make_overload_template, signature
 from probad.special._core.broadcasting import broadcast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -82,7 +81,7 @@ class Elementwise:
         """The things to broadcast that an argument stands for."""
         scalar = given.dtype if isinstance(given, types.Array) else given
         if not isinstance(scalar, types.Integer | types.Float | types.Boolean):
-            raise errors.TypingError(
+            raise TypingError(
                 f"{self.__name__}(): {name} must be a real number or an array, not {given}"
             )
         return [given]
@@ -153,7 +152,7 @@ class ElementwiseType(types.Callable, types.Dummy):
         try:
             bound = self.function.signature.bind(*args, **kws)
         except TypeError as error:
-            raise errors.TypingError(f"{self.function.__name__}(): {error}") from None
+            raise TypingError(f"{self.function.__name__}(): {error}") from None
         return [
             types.unliteral(bound.arguments.get(name) or numba.typeof(parameter.default))
             for name, parameter in self.function.signature.parameters.items()

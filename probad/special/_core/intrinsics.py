@@ -3,7 +3,7 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 from numba.extending import intrinsic as _intrinsic
 
 # Numba drops the typing context from the signature, which a type checker cannot know.

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import intrinsic

@@ -6,7 +6,7 @@ The table is passive: nothing here knows of LLVM or Enzyme. The engine reads `PR
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import types
+from numba import types
 
 from probad.special._core.elementwise import Elementwise
 

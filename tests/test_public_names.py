@@ -10,7 +10,7 @@ import pytest
 
 import probad as pb
 
-SAVED = Path(__file__).parent / "inference" / "saved"
+SAVED = Path(__file__).parent / "inference" / "io" / "saved"
 
 MODULES = {
     "probad": """

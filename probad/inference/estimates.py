@@ -36,10 +36,10 @@ class Estimates:
 
     @classmethod
     def from_record(cls, record: Record) -> "Estimates":
-        size = record.outline.layout.start.size
+        size = record.model.layout.start.size
         has_cov = "cov" in record.arrays or size <= MOST_DENSE
         cov = record.array("cov", size, size) if has_cov else None
-        return cls(record.outline.layout, record.array("theta", size), cov)
+        return cls(record.model.layout, record.array("theta", size), cov)
 
     def variances(self) -> Array:
         return np.full(self.theta.size, math.nan) if self.cov is None else self.cov.diagonal()

@@ -12,6 +12,7 @@ from probad._typing import Array
 from probad.inference.intervals.entries import chosen_entries, entry_limits
 from probad.inference.intervals.entry_walks import entry_walks
 from probad.inference.intervals.profile_checks import has_top, reported, wants_profile
+from probad.inference.io.metadata import SavedOptimum
 from probad.inference.mle.optimum import Optimum
 from probad.modeling.layout import Layout
 from probad.modeling.transforms.bounds import BoundsTransform
@@ -21,15 +22,15 @@ if TYPE_CHECKING:
 
 
 def conf_int(
-    optimum: Optimum, names: str | Iterable[str] | None, level: float, method: str
+    optimum: Optimum | SavedOptimum, names: str | Iterable[str] | None, level: float, method: str
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    layout, z = optimum.chart.density.layout, normal_quantile(level)
+    layout, z = optimum.model.layout, normal_quantile(level)
     chosen, labels = chosen_entries(layout, names), layout.entry_names()
     ends = np.full((len(chosen), 2), math.nan)
-    if not wants_profile(method, optimum):
-        errors = np.linalg.norm(optimum.theta_root, axis=1)
+    if not wants_profile(optimum, method):
+        errors = np.linalg.norm(optimum.theta_cov_factor, axis=1)
         errors[~optimum.is_trusted] = math.nan
         ends = wald_ends(layout, optimum.theta, errors, z)[chosen]
     elif has_top(optimum):

@@ -14,7 +14,7 @@ from probad.inference.intervals.profile import Profile
 from probad.inference.intervals.profile_checks import has_top, reported, wants_profile
 from probad.inference.intervals.profile_ends import End, Walk
 from probad.inference.intervals.quantities import Component, UserFunction
-from probad.inference.io.metadata import require_density
+from probad.inference.io.metadata import SavedOptimum, require_optimum
 from probad.inference.mle.maximizer import PROFILE_EVALUATIONS, Climber, Mask
 from probad.inference.mle.optimum import Optimum
 from probad.modeling.transforms.bounds import BoundsTransform
@@ -28,21 +28,22 @@ _NEAR_ZERO = 1e-6
 
 
 def derived(
-    optimum: Optimum, func: Callable[..., Any], level: float, method: str
+    optimum: Optimum | SavedOptimum, func: Callable[..., Any], level: float, method: str
 ) -> "pd.Series | pd.DataFrame":
     import pandas as pd
 
-    density, z = optimum.chart.density, normal_quantile(level)
-    is_profiled = wants_profile(method, optimum)
-    function = UserFunction(func, density.layout, density.name)
+    model, z = optimum.model, normal_quantile(level)
+    profiled = optimum if wants_profile(optimum, method) else None
+    function = UserFunction(func, model.layout, model.name)
     shape, (values, errors) = function.shape(optimum.theta), _delta_method(optimum, function)
     with np.errstate(invalid="ignore"):
         ends = np.column_stack([values - z * errors, values + z * errors])
-    if is_profiled:
+    if profiled:
         ends[:] = math.nan
-        for index, name in enumerate(entry_names(function.name, shape) if has_top(optimum) else ()):
+        names = entry_names(function.name, shape) if has_top(profiled) else ()
+        for index, name in enumerate(names):
             if math.isfinite(values[index]):
-                profile = Profile(optimum, Component(function, index))
+                profile = Profile(profiled, Component(function, index))
                 found = [_profile_end(profile, side, errors[index], z) for side in (-1, 1)]
                 ends[index] = reported(found, name)
     table = np.column_stack([values, errors, ends])
@@ -65,10 +66,10 @@ def _profile_end(profile: Profile, side: int, error: float, z: float) -> End:
 
 
 @np.errstate(all="ignore")
-def _delta_method(optimum: Optimum, function: UserFunction) -> tuple[Array, Array]:
+def _delta_method(optimum: Optimum | SavedOptimum, function: UserFunction) -> tuple[Array, Array]:
     """The values and their standard errors, NaN for those that rest on an untrusted entry."""
     values, jacobian = function.jacobian(optimum.theta)
-    root = optimum.theta_root
+    root = optimum.theta_cov_factor
     moves = root.any(axis=1)
     errors = np.hypot.reduce(jacobian[:, moves] @ root[moves], axis=1, initial=0.0)
     ridges = [name for p in optimum.problems if p.code == "not_identified" for name in p.parameters]
@@ -79,7 +80,7 @@ def _delta_method(optimum: Optimum, function: UserFunction) -> tuple[Array, Arra
     return values, np.where(is_sound, errors, math.nan)
 
 
-def _depends(optimum: Optimum, function: UserFunction, entries: Mask) -> Mask:
+def _depends(optimum: Optimum | SavedOptimum, function: UserFunction, entries: Mask) -> Mask:
     """A slope can vanish at a bound or far out on a plateau, so it is looked for elsewhere too."""
     theta, start = optimum.theta, function.layout.start
     depends = (function.jacobian(theta)[1][:, entries] != 0).any(axis=1)
@@ -90,12 +91,14 @@ def _depends(optimum: Optimum, function: UserFunction, entries: Mask) -> Mask:
     return depends
 
 
-def _is_steady(optimum: Optimum, function: UserFunction, on_ridge: Mask, errors: Array) -> Mask:
+def _is_steady(
+    optimum: Optimum | SavedOptimum, function: UserFunction, on_ridge: Mask, errors: Array
+) -> Mask:
     """Which values are the same at two other points of the ridge.
 
     A slope of zero along it would not do: a·b has that at a = b, on a ridge where a + b is known.
     """
-    require_density(optimum.chart.density, "A function of parameters that are not identified")
+    optimum = require_optimum(optimum, "A function of parameters that are not identified")
     chart, climber, x = optimum.chart, Climber(optimum.chart), optimum.x
     values, held = function.jacobian(optimum.theta)[0], np.count_nonzero(optimum.root, axis=1) == 0
     along = held & chart.tangents(x, np.eye(x.size))[on_ridge].any(axis=0)

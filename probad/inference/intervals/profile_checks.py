@@ -1,29 +1,29 @@
 """Whether a fit has a profile, and the warnings for one that is in doubt."""
 
 import warnings
+from typing import TypeGuard
 
 from probad.errors import ProbadWarning
 from probad.inference.diagnosis.diagnose import Fault, examine
 from probad.inference.intervals.profile_ends import End
-from probad.inference.io.metadata import require_density
+from probad.inference.io.metadata import SavedOptimum, require_optimum
 from probad.inference.mle.maximizer import Climber
 from probad.inference.mle.optimum import Optimum
-from probad.inference.mle.sandwich import RobustOptimum
 from probad.optim.objective import Status
 
 
-def wants_profile(method: str, optimum: Optimum) -> bool:
+def wants_profile(optimum: Optimum | SavedOptimum, method: str) -> TypeGuard[Optimum]:
     """Read the `method` option."""
     if method not in ("wald", "profile"):
         raise ValueError(f"method must be 'wald' or 'profile', not {method!r}.")
     if method == "wald":
         return False
-    if require_density(optimum.chart.density, "A profile").weight_kind == "sampling":
+    if require_optimum(optimum, "A profile").model.weight_kind == "sampling":
         raise ValueError(
             "With sampling weights the likelihood's drop has no chi-squared distribution, so there "
             "is no profile interval. Use method='wald', which has the sandwich errors."
         )
-    if isinstance(optimum, RobustOptimum):
+    if optimum.is_robust:
         message = (
             "A profile assumes that the model is right, so it ignores cov='sandwich'. Use "
             "method='wald' for an interval that allows for a wrong model."

@@ -15,9 +15,8 @@ from probad._typing import Array
 from probad.distributions import mixture, truncated
 from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.inference.io.archive import Arrays, FilePath, write_archive
-from probad.inference.io.metadata import Outline
+from probad.inference.io.metadata import ModelInfo, ModelMetadata
 from probad.inference.problems import Problem
-from probad.modeling.density import Density
 from probad.modeling.layout import Layout, Slot
 from probad.modeling.transforms.constraints import BY_NAME
 
@@ -25,7 +24,7 @@ from probad.modeling.transforms.constraints import BY_NAME
 def write_record(
     path: FilePath,
     kind: str,
-    source: Density | Outline,
+    source: ModelInfo,
     problems: Sequence[Problem],
     facts: Mapping[str, float | bool | None],
     arrays: Mapping[str, Any],
@@ -57,7 +56,7 @@ class Record:
         values = np.split(self.array("values", int(ends[-1])), ends[1:])
         layout = Layout(list(map(_slot, described, values)))
         rows = typed(header, "nobs", int, float, NoneType), typed(header, "n_omitted", int)
-        self.outline = Outline(
+        self.model = ModelMetadata(
             typed(header, "model", str), layout, _family(header["family"]), *rows
         )
         self.problems = tuple(

@@ -27,12 +27,12 @@ _PROBE = 2.5  # in standard deviations
 
 
 def check_gaussian(
-    chart: Chart, mean: Array, root: Array, line: StatusLine
+    chart: Chart, mean: Array, cov_factor: Array, line: StatusLine
 ) -> tuple[float, tuple[Problem, ...]]:
-    """Pareto k, and a problem if the Gaussian with covariance root·rootᵀ is a poor one."""
+    """Pareto k, and a problem if the Gaussian with this covariance factor is a poor one."""
     if not mean.size:
         return 0.0, ()
-    draws = _Draws(chart, mean, root, line)
+    draws = _Draws(chart, mean, cov_factor, line)
     for count in (_FIRST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS):
         log_ratios = draws.extend_gaussian(count)
         k = pareto_k(log_ratios)
@@ -45,7 +45,7 @@ def check_gaussian(
         evidence = f"the Pareto k of its importance ratios is {k:.2f}, above {_MOST_K}"
     elif not (evidence := _moved(*draws.with_wide_ones())):
         return k, ()
-    names = _least_gaussian(chart, mean, root)
+    names = _least_gaussian(chart, mean, cov_factor)
     message = (
         f"The Gaussian is a poor approximation of the posterior: {evidence}. It is furthest off in "
         f"{listing(names)}. Its errors, draws and evidence may mislead. Use sample(), or give "
@@ -57,8 +57,8 @@ def check_gaussian(
 class _Draws:
     """Points `z` in the coordinates that whiten the Gaussian, and the log-density at each."""
 
-    def __init__(self, chart: Chart, mean: Array, root: Array, line: StatusLine) -> None:
-        self._chart, self._mean, self._root, self._line = chart, mean, root, line
+    def __init__(self, chart: Chart, mean: Array, cov_factor: Array, line: StatusLine) -> None:
+        self._chart, self._mean, self._cov_factor, self._line = chart, mean, cov_factor, line
         self._random = np.random.default_rng(0)
         self._z, self._values = np.zeros((0, mean.size)), np.zeros(0)
 
@@ -76,10 +76,10 @@ class _Draws:
         constant = math.lgamma((df + dim) / 2) - math.lgamma(df / 2) - dim / 2 * math.log(df / 2)
         wide = math.log(_WIDE_DRAWS) + constant - (df + dim) / 2 * np.log1p(squares / df)
         weights = normalised(self._values - np.logaddexp(math.log(count) - squares / 2, wide))
-        return self._z @ self._root.T / np.linalg.norm(self._root, axis=1), weights
+        return self._z @ self._cov_factor.T / np.linalg.norm(self._cov_factor, axis=1), weights
 
     def _add(self, z: Array) -> None:
-        self._chart.foresee(points := self._mean + z @ self._root.T)
+        self._chart.foresee(points := self._mean + z @ self._cov_factor.T)
         values = _values(self._chart, self._counted(points))
         self._z, self._values = np.vstack([self._z, z]), np.concatenate([self._values, values])
 
@@ -108,9 +108,9 @@ def _moved(standardised: Array, weights: Array) -> str:
     return ""
 
 
-def _least_gaussian(chart: Chart, mean: Array, root: Array) -> tuple[str, ...]:
+def _least_gaussian(chart: Chart, mean: Array, cov_factor: Array) -> tuple[str, ...]:
     """Move each coordinate to either side, with the rest following as the Gaussian expects."""
-    moves = _PROBE * (root / np.linalg.norm(root, axis=1, keepdims=True)) @ root.T
+    moves = _PROBE * (cov_factor / np.linalg.norm(cov_factor, axis=1, keepdims=True)) @ cov_factor.T
     chart.foresee([mean, *(mean - moves), *(mean + moves)])
     expected = chart.value(mean) - 0.5 * _PROBE**2
     misses = np.abs([_values(chart, mean + side * moves) - expected for side in (-1, 1)])

@@ -11,13 +11,12 @@ from probad._typing import Array
 from probad.errors import ProbadError
 from probad.inference.estimates import Estimates
 from probad.inference.io.archive import FilePath
-from probad.inference.io.metadata import Outline
+from probad.inference.io.metadata import ModelInfo
 from probad.inference.io.records import Record, write_record
 from probad.inference.mle.hessian_free import too_many
 from probad.inference.problems import Problem
 from probad.inference.report.report import Report, Reported, observations
 from probad.inference.sampling.posterior import Posterior
-from probad.modeling.density import Density
 from probad.modeling.layout import Value
 from probad.modeling.transforms.draws import constrain_draws
 
@@ -47,16 +46,21 @@ class LaplaceResult(Reported):
 
     def __init__(
         self,
-        source: Density | Outline,
+        source: ModelInfo,
         estimates: Estimates,
         mean: Array,
-        root: Array | None,
+        cov_factor: Array | None,
         log_evidence: float | None,
         pareto_k: float,
         problems: tuple[Problem, ...],
     ) -> None:
-        """`root` times its transpose is the Gaussian's covariance, and is None if there is none."""
-        self._source, self._estimates, self._mean, self._root = source, estimates, mean, root
+        """`cov_factor` times its transpose is the Gaussian's covariance, if there is one."""
+        self._source, self._estimates, self._mean, self._cov_factor = (
+            source,
+            estimates,
+            mean,
+            cov_factor,
+        )
         self.mode: dict[str, Value] = estimates.values()
         self.stderr: dict[str, Value] = estimates.errors()
         self.log_evidence, self.pareto_k, self.problems = log_evidence, pareto_k, problems
@@ -70,14 +74,14 @@ class LaplaceResult(Reported):
     @property
     def unconstrained(self) -> Gaussian:
         """The `mean` and `cov` of the Gaussian itself, over the vector of `Model.bind`."""
-        if self._root is None:  # not kept, since a pickle would write out every NaN
+        if self._cov_factor is None:  # not kept, since a pickle would write out every NaN
             return Gaussian(self._mean.copy(), np.broadcast_to(math.nan, (self._mean.size,) * 2))
         return self._gaussian
 
     @functools.cached_property
     def _gaussian(self) -> Gaussian:
-        assert self._root is not None
-        return Gaussian(self._mean.copy(), self._root @ self._root.T)
+        assert self._cov_factor is not None
+        return Gaussian(self._mean.copy(), self._cov_factor @ self._cov_factor.T)
 
     def summary(self) -> "pd.DataFrame":
         """A row for each entry, with its `mode`, its `stderr` and whether it was `fixed`."""
@@ -90,29 +94,29 @@ class LaplaceResult(Reported):
         """
         if isinstance(draws, bool) or not isinstance(draws, numbers.Integral) or draws < 1:
             raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
-        if self._root is None:
+        if self._cov_factor is None:
             reasons = " ".join(problem.message for problem in self.problems)
             raise ProbadError(
                 f"There is nothing to draw from. {reasons or too_many(self._mean.size)}"
             )
-        normal = np.random.default_rng(seed).standard_normal((1, draws, self._root.shape[1]))
-        theta = constrain_draws(self._source.layout, self._mean + normal @ self._root.T)
+        normal = np.random.default_rng(seed).standard_normal((1, draws, self._cov_factor.shape[1]))
+        theta = constrain_draws(self._source.layout, self._mean + normal @ self._cov_factor.T)
         return Posterior(theta, {}, self.problems, self._source)
 
     def save(self, path: FilePath) -> None:
         """Write a file for `probad.load`. It holds neither the model nor the data."""
         facts = {"log_evidence": self.log_evidence, "pareto_k": self.pareto_k}
         arrays = {"theta": self._estimates.theta, "cov": self._estimates.cov}
-        arrays |= {"u": self._mean, "u_root": self._root}
+        arrays |= {"u": self._mean, "u_root": self._cov_factor}
         write_record(path, "laplace", self._source, self.problems, facts, arrays)
 
     @classmethod
     def _from_record(cls, record: Record) -> "LaplaceResult":
         mean = record.array("u", None)
-        root = record.array("u_root", mean.size, None) if "u_root" in record.arrays else None
+        cov_factor = record.array("u_root", mean.size, None) if "u_root" in record.arrays else None
         evidence, k = record.number_or_none("log_evidence"), record.number("pareto_k")
         estimates = Estimates.from_record(record)
-        return cls(record.outline, estimates, mean, root, evidence, k, record.problems)
+        return cls(record.model, estimates, mean, cov_factor, evidence, k, record.problems)
 
     def _report(self) -> Report:
         title = f"Laplace approximation of {self._source.name}"

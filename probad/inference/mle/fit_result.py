@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,15 +11,14 @@ from probad.inference.estimates import Estimates
 from probad.inference.intervals import confint as intervals
 from probad.inference.intervals import derived
 from probad.inference.io.archive import FilePath
+from probad.inference.io.metadata import SavedOptimum, require_optimum
 from probad.inference.io.records import Record, typed, write_record
 from probad.inference.mle.optimum import Optimum
-from probad.inference.mle.sandwich import RobustOptimum, design_aic
+from probad.inference.mle.sandwich import design_aic
 from probad.inference.report.fit_figure import fit_figure
 from probad.inference.report.profile_figure import profile_figure
 from probad.inference.report.report import Report, Reported, observations
-from probad.modeling.density import Density
 from probad.modeling.layout import Value
-from probad.modeling.transforms.parameterization import Chart
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,9 +58,11 @@ class FitResult(Reported):
         problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
     """
 
-    def __init__(self, optimum: Optimum, saved: tuple[Estimates, Criteria] | None = None) -> None:
-        self._optimum, self._source = optimum, optimum.chart.density
-        self._estimates, self._criteria = saved or (Estimates.of(optimum), Criteria.of(optimum))
+    def __init__(
+        self, optimum: Optimum | SavedOptimum, estimates: Estimates, criteria: Criteria
+    ) -> None:
+        self._optimum, self._source = optimum, optimum.model
+        self._estimates, self._criteria = estimates, criteria
         self.params: dict[str, Value] = self._estimates.values()
         self.stderr: dict[str, Value] = self._estimates.errors()
         self.loglik, self.logp, self.aic, self.bic = self._criteria
@@ -118,37 +119,36 @@ class FitResult(Reported):
         It draws a family, or the density of a function of one column. Censored data get a
         survival curve. This needs matplotlib.
         """
-        return fit_figure(self._optimum, level)
+        return fit_figure(require_optimum(self._optimum, "A plot of the data"), level)
 
     def plot_profile(self, name: str, *, level: float = 0.95) -> "Figure":
         """The profile of one entry, such as "beta[0]", with the drop that ends its interval."""
-        return profile_figure(self._optimum, name, level)
+        return profile_figure(require_optimum(self._optimum, "A profile"), name, level)
 
     def save(self, path: FilePath) -> None:
         """Write a file for `probad.load`. It holds neither the model nor the data."""
         optimum, estimates = self._optimum, self._estimates
         facts = {"converged": self.converged, **self._criteria._asdict()}
-        facts |= {"sandwich": True} if isinstance(optimum, RobustOptimum) else {}
-        arrays = {"theta": estimates.theta, "cov": estimates.cov, "root": optimum.theta_root}
+        facts |= {"sandwich": True} if optimum.is_robust else {}
+        arrays = {"theta": estimates.theta, "cov": estimates.cov, "root": optimum.theta_cov_factor}
         write_record(path, "fit", self._source, self.problems, facts, arrays)
 
     @classmethod
     def _from_record(cls, record: Record) -> "FitResult":
-        """Its chart is theta itself, which is all that Wald intervals ask of one."""
         estimates = Estimates.from_record(record)
         loglik, logp, aic = map(record.number, ("loglik", "logp", "aic"))
         criteria = Criteria(loglik, logp, aic, record.number_or_none("bic"))
         is_robust = typed({"sandwich": False, **record.header}, "sandwich", bool)
-        optimum = (RobustOptimum if is_robust else Optimum)(
-            Chart(cast(Density, record.outline)),
+        optimum = SavedOptimum(
+            record.model,
             estimates.theta,
-            criteria.logp,
             record.array("root", estimates.theta.size, None),
             ~np.isnan(estimates.variances()),
             record.problems,
             typed(record.header, "converged", bool),
+            is_robust,
         )
-        return cls(optimum, (estimates, criteria))
+        return cls(optimum, estimates, criteria)
 
     def _report(self) -> Report:
         title = f"Fit of {self._source.name}"
@@ -160,7 +160,7 @@ class FitResult(Reported):
             criteria += f", BIC {self.bic:.3f}"
         if abs(self.logp - self.loglik) > 0:
             criteria += f", with the prior {self.logp:.3f}"
-        if isinstance(self._optimum, RobustOptimum):
+        if self._optimum.is_robust:
             criteria += ", sandwich errors"
         notes = [criteria, *self._estimates.notes()]
         return Report(title, notes, self._estimates.table("estimate"), self.problems)

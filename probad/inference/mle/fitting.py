@@ -7,7 +7,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from probad.errors import ProbadWarning
-from probad.inference.mle.fit_result import FitResult
+from probad.inference.estimates import Estimates
+from probad.inference.mle.fit_result import Criteria, FitResult
 from probad.inference.mle.optimum import find_optimum
 from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
 from probad.modeling.binding import bind
@@ -77,7 +78,8 @@ def fit(
     )
     is_robust = wants_sandwich(cov, density)
     optimum = find_optimum(chart_of(density, jacobian=False), method, progress)
-    result = FitResult(with_sandwich(optimum) if is_robust else optimum)
+    optimum = with_sandwich(optimum) if is_robust else optimum
+    result = FitResult(optimum, Estimates.of(optimum), Criteria.of(optimum))
     for problem in result.problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)
     return result

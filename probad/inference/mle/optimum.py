@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from probad.inference.mle.starting import repaired_start, why_not_at
 from probad.inference.mle.warm_start import summit
 from probad.inference.problems import Problem
 from probad.inference.sampling.progress import watching
+from probad.modeling.density import Density
 from probad.modeling.transforms.parameterization import Chart
 from probad.optim.objective import Status
 
@@ -43,13 +45,18 @@ class Optimum:
     is_trusted: Mask  # the entries of theta that this covariance holds for
     problems: tuple[Problem, ...]
     converged: bool
+    is_robust: ClassVar[bool] = False  # whether the covariance is the sandwich
+
+    @property
+    def model(self) -> Density:
+        return self.chart.density
 
     @property
     def theta(self) -> Array:
         return self.chart.theta(self.x)
 
     @property
-    def theta_root(self) -> Array:
+    def theta_cov_factor(self) -> Array:
         """`root` for the covariance of theta."""
         return self.chart.tangents(self.x, self.root)
 

@@ -23,6 +23,7 @@ class RobustOptimum(Optimum):
     """`effective_size` is the number of free coordinates, each counted by its design effect."""
 
     effective_size: float = math.nan
+    is_robust = True
 
 
 def wants_sandwich(cov: str | None, density: Density) -> bool:
@@ -47,7 +48,9 @@ def with_sandwich(optimum: Optimum) -> RobustOptimum:
     """The same optimum with the sandwich for its covariance. What was held stays held."""
     root, size = optimum.root, math.nan if optimum.x.size else 0.0
     if root.size:
-        variance = _gradient_variance(optimum.chart.density, optimum.theta, optimum.theta_root)
+        variance = _gradient_variance(
+            optimum.chart.density, optimum.theta, optimum.theta_cov_factor
+        )
         spreads, axes = np.linalg.eigh(variance)
         root = root @ (axes * np.sqrt(spreads.clip(0)))
         size = float(spreads.mean()) * optimum.x.size

@@ -13,7 +13,6 @@ from probad.data.names import listing
 from probad.distributions._core.family import Family
 from probad.errors import ProbadError
 from probad.inference.intervals.confint import normal_quantile
-from probad.inference.io.metadata import require_density
 from probad.inference.mle.optimum import Optimum
 from probad.inference.report.figures import new_figure, percent, pyplot
 from probad.modeling.families import family_term
@@ -33,10 +32,10 @@ def fit_figure(optimum: Optimum, level: float) -> Any:
 
 class _FitFigure:
     def __init__(self, optimum: Optimum, level: float) -> None:
-        self._density = density = require_density(optimum.chart.density, "A plot of the data")
+        self._density = density = optimum.model
         self._optimum, self._level, self._z = optimum, level, normal_quantile(level)
         self._theta = optimum.theta
-        self._root = optimum.theta_root
+        self._cov_factor = optimum.theta_cov_factor
         self._family = density.family if isinstance(density.family, Family) else None
         arguments = density.data.arguments.items()
         self._columns = {name: a.values for name, a in arguments if isinstance(a, Column)}
@@ -158,9 +157,11 @@ class _FitFigure:
         """Each row's value, and its slopes along the columns of the covariance's root."""
         own = self._theta[term.entries]
         logs = term.total.row_values(own)
-        slopes = np.zeros((len(logs), self._root.shape[1]))
+        slopes = np.zeros((len(logs), self._cov_factor.shape[1]))
         if own.size and self._optimum.is_trusted.all():
-            slopes = term.total.row_gradients(own, range(len(logs))) @ self._root[term.entries]
+            slopes = (
+                term.total.row_gradients(own, range(len(logs))) @ self._cov_factor[term.entries]
+            )
         return logs, np.where(np.isfinite(logs)[:, None], slopes, 0.0)
 
     def _spread(self, slopes: Array) -> Array | None:

@@ -13,7 +13,6 @@ from probad.inference.intervals.entries import chosen_entries
 from probad.inference.intervals.entry_walks import codes_naming, entry_walks
 from probad.inference.intervals.profile import Outcome
 from probad.inference.intervals.profile_checks import has_top, wants_profile
-from probad.inference.io.metadata import require_density
 from probad.inference.mle.optimum import Optimum
 from probad.inference.report.figures import new_figure, percent, pyplot
 from probad.plotting.panels import draw_profile
@@ -24,7 +23,7 @@ _CURVE_REACH = 3.0  # of a walk, on a side where the profile has no end
 
 
 def profile_figure(optimum: Optimum, name: str, level: float) -> Any:
-    density, z = require_density(optimum.chart.density, "A profile"), normal_quantile(level)
+    density, z = optimum.model, normal_quantile(level)
     pyplot()  # before the work, in case it is missing
     with warnings.catch_warnings(action="ignore", category=ProbadWarning):
         if not has_top(optimum):
@@ -34,7 +33,7 @@ def profile_figure(optimum: Optimum, name: str, level: float) -> Any:
     (index,) = chosen_entries(density.layout, name)
     error = math.nan
     if optimum.is_trusted[index]:
-        error = float(np.linalg.norm(optimum.theta_root[index]))
+        error = float(np.linalg.norm(optimum.theta_cov_factor[index]))
     what = "log-posterior" if density.has_prior else "log-likelihood"
     figure, ((axes,),) = new_figure(f"Profile {what} of {density.name}", optimum.problems, 1, 1)
     label = f"{percent(level)} interval"
@@ -51,7 +50,7 @@ def profile_curve(
 
     They span the interval at `level`. Values at which the profile cannot be found are left out.
     """
-    wants_profile("profile", optimum)
+    wants_profile(optimum, "profile")
     chosen = chosen_entries(optimum.chart.density.layout, entry)
     if len(chosen) != 1:
         raise ValueError(f"A profile is of one entry, but {entry} has {len(chosen)}: name one.")

@@ -12,7 +12,7 @@ from probad._typing import Array
 from probad.backends.arguments import Column
 from probad.errors import ProbadError, ProbadWarning
 from probad.inference.extras import import_extra
-from probad.inference.io.metadata import Outline, require_density
+from probad.inference.io.metadata import ModelInfo, require_density
 from probad.modeling.density import Density
 
 _MOST_UNASKED_BYTES = 2e9
@@ -26,7 +26,7 @@ def as_datatree(
     draws: Mapping[str, Array],
     stats: Mapping[str, NDArray[Any]],
     theta: Array,
-    source: Density | Outline,
+    source: ModelInfo,
     log_likelihood: bool | None,
 ) -> Any:
     xr = import_extra("xarray", "xarray", "to_datatree()")

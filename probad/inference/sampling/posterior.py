@@ -11,7 +11,7 @@ from probad._typing import Array
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Signature
 from probad.inference.io.archive import FilePath
-from probad.inference.io.metadata import Outline
+from probad.inference.io.metadata import ModelInfo
 from probad.inference.io.records import Record, write_record
 from probad.inference.problems import Problem
 from probad.inference.report.draws_figure import draws_figure
@@ -19,7 +19,6 @@ from probad.inference.report.formatting import estimate_and_error
 from probad.inference.report.report import Report, Reported, abridged, counted, omitted
 from probad.inference.sampling.datatree import as_datatree
 from probad.mcmc import diagnostics
-from probad.modeling.density import Density
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +45,7 @@ class Posterior(Reported):
         theta: Array,
         stats: Mapping[str, NDArray[Any]],
         problems: Sequence[Problem],
-        density: Density | Outline,
+        density: ModelInfo,
     ) -> None:
         """`theta` has the axes (chain, draw, entry), and is kept without a copy."""
         self._theta, self._source, self._layout = theta, density, density.layout
@@ -140,10 +139,10 @@ class Posterior(Reported):
 
     @classmethod
     def _from_record(cls, record: Record) -> "Posterior":
-        theta = record.array("theta", None, None, record.outline.layout.start.size)
+        theta = record.array("theta", None, None, record.model.layout.start.size)
         arrays = record.arrays.items()
         stats = {name.removeprefix(_STATS): a for name, a in arrays if name.startswith(_STATS)}
-        return cls(theta, stats, record.problems, record.outline)
+        return cls(theta, stats, record.problems, record.model)
 
     def _report(self) -> Report:
         chains, length, _ = self._theta.shape

@@ -9,7 +9,7 @@ import pytest
 import probad as pb
 from probad import distributions as d
 from tests.hard_cases.cases import load
-from tests.sampling.models import gaussian, grouped, problems, sample_warned
+from tests.inference.sampling.models import gaussian, grouped, problems, sample_warned
 
 UNIT = {"precision": np.eye(2), "edge": math.inf}
 

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import posteriors
 from probad.mcmc import diagnostics
-from tests.sampling.models import sample_warned
+from tests.inference.sampling.models import sample_warned
 
 pytestmark = pytest.mark.skipif(
     not posteriors.DIRECTORY.exists(), reason="the reference posteriors are not beside the checkout"

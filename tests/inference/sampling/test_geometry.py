@@ -10,8 +10,8 @@ from scipy import special, stats
 import probad as pb
 from probad.mcmc import geometry
 from probad.mcmc.bends import NO_BENDS
-from tests.sampling.models import gaussian, sample_warned
-from tests.sampling.test_exactness import assert_marginal
+from tests.inference.sampling.models import gaussian, sample_warned
+from tests.inference.sampling.test_exactness import assert_marginal
 
 
 @pb.model(x=pb.real(shape="shapes"))

@@ -10,7 +10,7 @@ from scipy import stats
 import probad as pb
 from probad import distributions as d
 from probad.mcmc import diagnostics
-from tests.sampling.models import gaussian
+from tests.inference.sampling.models import gaussian
 
 
 def assert_marginal(draws, cdf):

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import probad as pb
 from probad.backends.cpu import native_sum
 from probad.mcmc.chain import Chain
-from tests.sampling.models import gaussian, grouped, problems, sample_warned
+from tests.inference.sampling.models import gaussian, grouped, problems, sample_warned
 
 UNIT = {"precision": np.eye(2), "edge": math.inf}
 

@@ -8,7 +8,7 @@ import pytest
 import probad as pb
 from probad import distributions as d
 from probad.mcmc import chain
-from tests.sampling.models import problems, sample_warned
+from tests.inference.sampling.models import problems, sample_warned
 
 
 @pb.model(x=pb.real())

@@ -14,7 +14,7 @@ def field(harvest, farm, level, noise):
 
 
 def prior(mean, spread, level, noise):
-    """The farms' levels come from one population, whose mean and spread are to be learnt."""
+    """The farms' levels come from one population, with an unknown mean and spread."""
     lp = d.norm.logpdf(mean, 5, 10) + d.lognorm.logpdf(spread, 1) + d.lognorm.logpdf(noise, 1)
     for each in level:
         lp += d.norm.logpdf(each, mean, spread)
@@ -28,9 +28,9 @@ def main():
     data = {"harvest": harvest, "farm": farm, "farms": 20}
 
     results = {
-        "The most probable values": pb.fit(field, data, prior=prior),
-        "A Gaussian around the mode": pb.laplace(field, data, prior=prior),
-        "Draws from the posterior itself": pb.sample(field, data, prior=prior, seed=1),
+        "Posterior mode": pb.fit(field, data, prior=prior),
+        "Laplace approximation": pb.laplace(field, data, prior=prior),
+        "NUTS": pb.sample(field, data, prior=prior, seed=1),
     }
     for title, result in results.items():
         table = result.summary().loc[["mean", "spread", "noise"]].iloc[:, :2]

@@ -19,5 +19,5 @@ profile = result.derived(hundred_year_level, method="profile")
 print(result)
 print(f"\n100-year level: {wald.estimate:.2f} m (true value {hundred_year_level(**truth):.2f})")
 print(f"95% Wald interval:    {wald.lower:.2f} to {wald.upper:.2f}")
-# The data say more about how low the level can be than how high. Only the profile shows that.
+# The likelihood is skewed towards high levels, which the symmetric Wald interval cannot show.
 print(f"95% profile interval: {profile.lower:.2f} to {profile.upper:.2f}")

@@ -1,4 +1,4 @@
-"""An extended fit of a simulated mass spectrum: a peak on a falling background."""
+"""An extended likelihood fit of a simulated mass spectrum: a peak on a falling background."""
 
 import math
 
@@ -25,11 +25,11 @@ masses = masses[(masses >= LOW) & (masses <= HIGH)]
     decay=pb.positive(start=20),
 )
 def spectrum(m, signal, background, mass, width, decay):
-    # Each shape integrates to 1 over the window, so the yields count the events within it.
+    # Each component integrates to 1 over the window, so the yields count the events within it.
     in_window = d.norm.cdf(HIGH, mass, width) - d.norm.cdf(LOW, mass, width)
-    bump = d.norm.pdf(m, mass, width) / in_window
-    slope = math.exp((LOW - m) / decay) / (-decay * math.expm1((LOW - HIGH) / decay))
-    return math.log(signal * bump + background * slope)
+    gaussian = d.norm.pdf(m, mass, width) / in_window
+    exponential = math.exp((LOW - m) / decay) / (-decay * math.expm1((LOW - HIGH) / decay))
+    return math.log(signal * gaussian + background * exponential)
 
 
 result = pb.fit(spectrum, masses)

@@ -1,4 +1,4 @@
-"""A Weibull regression for a simulated trial that some patients outlive."""
+"""A Weibull regression for a simulated trial with right-censored survival times."""
 
 import math
 
@@ -21,7 +21,7 @@ def survival(months, died, age, treated, shape, b0, b_age, b_treated):
     scale = math.exp(b0 + b_age * age + b_treated * treated)
     if died:
         return d.weibull_min.logpdf(months, shape, scale=scale)
-    return d.weibull_min.logsf(months, shape, scale=scale)  # still alive when last seen
+    return d.weibull_min.logsf(months, shape, scale=scale)  # censored at the last visit
 
 
 def hazard_ratio(shape, b_treated):

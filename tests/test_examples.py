@@ -47,6 +47,7 @@ def test_quickstart_fits_a_csv_column(quickstart, capsys, tmp_path):
         b"Gr\xf6\xdfen\n\nid; Size \n1;1.5\n;\n2; 2e1\n",
         'id\tsize\n1\t"1.5"\n2\t20\t\n'.encode("utf-16"),
         b"id;size\n1;1,5\n2;20\n",
+        b'id,"two\nlines",size,note\n1,7,1.5,\n2,8,20,\n',
     ],
 )
 def test_quickstart_reads_files_as_spreadsheets_save_them(quickstart, tmp_path, content):
@@ -66,6 +67,8 @@ def test_quickstart_reads_files_as_spreadsheets_save_them(quickstart, tmp_path, 
         ("size,size\n1,2\n", "more than one column"),
         ("id,length\n1,2\n", "no column is named 'size'.*id,length"),
         ("size\n", "no rows"),
+        ('size,note\n1,"open\n2,b\n', "quotation mark is misplaced or not closed"),
+        ("size\n2\n<0.006\n", "line 3: '<0.006' is not a number. It is censored"),
     ],
 )
 def test_quickstart_stops_rather_than_guess(quickstart, tmp_path, content, message):
@@ -78,8 +81,8 @@ def run(name):
     return runpy.run_path(str(ROOT / "examples" / name))
 
 
-def highest(loglik, start):
-    """By SciPy's search without derivatives, in units of the start."""
+def maximum(loglik, start):
+    """The maximum of `loglik` by Nelder–Mead, with the parameters scaled by their start."""
     options = {"xatol": 1e-5, "fatol": 1e-8, "maxfev": 5000}
     return -optimize.minimize(
         lambda u: -loglik(*(u * start)), np.ones(len(start)), method="Nelder-Mead", options=options
@@ -92,7 +95,7 @@ def assert_profile_ends(loglik, result, interval, others):
     assert result.problems == ()
     assert interval.lower < interval.upper
     for end in (interval.lower, interval.upper):
-        drop = result.loglik - highest(functools.partial(loglik, end), start)
+        drop = result.loglik - maximum(functools.partial(loglik, end), start)
         assert drop == pytest.approx(stats.chi2.isf(0.05, 1) / 2, abs=1e-5)
 
 
@@ -127,9 +130,9 @@ def test_signal_and_background():
     result, masses = names["result"], names["masses"]
 
     def loglik(signal, background, mass, width, decay):
-        bump = stats.norm.pdf(masses, mass, width)  # the window is ten widths away
-        slope = stats.truncexpon.pdf(masses, 60 / decay, 100, decay)
-        return np.log(signal * bump + background * slope).sum() - signal - background
+        gaussian = stats.norm.pdf(masses, mass, width)  # the window is ten widths away
+        exponential = stats.truncexpon.pdf(masses, 60 / decay, 100, decay)
+        return np.log(signal * gaussian + background * exponential).sum() - signal - background
 
     assert result.params["signal"] + result.params["background"] == pytest.approx(len(masses))
     others = ["background", "mass", "width", "decay"]

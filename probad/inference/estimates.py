@@ -69,8 +69,8 @@ class Estimates:
     def table(self, heading: str) -> list[list[str]]:
         """The cells to print, rounded to the errors and abridged."""
         rows, spans, first = self._rows(), {}, 0
-        for name, slot in self.layout.slots.items():
-            spans[name] = range(first, first := first + slot.value.size)
+        for name, parameter in self.layout.parameters.items():
+            spans[name] = range(first, first := first + parameter.value.size)
         shown = ([i] if isinstance(i, str) else _cells(*rows[i]) for i in abridged(spans))
         return [["", heading, "stderr"], *shown]
 
@@ -81,7 +81,7 @@ class Estimates:
     def _rows(self) -> list[Row]:
         errors, rows = self.errors(), []
         for name, value in self.values().items():
-            shape, constant = np.shape(value), self.layout.slots[name].is_constant()
+            shape, constant = np.shape(value), self.layout.parameters[name].is_constant()
             error = np.broadcast_to(errors.get(name, math.nan), shape)
             columns = entry_names(name, shape), np.ravel(value), error.flat, constant.flat
             rows += [

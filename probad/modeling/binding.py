@@ -1,13 +1,13 @@
 """From whatever a user passes as a model, with its data and options, to a `Density`."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from probad.backends.cuda.resident import Resident
-from probad.backends.hardware import CPU, Hardware
+from probad.backends.hardware import CPU
 from probad.data.censored import Censored, as_censored
 from probad.data.dask.columns import as_table_or_column, refuse_dask
 from probad.data.dataset import Data
@@ -23,6 +23,7 @@ from probad.modeling.gpu_data import for_gpu
 from probad.modeling.layout import Choices, Layout, settle
 from probad.modeling.model import Model
 from probad.modeling.narrow_arrays import flatten_columns
+from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
 from probad.modeling.priors import Prior
 from probad.modeling.terms import function_term
@@ -30,36 +31,17 @@ from probad.modeling.terms import function_term
 _NO_CUDA = 'its partitions are summed on CPUs, so it cannot be used with device="cuda"'
 
 
-def bind(
-    model: Any,
-    data: Any,
-    *,
-    start: Mapping[str, Any] | None,
-    fixed: Mapping[str, Any] | None,
-    free: str | Iterable[str],
-    bounds: Mapping[str, Any] | None,
-    prior: Any,
-    weights: Any,
-    threads: int | None,
-    weight_kind: str = "frequency",
-    nan_policy: str = "raise",
-    device: str = "cpu",
-    without_dask: str = "",
-) -> Density:
+def bind(model: Any, data: Any, options: Options, *, without_dask: str = "") -> Density:
     """Check everything that a user gave, and put it together.
 
     `without_dask` is the caller's reason, if it has one, to refuse Dask data.
     """
     data = as_table_or_column(data)
-    if reason := without_dask or (_NO_CUDA if device == "cuda" else ""):
+    prior, hardware, weights = options.prior, options.hardware, options.weights
+    nan_policy, weight_kind = options.nan_policy, options.weight_kind
+    if reason := without_dask or (_NO_CUDA if hardware.is_gpu else ""):
         _require_no_dask(model, data, weights, reason)
-    choices = Choices(
-        start=_by_name("start", start),
-        fixed=_by_name("fixed", fixed),
-        bounds=_by_name("bounds", bounds),
-        free=(free,) if isinstance(free, str) else tuple(free),
-    )
-    prior, hardware = Prior(prior), Hardware(device, threads)
+    choices = Choices(options.start, options.fixed, options.bounds, options.free)
     if hardware.is_gpu:
         data, weights = for_gpu(model, data, weights)
     if not isinstance(model, Model):
@@ -122,14 +104,6 @@ def _require_no_dask(model: Any, data: Any, weights: Any, reason: str) -> None:
     else:
         for part in (data.lower, data.upper) if isinstance(data, Censored) else (data,):
             refuse_dask(part, "The data", reason)
-
-
-def _by_name(option: str, given: Any) -> dict[str, Any]:
-    if given is None:
-        return {}
-    if not hasattr(given, "keys"):
-        raise TypeError(f"{option} must be a dict by parameter name, not {type(given).__name__}.")
-    return dict(given)
 
 
 def _plain_model(function: Function, choices: Choices, prior: Prior) -> Model:

@@ -48,10 +48,10 @@ class Density:
         self.layout, self.has_given_start, self.other_starts = layout, has_given_start, other_starts
         self.nobs, self.n_omitted = data.nobs, data.n_omitted
         self.weight_kind = "frequency"
-        self.row_share = 1.0  # of the density that this is a thinned copy of
+        self.sampled_fraction = 1.0  # of the density that this is a thinned copy of
         self.data, self._prior = data, prior
         self._rows, self._likelihood = likelihood[0], likelihood
-        self._rows.total.name_row = data.rows.name
+        self._rows.row_sum.name_row = data.rows.name
         self._terms = self._likelihood + prior.terms(layout)
         self.has_prior = len(self._terms) > len(self._likelihood)
         # The rows take their parameters in theta's order, so alone they need no gathering.
@@ -91,22 +91,22 @@ class Density:
         return self._terms[0], self._terms[1:count], self._terms[count:]
 
     @property
-    def is_quick(self) -> bool:
+    def is_small(self) -> bool:
         """Whether a few wasted passes over the rows would go unnoticed."""
-        return self._rows.total.n_rows < _THINNING * _FEWEST_THINNED_ROWS
+        return self._rows.row_sum.n_rows < _THINNING * _FEWEST_THINNED_ROWS
 
-    def thinned(self) -> "Density | None":
+    def subsample(self) -> "Density | None":
         """Much the same, from a part of the rows. None if that would not save a CPU time."""
-        rows, total = self._terms[0], self._rows.total
+        rows, total = self._terms[0], self._rows.row_sum
         count = min(total.n_rows // _THINNING, _AMPLE_ROWS)
         if type(total) is not RowSum or count < max(
             _FEWEST_THINNED_ROWS, _ROWS_PER_ENTRY * total.dim
         ):
             return None
         part = total.thinned(count)
-        thin = replace(rows, total=part, factor=rows.factor * total.n_rows / part.n_rows)
+        thin = replace(rows, row_sum=part, factor=rows.factor * total.n_rows / part.n_rows)
         other = copy.copy(self)
-        other.row_share = part.n_rows / total.n_rows
+        other.sampled_fraction = part.n_rows / total.n_rows
         other._rows, other._terms, other._is_rows_alone = thin, [thin, *self._terms[1:]], False
         return other
 
@@ -128,17 +128,17 @@ class Density:
     def value(self, theta: Array) -> float:
         return sum(term.value(theta) for term in self._terms)
 
-    def foresee(self, points: Iterable[Array], find_impossible: bool = False) -> None:
+    def evaluate_batch(self, points: Iterable[Array], find_impossible: bool = False) -> None:
         """A hint that the values at these points are next, so that Dask data takes one pass."""
-        if isinstance(rows := self._rows.total, PartitionedSum):
+        if isinstance(rows := self._rows.row_sum, PartitionedSum):
             rows.foresee([theta[self._rows.entries] for theta in points], find_impossible)
 
     def gradient(self, theta: Array) -> tuple[float, Array]:
         if self._is_rows_alone:
-            return self._rows.total.gradient(theta)
+            return self._rows.row_sum.gradient(theta)
         value, gradient = 0.0, np.zeros(theta.size)
         for term in self._terms:
-            part, slopes = term.total.gradient(theta[term.entries])
+            part, slopes = term.row_sum.gradient(theta[term.entries])
             value += term.factor * part + term.constant
             gradient[term.entries] += term.factor * slopes
         return value, gradient
@@ -146,10 +146,10 @@ class Density:
     def hessian(self, theta: Array) -> tuple[float, Array, Array]:
         """The value, the gradient and the Hessian, from one pass over the rows."""
         if self._is_rows_alone:
-            return self._rows.total.hessian(theta)
+            return self._rows.row_sum.hessian(theta)
         value, gradient, hessian = 0.0, np.zeros(theta.size), np.zeros((theta.size, theta.size))
         for term in self._terms:
-            part, slopes, curvatures = term.total.hessian(theta[term.entries])
+            part, slopes, curvatures = term.row_sum.hessian(theta[term.entries])
             value += term.factor * part + term.constant
             gradient[term.entries] += term.factor * slopes
             hessian[term.entries[:, None], term.entries] += term.factor * curvatures
@@ -160,7 +160,7 @@ class Density:
         gradient, product = np.zeros(theta.size), np.zeros(theta.size)
         for term in self._terms:
             if term.entries.size:
-                _, slopes, changes = term.total.hvp(theta[term.entries], direction[term.entries])
+                _, slopes, changes = term.row_sum.hvp(theta[term.entries], direction[term.entries])
                 gradient[term.entries] += term.factor * slopes
                 product[term.entries] += term.factor * changes
         return gradient, product
@@ -169,22 +169,25 @@ class Density:
         """Raise `CompileError` if the compiled derivatives are wrong at theta."""
         for term in self._terms:
             if term.entries.size:
-                term.total.self_check(theta[term.entries])
+                term.row_sum.self_check(theta[term.entries])
 
     def score_products(self, theta: Array) -> Array:
         """The weighted sum over the rows of each one's gradient times its own transpose."""
         products, entries = np.zeros((theta.size, theta.size)), self._rows.entries
-        products[np.ix_(entries, entries)] = self._rows.total.score_products(theta[entries])
+        products[np.ix_(entries, entries)] = self._rows.row_sum.score_products(theta[entries])
         return self._terms[0].factor * products
 
     def row_values(self, theta: Array) -> Array:
         """Each row's part of the log-likelihood, times its weight."""
-        values, weights = self._rows.total.row_values(theta[self._rows.entries]), self.data.weights
+        values, weights = (
+            self._rows.row_sum.row_values(theta[self._rows.entries]),
+            self.data.weights,
+        )
         return values if weights is None else weights * np.where(weights > 0, values, 0.0)
 
-    def impossible_rows(self, theta: Array) -> tuple[int, int]:
+    def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         """The first row that counts and is not finite at theta, and the number of such rows."""
-        rows, own, weights = self._rows.total, theta[self._rows.entries], self.data.weights
+        rows, own, weights = self._rows.row_sum, theta[self._rows.entries], self.data.weights
         if isinstance(rows, PartitionedSum):
             return rows.impossible_rows(own)
 
@@ -196,8 +199,8 @@ class Density:
 
     def why_not_finite(self, theta: Array) -> str:
         """A clause that says which rows, term or derivatives are not finite at theta."""
-        rows, own = self._rows.total, theta[self._rows.entries]
-        first, count = self.impossible_rows(theta)
+        rows, own = self._rows.row_sum, theta[self._rows.entries]
+        first, count = self.nonfinite_rows(theta)
         if count:
             in_rows = f" {self.data.rows.in_rows(first, count)}"
             where = self.data.not_finite() if self.nobs is None else in_rows

@@ -15,7 +15,7 @@ from probad.distributions._core.method import Method, flatten
 from probad.distributions._core.parameters import FamilyParameter
 from probad.modeling.density import Density
 from probad.modeling.family_data import Observations
-from probad.modeling.layout import Choices, Layout, Slot, move_inside, settle
+from probad.modeling.layout import Choices, Layout, ResolvedParameter, move_inside, settle
 from probad.modeling.parameters import Parameter, simplex
 from probad.modeling.priors import Prior
 from probad.modeling.terms import Term
@@ -100,11 +100,11 @@ def _with_held(family: Family, choices: Choices, prior: Prior) -> Choices:
 
 def _with_start(
     definition: Definition,
-    slots: list[Slot],
+    slots: list[ResolvedParameter],
     given: Mapping[str, Any],
     hint: Mapping[str, Any],
     typical: tuple[Any, Any],
-) -> list[Slot]:
+) -> list[ResolvedParameter]:
     """Let the family choose the starts that the call leaves open, to suit those that it gives."""
     known = {s.name: _inside(hint, s) for s in slots if s.name in hint} | dict(given)
     while len(known) < len(slots):
@@ -115,7 +115,7 @@ def _with_start(
     return [replace(slot, value=np.array(known[slot.name])) for slot in slots]
 
 
-def _inside(guess: Mapping[str, Any], slot: Slot) -> Any:
+def _inside(guess: Mapping[str, Any], slot: ResolvedParameter) -> Any:
     value = guess[slot.name]
     return value if slot.constraint else move_inside(value, slot.lower, slot.upper)
 
@@ -130,7 +130,7 @@ def family_term(
 ) -> Term:
     """Every number is a scalar argument: the loop vectorises, and no limit is compiled in."""
     definition, given = family._definition, list[Argument]()
-    for slot in layout.slots.values():
+    for slot in layout.parameters.values():
         given += [Constant(float(v)) if slot.is_fixed else Variable() for v in slot.value.flat]
     numbers = [
         Constant(n) if isinstance(n, float) else n for n in flatten(definition.entries, given)

@@ -109,7 +109,7 @@ class Observations:
             is_at_open_end = (low == high) & np.isin(low, open_ends)
             return (high < lowest) | (low > highest) | only_touches | is_at_open_end
 
-        fixed = [f"{s.name} = {_short(s.value)}" for s in layout.slots.values() if s.is_fixed]
+        fixed = [f"{s.name} = {_short(s.value)}" for s in layout.parameters.values() if s.is_fixed]
         cause = f"The fixed parameters ({listing(fixed)}) set that support: change or free them, d"
         self._refuse(
             is_outside,
@@ -166,7 +166,11 @@ def _unrelated_points(layout: Layout) -> list[dict[str, Any]]:
 
 
 def _points(layout: Layout, thetas: Iterable[NDArray[Any]]) -> list[dict[str, Any]]:
-    tied = {name: slot.value for name, slot in layout.slots.items() if slot.constraint}
+    tied = {
+        name: parameter.value
+        for name, parameter in layout.parameters.items()
+        if parameter.constraint
+    }
     return [layout.values(theta) | tied for theta in thetas]
 
 

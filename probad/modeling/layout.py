@@ -13,7 +13,7 @@ from probad._typing import Array
 from probad.backends.arguments import Constant, Variable
 from probad.data.arrays import as_numbers
 from probad.data.names import entry_names, listing, require_known
-from probad.modeling.parameters import Parameter, read_limits
+from probad.modeling.parameters import Parameter, read_bounds
 from probad.modeling.transforms.constraints import Constraint
 
 Value = float | Array
@@ -37,7 +37,7 @@ class Choices:
 
 
 @dataclass(frozen=True, eq=False)
-class Slot:
+class ResolvedParameter:
     """One parameter with everything settled. `value` is its start unless it is fixed."""
 
     name: str
@@ -63,31 +63,37 @@ class Slot:
 class Layout:
     """The parameters of a bound model. The free ones fill theta in order, each in C order."""
 
-    def __init__(self, slots: list[Slot]) -> None:
-        self.slots = {slot.name: slot for slot in slots}
+    def __init__(self, parameters: list[ResolvedParameter]) -> None:
+        self.parameters = {parameter.name: parameter for parameter in parameters}
         self.positions: dict[str, range] = {}
         start: list[float] = []
         limits: list[tuple[float, float]] = []
-        for slot in slots:
-            if not slot.is_fixed:
-                self.positions[slot.name] = range(len(start), len(start) + slot.value.size)
-                start += slot.value.ravel().tolist()
-                limits += [(slot.lower, slot.upper)] * slot.value.size
+        for parameter in parameters:
+            if not parameter.is_fixed:
+                self.positions[parameter.name] = range(
+                    len(start), len(start) + parameter.value.size
+                )
+                start += parameter.value.ravel().tolist()
+                limits += [(parameter.lower, parameter.upper)] * parameter.value.size
         self.start = np.array(start)
         self.lower, self.upper = np.array(limits).reshape(-1, 2).T
 
     def argument(self, name: str) -> Constant | Variable:
-        slot = self.slots[name]
-        return Constant(_plain(slot.value)) if slot.is_fixed else Variable(slot.value.shape)
+        parameter = self.parameters[name]
+        return (
+            Constant(_plain(parameter.value))
+            if parameter.is_fixed
+            else Variable(parameter.value.shape)
+        )
 
     def entry_names(self) -> list[str]:
         """A name for each entry of theta."""
-        shapes = {name: self.slots[name].value.shape for name in self.positions}
+        shapes = {name: self.parameters[name].value.shape for name in self.positions}
         return [entry for name, shape in shapes.items() for entry in entry_names(name, shape)]
 
     def varying(self) -> NDArray[np.bool_]:
         """The entries of theta that no constraint makes constant."""
-        constant = [self.slots[name].is_constant().ravel() for name in self.positions]
+        constant = [self.parameters[name].is_constant().ravel() for name in self.positions]
         return ~np.concatenate([np.zeros(0, dtype=bool), *constant])
 
     def varying_part(self, theta: Array) -> tuple[list[str], Array]:
@@ -99,7 +105,7 @@ class Layout:
     def split(self, flat: Array) -> dict[str, Value]:
         """A vector laid out like theta, by the names of the free parameters."""
         return {
-            name: _plain(flat[span.start : span.stop].reshape(self.slots[name].value.shape))
+            name: _plain(flat[span.start : span.stop].reshape(self.parameters[name].value.shape))
             for name, span in self.positions.items()
         }
 
@@ -107,30 +113,30 @@ class Layout:
         """Every parameter by name, the fixed ones too."""
         free = self.split(theta)
         return {
-            name: _plain(slot.value) if slot.is_fixed else free[name]
-            for name, slot in self.slots.items()
+            name: _plain(parameter.value) if parameter.is_fixed else free[name]
+            for name, parameter in self.parameters.items()
         }
 
     def join(self, values: Mapping[str, Any], owner: str) -> Array:
         """The inverse of `values`, for a user's dict. Fixed parameters may be left out."""
         if not hasattr(values, "keys"):
             raise TypeError(f"params must be a dict by name, not {type(values).__name__}.")
-        require_known("params", values.keys(), self.slots, f"the parameters of {owner}")
+        require_known("params", values.keys(), self.parameters, f"the parameters of {owner}")
         if missing := [name for name in self.positions if name not in values]:
             raise ValueError(f"params has no value for {listing(missing)}.")
         theta = np.empty(self.start.size)
         for name, given in dict(values).items():
-            slot, label = self.slots[name], f"The value of {name}"
-            if not slot.is_fixed:
-                theta[self.positions[name]] = slot.read_inside(given, label).ravel()
-            elif not np.array_equal(_read(given, slot.value.shape, label), slot.value):
-                raise ValueError(f"{label} is {given}, but it is fixed at {slot.value}.")
+            parameter, label = self.parameters[name], f"The value of {name}"
+            if not parameter.is_fixed:
+                theta[self.positions[name]] = parameter.read_inside(given, label).ravel()
+            elif not np.array_equal(_read(given, parameter.value.shape, label), parameter.value):
+                raise ValueError(f"{label} is {given}, but it is fixed at {parameter.value}.")
         return theta
 
 
 def settle(
     name: str, declared: Parameter, choices: Choices, size_of: Callable[[str, str], int]
-) -> Slot:
+) -> ResolvedParameter:
     """Combine a declaration with a call's choices. `size_of` reads a shape's strings."""
     if declared.shape is not None:
         shape = tuple(size_of(n, name) if isinstance(n, str) else n for n in declared.shape)
@@ -143,7 +149,7 @@ def settle(
 
     lower, upper = declared.lower, declared.upper
     if name in choices.bounds:
-        low, high = read_limits(choices.bounds[name], f"bounds[{name!r}]")
+        low, high = read_bounds(choices.bounds[name], f"bounds[{name!r}]")
         if low >= upper or high <= lower:
             raise ValueError(
                 f"bounds puts {name} in ({low:g}, {high:g}), "
@@ -158,7 +164,7 @@ def settle(
         # A limit itself is allowed: a yield fixed at 0 is the usual null hypothesis.
         if not all(lower <= entry <= upper for entry in value.flat):
             raise ValueError(f"{name} is fixed at {value}, outside [{lower:g}, {upper:g}].")
-        return Slot(name, value, True, lower, upper)
+        return ResolvedParameter(name, value, True, lower, upper)
 
     label = f"The start of {name}"
     if name in choices.start:
@@ -170,12 +176,12 @@ def settle(
             value = _read_inside(declared.start, shape, declared.lower, declared.upper, label)
         if name in choices.bounds:
             value.flat[:] = [move_inside(entry, lower, upper) for entry in value.flat]
-    return Slot(name, value, False, lower, upper)
+    return ResolvedParameter(name, value, False, lower, upper)
 
 
 def _settle_constrained(
     name: str, declared: Parameter, constraint: Constraint, choices: Choices, shape: tuple[int, ...]
-) -> Slot:
+) -> ResolvedParameter:
     if name in choices.bounds:
         raise ValueError(f"{name} is declared {constraint.name}, so it takes no bounds.")
     shape = constraint.full_shape(shape, name)
@@ -186,7 +192,7 @@ def _settle_constrained(
         default = constraint.default_start(shape[-1]) if declared.start is None else declared.start
         given, label = choices.start.get(name, default), f"The start of {name}"
     value = _read_constrained(given, shape, constraint, label, allow_edge=is_fixed)
-    return Slot(name, value, is_fixed, declared.lower, declared.upper, constraint)
+    return ResolvedParameter(name, value, is_fixed, declared.lower, declared.upper, constraint)
 
 
 def move_inside(value: float, lower: float, upper: float) -> float:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from probad.data.signature import Function, Signature
+from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
 
 if TYPE_CHECKING:
@@ -68,20 +69,10 @@ class Model:
         from probad.modeling.binding import bind  # which imports this module
         from probad.modeling.log_density import LogDensity
 
-        density = bind(
-            self,
-            data,
-            start=start,
-            fixed=fixed,
-            free=free,
-            bounds=bounds,
-            prior=prior,
-            weights=weights,
-            weight_kind=weight_kind,
-            nan_policy=nan_policy,
-            device=device,
-            threads=threads,
+        options = Options.parse(
+            start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
         )
+        density = bind(self, data, options)
         return LogDensity(density, bool(jacobian))
 
 

@@ -51,7 +51,7 @@ def _require_one_meaning(
 ) -> None:
     """In `x - x.T`, or beside an n × n matrix, both shapes run and give different numbers."""
     arrays = [each.value for each in data.arguments.values() if isinstance(each, Constant)]
-    arrays += [slot.value for slot in layout.slots.values()]
+    arrays += [parameter.value for parameter in layout.parameters.values()]
     has_square = any(isinstance(a, np.ndarray) and a.shape[-2:] == (length,) * 2 for a in arrays)
     names = (name for f in fingerprint(row.positional).functions for name in _names(f.__code__))
     if length > 1 and (has_square or not _TRANSPOSING.isdisjoint(names)):

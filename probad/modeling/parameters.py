@@ -53,7 +53,7 @@ def interval(
 
     Unless told, it starts midway, or 1 away from its only limit.
     """
-    return Parameter(*read_limits((lower, upper), "interval"), _read_shape(shape), start)
+    return Parameter(*read_bounds((lower, upper), "interval"), _read_shape(shape), start)
 
 
 def simplex(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
@@ -87,7 +87,7 @@ def _constrained(
     return Parameter(constraint.lower, constraint.upper, _read_shape(shape), start, constraint)
 
 
-def read_limits(pair: Any, owner: str) -> tuple[float, float]:
+def read_bounds(pair: Any, owner: str) -> tuple[float, float]:
     """A user's (lower, upper) as floats, with infinities for the open ends."""
     try:
         lower, upper = pair

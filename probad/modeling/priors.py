@@ -17,7 +17,7 @@ from probad.distributions._core.family import Frozen
 from probad.distributions._core.lookup import find_family
 from probad.distributions._core.method import as_arrays, flatten
 from probad.distributions._core.vector_family import FrozenVector, VectorFamily
-from probad.modeling.layout import Layout, Slot
+from probad.modeling.layout import Layout, ResolvedParameter
 from probad.modeling.terms import Term, function_term
 from probad.modeling.transforms.constraints import (
     CHOLESKY_CORR,
@@ -53,6 +53,7 @@ class Prior:
                 f"{{'mu': norm(0, 1)}}, or a function of parameters, not {type(given).__name__}."
             )
         self.names = self._function.arguments if self._function else tuple(self.distributions)
+        self.required = self._function.required if self._function else self.names
 
     def require_known(self, parameters: Collection[str], owner: str) -> None:
         needed = self._function.required if self._function else self.names
@@ -62,7 +63,7 @@ class Prior:
         if self._function:
             return [function_term("the prior", self._function, layout)]
         return [
-            _distribution_term(frozen, layout.slots[name], layout.positions[name])
+            _distribution_term(frozen, layout.parameters[name], layout.positions[name])
             for name, frozen in self.distributions.items()
             if layout.positions.get(name)  # a fixed parameter is not random, so has no prior
         ]
@@ -93,7 +94,9 @@ def _on_entries(logpdf: Function) -> Function:
     return entry_logpdf
 
 
-def _distribution_term(frozen: Frozen | FrozenVector, slot: Slot, positions: range) -> Term:
+def _distribution_term(
+    frozen: Frozen | FrozenVector, slot: ResolvedParameter, positions: range
+) -> Term:
     """Each entry is a row and the distribution's settings are columns, so new ones cost nothing."""
     if isinstance(frozen, FrozenVector):
         return _joint_term(frozen, slot, positions)
@@ -120,7 +123,7 @@ def _distribution_term(frozen: Frozen | FrozenVector, slot: Slot, positions: ran
     return Term(label, total, np.array(positions, dtype=np.intp), -log_mass)
 
 
-def _joint_term(frozen: FrozenVector, slot: Slot, positions: range) -> Term:
+def _joint_term(frozen: FrozenVector, slot: ResolvedParameter, positions: range) -> Term:
     """Each vector or matrix of the parameter is a row."""
     label, rows = f"the prior {frozen!r} of {slot.name}", frozen._family._rows
     _require_same_support(frozen, slot, label)
@@ -134,7 +137,7 @@ def _joint_term(frozen: FrozenVector, slot: Slot, positions: range) -> Term:
     return Term(label, total, np.array(positions, dtype=np.intp))
 
 
-def _shape_of_items(frozen: FrozenVector, slot: Slot, label: str) -> tuple[int, ...]:
+def _shape_of_items(frozen: FrozenVector, slot: ResolvedParameter, label: str) -> tuple[int, ...]:
     """The parameter's leading axes, which the distribution's own must broadcast to."""
     rows, whole = frozen._family._rows, slot.value.shape
     fault = ValueError(f"{slot.name} has shape {whole}, which {label} does not fit.")
@@ -147,7 +150,7 @@ def _shape_of_items(frozen: FrozenVector, slot: Slot, label: str) -> tuple[int, 
     return shape
 
 
-def _require_same_support(frozen: FrozenVector, slot: Slot, label: str) -> None:
+def _require_same_support(frozen: FrozenVector, slot: ResolvedParameter, label: str) -> None:
     if frozen._family._is_discrete:
         raise ValueError(f"A parameter is continuous, but {label} is discrete.")
     is_bounded = slot.constraint is None and (slot.lower, slot.upper) != (-math.inf, math.inf)
@@ -157,7 +160,7 @@ def _require_same_support(frozen: FrozenVector, slot: Slot, label: str) -> None:
         raise ValueError(f"{slot.name} must be declared {kind}, for {label}. {_USE_A_FUNCTION}")
 
 
-def _log_mass_within(frozen: Frozen, slot: Slot, label: str) -> float:
+def _log_mass_within(frozen: Frozen, slot: ResolvedParameter, label: str) -> float:
     """The log-probability that independent draws for the entries are all within the bounds."""
     lowest, highest = frozen.support()
     if np.isnan(lowest).any():
@@ -176,7 +179,7 @@ def _log_mass_within(frozen: Frozen, slot: Slot, label: str) -> float:
     return log_mass
 
 
-def _log_chance_of_constraint(settings: list[Array], slot: Slot, label: str) -> float:
+def _log_chance_of_constraint(settings: list[Array], slot: ResolvedParameter, label: str) -> float:
     if slot.constraint is None:
         return 0.0
     are_alike = all((setting == setting[..., :1]).all() for setting in settings)

@@ -20,7 +20,7 @@ class Term:
     """A function summed over its rows, times a factor, plus a constant."""
 
     label: str  # for messages
-    total: RowSum
+    row_sum: RowSum
     entries: NDArray[np.intp]  # those of theta that it takes
     constant: float = 0.0
     factor: float = 1.0
@@ -28,7 +28,7 @@ class Term:
     remake: Callable[..., "Term"] | None = None
 
     def value(self, theta: Array) -> float:
-        return self.factor * self.total.value(theta[self.entries]) + self.constant
+        return self.factor * self.row_sum.value(theta[self.entries]) + self.constant
 
 
 def function_term(
@@ -43,7 +43,7 @@ def function_term(
     arguments: list[Argument] = []
     entries: list[int] = []
     for name in signature.arguments:
-        if name in layout.slots:
+        if name in layout.parameters:
             arguments.append(layout.argument(name))
             entries += layout.positions.get(name, ())
         elif data and name in data:

@@ -6,6 +6,7 @@ import pytest
 import probad as pb
 from probad import distributions as d
 from probad.modeling.binding import bind
+from probad.modeling.options import Options
 from tests.cuda.models import lifetimes
 from tests.distributions.row import label
 from tests.distributions.table import ROWS
@@ -15,10 +16,8 @@ pytestmark = pytest.mark.usefixtures("gpu")
 
 
 def assert_same_hessian(model, data, fixed=None, start=None):
-    options = dict.fromkeys(["bounds", "prior", "weights", "threads"])
     on_gpu, on_cpu = (
-        bind(model, data, start=start, fixed=fixed, free=(), device=device, **options)
-        for device in ("cuda", "cpu")
+        bind(model, data, Options.parse(start, fixed, device=device)) for device in ("cuda", "cpu")
     )
     theta = on_cpu.layout.start
     for found, expected in zip(on_gpu.hessian(theta), on_cpu.hessian(theta), strict=True):

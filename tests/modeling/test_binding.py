@@ -11,6 +11,7 @@ from scipy import stats
 import probad as pb
 from probad import distributions as d
 from probad.modeling.binding import bind
+from probad.modeling.options import Options
 
 X = np.array([1.0, 2.0, 4.0, 3.0])
 START = {"mu": 0, "sigma": 1}
@@ -26,8 +27,7 @@ def declared(**changes):
 
 
 def layout(model, data=X, **options):
-    absent = dict.fromkeys(["start", "fixed", "bounds", "prior", "weights", "threads"])
-    return bind(model, data, **{**absent, "free": (), **options}).layout
+    return bind(model, data, Options.parse(**options)).layout
 
 
 def test_a_model_is_still_its_function():
@@ -63,7 +63,7 @@ def test_bounds_narrow_a_declaration_but_never_widen_it():
 )
 def test_shapes_from_the_data(shape, expected):
     data = {"x": X, "J": 5, "X": np.ones((4, 3)), "knots": pb.shared(np.ones(7))}
-    assert layout(declared(mu=pb.real(shape=shape)), data).slots["mu"].value.shape == expected
+    assert layout(declared(mu=pb.real(shape=shape)), data).parameters["mu"].value.shape == expected
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from scipy import stats
 import probad as pb
 from probad import distributions as d
 from probad.modeling.binding import bind
+from probad.modeling.options import Options
 
 X = np.array([3.0, 0.0, 4.0, 1.0, 200.0, 9.0])
 Y = np.array([2.0, 7.0, 1.0, 8.0, 0.0, 5.0])
@@ -125,8 +126,7 @@ def test_later_errors_name_the_row_in_the_users_data():
 
 
 def start_of(family, data, **options):
-    defaults = dict.fromkeys(["start", "fixed", "bounds", "prior", "weights", "threads"])
-    density = bind(family, data, **(defaults | {"free": ()} | options))
+    density = bind(family, data, Options.parse(**options))
     return density, density.layout.values(density.layout.start)
 
 

@@ -17,7 +17,7 @@ def chosen_entries(layout: Layout, names: str | Iterable[str] | None) -> list[in
         return np.flatnonzero(varying).tolist()
     places = {entry: [index] for index, entry in enumerate(layout.entry_names())}
     places |= {name: list(span) for name, span in layout.positions.items()}
-    fixed = [slot for slot in layout.slots.values() if slot.is_fixed]
+    fixed = [parameter for parameter in layout.parameters.values() if parameter.is_fixed]
     places |= {e: [] for s in fixed for e in (s.name, *entry_names(s.name, s.value.shape))}
     chosen = []
     for name in names if isinstance(names, Iterable) and not isinstance(names, str) else [names]:
@@ -37,7 +37,7 @@ def entry_limits(layout: Layout) -> tuple[Array, Array]:
     """The range of each entry taken alone."""
     lower = layout.lower.copy()
     for name, span in layout.positions.items():
-        if (slot := layout.slots[name]).constraint is CHOLESKY_CORR:
-            is_diagonal = np.broadcast_to(np.eye(slot.value.shape[-1]), slot.value.shape)
+        if (parameter := layout.parameters[name]).constraint is CHOLESKY_CORR:
+            is_diagonal = np.broadcast_to(np.eye(parameter.value.shape[-1]), parameter.value.shape)
             lower[np.array(span)[is_diagonal.ravel() == 1]] = 0.0
     return lower, layout.upper

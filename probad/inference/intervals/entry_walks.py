@@ -23,7 +23,7 @@ def entry_walks(optimum: Optimum, index: int) -> list[Walk]:
     """Downwards and upwards from the estimate."""
     chart, layout = optimum.chart, optimum.chart.density.layout
     name = next(name for name, span in layout.positions.items() if index in span)
-    if layout.slots[name].constraint is None:
+    if layout.parameters[name].constraint is None:
         marked = layout.start.copy()
         marked[index] = math.nan
         profile = Profile(optimum, int(np.isnan(chart.coordinates(marked)).argmax()))

@@ -27,7 +27,7 @@ class UserFunction:
             )
         self.layout, self._signature = layout, Signature(function)
         self.name, names = self._signature.name, self._signature.arguments
-        known, what = layout.slots, f"the parameters of {owner}"
+        known, what = layout.parameters, f"the parameters of {owner}"
         require_known(f"The function {self.name}", self._signature.required, known, what)
         self._free = tuple(at for at, name in enumerate(names) if name in layout.positions)
         self._spans = [layout.positions[names[at]] for at in self._free]

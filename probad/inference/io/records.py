@@ -17,7 +17,7 @@ from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.inference.io.archive import Arrays, FilePath, write_archive
 from probad.inference.io.metadata import ModelInfo, ModelMetadata
 from probad.inference.problems import Problem
-from probad.modeling.layout import Layout, Slot
+from probad.modeling.layout import Layout, ResolvedParameter
 from probad.modeling.transforms.constraints import BY_NAME
 
 
@@ -30,18 +30,18 @@ def write_record(
     arrays: Mapping[str, Any],
 ) -> None:
     """`facts` and `arrays` are the kind's own. An array that is None is left out."""
-    slots = source.layout.slots.values()
+    parameters = source.layout.parameters.values()
     header = {
         "kind": kind,
         "model": source.name,
         "family": _describe_family(source.family),
         "nobs": source.nobs,
         "n_omitted": source.n_omitted,
-        "parameters": [_describe_slot(slot) for slot in slots],
+        "parameters": [_describe_parameter(parameter) for parameter in parameters],
         "problems": [asdict(problem) for problem in problems],
         **{name: _for_json(value) for name, value in facts.items()},
     }
-    values = np.concatenate([np.zeros(0), *(slot.value.ravel() for slot in slots)])
+    values = np.concatenate([np.zeros(0), *(parameter.value.ravel() for parameter in parameters)])
     present = {name: array for name, array in arrays.items() if array is not None}
     write_archive(path, header, {"values": values, **present})
 
@@ -54,7 +54,7 @@ class Record:
         described = header["parameters"]
         ends = np.cumsum([0, *(math.prod(each["shape"]) for each in described)])
         values = np.split(self.array("values", int(ends[-1])), ends[1:])
-        layout = Layout(list(map(_slot, described, values)))
+        layout = Layout(list(map(_parameter, described, values)))
         rows = typed(header, "nobs", int, float, NoneType), typed(header, "n_omitted", int)
         self.model = ModelMetadata(
             typed(header, "model", str), layout, _family(header["family"]), *rows
@@ -90,22 +90,22 @@ def _for_json(value: float | bool | None) -> Any:
     return str(float(value)) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _describe_slot(slot: Slot) -> dict[str, Any]:
+def _describe_parameter(parameter: ResolvedParameter) -> dict[str, Any]:
     return {
-        "name": slot.name,
-        "shape": slot.value.shape,
-        "fixed": slot.is_fixed,
-        "lower": _for_json(slot.lower),
-        "upper": _for_json(slot.upper),
-        "constraint": slot.constraint and slot.constraint.name,
+        "name": parameter.name,
+        "shape": parameter.value.shape,
+        "fixed": parameter.is_fixed,
+        "lower": _for_json(parameter.lower),
+        "upper": _for_json(parameter.upper),
+        "constraint": parameter.constraint and parameter.constraint.name,
     }
 
 
-def _slot(described: Mapping[str, Any], value: Array) -> Slot:
+def _parameter(described: Mapping[str, Any], value: Array) -> ResolvedParameter:
     limits = float(described["lower"]), float(described["upper"])
     constraint = described["constraint"] and BY_NAME[described["constraint"]]
     value = value.reshape(described["shape"])
-    return Slot(
+    return ResolvedParameter(
         typed(described, "name", str), value, typed(described, "fixed", bool), *limits, constraint
     )
 

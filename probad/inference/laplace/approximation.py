@@ -19,6 +19,7 @@ from probad.inference.mle.optimum import find_optimum
 from probad.inference.mle.sandwich import with_sandwich
 from probad.inference.sampling.progress import StatusLine
 from probad.modeling.binding import bind
+from probad.modeling.options import Options
 from probad.modeling.transforms.parameterization import chart_of
 from probad.modeling.transforms.unconstrained import UnconstrainedChart
 
@@ -52,20 +53,10 @@ def laplace(
     Bad input raises. Any other reason for doubt is in the result's `problems`, and is also issued
     as a `ProbadWarning`.
     """
-    density = bind(
-        model,
-        data,
-        start=start,
-        fixed=fixed,
-        free=free,
-        bounds=bounds,
-        prior=prior,
-        weights=weights,
-        weight_kind=weight_kind,
-        nan_policy=nan_policy,
-        device=device,
-        threads=threads,
+    options = Options.parse(
+        start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
+    density = bind(model, data, options)
     chart = UnconstrainedChart(density, jacobian=True)
     climbed = chart if jacobian else chart_of(density, jacobian=False)
     optimum = find_optimum(climbed, progress=progress)

@@ -12,6 +12,7 @@ from probad.inference.mle.fit_result import Criteria, FitResult
 from probad.inference.mle.optimum import find_optimum
 from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
 from probad.modeling.binding import bind
+from probad.modeling.options import Options
 from probad.modeling.transforms.parameterization import chart_of
 
 
@@ -62,20 +63,10 @@ def fit(
     Bad input raises. Any other reason for doubt is in the result's `problems`, and is also issued
     as a `ProbadWarning`. An error that would be meaningless is NaN.
     """
-    density = bind(
-        model,
-        data,
-        start=start,
-        fixed=fixed,
-        free=free,
-        bounds=bounds,
-        prior=prior,
-        weights=weights,
-        weight_kind=weight_kind,
-        nan_policy=nan_policy,
-        device=device,
-        threads=threads,
+    options = Options.parse(
+        start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
+    density = bind(model, data, options)
     is_robust = wants_sandwich(cov, density)
     optimum = find_optimum(chart_of(density, jacobian=False), method, progress)
     optimum = with_sandwich(optimum) if is_robust else optimum

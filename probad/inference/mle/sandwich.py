@@ -67,14 +67,14 @@ def design_aic(optimum: Optimum) -> float:
 def _gradient_variance(density: Density, theta: Array, basis: Array) -> Array:
     rows, once, prior = density.parts
     own, along = theta[rows.entries], basis[rows.entries]
-    variance = rows.total.score_products(
+    variance = rows.row_sum.score_products(
         own, rows.factor * along, square_weights=density.weight_kind == "sampling"
     )
     if once:  # the number of rows is itself random, so their scores are not centred
         variance += _measured_by_once(rows, once, theta, basis)
     elif prior and density.nobs:  # which keeps the scores from summing to zero
         moves = along.any(axis=1)
-        total = rows.factor * rows.total.gradient(own)[1][moves] @ along[moves]
+        total = rows.factor * rows.row_sum.gradient(own)[1][moves] @ along[moves]
         variance -= np.outer(total, total) / density.nobs
     # Like an observation, a prior varies by as much as it informs. Without this, what the prior
     # alone determines would have no error.
@@ -89,7 +89,7 @@ def _measured_by_once(rows: Term, once: list[Term], theta: Array, basis: Array) 
     information = _information(once, theta, basis)
     if not _above(information, _MEASURES).any():
         return np.zeros_like(information)
-    products = rows.factor * rows.total.score_products(theta[rows.entries], basis[rows.entries])
+    products = rows.factor * rows.row_sum.score_products(theta[rows.entries], basis[rows.entries])
     of_a_count = _above(products - _information([rows], theta, basis), 0.0)
     # Sampling weights scale `once`. Its information has that factor once, and its variance twice.
     return rows.factor * _above(information - of_a_count, _MEASURES)
@@ -101,7 +101,7 @@ def _information(terms: list[Term], theta: Array, basis: Array) -> Array:
     for term in terms:
         moves = basis[term.entries].any(axis=1)
         along = basis[term.entries][moves]
-        hessian = term.total.hessian(theta[term.entries])[2][np.ix_(moves, moves)]
+        hessian = term.row_sum.hessian(theta[term.entries])[2][np.ix_(moves, moves)]
         total -= term.factor * along.T @ hessian @ along
     return total
 

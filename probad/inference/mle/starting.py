@@ -46,7 +46,7 @@ def repaired(chart: Chart, x: Array, is_usable: Callable[[Array], bool]) -> Arra
     """A usable point near x. Moves that leave fewer rows impossible are built upon."""
     transform, random = BoundsTransform(chart.lower, chart.upper), np.random.default_rng(0)
     is_logarithm = np.isfinite(chart.lower) | np.isfinite(chart.upper)
-    u, fewest = transform.unconstrain(x), chart.density.impossible_rows(chart.theta(x))[1]
+    u, fewest = transform.unconstrain(x), chart.density.nonfinite_rows(chart.theta(x))[1]
     for _ in range(_ROUNDS):
         centre = u
         for length in _LENGTHS:
@@ -58,7 +58,7 @@ def repaired(chart: Chart, x: Array, is_usable: Callable[[Array], bool]) -> Arra
             for trial, point in trials:
                 if math.isfinite(value := chart.value(point)):
                     usable.append((value, point))
-                elif 0 < (count := chart.density.impossible_rows(chart.theta(point))[1]) < fewest:
+                elif 0 < (count := chart.density.nonfinite_rows(chart.theta(point))[1]) < fewest:
                     u, fewest = trial, count
             usable.sort(key=lambda each: -each[0])
             for _, point in usable[:3]:

@@ -20,7 +20,7 @@ _MOST_COMPILED = 40  # coordinates, from which LAPACK makes up for Python
 
 def summit(climber: Climber, start: Array, stride: float, is_rough: bool = False) -> Ascent | None:
     """For many rows, the long steps are taken on a part of them. A rough one is only a start."""
-    if (density := climber.chart.density.thinned()) is None:
+    if (density := climber.chart.density.subsample()) is None:
         return _by_compiled_steps(climber, start, stride)
     rough = Climber(climber.chart.over(density))
     try:
@@ -59,7 +59,9 @@ def _is_plainly_below(rough: Climber, start: Array, near: Ascent) -> bool:
     assert near.root is not None
     rise, apart = near.value - rough.value(start), np.linalg.solve(near.root, start - near.x)
     is_on_the_peak = abs(2 * rise - (square := float(apart @ apart))) < _OFF_THE_PEAK * square
-    return is_on_the_peak or rough.chart.density.row_share * rise > _PLAIN_RISE * (10 + start.size)
+    return is_on_the_peak or rough.chart.density.sampled_fraction * rise > _PLAIN_RISE * (
+        10 + start.size
+    )
 
 
 def _is_same_peak(rough_root: Array, root: Array) -> bool:
@@ -71,7 +73,7 @@ def _is_same_peak(rough_root: Array, root: Array) -> bool:
 @np.errstate(all="ignore")
 def _by_compiled_steps(climber: Climber, x: Array, stride: float) -> Ascent | None:
     chart, watch = climber.chart, climber.watch
-    if not (0 < x.size <= _MOST_COMPILED and chart.density.is_quick):
+    if not (0 < x.size <= _MOST_COMPILED and chart.density.is_small):
         return None
     advance = routine(damped.advance)
     state = damped.first_state(x, chart.lower, chart.upper, stride)

@@ -156,11 +156,11 @@ class _FitFigure:
     def _logs(self, term: Term) -> tuple[Array, Array]:
         """Each row's value, and its slopes along the columns of the covariance's root."""
         own = self._theta[term.entries]
-        logs = term.total.row_values(own)
+        logs = term.row_sum.row_values(own)
         slopes = np.zeros((len(logs), self._cov_factor.shape[1]))
         if own.size and self._optimum.is_trusted.all():
             slopes = (
-                term.total.row_gradients(own, range(len(logs))) @ self._cov_factor[term.entries]
+                term.row_sum.row_gradients(own, range(len(logs))) @ self._cov_factor[term.entries]
             )
         return logs, np.where(np.isfinite(logs)[:, None], slopes, 0.0)
 

@@ -58,20 +58,20 @@ class Posterior(Reported):
             raise KeyError(
                 f"{name!r} is not among the parameters: {listing(self)}.{suggestion(name, self)}"
             )
-        slot, span = self._layout.slots[name], self._layout.positions.get(name)
-        shape = self._theta.shape[:2] + slot.value.shape
-        draws = slot.value if span is None else self._theta[..., span.start : span.stop]
+        parameter, span = self._layout.parameters[name], self._layout.positions.get(name)
+        shape = self._theta.shape[:2] + parameter.value.shape
+        draws = parameter.value if span is None else self._theta[..., span.start : span.stop]
         return np.broadcast_to(draws if span is None else draws.reshape(shape), shape)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._layout.slots
+        return name in self._layout.parameters
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._layout.slots)
+        return iter(self._layout.parameters)
 
     def keys(self) -> KeysView[str]:
         """The names of the parameters, the fixed ones too."""
-        return self._layout.slots.keys()
+        return self._layout.parameters.keys()
 
     def summary(self, *, quantiles: Sequence[float] = _QUANTILES) -> "pd.DataFrame":
         """A row for each entry that varies: its mean, sd and quantiles, and how well it mixed."""
@@ -151,7 +151,7 @@ class Posterior(Reported):
         notes = []
         if "diverging" in self.stats:
             notes.append(counted(int(self.stats["diverging"].sum()), "divergence"))
-        if fixed := [slot for slot in self._layout.slots.values() if slot.is_fixed]:
+        if fixed := [p for p in self._layout.parameters.values() if p.is_fixed]:
             held = (s.name if s.value.ndim else f"{s.name} = {s.value:.12g}" for s in fixed)
             notes.append(f"fixed: {listing(held)}")
         varying, names = self._layout.varying(), self._layout.entry_names()

@@ -26,6 +26,7 @@ from probad.mcmc.system import STATS
 from probad.mcmc.warmup import default_length
 from probad.modeling.binding import bind
 from probad.modeling.native.density import NativeDensity
+from probad.modeling.options import Options
 from probad.modeling.transforms.unconstrained import UnconstrainedChart
 
 _MOST_DEPTH = 30
@@ -84,21 +85,10 @@ def sample(
     warmup = None if warmup is None else _count("warmup", warmup, 0)
     _check_options(method, metric, target_accept, max_depth, weight_kind)
     line, random, threads = StatusLine(progress), _generator(seed), thread_count(threads)
-    density = bind(
-        model,
-        data,
-        start=start,
-        fixed=fixed,
-        free=free,
-        bounds=bounds,
-        prior=prior,
-        weights=weights,
-        weight_kind=weight_kind,
-        nan_policy=nan_policy,
-        device=device,
-        threads=threads,
-        without_dask=_NO_DASK,
+    options = Options.parse(
+        start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
+    density = bind(model, data, options, without_dask=_NO_DASK)
     chart = UnconstrainedChart(density, jacobian=True)
     dim, size = chart.start.size, density.layout.start.size
     if not dim:

@@ -34,7 +34,7 @@ class NativeDensity:
             for term in every_term
         )
         blocks = chart.blocks
-        self._sums = [term.total.native(threads) for term in terms]
+        self._sums = [term.row_sum.native(threads) for term in terms]
         self._sums += [block.pairing.native(1) for block in blocks]
         addresses = (each.address for each in self._sums)
         entries = [np.ascontiguousarray(term.entries, np.int64) for term in terms]

@@ -26,13 +26,15 @@ def constrain_draws(layout: Layout, u: Array) -> Array:
 def _fill(layout: Layout, u: Array, theta: Array) -> None:
     taken = 0
     for name, span in layout.positions.items():
-        slot = layout.slots[name]
-        if slot.constraint is None:
+        parameter = layout.parameters[name]
+        if parameter.constraint is None:
             free = u[:, taken : taken + len(span)]
-            limits = np.full(free.size, slot.lower), np.full(free.size, slot.upper)
+            limits = np.full(free.size, parameter.lower), np.full(free.size, parameter.upper)
             entries = BoundsTransform(*limits).constrain(free.ravel()).theta
         else:  # the draws are one more leading axis of the parameter
-            block = Block(slot.constraint, (len(u), *slot.value.shape), 0, 0, jacobian=False)
+            block = Block(
+                parameter.constraint, (len(u), *parameter.value.shape), 0, 0, jacobian=False
+            )
             free = u[:, taken : taken + block.free_size // len(u)]
             entries = block.constrain(free.ravel())[0]
         theta[:, span.start : span.stop] = entries.reshape(len(u), len(span))

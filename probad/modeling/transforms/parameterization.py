@@ -22,8 +22,8 @@ _SMALL_GAP = 1e-4
 
 def chart_of(density: Density, *, jacobian: bool) -> "Chart":
     """`jacobian` adds the log-Jacobian of the constraints to the density."""
-    slots = density.layout.slots
-    if any(slots[name].constraint for name in density.layout.positions):
+    parameters = density.layout.parameters
+    if any(parameters[name].constraint for name in density.layout.positions):
         return ConstrainedChart(density, jacobian)
     return Chart(density)
 
@@ -58,7 +58,7 @@ class Chart:
 
     def foresee(self, points: Iterable[Array], find_impossible: bool = False) -> None:
         """A hint that the values at these points are next."""
-        self.density.foresee(map(self.theta, points), find_impossible)
+        self.density.evaluate_batch(map(self.theta, points), find_impossible)
 
     def gradient(self, x: Array) -> tuple[float, Array]:
         return self.density.gradient(x)
@@ -83,13 +83,15 @@ class ConstrainedChart(Chart):
         plain_entries: list[int] = []
         self._dim, self._size = 0, layout.start.size
         for name, span in layout.positions.items():
-            slot = layout.slots[name]
-            if slot.constraint is None:
+            parameter = layout.parameters[name]
+            if parameter.constraint is None:
                 plain_free += range(self._dim, self._dim + len(span))
                 plain_entries += span
                 self._dim += len(span)
             else:
-                block = Block(slot.constraint, slot.value.shape, self._dim, span.start, jacobian)
+                block = Block(
+                    parameter.constraint, parameter.value.shape, self._dim, span.start, jacobian
+                )
                 self.blocks.append(block)
                 self._dim = block.free.stop
         self._plain_free = np.array(plain_free, dtype=np.intp)

@@ -1,0 +1,69 @@
+"""The options that `fit`, `laplace`, `sample` and `Model.bind` have in common."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from probad.backends.hardware import Hardware
+from probad.data.names import require_known
+from probad.modeling.priors import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """One call's options, each in a single form. The docstring of `fit` gives their meanings."""
+
+    start: Mapping[str, Any]
+    fixed: Mapping[str, Any]
+    free: tuple[str, ...]
+    bounds: Mapping[str, Any]
+    prior: Prior
+    weights: Any
+    weight_kind: str
+    nan_policy: str
+    hardware: Hardware
+
+    @classmethod
+    def parse(
+        cls,
+        start: Mapping[str, Any] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        free: str | Iterable[str] = (),
+        bounds: Mapping[str, Any] | None = None,
+        prior: Any = None,
+        weights: Any = None,
+        weight_kind: str = "frequency",
+        nan_policy: str = "raise",
+        device: str = "cpu",
+        threads: int | None = None,
+    ) -> Self:
+        """Read the user's arguments, in the order that the public functions list them."""
+        return cls(
+            _by_name("start", start),
+            _by_name("fixed", fixed),
+            (free,) if isinstance(free, str) else tuple(free),
+            _by_name("bounds", bounds),
+            Prior(prior),
+            weights,
+            weight_kind,
+            nan_policy,
+            Hardware(device, threads),
+        )
+
+    def require_known(self, parameters: Collection[str], owner: str) -> None:
+        """Raise if an option names something other than a parameter of the model `owner`."""
+        what = f"the parameters of {owner}"
+        for option in ("start", "fixed", "bounds", "free"):
+            require_known(option, getattr(self, option), parameters, what)
+        for name in self.free:
+            if name in self.fixed:
+                raise ValueError(f"{name} is in both fixed and free.")
+        require_known("prior", self.prior.required, parameters, what)
+
+
+def _by_name(option: str, given: Any) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not hasattr(given, "keys"):
+        raise TypeError(f"{option} must be a dict by parameter name, not {type(given).__name__}.")
+    return dict(given)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.autodiff.arguments import leaves, map_leaves
-from probad.autodiff.compiled import Args
+from probad.autodiff.executable import Args
 from probad.engine import selfcheck
 
 Evaluate = Callable[[Args], Any]

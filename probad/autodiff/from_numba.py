@@ -15,24 +15,24 @@ from numba import types
 from numba.extending import intrinsic, unbox
 
 from probad._numba import cgutils, target_extension
-from probad.autodiff import compiled as result_vector
-from probad.autodiff.compiled import Compiled
-from probad.autodiff.functions import Transformed
+from probad.autodiff import executable as result_vector
+from probad.autodiff.executable import Executable
+from probad.autodiff.functions import TransformedFunction
 from probad.autodiff.operators import Operator, Types, Values, signature_of
 from probad.autodiff.trees import Trees, map_types
 from probad.engine import frame
-from probad.engine.lowering.substitutes import TARGET
+from probad.engine.frontend.overloads import TARGET
 from probad.engine.symbols import DOUBLE, WORD
 
 
-def operator_for(function: Transformed) -> Operator:
+def operator_for(function: TransformedFunction) -> Operator:
     """Under probad's own target it is compiled in, to be differentiated with its caller."""
     is_ours = target_extension.current_target() == TARGET
     return function._operator() if is_ours else _Foreign(function)
 
 
 class _Foreign(Operator):
-    def __init__(self, function: Transformed) -> None:
+    def __init__(self, function: TransformedFunction) -> None:
         super().__init__(function)
         self.pysig = signature_of(function)
 
@@ -55,7 +55,7 @@ def _unbox_derivative(_type: _Foreign, _function: Any, unboxing: Any) -> Any:
 
 # Never evicted: the user's machine code holds the addresses of what is made here.
 @functools.cache
-def _bridge(function: Transformed, given: tuple[types.Type, ...]) -> tuple[Any, types.Type]:
+def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tuple[Any, types.Type]:
     """A jitted function of the tuple of arguments, and the type of its result."""
     code = function._compile([map_types(typ, _as_in_frame) for typ in given])
     result_type = code.kernel.result_type
@@ -122,7 +122,7 @@ def _loader(cell: np.ndarray) -> Any:
     return load
 
 
-def _native_call(code: Compiled) -> Any:
+def _native_call(code: Executable) -> Any:
     @intrinsic
     def run(_typing_context: Any, args: Any, vector: Any) -> Any:
         def emit(context: Any, builder: ir.IRBuilder, sig: Any, values: Sequence[Any]) -> ir.Value:
@@ -152,7 +152,7 @@ def _words(context: Any, builder: ir.IRBuilder, typ: types.Type, value: ir.Value
     return [builder.bitcast(leaf, WORD) if leaf.type == DOUBLE else leaf for leaf in leaves]
 
 
-def _result_reader(code: Compiled) -> Any:
+def _result_reader(code: Executable) -> Any:
     result_type = code.kernel.result_type
 
     @intrinsic

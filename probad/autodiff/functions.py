@@ -1,4 +1,4 @@
-"""Transformed functions as Python objects: compiled on demand, and checked on first use."""
+"""TransformedFunction functions as Python objects: compiled on demand, and checked on first use."""
 
 import functools
 import inspect
@@ -10,18 +10,18 @@ from numba.extending import typeof_impl
 
 from probad.autodiff import checks, operators
 from probad.autodiff.arguments import as_constant, as_variable, kind, leaves
-from probad.autodiff.compiled import Args, Compiled
+from probad.autodiff.executable import Args, Executable
 from probad.engine import frame, selfcheck
 
 
-class Evaluation:
+class CompiledFunction:
     """A function itself, run as machine code. Subclasses are its derivatives."""
 
     _is_derivative = False
 
     def __init__(self, function: Any) -> None:
         self._function = function
-        self._compiled: dict[Hashable, Compiled] = {}
+        self._compiled: dict[Hashable, Executable] = {}
 
     def _run(self, args: Args) -> Any:
         # Only arguments that need no conversion are ever keys, so most calls skip that step.
@@ -36,11 +36,11 @@ class Evaluation:
             compiled.capacity = max(compiled.capacity, compiled.header_size + self._size_hint(args))
         return self._run_checked(compiled, args)
 
-    def _compile(self, argument_types: Sequence[Any]) -> Compiled:
+    def _compile(self, argument_types: Sequence[Any]) -> Executable:
         subject = self if self._is_derivative else self._function
-        return Compiled(subject, argument_types, self._replay, self._is_derivative)
+        return Executable(subject, argument_types, self._replay, self._is_derivative)
 
-    def _run_checked(self, compiled: Compiled, args: Args) -> Any:
+    def _run_checked(self, compiled: Executable, args: Args) -> Any:
         result = compiled.run(args)
         if not compiled.kernel.is_checked and self._is_derivative and selfcheck.is_enabled():
             with np.errstate(all="ignore"):
@@ -57,7 +57,7 @@ class Evaluation:
 
     def _replay(self, args: Args) -> None:
         """Call the user's own function in Python, to learn the message of an exception."""
-        if isinstance(self._function, Evaluation):
+        if isinstance(self._function, CompiledFunction):
             self._function._replay(args)
         else:
             self._function(*args)
@@ -68,7 +68,9 @@ class Evaluation:
     @functools.cached_property
     def _evaluate(self) -> Callable[[Args], Any]:
         function = self._function
-        return (function if isinstance(function, Evaluation) else Evaluation(function))._run
+        return (
+            function if isinstance(function, CompiledFunction) else CompiledFunction(function)
+        )._run
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_compiled": {}}
@@ -76,7 +78,7 @@ class Evaluation:
         return state
 
 
-class Transformed(Evaluation):
+class TransformedFunction(CompiledFunction):
     _is_derivative = True
 
     def _operator(self) -> operators.Operator:
@@ -87,14 +89,14 @@ class Transformed(Evaluation):
         return self._function
 
 
-@typeof_impl.register(Transformed)
-def _typeof_transformed(function: Transformed, _context: Any) -> operators.Operator:
+@typeof_impl.register(TransformedFunction)
+def _typeof_transformed(function: TransformedFunction, _context: Any) -> operators.Operator:
     from probad.autodiff.from_numba import operator_for  # which builds on this module
 
     return operator_for(function)
 
 
-class Derivative(Transformed):
+class Derivative(TransformedFunction):
     """What `grad`, `jacobian` and their relatives return."""
 
     def __init__(
@@ -107,7 +109,12 @@ class Derivative(Transformed):
         with_value: bool,
     ) -> None:
         super().__init__(function)
-        self._settings = argnums, mode, is_gradient, with_value  # those of operators.Jacobian
+        self._settings = (
+            argnums,
+            mode,
+            is_gradient,
+            with_value,
+        )  # those of operators.JacobianOperator
         self._argnums, self._with_value = argnums, with_value
         self._pysig = operators.signature_of(function)
         self._arity = len(self._pysig.parameters) if self._pysig else 0
@@ -132,7 +139,7 @@ class Derivative(Transformed):
         return self._function, self._settings
 
     def _operator(self) -> operators.Operator:
-        return operators.Jacobian(self._function, *self._settings)
+        return operators.JacobianOperator(self._function, *self._settings)
 
     def _active(self, args: Args) -> list[int]:
         return operators.positions(self._argnums, self._pysig, len(args))
@@ -154,7 +161,7 @@ class Derivative(Transformed):
         checks.jacobian(self._function, self._evaluate, args, self._active(args), blocks)
 
 
-class _WithTangents(Transformed):
+class _WithTangents(TransformedFunction):
     """Called on a tuple of primals and a tuple of tangents."""
 
     def _converted(self, args: Args) -> Args:
@@ -174,17 +181,17 @@ class _WithTangents(Transformed):
         super()._replay(args[0])
 
 
-class ForwardProduct(_WithTangents):
+class Jvp(_WithTangents):
     def _operator(self) -> operators.Operator:
-        return operators.Tangent(self._function)
+        return operators.JvpOperator(self._function)
 
     def _check(self, args: Args, result: Any) -> None:
         checks.tangent(self._function, self._evaluate, args[0], args[1], result[1])
 
 
-class HessianProduct(_WithTangents):
+class Hvp(_WithTangents):
     def _operator(self) -> operators.Operator:
-        return operators.HessianProduct(self._function)
+        return operators.HvpOperator(self._function)
 
     def _check(self, args: Args, result: Any) -> None:
         active = tuple(at for at, tangent in enumerate(args[1]) if tangent is not None)
@@ -194,11 +201,11 @@ class HessianProduct(_WithTangents):
         checks.tangent(self._function, gradient._run, args[0], args[1], result[1])
 
 
-class ReverseProduct(Transformed):
+class Vjp(TransformedFunction):
     """Called on a tuple of primals and a cotangent."""
 
     def _operator(self) -> operators.Operator:
-        return operators.Cotangent(self._function)
+        return operators.VjpOperator(self._function)
 
     def _converted(self, args: Args) -> Args:
         primals, cotangent = args

@@ -10,11 +10,12 @@ from llvmlite import ir
 from numba import types
 
 from probad._numba import cgutils
-from probad.autodiff.trees import Layout, Shape, Trees, as_floats, ranks
-from probad.engine import frame, sweeps, symbols
-from probad.engine.callee import Callee, depth_of, symbols_beneath
-from probad.engine.lowering.memory import MOVES_A_LIST
-from probad.engine.sweeps import Flat
+from probad.autodiff.trees import Shape, TreeLayout, Trees, as_floats, ranks
+from probad.engine import frame, symbols
+from probad.engine.codegen import sweeps
+from probad.engine.codegen.callee import Callee, depth_of, symbols_beneath
+from probad.engine.codegen.sweeps import Flat
+from probad.engine.frontend.memory import MOVES_A_LIST
 from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
 
 Mode = Literal["forward", "reverse", "cheaper"]
@@ -24,7 +25,7 @@ Mode = Literal["forward", "reverse", "cheaper"]
 WIDTHS = {"plain": 8, "nested": 4}
 
 
-class Call:
+class CallTypes:
     """The types in a call of which some arguments are differentiated."""
 
     def __init__(
@@ -45,7 +46,7 @@ class Call:
 
 
 class Linearisation:
-    def __init__(self, trees: Trees, call: Call, args: Sequence[ir.Value]) -> None:
+    def __init__(self, trees: Trees, call: CallTypes, args: Sequence[ir.Value]) -> None:
         self._trees, self._call = trees, call
         context, builder = trees.context, trees.builder
         given = types.Tuple([call.given[position] for position in call.active])
@@ -55,7 +56,7 @@ class Linearisation:
         for position, (typ, arg) in enumerate(zip(call.given, args, strict=True)):
             if position not in call.active:
                 self._constants += frame.leaves_of(context, builder, typ, arg)
-        self.outputs = Layout(builder, call.output_type, self._output_shapes())
+        self.outputs = TreeLayout(builder, call.output_type, self._output_shapes())
         self._flat = self._flat_function()
         self._y = trees.zeros(self.outputs.size)
 

@@ -1,4 +1,4 @@
-"""Transformed functions as Numba types, so that one can be compiled inside another."""
+"""TransformedFunction functions as Numba types, so that one can be compiled inside another."""
 
 import inspect
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from numba import TypingError, types
 from numba.extending import lower_builtin, models, register_model
 
 from probad._numba import signature
-from probad.autodiff.linearisation import Call, Linearisation, Mode
-from probad.autodiff.trees import Layout, Shape, Trees, as_floats, float_type, map_types, ranks
-from probad.engine.callee import type_of_function
-from probad.engine.source import Refusal
+from probad.autodiff.linearisation import CallTypes, Linearisation, Mode
+from probad.autodiff.trees import Shape, TreeLayout, Trees, as_floats, float_type, map_types, ranks
+from probad.engine.codegen.callee import type_of_function
+from probad.engine.source import UnsupportedError
 
 Argnums = int | str | tuple[int | str, ...]
 Types = Sequence[types.Type]
@@ -112,7 +112,7 @@ def _resolved(typing_context: Any, function: Any) -> types.Type:
     return function if is_type else type_of_function(typing_context, function)
 
 
-class Jacobian(Operator):
+class JacobianOperator(Operator):
     """`grad` and all its relatives that return whole derivatives."""
 
     def __init__(
@@ -123,17 +123,17 @@ class Jacobian(Operator):
         self._is_gradient, self._with_value = is_gradient, with_value
         self.pysig = signature_of(function)
 
-    def _call(self, typing_context: Any, given: Types) -> Call:
+    def _call(self, typing_context: Any, given: Types) -> CallTypes:
         active = positions(self._argnums, self.pysig, len(given))
-        call = Call(typing_context, _resolved(typing_context, self._function), given, active)
+        call = CallTypes(typing_context, _resolved(typing_context, self._function), given, active)
         if self._is_gradient and call.output_type != types.float64:
-            raise Refusal(
+            raise UnsupportedError(
                 f"the gradient of a function that returns {call.callee.result_type}",
                 "A gradient needs one number. Sum the result, or use jacobian.",
             )
         return call
 
-    def _blocks_type(self, call: Call) -> types.Type:
+    def _blocks_type(self, call: CallTypes) -> types.Type:
         inputs = call.input_type if isinstance(self._argnums, tuple) else call.input_type[0]
 
         def row_type(output: types.Type) -> types.Type:
@@ -173,7 +173,7 @@ class _Product(Operator):
         super().__init__(function)
         self._function = function
 
-    def _vector(self, trees: Trees, typ: types.Type, value: ir.Value, like: Layout) -> ir.Value:
+    def _vector(self, trees: Trees, typ: types.Type, value: ir.Value, like: TreeLayout) -> ir.Value:
         layout, vector = trees.flattened(typ, value)
         builder = trees.builder
         for length, expected in zip(layout.lengths, like.lengths, strict=True):
@@ -184,18 +184,18 @@ class _Product(Operator):
 
     def _require_like(self, vector: types.Type, primal: types.Type) -> None:
         if ranks(as_floats(vector, "tangent")) != ranks(primal):
-            raise Refusal(
+            raise UnsupportedError(
                 f"a product with {vector}, where the primal is {primal}",
                 "A tangent or cotangent must have the shape of its primal.",
             )
 
 
-class Tangent(_Product):
+class JvpOperator(_Product):
     """`jvp`. A primal whose tangent is None is a constant."""
 
-    def _call(self, typing_context: Any, given: Types) -> Call:
+    def _call(self, typing_context: Any, given: Types) -> CallTypes:
         primals, tangents = given
-        call = Call(
+        call = CallTypes(
             typing_context,
             _resolved(typing_context, self._function),
             list(primals),
@@ -222,17 +222,19 @@ class Tangent(_Product):
 def active_tangents(primals: types.Type, tangents: types.Type) -> list[int]:
     are_tuples = isinstance(primals, types.BaseTuple) and isinstance(tangents, types.BaseTuple)
     if not are_tuples or len(primals) != len(tangents):
-        raise Refusal("these primals and tangents", "They must be tuples of the same length.")
+        raise UnsupportedError(
+            "these primals and tangents", "They must be tuples of the same length."
+        )
     return [position for position, tangent in enumerate(tangents) if tangent != types.none]
 
 
-class Cotangent(_Product):
+class VjpOperator(_Product):
     """The pullback of `vjp`."""
 
-    def _call(self, typing_context: Any, given: Types) -> Call:
+    def _call(self, typing_context: Any, given: Types) -> CallTypes:
         primals, cotangent = given
         function = _resolved(typing_context, self._function)
-        call = Call(typing_context, function, list(primals), range(len(primals)))
+        call = CallTypes(typing_context, function, list(primals), range(len(primals)))
         self._require_like(cotangent, call.output_type)
         return call
 
@@ -247,14 +249,16 @@ class Cotangent(_Product):
         )
 
 
-class HessianProduct(Operator):
+class HvpOperator(Operator):
     """`hvp`: the function's value, and the tangent of its gradient."""
 
-    def _tangent(self, given: Types) -> Tangent:
+    def _tangent(self, given: Types) -> JvpOperator:
         active = tuple(active_tangents(*given))
         argnums = active if len(active) != 1 else active[0]
-        gradient = Jacobian(self.settings[0], argnums, "reverse", is_gradient=True, with_value=True)
-        return Tangent(gradient)
+        gradient = JacobianOperator(
+            self.settings[0], argnums, "reverse", is_gradient=True, with_value=True
+        )
+        return JvpOperator(gradient)
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
         return self._tangent(given).result_type(typing_context, given)[0]

@@ -10,7 +10,7 @@ from numba import TypingError, types
 from probad.autodiff import functions, operators
 from probad.autodiff.arguments import as_variable
 from probad.autodiff.operators import Argnums
-from probad.engine.lowering.substitutes import substitute
+from probad.engine.frontend.overloads import substitute
 from probad.engine.lru import LRUCache
 
 Function = Callable[..., Any]
@@ -63,7 +63,7 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
 
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """`f(*primals)`, and its derivative along `tangents`. A tangent of None marks a constant."""
-    return _product(functions.ForwardProduct, f)._run(_as_tuples(primals, tangents))
+    return _product(functions.Jvp, f)._run(_as_tuples(primals, tangents))
 
 
 def hvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -71,12 +71,12 @@ def hvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
 
     The product has the shape of the one tangent, or is a tuple if there are several.
     """
-    return _product(functions.HessianProduct, f)._run(_as_tuples(primals, tangents))
+    return _product(functions.Hvp, f)._run(_as_tuples(primals, tangents))
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     """`f(*primals)`, and a function from a cotangent to a tuple with an entry for each primal."""
-    product = _product(functions.ReverseProduct, f)
+    product = _product(functions.Vjp, f)
     # Copies, since the pullback runs the function again and the caller's arrays may change.
     point = copy.deepcopy(tuple(as_variable(x, f"Argument {at}") for at, x in enumerate(primals)))
     value = product._evaluate(point)
@@ -108,7 +108,9 @@ def _derivative(name: str, f: Function, argnums: Any) -> Function:
     return _made.get((name, id(f), argnums), lambda: (make(), f))[0]
 
 
-def _product(kind: type[functions.Transformed], f: Function) -> functions.Transformed:
+def _product(
+    kind: type[functions.TransformedFunction], f: Function
+) -> functions.TransformedFunction:
     return _made.get((kind, id(f)), lambda: (kind(_unwrapped(f)), f))[0]
 
 
@@ -145,7 +147,7 @@ class _TransformInCode(operators.Operator):
     def result_type(self, typing_context: Any, given: operators.Types) -> types.Type:
         function, argnums = given
         for sweep in _SWEEPS[self.settings[0]]:
-            function = operators.Jacobian(function, _constant(argnums), *sweep)
+            function = operators.JacobianOperator(function, _constant(argnums), *sweep)
         return function
 
 
@@ -174,5 +176,5 @@ class _StandIn:
 
 for _transform in (grad, value_and_grad, jacfwd, jacrev, jacobian, hessian):
     substitute(_transform)(_StandIn(_TransformInCode(_transform.__name__)))
-substitute(jvp)(_StandIn(_ProductInCode(operators.Tangent)))
-substitute(hvp)(_StandIn(_ProductInCode(operators.HessianProduct)))
+substitute(jvp)(_StandIn(_ProductInCode(operators.JvpOperator)))
+substitute(hvp)(_StandIn(_ProductInCode(operators.HvpOperator)))

@@ -9,7 +9,7 @@ from numba import types
 
 from probad._numba import cgutils
 from probad.engine import frame
-from probad.engine.source import Refusal
+from probad.engine.source import UnsupportedError
 from probad.engine.symbols import DOUBLE, DOUBLES, WORD
 
 Shape = list[ir.Value]
@@ -34,7 +34,7 @@ def as_floats(typ: types.Type, role: str) -> types.Type:
     def change(leaf: types.Type) -> types.Type:
         is_array = isinstance(leaf, types.Array)
         if not isinstance(leaf.dtype if is_array else leaf, _REAL):
-            raise Refusal(
+            raise UnsupportedError(
                 f"a derivative whose {role} is {leaf}",
                 "It must be a real number, an array of them, or a tuple of those, on every path.",
             )
@@ -50,7 +50,7 @@ def ranks(typ: types.Type) -> list[int]:
     return [getattr(typ, "ndim", 0)]
 
 
-class Layout:
+class TreeLayout:
     """Where the leaves of a tree lie in its flat vector."""
 
     def __init__(self, builder: ir.IRBuilder, typ: types.Type, shapes: Sequence[Shape]) -> None:
@@ -76,13 +76,13 @@ class Trees:
     def items(self, typ: types.BaseTuple, value: ir.Value) -> list[ir.Value]:
         return cgutils.unpack_tuple(self.builder, value, len(typ))
 
-    def layout(self, typ: types.Type, value: ir.Value) -> Layout:
+    def layout(self, typ: types.Type, value: ir.Value) -> TreeLayout:
         shapes = [self._shape(*leaf) for leaf in self._leaves(typ, value)]
-        return Layout(self.builder, as_floats(typ, "value"), shapes)
+        return TreeLayout(self.builder, as_floats(typ, "value"), shapes)
 
-    def layout_from(self, typ: types.Type, lengths: Iterator[ir.Value]) -> Layout:
+    def layout_from(self, typ: types.Type, lengths: Iterator[ir.Value]) -> TreeLayout:
         shapes = [[next(lengths) for _ in range(rank)] for rank in ranks(typ)]
-        return Layout(self.builder, typ, shapes)
+        return TreeLayout(self.builder, typ, shapes)
 
     def at(self, vector: ir.Value, *factors: ir.Value) -> ir.Value:
         """The address of the entry whose index is the product of the factors."""
@@ -104,7 +104,7 @@ class Trees:
         cgutils.memset(builder, vector, builder.mul(count, WORD(8)), 0)
         return vector
 
-    def flattened(self, typ: types.Type, value: ir.Value) -> tuple[Layout, ir.Value]:
+    def flattened(self, typ: types.Type, value: ir.Value) -> tuple[TreeLayout, ir.Value]:
         layout = self.layout(typ, value)
         vector = self.zeros(layout.size)
         self.write(typ, value, vector)
@@ -119,7 +119,7 @@ class Trees:
                 place = self.at(vector, builder.add(offset, index))
                 builder.store(builder.fadd(builder.load(place), number) if add else number, place)
 
-    def view(self, layout: Layout, vector: ir.Value) -> ir.Value:
+    def view(self, layout: TreeLayout, vector: ir.Value) -> ir.Value:
         """The tree whose numbers are in a vector."""
         places = zip(layout.shapes, layout.offsets, strict=True)
         leaves = (self.leaf(shape, self.at(vector, offset)) for shape, offset in places)

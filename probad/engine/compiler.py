@@ -2,14 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from probad.engine import blame, primitives
-from probad.engine.lowering import constants
-from probad.engine.program import Recipe, building
+from probad.engine import compile_errors
+from probad.engine.codegen import primitives
+from probad.engine.codegen.program import Recipe, new_program
+from probad.engine.frontend import constants
 from probad.engine.toolchain.targets.machine import Processor
 from probad.engine.worker import ToolchainFailure, UnknownSymbols, worker
 
 
-class Compiled(NamedTuple):
+class CompiledKernel(NamedTuple):
     object_code: bytes  # or PTX
     optimised_ir: str
     result_type: Any
@@ -17,9 +18,12 @@ class Compiled(NamedTuple):
 
 def compile_kernel(
     function: Any, recipe: Recipe, processor: Processor, *, strong_zero: bool = False
-) -> Compiled:
+) -> CompiledKernel:
     worker.start()
-    with blame.for_numba_errors(function), building(for_gpu=processor.is_gpu) as program:
+    with (
+        compile_errors.for_numba_errors(function),
+        new_program(for_gpu=processor.is_gpu) as program,
+    ):
         recipe.build(program, function)
         modules, depth = program.finish()
     differentiation = modules, program.exports, depth.reversals
@@ -29,7 +33,9 @@ def compile_kernel(
                 [worker.request("differentiate", *differentiation)] if depth.order else modules
             )
         except ToolchainFailure as failure:
-            raise blame.for_enzyme_failure(failure, function, program, differentiation) from None
+            raise compile_errors.for_enzyme_failure(
+                failure, function, program, differentiation
+            ) from None
         entry, machine = str(program.entry_module), tuple(processor)
         hoisting = derivatives, entry, program.staged, strong_zero, machine
         hoisted, needed = worker.request("hoist", *hoisting)
@@ -37,8 +43,8 @@ def compile_kernel(
         definitions += constants.definitions(program.library.closure())
         step = "emit_ptx" if processor.is_gpu else "emit"
         object_code, optimised_ir = worker.request(step, [hoisted, *definitions], machine)
-        return Compiled(object_code, optimised_ir, program.result_type)
+        return CompiledKernel(object_code, optimised_ir, program.result_type)
     except UnknownSymbols as unknown:
-        raise blame.for_unknown_symbols(unknown.args, function, program) from None
+        raise compile_errors.for_unknown_symbols(unknown.args, function, program) from None
     except ToolchainFailure as failure:
-        raise blame.for_llvm_failure(failure, function) from None
+        raise compile_errors.for_llvm_failure(failure, function) from None

@@ -84,7 +84,7 @@ def _words(value: Any) -> bytes:
     return b"" if value is None else int(value).to_bytes(8, "little", signed=True)
 
 
-class Reader:
+class FrameReader:
     """Emits the code that takes values out of a frame, in order."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, frame: ir.Value) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from probad._numba import serialize
-from probad.engine import cache, native
-from probad.engine.compiler import Compiled, compile_kernel
+from probad.engine import cache
+from probad.engine.codegen.program import Recipe
+from probad.engine.compiler import CompiledKernel, compile_kernel
 from probad.engine.fingerprint import fingerprint
 from probad.engine.lru import LRUCache
-from probad.engine.program import Recipe
-from probad.engine.source import Refusal
+from probad.engine.runtime import native
+from probad.engine.source import UnsupportedError
 from probad.engine.toolchain.targets.machine import GPU, Processor, host
 from probad.errors import CompileError
 
@@ -29,7 +30,7 @@ class _Code:
 
         key = f"kernel {source.digest} {recipe!r} {strong_zero} {processor}"
         stored = cache.cached(key, make) if source.outlives_process else make()
-        self._compiled = Compiled(*pickle.loads(stored))
+        self._compiled = CompiledKernel(*pickle.loads(stored))
 
 
 class Kernel(_Code):
@@ -75,5 +76,5 @@ def _get(kind: type, function: Any, recipe: Recipe, strong_zero: bool) -> Any:
     key = kind, fingerprint(function).digest, recipe, strong_zero
     try:
         return _loaded.get(key, lambda: kind(function, recipe, strong_zero=strong_zero))
-    except Refusal as refusal:  # the engine's own stack would only bury the message
-        raise CompileError(str(refusal)) from None
+    except UnsupportedError as error:  # the engine's own stack would only bury the message
+        raise CompileError(str(error)) from None

@@ -43,7 +43,7 @@ class Line:
         return f'File "{self.filename}", line {self.number}' + (f"\n    {text}" if text else "")
 
 
-class Refusal(CompileError):
+class UnsupportedError(CompileError):
     """A construct that cannot be compiled. The line is added by whoever first knows it."""
 
     def __init__(self, construct: str, remedy: str, line: Line | None = None) -> None:

@@ -45,7 +45,7 @@ def in_order(operation: Operation, args: Args, kwargs: dict[str, Any]) -> Args:
     return tuple(list(arg) if isinstance(arg, tuple) else arg for arg in args)
 
 
-class Call:
+class WrappedCall:
     """It keeps no tensor. `places` has the position of each among the leaves of the arguments."""
 
     def __init__(self, operation: Operation, args: Args, is_tensor: Callable[[Any], bool]) -> None:

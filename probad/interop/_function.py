@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 
 from probad.autodiff.arguments import leaves
-from probad.autodiff.functions import Evaluation, Transformed
+from probad.autodiff.functions import CompiledFunction, TransformedFunction
 from probad.autodiff.operators import signature_of
 from probad.engine import frame
 from probad.interop._operation import Args, Leaves, Operation, Shape
@@ -21,8 +21,10 @@ class FunctionOperation(Operation):
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = getattr(function, "__name__", type(function).__name__)
         self.signature, self._function = signature_of(function), function
-        self._evaluation = function if isinstance(function, Evaluation) else Evaluation(function)
-        self._sweeps: dict[tuple[Shape, bool, int], Transformed] = {}
+        self._evaluation = (
+            function if isinstance(function, CompiledFunction) else CompiledFunction(function)
+        )
+        self._sweeps: dict[tuple[Shape, bool, int], TransformedFunction] = {}
 
     def ranks(self, args: Args) -> Any:
         given = [*map(frame.type_of, self._evaluation._converted(args))]
@@ -52,7 +54,7 @@ class FunctionOperation(Operation):
         """One sweep for each vector. Only the first can be in reverse."""
         key = active, is_reverse, len(vectors)
         if key not in self._sweeps:
-            sweep: Transformed = InVariables(self._function, active)
+            sweep: TransformedFunction = InVariables(self._function, active)
             sweep = Pulled(sweep) if is_reverse else Pushed(sweep)
             self._sweeps[key] = Pushed(sweep) if len(vectors) == 2 else sweep
         given = list(leaves(args))

@@ -12,11 +12,18 @@ from jax.interpreters import ad, batching, mlir
 
 from probad.autodiff.arguments import leaves, map_leaves
 from probad.errors import ProbadError
-from probad.interop._call import Call, in_order, named_after, operation_for, shaped_like, widened
+from probad.interop._call import (
+    WrappedCall,
+    in_order,
+    named_after,
+    operation_for,
+    shaped_like,
+    widened,
+)
 from probad.interop._density import DensityWithGradient
+from probad.interop._node import Node, Tensors
 from probad.interop._operation import Operation, Shape
 from probad.interop._running import run
-from probad.interop._step import Step, Tensors
 from probad.modeling.log_density import LogDensity
 
 Function = Callable[..., Any]
@@ -47,17 +54,17 @@ def _as_function(operation: Operation, result_shape: Function | None) -> Functio
         floats = [x for x in leaves(args) if hasattr(x, "dtype") and _is_float(x)]
         dtype = jnp.result_type(float, *floats)
         # What is not traced never passes through JAX, which might round it to 32 bits.
-        call = Call(operation, map_leaves(_on_host, args), _is_traced)
+        call = WrappedCall(operation, map_leaves(_on_host, args), _is_traced)
         x = [leaf for leaf in leaves(args) if _is_traced(leaf)]
         ranks = call.result_ranks([t.ndim for t in x], [t.dtype for t in x])
-        step = Step.of_value(call, len(list(leaves(ranks))), dtype)
-        return shaped_like(ranks, _primitive.bind(*x, step=step, result_shape=result_shape))
+        node = Node.of_value(call, len(list(leaves(ranks))), dtype)
+        return shaped_like(ranks, _primitive.bind(*x, node=node, result_shape=result_shape))
 
     return function
 
 
 def _with_gradient(value: Function, value_and_gradient: Function) -> Function:
-    """Make a sampler's step one callback and one pass over the data, where it would be two."""
+    """Make a sampler's node one callback and one pass over the data, where it would be two."""
     traced = jax.custom_jvp(lambda u: value(u))
 
     @traced.defjvp
@@ -93,21 +100,21 @@ def _on_host(leaf: Any) -> Any:
     return widened(leaf) if isinstance(leaf, jax.Array) and not _is_traced(leaf) else leaf
 
 
-def _apply(step: Step, inputs: Tensors) -> Tensors:
-    return _primitive.bind(*inputs, step=step, result_shape=None)
+def _apply(node: Node, inputs: Tensors) -> Tensors:
+    return _primitive.bind(*inputs, node=node, result_shape=None)
 
 
 @_primitive.def_impl
-def _run_now(*inputs: Any, step: Step, result_shape: Function | None) -> Tensors:
-    return [*map(jnp.asarray, run(step, [*map(np.asarray, inputs)], step.dtypes))]
+def _run_now(*inputs: Any, node: Node, result_shape: Function | None) -> Tensors:
+    return [*map(jnp.asarray, run(node, [*map(np.asarray, inputs)], node.dtypes))]
 
 
 @_primitive.def_abstract_eval
-def _outputs(*inputs: Any, step: Step, result_shape: Function | None) -> Tensors:
+def _outputs(*inputs: Any, node: Node, result_shape: Function | None) -> Tensors:
     if any(map(_varies_by_device, inputs)):
-        raise ProbadError(f"Inside shard_map, {step.call} needs check_vma=False.")
-    shapes = step.shapes or [step.batch + s for s in _value_shapes(step, inputs, result_shape)]
-    return [*map(ShapedArray, shapes, step.dtypes)]
+        raise ProbadError(f"Inside shard_map, {node.call} needs check_vma=False.")
+    shapes = node.shapes or [node.batch + s for s in _value_shapes(node, inputs, result_shape)]
+    return [*map(ShapedArray, shapes, node.dtypes)]
 
 
 def _varies_by_device(aval: Any) -> bool:
@@ -115,8 +122,8 @@ def _varies_by_device(aval: Any) -> bool:
     return bool(aval.mat.varying if hasattr(aval, "mat") else getattr(aval, "vma", ()))
 
 
-def _value_shapes(step: Step, inputs: Tensors, result_shape: Function | None) -> list[Shape]:
-    call, axes = step.call, len(step.batch)
+def _value_shapes(node: Node, inputs: Tensors, result_shape: Function | None) -> list[Shape]:
+    call, axes = node.call, len(node.batch)
     stand_ins = call.stand_ins([x.shape[axes:] for x in inputs], [x.dtype for x in inputs])
     if result_shape is not None:
         shapes: list[Shape] = []
@@ -143,48 +150,48 @@ def _forward(primals: Tensors, tangents: Tensors, **params: Any) -> tuple[Tensor
     given = [
         None if isinstance(t, ad.Zero) or not _is_float(jax.typeof(t)) else t for t in tangents
     ]
-    terms = params["step"].forward(_apply, primals, given, outputs)
+    terms = params["node"].forward(_apply, primals, given, outputs)
     terms = terms or [[*map(jnp.zeros_like, outputs)]]
     return outputs, [functools.reduce(jnp.add, each) for each in zip(*terms, strict=True)]
 
 
-def _transposed(cotangents: Tensors, *inputs: Any, step: Step, result_shape: object) -> Tensors:
+def _transposed(cotangents: Tensors, *inputs: Any, node: Node, result_shape: object) -> Tensors:
     wanted = [*map(ad.is_undefined_primal, inputs)]
-    in_x, in_vectors = step.split(wanted)
+    in_x, in_vectors = node.split(wanted)
     if any(in_x) or sum(any(vector.values()) for vector in in_vectors) > 1:
-        raise TypeError(f"{step.call} is not linear, so it has no transpose. Use jax.vjp.")
+        raise TypeError(f"{node.call} is not linear, so it has no transpose. Use jax.vjp.")
     models = [x.aval if is_wanted else x for x, is_wanted in zip(inputs, wanted, strict=True)]
     given = [None if isinstance(each, ad.Zero) else each for each in cotangents]
-    return step.backward(_apply, models, given, wanted)
+    return node.backward(_apply, models, given, wanted)
 
 
 def _mapped(
-    inputs: Tensors, axes: Sequence[int | None], *, step: Step, result_shape: Function | None
+    inputs: Tensors, axes: Sequence[int | None], *, node: Node, result_shape: Function | None
 ) -> tuple[Tensors, list[int]]:
     pairs = list(zip(inputs, axes, strict=True))
     size = next(x.shape[axis] for x, axis in pairs if axis is not None)
     moved = [jnp.expand_dims(x, 0) if at is None else jnp.moveaxis(x, at, 0) for x, at in pairs]
-    outputs = _primitive.bind(*moved, step=step.mapped(size), result_shape=result_shape)
+    outputs = _primitive.bind(*moved, node=node.mapped(size), result_shape=result_shape)
     return outputs, [0] * len(outputs)
 
 
-def _lowered(context: Any, *inputs: Any, step: Step, result_shape: object) -> Tensors:
+def _lowered(context: Any, *inputs: Any, node: Node, result_shape: object) -> Tensors:
     """Outputs travel as bytes. JAX would round float64 on a thread that lacks `enable_x64`."""
     avals = context.avals_out
     raw = [ShapedArray((*aval.shape, aval.dtype.itemsize), np.uint8) for aval in avals]
 
     def callback(*arrays: Any) -> tuple[np.ndarray, ...]:
-        outputs = run(step, [*map(np.asarray, arrays)], step.dtypes)
+        outputs = run(node, [*map(np.asarray, arrays)], node.dtypes)
         for output, aval in zip(outputs, avals, strict=True):
             if output.shape != aval.shape:
                 raise ValueError(
-                    f"{step.call} gave the shape {output.shape}, but it was traced with "
+                    f"{node.call} gave the shape {output.shape}, but it was traced with "
                     f"{aval.shape}. {_SHAPE_ADVICE}"
                 )
         return tuple(np.ascontiguousarray(output[..., None]).view(np.uint8) for output in outputs)
 
     def restored(*parts: Any) -> Tensors:
-        return [*map(jax.lax.bitcast_convert_type, parts, step.dtypes)]
+        return [*map(jax.lax.bitcast_convert_type, parts, node.dtypes)]
 
     parts, *_ = mlir.emit_python_callback(
         context.replace(avals_out=raw),

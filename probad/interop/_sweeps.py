@@ -1,4 +1,4 @@
-"""Compiled products with vectors, in any choice of the leaves of a function's arguments.
+"""Executable products with vectors, in any choice of the leaves of a function's arguments.
 
 `jvp` and `vjp` treat an argument as a whole, but a tuple can hold a tensor beside an index. So each
 function here is called on `(variables, args, *vectors)`, and is differentiated in the first alone.
@@ -12,15 +12,15 @@ from numba import types
 
 from probad.autodiff import checks, operators
 from probad.autodiff.arguments import map_leaves
-from probad.autodiff.compiled import Args
-from probad.autodiff.functions import Transformed
-from probad.autodiff.linearisation import Call, Linearisation
+from probad.autodiff.executable import Args
+from probad.autodiff.functions import TransformedFunction
+from probad.autodiff.linearisation import CallTypes, Linearisation
 from probad.autodiff.operators import Types, Values
 from probad.autodiff.trees import Trees
-from probad.engine.callee import Callee, type_of_function
+from probad.engine.codegen.callee import Callee, type_of_function
 
 
-class InVariables(Transformed):
+class InVariables(TransformedFunction):
     """`function(*args)`, with the variables in place of the active leaves."""
 
     def __init__(self, function: Any, active: tuple[int, ...]) -> None:
@@ -42,7 +42,7 @@ class InVariables(Transformed):
         return self._evaluate(map_leaves(lambda leaf: variables.get(next(places), leaf), args[1]))
 
 
-class Pushed(Transformed):
+class Pushed(TransformedFunction):
     """A function's derivative along its last argument, a direction."""
 
     def _operator(self) -> operators.Operator:
@@ -56,7 +56,7 @@ class Pushed(Transformed):
         checks.tangent(self._function, self._evaluate, args[:-1], tangents, result)
 
 
-class Pulled(Transformed):
+class Pulled(TransformedFunction):
     """A function's value, and the gradient of its sum with the last argument as weights."""
 
     def _operator(self) -> operators.Operator:
@@ -91,9 +91,9 @@ class _Substitution(operators.Operator):
 
 
 class _Sweep(operators._Product):
-    def _call(self, typing_context: Any, given: Types) -> Call:
+    def _call(self, typing_context: Any, given: Types) -> CallTypes:
         function = type_of_function(typing_context, self._function)
-        return Call(typing_context, function, given[:-1], [0])
+        return CallTypes(typing_context, function, given[:-1], [0])
 
     def _linearised(self, trees: Trees, given: Types, args: Values) -> Linearisation:
         return Linearisation(trees, self._call(trees.context.typing_context, given), args[:-1])

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from probad.autodiff.arguments import leaves
-from probad.interop._call import Call, in_order, named_after, operation_for, shaped_like
+from probad.interop._call import WrappedCall, in_order, named_after, operation_for, shaped_like
+from probad.interop._node import Node, Tensors, too_high
 from probad.interop._running import run
-from probad.interop._step import Step, Tensors, too_high
 
 _RULE_LOST = (
     "TensorFlow loses the derivative of a probad function in two places. Around vectorized_map or "
@@ -24,13 +24,13 @@ def wrap(f: Any) -> Callable[..., Any]:
     @tf.autograph.experimental.do_not_convert
     def function(*args: Any, **kwargs: Any) -> Any:
         args = in_order(operation, args, kwargs)
-        call = Call(operation, args, _is_tensor)
+        call = WrappedCall(operation, args, _is_tensor)
         x = [_as_tensor(leaf) for leaf in leaves(args) if _is_tensor(leaf)]
         ranks = call.result_ranks([t.shape.rank for t in x], [t.dtype.as_numpy_dtype for t in x])
         floats = [t.dtype for t in x if t.dtype.is_floating]
         dtype = max(floats, key=lambda each: each.size, default=tf.float64)
         shapes = [[None] * rank for rank in leaves(ranks)]
-        return shaped_like(ranks, _apply(Step.of_value(call, len(shapes), dtype), x, shapes))
+        return shaped_like(ranks, _apply(Node.of_value(call, len(shapes), dtype), x, shapes))
 
     return named_after(operation, function)
 
@@ -48,34 +48,34 @@ def _as_tensor(leaf: Any) -> Any:
     return tensor
 
 
-def _apply(step: Step, inputs: Tensors, shapes: Any = None) -> Tensors:
-    if step.is_last:
-        count = len(step.call.places)
-        inputs = [*(_guarded(step.call, x) for x in inputs[:count]), *inputs[count:]]
-    shapes = shapes or step.shapes
+def _apply(node: Node, inputs: Tensors, shapes: Any = None) -> Tensors:
+    if node.is_last:
+        count = len(node.call.places)
+        inputs = [*(_guarded(node.call, x) for x in inputs[:count]), *inputs[count:]]
+    shapes = shapes or node.shapes
 
     @tf.custom_gradient
     def differentiable(*inputs: Any) -> tuple[Tensors, Callable[..., Tensors]]:
         def backward(*cotangents: Any) -> Tensors:
             pairs = zip(cotangents, shapes, strict=True)
             dense = [None if each is None else _with_shape(each, shape) for each, shape in pairs]
-            return step.backward(_apply, inputs, dense, [t.dtype.is_floating for t in inputs])
+            return node.backward(_apply, inputs, dense, [t.dtype.is_floating for t in inputs])
 
-        return _outputs(step, inputs, shapes), backward
+        return _outputs(node, inputs, shapes), backward
 
     # In the graph of a gradient, `backward` must close over that graph's own tensors.
-    return differentiable(*map(tf.identity, inputs)) if inputs else _outputs(step, inputs, shapes)
+    return differentiable(*map(tf.identity, inputs)) if inputs else _outputs(node, inputs, shapes)
 
 
-def _outputs(step: Step, inputs: Tensors, shapes: Any) -> Tensors:
-    dtypes = [dtype.as_numpy_dtype for dtype in step.dtypes]
+def _outputs(node: Node, inputs: Tensors, shapes: Any) -> Tensors:
+    dtypes = [dtype.as_numpy_dtype for dtype in node.dtypes]
 
     def on_host(*arrays: Any) -> Tensors:
-        return run(step, [*map(np.asarray, arrays)], dtypes)
+        return run(node, [*map(np.asarray, arrays)], dtypes)
 
     if tf.executing_eagerly():  # so that an exception stays what it is
         return [*map(tf.constant, on_host(*inputs))]
-    outputs = tf.numpy_function(on_host, _fenced(inputs), list(step.dtypes), stateful=False)
+    outputs = tf.numpy_function(on_host, _fenced(inputs), list(node.dtypes), stateful=False)
     return [*map(_with_shape, _fenced(outputs), shapes)]
 
 
@@ -90,7 +90,7 @@ def _with_shape(value: Any, shape: Any) -> Any:
     return tensor
 
 
-def _guarded(call: Call, tensor: Any) -> Any:
+def _guarded(call: WrappedCall, tensor: Any) -> Any:
     """The same tensor, which refuses to be differentiated."""
 
     def refuse(_: Any) -> None:

@@ -10,9 +10,9 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from probad.autodiff.arguments import leaves
 from probad.errors import ProbadError
-from probad.interop._call import Call, in_order, named_after, operation_for, shaped_like
+from probad.interop._call import WrappedCall, in_order, named_after, operation_for, shaped_like
+from probad.interop._node import Node, Tensors, too_high
 from probad.interop._running import run
-from probad.interop._step import Step, Tensors, too_high
 
 
 def wrap(f: Any) -> Callable[..., Any]:
@@ -21,12 +21,12 @@ def wrap(f: Any) -> Callable[..., Any]:
     @torch.compiler.disable  # or torch.compile would try to trace probad itself
     def function(*args: Any, **kwargs: Any) -> Any:
         args = in_order(operation, args, kwargs)
-        call = Call(operation, args, torch.is_tensor)
+        call = WrappedCall(operation, args, torch.is_tensor)
         x = [*filter(torch.is_tensor, leaves(args))]
         ranks = call.result_ranks([t.ndim for t in x], map(_numpy_dtype, x))
         floats = [t.dtype for t in x if t.is_floating_point()] or [torch.float64]
         dtype = functools.reduce(torch.promote_types, floats)
-        return shaped_like(ranks, _apply(Step.of_value(call, len([*leaves(ranks)]), dtype), x))
+        return shaped_like(ranks, _apply(Node.of_value(call, len([*leaves(ranks)]), dtype), x))
 
     return named_after(operation, function)
 
@@ -39,32 +39,32 @@ def _numpy_dtype(tensor: Any) -> Any:
     return np.dtype(str(tensor.dtype).removeprefix("torch."))
 
 
-def _apply(step: Step, inputs: Tensors) -> Tensors:
-    if step.is_last:
-        count = len(step.call.places)
-        x = [_Guard.apply(step.call, t) if t.is_floating_point() else t for t in inputs[:count]]
+def _apply(node: Node, inputs: Tensors) -> Tensors:
+    if node.is_last:
+        count = len(node.call.places)
+        x = [_Guard.apply(node.call, t) if t.is_floating_point() else t for t in inputs[:count]]
         inputs = [*x, *inputs[count:]]
-    return _StepFunction.apply(step, *inputs)
+    return _NodeFunction.apply(node, *inputs)
 
 
-class _StepFunction(torch.autograd.Function):
+class _NodeFunction(torch.autograd.Function):
     @staticmethod
-    def forward(step: Step, *inputs: Any) -> tuple[Any, ...]:
+    def forward(node: Node, *inputs: Any) -> tuple[Any, ...]:
         if get_proxy_mode() is not None:
             raise ProbadError(
-                f"make_fx would record the results of {step.call} as constants. "
+                f"make_fx would record the results of {node.call} as constants. "
                 "In place of torch.func.linearize, which uses it, call torch.func.jvp."
             )
         on_host = [tensor.detach().cpu() for tensor in inputs]
         arrays = [(t.double() if t.is_floating_point() else t).numpy(force=True) for t in on_host]
-        outputs = run(step, arrays, [np.float64] * len(step.dtypes))
+        outputs = run(node, arrays, [np.float64] * len(node.dtypes))
         device = next((t.device for t in inputs if t.device.type != "cpu"), "cpu")
-        pairs = zip(outputs, step.dtypes, strict=True)
+        pairs = zip(outputs, node.dtypes, strict=True)
         return tuple(torch.from_numpy(array).to(dtype).to(device) for array, dtype in pairs)
 
     @staticmethod
     def setup_context(context: Any, inputs: Tensors, outputs: Tensors) -> None:
-        context.step, *tensors = inputs
+        context.node, *tensors = inputs
         context.models = [torch.empty(t.shape, dtype=t.dtype, device="meta") for t in outputs]
         context.save_for_backward(*tensors)
         context.save_for_forward(*tensors)
@@ -74,21 +74,21 @@ class _StepFunction(torch.autograd.Function):
     @torch.compiler.disable
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
         wanted = context.needs_input_grad[1:]
-        return None, *context.step.backward(_apply, context.saved_tensors, cotangents, wanted)
+        return None, *context.node.backward(_apply, context.saved_tensors, cotangents, wanted)
 
     @staticmethod
     def jvp(context: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
-        terms = context.step.forward(_apply, context.saved_tensors, tangents, context.models)
-        return tuple(functools.reduce(_Sum.apply, each) for each in zip(*terms, strict=True))
+        terms = context.node.forward(_apply, context.saved_tensors, tangents, context.models)
+        return tuple(functools.reduce(_Add.apply, each) for each in zip(*terms, strict=True))
 
     @staticmethod
-    def vmap(info: Any, axes: Sequence[int | None], step: Step, *inputs: Any) -> tuple[Any, int]:
+    def vmap(info: Any, axes: Sequence[int | None], node: Node, *inputs: Any) -> tuple[Any, int]:
         pairs = zip(inputs, axes[1:], strict=True)
         moved = [x.unsqueeze(0) if axis is None else x.movedim(axis, 0) for x, axis in pairs]
-        return _StepFunction.apply(step.mapped(info.batch_size), *moved), 0
+        return _NodeFunction.apply(node.mapped(info.batch_size), *moved), 0
 
 
-class _Sum(torch.autograd.Function):
+class _Add(torch.autograd.Function):
     """Inside a `jvp` method, an enclosing forward mode takes a plain `a + b` for a constant."""
 
     generate_vmap_rule = True
@@ -107,7 +107,7 @@ class _Sum(torch.autograd.Function):
 
     @staticmethod
     def jvp(context: Any, first: Any, second: Any) -> Any:
-        return _Sum.apply(first, second)
+        return _Add.apply(first, second)
 
 
 class _Guard(torch.autograd.Function):
@@ -116,7 +116,7 @@ class _Guard(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(call: Call, tensor: Any) -> Any:
+    def forward(call: WrappedCall, tensor: Any) -> Any:
         return tensor.clone()
 
     @staticmethod

@@ -4,7 +4,7 @@ import numpy as np
 
 from probad.backends.arguments import Constant
 from probad.backends.cpu.rows import RowSum
-from probad.engine.lowering import rewrite
+from probad.engine.frontend import rewrite
 
 _RUBBISH = 0x7FF5A5A5A5A5A5A5  # a NaN, a wild index and a wild address
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from probad.engine.precompiled import precompiled
+from probad.engine.runtime.precompiled import precompiled
 from probad.mcmc import integrator
 from probad.mcmc.chain import Chain, Settings
 from probad.mcmc.estimation import estimate

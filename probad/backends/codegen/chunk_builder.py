@@ -12,7 +12,7 @@ from probad._numba import cgutils
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan, Row
 from probad.backends.codegen.row_function import RowTypes
 from probad.engine import frame, symbols
-from probad.engine.program import Program
+from probad.engine.codegen.program import Program
 from probad.engine.symbols import DOUBLE, WORD
 
 
@@ -21,7 +21,7 @@ class ChunkBuilder(LoopBuilder):
         super().__init__(program, row)
         self.builder = builder = program.entry
         words, x, y, plan = builder.function.args
-        reader = frame.Reader(program.context, builder, words)
+        reader = frame.FrameReader(program.context, builder, words)
         self._stored = [reader.leaves(slot.stored) for slot in row.all_slots]
         self.x, self.y = (frame.array_data(builder, array, DOUBLE) for array in (x, y))
         self._counter = frame.array_data(builder, plan, WORD)

@@ -14,7 +14,7 @@ from probad._numba import cgutils
 from probad.backends.codegen import row_function
 from probad.backends.codegen.row_function import RowTypes, Slot
 from probad.engine import frame, symbols
-from probad.engine.program import Program
+from probad.engine.codegen.program import Program
 from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
 
 Row = tuple[ir.Value, list[ir.Value]]  # its number, and the constants for its function

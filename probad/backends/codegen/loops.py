@@ -15,7 +15,7 @@ from probad.backends.codegen.chunk_builder import ChunkBuilder
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan
 from probad.backends.codegen.row_function import RowTypes
 from probad.backends.cuda.grid_builder import GridBuilder
-from probad.engine.program import Program
+from probad.engine.codegen.program import Program
 from probad.engine.symbols import DOUBLE, WORD
 from probad.engine.toolchain.optimize import loop_fission
 

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from probad._numba import cgutils
 from probad.backends.arguments import Argument, Column, Constant, VariableColumn
-from probad.engine import frame, sweeps
-from probad.engine.callee import depth_of
-from probad.engine.program import Program
-from probad.engine.source import Refusal
-from probad.engine.sweeps import Flat
+from probad.engine import frame
+from probad.engine.codegen import sweeps
+from probad.engine.codegen.callee import depth_of
+from probad.engine.codegen.program import Program
+from probad.engine.codegen.sweeps import Flat
+from probad.engine.source import UnsupportedError
 from probad.engine.symbols import DOUBLE, DOUBLES, WORD
 
 # Above this many, code that keeps the whole Hessian in registers is too slow to compile.
@@ -146,7 +147,7 @@ def row_value(program: Program, function: Any, row: RowTypes, scalars_apart: boo
     context = program.context
     callee = program.callee(function, [slot.received for slot in row.slots])
     if not isinstance(callee.result_type, types.Float | types.Integer | types.Boolean):
-        raise Refusal(
+        raise UnsupportedError(
             f"a function that returns {callee.result_type}",
             "It must return one real number on every path. Sum an array with .sum().",
         )

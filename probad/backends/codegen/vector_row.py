@@ -10,9 +10,10 @@ from llvmlite import ir
 
 from probad._numba import cgutils
 from probad.backends.codegen.row_function import RowTypes, row_value
-from probad.engine import frame, sweeps, symbols
-from probad.engine.program import Program
-from probad.engine.sweeps import Flat
+from probad.engine import frame, symbols
+from probad.engine.codegen import sweeps
+from probad.engine.codegen.program import Program
+from probad.engine.codegen.sweeps import Flat
 from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
 from probad.engine.toolchain.optimize.loop_fission import Role
 

@@ -12,18 +12,18 @@ from numba import types
 from numpy.typing import NDArray
 
 from probad.engine.kernel import Kernel
-from probad.engine.pointers import (
+from probad.engine.runtime.pointers import (
     address,
-    bare,
     call_at,
+    compare_and_swap,
     doubles_at,
-    exchange_if,
+    jit_without_runtime,
+    padded_zeros,
     record_at,
-    unshared,
     words_at,
     yield_processor,
 )
-from probad.engine.precompiled import precompiled
+from probad.engine.runtime.precompiled import precompiled
 
 _FIELDS = (
     *("call", "entry", "strong_zero_entry", "compile_strong_zero", "running"),  # addresses of code
@@ -57,11 +57,11 @@ class NativeSum:
         """`kernel` gives the strong-zero code or the usual."""
         usual = kernel(False)
         self._kernels, self.errors = [usual], list[BaseException]()
-        self._record = record = unshared(1, SUM)
-        self._x, self._y = unshared(dim), unshared(chunks * (1 + dim))
-        self._plan, self._frame = unshared(len(plan), np.int64), np.frombuffer(frame, np.uint8)
+        self._record = record = padded_zeros(1, SUM)
+        self._x, self._y = padded_zeros(dim), padded_zeros(chunks * (1 + dim))
+        self._plan, self._frame = padded_zeros(len(plan), np.int64), np.frombuffer(frame, np.uint8)
         self._plan[:] = plan
-        self._seats = unshared(helpers * _SEAT_BYTES, np.uint8)
+        self._seats = padded_zeros(helpers * _SEAT_BYTES, np.uint8)
         self._helpers, self.address = helpers, address(record)
         kernels, errors = self._kernels, self.errors
 
@@ -101,7 +101,7 @@ class NativeSum:
                 thread.join()
 
 
-@bare
+@jit_without_runtime
 def run_sum(total: Any, may_rescue: bool) -> int:
     """Returns a status. `may_rescue` runs the strong-zero kernel if the usual one gives a NaN."""
     total.runs += 1
@@ -116,7 +116,7 @@ def run_sum(total: Any, may_rescue: bool) -> int:
     return _run(total, total.strong_zero_entry)
 
 
-@bare
+@jit_without_runtime
 def _needs_rescue(total: Any) -> bool:
     y, count = doubles_at(total.y), 0
     for i in range(total.dim):
@@ -124,7 +124,7 @@ def _needs_rescue(total: Any) -> bool:
     return count > 0 and math.isfinite(y[0])
 
 
-@bare
+@jit_without_runtime
 def _run(total: Any, entry: int) -> int:
     y, size = doubles_at(total.y), 1 + total.dim
     for i in range(total.chunks * size):
@@ -132,12 +132,12 @@ def _run(total: Any, entry: int) -> int:
     words_at(total.plan)[0] = 0
     total.running = entry
     for k in range(total.helpers):
-        exchange_if(total.seats + k * _SEAT_BYTES, _IDLE, _INVITED)
+        compare_and_swap(total.seats + k * _SEAT_BYTES, _IDLE, _INVITED)
     status = _take_chunks(total)
     for k in range(total.helpers):
         seat = total.seats + k * _SEAT_BYTES
         # A helper that has not started by now has nothing left to do.
-        while exchange_if(seat, _INVITED, _IDLE) == _WORKING:
+        while compare_and_swap(seat, _INVITED, _IDLE) == _WORKING:
             yield_processor()
         status = max(status, words_at(seat)[1])
     for chunk in range(1, total.chunks):
@@ -146,7 +146,7 @@ def _run(total: Any, entry: int) -> int:
     return status
 
 
-@bare
+@jit_without_runtime
 def _take_chunks(total: Any) -> int:
     arguments = total.running, total.frame, total.x_object, total.y_object, total.plan_object
     return call_at(total.call, arguments)
@@ -156,10 +156,10 @@ def _help(sum_address: int, seat: int) -> None:
     """Sleeping and waking would take longer than many a sum, so this spins."""
     state = _IDLE
     while state != _DISMISSED:
-        state = exchange_if(seat, _INVITED, _WORKING)
+        state = compare_and_swap(seat, _INVITED, _WORKING)
         if state == _INVITED:
             words_at(seat)[1] = _take_chunks(record_at(sum_address, SUM))
-            exchange_if(seat, _WORKING, _IDLE)
+            compare_and_swap(seat, _WORKING, _IDLE)
         else:
             yield_processor()
 

@@ -15,7 +15,7 @@ from probad._numba import cgutils
 from probad.backends.codegen.chunk_builder import ChunkBuilder
 from probad.backends.codegen.loop_builder import Plan
 from probad.backends.codegen.row_function import RowTypes
-from probad.engine.program import Program
+from probad.engine.codegen.program import Program
 from probad.engine.symbols import DOUBLE, WORD
 from probad.special._core.intrinsics import accumulate
 

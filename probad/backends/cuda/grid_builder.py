@@ -12,7 +12,7 @@ from probad._numba import cgutils
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan, Row
 from probad.backends.codegen.row_function import RowTypes
 from probad.engine import symbols
-from probad.engine.program import Program
+from probad.engine.codegen.program import Program
 from probad.engine.symbols import BYTES, DOUBLE, DOUBLES, WORD, WORDS
 
 _PLAN = Plan.START, Plan.STOP, Plan.DIM, Plan.DIRECTIONS

@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 from probad.backends.cuda.grid_builder import Grid
 from probad.backends.cuda.launcher import MOST_THREADS, Launcher
 from probad.engine import symbols
+from probad.engine.codegen.program import Program
 from probad.engine.kernel import get_gpu_kernel
-from probad.engine.program import Program
 
 Pointer = tuple[int, DTypeLike]
 

@@ -4,19 +4,19 @@ Importing a module registers its functions, for the private target alone.
 """
 
 from probad.engine.language import (  # noqa: F401
-    building,
+    creation,
     elementwise,
     indexing,
     integers,
     linear_algebra,
     lookups,
-    overwriting,
+    manipulation,
+    output_checks,
     products,
-    rearranging,
     reductions,
     reshape,
     scalars,
-    scipy_names,
+    scipy_functions,
     sorting,
     ufuncs,
 )

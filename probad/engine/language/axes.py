@@ -6,7 +6,7 @@ import numpy as np
 from numba import TypingError, types
 
 from probad._numba import cgutils, tuple_setitem
-from probad.engine.lowering.substitutes import reimplement
+from probad.engine.frontend.overloads import reimplement
 
 is_none = cgutils.is_nonelike
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from probad.engine.frontend.overloads import overload, reimplement, substitute
 from probad.engine.language.axes import is_none
 from probad.engine.language.ufuncs import Broadcast
-from probad.engine.lowering.substitutes import overload, reimplement, substitute
 from probad.special._core.elementwise import Elementwise
 
 _REAL = (types.Float, types.Integer, types.Boolean)

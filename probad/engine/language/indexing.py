@@ -8,16 +8,16 @@ from numba import TypingError, types
 from numba.np import arrayobj
 
 from probad._numba import cgutils
-from probad.engine.lowering.substitutes import Call, before, overload, reimplement
-from probad.engine.source import Refusal
+from probad.engine.frontend.overloads import CallSite, before_call, overload, reimplement
+from probad.engine.source import UnsupportedError
 
 
 def _is_mask(typ: types.Type) -> bool:
     return isinstance(typ, types.Array) and isinstance(typ.dtype, types.Boolean)
 
 
-@before(operator.getitem, operator.setitem)
-def _check_flat_index(call: Call) -> None:
+@before_call(operator.getitem, operator.setitem)
+def _check_flat_index(call: CallSite) -> None:
     flat, index_type, *written = call.signature.args
     if not isinstance(flat, types.NumpyFlatType):
         return
@@ -30,8 +30,8 @@ def _check_flat_index(call: Call) -> None:
     cgutils.do_boundscheck(context, builder, call.args[1], size)
 
 
-@before(operator.getitem, operator.setitem)
-def _check_mask_length(call: Call) -> None:
+@before_call(operator.getitem, operator.setitem)
+def _check_mask_length(call: CallSite) -> None:
     array_type, index_type, *_ = call.signature.args
     is_tuple = isinstance(index_type, types.BaseTuple)
     kinds = list(index_type) if is_tuple else [index_type]
@@ -58,7 +58,7 @@ def _position_of_only_mask(kinds: list[types.Type]) -> int:
     arrays = [i for i, kind in enumerate(kinds) if isinstance(kind, types.Array)]
     picking = [i for i, kind in enumerate(kinds) if isinstance(kind, types.Array | types.Integer)]
     if len(arrays) > 1 or kinds[arrays[0]].ndim != 1 or picking[-1] - picking[0] >= len(picking):
-        raise Refusal(
+        raise UnsupportedError(
             "a mask together with these other indices",
             "Index in two steps, or turn the mask into integers with np.nonzero.",
         )

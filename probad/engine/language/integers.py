@@ -6,13 +6,13 @@ import operator
 import numpy as np
 from numba import types
 
-from probad.engine.lowering.substitutes import Call, before
+from probad.engine.frontend.overloads import CallSite, before_call
 
 _TOO_LARGE = "this float is too large for a 64-bit integer: np.floor and np.round keep it a float"
 
 
-@before(operator.pow, operator.ipow, pow, np.power)
-def _check_exponent(call: Call) -> None:
+@before_call(operator.pow, operator.ipow, pow, np.power)
+def _check_exponent(call: CallSite) -> None:
     """Numba rounds 2 ** -1 to 0."""
     given = call.signature.args
     if all(isinstance(typ, types.Integer) for typ in given) and given[1].signed:
@@ -22,8 +22,8 @@ def _check_exponent(call: Call) -> None:
         call.raise_if(is_negative, ValueError, message)
 
 
-@before(int, round, math.floor, math.ceil, math.trunc)
-def _check_range(call: Call) -> None:
+@before_call(int, round, math.floor, math.ceil, math.trunc)
+def _check_range(call: CallSite) -> None:
     builder, signature = call.builder, call.signature
     # Only in the user's own code, since the special functions must never raise.
     is_rounding = hasattr(builder, "user_line") and isinstance(signature.return_type, types.Integer)

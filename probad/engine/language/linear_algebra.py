@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
+from probad.engine.frontend.overloads import reimplement, substitute
 from probad.engine.language.axes import constant, is_none, ndim_of, reduce_along
-from probad.engine.lowering.substitutes import reimplement, substitute
 from probad.special._triangular import solve_triangular
 
 # The determinant of a larger block of zeros has no derivative of this order or below.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
+from probad.engine.frontend.overloads import reimplement
 from probad.engine.language.axes import as_vector, constant, is_none, ndim_of
-from probad.engine.lowering.substitutes import reimplement
 
 
 def _count_before(ordered: Any, x: Any, includes_equal: bool) -> int:

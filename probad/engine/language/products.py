@@ -7,7 +7,7 @@ import numpy as np
 from numba import TypingError, types
 from numba.np.numpy_support import as_dtype
 
-from probad.engine.lowering.substitutes import overload, reimplement, substitute
+from probad.engine.frontend.overloads import overload, reimplement, substitute
 
 _MISMATCH = "the shapes in a matrix product do not match"
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
+from probad.engine.frontend.overloads import reimplement
 from probad.engine.language.axes import as_vector, is_none, map_along, ndim_of, reduce_along
-from probad.engine.lowering.substitutes import reimplement
 
 Kernel = Callable[..., Any]
 

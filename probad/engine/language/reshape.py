@@ -5,7 +5,7 @@ from typing import Any
 from numba.core.types import Array, CPointer, int32, intp
 from numba.np.arrayobj import get_readonly_array
 
-from probad.engine.lowering.substitutes import external, overload_method
+from probad.engine.frontend.overloads import external, overload_method
 
 _VECTOR = CPointer(intp)
 

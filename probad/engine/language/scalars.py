@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from probad.engine.lowering.substitutes import overload, substitute
+from probad.engine.frontend.overloads import overload, substitute
 from probad.special._core.elementwise import Elementwise
 from probad.special._core.intrinsics import from_bits, select, to_bits
 from probad.special._core.primitive import PRIMITIVES, Primitive

@@ -11,9 +11,9 @@ from numba import TypingError, types
 from numba.extending import intrinsic
 
 from probad.engine import symbols
+from probad.engine.frontend.overloads import TARGET, overload_method, reimplement, substitute
 from probad.engine.language.axes import as_vector, is_none, map_along, ndim_of, reduce_along
 from probad.engine.language.reductions import skipping_nan
-from probad.engine.lowering.substitutes import TARGET, overload_method, reimplement, substitute
 
 _REAL = (types.Float, types.Integer, types.Boolean)
 

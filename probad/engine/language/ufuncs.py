@@ -8,10 +8,10 @@ from numba import types
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
+from probad.engine.frontend.overloads import finds_substitutes, reimplement, substitute
+from probad.engine.frontend.target import twin_type
 from probad.engine.language.axes import as_vector, map_along, reduce_along
-from probad.engine.lowering.substitutes import finds_substitutes, reimplement, substitute
-from probad.engine.lowering.target import twin_type
-from probad.engine.source import Refusal
+from probad.engine.source import UnsupportedError
 from probad.special._core.elementwise import Elementwise
 
 
@@ -45,7 +45,9 @@ _vectorized = functools.lru_cache(maxsize=256)(_Vectorized)
 @finds_substitutes
 def _for_numba_ufunc(value: object) -> Elementwise | None:
     if isinstance(value, GUFunc):
-        raise Refusal("a @guvectorize function", "Write it as a plain function that returns.")
+        raise UnsupportedError(
+            "a @guvectorize function", "Write it as a plain function that returns."
+        )
     return _vectorized(value) if isinstance(value, DUFunc) else None
 
 

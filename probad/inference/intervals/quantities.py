@@ -10,7 +10,7 @@ import numpy as np
 from probad._typing import Array
 from probad.autodiff import transforms
 from probad.autodiff.arguments import leaves
-from probad.autodiff.functions import Derivative, Evaluation
+from probad.autodiff.functions import CompiledFunction, Derivative
 from probad.data.names import require_known
 from probad.data.signature import Signature
 from probad.modeling.layout import Layout
@@ -63,7 +63,7 @@ class UserFunction:
 
     def _call(self, theta: Array) -> tuple[Any, Any]:
         if not self._free:
-            return Evaluation(self._signature.positional)._run(self._arguments(theta)), ()
+            return CompiledFunction(self._signature.positional)._run(self._arguments(theta)), ()
         return self._first(*self._arguments(theta))
 
     def _arguments(self, theta: Array) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from probad._typing import Array
-from probad.engine.routine import routine
+from probad.engine.pointer_kernel import pointer_kernel
 from probad.errors import ProbadError
 from probad.inference.mle.covariance import covariance_root, is_real_curvature
 from probad.inference.mle.maximizer import ILL_CONDITIONED, SHORT_SEARCH, Ascent, Climber, is_vague
@@ -75,7 +75,7 @@ def _by_compiled_steps(climber: Climber, x: Array, stride: float) -> Ascent | No
     chart, watch = climber.chart, climber.watch
     if not (0 < x.size <= _MOST_COMPILED and chart.density.is_small):
         return None
-    advance = routine(damped.advance)
+    advance = pointer_kernel(damped.advance)
     state = damped.first_state(x, chart.lower, chart.upper, stride)
     trial = state[damped.TRIAL : damped.TRIAL + x.size]
     for _ in range(SHORT_SEARCH):

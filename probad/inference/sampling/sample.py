@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from probad._typing import Array
 from probad.backends.cpu.threads import thread_count
-from probad.engine.native import memory_size
-from probad.engine.precompiled import precompiled
+from probad.engine.runtime.native import memory_size
+from probad.engine.runtime.precompiled import precompiled
 from probad.errors import ProbadWarning
 from probad.inference.diagnosis.explanations import describe_point
 from probad.inference.report.report import counted

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.engine.pointers import address, unshared
-from probad.engine.precompiled import address_of, precompiled
+from probad.engine.runtime.pointers import address, padded_zeros
+from probad.engine.runtime.precompiled import address_of, precompiled
 from probad.modeling.native import gradient as native
 from probad.modeling.transforms.parameterization import Chart
 
@@ -42,10 +42,10 @@ class NativeDensity:
         block_rows = [(next(addresses), b.free.start, b.free_size, b.entries.start) for b in blocks]
         block_table = np.array(block_rows, native.BLOCK)
         limits = map(np.ascontiguousarray, (chart.lower, chart.upper))
-        self._theta, self._scratch = unshared(size), unshared(dim)
+        self._theta, self._scratch = padded_zeros(size), padded_zeros(dim)
         arrays = [term_table, block_table, *limits, _places(chart)]
-        arrays += [unshared(dim), self._theta, unshared(size)]
-        record = unshared(1, native.DENSITY)
+        arrays += [padded_zeros(dim), self._theta, padded_zeros(size)]
+        record = padded_zeros(1, native.DENSITY)
         record[0] = 0, dim, size, len(terms), len(blocks), *map(address, arrays), constant
         self._kept_alive = arrays, entries, chart
         self._evaluate = precompiled(native.value_and_gradient, native.value_and_gradient_types)

@@ -11,7 +11,7 @@ from numba import types
 
 from probad._typing import Array
 from probad.backends.cpu.native_sum import SUM, run_sum
-from probad.engine.pointers import bare, doubles_at, record_at, words_at
+from probad.engine.runtime.pointers import doubles_at, jit_without_runtime, record_at, words_at
 
 _FIELDS = (
     *("status", "dim", "size", "term_count", "block_count"),
@@ -60,7 +60,7 @@ def constrain_rows_types() -> tuple[types.Type, ...]:
     return types.int64, types.int64, types.int64, types.float64[:, ::1]
 
 
-@bare
+@jit_without_runtime
 def _constrain(density: Any, u: Any, gradient: Any) -> float:
     """Set theta, and the gradient to that of the bounds' log-Jacobian. Returns all Jacobians'."""
     lower, upper = doubles_at(density.lower), doubles_at(density.upper)
@@ -83,7 +83,7 @@ def _constrain(density: Any, u: Any, gradient: Any) -> float:
     return total
 
 
-@bare
+@jit_without_runtime
 def _bounded(u: float, lower: float, upper: float) -> tuple[float, float, float, float]:
     """One entry of `BoundsTransform`: its value and slope, and those of its log-Jacobian."""
     if lower == -math.inf and upper == math.inf:
@@ -106,7 +106,7 @@ def _bounded(u: float, lower: float, upper: float) -> tuple[float, float, float,
     return entry, gap / (1 + odds), log_jacobian, -offset
 
 
-@bare
+@jit_without_runtime
 def _add_terms(density: Any, may_rescue: bool) -> float:
     """Returns the sum of the terms at theta, and sets the slopes to its gradient."""
     theta, slopes, value = doubles_at(density.theta), doubles_at(density.slopes), density.constant
@@ -126,7 +126,7 @@ def _add_terms(density: Any, may_rescue: bool) -> float:
     return value
 
 
-@bare
+@jit_without_runtime
 def _pull_back(density: Any, gradient: Any, may_rescue: bool) -> bool:
     """Finish the gradient by the chain rule, and say whether it is free of NaN."""
     slopes, steepness = doubles_at(density.slopes), doubles_at(density.steepness)
@@ -147,7 +147,7 @@ def _pull_back(density: Any, gradient: Any, may_rescue: bool) -> bool:
     return is_sound
 
 
-@bare
+@jit_without_runtime
 def _succeeds(density: Any, total: Any, may_rescue: bool) -> bool:
     status = run_sum(total, may_rescue)
     if status:

@@ -1,0 +1,116 @@
+"""A Python function compiled for some argument types, to be called from hand-built IR."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import TypingError, types
+
+from probad.engine.codegen.sweeps import Depth
+from probad.engine.source import UnsupportedError
+
+
+class Callee:
+    """Its arrays are read-only. A function that writes to one works on copies instead."""
+
+    def __init__(self, typing_context: Any, function: types.Type, given: Sequence[types.Type]):
+        self._function, self._given = function, tuple(given)
+        self._passed = tuple(_with_access(typ, readonly=True) for typ in given)
+        try:
+            self._signature = self._resolve(typing_context)
+        except TypingError:
+            copies = tuple(_with_access(typ, readonly=False) for typ in given)
+            if copies == self._passed:
+                raise
+            self._passed = copies
+            self._signature = self._resolve(typing_context)
+        self.result_type = types.unliteral(self._signature.return_type)
+
+    def _resolve(self, typing_context: Any) -> Any:
+        signature = typing_context.resolve_function_type(self._function, self._passed, {})
+        if signature is None:
+            raise TypingError(f"{self._function} does not take {self._passed}")
+        return signature
+
+    def call(self, context: Any, builder: ir.IRBuilder, args: Sequence[ir.Value]) -> ir.Value:
+        signature, dummy = self._signature, context.get_dummy_value()
+        values = [
+            _convert(context, builder, *each)
+            for each in zip(args, self._given, self._passed, strict=True)
+        ]
+        values = self._as_declared(context, builder, values)
+        implementation = context.get_function(self._function, signature)
+        result = implementation(builder, [dummy, *values] if signature.recvr else values)
+        return context.cast(builder, result, signature.return_type, self.result_type)
+
+    def _as_declared(
+        self, context: Any, builder: ir.IRBuilder, values: list[ir.Value]
+    ) -> list[ir.Value]:
+        """Convert, fill in defaults and gather *args, as a call in Python would."""
+        passed, declared = list(self._passed), self._signature.args
+        parameters = (
+            list(self._signature.pysig.parameters.values()) if self._signature.pysig else []
+        )
+        if parameters and parameters[-1].kind is parameters[-1].VAR_POSITIONAL:
+            first = len(parameters) - 1
+            passed[first:] = [types.StarArgTuple(passed[first:])]
+            values[first:] = [context.make_tuple(builder, passed[first], values[first:])]
+        converted = [
+            context.cast(builder, *each) for each in zip(values, passed, declared, strict=False)
+        ]
+        for typ, parameter in list(zip(declared, parameters, strict=False))[len(values) :]:
+            converted.append(context.get_constant_generic(builder, typ, parameter.default))
+        return converted
+
+
+def type_of_function(typing_context: Any, function: Any) -> types.Type:
+    try:
+        return typing_context.resolve_value_type(function)
+    except ValueError:
+        raise UnsupportedError(
+            getattr(function, "__qualname__", f"an object of class {type(function).__name__}"),
+            "Pass a plain or @njit function. In place of a method or a partial, write a def.",
+        ) from None
+
+
+def depth_of(context: Any, function: ir.Function) -> Depth:
+    """The deepest nesting of sweeps in a function that is being built, and in all that it calls."""
+    return Depth.of(symbols_beneath(context, function))
+
+
+def symbols_beneath(context: Any, function: ir.Function) -> list[str]:
+    called: dict[str, ir.Function] = {}
+    pending = [function]
+    while pending:
+        for block in pending.pop().blocks:
+            for call in block.instructions:
+                if isinstance(call, ir.CallInstr) and call.callee.name not in called:
+                    called[call.callee.name] = call.callee
+                    pending.append(call.callee)
+    libraries = [
+        each for each in context.active_code_library.closure() if each.defined & called.keys()
+    ]
+    return [*called, *(symbol for library in libraries for symbol in library.called())]
+
+
+def _with_access(typ: types.Type, *, readonly: bool) -> types.Type:
+    if isinstance(typ, types.Array):
+        return typ.copy(readonly=True) if readonly else types.Array(typ.dtype, typ.ndim, "C")
+    if isinstance(typ, types.BaseTuple):
+        items = [_with_access(item, readonly=readonly) for item in typ]
+        return types.BaseTuple.from_types(items, getattr(typ, "instance_class", None))
+    return typ
+
+
+def _convert(
+    context: Any, builder: ir.IRBuilder, value: ir.Value, old: types.Type, new: types.Type
+) -> ir.Value:
+    if isinstance(new, types.Array) and new.mutable:
+        return context.get_function("array.copy", new(old))(builder, [value])
+    if isinstance(new, types.BaseTuple):
+        items = [
+            _convert(context, builder, builder.extract_value(value, index), *pair)
+            for index, pair in enumerate(zip(old, new, strict=True))
+        ]
+        return context.make_tuple(builder, new, items)
+    return value

@@ -1,0 +1,92 @@
+"""The IR of one kernel, while a recipe builds it."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+from llvmlite import ir
+from numba import types
+
+from probad.engine import symbols
+from probad.engine.codegen import rules
+from probad.engine.codegen.callee import Callee, type_of_function
+from probad.engine.codegen.sweeps import Depth
+from probad.engine.frontend import target
+from probad.engine.frontend.overloads import EXTERNALS
+from probad.engine.symbols import VOID, WORDS
+from probad.engine.toolchain.optimize.loop_fission import STAGES, Role
+from probad.engine.toolchain.targets.machine import ENTRY
+
+
+class Recipe(Protocol):
+    """What to build around a function. It is hashable, and its repr says all that it does."""
+
+    def build(self, program: "Program", function: Any) -> None: ...
+
+
+class Program:
+    """Two modules. Enzyme sees `module`. It never sees the entry, so its loops stay as built."""
+
+    def __init__(self, context: Any, for_gpu: bool) -> None:
+        self.context, self.is_for_gpu = context, for_gpu
+        self.library = context.codegen().create_library("program")
+        self.module: ir.Module = context.create_module("differentiated")
+        self.exports: list[str] = []
+        self.staged: tuple[str, list[str]] | None = None  # an export, with its arguments' roles
+        self.result_type: types.Type | None = None  # kept with the machine code, if set
+        self.entry_module: ir.Module = context.create_module("entry")
+        if not for_gpu:  # its arguments: a frame, and the ndarray objects x, y and plan
+            self.entry = self.start_entry([WORDS] * 4)
+
+    def start_entry(self, arguments: Sequence[ir.Type]) -> ir.IRBuilder:
+        """A recipe for a GPU calls this itself."""
+        entry = ir.Function(self.entry_module, ir.FunctionType(VOID, arguments), ENTRY)
+        entry.calling_convention = "ptx_kernel" if self.is_for_gpu else ""
+        return ir.IRBuilder(entry.append_basic_block("entry"))
+
+    def callee(self, function: Any, argument_types: Sequence[types.Type]) -> Callee:
+        typing_context = self.context.typing_context
+        return Callee(typing_context, type_of_function(typing_context, function), argument_types)
+
+    def define(self, symbol: str, function: Any, signature: Any) -> ir.Function:
+        """Add a C function of scalars and pointers to `module`."""
+        context, callee = self.context, self.callee(function, signature.args)
+        result, *arguments = map(context.get_value_type, (signature.return_type, *signature.args))
+        builder = ir.IRBuilder(
+            symbols.declare(self.module, symbol, result, arguments).append_basic_block()
+        )
+        value = callee.call(context, builder, builder.function.args)
+        builder.ret(context.cast(builder, value, callee.result_type, signature.return_type))
+        return builder.function
+
+    def export(self, function: ir.Function) -> ir.Function:
+        """Make a function of `module` callable from the entry."""
+        function.linkage = ""
+        self.exports.append(function.name)
+        result, arguments = function.function_type.return_type, function.function_type.args
+        return symbols.declare(self.entry_module, function.name, result, arguments)
+
+    def export_in_stages(self, function: ir.Function, roles: Sequence[Role]) -> list[ir.Function]:
+        """The same, as the three parts of `loop_fission`. Each takes a buffer first."""
+        arguments = [WORDS, *self.export(function).function_type.args]
+        self.staged = function.name, [role.value for role in roles]
+        names = (f"{function.name}.{stage}" for stage in STAGES)
+        return [symbols.declare(self.entry_module, name, VOID, arguments) for name in names]
+
+    def finish(self) -> tuple[list[str], Depth]:
+        """All that Enzyme is to see, with rules of the order that its sweeps need."""
+        for symbol in sorted(self.library.called() & EXTERNALS.keys()):
+            self.define(symbol, *EXTERNALS[symbol])
+        self.library.add_ir_module(self.module)
+        called = self.library.called()
+        depth = Depth.of(called)
+        modules = [text for library in self.library.closure() for text in library.modules]
+        return [*modules, rules.rules_module(called, depth.order)], depth
+
+
+@contextlib.contextmanager
+def new_program(*, for_gpu: bool = False) -> Iterator[Program]:
+    with target.activated() as context:
+        program = Program(context, for_gpu)
+        with context.push_code_library(program.library):
+            yield program

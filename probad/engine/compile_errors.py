@@ -1,0 +1,183 @@
+"""Turn a failure anywhere in the engine into a `CompileError` at a line of the user's code."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from numba.core import errors
+
+from probad.engine.codegen.program import Program
+from probad.engine.fingerprint import fingerprint
+from probad.engine.frontend.unsupported import LIST_OF_ARRAYS
+from probad.engine.source import Line, UnsupportedError, is_user_file
+from probad.engine.worker import ToolchainFailure, UnknownSymbols, time_limit, worker
+
+_SUPPORTED = "docs/language.md lists what a log-density may use."
+
+# By what Numba's report says. The construct may quote the pattern's groups.
+_KNOWN_REPORTS = {
+    # Numba turns np.array([... for ...]) into a loop that sets one number at a time.
+    r"setitem\(array\(undefined, 1d, C\), int64, (?:readonly )?array": LIST_OF_ARRAYS,
+    r"non-constant value associated with variable '(\w+)": (
+        "an inner function that uses {} and is passed on",
+        "Define it outside, and pass what it needs as arguments.",
+    ),
+    r"Cannot unify (.*) and (.*) for '": (
+        "a variable that is sometimes {} and sometimes {}",
+        "Give it one type on every path, as with np.zeros(n) in place of 0, or use two names.",
+    ),
+    r"opcode \(UNPACK_EX\)": ("a starred name in an assignment", "Use indices and slices."),
+}
+
+# By the start of the symbol that Numba's code for the construct calls.
+_KNOWN_REFUSALS = {
+    ("numba_get_np_random", "numba_get_py_random", "numba_rnd", "numba_get_internal_random"): (
+        "random numbers",
+        "Draw them beforehand and pass them in as data.",
+    ),
+    ("PySys_", "PyObject_Print"): ("print()", "Call the plain Python function to see its values."),
+    ("numba_dict", "numba_list", "numba_set"): (
+        "a dict, a set or a typed list",
+        "Use an array or a tuple.",
+    ),
+    ("numba_ez_", "numba_raw_", "numba_xx", "numba_xgesv"): (
+        "this call to LAPACK",
+        "Use cholesky, solve, inv, det or slogdet, or write it out as loops.",
+    ),
+    ("probad.no_gpu.",): (
+        "this function for a GPU",
+        'It needs a routine of the C library that a GPU lacks. Use device="cpu".',
+    ),
+    ("numba_gil_", "Py", "python_object"): (
+        "code that needs the Python interpreter",
+        "Compute that part beforehand and pass it in as data.",
+    ),
+}
+
+
+@contextlib.contextmanager
+def for_numba_errors(function: Any) -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        error.line = error.line or _definition(function)
+        raise
+    except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
+        report = re.sub(r"\x1b\[\d+m", "", str(error))
+        report = re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", report)
+        places = re.findall(r"Raised from (.*) \((\d+)\)", report)
+        places += re.findall(r'File "([^"]+)", line (\d+)', report)
+        lines = [Line(_full_path(name), int(number)) for name, number in places]
+        lines = [line for line in lines if is_user_file(line.filename)]
+        line = lines[0] if lines else _definition(function)
+        for pattern, (construct, remedy) in _KNOWN_REPORTS.items():
+            if found := re.search(pattern, report):
+                raise UnsupportedError(construct.format(*found.groups()), remedy, line) from error
+        raise UnsupportedError(
+            "this line", f"{_numba_reason(report)}\n{_SUPPORTED}", line
+        ) from error
+
+
+def _full_path(name: str) -> str:
+    """Numba prints paths relative to the working directory."""
+    return os.path.abspath(name) if os.path.exists(name) else name
+
+
+def _numba_reason(report: str) -> str:
+    """The first finding in Numba's report, without its list of candidates and its stack."""
+    report = re.sub(
+        r"Failed in nopython mode pipeline \(.*\)\n|- Resolution failure.*\n", "", report
+    )
+    first = re.split(r"\n\s*(?:There are \d+ candidate|During:|File \")", report)[0]
+    reason = " ".join(first.split())
+    reason = re.sub(r"Function\(<[^>]*?(\w+)(?: at 0x\w+|')?>\)", r"\1", reason)
+    # Errors nest, one for each call on the way down. The first that is not such a step says why.
+    details = re.findall(r"raised a specific error:\s+\w+:\s+(.*)", report)
+    causes = [detail.strip() for detail in details if not detail.startswith("No implementation")]
+    return (causes[0] if causes else reason)[:600]
+
+
+def for_unknown_symbols(
+    unknown: Sequence[str], function: Any, program: Program
+) -> UnsupportedError:
+    for symbol in unknown:
+        if symbol.startswith("probad.missing."):
+            _, _, name, argument = symbol.split(".")
+            return UnsupportedError(
+                f"a derivative of {name} in its argument {argument}",
+                "Its rules end below the order that is asked for here.",
+                _definition(function),
+            )
+    for prefixes, (construct, remedy) in _KNOWN_REFUSALS.items():
+        for symbol in unknown:
+            if symbol.startswith(prefixes):
+                return UnsupportedError(construct, remedy, _line_calling(symbol, function, program))
+    return UnsupportedError(
+        f"a call to the external function {unknown[0]}",
+        f"There is no code behind it to differentiate. {_SUPPORTED}",
+        _line_calling(unknown[0], function, program),
+    )
+
+
+def for_enzyme_failure(
+    failure: ToolchainFailure, function: Any, program: Program, request: tuple[Any, ...]
+) -> UnsupportedError:
+    """Find the call at fault by halving: hide some from Enzyme, and see if it then succeeds."""
+    libraries = program.library.closure()
+    defined = {symbol for library in libraries for symbol in library.defined}
+    # Callees come first, so the innermost culprit is the one found.
+    calls = {s: line for lib in libraries for s, line in lib.call_lines.items() if s in defined}
+    suspects = list(calls)
+
+    def succeeds_without(count: int) -> bool:
+        try:
+            worker.request("differentiate", *request, suspects[:count], seconds=time_limit() / 8)
+        except (ToolchainFailure, UnknownSymbols):
+            return False
+        return True
+
+    remedy = f"Enzyme's report: {_summary(failure)}\nTry writing it as plain loops. {_SUPPORTED}"
+    if not suspects or not succeeds_without(len(suspects)):
+        return UnsupportedError("the derivative of this function", remedy, _definition(function))
+    failing, succeeding = 0, len(suspects)
+    while succeeding - failing > 1:
+        middle = (failing + succeeding) // 2
+        failing, succeeding = (
+            (failing, middle) if succeeds_without(middle) else (middle, succeeding)
+        )
+    return UnsupportedError(
+        "the derivative of the call on this line", remedy, calls[suspects[failing]]
+    )
+
+
+def for_llvm_failure(failure: ToolchainFailure, function: Any) -> UnsupportedError:
+    remedy = f"LLVM's report: {_summary(failure)}\nThis is a fault in probad. Please report it."
+    return UnsupportedError("this function", remedy, _definition(function))
+
+
+def _summary(failure: ToolchainFailure) -> str:
+    """The gist of a report that may hold pages of IR."""
+    report = str(failure).strip()
+    first = report.splitlines()[0] if report.startswith("it ") else ""
+    patterns = (r"Enzyme: (\w[^\n%@{]*)", r"^(cannot [^\n%@{]*)", r"(?:ERROR|Error): ([^\n%@{]*)")
+    found = [text.strip() for pattern in patterns for text in re.findall(pattern, report, re.M)]
+    return "; ".join(filter(None, [first, *found[:1]]))[:300] or "it found no derivative"
+
+
+def _definition(function: Any) -> Line | None:
+    functions = fingerprint(function).functions
+    return Line.of(functions[0]) if functions else None
+
+
+def _line_calling(symbol: str, function: Any, program: Program) -> Line | None:
+    """The innermost line of the user's from which a symbol is reached."""
+    reaching = {symbol}
+    for library in program.library.closure():
+        if library.declared & reaching:
+            for called, line in library.call_lines.items():
+                if called in reaching:
+                    return line
+            reaching |= library.defined
+    return _definition(function)

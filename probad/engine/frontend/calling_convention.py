@@ -1,0 +1,66 @@
+"""Exceptions as a call that never returns.
+
+With Numba's status codes every bounds check would be one more exit from its loop, and Enzyme
+could not size its tape ahead. A path that ends in `unreachable` costs it nothing.
+"""
+
+import traceback
+from collections.abc import Callable, Iterable
+from types import FunctionType
+from typing import Any
+
+from llvmlite import ir
+from numba.core import callconv, serialize
+
+from probad.engine import symbols
+from probad.engine.runtime.exceptions import Raised
+from probad.engine.source import Line, UnsupportedError, is_user_file
+
+
+class _RaisedInLibrary(Raised):
+    """Library code is shared between its callers, so only Python can tell which one it was."""
+
+    def exception(
+        self, functions: Iterable[FunctionType], replay: Callable[[], object]
+    ) -> BaseException:
+        replayed = self._replayed(replay)
+        error = replayed if self.args is None else self.kind(*self.args)
+        frames = traceback.extract_tb(replayed.__traceback__)
+        if callers := [frame for frame in frames if is_user_file(frame.filename)]:
+            line = Line(callers[-1].filename, callers[-1].lineno or 0)
+            error.add_note(f"Raised in compiled code:\n  {line}")
+        return error
+
+
+class CallingConvention(callconv.CPUCallConv):
+    def return_user_exc(
+        self, builder: ir.IRBuilder, exc: Any, exc_args: Any = None, *_: Any, **__: Any
+    ) -> None:
+        self._raise(builder, exc, exc_args or ())
+
+    def return_dynamic_user_exc(self, builder: ir.IRBuilder, exc: Any, *_: Any, **__: Any) -> None:
+        self._raise(builder, exc, None)
+
+    def return_exc(self, builder: ir.IRBuilder) -> None:
+        self._raise(builder, RuntimeError, ("compiled code failed",))
+
+    def return_status_propagate(self, builder: ir.IRBuilder, status: Any) -> None:
+        builder.unreachable()
+
+    def set_try_status(self, builder: ir.IRBuilder) -> None:
+        raise UnsupportedError("try and except", "Test for the condition with `if` instead.")
+
+    def _raise(self, builder: ir.IRBuilder, kind: Any, args: tuple[Any, ...] | None) -> None:
+        place = getattr(builder, "user_line", None)
+        raised = (Raised if place else _RaisedInLibrary)(kind or RuntimeError, args, place)
+        pickled = serialize.dumps(raised)
+        content = bytearray(len(pickled).to_bytes(8, "little") + pickled)
+        constant = ir.Constant(ir.ArrayType(ir.IntType(8), len(content)), content)
+        module = builder.module
+        payload = ir.GlobalVariable(module, constant.type, module.get_unique_name("exception"))
+        payload.initializer, payload.global_constant, payload.linkage = constant, True, "private"
+        # Never `nounwind`. Enzyme marks all calls `willreturn`, and LLVM would then delete it.
+        attributes = ("noreturn", "cold", "nofree", symbols.INACTIVE)
+        pointer = payload.bitcast(symbols.BYTES)
+        symbols.call(builder, "probad_raise", symbols.VOID, [pointer], *attributes)
+        builder.unreachable()

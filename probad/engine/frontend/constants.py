@@ -1,0 +1,55 @@
+"""Large global arrays, kept out of the IR text until the last link.
+
+Every step of compiling prints and parses that text, and most have no use for the bytes.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from probad.engine.frontend.library import Library
+from probad.engine.symbols import WORD
+
+_LARGEST_IN_TEXT = 4096  # bytes
+_ALIGNMENT = 16
+
+
+def may_be_in_text(array: np.ndarray) -> bool:
+    """LLVM folds a small table's entries into the code. It must not see an infinity, though."""
+    is_finite = array.dtype.kind not in "fc" or bool(np.isfinite(array).all())
+    return is_finite and array.nbytes <= _LARGEST_IN_TEXT
+
+
+def refer_to(context: Any, builder: ir.IRBuilder, typ: Any, array: np.ndarray) -> ir.Value:
+    """Numba's structure for a contiguous array whose data is only declared."""
+    content = array.tobytes(order="A")
+    symbol = f"probad.constant.{hashlib.sha256(content).hexdigest()[:32]}"
+    context.active_code_library.constants[symbol] = content
+    data = builder.module.globals.get(symbol)
+    if data is None:
+        data = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), len(content)), symbol)
+        data.global_constant, data.align = True, _ALIGNMENT
+    result = context.make_array(typ)(context, builder)
+    context.populate_array(
+        result,
+        data=builder.bitcast(data, result.data.type),
+        shape=[WORD(length) for length in array.shape],
+        strides=[WORD(stride) for stride in array.strides],
+        itemsize=WORD(array.itemsize),
+        meminfo=None,
+    )
+    return result._getvalue()
+
+
+def definitions(libraries: Iterable[Library]) -> list[str]:
+    """A module for each array that the libraries refer to."""
+    contents = {symbol: data for each in libraries for symbol, data in each.constants.items()}
+    return [_definition(*each) for each in contents.items()]
+
+
+def _definition(symbol: str, content: bytes) -> str:
+    escaped = content.hex("\\")
+    return f'@{symbol} = constant [{len(content)} x i8] c"\\{escaped}", align {_ALIGNMENT}'

@@ -1,0 +1,67 @@
+"""Numba runs an array expression as one loop. Here a part stays out if that would change it."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import ir
+from numba.core.compiler_machinery import FunctionPass, register_pass
+
+from probad.engine.frontend import statements
+from probad.engine.source import is_user_file
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class LimitFusion(FunctionPass):
+    _name = "probad_fusion"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        type_of = state.typemap
+        for block, part in statements.assignments(state.func_ir):
+            result = type_of[part.target.name]
+            is_part = statements.operation(part.value) in ("binop", "unary", "call")
+            if not (is_part and part.target.is_temp and isinstance(result, types.Array)):
+                continue
+            after = statements.position(block, part) + 1
+            # NumPy's sum of masks is their `or`. Inside the loop it would be a count.
+            is_union = result.dtype == types.boolean and _is_sum(part.value, type_of)
+            if is_union or _may_change_before_use(part.target, block.body[after:], type_of):
+                # Numba does not fuse through a second name.
+                first_name = block.scope.make_temp(part.loc)
+                type_of[first_name.name] = result
+                block.body.insert(after, ir.Assign(first_name, part.target, part.loc))
+                part.target = first_name
+        statements.note_changes(state.func_ir)
+        return True
+
+
+def _is_sum(value: ir.Expr, type_of: Any) -> bool:
+    if value.op == "call":
+        return getattr(type_of[value.func.name], "typing_key", None) is np.add
+    return value.fn is operator.add
+
+
+def _may_change_before_use(part: ir.Var, rest: list[ir.Stmt], type_of: Any) -> bool:
+    """As in `(state + 1) * advance(state)`, where the helper writes to its argument."""
+    for statement in rest:
+        if any(variable.name == part.name for variable in statement.list_vars()):
+            return False
+        call = getattr(statement, "value", None)
+        if statements.operation(call) == "call" and _may_write(call, type_of):
+            return True
+    return False
+
+
+def _may_write(call: Any, type_of: Any) -> bool:
+    helper = type_of[call.func.name]
+    if not isinstance(helper, types.Dispatcher):
+        return False
+    given = [type_of[variable.name] for variable in call.list_vars()]
+    return is_user_file(helper.dispatcher.py_func.__code__.co_filename) and any(
+        typ.mutable if isinstance(typ, types.Array) else isinstance(typ, types.BaseTuple)
+        for typ in given
+    )

@@ -1,0 +1,81 @@
+"""A Numba code library that keeps IR as it was lowered, and never optimises or runs it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, codegen
+
+from probad.engine.frontend import rewrite
+from probad.engine.source import Line, UnsupportedError
+from probad.engine.toolchain.targets.machine import host
+
+
+class Library(codegen.CodeLibrary):
+    def __init__(self, owner: "Codegen", name: str) -> None:
+        super().__init__(owner, name)
+        self.modules: list[str] = []
+        self.defined: set[str] = set()
+        self.declared: set[str] = set()
+        self.constants: dict[str, bytes] = {}  # large arrays, which the modules only declare
+        # For a function of the user's: where it first calls each symbol.
+        self.call_lines: dict[str, Line] = {}
+        self._dependencies: dict[Library, None] = {}
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        rewrite.prepare(module)
+        for function in module.functions:
+            (self.declared if function.is_declaration else self.defined).add(function.name)
+        self.modules.append(str(module))
+
+    def add_linking_library(self, library: codegen.CodeLibrary) -> None:
+        if not isinstance(library, Library):
+            raise UnsupportedError(
+                "a call to code that Numba has already turned into machine code",
+                "Call a plain or @njit function instead.",
+            )
+        self._dependencies[library] = None
+
+    def closure(self) -> list["Library"]:
+        """This library and all that it links to, callees first."""
+        seen: set[Library] = set()
+
+        def visit(library: Library) -> Iterator[Library]:
+            if library not in seen:
+                seen.add(library)
+                for dependency in library._dependencies:
+                    yield from visit(dependency)
+                yield library
+
+        return list(visit(self))
+
+    def called(self) -> set[str]:
+        """Every symbol that is called from outside the module that defines it."""
+        return {symbol for library in self.closure() for symbol in library.declared}
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def get_function(self, name: str) -> Any:
+        raise KeyError(f"{name} exists only as text")
+
+    def get_llvm_str(self) -> str:
+        return "\n".join(self.modules)
+
+    def get_asm_str(self) -> str:
+        return ""
+
+
+class Codegen:
+    """The little that Numba asks of a code generator while it only lowers."""
+
+    def __init__(self) -> None:
+        self.target_data = host().target_machine().target_data
+
+    def create_library(self, name: str) -> Library:
+        return Library(self, name)
+
+    def _create_empty_module(self, name: str) -> ir.Module:
+        module = ir.Module(cgutils.normalize_ir_text(name))
+        module.triple, module.data_layout = host().triple, str(self.target_data)
+        return module

@@ -1,0 +1,115 @@
+"""Numba's heap, reduced to `malloc`.
+
+Enzyme cannot follow reference counts, so there are none. Nothing is freed either: the finished
+code takes its memory from an arena that is emptied after each call.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.runtime.context import NRTContext
+
+from probad.engine import symbols
+from probad.engine.frontend.overloads import CallSite, before_call
+from probad.engine.symbols import BYTES, WORD
+
+MOVES_A_LIST = "probad.moves_a_list"  # declared by code that does, and never called
+
+_MEMINFO = ir.LiteralStructType([BYTES, WORD])  # data, and its size in bytes
+
+# A list starts with its length, its capacity and a flag byte. Its items follow, aligned.
+_LIST_HEADER_SIZE = 17
+_LIST_ITEMS_OFFSET = 24
+_RESIZING = [f"list.{method}" for method in ("append", "clear", "extend", "insert", "pop")]
+
+
+class Heap(NRTContext):
+    def incref(self, builder: ir.IRBuilder, typ: Any, value: ir.Value) -> None:
+        pass
+
+    decref = incref
+
+    def free(self, builder: ir.IRBuilder, pointer: ir.Value, *_: Any) -> None:
+        pass
+
+    meminfo_varsize_free = free
+
+    def allocate(self, builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
+        pointer = symbols.call(builder, "malloc", BYTES, [size])
+        # The arena raises rather than return null, so Numba's checks can go.
+        pointer.callee.return_value.add_attribute("nonnull")
+        return pointer
+
+    allocate_unchecked = allocate
+
+    def meminfo_alloc(self, builder: ir.IRBuilder, size: ir.Value, *_: Any, **__: Any) -> ir.Value:
+        meminfo = self.allocate(builder, WORD(16))
+        self.meminfo_varsize_alloc(builder, meminfo, size)
+        return meminfo
+
+    meminfo_alloc_unchecked = meminfo_alloc
+    meminfo_alloc_aligned = meminfo_alloc_aligned_unchecked = meminfo_alloc
+    meminfo_alloc_dtor = meminfo_alloc_dtor_unchecked = meminfo_alloc
+    meminfo_new_varsize = meminfo_new_varsize_unchecked = meminfo_alloc
+    meminfo_new_varsize_dtor = meminfo_new_varsize_dtor_unchecked = meminfo_alloc
+
+    def meminfo_data(self, builder: ir.IRBuilder, meminfo: ir.Value) -> ir.Value:
+        return builder.load(_field(builder, meminfo, 0))
+
+    def meminfo_varsize_alloc(
+        self, builder: ir.IRBuilder, meminfo: ir.Value, size: ir.Value
+    ) -> ir.Value:
+        data = self.allocate(builder, size)
+        builder.store(data, _field(builder, meminfo, 0))
+        builder.store(size, _field(builder, meminfo, 1))
+        return data
+
+    meminfo_varsize_alloc_unchecked = meminfo_varsize_alloc
+
+    def meminfo_varsize_realloc(
+        self, builder: ir.IRBuilder, meminfo: ir.Value, size: ir.Value
+    ) -> ir.Value:
+        """Move a list. In one copy, Enzyme would take the items for integers, like the header."""
+        symbols.declare(builder.module, MOVES_A_LIST, symbols.VOID, [])
+        old = self.meminfo_data(builder, meminfo)
+        old_size = builder.load(_field(builder, meminfo, 1))
+        new = self.meminfo_varsize_alloc(builder, meminfo, size)
+        kept = builder.select(builder.icmp_unsigned("<", old_size, size), old_size, size)
+        cgutils.raw_memcpy(builder, new, old, WORD(_LIST_HEADER_SIZE), 1)
+        offset = WORD(_LIST_ITEMS_OFFSET)
+        pointer = getattr(builder, "list_item", BYTES.pointee).as_pointer()
+        items = [builder.bitcast(builder.gep(payload, [offset]), pointer) for payload in (new, old)]
+        cgutils.raw_memcpy(builder, *items, builder.sub(kept, offset), 1)
+        return new
+
+    meminfo_varsize_realloc_unchecked = meminfo_varsize_realloc
+
+
+@before_call(*_RESIZING, operator.iadd, operator.imul, operator.setitem, operator.delitem)
+def _note_list_item(call: CallSite) -> None:
+    """So that the move can say what it moves. Enzyme cannot always infer that."""
+    if isinstance(container := call.signature.args[0], types.List):
+        call.builder.list_item = call.context.get_data_type(container.dtype)
+
+
+def define_move(module: ir.Module, item: ir.Type) -> ir.Function:
+    """`memmove` for items of one type, as a loop that starts at the end that is safe."""
+    builder = symbols.define(module, "move", symbols.VOID, [BYTES, BYTES, WORD])
+    target, source, size = builder.function.args
+    item_size = builder.ptrtoint(builder.gep(item.as_pointer()(None), [WORD(1)]), WORD)
+    count, is_downwards = builder.udiv(size, item_size), builder.icmp_unsigned("<", target, source)
+    target, source = (builder.bitcast(each, item.as_pointer()) for each in (target, source))
+    with cgutils.for_range(builder, count) as step:
+        from_end = builder.sub(builder.sub(count, WORD(1)), step.index)
+        index = [builder.select(is_downwards, step.index, from_end)]
+        value = builder.load(builder.gep(source, index, inbounds=True))
+        builder.store(value, builder.gep(target, index, inbounds=True))
+    builder.ret_void()
+    return builder.function
+
+
+def _field(builder: ir.IRBuilder, meminfo: ir.Value, index: int) -> ir.Value:
+    return cgutils.gep_inbounds(builder, builder.bitcast(meminfo, _MEMINFO.as_pointer()), 0, index)

@@ -1,0 +1,69 @@
+"""Numba's compiler for the user's own functions, with our own passes and their lines."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import compiler, lowering, typed_passes, untyped_passes
+from numba.core.compiler_machinery import register_pass
+
+from probad.engine.frontend import unsupported
+from probad.engine.frontend.binding import InlineInnerFunctions
+from probad.engine.frontend.fusion import LimitFusion
+from probad.engine.frontend.idioms import RewriteIdioms
+from probad.engine.frontend.unbound import CheckUnbound
+from probad.engine.source import Line, UnsupportedError
+
+
+class _Lower(lowering.Lower):
+    def lower_inst(self, statement: Any) -> None:
+        line = Line(statement.loc.filename, statement.loc.line)
+        identity = self.func_ir.func_id
+        self.builder.user_line = (
+            (identity.func.__qualname__, line.number - identity.code.co_firstlineno)
+            if line.filename == identity.code.co_filename
+            else None
+        )
+        block, blocks = self.builder.block, self.function.blocks
+        instructions_before, blocks_before = len(block.instructions), len(blocks)
+        try:
+            unsupported.check_types(statement, self.fndesc.typemap)
+            super().lower_inst(statement)
+            self._note_calls(block.instructions[instructions_before:], line)
+            for new_block in blocks[blocks_before:]:
+                self._note_calls(new_block.instructions, line)
+        except UnsupportedError as error:
+            error.line = error.line or line
+            raise
+
+    def _note_calls(self, instructions: list[ir.Instruction], line: Line) -> None:
+        for instruction in instructions:
+            if not isinstance(instruction, ir.CallInstr):
+                continue
+            if not isinstance(instruction.callee, ir.Function):
+                raise UnsupportedError(
+                    "a call through a function pointer (ctypes, cffi or @cfunc)",
+                    "There is no code behind it to differentiate. Write the function in Python.",
+                )
+            self.library.call_lines.setdefault(instruction.callee.name, line)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _LoweringWithLines(typed_passes.NativeLowering):
+    _name = "probad_lowering"
+    lowering_class = _Lower
+
+
+class UserCompiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        ours = {
+            typed_passes.NativeLowering: _LoweringWithLines,
+            untyped_passes.InlineClosureLikes: InlineInnerFunctions,
+        }
+        pipeline.passes = [(ours.get(step, step), name) for step, name in pipeline.passes]
+        pipeline.add_pass_after(RewriteIdioms, untyped_passes.IRProcessing)
+        pipeline.add_pass_after(CheckUnbound, untyped_passes.LiteralUnroll)
+        pipeline.add_pass_after(unsupported.CheckNames, CheckUnbound)
+        pipeline.add_pass_after(LimitFusion, typed_passes.PreLowerStripPhis)
+        pipeline.finalize()
+        return [pipeline]

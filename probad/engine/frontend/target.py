@@ -1,0 +1,245 @@
+"""The private Numba target: the CPU's typing and lowering, with its own caches and runtime."""
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import TypingError, types
+from numba.core import callconv, cpu, dispatcher, registry, target_extension, typing
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
+
+from probad.engine import symbols
+from probad.engine.fingerprint import fingerprint, has_overload
+from probad.engine.frontend import binding, constants, unsupported
+from probad.engine.frontend.calling_convention import CallingConvention
+from probad.engine.frontend.library import Codegen
+from probad.engine.frontend.memory import Heap
+from probad.engine.frontend.overloads import AMENDMENTS, TARGET, ProbadTarget, substitute_for
+from probad.engine.frontend.pipeline import UserCompiler
+from probad.engine.lru import LRUCache
+from probad.engine.source import PACKAGE, Line, UnsupportedError, is_user_file
+
+_LARGEST_GLOBAL_ARRAY = 32 << 20
+
+
+class Context(cpu.CPUContext):
+    enable_nrt = True
+    allow_dynamic_globals = False  # addresses would be stale in the disk cache
+
+    def init(self) -> None:
+        self.is32bit = False
+        self._internal_codegen = Codegen()
+
+    def load_additional_registries(self) -> None:
+        # Numba's runtime is built once, by whoever comes first. It must not be built by us.
+        with target_extension.target_override("cpu"):
+            rtsys.initialize(registry.cpu_target.target_context)
+        super().load_additional_registries()
+
+    @property
+    def enable_boundscheck(self) -> bool:
+        return True
+
+    @property
+    def call_conv(self) -> CallingConvention:
+        return CallingConvention(self)
+
+    @property
+    def nrt(self) -> Heap:
+        return Heap(self, enabled=True)
+
+    def subtarget(self, **options: Any) -> "Context":
+        """Whatever a function asks for: IEEE arithmetic, bounds checks, and x / 0 is infinite."""
+        for ignored in ("fastmath", "enable_boundscheck", "enable_debuginfo"):
+            options.pop(ignored, None)
+        options["error_model"] = callconv.create_error_model("numpy", self)
+        return super().subtarget(**options)
+
+    def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
+        lowering = super().get_function(function, signature, _firstcall)
+        if not _firstcall:  # Numba is trying again, inside the call that will amend the result
+            return lowering
+        for amendment in AMENDMENTS.get(getattr(function, "typing_key", function), ()):
+            lowering = amendment.around(lowering, self, signature.as_function())
+        return lowering
+
+    def cast(self, builder: ir.IRBuilder, value: ir.Value, old: Any, new: Any) -> ir.Value:
+        converted = super().cast(builder, value, old, new)
+        if not (isinstance(old, types.Float) and isinstance(new, types.Integer)):
+            return converted
+        # Out of range, LLVM's conversion is undefined, and so is any bounds check of its result.
+        above = builder.fcmp_ordered(">", value, value.type(float(new.minval - 1)))
+        below = builder.fcmp_ordered("<", value, value.type(float(new.maxval + 1)))
+        return builder.select(builder.and_(above, below), converted, converted.type(new.minval))
+
+    def call_primitive(self, builder: ir.IRBuilder, name: str, args: Sequence[ir.Value]) -> Any:
+        return symbols.call(builder, f"probad.{name}", symbols.DOUBLE, args)
+
+    def make_constant_array(self, builder: ir.IRBuilder, typ: Any, array: Any) -> ir.Value:
+        if array.nbytes > _LARGEST_GLOBAL_ARRAY:
+            raise UnsupportedError(
+                f"a global array of {array.nbytes >> 20} MB into machine code",
+                "Pass it as an argument.",
+            )
+        laid_out = np.array(array, order="F" if typ.layout == "F" else "C")
+        if not constants.may_be_in_text(laid_out):
+            return constants.refer_to(self, builder, typ, laid_out)
+        return super().make_constant_array(builder, typ, laid_out)
+
+    def add_dynamic_addr(self, builder: ir.IRBuilder, *_: Any, **__: Any) -> ir.Value:
+        # Numba takes the address of every helper and never uses it. Any real use is refused
+        # later, as a call to an unknown function.
+        return symbols.call(builder, "python_object_address", symbols.BYTES, [], *symbols.PURE)
+
+    def post_lowering(self, module: ir.Module, library: Any) -> None:
+        pass  # the CPU target links its runtime here
+
+    def create_cpython_wrapper(self, *_: Any, **__: Any) -> None:
+        pass
+
+    create_cfunc_wrapper = create_cpython_wrapper
+
+    def get_executable(self, *_: Any) -> object:
+        return object()  # Numba needs it only as a key
+
+
+class _TypingContext(typing.Context):
+    def resolve_value_type(self, value: Any) -> types.Type:
+        """Recompile `@njit` helpers for this target, and compile plain ones like them."""
+        value = substitute_for(value)
+        if isinstance(value, registry.CPUDispatcher) or _is_plain_helper(value):
+            return twin_type(value)
+        try:
+            return super().resolve_value_type(value)
+        except ValueError:
+            if isinstance(value, FunctionType) and not _is_foreign(value):
+                return twin_type(value)
+            raise
+
+    def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
+        try:
+            return super().resolve_function_type(function, args, kws)
+        except (AttributeError, AssertionError, IndexError, KeyError, TypeError) as error:
+            # Some of Numba's templates stumble instead of declining, as for += on a constant.
+            given = ", ".join(map(str, args))
+            raise TypingError(f"{function} does not take ({given})") from error
+
+    def resolve_module_constants(self, typ: Any, attr: str) -> types.Type | None:
+        return super().resolve_module_constants(typ, attr) if hasattr(typ.pymod, attr) else None
+
+
+def _is_plain_helper(value: object) -> bool:
+    """Numba would compile a `register_jitable` helper once, and miss changes to its globals."""
+    return (
+        isinstance(value, FunctionType)
+        and is_user_file(value.__code__.co_filename)
+        and not has_overload(value)
+    )
+
+
+def _is_foreign(function: FunctionType) -> bool:
+    """Library code that Numba does not know is better refused by name than compiled."""
+    filename = function.__code__.co_filename
+    return not is_user_file(filename) and not Path(filename).is_relative_to(PACKAGE)
+
+
+class _Descriptor(registry.CPUTarget):
+    @functools.cached_property
+    def _toplevel_target_context(self) -> Context:
+        return Context(self.typing_context, TARGET)
+
+    @functools.cached_property
+    def _toplevel_typing_context(self) -> _TypingContext:
+        return _TypingContext()
+
+
+class _Dispatcher(dispatcher.Dispatcher):
+    targetdescr = _Descriptor(TARGET)
+    declared_signatures: Sequence[Any] = ()
+
+    def add_overload(self, result: Any) -> None:
+        self.overloads[tuple(result.signature.args)] = result  # Python never calls it
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Apply the conversions of scalars that `@njit("f8(f8, i8)")` declares."""
+        if not self.declared_signatures:
+            return super().get_call_template(args, kws)
+        pysig, given = self._compiler.fold_argument_types(args, kws)
+        candidates = [_with_arrays_as_given(known, given) for known in self.declared_signatures]
+        chosen = self.typingctx.resolve_overload(self.py_func, candidates, given, {})
+        if chosen is not None:
+            returns_scalar = isinstance(chosen.return_type, types.Number)
+            self.compile(chosen if returns_scalar else chosen.args)
+        members = {"key": self.py_func.__name__, "cases": self.nopython_signatures}
+        return type("Declared", (typing.templates.ConcreteTemplate,), members), pysig, given, {}
+
+
+def _with_arrays_as_given(declared: Any, given: Sequence[types.Type]) -> Any:
+    """Our arrays are read-only, which no declared array type would accept."""
+    pairs = zip(declared.args, given, strict=True)
+    return declared.replace(args=tuple(d if isinstance(d, types.Number) else g for d, g in pairs))
+
+
+_twins: LRUCache[tuple[str, Line], _Dispatcher] = LRUCache(512)
+
+
+def twin_type(function: Any) -> types.Dispatcher:
+    """A plain or Numba function as this target compiles it."""
+    python_function = getattr(function, "py_func", function)
+    name, line = python_function.__name__, Line.of(python_function)
+    if getattr(function, "targetoptions", {}).get("parallel"):
+        raise UnsupportedError(
+            f"{name}(), which has parallel=True",
+            "Remove that option. probad runs rows on threads by itself.",
+        )
+    twin = _twins.get((fingerprint(function).digest, line), lambda: _make_twin(function))
+    if twin.is_compiling:
+        raise UnsupportedError(f"the recursion in {name}()", "Write it as a loop.")
+    return types.Dispatcher(twin)
+
+
+def _make_twin(function: Any) -> _Dispatcher:
+    python_function = binding.without_keyword_only(getattr(function, "py_func", function))
+    unsupported.check_inner_functions(python_function.__code__)
+    options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    pipeline = UserCompiler if is_user_file(python_function.__code__.co_filename) else Compiler
+    twin = _Dispatcher(python_function, getattr(function, "locals", {}), options, pipeline)
+    if not getattr(function, "_can_compile", True):
+        twin.declared_signatures = function.nopython_signatures
+    return twin
+
+
+target_extension.dispatcher_registry[ProbadTarget] = _Dispatcher
+target_extension.jit_registry[ProbadTarget] = functools.partial(numba.jit, _target=TARGET)
+
+
+@functools.cache
+def _import_array_math() -> None:
+    """Numba's module would import SciPy's BLAS to see if it is there: a fifth of a first fit."""
+    linalg: Any = importlib.import_module("numba.np.linalg")
+    ensure_blas, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+    try:
+        importlib.import_module("numba.np.arraymath")
+    finally:
+        linalg.ensure_blas = ensure_blas
+
+
+@contextlib.contextmanager
+def activated() -> Iterator[Context]:
+    """Hold Numba's compiler, with this target as the current one."""
+    with global_compiler_lock, target_extension.target_override(TARGET):
+        _import_array_math()
+        importlib.import_module("probad.engine.language")
+        context = _Dispatcher.targetdescr.target_context
+        context.typing_context.refresh()
+        context.refresh()
+        yield context.subtarget()

@@ -1,0 +1,184 @@
+"""What the user's code may not use, found at its line and with what to write instead."""
+
+import operator
+import random
+import sys
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import CodeType
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import errors, ir
+from numba.core.compiler_machinery import AnalysisPass, register_pass
+
+from probad.engine.frontend import statements
+from probad.engine.source import Line, UnsupportedError
+
+LIST_OF_ARRAYS = (
+    "a list of arrays or of lists",
+    "Make one array with another axis, as in np.empty((n, k)), and fill its rows. "
+    "A few arrays can go in a tuple.",
+)
+_FROM_DATA = "Compute it beforehand and pass it in as data."
+_PLAIN_GLOBALS = (
+    "A global may be a number, a string, an array, a tuple, a named tuple, a module or a def. "
+    "Take what you need out of it first, as with .to_numpy() for a column."
+)
+_NO_BITS = "No derivative can follow raw memory. Use indexing, `reshape` or `astype`."
+_DROPS_ZEROS = "It drops zero coefficients with their derivatives. Use slices and np.convolve."
+_NO_DECOMPOSITION = "Use cholesky, solve, inv, det or slogdet. Decompose data beforehand."
+_DECOMPOSITIONS = ("eig", "eigh", "eigvals", "eigvalsh", "svd", "qr", "pinv", "lstsq", "cond")
+_POLYNOMIALS = ("polyadd", "polysub", "polymul", "polydiv", "polyint")
+
+_REMEDIES: dict[Any, str] = {
+    np.lib.stride_tricks.as_strided: "It can reach outside the array. Use slices.",
+    np.nditer: "Loop over `a.flat` or `np.ndindex(a.shape)`.",
+    np.einsum: "Use `@`, `np.sum` with an axis, or loops.",
+    np.tensordot: "Use `@` or loops.",
+    np.roots: _FROM_DATA,
+    np.linalg.matrix_rank: _FROM_DATA,
+    **dict.fromkeys((np.frombuffer, numba.carray, numba.farray), _NO_BITS),
+    **dict.fromkeys(
+        (np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit), "Take each part as a slice."
+    ),
+    np.trim_zeros: _DROPS_ZEROS,
+    np.broadcast_arrays: "Use `np.broadcast_to`.",
+    **{getattr(np.polynomial.polynomial, name): _DROPS_ZEROS for name in _POLYNOMIALS},
+    **{getattr(np.linalg, name): _NO_DECOMPOSITION for name in _DECOMPOSITIONS},
+}
+_RAW_MEMORY = ("view", "ctypes", "tobytes")
+
+
+@register_pass(mutates_CFG=False, analysis_only=True)
+class CheckNames(AnalysisPass):
+    """Looks at each global name before Numba's typing does, which would not say where it was."""
+
+    _name = "probad_names"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for _, statement in statements.assignments(state.func_ir):
+            value = statements.named_object(state.func_ir, statement.value)
+            try:
+                _check_object(value, state.typingctx)
+            except UnsupportedError as error:
+                error.line = error.line or Line(statement.loc.filename, statement.loc.line)
+                raise
+        return False
+
+
+def _check_object(value: Any, typing_context: Any) -> None:
+    if _is_random(value):
+        raise UnsupportedError("random numbers", "Draw them beforehand and pass them in as data.")
+    if isinstance(value, list | dict | set):
+        raise UnsupportedError(f"a global {type(value).__name__}", "Make it an array or a tuple.")
+    if value is ir.UNDEFINED:
+        raise UnsupportedError(
+            "a name that is not defined", "Define or import it before the first call."
+        )
+    if value is np.r_ or value is np.c_:
+        raise UnsupportedError("np.r_ or np.c_", "Use np.hstack or np.column_stack.")
+    if value is statements.UNKNOWN:
+        return
+    for refused, remedy in _REMEDIES.items():
+        if value is refused:
+            raise UnsupportedError(f"{value.__name__}()", remedy)
+    try:
+        typing_context.resolve_value_type(value)
+    except (ValueError, errors.NumbaTypeError):
+        _check_scipy(value)
+        # Typing will report a function or class that it does not know.
+        if not hasattr(value, "__name__"):
+            raise UnsupportedError(f"a global {type(value).__name__}", _PLAIN_GLOBALS) from None
+
+
+def _check_scipy(value: Any) -> None:
+    name = str(getattr(value, "__name__", ""))
+    if getattr(sys.modules.get("scipy.special"), name, None) is value:
+        raise UnsupportedError(
+            f"scipy.special.{name}(), which probad.special lacks",
+            "Write it with the functions there. For data, compute it beforehand and pass it in.",
+        ) from None
+    if type(value).__module__.startswith("scipy.stats."):
+        raise UnsupportedError(
+            "scipy.stats", "Use probad.distributions, or write the formula."
+        ) from None
+
+
+def _is_random(value: object) -> bool:
+    generators = np.random.Generator | np.random.RandomState | random.Random
+    owner = getattr(value, "__self__", value) if callable(value) else value
+    return value is np.random or value is np.random.default_rng or isinstance(owner, generators)
+
+
+def check_inner_functions(code: CodeType) -> None:
+    """Numba cannot even read some of these, so this comes before any pass."""
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            line = Line(inner.co_filename, inner.co_firstlineno)
+            if inner.co_name in inner.co_freevars and inner.co_name in code.co_cellvars:
+                raise UnsupportedError(
+                    f"the recursion in {inner.co_name}()", "Write it as a loop.", line
+                )
+            if inner.co_kwonlyargcount or inner.co_flags & (CO_VARARGS | CO_VARKEYWORDS):
+                raise UnsupportedError(
+                    "an inner function with * or ** among its parameters",
+                    "Define it outside.",
+                    line,
+                )
+            check_inner_functions(inner)
+
+
+def check_with_statements(function: ir.FunctionIR) -> None:
+    for block in function.blocks.values():
+        for statement in block.find_insts(ir.EnterWith):
+            line = Line(statement.loc.filename, statement.loc.line)
+            remedy = "Remove it. Compiled code never warns, so it needs no np.errstate."
+            raise UnsupportedError("a with statement", remedy, line)
+
+
+def check_types(statement: ir.Stmt, type_of: Any) -> None:
+    """Refuse what shows only once a statement has types."""
+    if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+        _check_list_item(type_of[statement.target.name], type_of[statement.value.name])
+    if not isinstance(statement, ir.Assign):
+        return
+    result, value = type_of[statement.target.name], statement.value
+    if statements.operation(value) == "inplace_binop" and value.fn is operator.iadd:
+        _check_list_item(type_of[value.lhs.name], type_of[value.rhs.name])
+    if isinstance(result, types.List) and _holds_memory(result.dtype):
+        raise UnsupportedError(*LIST_OF_ARRAYS)
+    is_raw = statements.operation(value) == "getattr" and value.attr in _RAW_MEMORY
+    if is_raw and isinstance(type_of[value.value.name], types.Array | types.Number):
+        raise UnsupportedError(f".{value.attr}", _NO_BITS)
+
+
+def _check_list_item(container: types.Type, new: types.Type) -> None:
+    """Numba would cut the item down to the type of those that the list began with."""
+    if not isinstance(container, types.List):
+        return
+    held, item = container.dtype, types.unliteral(getattr(new, "dtype", new))
+    if isinstance(held, types.BaseTuple) and isinstance(new, types.BaseTuple):
+        for pair in zip(held, new, strict=False):
+            _check_list_item(types.List(pair[0]), pair[1])
+    elif isinstance(held, types.Number | types.Boolean) and _breadth(item) > _breadth(held):
+        raise UnsupportedError(
+            f"a {item} put into a list of {held}",
+            "A list holds one type. Start it with that type, as in [0.0] * n for floats.",
+        )
+
+
+def _breadth(typ: types.Type) -> tuple[int, int]:
+    kinds = (types.Integer, types.Float, types.Complex)
+    rank = next((rank for rank, kind in enumerate(kinds, 1) if isinstance(typ, kind)), 0)
+    return rank, getattr(typ, "bitwidth", 0)
+
+
+def _holds_memory(typ: types.Type) -> bool:
+    if isinstance(typ, types.BaseTuple):
+        return any(map(_holds_memory, typ))
+    return isinstance(typ, types.Array | types.List)

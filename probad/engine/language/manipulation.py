@@ -1,0 +1,103 @@
+"""Joining, flipping, repeating and differencing, with the arguments that Numba lacks."""
+
+from typing import Any
+
+import numpy as np
+from numba import TypingError, types
+
+from probad._numba import tuple_setitem
+from probad.engine.frontend.overloads import overload, reimplement
+from probad.engine.language.axes import as_vector, constant, from_start, is_none, lanes, ndim_of
+
+
+@reimplement()
+def _as_arrays(parts: Any) -> Any:
+    if len(parts) == 1:
+        return lambda parts: (np.atleast_1d(np.asarray(parts[0])),)
+    return lambda parts: _as_arrays(parts[:1]) + _as_arrays(parts[1:])
+
+
+def _has_loose_numbers(parts: Any) -> bool:
+    """As in `np.concatenate([[0.0], x])`."""
+    return isinstance(parts, types.BaseTuple) and not all(isinstance(p, types.Array) for p in parts)
+
+
+@overload(np.concatenate)
+def _concatenate(parts: Any, axis: Any = 0) -> Any:
+    if _has_loose_numbers(parts) and all(map(ndim_of, parts)):
+        return lambda parts, axis=0: np.concatenate(_as_arrays(parts), axis)
+    return None
+
+
+@overload(np.hstack)
+def _hstack(parts: Any) -> Any:
+    return (lambda parts: np.hstack(_as_arrays(parts))) if _has_loose_numbers(parts) else None
+
+
+def _with_length(a: Any, source: Any, axis: int) -> Any:
+    """From three axes, as `lanes` gives them, back to those of `a`."""
+    return source.reshape(tuple_setitem(a.shape, from_start(axis, a.ndim), source.shape[1]))
+
+
+@overload(np.flip)
+def _flip(m: Any, axis: Any) -> Any:
+    def along(m: Any, axis: Any) -> Any:
+        return lanes(m, axis)[:, ::-1].reshape(m.shape)  # a read-only copy, for NumPy's view
+
+    return along if isinstance(axis, types.Integer) else None
+
+
+@overload(np.repeat)
+def _repeat(a: Any, repeats: Any, axis: Any) -> Any:
+    def along(a: Any, repeats: Any, axis: Any) -> Any:
+        source = lanes(a, axis)
+        return _with_length(a, source[:, np.repeat(np.arange(source.shape[1]), repeats)], axis)
+
+    return along if isinstance(axis, types.Integer) else None
+
+
+@reimplement(np.diff)
+def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    if is_none(prepend) and is_none(append):
+        return lambda a, n=1, axis=-1, prepend=None, append=None: _differences(a, n, axis)
+    if ndim_of(a) != 1:
+        raise TypingError("prepend and append take a vector; use np.concatenate")
+    if is_none(prepend):
+        return lambda a, n=1, axis=-1, prepend=None, append=None: np.diff(
+            np.append(a, append), n, axis
+        )
+    return lambda a, n=1, axis=-1, prepend=None, append=None: _diff(
+        np.append(prepend, a), n, axis, None, append
+    )
+
+
+def _differences(a: Any, n: int, axis: int) -> Any:
+    if n < 0:
+        raise ValueError("the order of a difference must not be negative")
+    values = np.asarray(a)
+    result = lanes(values, axis).copy()
+    for _ in range(n):
+        old, (before, length, after) = result, result.shape
+        result = np.empty((before, max(length - 1, 0), after), old.dtype)
+        for i in range(before):
+            for k in range(length - 1):
+                for j in range(after):
+                    result[i, k, j] = old[i, k + 1, j] - old[i, k, j]
+    return _with_length(values, result, axis)
+
+
+@reimplement(np.meshgrid)
+def _meshgrid(x: Any, y: Any, indexing: Any = "xy") -> Any:
+    if (order := constant(indexing, "indexing")) not in ("xy", "ij"):
+        raise TypingError("meshgrid takes two vectors, and indexing='xy' or 'ij'")
+
+    def by_rows(x: Any, y: Any, indexing: Any = "xy") -> Any:
+        first, second = as_vector(x), as_vector(y)
+        shape = first.size, second.size
+        return np.broadcast_to(first[:, None], shape).copy(), np.broadcast_to(second, shape).copy()
+
+    def by_columns(x: Any, y: Any, indexing: Any = "xy") -> Any:
+        second, first = np.meshgrid(y, x, indexing="ij")
+        return first, second
+
+    return by_rows if order == "ij" else by_columns

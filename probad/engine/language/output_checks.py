@@ -1,0 +1,66 @@
+"""Writing one array into another: `a += b`, `a[i] = b` and a ufunc's `out`.
+
+Numba trusts the shapes to fit, and reads entries that it has already overwritten.
+"""
+
+import functools
+import operator
+
+import numpy as np
+from numba import TypingError, types
+from numba.core.typing.npydecl import NumpyRulesInplaceArrayOperator
+from numba.np import ufunc_db
+
+from probad._numba import cgutils
+from probad.engine.frontend.overloads import CallSite, before_call
+
+
+def _before_ufunc(ufunc: np.ufunc, call: CallSite) -> None:
+    for target in range(ufunc.nin, len(call.args)):
+        for source in range(ufunc.nin):
+            _prepare_source(call, source, target)
+
+
+for _ufunc in ufunc_db.get_ufuncs():
+    before_call(_ufunc)(functools.partial(_before_ufunc, _ufunc))
+
+
+@before_call(*NumpyRulesInplaceArrayOperator._op_map)
+def _before_operator(call: CallSite) -> None:
+    if isinstance(call.signature.args[0], types.Array):
+        _prepare_source(call, 1, 0)
+
+
+@before_call(operator.setitem)
+def _before_assignment(call: CallSite) -> None:
+    """Numba's own test for overlap is right only when every index is a slice."""
+    target, index, source = call.signature.args
+    if isinstance(target, types.Array) and isinstance(source, types.Array):
+        kinds = index if isinstance(index, types.BaseTuple) else [index]
+        if not all(isinstance(kind, types.SliceType) for kind in kinds):
+            _copy_if_shared(call, 2, 0)
+
+
+def _prepare_source(call: CallSite, source: int, target: int) -> None:
+    if not isinstance(call.signature.args[source], types.Array):
+        return
+    builder = call.builder
+    given, wanted = (cgutils.unpack_tuple(builder, call.array(i).shape) for i in (source, target))
+    if len(given) > len(wanted):
+        raise TypingError("the result has more axes than the array that it is written into")
+    for length, room in zip(reversed(given), reversed(wanted), strict=False):
+        differs = builder.icmp_signed("!=", length, room)
+        misfit = builder.and_(differs, builder.icmp_signed("!=", length, length.type(1)))
+        call.raise_if(misfit, ValueError, "operands could not be broadcast to the output's shape")
+    _copy_if_shared(call, source, target)
+
+
+def _copy_if_shared(call: CallSite, source: int, target: int) -> None:
+    builder, typ = call.builder, call.signature.args[source]
+    shared = builder.icmp_unsigned("==", call.array(source).meminfo, call.array(target).meminfo)
+    slot = cgutils.alloca_once_value(builder, call.args[source])
+    with builder.if_then(shared, likely=False):
+        copied = typ.copy(layout="F" if typ.layout == "F" else "C")
+        copy = call.context.get_function("array.copy", copied(typ))
+        builder.store(copy(builder, [call.args[source]]), slot)
+    call.args[source] = builder.load(slot)

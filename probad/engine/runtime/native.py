@@ -1,0 +1,89 @@
+"""Load machine code into this process, and call it."""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from probad._numba import global_compiler_lock
+from probad.engine.runtime.exceptions import Raised
+from probad.engine.toolchain.targets.machine import ENTRY, Processor, host, run_passes
+
+_OUT_OF_MEMORY = 1
+
+
+class MachineCode:
+    """`void entry(frame, x, y, plan)`, loaded for as long as this object lives."""
+
+    def __init__(self, object_code: bytes) -> None:
+        with global_compiler_lock:  # it guards LLVM's global state, and the runtime's creation
+            self.runtime = _runtime()
+            self._engine = _new_engine("")
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+            self._engine.finalize_object()
+            self.address: int = self._engine.get_function_address(ENTRY)
+
+
+class Runtime:
+    """The functions of arena.ll."""
+
+    def __init__(self) -> None:
+        self._engine = _new_engine(Path(__file__).with_name("arena.ll").read_text())
+        self._engine.finalize_object()
+        address = self._engine.get_function_address
+        for name in ("block", "malloc", "calloc", "realloc", "mark", "release", "raise"):
+            llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
+        start = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(address("probad_start"))
+        if error := start(_largest_block()):
+            raise OSError(error, os.strerror(error))
+        self.call_address = address("probad_call")
+        self._method = self._engine.get_global_value_address("probad_method")
+
+    def builtin(self, entry: int) -> Callable[[bytes, Any, Any, Any], int]:
+        """`run(frame, x, y, plan)`, which drops the GIL and returns a status."""
+        kinds = ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        new = ctypes.PYFUNCTYPE(*kinds)(("PyCFunction_NewEx", ctypes.pythonapi))
+        return new(self._method, entry, None)
+
+
+def decode_failure(status: int) -> Raised:
+    if status == _OUT_OF_MEMORY:
+        message = "the temporary arrays and the derivative's tape of one call do not fit in memory"
+        return Raised(MemoryError, (message,), None)
+    return Raised.at_address(status)
+
+
+@functools.cache
+def _runtime() -> Runtime:
+    runtime = Runtime()
+    runtime._engine.detach()  # never unloaded: other threads may be inside it at exit
+    return runtime
+
+
+def _new_engine(source: str) -> llvm.ExecutionEngine:
+    module = llvm.parse_assembly(source)
+    # The runtime is plain integer code, and a generic processor is quicker to set up.
+    machine = Processor(host().triple, "", "").target_machine()
+    run_passes(module, machine, "always_inliner")
+    return llvm.create_mcjit_compiler(module, machine)
+
+
+def _largest_block() -> int:
+    """Half of memory, since the blocks before it add up to as much again.
+
+    Past that the system would hand out addresses and then kill the process for using them.
+    """
+    return memory_size() // 2
+
+
+def memory_size() -> int:
+    """In bytes: that of the machine, or of the container if it has less."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and (text := container_limit.read_text().strip()).isdigit():
+        memory = min(memory, int(text))
+    return memory

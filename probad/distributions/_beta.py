@@ -88,5 +88,5 @@ beta = define(
     moments=moments,
     start=start,
     draw=draw,
-    held={"loc": 0.0, "scale": 1.0},
+    default_fixed={"loc": 0.0, "scale": 1.0},
 )

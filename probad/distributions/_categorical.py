@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.gufunc import Function, Rows
+from probad.distributions._core.gufunc import Function, GUFunc
 from probad.distributions._core.random import Shape, open_uniform
 from probad.distributions._core.sample import Floats
 from probad.distributions._core.vector_family import VectorFamily
@@ -76,12 +76,12 @@ def _moment(centre: float, power: float, p: Floats) -> float:
     return total if are_chances(p) else math.nan
 
 
-_masses = Rows("categorical", _mass, k=0, p=1)
-_log_masses = Rows("categorical", lambda k, p: log(_mass(k, p)), k=0, p=1)
-_chances = Rows("categorical", _chance, lower=0, upper=0, p=1)
-_log_chances = Rows("categorical", _log_chance, lower=0, upper=0, p=1)
-_quantiles = Rows("categorical", _quantile, q=0, is_upper=0, p=1)
-_moments = Rows("categorical", _moment, centre=0, power=0, p=1)
+_masses = GUFunc("categorical", _mass, k=0, p=1)
+_log_masses = GUFunc("categorical", lambda k, p: log(_mass(k, p)), k=0, p=1)
+_chances = GUFunc("categorical", _chance, lower=0, upper=0, p=1)
+_log_chances = GUFunc("categorical", _log_chance, lower=0, upper=0, p=1)
+_quantiles = GUFunc("categorical", _quantile, q=0, is_upper=0, p=1)
+_moments = GUFunc("categorical", _moment, centre=0, power=0, p=1)
 
 _METHODS: dict[str, Function] = {
     "logpmf": lambda k, p: _log_masses(k, p),

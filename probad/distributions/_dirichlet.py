@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.gufunc import Rows
+from probad.distributions._core.gufunc import GUFunc
 from probad.distributions._core.random import Shape, open_uniform
 from probad.distributions._core.sample import Floats
 from probad.distributions._core.vector_family import VectorFamily
@@ -36,7 +36,7 @@ def _log_density(x: Floats, alpha: Floats) -> float:
     return value
 
 
-_rows = Rows("dirichlet", _log_density, x=1, alpha=1)
+_rows = GUFunc("dirichlet", _log_density, x=1, alpha=1)
 
 
 @jitable

@@ -68,5 +68,5 @@ fisk = define(
     quantiles=(ppf, isf),
     moments=moments,
     start=start,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

@@ -67,5 +67,5 @@ gamma = define(
     moments=moments,
     start=start,
     draw=draw,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

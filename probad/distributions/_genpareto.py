@@ -83,5 +83,5 @@ genpareto = define(
     quantiles=(ppf, isf),
     moments=moments,
     start=start,
-    asks_for={"loc": "it is the threshold that the data exceed, which is usually chosen."},
+    must_specify={"loc": "it is the threshold that the data exceed, which is usually chosen."},
 )

@@ -69,5 +69,5 @@ halfcauchy = define(
     quantiles=(ppf, isf),
     moments=moments,
     start=start,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

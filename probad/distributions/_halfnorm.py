@@ -71,5 +71,5 @@ halfnorm = define(
     moments=moments,
     start=start,
     draw=draw,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

@@ -68,5 +68,5 @@ invgamma = define(
     moments=moments,
     start=start,
     draw=draw,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

@@ -77,5 +77,5 @@ invgauss = define(
     moments=moments,
     start=start,
     draw=draw,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.gufunc import Rows
+from probad.distributions._core.gufunc import GUFunc
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._core.vector_family import VectorFamily
@@ -47,7 +47,7 @@ def _log_density(x: Floats, eta: float, dim: float) -> float:
     return value if is_factor else -math.inf
 
 
-_rows = Rows("lkj_cholesky", _log_density, x=2, eta=0, dim=0)
+_rows = GUFunc("lkj_cholesky", _log_density, x=2, eta=0, dim=0)
 
 
 @jitable

@@ -66,5 +66,5 @@ lognorm = define(
     quantiles=(ppf, isf),
     moments=moments,
     start=start,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

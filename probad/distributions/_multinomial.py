@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.gufunc import Rows
+from probad.distributions._core.gufunc import GUFunc
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._core.vector_family import VectorFamily
@@ -31,7 +31,7 @@ def _log_mass(x: Floats, n: float, p: Floats) -> float:
     return value + trials * excess_over_one(p)
 
 
-_rows = Rows("multinomial", _log_mass, x=1, n=0, p=1)
+_rows = GUFunc("multinomial", _log_mass, x=1, n=0, p=1)
 
 
 @jitable

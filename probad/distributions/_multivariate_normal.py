@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from probad.distributions._core.gufunc import ByAxes, Function, Rows
+from probad.distributions._core.gufunc import Function, GUFunc, NdimDispatcher
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._core.vector_family import VectorFamily
@@ -37,7 +37,7 @@ def _log_density(x: Floats, mean: Floats, cholesky: Floats) -> float:
     return value
 
 
-_rows = Rows("multivariate_normal", _log_density, x=1, mean=1, cholesky=2)
+_rows = GUFunc("multivariate_normal", _log_density, x=1, mean=1, cholesky=2)
 
 
 def _cholesky_or_nan(matrix: Floats) -> Any:
@@ -83,7 +83,7 @@ _OTHER_LAST_LENGTH = Inlined(lambda value, other: other.shape[-1])
 _ONE = Inlined(lambda value, other: 1)
 
 
-@ByAxes
+@NdimDispatcher
 def _mean_and_factor(mean: int | None, cov: int | None, cholesky: int | None) -> Function:
     if cov is not None and cholesky is not None:
         raise ValueError("multivariate_normal takes cov or cholesky, not both.")
@@ -104,7 +104,7 @@ def _mean_and_factor(mean: int | None, cov: int | None, cholesky: int | None) ->
     return by_cov if cholesky is None else by_cholesky
 
 
-@ByAxes
+@NdimDispatcher
 def _points(x: int | None, *params: int | None) -> Function:
     """As in SciPy, if no parameter is an array there is one variable, and x holds its values."""
     if any(params) or x is None or x > 1:

@@ -88,5 +88,5 @@ pareto = define(
     quantiles=(ppf, isf),
     moments=moments,
     start=start,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

@@ -64,5 +64,5 @@ rayleigh = define(
     quantiles=(ppf, isf),
     moments=moments,
     start=start,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

@@ -74,7 +74,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 
 skewnorm = define(
     "skewnorm",
-    (FamilyParameter("a", tries=(-20.0, -2.0, 2.0, 20.0), limit="halfnorm"), LOC, SCALE),
+    (FamilyParameter("a", extra_starts=(-20.0, -2.0, 2.0, 20.0), limit="halfnorm"), LOC, SCALE),
     support=support,
     log_density=logpdf,
     logcdf=logcdf,

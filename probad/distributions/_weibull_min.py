@@ -73,5 +73,5 @@ weibull_min = define(
     moments=moments,
     start=start,
     draw=draw,
-    held={"loc": 0.0},
+    default_fixed={"loc": 0.0},
 )

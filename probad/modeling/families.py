@@ -63,7 +63,7 @@ def _declared(parameter: FamilyParameter) -> Parameter:
 def _require_answers(family: Family, choices: Choices) -> None:
     """Some parameters can be neither held at a default nor fitted unasked."""
     for parameter in family._definition.parameters:
-        name, reason = parameter.name, family._definition.asks_for.get(parameter.name, "")
+        name, reason = parameter.name, family._definition.must_specify.get(parameter.name, "")
         if name in choices.fixed:
             continue
         remedy = f"Pass fixed={{{name!r}: value}}"
@@ -85,7 +85,7 @@ def _with_held(family: Family, choices: Choices, prior: Prior) -> Choices:
     """Fix what the family holds by default, unless the call says otherwise."""
     held = {
         name: value
-        for name, value in family._definition.held.items()
+        for name, value in family._definition.default_fixed.items()
         if name not in choices.free and name not in choices.fixed
     }
     for name, value in held.items():

@@ -24,7 +24,7 @@ def draw(row, setting, size):
 def not_fitted(row, truth):
     """What a fit holds by default, or has to be told."""
     definition = row.family._definition
-    names = [*definition.held, *definition.asks_for]
+    names = [*definition.default_fixed, *definition.must_specify]
     return {p.name: truth[p.name] for p in row.parameters if p.name in names or p.is_integer}
 
 

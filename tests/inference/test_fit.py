@@ -62,7 +62,7 @@ def test_an_estimate_of_zero_is_sound():
 @pytest.mark.parametrize("family", [d.lognorm, d.gamma, d.weibull_min, d.genextreme])
 def test_families_reach_scipys_optimum_in_any_units(family):
     theirs = getattr(stats, family.name)
-    held = {f"f{name}": value for name, value in family._definition.held.items()}
+    held = {f"f{name}": value for name, value in family._definition.default_fixed.items()}
     result = pb.fit(family, X)
     assert_allclose(list(result.params.values()), theirs.fit(X, **held), rtol=1e-4, atol=1e-4)
     assert_allclose(result.loglik, theirs.logpdf(X, **result.params).sum(), rtol=1e-12)

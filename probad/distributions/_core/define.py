@@ -24,8 +24,8 @@ def define(
     moments: Formula,
     start: Start,
     draw: Formula | None = None,
-    held: Mapping[str, float] = MappingProxyType({}),
-    asks_for: Mapping[str, str] = MappingProxyType({}),
+    default_fixed: Mapping[str, float] = MappingProxyType({}),
+    must_specify: Mapping[str, str] = MappingProxyType({}),
 ) -> Family:
     """docs/adding-a-family.md says what each part may assume and must do."""
     plain_support = Inlined(support)
@@ -42,7 +42,9 @@ def define(
     mass = _formulas.mass_from_tails(density, tail, is_discrete)
     is_valid = _formulas.validity(parameters)
     formulas = Formulas(is_discrete, is_valid, ends, density, tail, mass, quantile, tail, mass)
-    return Family(name, Definition(parameters, formulas, moments, start, draw, held, asks_for))
+    return Family(
+        name, Definition(parameters, formulas, moments, start, draw, default_fixed, must_specify)
+    )
 
 
 def wrapper_formulas(

@@ -36,8 +36,8 @@ class Definition:
     moments: Callable[..., tuple[Any, Any]]
     start: Start
     draw: Callable[..., Any] | None = None
-    held: Mapping[str, float] = field(default_factory=dict)
-    asks_for: Mapping[str, str] = field(default_factory=dict)
+    default_fixed: Mapping[str, float] = field(default_factory=dict)
+    must_specify: Mapping[str, str] = field(default_factory=dict)
     rivals: Callable[[Sample, Mapping[str, Any]], Iterable[Mapping[str, Any]]] | None = None
     rebuild: tuple[Callable[..., "Family"], tuple[Any, ...]] | None = None  # for a wrapper
 
@@ -76,9 +76,11 @@ class Definition:
     ) -> list[Mapping[str, Any]]:
         """Values of some parameters, from which a fit may climb to another maximum."""
         free = [p for p in self.parameters if p.name not in fixed]
-        starts: list[Mapping[str, Any]] = [{p.name: value} for p in free for value in p.tries]
+        starts: list[Mapping[str, Any]] = [
+            {p.name: value} for p in free for value in p.extra_starts
+        ]
         with np.errstate(all="ignore"):
-            if "loc" not in fixed and ("loc" in self.held or "loc" in self.asks_for):
+            if "loc" not in fixed and ("loc" in self.default_fixed or "loc" in self.must_specify):
                 sample = Sample.of(x, weights)  # loc is an edge, and may be near or far
                 starts += [{"loc": sample.lowest - k * sample.spread()} for k in _EDGE_GAPS]
             return starts + list(self.rivals(Sample.of(x, weights), fixed) if self.rivals else ())

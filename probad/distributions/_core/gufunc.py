@@ -27,7 +27,7 @@ def as_floats(name: str, value: Any) -> Floats:
     return array.astype(np.float64, copy=False)
 
 
-class ByAxes:
+class NdimDispatcher:
     """`choose` is given each argument's number of axes, or None for None, and returns the code.
 
     It may raise a ValueError instead. Lists and tuples reach the code as arrays.
@@ -61,7 +61,7 @@ class ByAxes:
         return types.Function(template)
 
 
-class Rows(ByAxes):
+class GUFunc(NdimDispatcher):
     """`kernel` for each row of its arguments. `axes` gives those that one row of each has.
 
     They all have one length. In compiled code an argument can have only one axis more.

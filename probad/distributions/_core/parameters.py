@@ -30,7 +30,7 @@ class FamilyParameter:
     length: int | None = None
     sets_period: bool = False  # the scale of an angle, which is never fitted
     # What a fit should know. docs/adding-a-family.md explains these.
-    tries: tuple[float, ...] = field(default=(), compare=False)
+    extra_starts: tuple[float, ...] = field(default=(), compare=False)
     limit: str = field(default="", compare=False)
     has_kink: bool = field(default=False, compare=False)
 

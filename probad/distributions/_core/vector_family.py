@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probad.distributions._core.gufunc import Function, Rows, as_floats
+from probad.distributions._core.gufunc import Function, GUFunc, as_floats
 from probad.distributions._core.namespace import Namespace
 from probad.distributions._core.random import Shape, Size, generator, shape_of_draws
 from probad.distributions._core.sample import Floats
@@ -22,7 +22,7 @@ class VectorFamily(Namespace):
         self,
         name: str,
         methods: Mapping[str, Function],
-        rows: Rows,
+        rows: GUFunc,
         *,
         draw: Function,
         likelihood: str,

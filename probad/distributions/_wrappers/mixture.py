@@ -53,8 +53,8 @@ def mixture(*families: Any) -> Family:
         components.moments,
         functools.partial(mixture_start, components),
         components.draw,
-        held=components.joined([part.held for part in parts]),
-        asks_for=components.joined([part.asks_for for part in parts]),
+        default_fixed=components.joined([part.default_fixed for part in parts]),
+        must_specify=components.joined([part.must_specify for part in parts]),
         rivals=functools.partial(mixture_rivals, components),
         rebuild=(mixture, components.families),
     )

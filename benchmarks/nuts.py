@@ -19,7 +19,7 @@ from pathlib import Path
 import probad as pb
 from benchmarks import posteriors
 from benchmarks.timing import PEERS_DIRECTORY, machine
-from probad.mcmc.estimation import KINDS
+from probad.mcmc.adaptation.mass_matrix import KINDS
 
 SEEDS = {"eight_schools": 21, "kidiq": 15, "garch": 11, "radon": 3}
 # The others give less than half as much.

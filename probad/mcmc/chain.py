@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from probad._typing import Array
-from probad.mcmc import lanes, step_size, transitions
-from probad.mcmc.bends import straightened
-from probad.mcmc.geometry import Geometry
-from probad.mcmc.metric import Metric
-from probad.mcmc.system import CURRENT, MOMENTUM, POSITION, STATS, Target
-from probad.mcmc.tree import new_spans
-from probad.mcmc.warmup import Warmup
+from probad.mcmc import sampling_loop
+from probad.mcmc.adaptation import step_size
+from probad.mcmc.adaptation.preconditioner import Geometry
+from probad.mcmc.adaptation.warmup import Warmup
+from probad.mcmc.kernels import simd
+from probad.mcmc.kernels.metric import Metric
+from probad.mcmc.kernels.nuts import new_spans
+from probad.mcmc.kernels.skew_transform import straightened
+from probad.mcmc.kernels.system import CURRENT, MOMENTUM, POSITION, STATS, Target
 
 _STRETCHES = 8  # that the draws come in, so that chains which share a thread keep abreast
 _MOST_STRETCH = 1000
@@ -62,17 +64,17 @@ class Chain:
         self._adopt(Geometry(Metric.diagonal(1 / np.sqrt(np.abs(gradient).clip(min=1.0)))))
         self._settings, self._random, self._dim = settings, random, start.size
         # Called directly, since Numba is slow to work out the types of a generator and a tuple.
-        dispatcher = compiler(transitions.run_transitions, transitions.argument_types)
+        dispatcher = compiler(sampling_loop.run_transitions, sampling_loop.argument_types)
         (self._run,) = (each.entry_point for each in dispatcher.overloads.values())
         self._warmup: Warmup | None = None
         if settings.warmup:
             self._warmup = Warmup(
                 settings.warmup, settings.may_end_early, settings.metric, start.size, STATS
             )
-        self._points = lanes.zeros(4, 4, start.size)
+        self._points = simd.zeros(4, 4, start.size)
         self._points[CURRENT, POSITION, : start.size] = start
         self._spans = new_spans(settings.max_depth, start.size)
-        self._states, self._tuners = np.zeros(1, transitions.STATE), np.zeros(1, step_size.TUNER)
+        self._states, self._tuners = np.zeros(1, sampling_loop.STATE), np.zeros(1, step_size.TUNER)
         self._state, self._tuner = self._states[0], self._tuners[0]
         self._state["max_depth"] = settings.max_depth
         self._state["needs_gradient"] = self._state["needs_search"] = True

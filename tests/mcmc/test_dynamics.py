@@ -8,12 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from probad.engine.runtime.precompiled import precompiled
-from probad.mcmc import integrator
+from probad.mcmc.adaptation.mass_matrix import estimate
 from probad.mcmc.chain import Chain, Settings
-from probad.mcmc.estimation import estimate
-from probad.mcmc.lanes import padded
-from probad.mcmc.metric import Metric
-from probad.mcmc.system import FORCE, GRADIENT, MOMENTUM, POSITION
+from probad.mcmc.kernels import integrator
+from probad.mcmc.kernels.metric import Metric
+from probad.mcmc.kernels.simd import padded
+from probad.mcmc.kernels.system import FORCE, GRADIENT, MOMENTUM, POSITION
 
 DOUBLES = ctypes.POINTER(ctypes.c_double)
 SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, DOUBLES, DOUBLES, ctypes.c_double)

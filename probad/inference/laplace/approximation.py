@@ -17,7 +17,7 @@ from probad.inference.laplace.result import LaplaceResult
 from probad.inference.mle.hessian_free import MOST_DENSE
 from probad.inference.mle.optimum import find_optimum
 from probad.inference.mle.sandwich import with_sandwich
-from probad.inference.sampling.progress import StatusLine
+from probad.inference.report.progress import StatusLine
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
 from probad.modeling.transforms.parameterization import chart_of

@@ -9,8 +9,8 @@ import numpy as np
 from probad._typing import Array
 from probad.data.names import listing
 from probad.inference.problems import Problem
-from probad.inference.sampling.progress import StatusLine
-from probad.mcmc.pareto import efficiency, normalised, pareto_k
+from probad.inference.report.progress import StatusLine
+from probad.mcmc.diagnostics.pareto import efficiency, normalised, pareto_k
 from probad.modeling.transforms.parameterization import Chart
 
 # Each draw is a pass over the data, so more are taken only while the answer is in doubt.

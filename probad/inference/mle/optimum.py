@@ -18,7 +18,7 @@ from probad.inference.mle.maximizer import Climber, Mask
 from probad.inference.mle.starting import repaired_start, why_not_at
 from probad.inference.mle.warm_start import summit
 from probad.inference.problems import Problem
-from probad.inference.sampling.progress import watching
+from probad.inference.report.progress import watching
 from probad.modeling.density import Density
 from probad.modeling.transforms.parameterization import Chart
 from probad.optim.objective import Status

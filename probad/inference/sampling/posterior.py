@@ -18,7 +18,7 @@ from probad.inference.report.draws_figure import draws_figure
 from probad.inference.report.formatting import estimate_and_error
 from probad.inference.report.report import Report, Reported, abridged, counted, omitted
 from probad.inference.sampling.datatree import as_datatree
-from probad.mcmc import diagnostics
+from probad.mcmc.diagnostics import convergence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -175,8 +175,8 @@ def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:
             np.quantile(pooled, quantiles, axis=0) if pooled.size else [missing] * len(quantiles)
         )
     columns |= {f"{100 * q:g}%": point for q, point in zip(quantiles, points, strict=True)}
-    columns["mcse_mean"] = diagnostics.mcse_mean(draws)
-    return columns | diagnostics.mixing(draws)._asdict()
+    columns["mcse_mean"] = convergence.mcse_mean(draws)
+    return columns | convergence.mixing(draws)._asdict()
 
 
 def _cells(mean: float, sd: float, *rest: float) -> list[str]:

@@ -11,8 +11,8 @@ from probad._typing import Array
 from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.report.report import counted
-from probad.mcmc import diagnostics
 from probad.mcmc.chain import Settings
+from probad.mcmc.diagnostics import convergence
 from probad.modeling.layout import Layout
 
 _MOST_R_HAT = 1.01
@@ -84,8 +84,8 @@ def _depth(stats: Mapping[str, NDArray[Any]], settings: Settings) -> Iterator[Pr
 
 def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
     """An entry that never moves or is not finite has NaN for these, and fails both checks."""
-    bulk, tail, r_hat = diagnostics.mixing(draws)
-    is_long_enough = draws.shape[1] >= diagnostics.FEWEST_DRAWS
+    bulk, tail, r_hat = convergence.mixing(draws)
+    is_long_enough = draws.shape[1] >= convergence.FEWEST_DRAWS
     r_hat = np.nan_to_num(r_hat, nan=math.inf if is_long_enough else 1.0, posinf=math.inf)
     if worst := _worst_first(names, r_hat, _MOST_R_HAT):
         remedy = "Run longer, with more warmup and draws."
@@ -115,7 +115,7 @@ def _worst_first(names: list[str], values: Array, limit: float) -> tuple[str, ..
 
 
 def _energy(energy: Array) -> Iterator[Problem]:
-    fractions = diagnostics.bfmi(energy)
+    fractions = convergence.bfmi(energy)
     if (low := np.flatnonzero(fractions < _LEAST_BFMI)).size:
         yield Problem(
             "low_bfmi",

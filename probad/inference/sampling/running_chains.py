@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 from probad._typing import Array
 from probad.inference.diagnosis.explanations import describe_point
+from probad.inference.report.progress import StatusLine
 from probad.inference.sampling.blas import one_blas_thread
-from probad.inference.sampling.progress import StatusLine
-from probad.mcmc import stranded
+from probad.mcmc import minor_modes
 from probad.mcmc.chain import Chain
 from probad.modeling.layout import Layout
 from probad.modeling.native.density import NativeDensity
@@ -68,7 +68,7 @@ def run_chains(
                 is_shown = True
 
     def settled(some: list[Chain]) -> list[Chain]:
-        run(some, lambda chain: chain.done >= stranded.SETTLING)
+        run(some, lambda chain: chain.done >= minor_modes.SETTLING)
         return some
 
     with contextlib.ExitStack() as stack:
@@ -79,8 +79,8 @@ def run_chains(
         stack.callback(stop)
         stack.enter_context(line)
         try:
-            if len(chains) > 1 and warmup >= 4 * stranded.SETTLING:
-                left = stranded.rescue(settled(list(chains)), lambda: settled(new_chains()))
+            if len(chains) > 1 and warmup >= 4 * minor_modes.SETTLING:
+                left = minor_modes.rescue(settled(list(chains)), lambda: settled(new_chains()))
             run(chains, lambda chain: chain.kept == len(chain.draws))
         except _Halted:
             pass

@@ -14,16 +14,16 @@ from probad.engine.runtime.native import memory_size
 from probad.engine.runtime.precompiled import precompiled
 from probad.errors import ProbadWarning
 from probad.inference.diagnosis.explanations import describe_point
+from probad.inference.report.progress import StatusLine
 from probad.inference.report.report import counted
 from probad.inference.sampling.initial_points import InitialPoints
 from probad.inference.sampling.posterior import Posterior
 from probad.inference.sampling.problems import sampling_problems
-from probad.inference.sampling.progress import StatusLine
 from probad.inference.sampling.running_chains import raise_any_failure, run_chains
+from probad.mcmc.adaptation.mass_matrix import KINDS
+from probad.mcmc.adaptation.warmup import default_length
 from probad.mcmc.chain import Chain, Settings
-from probad.mcmc.estimation import KINDS
-from probad.mcmc.system import STATS
-from probad.mcmc.warmup import default_length
+from probad.mcmc.kernels.system import STATS
 from probad.modeling.binding import bind
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.options import Options

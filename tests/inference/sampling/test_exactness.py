@@ -9,7 +9,7 @@ from scipy import stats
 
 import probad as pb
 from probad import distributions as d
-from probad.mcmc import diagnostics
+from probad.mcmc.diagnostics import convergence
 from tests.inference.sampling.models import gaussian
 
 
@@ -17,7 +17,7 @@ def assert_marginal(draws, cdf):
     """Each decile has its share of the draws, within Monte Carlo error."""
     levels = np.linspace(0.1, 0.9, 9)
     is_below = 1.0 * (cdf(draws)[..., None] < levels)
-    errors = diagnostics.mcse_mean(is_below)
+    errors = convergence.mcse_mean(is_below)
     assert errors.max() < 0.012
     assert np.abs((is_below.mean(axis=(0, 1)) - levels) / errors).max() < 4
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import probad as pb
-from probad.mcmc import geometry
-from probad.mcmc.bends import NO_BENDS
+from probad.mcmc.adaptation import preconditioner
+from probad.mcmc.kernels.skew_transform import NO_BENDS
 from tests.inference.sampling.models import gaussian, sample_warned
 from tests.inference.sampling.test_exactness import assert_marginal
 
@@ -33,7 +33,7 @@ def test_skewed_coordinates_are_bent_and_keep_their_distribution(monkeypatch):
     for entry, shape in enumerate(shapes):
         assert_marginal(y[..., entry], stats.loggamma(shape).cdf)
     assert_allclose(bent.stats["lp"], y @ shapes - np.exp(y).sum(axis=-1), rtol=1e-12)
-    monkeypatch.setattr(geometry, "find_bends", lambda *_: NO_BENDS)
+    monkeypatch.setattr(preconditioner, "find_bends", lambda *_: NO_BENDS)
     plain, _ = sample_warned(log_gammas, data, draws=5000, seed=1)
     rates = [each.summary()["ess_bulk"].min() / steps(each) for each in (bent, plain)]
     assert rates[0] > 1.5 * rates[1]
@@ -46,7 +46,7 @@ def test_many_dimensions_take_fewer_steps_and_keep_their_distribution(monkeypatc
     assert_marginal(np.exp(result["x"]).sum(axis=-1), stats.gamma(20 * dim).cdf)
     assert result["x"].mean() == pytest.approx(special.digamma(20), abs=1e-3)
     assert result["x"].var() == pytest.approx(special.polygamma(1, 20), rel=0.01)
-    monkeypatch.setattr(geometry, "_safe_curvature", lambda *_: 0.0)
+    monkeypatch.setattr(preconditioner, "_safe_curvature", lambda *_: 0.0)
     plain, _ = sample_warned(log_gammas, data, draws=200, seed=1)
     assert result.stats["step_size"].mean() > 1.5 * plain.stats["step_size"].mean()
 

@@ -30,7 +30,7 @@ def test_a_chain_is_taken_out_of_a_mode_that_holds_nothing(seed, monkeypatch):
     assert "settled far below the best mode found, as at x = -" in message and not result.problems
     assert result["x"].mean() == pytest.approx(1, abs=0.002)
     assert (sample_warned(two_peaks, data, seed=seed, threads=1)[0]["x"] == result["x"]).all()
-    monkeypatch.setattr("probad.mcmc.stranded.rescue", lambda *_: [])
+    monkeypatch.setattr("probad.mcmc.minor_modes.rescue", lambda *_: [])
     assert sides(sample_warned(two_peaks, data, seed=seed)[0]) == {-1, 1}
 
 

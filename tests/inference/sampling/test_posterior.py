@@ -8,7 +8,7 @@ from scipy import stats
 import probad as pb
 from probad.inference.problems import Problem
 from probad.inference.sampling import datatree
-from probad.mcmc import diagnostics
+from probad.mcmc.diagnostics import convergence
 
 RANDOM = np.random.default_rng(0)
 DATA = {"y": RANDOM.normal(size=7), "x": RANDOM.normal(size=7)}
@@ -50,7 +50,7 @@ def test_summary_and_dataframe(posterior):
     plain = ["mean", "sd", "2.5%", "50%", "97.5%"]
     assert list(summary) == [*plain, "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
     assert_allclose(summary[plain], described[plain], rtol=1e-12)
-    assert summary.loc["sigma", "r_hat"] == pytest.approx(diagnostics.mixing(THETA[..., 2]).r_hat)
+    assert summary.loc["sigma", "r_hat"] == pytest.approx(convergence.mixing(THETA[..., 2]).r_hat)
 
 
 def test_derived_is_plain_python_for_each_draw(posterior):

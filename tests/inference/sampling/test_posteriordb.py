@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import posteriors
-from probad.mcmc import diagnostics
+from probad.mcmc.diagnostics import convergence
 from tests.inference.sampling.models import sample_warned
 
 pytestmark = pytest.mark.skipif(
@@ -49,9 +49,9 @@ def distances(name, seed):
     for label, known in reference["parameters"].items():
         key, index = re.fullmatch(r"(\w+)(?:\[(\d+)\])?", label).groups()
         own = draws[key][..., int(index) - 1] if index else draws[key]
-        error = np.hypot(diagnostics.mcse_mean(own), known["mcse_mean"])
+        error = np.hypot(convergence.mcse_mean(own), known["mcse_mean"])
         shift, spread = (own.mean() - known["mean"]) / error, own.std() / known["sd"] - 1
-        rows.append([shift, spread, diagnostics.mixing(own).r_hat])
+        rows.append([shift, spread, convergence.mixing(own).r_hat])
     return np.abs(rows).max(axis=0)
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from probad._typing import Array
-from probad.mcmc.bends import NO_BENDS
-from probad.mcmc.lanes import add_product, dot, padded, set_product
-from probad.mcmc.system import System, Target, compiled
+from probad.mcmc.kernels.simd import add_product, dot, padded, set_product
+from probad.mcmc.kernels.skew_transform import NO_BENDS
+from probad.mcmc.kernels.system import System, Target, compiled
 
 
 class Metric(NamedTuple):

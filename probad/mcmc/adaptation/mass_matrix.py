@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from probad._typing import Array
-from probad.mcmc.metric import Metric
+from probad.mcmc.kernels.metric import Metric
 
 KINDS = ("auto", "diag", "dense", "low_rank")
 

@@ -11,10 +11,10 @@ import math
 import numpy as np
 
 from probad._typing import Array
-from probad.mcmc.bends import evaluate
-from probad.mcmc.lanes import add_product, dot, set_product
-from probad.mcmc.metric import displace, whiten_gradient
-from probad.mcmc.system import FORCE, GRADIENT, MOMENTUM, POSITION, System, compiled
+from probad.mcmc.kernels.metric import displace, whiten_gradient
+from probad.mcmc.kernels.simd import add_product, dot, set_product
+from probad.mcmc.kernels.skew_transform import evaluate
+from probad.mcmc.kernels.system import FORCE, GRADIENT, MOMENTUM, POSITION, System, compiled
 
 DIVERGENCE = 1000.0  # the error in the energy at which a trajectory is given up
 

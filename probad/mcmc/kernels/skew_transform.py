@@ -13,8 +13,8 @@ import math
 import numpy as np
 
 from probad._typing import Array
-from probad.mcmc.lanes import copy
-from probad.mcmc.system import System, call_target, compiled
+from probad.mcmc.kernels.simd import copy
+from probad.mcmc.kernels.system import System, call_target, compiled
 
 NO_BENDS = np.zeros((0, 4))
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.mcmc.estimation import estimate
-from probad.mcmc.geometry import Geometry, with_useful_bends, without_bends
-from probad.mcmc.metric import Metric
+from probad.mcmc.adaptation.mass_matrix import estimate
+from probad.mcmc.adaptation.preconditioner import Geometry, with_useful_bends, without_bends
+from probad.mcmc.kernels.metric import Metric
 
 _FINAL_SHARE = 0.15  # of the warm-up, which tunes the step size alone
 _FEWEST_FINAL = 10

@@ -9,7 +9,7 @@ from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.mcmc.lanes import copy
+from probad.mcmc.kernels.simd import copy
 
 # Without Numba's runtime, code counts no references and cannot allocate.
 compiled = register_jitable(_nrt=False, error_model="numpy")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from probad._typing import Array
-from probad.mcmc.integrator import kick_off, leapfrog
-from probad.mcmc.system import CURRENT, FORWARD, System, compiled, copy_rows
+from probad.mcmc.kernels.integrator import kick_off, leapfrog
+from probad.mcmc.kernels.system import CURRENT, FORWARD, System, compiled, copy_rows
 
 TUNER = np.dtype(
     [

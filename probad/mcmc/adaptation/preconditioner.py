@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from probad._typing import Array
-from probad.mcmc.bends import LEAST_GAIN, NO_BENDS, find_bends, straightened
-from probad.mcmc.metric import Metric
+from probad.mcmc.kernels.metric import Metric
+from probad.mcmc.kernels.skew_transform import LEAST_GAIN, NO_BENDS, find_bends, straightened
 
 _EASY_DIMENSIONS = 3  # in which plain leapfrog crosses a standard normal in three steps
 _FEWEST_FOR_CURVATURE = 30  # draws

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 
-from probad.mcmc import diagnostics
-from probad.mcmc.diagnostics import bfmi, mcse_mean, mixing
+from probad.mcmc.diagnostics import convergence
+from probad.mcmc.diagnostics.convergence import bfmi, mcse_mean, mixing
 
 
 def r_hat(draws):
@@ -62,7 +62,7 @@ def test_r_hat_sees_a_shift_a_wider_chain_and_a_drift():
 
 @pytest.mark.parametrize("check", ALL)
 def test_entries_are_independent_and_useless_ones_are_nan(check, monkeypatch):
-    monkeypatch.setattr(diagnostics, "_BLOCK_NUMBERS", 900)
+    monkeypatch.setattr(convergence, "_BLOCK_NUMBERS", 900)
     draws = chains(0.5, (2, 100, 2, 3))
     draws[:, :, 0, 1], draws[1, 7, 1, 0], draws[0, 0, 1, 2] = 4.0, np.nan, np.inf
     expected = [[check(draws[:, :, i, j]) for j in range(3)] for i in range(2)]
@@ -74,7 +74,7 @@ def test_entries_are_independent_and_useless_ones_are_nan(check, monkeypatch):
 def test_equal_draws_share_their_rank():
     draws = chains(0.5, (3, 2, 50)).round(1)
     ranks = stats.rankdata(draws.reshape(3, -1), axis=1).reshape(draws.shape)
-    assert_allclose(diagnostics._normal_scores(draws)[0], stats.norm.ppf((ranks - 0.375) / 100.25))
+    assert_allclose(convergence._normal_scores(draws)[0], stats.norm.ppf((ranks - 0.375) / 100.25))
 
 
 def test_bfmi_of_an_autoregression():

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from probad._typing import Array
-from probad.mcmc.integrator import kick_off, leapfrog
-from probad.mcmc.lanes import Lanes, over_lanes, zeros
-from probad.mcmc.system import (
+from probad.mcmc.kernels.integrator import kick_off, leapfrog
+from probad.mcmc.kernels.simd import Lanes, over_lanes, zeros
+from probad.mcmc.kernels.system import (
     BACKWARD,
     CANDIDATE,
     CURRENT,

@@ -8,11 +8,11 @@ import numpy as np
 from numba import types
 
 from probad._typing import Array
-from probad.mcmc import step_size
-from probad.mcmc.bends import evaluate, place
-from probad.mcmc.hmc import hmc_transition
-from probad.mcmc.system import CURRENT, GRADIENT, POSITION, STATS, System, compiled
-from probad.mcmc.tree import nuts_transition
+from probad.mcmc.adaptation import step_size
+from probad.mcmc.kernels.hmc import hmc_transition
+from probad.mcmc.kernels.nuts import nuts_transition
+from probad.mcmc.kernels.skew_transform import evaluate, place
+from probad.mcmc.kernels.system import CURRENT, GRADIENT, POSITION, STATS, System, compiled
 
 _FEWEST_IN_RUN = 4
 # In whitened coordinates, where a Gaussian turns at π. A path that seems to turn sooner has done

@@ -1,0 +1,1 @@
+"""Diagnostics of MCMC draws and of importance weights."""

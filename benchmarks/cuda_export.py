@@ -12,7 +12,7 @@ from benchmarks import rows
 from probad.backends.arguments import Column, Variable
 from probad.backends.codegen import loops
 from probad.backends.codegen.row_function import packed_size
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.cuda.rows import GpuRowSum
 
 ROWS = 10_000
@@ -22,7 +22,7 @@ def export(name, folder):
     columns, point = rows.simulate(name, ROWS)
     arguments = [*map(Column, columns), *(Variable(np.shape(value)) for value in point)]
     theta = np.hstack(point)
-    on_cpu, on_gpu = (kind(getattr(rows, name), arguments) for kind in (RowSum, GpuRowSum))
+    on_cpu, on_gpu = (kind(getattr(rows, name), arguments) for kind in (CpuRowSum, GpuRowSum))
     dim, case = theta.size, {f"column{k}": column for k, column in enumerate(columns)}
     hessian = (loops.UnrolledSum, 2), theta, packed_size(dim, 2), 0
     if any(map(np.ndim, point)):

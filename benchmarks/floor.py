@@ -18,7 +18,7 @@ from benchmarks.timing import machine, median_seconds
 from probad.backends.arguments import Column, Variable
 from probad.backends.codegen import loops
 from probad.backends.cpu.predictor_sum import PredictorSum
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 
@@ -92,7 +92,7 @@ def main():
     for name in rows.MODELS:
         function, (columns, point) = getattr(rows, name), rows.simulate(name, ROWS)
         arguments = [*map(Column, columns), *(Variable(np.shape(value)) for value in point)]
-        total, theta = RowSum(function, arguments, threads=1), np.hstack(point)
+        total, theta = CpuRowSum(function, arguments, threads=1), np.hstack(point)
         row, dim = total._types, total.dim
         recipe = loops.UnrolledSum(row, 2) if row.unrolled_dim else PredictorSum(row, ((2, 1),))
         counts, lanes = operations_per_row(compile_kernel(function, recipe, host()).optimised_ir)

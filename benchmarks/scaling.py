@@ -13,10 +13,10 @@ import numpy as np
 import probad as pb
 from benchmarks import rows
 from benchmarks.timing import machine, median_seconds
-from probad.backends.cpu.threads import thread_count
 from probad.backends.cuda import status
 from probad.backends.cuda.arrays import DeviceArray
 from probad.backends.cuda.driver import current_gpu
+from probad.backends.threads import thread_count
 
 
 def fitter(name, columns, start, **options):

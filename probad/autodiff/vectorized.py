@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from probad._typing import Array
 from probad.autodiff.arguments import as_constant, as_variable
 from probad.backends.arguments import Argument, Column, Constant, Variable, VariableColumn
-from probad.backends.bound_rows import Vector
-from probad.backends.cpu.map import RowMap
+from probad.backends.cpu.rows import CpuRowMap
 from probad.backends.cuda.arrays import is_on_gpu, stream_handle
 from probad.backends.cuda.driver import OWN_STREAM
 from probad.backends.cuda.resident import Resident
@@ -79,7 +79,7 @@ class Vectorized(Elementwise):
             name: np.broadcast_to(value, shape).reshape(-1) if np.ndim(value) else value
             for name, value in values.items()
         }
-        results = RowMap(self.kernel, _arguments(columns, active)).at(theta, order)
+        results = CpuRowMap(self.kernel, _arguments(columns, active)).at(theta, order)
         return results.reshape(shape + results.shape[1:])[()]
 
     def _map_on_gpu(
@@ -87,7 +87,7 @@ class Vectorized(Elementwise):
         values: dict[str, Any],
         shape: tuple[int, ...],
         active: Collection[str],
-        theta: Vector,
+        theta: Array,
         order: int,
         stream: int | None,
     ) -> Any:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from probad._typing import Array
 from probad.backends.arguments import Argument
-from probad.backends.bound_rows import Vector
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.cuda.rows import GpuRowSum
+from probad.backends.row_sum import RowSum
 
 _DEVICES = ("cpu", "cuda")
 
@@ -29,9 +30,9 @@ class Hardware:
         return self.device == "cuda"
 
     def row_sum(
-        self, function: Any, arguments: Sequence[Argument], weights: Vector | None
+        self, function: Any, arguments: Sequence[Argument], weights: Array | None
     ) -> RowSum:
-        kind = GpuRowSum if self.is_gpu else RowSum
+        kind = GpuRowSum if self.is_gpu else CpuRowSum
         return kind(function, arguments, weights=weights, threads=self.threads)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib import metadata
 
 from probad.backends import cuda
-from probad.backends.cpu.threads import thread_count
+from probad.backends.threads import thread_count
 from probad.engine import cache
 from probad.engine.toolchain.targets.machine import host
 

@@ -150,7 +150,7 @@ class Data:
         if self.dask:
             return self.dask.find(is_bad)
         columns = [each.values for each in self.arguments.values() if isinstance(each, Column)]
-        return find_bad_rows(columns, self.weights, self.rows, is_bad)
+        return find_bad_rows(columns, self.weights, self.rows.name, is_bad)
 
     def narrow_arrays(self) -> dict[str, NDArray[Any]]:
         """Those of shape (n, 1), unless they are shared or a parameter's shape counts that 1."""

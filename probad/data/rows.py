@@ -71,7 +71,10 @@ def _in_rows(first: str, count: int) -> str:
 
 
 def find_bad_rows(
-    columns: Sequence[NDArray[Any]], weights: NDArray[Any] | None, names: RowNames, is_bad: RowTest
+    columns: Sequence[NDArray[Any]],
+    weights: NDArray[Any] | None,
+    name: Callable[..., str],
+    is_bad: RowTest,
 ) -> BadRows | None:
     def in_block(rows: slice) -> Marks:
         return is_bad([each[rows] for each in columns], None if weights is None else weights[rows])
@@ -79,7 +82,7 @@ def find_bad_rows(
     row, count = find_rows(blocks(columns[0]), in_block)
     if not count:
         return None
-    return BadRows(names.name(row, _COUNTING), [each[row] for each in columns], count)
+    return BadRows(name(row, _COUNTING), [each[row] for each in columns], count)
 
 
 def find_rows(row_blocks: Iterator[slice], is_bad: Callable[[slice], Marks]) -> tuple[int, int]:

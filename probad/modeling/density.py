@@ -9,11 +9,8 @@ from typing import Any
 import numpy as np
 
 from probad._typing import Array
-from probad.backends.cpu.rows import RowSum
-from probad.backends.dask.rows import PartitionedSum
 from probad.data.dataset import Data
 from probad.data.names import listing
-from probad.data.rows import find_rows, row_ranges
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 from probad.modeling.layout import Layout
@@ -99,11 +96,9 @@ class Density:
         """Much the same, from a part of the rows. None if that would not save a CPU time."""
         rows, total = self._terms[0], self._rows.row_sum
         count = min(total.n_rows // _THINNING, _AMPLE_ROWS)
-        if type(total) is not RowSum or count < max(
-            _FEWEST_THINNED_ROWS, _ROWS_PER_ENTRY * total.dim
-        ):
+        is_large = count >= max(_FEWEST_THINNED_ROWS, _ROWS_PER_ENTRY * total.dim)
+        if not is_large or (part := total.subsample(count)) is None:
             return None
-        part = total.thinned(count)
         thin = replace(rows, row_sum=part, factor=rows.factor * total.n_rows / part.n_rows)
         other = copy.copy(self)
         other.sampled_fraction = part.n_rows / total.n_rows
@@ -130,8 +125,8 @@ class Density:
 
     def evaluate_batch(self, points: Iterable[Array], find_impossible: bool = False) -> None:
         """A hint that the values at these points are next, so that Dask data takes one pass."""
-        if isinstance(rows := self._rows.row_sum, PartitionedSum):
-            rows.foresee([theta[self._rows.entries] for theta in points], find_impossible)
+        own = (theta[self._rows.entries] for theta in points)
+        self._rows.row_sum.evaluate_batch(own, find_impossible)
 
     def gradient(self, theta: Array) -> tuple[float, Array]:
         if self._is_rows_alone:
@@ -187,15 +182,7 @@ class Density:
 
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         """The first row that counts and is not finite at theta, and the number of such rows."""
-        rows, own, weights = self._rows.row_sum, theta[self._rows.entries], self.data.weights
-        if isinstance(rows, PartitionedSum):
-            return rows.impossible_rows(own)
-
-        def is_bad(block: slice) -> np.ndarray:
-            bad = ~np.isfinite(rows.row_values(own, block.start, block.stop))
-            return bad if weights is None else bad & (weights[block] > 0)
-
-        return find_rows(row_ranges(rows.n_rows), is_bad)
+        return self._rows.row_sum.nonfinite_rows(theta[self._rows.entries])
 
     def why_not_finite(self, theta: Array) -> str:
         """A clause that says which rows, term or derivatives are not finite at theta."""
@@ -204,7 +191,7 @@ class Density:
         if count:
             in_rows = f" {self.data.rows.in_rows(first, count)}"
             where = self.data.not_finite() if self.nobs is None else in_rows
-            return f"the log-density is {rows.row_values(own, first, first + 1)[0]}{where}"
+            return f"the log-density is {rows.row_values(own, range(first, first + 1))[0]}{where}"
         for term in self._terms[1:]:
             if not math.isfinite(value := term.value(theta)):
                 return f"{term.label} is {value}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from probad._typing import Array
 from probad.backends.arguments import Argument, Column, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.data.names import require_known
 from probad.data.signature import Function, Signature
 from probad.distributions import dirichlet, lkj_cholesky, multivariate_normal
@@ -119,7 +119,7 @@ def _distribution_term(
     ]
     columns = map(Column, [np.arange(len(positions)), *settings])
     arguments: list[Argument] = [Variable((len(positions),)), *columns]
-    total = RowSum(_on_entries(frozen._family._log_density.flat()), arguments, threads=1)
+    total = CpuRowSum(_on_entries(frozen._family._log_density.flat()), arguments, threads=1)
     return Term(label, total, np.array(positions, dtype=np.intp), -log_mass)
 
 
@@ -133,7 +133,7 @@ def _joint_term(frozen: FrozenVector, slot: ResolvedParameter, positions: range)
     settings = [rows.as_rows(name, value, shape) for name, value in frozen._settings.items()]
     count = math.prod(shape)
     arguments = [Variable((count, *item)), Column(np.arange(count)), *settings]
-    total = RowSum(_on_entries(rows), arguments, threads=1)
+    total = CpuRowSum(_on_entries(rows), arguments, threads=1)
     return Term(label, total, np.array(positions, dtype=np.intp))
 
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.backends.arguments import Argument, Constant
-from probad.backends.cpu.rows import RowSum
 from probad.backends.hardware import CPU, Hardware
+from probad.backends.row_sum import RowSum
 from probad.data.signature import Signature
 from probad.modeling.layout import Layout
 

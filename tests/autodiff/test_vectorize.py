@@ -9,7 +9,7 @@ import scipy.special
 import probad as pb
 from probad.backends.arguments import Column, Variable, VariableColumn
 from probad.backends.codegen import loops
-from probad.backends.cpu.map import RowMap
+from probad.backends.cpu.rows import CpuRowMap
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 
@@ -109,7 +109,7 @@ def test_the_loop_is_vectorised():
     def row(x, a, b):
         return math.exp(-a * x**2) * math.log1p(b * x)
 
-    rows = RowMap(row, [Column(np.ones(2)), VariableColumn(np.ones(2)), Variable()])
+    rows = CpuRowMap(row, [Column(np.ones(2)), VariableColumn(np.ones(2)), Variable()])
     code = compile_kernel(row, loops.UnrolledMap(rows._types, 2), host()).optimised_ir
     assert re.search(r"store <\d+ x double>", code)
     assert "vector.body" in code

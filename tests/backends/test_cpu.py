@@ -9,7 +9,7 @@ import pytest
 from benchmarks import rows as workloads
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.codegen import loops
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 
@@ -33,7 +33,7 @@ def assert_same(first, second):
 def test_hessian_loop_is_vectorised(name):
     model = workloads.MODELS[name]
     function = getattr(workloads, name)
-    rows = RowSum(function, [Column(np.ones(4)), *[Variable()] * len(model)])
+    rows = CpuRowSum(function, [Column(np.ones(4)), *[Variable()] * len(model)])
     code = compile_kernel(function, loops.UnrolledSum(rows._types, 2), host()).optimised_ir
     body = re.search(r"^vector\.body:.*?^$", code, re.S | re.M)[0]
     assert len(re.findall(r"fadd reassoc .*<\d+ x double>", body)) >= len(model)
@@ -48,7 +48,7 @@ def test_a_row_that_may_be_nan_is_vectorised():
     def line(y, x, a, b):
         return -((y - a * x) ** 2) / b if a * x < 1e300 else math.nan
 
-    rows = RowSum(line, [Column(np.ones(4)), Column(np.ones(4)), A, B])
+    rows = CpuRowSum(line, [Column(np.ones(4)), Column(np.ones(4)), A, B])
     code = compile_kernel(line, loops.UnrolledSum(rows._types, 1), host()).optimised_ir
     assert re.search(r"fdiv <\d+ x double>", code)
 
@@ -57,7 +57,7 @@ def test_checks_of_fixed_indices_leave_the_loop():
     def line(x, beta):
         return math.exp(beta[0] + beta[1] * x)
 
-    rows = RowSum(line, [Column(np.ones(4)), Variable((1,))])
+    rows = CpuRowSum(line, [Column(np.ones(4)), Variable((1,))])
     code = compile_kernel(line, loops.UnrolledSum(rows._types, 0), host()).optimised_ir
     assert "vector.body" in code  # a loop that can raise is never vectorised
     with pytest.raises(IndexError, match="row 0"):
@@ -66,7 +66,7 @@ def test_checks_of_fixed_indices_leave_the_loop():
 
 def test_hessian_vector_product():
     x, group = np.arange(6.0), np.array([0, 1, 1, 2, 2, 2])
-    rows = RowSum(grouped, [Column(x), Column(group), Variable((3,))])
+    rows = CpuRowSum(grouped, [Column(x), Column(group), Variable((3,))])
     value, gradient, product = rows.hvp(np.zeros(3), np.array([1.0, 10, 100]))
     assert (value, *gradient, *product) == (-27.5, 0, 3, 12, -1, -20, -300)
 
@@ -74,7 +74,7 @@ def test_hessian_vector_product():
 @pytest.mark.parametrize("n", [1, 63, 8192, 8193, 100_001])
 def test_sums_match_closed_forms(n):
     x = np.random.default_rng(n).normal(size=n)
-    value, gradient, hessian = RowSum(normal, [Column(x), A, B]).hessian([0.5, 2.0])
+    value, gradient, hessian = CpuRowSum(normal, [Column(x), A, B]).hessian([0.5, 2.0])
     first, second = math.fsum(x - 0.5), math.fsum((x - 0.5) ** 2)
     assert value == pytest.approx(-second / 8 - n * math.log(2), rel=1e-13)
     np.testing.assert_allclose(gradient, [first / 4, second / 8 - n / 2], rtol=1e-12)
@@ -90,19 +90,19 @@ def test_bit_identical_for_any_thread_count():
         (grouped, [Column(x), Column(group), Variable((5,))], np.arange(5.0)),
     ]
     for function, arguments, theta in cases:
-        results = [RowSum(function, arguments, threads=n).hessian(theta) for n in (1, 2, 3, 16)]
+        results = [CpuRowSum(function, arguments, threads=n).hessian(theta) for n in (1, 2, 3, 16)]
         for result in results[1:]:
             assert_same(result, results[0])
     np.testing.assert_array_equal(results[0][2], -np.diag(np.bincount(group)))
 
 
 def test_small_data_skips_the_threads(monkeypatch):
-    monkeypatch.setattr("probad.backends.cpu.threads._pool", None)
-    assert RowSum(normal, [Column(np.zeros(10_000)), A, B], threads=8).value([0.0, 1.0]) == 0
+    monkeypatch.setattr("probad.backends.threads._pool", None)
+    assert CpuRowSum(normal, [Column(np.zeros(10_000)), A, B], threads=8).value([0.0, 1.0]) == 0
 
 
 def test_called_from_several_python_threads():
-    rows = RowSum(normal, [Column(np.linspace(0, 1, 50_000)), A, B])
+    rows = CpuRowSum(normal, [Column(np.linspace(0, 1, 50_000)), A, B])
     points = [[0.1 * k, 1.0 + k] for k in range(40)]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for point, result in zip(points, pool.map(rows.hessian, points), strict=True):
@@ -112,9 +112,9 @@ def test_called_from_several_python_threads():
 @pytest.mark.parametrize("step", [1, -2])
 def test_memory_map_is_read_in_place(tmp_path, step):
     x = np.memmap(tmp_path / "x", np.float64, "w+", shape=4_000_000)[::step]
-    RowSum(normal, [Column(x[:1000]), A, B]).hessian([1.0, 1.0])
+    CpuRowSum(normal, [Column(x[:1000]), A, B]).hessian([1.0, 1.0])
     tracemalloc.start()
-    value, _, _ = RowSum(normal, [Column(x), A, B]).hessian([1.0, 1.0])
+    value, _, _ = CpuRowSum(normal, [Column(x), A, B]).hessian([1.0, 1.0])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert value == -0.5 * x.size
@@ -124,26 +124,28 @@ def test_memory_map_is_read_in_place(tmp_path, step):
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int32, bool])
 def test_narrow_columns_are_widened(dtype):
     x = np.array([0, 1, 200, 1]).astype(dtype)
-    rows = RowSum(lambda x, a: (x * x - 1) * a, [Column(x), A])
+    rows = CpuRowSum(lambda x, a: (x * x - 1) * a, [Column(x), A])
     np.testing.assert_array_equal(rows.row_values([1.0]), x.astype(float) ** 2 - 1)
 
 
 def test_rows_of_a_fortran_matrix():
     matrix = np.asfortranarray(np.arange(12.0).reshape(4, 3))
-    rows = RowSum(lambda x, beta: x @ beta, [Column(matrix), Variable((3,))])
+    rows = CpuRowSum(lambda x, beta: x @ beta, [Column(matrix), Variable((3,))])
     np.testing.assert_array_equal(rows.gradient(np.ones(3))[1], matrix.sum(axis=0))
 
 
 def test_weights_multiply_and_zero_weights_hide():
-    weighted = RowSum(normal, [Column(np.array([1.0, math.inf, 3.0])), A, B], np.array([2.0, 0, 1]))
-    repeated = RowSum(normal, [Column(np.array([1.0, 1.0, 3.0])), A, B])
+    weighted = CpuRowSum(
+        normal, [Column(np.array([1.0, math.inf, 3.0])), A, B], np.array([2.0, 0, 1])
+    )
+    repeated = CpuRowSum(normal, [Column(np.array([1.0, 1.0, 3.0])), A, B])
     assert_same(weighted.hessian([0.5, 2.0]), repeated.hessian([0.5, 2.0]))
 
 
 def test_index_out_of_range_names_the_first_row():
     group = np.zeros(100_000, dtype=int)
     group[[70_001, 90_000]] = 3
-    rows = RowSum(grouped, [Column(np.ones(100_000)), Column(group), Variable((3,))], threads=2)
+    rows = CpuRowSum(grouped, [Column(np.ones(100_000)), Column(group), Variable((3,))], threads=2)
     with pytest.raises(IndexError, match="row 70001") as caught:
         rows.gradient(np.ones(3))
     assert "means[group]" in caught.value.__notes__[0]
@@ -160,7 +162,7 @@ def test_exception_keeps_its_class_and_computed_message():
         return a * x
 
     with pytest.raises(Unphysical) as caught:
-        RowSum(strict, [Column(np.array([1.0, -2.5, -1.0])), A]).gradient([1.0])
+        CpuRowSum(strict, [Column(np.array([1.0, -2.5, -1.0])), A]).gradient([1.0])
     assert caught.value.args == ("negative", -2.5)
     assert "row 1 " in caught.value.__notes__[-1]
 
@@ -172,6 +174,6 @@ def test_function_that_writes_to_its_arguments_gets_copies():
         return x @ beta
 
     x, theta = np.array([1.0, 2.0, 6.0]), np.ones(3)
-    value, gradient = RowSum(centring, [Constant(x), Variable((3,))]).gradient(theta)
+    value, gradient = CpuRowSum(centring, [Constant(x), Variable((3,))]).gradient(theta)
     assert (value, *gradient) == (2, 0, -1, 3)
     assert (*x, *theta) == (1, 2, 6, 1, 1, 1)

@@ -8,7 +8,7 @@ from numpy import dot
 
 from probad.backends.arguments import Column, Variable
 from probad.backends.cpu.predictors import find_predictors
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from tests.engine.oracle import assert_exact
 
 rng = np.random.default_rng(0)
@@ -96,7 +96,7 @@ def test_many_weighted_rows_on_any_threads_agree_with_sweeps():
         rng.integers(3, size=40_001) / 2,
         rng.normal(size=10) / 2,
     )
-    one, two = (RowSum(location_and_scale, given, weights, threads) for threads in (1, 2))
+    one, two = (CpuRowSum(location_and_scale, given, weights, threads) for threads in (1, 2))
     value, gradient, hessian = one.hessian(theta)
     np.testing.assert_array_equal(two.hessian(theta)[2], hessian)
     direction = rng.normal(size=10)
@@ -108,7 +108,7 @@ def test_many_weighted_rows_on_any_threads_agree_with_sweeps():
 
 def test_a_row_of_zeros_wins_over_an_infinite_slope():
     X = Column(np.array([[0.0, 0.0], [1.0, 3.0]]))
-    rows = RowSum(lambda X, beta: math.sqrt(X @ beta), [X, Variable((2,))])
+    rows = CpuRowSum(lambda X, beta: math.sqrt(X @ beta), [X, Variable((2,))])
     value, gradient, hessian = rows.hessian([1.0, 1.0])
     assert (value, *gradient, *hessian.flat) == (
         2,

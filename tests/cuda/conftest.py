@@ -28,7 +28,7 @@ def _ir_of_every_kernel():
 
 
 @contextlib.contextmanager
-def _faking():
+def simulated_driver():
     from tests.cuda.fake_driver import FakeDriver
 
     with pytest.MonkeyPatch.context() as patch:
@@ -44,7 +44,7 @@ def _faking():
 @pytest.fixture
 def fake():
     """A fake driver. All memory must have been freed by the end of the test."""
-    with _faking() as fake:
+    with simulated_driver() as fake:
         yield fake
         if fake.allocations:
             gc.collect()
@@ -54,7 +54,7 @@ def fake():
 @pytest.fixture(params=["simulated", "real"])
 def gpu(request):
     """The test runs over a simulated grid, and again on a real GPU if there is one."""
-    with _faking() if request.param == "simulated" else contextlib.nullcontext():
+    with simulated_driver() if request.param == "simulated" else contextlib.nullcontext():
         if (found := status()).startswith("none"):
             pytest.skip(f"GPU: {found}")
         yield

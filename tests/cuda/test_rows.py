@@ -8,7 +8,7 @@ import pytest
 
 import probad as pb
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.cuda import launcher
 from probad.backends.cuda.rows import GpuRowSum
 from tests.cuda.models import grouped, grouped_data, lifetimes, weibull, with_temporaries
@@ -25,7 +25,7 @@ def assert_close(found, expected):
 
 def both(function, arguments, weights=None):
     function = getattr(function, "__probad_function__", function)
-    return GpuRowSum(function, arguments, weights), RowSum(function, arguments, weights)
+    return GpuRowSum(function, arguments, weights), CpuRowSum(function, arguments, weights)
 
 
 def grouped_rows(n=3000, groups=5):
@@ -66,7 +66,7 @@ def test_weights_and_what_is_worked_out_by_row(square_weights):
     )
     assert_close(*([each.row_gradients(theta, range(7, 90))] for each in (on_gpu, on_cpu)))
     np.testing.assert_allclose(
-        on_gpu.row_values(theta, 5, 99), on_cpu.row_values(theta, 5, 99), 1e-13
+        on_gpu.row_values(theta, range(5, 99)), on_cpu.row_values(theta, range(5, 99)), 1e-13
     )
 
 

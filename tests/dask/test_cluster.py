@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 import probad as pb
 from probad import distributions as d
 from probad import special
-from probad.backends.dask.serialization import Parcel
+from probad.backends.dask.serialization import SerializedFunction
 from tests.dask.cases import (
     POSITIVE,
     TABLE,
@@ -131,7 +131,7 @@ def test_probad_s_own_functions_arrive_as_themselves(client):
         return cells == [[d.categorical.logpmf, special.gammainc, d.norm.logpdf]]
 
     parts = [d.categorical.logpmf, special.gammainc, d.norm.logpdf]
-    assert client.submit(arrives, Parcel(lambda: parts), pure=False).result()
+    assert client.submit(arrives, SerializedFunction(lambda: parts), pure=False).result()
 
 
 def test_workers_with_another_version_of_a_module_are_refused(client, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 import probad as pb
 from probad import distributions as d
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.special._core.implicit import residual
 from tests.distributions.make_references import FUNCTIONS, load
 from tests.distributions.row import label
@@ -26,7 +26,9 @@ each_family = pytest.mark.parametrize("row", ROWS, ids=label)
 def derivatives(method, point, variables):
     pairs = list(zip(map(float, point), variables, strict=True))
     arguments = [Variable() if varies else Constant(value) for value, varies in pairs]
-    return RowSum(method, arguments).hessian(np.array([value for value, varies in pairs if varies]))
+    return CpuRowSum(method, arguments).hessian(
+        np.array([value for value, varies in pairs if varies])
+    )
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -136,5 +138,5 @@ def test_methods_combine_inside_a_row_function():
     rows = [(40 + 37 * i % 500, int(i % 3 > 0), 45 + 7 * i % 30) for i in range(70)]
     columns = [Column(np.array(column)) for column in zip(*rows, strict=True)]
     point = [1.3, 6.5, -0.01]
-    computed = RowSum(survival, [*columns, *[Variable()] * 3]).hessian(np.array(point))
+    computed = CpuRowSum(survival, [*columns, *[Variable()] * 3]).hessian(np.array(point))
     assert_derivatives_close(computed, exact_derivatives(exact, point), TOLERANCES)

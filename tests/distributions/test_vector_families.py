@@ -13,7 +13,7 @@ from scipy import stats
 import probad as pb
 from probad import distributions as d
 from probad.backends.arguments import Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from tests.distributions.test_derivatives import TOLERANCES
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 
@@ -168,7 +168,7 @@ def test_draws_have_the_right_moments():
 
 def jet(function, point, *data):
     arguments = [*[Variable()] * len(point), *map(Constant, data)]
-    return RowSum(function, arguments).hessian(np.array(point, float))
+    return CpuRowSum(function, arguments).hessian(np.array(point, float))
 
 
 def test_derivatives_on_the_simplex_against_mpmath():

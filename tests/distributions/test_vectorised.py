@@ -9,7 +9,7 @@ import pytest
 from probad import special
 from probad.backends.arguments import Column, Variable
 from probad.backends.codegen import loops
-from probad.backends.codegen.row_function import RowTypes, Slot
+from probad.backends.codegen.row_function import ArgumentType, RowTypes
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import Processor
 from tests.distributions.row import label
@@ -25,7 +25,7 @@ PROCESSORS = {
 
 
 def is_vectorised(function, variables, processor):
-    slots = map(Slot.of, [Column(np.zeros(2)), *[Variable()] * variables])
+    slots = map(ArgumentType.of, [Column(np.zeros(2)), *[Variable()] * variables])
     loop = loops.UnrolledSum(RowTypes(tuple(slots), None), 2)
     code = compile_kernel(function, loop, processor).optimised_ir
     # Only the loop vectoriser names a block so. Pairing up within one row does not count.

@@ -9,7 +9,7 @@ import mpmath as mp
 import numpy as np
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from tests.special.reference import exact_derivatives
 
 
@@ -56,7 +56,7 @@ def _row(arguments, row, point):
 
 def assert_exact(function, arguments, theta, rtol=1e-11):
     """Both the gradient's and the Hessian's kernels agree with mpmath. Returns the sum."""
-    rows = RowSum(function, arguments)
+    rows = CpuRowSum(function, arguments)
     expected = exact_sum(function, arguments, theta)
     for computed in (rows.gradient(theta), rows.hessian(theta)):
         for got, exact in zip(computed, expected, strict=False):

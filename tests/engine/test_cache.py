@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine import cache, kernel
 from probad.engine.fingerprint import Fingerprint
 from tests.engine.oracle import finish, start_python
@@ -27,7 +27,7 @@ def row(a):
 
 
 def slope(function):
-    return RowSum(function, [Variable()]).gradient([1.0])[1][0]
+    return CpuRowSum(function, [Variable()]).gradient([1.0])[1][0]
 
 
 def test_changes_in_one_process_are_never_stale(monkeypatch):
@@ -82,7 +82,7 @@ def test_new_data_lengths_and_constants_do_not_recompile(monkeypatch):
 
     def gradient(rows, columns, shift):
         arguments = [Column(np.ones((rows, columns))), Constant(shift), Variable((columns,))]
-        return RowSum(linear, arguments).gradient(np.ones(columns))[1].tolist()
+        return CpuRowSum(linear, arguments).gradient(np.ones(columns))[1].tolist()
 
     assert gradient(3, 2, 1.0) == [18, 18]
     monkeypatch.setattr(kernel, "compile_kernel", None)
@@ -92,14 +92,14 @@ def test_new_data_lengths_and_constants_do_not_recompile(monkeypatch):
 SCRIPT = """
 import sys
 from probad.backends.arguments import Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.worker import worker
 import library
 
 def row(a):
     return library.scaled(a)
 
-slope = RowSum(row, [Variable()]).gradient([1.0])[1][0]
+slope = CpuRowSum(row, [Variable()]).gradient([1.0])[1][0]
 print(slope, "compiled" if worker._child else "cached", "jax" in sys.modules)
 """
 

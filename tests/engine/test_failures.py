@@ -14,7 +14,7 @@ import scipy.stats
 from llvmlite import ir
 
 from probad.backends.arguments import Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine import symbols
 from probad.engine import worker as worker_module
 from probad.errors import CompileError
@@ -93,7 +93,7 @@ def returns_array(a):  # at fault
 
 
 def assert_next_compile_works(constant):
-    assert RowSum(lambda a: constant * a * a, [Variable()]).gradient([1.0])[1][0] == 2 * constant
+    assert CpuRowSum(lambda a: constant * a * a, [Variable()]).gradient([1.0])[1][0] == 2 * constant
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_error_names_file_line_and_construct(function, holder, words):
     lines, first = inspect.getsourcelines(holder)
     number = first + next(i for i, line in enumerate(lines) if "# at fault" in line)
     with pytest.raises(CompileError, match=words) as caught:
-        RowSum(function, [Variable()]).gradient([0.5])
+        CpuRowSum(function, [Variable()]).gradient([0.5])
     message = str(caught.value)
     assert f'File "{__file__}", line {number}\n' in message
     assert len(message) < 1000
@@ -147,7 +147,7 @@ def test_crash_or_hang_is_traced_to_its_call(monkeypatch, sent, words):
     with monkeypatch.context() as patch:
         patch.setattr(worker_module._Child, "exchange", fail_unless_hidden)
         with pytest.raises(CompileError, match=words) as caught:
-            RowSum(row, [Variable()]).gradient([0.5])
+            CpuRowSum(row, [Variable()]).gradient([0.5])
     assert "return first * culprit(a)" in str(caught.value)
     assert_next_compile_works(float(sent))
 

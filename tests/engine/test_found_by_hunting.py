@@ -7,7 +7,7 @@ import pytest
 
 import probad as pb
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from tests.engine.oracle import assert_exact
 
 A, B = Variable(), Variable()
@@ -185,8 +185,8 @@ def test_gradient_of_a_gradient_through_nested_while_loops():
     pulled_back = pb.vjp(lambda q: slope(2, q[0], q[1]), point)[1](3.0)[0]
     np.testing.assert_allclose(pulled_back / 3, expected[2], rtol=1e-13)
     total = np.sum(list(expected.values()), axis=0)
-    by_vector = RowSum(of_vector, [COUNTS, Constant(y), Variable((2,))]).hessian(point)
-    by_scalars = RowSum(of_scalars, [COUNTS, A, B]).hessian(point)
+    by_vector = CpuRowSum(of_vector, [COUNTS, Constant(y), Variable((2,))]).hessian(point)
+    by_scalars = CpuRowSum(of_scalars, [COUNTS, A, B]).hessian(point)
     for rows in (by_vector, by_scalars):
         assert rows[0] == pytest.approx(sum(slope(int(k), *point) for k in expected), rel=1e-13)
         np.testing.assert_allclose(rows[1], total, rtol=1e-13)

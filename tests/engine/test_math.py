@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.special._core.primitive import PRIMITIVES
 from tests.engine.oracle import assert_exact
 
@@ -46,7 +46,7 @@ def piecewise(k, a, b):
 @pytest.mark.parametrize("point", [(5.3, 1.9), (-2.8, 0.6)])
 @pytest.mark.parametrize("k", range(14))
 def test_against_python(k, point):
-    value, gradient, hessian = RowSum(piecewise, [Constant(k), Variable(), Variable()]).hessian(
+    value, gradient, hessian = CpuRowSum(piecewise, [Constant(k), Variable(), Variable()]).hessian(
         point
     )
     assert value == pytest.approx(piecewise(k, *point), rel=1e-14)
@@ -76,7 +76,7 @@ def test_newer_functions():
     def newer(a, b):
         return math.fma(a, b, a) + math.sumprod((a, b), (a, 2.0))
 
-    value, gradient, _ = RowSum(newer, [Variable(), Variable()]).hessian([2.0, 3.0])
+    value, gradient, _ = CpuRowSum(newer, [Variable(), Variable()]).hessian([2.0, 3.0])
     assert (value, *gradient) == (18, 8, 4)
 
 
@@ -111,7 +111,7 @@ def test_the_users_own_numba_code_is_left_alone():
     def row(a):
         return jitted_helper(a) + np.dot(np.ones(2), np.ones(2))
 
-    RowSum(row, [Variable()]).gradient([0.5])
+    CpuRowSum(row, [Variable()]).gradient([0.5])
     assert jitted_helper.signatures == []
     assert jitted_helper(0.5) == pytest.approx(math.tanh(0.5))
     with pytest.raises(numba.TypingError):

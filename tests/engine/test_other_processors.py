@@ -9,7 +9,7 @@ from benchmarks import rows as workloads
 from probad.backends.arguments import Column, Variable
 from probad.backends.codegen import loops
 from probad.backends.cpu.predictor_sum import PredictorSum
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import Processor
 
@@ -26,7 +26,9 @@ PROCESSORS = {
 def test_the_hessian_of_a_workload(processor, name):
     (target, machine, lanes), function = PROCESSORS[processor], getattr(workloads, name)
     columns, point = workloads.simulate(name, 4)
-    row = RowSum(function, [*map(Column, columns), *(Variable(np.shape(p)) for p in point)])._types
+    row = CpuRowSum(
+        function, [*map(Column, columns), *(Variable(np.shape(p)) for p in point)]
+    )._types
     recipe = loops.UnrolledSum(row, 2) if row.unrolled_dim else PredictorSum(row, ((2, 1),))
     code, text, _ = compile_kernel(function, recipe, target)
     assert code[:4] == b"\x7fELF" and code[18] == machine

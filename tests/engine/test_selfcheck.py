@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from probad.backends.arguments import Column, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine import selfcheck
 from probad.errors import CompileError
 
@@ -28,21 +28,21 @@ ARGUMENTS = [Column(np.linspace(-1, 2, 1000)), Variable(), Variable()]
 def test_wrong_gradient_raises_every_time_until_turned_off(monkeypatch):
     for _ in range(2):
         with pytest.raises(CompileError, match=r"first derivative(?s:.*)def wrong_slope"):
-            RowSum(wrong_slope, ARGUMENTS).gradient([0.3, 1.2])
+            CpuRowSum(wrong_slope, ARGUMENTS).gradient([0.3, 1.2])
     monkeypatch.setenv("PROBAD_SELF_CHECK", "0")
-    assert RowSum(wrong_slope, ARGUMENTS).gradient([0.3, 1.2])[1][1] == 0
+    assert CpuRowSum(wrong_slope, ARGUMENTS).gradient([0.3, 1.2])[1][1] == 0
 
 
 def test_wrong_hessian_raises():
     with pytest.raises(CompileError, match="second derivative"):
-        RowSum(wrong_curvature, ARGUMENTS).hessian([0.3, 1.2])
+        CpuRowSum(wrong_curvature, ARGUMENTS).hessian([0.3, 1.2])
 
 
 def test_checked_again_on_request():
     def wrong_further_on(x, a, b):
         return -((x - a) ** 2) * (b if b < 2 else detached(b))
 
-    rows = RowSum(wrong_further_on, ARGUMENTS)
+    rows = CpuRowSum(wrong_further_on, ARGUMENTS)
     rows.hessian([0.3, 1.2])
     with pytest.raises(CompileError):
         rows.self_check([0.3, 2.5])

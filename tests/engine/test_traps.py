@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.errors import CompileError
 from tests.engine.oracle import assert_exact, needed_strong_zero
 
@@ -130,9 +130,9 @@ def test_nan_that_is_computed_and_then_discarded():
         return candidate if x > a else 0.0
 
     arguments = [Column(X), A, B]
-    expected = RowSum(guarded_root, arguments).hessian([0.3, -0.7])
+    expected = CpuRowSum(guarded_root, arguments).hessian([0.3, -0.7])
     for got, wanted in zip(
-        RowSum(discarding, arguments).hessian([0.3, -0.7]), expected, strict=True
+        CpuRowSum(discarding, arguments).hessian([0.3, -0.7]), expected, strict=True
     ):
         np.testing.assert_allclose(got, wanted, rtol=1e-13)
 
@@ -142,7 +142,7 @@ def test_hessian_where_the_adjoint_is_zero():
         return -((x - a * a) ** 2) / 2 + (dose / a) ** 1.5
 
     for dose in (np.zeros(1), np.ones(1)):  # the first needs strong-zero code
-        _, _, hessian = RowSum(residual, [Column(np.ones(1)), Column(dose), A]).hessian([1.0])
+        _, _, hessian = CpuRowSum(residual, [Column(np.ones(1)), Column(dose), A]).hessian([1.0])
         assert hessian[0, 0] == pytest.approx(-4 + 3.75 * dose[0], rel=1e-14)
 
 
@@ -159,7 +159,7 @@ def test_zero_parameter_raised_to_data():
     def power(x, a):
         return a**x
 
-    _, gradient, hessian = RowSum(power, [Column(np.array([0.0, 1, 2, 3])), A]).hessian([0.0])
+    _, gradient, hessian = CpuRowSum(power, [Column(np.array([0.0, 1, 2, 3])), A]).hessian([0.0])
     assert (gradient[0], hessian[0, 0]) == (1, 2)
 
 
@@ -200,7 +200,7 @@ def test_logaddexp_of_equal_arguments():
     def tie(a, b):
         return np.logaddexp(a, b)
 
-    _, gradient, hessian = RowSum(tie, [A, B]).hessian([0.0, 0.0])
+    _, gradient, hessian = CpuRowSum(tie, [A, B]).hessian([0.0, 0.0])
     np.testing.assert_allclose(gradient, [0.5, 0.5], rtol=1e-15)
     np.testing.assert_allclose(hessian, [[0.25, -0.25], [-0.25, 0.25]], rtol=1e-15)
 
@@ -209,7 +209,7 @@ def test_infinite_slope_is_not_reported_as_zero():
     def root(a):
         return math.sqrt(a)
 
-    assert RowSum(root, [A]).gradient([0.0])[1][0] == math.inf
+    assert CpuRowSum(root, [A]).gradient([0.0])[1][0] == math.inf
 
 
 def factorial(x, n):
@@ -218,4 +218,4 @@ def factorial(x, n):
 
 def test_recursion_is_refused():
     with pytest.raises(CompileError, match=r"recursion in factorial(?s:.*)loop"):
-        RowSum(factorial, [A, Constant(3)]).gradient([1.5])
+        CpuRowSum(factorial, [A, Constant(3)]).gradient([1.5])

@@ -7,7 +7,7 @@ import numpy as np
 
 import probad
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 
 # Enough to fill a block of rows, and then the vector loop at any width, with some left over.
 _ROWS = 147
@@ -129,7 +129,7 @@ class Rows(Route):
         xs, ks, y, codes = data
         variables = [Variable(point.shape)] if self.takes_vector else [Variable()] * len(point)
         columns = [Column(np.resize(column, _ROWS)) for column in (xs, ks)]
-        rows = RowSum(self.function, [*variables, *columns, Constant(y), Constant(codes)])
+        rows = CpuRowSum(self.function, [*variables, *columns, Constant(y), Constant(codes)])
         return {
             "gradient of rows": (lambda: rows.gradient(point), _orders(0, 1)),
             "Hessian of rows": (lambda: rows.hessian(point), _orders(0, 1, 2)),

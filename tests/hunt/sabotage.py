@@ -3,7 +3,7 @@
 import numpy as np
 
 from probad.backends.arguments import Constant
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.frontend import rewrite
 
 _RUBBISH = 0x7FF5A5A5A5A5A5A5  # a NaN, a wild index and a wild address
@@ -15,7 +15,7 @@ def _fill(count, index):
 
 def soil_the_arena():
     """Fill it with rubbish, so that code which reads what it never wrote goes wrong."""
-    assert RowSum(_fill, [Constant(30_000), Constant(7)]).value([]) == float(_RUBBISH)
+    assert CpuRowSum(_fill, [Constant(30_000), Constant(7)]).value([]) == float(_RUBBISH)
 
 
 def show_comparisons_to_llvm():

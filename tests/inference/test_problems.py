@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import probad as pb
 from probad import distributions as d
 from probad import special
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 
 X = np.random.default_rng(0).normal(5.0, 2.0, 51)
 
@@ -235,6 +235,6 @@ def test_a_peak_without_curvature():
 
 def test_derivatives_are_checked_at_the_optimum(monkeypatch):
     checked = []
-    monkeypatch.setattr(RowSum, "self_check", lambda _, theta: checked.append(theta.tolist()))
+    monkeypatch.setattr(CpuRowSum, "self_check", lambda _, theta: checked.append(theta.tolist()))
     result = pb.fit(d.norm, X)
     assert checked[-1] == list(result.params.values())

@@ -9,7 +9,7 @@ from scipy import stats
 
 import probad as pb
 from probad import distributions as d
-from probad.backends.cpu import rows as cpu
+from probad.backends import row_sum
 from tests.inference.small_models import X, categorical, doubtful, regression
 
 RANDOM = np.random.default_rng(3)
@@ -27,7 +27,7 @@ def white(design, y, weights, power):
 
 @pytest.mark.parametrize(("kind", "power"), [("frequency", 1), ("sampling", 2)])
 def test_a_vector_parameter_in_blocks_of_rows(kind, power, monkeypatch):
-    monkeypatch.setattr(cpu, "_MOST_PARTIAL_SUMS", 28)
+    monkeypatch.setattr(row_sum, "_MAX_SCORE_ENTRIES", 28)
     result = pb.fit(regression, DATA, weights=WEIGHTS, weight_kind=kind, cov="sandwich")
     assert result.cov.to_numpy() == approx(white(DESIGN, DATA["y"], WEIGHTS, power))
 

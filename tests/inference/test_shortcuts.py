@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der, rosen_hess
 
 import probad as pb
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.inference.mle import optimum
 from probad.optim import damped
 
@@ -56,8 +56,8 @@ def test_damped_steps_vouch_only_for_a_strict_maximum(derivatives):
 @pytest.fixture
 def passes(monkeypatch):
     """The number of rows in each pass for a Hessian."""
-    sizes, hessian = [], RowSum.hessian
-    monkeypatch.setattr(RowSum, "hessian", lambda s, x: sizes.append(s.n_rows) or hessian(s, x))
+    sizes, hessian = [], CpuRowSum.hessian
+    monkeypatch.setattr(CpuRowSum, "hessian", lambda s, x: sizes.append(s.n_rows) or hessian(s, x))
     return sizes
 
 

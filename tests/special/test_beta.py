@@ -8,7 +8,7 @@ import pytest
 import scipy.special
 
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.special._beta import betaln
 from probad.special._gamma_differences import log_rising
 
@@ -21,7 +21,9 @@ def either(_, is_rising, a, b):
 
 @functools.cache
 def row_sum(is_rising):
-    return RowSum(either, [Column(np.zeros(1)), Constant(int(is_rising)), Variable(), Variable()])
+    return CpuRowSum(
+        either, [Column(np.zeros(1)), Constant(int(is_rising)), Variable(), Variable()]
+    )
 
 
 @functools.cache

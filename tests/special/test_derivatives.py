@@ -8,7 +8,7 @@ import pytest
 
 from probad import special
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.distributions._shared import gamma_density as _gamma_density
 from probad.distributions._shared import gumbel_tails as tails
 from probad.errors import CompileError
@@ -124,7 +124,7 @@ def one_of(f0, f1, f2, f3, f4, f5):
 
 
 def one_row(row, *arguments):
-    return RowSum(row, [Column(np.zeros(1)), *arguments])
+    return CpuRowSum(row, [Column(np.zeros(1)), *arguments])
 
 
 def each_point(table):
@@ -177,7 +177,7 @@ def power(b, a):
     [(-2, 3, (-8, 12, -12)), (-2, -1, (-0.5, -0.25, -0.25)), (0, 1, (0, 1, 0)), (0, 0, (1, 0, 0))],
 )
 def test_pow_with_the_exponent_in_the_data(a, b, expected):
-    total = RowSum(power, [Column(np.array([b], float)), Variable()])
+    total = CpuRowSum(power, [Column(np.array([b], float)), Variable()])
     assert_derivatives_close(total.hessian(np.array([a], float)), expected, TOLERANCES)
 
 
@@ -185,7 +185,7 @@ def test_polygamma_is_differentiated_in_x_alone():
     def row(n, x):
         return _gamma.polygamma(n, x)
 
-    total = RowSum(row, [Column(np.array([3])), Variable()])
+    total = CpuRowSum(row, [Column(np.array([3])), Variable()])
     expected = [float(mp.polygamma(n, 2.5)) for n in (3, 4, 5)]
     assert_derivatives_close(total.hessian(np.array([2.5])), expected, TOLERANCES)
     with pytest.raises(CompileError, match="polygamma"):

@@ -13,7 +13,7 @@ import scipy.special
 import probad as pb
 from probad import special
 from probad.backends.arguments import Column, Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.errors import CompileError
 from probad.special._beta_prime_cdf import log_ratio_cdf
 from tests.special.make_incomplete_reference import PATH, jets, log_beta_tails, log_gamma_tails
@@ -46,7 +46,7 @@ def any_of(_, which, a, b, x, bottom):
 @functools.cache
 def row_sum(name):
     which = [*NAMES, *(f"log_{name}" for name in NAMES), "log_ratio_cdf"].index(name)
-    return RowSum(any_of, [Column(np.zeros(1)), Constant(which), *[Variable()] * 4])
+    return CpuRowSum(any_of, [Column(np.zeros(1)), Constant(which), *[Variable()] * 4])
 
 
 def derivatives(name, *point):

@@ -12,7 +12,7 @@ from numba import types
 
 from probad._numba import cgutils
 from probad.backends.codegen import row_function
-from probad.backends.codegen.row_function import RowTypes, Slot
+from probad.backends.codegen.row_function import ArgumentType, RowTypes
 from probad.engine import frame, symbols
 from probad.engine.codegen.program import Program
 from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
@@ -135,12 +135,14 @@ class LoopBuilder(abc.ABC):
                 self.builder.store(value, self.at(self.x, position))
         return index, [leaf for pair in pairs for leaf in self._passed(*pair, index)]
 
-    def _passed(self, slot: Slot, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
+    def _passed(
+        self, slot: ArgumentType, leaves: list[ir.Value], index: ir.Value
+    ) -> list[ir.Value]:
         if slot.role == "column":
             return self._entry(slot, leaves, index)
         return leaves if slot.role in ("constant", "variable") else []
 
-    def _entry(self, slot: Slot, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
+    def _entry(self, slot: ArgumentType, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
         """The leaves of one row of a column."""
         builder, context, column = self.builder, self.program.context, slot.stored
         data, shape, strides = leaves[0], leaves[1 : 1 + column.ndim], leaves[1 + column.ndim :]

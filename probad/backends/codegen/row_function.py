@@ -21,10 +21,10 @@ from probad.engine.source import UnsupportedError
 from probad.engine.symbols import DOUBLE, DOUBLES, WORD
 
 # Above this many, code that keeps the whole Hessian in registers is too slow to compile.
-MOST_UNROLLED = 12
+MAX_UNROLLED = 12
 
 
-class Slot(NamedTuple):
+class ArgumentType(NamedTuple):
     """What machine code must know of an argument."""
 
     # A "unit" and a "predictor" stand for a matrix and a vector, as [1] and [their product].
@@ -32,7 +32,7 @@ class Slot(NamedTuple):
     stored: types.Type  # in the frame: the whole column, the constant, or the variable's shape
 
     @classmethod
-    def of(cls, argument: Argument) -> "Slot":
+    def of(cls, argument: Argument) -> "ArgumentType":
         if isinstance(argument, Column):
             is_variable = isinstance(argument, VariableColumn)
             role: Any = "variable column" if is_variable else "column"
@@ -90,18 +90,18 @@ class Slot(NamedTuple):
 
 
 @functools.cache
-def _variable_slot(ndim: int) -> Slot:
-    return Slot("variable", frame.type_of((0,) * ndim))
+def _variable_slot(ndim: int) -> ArgumentType:
+    return ArgumentType("variable", frame.type_of((0,) * ndim))
 
 
 @dataclass(frozen=True)
 class RowTypes:
-    slots: tuple[Slot, ...]
-    weights: Slot | None
+    slots: tuple[ArgumentType, ...]
+    weights: ArgumentType | None
 
     @staticmethod
     @functools.lru_cache(maxsize=256)
-    def shared(slots: tuple[Slot, ...], weights: Slot | None) -> "RowTypes":
+    def interned(slots: tuple[ArgumentType, ...], weights: ArgumentType | None) -> "RowTypes":
         """One object for all that are equal, so that it works out its properties once."""
         return RowTypes(slots, weights)
 
@@ -113,7 +113,7 @@ class RowTypes:
         return hash((self.slots, self.weights))
 
     @property
-    def all_slots(self) -> tuple[Slot, ...]:
+    def all_slots(self) -> tuple[ArgumentType, ...]:
         return (*self.slots, self.weights) if self.weights else self.slots
 
     @property
@@ -136,7 +136,7 @@ class RowTypes:
     def unrolled_dim(self) -> int | None:
         """The same, if they are few enough for their sums to stay in registers."""
         dim = self.scalar_dim
-        return dim if dim is not None and dim <= MOST_UNROLLED else None
+        return dim if dim is not None and dim <= MAX_UNROLLED else None
 
 
 def row_value(program: Program, function: Any, row: RowTypes, scalars_apart: bool = False) -> Flat:
@@ -185,7 +185,7 @@ def _dim(
 def _arguments(
     context: Any,
     builder: ir.IRBuilder,
-    slots: Sequence[Slot],
+    slots: Sequence[ArgumentType],
     theta: ir.Value,
     scalars: ir.Value | None,
     constants: Sequence[ir.Value],

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from probad.backends.cuda.driver import OWN_STREAM, Gpu, Memory
 from probad.errors import CompileError
 
-MOST_THREADS = 1 << 18  # about as many as a large GPU runs at once
-MOST_PARTIAL_SUMS = 1 << 25  # entries, over all threads
+MAX_THREADS = 1 << 18  # about as many as a large GPU runs at once
+MAX_PARTIAL_SUMS = 1 << 25  # entries, over all threads
 
 _SUMS_PER_ROW_TIME = 100_000  # that a GPU clears and adds up while one thread does a row
 _BLOCK = 128  # threads, as in engine/toolchain/targets/gpu.ll
@@ -34,10 +34,10 @@ _MOST_PARAMETERS = 512
 def summing_threads(rows: int, size: int) -> int:
     """For sums of this size. It depends on nothing else, so neither does the order of the sums."""
     balanced = math.isqrt(_SUMS_PER_ROW_TIME * rows // size)
-    return max(1, min(rows, MOST_THREADS, balanced, MOST_PARTIAL_SUMS // size))
+    return max(1, min(rows, MAX_THREADS, balanced, MAX_PARTIAL_SUMS // size))
 
 
-class Outcome(NamedTuple):
+class LaunchResult(NamedTuple):
     exception: bytes  # pickled, or empty
     has_nan: bool
     sums: NDArray[np.float64]
@@ -90,7 +90,7 @@ class Launcher:
         cleared: int = 0,
         parts: int = 1,
         size: int = 0,
-    ) -> Outcome:
+    ) -> LaunchResult:
         """x is a small array of 8-byte numbers, and y an address that starts with `cleared` zeros.
 
         Without one, y is a matrix of zeros of `parts` by `size`, whose rows are then added up.
@@ -117,7 +117,7 @@ class Launcher:
                 if status != _SHARE_TOO_SMALL:
                     break
                 self._shares[ptx] = 4 * self._shares.get(ptx, 0) or _FIRST_SHARE
-        return Outcome(self._exception_at(status), bool(has_nan), received[_FLAGS:])
+        return LaunchResult(self._exception_at(status), bool(has_nan), received[_FLAGS:])
 
     def _reserved(self, name: str, size: int) -> int:
         if getattr(self, name).size < size:

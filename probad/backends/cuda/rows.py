@@ -1,28 +1,28 @@
-"""Sums and maps over rows on a GPU. The data goes there once, when it is first needed."""
+"""Sums and maps over rows on a GPU. The data is uploaded once, when it is first needed."""
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from probad._typing import Array
 from probad.backends.arguments import Argument
-from probad.backends.bound_rows import BoundRows, Vector
-from probad.backends.cpu.map import RowMap
-from probad.backends.cpu.native_sum import NativeSum
-from probad.backends.cpu.rows import RowSum
+from probad.backends.bound_rows import BoundRows
+from probad.backends.compiled_sum import CompiledRowSum
 from probad.backends.cuda import tasks
 from probad.backends.cuda.arrays import DeviceArray, words
-from probad.backends.cuda.callback import native_sum
 from probad.backends.cuda.driver import OWN_STREAM, Gpu, current_gpu
 from probad.backends.cuda.launcher import (
-    MOST_PARTIAL_SUMS,
-    MOST_THREADS,
+    MAX_PARTIAL_SUMS,
+    MAX_THREADS,
     Launcher,
-    Outcome,
+    LaunchResult,
     summing_threads,
 )
+from probad.backends.native_sum import NativeSum
+from probad.backends.row_map import RowMap
 from probad.engine.kernel import GpuKernel, get_gpu_kernel
 from probad.errors import DataError
 
@@ -31,7 +31,7 @@ class _OnGpu(BoundRows):
     _get_kernel = staticmethod(get_gpu_kernel)
     stream = OWN_STREAM
 
-    def _hold(self, values: list[Any]) -> None:
+    def _store(self, values: list[Any]) -> None:
         self._stored = values
 
     @functools.cached_property
@@ -47,100 +47,88 @@ class _OnGpu(BoundRows):
         return words(self._on_device)
 
     def _launch(
-        self, kernel: GpuKernel, x: Vector, rows: range, threads: int, directions: int = 0, **y: Any
-    ) -> Outcome:
-        """`y` has the options of `Launcher.run`."""
+        self, kernel: GpuKernel, x: Array, rows: range, threads: int, directions: int = 0, **y: Any
+    ) -> LaunchResult:
+        """Run a kernel on a range of rows. `y` has the keyword options of `Launcher.run`."""
 
-        def run(start: int, stop: int) -> Outcome:
+        def run(start: int, stop: int) -> LaunchResult:
             plan = start, stop, self.dim, directions
             return self._launcher.run(kernel.ptx, threads, x, (*plan, *self._words), **y)
 
-        outcome = run(rows.start, rows.stop)
-        if outcome.exception:
-            self._raise(kernel, outcome.exception, lambda *ends: run(*ends).exception, x, rows)
-        return outcome
+        result = run(rows.start, rows.stop)
+        if result.exception:
+            self._raise(kernel, result.exception, lambda *ends: run(*ends).exception, x, rows)
+        return result
 
-    def _on_same_kernels(self, arguments: Sequence[Argument], weights: Vector | None = None) -> Any:
-        other = super()._on_same_kernels(arguments, weights)
+    def _rebound(self, arguments: Sequence[Argument], weights: Array | None = None) -> Self:
+        other = super()._rebound(arguments, weights)
         other._launcher = self._launcher
         return other
 
 
 class GpuRowMap(_OnGpu, RowMap):
-    """`at` returns a `DeviceArray`."""
+    """A `RowMap` whose results are `DeviceArray`s."""
 
-    def _empty(self, shape: tuple[int, ...]) -> DeviceArray:
-        return DeviceArray._empty(self._launcher.gpu, shape)
+    def _run_map(
+        self, kernel: GpuKernel, theta: Array, shape: tuple[int, ...], rows: range
+    ) -> tuple[DeviceArray, bool]:
+        results = DeviceArray._empty(self._launcher.gpu, shape)
+        threads = min(len(rows), 4 * MAX_THREADS)
+        return results, self._launch(kernel, theta, rows, threads, y=results._address).has_nan
 
-    def _fill(self, kernel: GpuKernel, theta: Vector, results: DeviceArray, rows: range) -> bool:
-        threads = min(len(rows), 4 * MOST_THREADS)
-        return self._launch(kernel, theta, rows, threads, y=results._address).has_nan
 
+class GpuRowSum(_OnGpu, CompiledRowSum):
+    """A `RowSum` on a GPU. Each thread has its own partial sums, so results are reproducible."""
 
-class GpuRowSum(_OnGpu, RowSum):
-    """Each thread has sums of its own, so none races with another and no result varies."""
-
-    def row_values(self, theta: Vector, start: int = 0, stop: int | None = None) -> Vector:
-        return np.asarray(super().row_values(theta, start, stop))
-
-    def score_products(
-        self, theta: Vector, basis: Vector | None = None, *, square_weights: bool = False
-    ) -> Vector:
-        theta, basis = self._point(theta), np.eye(self.dim) if basis is None else basis
-        total, step = np.zeros((basis.shape[1],) * 2), max(1, MOST_PARTIAL_SUMS // (1 + self.dim))
-        weights = self._on_device[-1] if self._weights and not square_weights else None
-        for start in range(0, self.n_rows if basis.any() else 0, step):
-            rows = range(start, min(start + step, self.n_rows))
-            for strong_zero in (False, True):
-                sums = self._sums_on_device(
-                    self._kernel(self._gradient_loop, strong_zero), theta, rows
-                )
-                products = self._products(sums, basis, weights, start)
-                if not math.isnan(products.min()):
-                    break
-            total += products
-        if basis.any():
-            self._check_once(self._gradient_loop, theta, "gradient")
-        return total
+    def subsample(self, count: int) -> None:
+        return None
 
     def native(self, threads: int) -> NativeSum:
-        return native_sum(self.gradient, self.dim)
+        return NativeSum.calling_python(self.gradient, self.dim)
 
-    @functools.cached_property
-    def _map(self) -> RowMap:
+    def _new_map(self) -> RowMap:
         rows = GpuRowMap(self._function, self._arguments)
-        rows.name_row, rows._launcher = self.name_row, self._launcher
-        rows._on_device = self._on_device[: len(self._arguments)]
+        rows._launcher, rows._on_device = self._launcher, self._on_device[: len(self._arguments)]
         return rows
 
-    def _predictors(self) -> dict[int, int]:
-        return {}  # their loop works on blocks of rows in a CPU's cache
-
-    def _total(self, kernel: GpuKernel, x: Vector, size: int, directions: int) -> Vector:
-        threads = summing_threads(self.n_rows, size)
-        rows = range(self.n_rows)
+    def _total(self, kernel: GpuKernel, x: Array, size: int, directions: int) -> Array:
+        threads, rows = summing_threads(self.n_rows, size), range(self.n_rows)
         return self._launch(kernel, x, rows, threads, directions, parts=threads, size=size).sums
 
-    def _sums_by_row(self, kernel: GpuKernel, theta: Vector, rows: range) -> Vector:
-        return np.asarray(self._sums_on_device(kernel, theta, rows))
-
-    def _sums_on_device(self, kernel: GpuKernel, theta: Vector, rows: range) -> DeviceArray:
+    def _sums_by_row(self, kernel: GpuKernel, theta: Array, rows: range) -> DeviceArray:
         sums = DeviceArray._empty(self._launcher.gpu, (len(rows), 1 + self.dim))
         self._launch(kernel, theta, rows, len(rows), y=sums._address, cleared=sums.size)
         return sums
 
-    def _products(
-        self, sums: DeviceArray, basis: Vector, weights: DeviceArray | None, start: int
-    ) -> Vector:
+    def _row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
+        weights = self._on_device[-1] if self._weights and not square_weights else None
+
+        def run(kernel: GpuKernel, rows: range) -> tuple[Array, bool]:
+            sums = self._sums_by_row(kernel, theta, rows)
+            products = self._outer_products(sums, basis, weights, rows.start)
+            return products, math.isnan(products.min())
+
+        total, step = np.zeros((basis.shape[1],) * 2), max(1, MAX_PARTIAL_SUMS // (1 + self.dim))
+        if basis.any():
+            for start in range(0, self.n_rows, step):
+                rows = range(self.n_rows)[start : start + step]
+                total += self._retry_on_nan(self._gradient_loop, run, rows)
+            self._check_once(self._gradient_loop, theta, "gradient")
+        return total
+
+    def _outer_products(
+        self, sums: DeviceArray, basis: Array, weights: DeviceArray | None, start: int
+    ) -> Array:
+        """Project the scores of the rows from `start` on, and sum their products, on the GPU."""
         launcher, rows, width = self._launcher, len(sums), basis.shape[1]
         scores = DeviceArray._empty(launcher.gpu, (rows, width))
         args: Any = scores._pointer, sums._pointer, rows, self.dim, width
         tasks.run(launcher, tasks.project, scores.size, np.asarray(basis, float), *args)
         address, stride = (weights._address, weights.strides[0]) if weights is not None else (0, 0)
         size = width * width
-        parts = max(1, min(rows, MOST_THREADS // size))
-        weighing = (address + start * stride, float), int(weights is not None), stride // 8
-        args = np.zeros(0), (None, float), scores._pointer, *weighing, rows, width, parts
+        parts = max(1, min(rows, MAX_THREADS // size))
+        weighting = (address + start * stride, float), int(weights is not None), stride // 8
+        args = np.zeros(0), (None, float), scores._pointer, *weighting, rows, width, parts
         products = tasks.run(
             launcher, tasks.add_products, parts * size, *args, parts=parts, size=size
         )
@@ -148,7 +136,7 @@ class GpuRowSum(_OnGpu, RowSum):
 
 
 def gpu_of(values: Sequence[Any]) -> Gpu:
-    """The one that holds some of these, or else the current one."""
+    """Return the GPU that holds the device arrays among the values, or else the current GPU."""
     found = {value._gpu for value in values if isinstance(value, DeviceArray) and value.size}
     if len(found) > 1:
         numbers = " and ".join(sorted(str(gpu.ordinal) for gpu in found))

@@ -11,7 +11,7 @@ from numba import types
 from numpy.typing import DTypeLike, NDArray
 
 from probad.backends.cuda.grid_builder import Grid
-from probad.backends.cuda.launcher import MOST_THREADS, Launcher
+from probad.backends.cuda.launcher import MAX_THREADS, Launcher
 from probad.engine import symbols
 from probad.engine.codegen.program import Program
 from probad.engine.kernel import get_gpu_kernel
@@ -53,7 +53,7 @@ def run(
     )
     ptx = get_gpu_kernel(function, _Task(parameters)).ptx
     words = [arg[0] if isinstance(arg, tuple) else arg for arg in args]
-    threads = min(threads, MOST_THREADS)
+    threads = min(threads, MAX_THREADS)
     return launcher.run(ptx, threads, x, words, y=y[0], parts=parts, size=size).sums
 
 

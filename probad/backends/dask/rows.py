@@ -1,256 +1,265 @@
-"""Sum a row function and its derivatives over Dask's partitions, each where it lies."""
+"""Sums over rows that are stored in Dask partitions, computed by the workers that hold them."""
 
 import functools
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
 from probad.backends.arguments import Argument, Column
-from probad.backends.bound_rows import BoundRows, Vector
-from probad.backends.cpu.map import RowMap
-from probad.backends.cpu.rows import RowSum
-from probad.backends.dask.serialization import Parcel
+from probad.backends.cpu.rows import CpuRowSum
+from probad.backends.dask.serialization import SerializedFunction
 from probad.backends.hardware import Hardware
-from probad.errors import CompileError, ProbadError
+from probad.backends.row_sum import Groups, RowSum, group_score_products
+from probad.engine.kernel import Kernel, get_kernel
+from probad.errors import CompileError
 
-_BLOCK_ROWS = 1 << 16  # whose values are held at once
 _NO_ROW = np.iinfo(np.int64).max
 
 # A worker's threads all reach their first partition together, and would each compile.
 _loading = threading.RLock()
 
 
-class Rows(Protocol):
-    """The rows of one partition. `first` is the number of its first among all."""
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """The rows of one partition, in memory."""
 
     columns: list[NDArray[Any]]
-    weights: Vector | None
-    first: int
+    weights: Array | None
+    name_row: Callable[..., str]
+    first: int = 0  # the number of its first row among those of all partitions
 
-    def name(self, row: int) -> str: ...
 
-
-class Table(Protocol):
-    """Rows that lie in partitions."""
+class PartitionedTable(Protocol):
+    """Rows that are stored in partitions."""
 
     is_weighted: bool
     n_rows: int
 
-    def fold(self, job: Callable[[Any], Any], combine: Any, row: int | None = None) -> Any:
-        """Run a job on the `Rows` of every partition, or only of the one that holds a row."""
+    def map_reduce(
+        self, job: Callable[[Partition], Any], combine: Any, rows: range | None = None
+    ) -> Any:
+        """Run a job on each partition that has any of the rows, and combine lists of results."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster(Hardware):
     """It is given a sample of each of the table's columns, in their order, and sums them all."""
 
-    table: Table
+    table: PartitionedTable
 
     def row_sum(
-        self, function: Any, arguments: Sequence[Argument], weights: Vector | None
+        self, function: Any, arguments: Sequence[Argument], weights: Array | None
     ) -> RowSum:
         weights = weights if self.table.is_weighted else None  # a sample has weights of its own
-        return cast(RowSum, PartitionedSum(function, arguments, weights, self.table, self.threads))
+        return DaskRowSum(function, arguments, weights, self.table, self.threads)
 
 
-class PartitionedSum:
-    """A `RowSum` whose methods each take one pass.
+class DaskRowSum(RowSum):
+    """A `RowSum` whose methods each take one pass over the partitions.
 
-    Each is first tried here on the sample, so that a function which cannot be compiled is refused
-    where its source is, and workers that share the disk cache find their code in it.
+    `arguments` and `weights` hold a sample of the table's rows, with the columns in its order.
     """
 
     def __init__(
         self,
         function: Any,
         arguments: Sequence[Argument],
-        weights: Vector | None,
-        table: Table,
+        weights: Array | None,
+        table: PartitionedTable,
         threads: int | None,
     ) -> None:
         self._function, self._table, self._threads = function, table, threads
-        self._arguments = [_without_rows(each) for each in arguments]
-        self._sample = RowSum(function, [_contiguous(each) for each in arguments], weights, threads)
-        self._parcel = Parcel(function)
-        self._values: dict[bytes, float] = {}
-        self._impossible: dict[bytes, tuple[int, int]] = {}
-        self.dim, self.n_rows = self._sample.dim, table.n_rows
+        sample = [each.values for each in arguments if isinstance(each, Column)]
+        self._arguments = _with_columns(arguments, [values[:0].copy() for values in sample])
+        self._sample = CpuRowSum(function, _with_columns(arguments, sample), weights, threads)
+        self._serialized = SerializedFunction(function)
+        self._values: dict[bytes, float] = {}  # by point, from the last batch
+        self._nonfinite: dict[bytes, tuple[int, int]] = {}
+        self.dim, self.n_rows, self.name_row = self._sample.dim, table.n_rows, "row {}".format
 
-    def value(self, theta: Vector) -> float:
-        if not self._is_foreseen(theta, self._values):
-            return float(self._over_points([theta], find_impossible=False)[0][0])
-        return self._values[theta.tobytes()]
+    def value(self, theta: Array) -> float:
+        if self._is_cached(theta, self._values):
+            return self._values[theta.tobytes()]
+        return float(self._evaluate([theta], find_nonfinite=False)[0][0])
 
-    def gradient(self, theta: Vector) -> tuple[float, Vector]:
+    def gradient(self, theta: Array) -> tuple[float, Array]:
         return self._derivatives("gradient", theta)
 
-    def hessian(self, theta: Vector) -> tuple[float, Vector, Vector]:
+    def hessian(self, theta: Array) -> tuple[float, Array, Array]:
         return self._derivatives("hessian", theta)
 
-    def hvp(self, theta: Vector, direction: Vector) -> tuple[float, Vector, Vector]:
+    def hvp(self, theta: Array, direction: Array) -> tuple[float, Array, Array]:
         return self._derivatives("hvp", theta, direction)
 
+    def evaluate_batch(
+        self, points: Iterable[Array], find_nonfinite: bool = False
+    ) -> Iterator[float]:
+        if not (points := list(points)):
+            return iter(())
+        values, counts, firsts = self._evaluate(points, find_nonfinite)
+        keys = [theta.tobytes() for theta in points]
+        self._values = dict(zip(keys, values.tolist(), strict=True))
+        found = zip(np.where(counts, firsts, -1).tolist(), counts.tolist(), strict=True)
+        self._nonfinite = dict(zip(keys, found, strict=True)) if find_nonfinite else {}
+        return iter(values.tolist())
+
+    def row_values(self, theta: Array, rows: range | None = None) -> Array:
+        return self._gather("row_values", theta, rows)
+
+    def row_gradients(self, theta: Array, rows: range | None = None) -> Array:
+        return self._gather("row_gradients", theta, rows)
+
     def score_products(
-        self, theta: Vector, basis: Vector | None = None, *, square_weights: bool = False
-    ) -> Vector:
+        self,
+        theta: Array,
+        basis: Array | None = None,
+        *,
+        square_weights: bool = False,
+        groups: Groups | None = None,
+    ) -> Array:
+        basis = np.eye(self.dim) if basis is None else basis
+        if groups is not None:  # a group may span partitions
+            return group_score_products(self, theta, basis, groups)
         return self._pass(functools.partial(_score_products, theta, basis, square_weights))[0]
 
-    def foresee(self, points: Sequence[Vector], find_impossible: bool) -> None:
-        """Work out in one pass what `value`, and maybe `impossible_rows`, will be asked."""
-        if points:
-            values, counts, firsts = self._over_points(points, find_impossible)
-            keys = [theta.tobytes() for theta in points]
-            self._values = dict(zip(keys, values.tolist(), strict=True))
-            found = zip(np.where(counts, firsts, -1).tolist(), counts.tolist(), strict=True)
-            self._impossible = dict(zip(keys, found, strict=True)) if find_impossible else {}
+    def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
+        if not self._is_cached(theta, self._nonfinite):
+            self.evaluate_batch([theta], find_nonfinite=True)
+        return self._nonfinite[theta.tobytes()]
 
-    def impossible_rows(self, theta: Vector) -> tuple[int, int]:
-        """The first row that counts and is not finite, and the number of such rows."""
-        if not self._is_foreseen(theta, self._impossible):
-            self.foresee([theta], find_impossible=True)
-        return self._impossible[theta.tobytes()]
+    def subsample(self, count: int) -> None:
+        return None  # reading the partitions is most of the cost
 
-    def row_values(self, theta: Vector, start: int = 0, stop: int | None = None) -> Vector:
-        if stop != start + 1:
-            raise ProbadError("The values of all rows of Dask data are never gathered.")
-        return self._pass(functools.partial(_row_value, theta, start), row=start)[0]
+    def native(self, threads: int) -> None:
+        return None
 
-    def native(self, threads: int) -> NoReturn:
-        raise ProbadError("Compiled code cannot wait for a pass over Dask data.")
-
-    def self_check(self, theta: Vector) -> None:
+    def self_check(self, theta: Array) -> None:
         self._sample.self_check(theta)
 
-    def _is_foreseen(self, theta: Vector, answers: dict[bytes, Any]) -> bool:
-        return theta.tobytes() in answers and self._parcel.is_current()
+    def _is_cached(self, theta: Array, cache: dict[bytes, Any]) -> bool:
+        return theta.tobytes() in cache and self._serialized.is_current()
 
-    def _derivatives(self, method: str, *vectors: Vector) -> Any:
-        self._rehearse(method, *vectors)
-        value, *others = self._pass(functools.partial(_method, method, vectors))
+    def _derivatives(self, method: str, *vectors: Array) -> Any:
+        work = functools.partial(_call, method, vectors)
+        self._compile(work)
+        value, *others = self._pass(work)
         if math.isnan(value):  # as it may be from infinities in two partitions
             others = [np.full_like(each, math.nan) for each in others]
         return float(value), *others
 
-    def _over_points(self, points: Sequence[Vector], find_impossible: bool) -> Any:
-        self._rehearse("value", points[0])
-        work = functools.partial(_at_points, np.array(points), find_impossible)
+    def _evaluate(self, points: Sequence[Array], find_nonfinite: bool) -> Any:
+        self._compile(functools.partial(_at_points, points[:1], False))
+        work = functools.partial(_at_points, np.array(points), find_nonfinite)
         return self._pass(work, (np.add, np.add, np.minimum))
 
-    def _rehearse(self, method: str, *vectors: Vector) -> None:
+    def _gather(self, method: str, theta: Array, rows: range | None) -> Array:
+        rows = range(self.n_rows) if rows is None else rows
+        return self._pass(functools.partial(_by_row, method, theta, rows), [_append], rows)[0]
+
+    def _compile(self, work: Callable[[RowSum, int], Any]) -> None:
+        """Compile on the client, by running on the sample.
+
+        A `CompileError` then arises where the source is, and workers find the code on disk.
+        """
         try:
-            getattr(self._sample, method)(*vectors)
+            work(self._sample, 0)
         except CompileError:
             raise
-        except Exception:  # a row has raised, and the pass will find the first that does
+        except Exception as error:
+            failure = error
+        else:
             return
+        self._pass(work)  # if a row raised, this raises for the first that does, by its true name
+        raise failure
 
     def _pass(
-        self, work: Callable[..., Any], merges: Iterable[np.ufunc] = (), row: int | None = None
+        self, work: Callable[..., Any], merges: Iterable[Any] = (), rows: range | None = None
     ) -> Any:
-        if not self._parcel.is_current():
-            self._parcel, self._values, self._impossible = Parcel(self._function), {}, {}
+        """Run `work(sum, first row)` on each partition, and merge the tuples that it returns."""
+        if not self._serialized.is_current():
+            self._serialized = SerializedFunction(self._function)
+            self._values, self._nonfinite = {}, {}
         # By default the scheduler's own threads keep the cores busy.
-        job = _Job(self._parcel, self._arguments, self._threads or 1, work)
-        result = self._table.fold(job, functools.partial(_combined, tuple(merges)), row)
+        job = _Job(self._serialized, self._arguments, self._threads or 1, work)
+        result = self._table.map_reduce(job, functools.partial(_merge, tuple(merges)), rows)
         if isinstance(result, Exception):
             raise result
         return result
 
 
-class _LoadsInTurn(BoundRows):
-    def _kernel(self, *args: Any, **kwargs: Any) -> Any:
+class _WorkerSum(CpuRowSum):
+    @staticmethod
+    def _get_kernel(*args: Any, **kwargs: Any) -> Kernel:
         with _loading:
-            return super()._kernel(*args, **kwargs)
-
-
-class _Sum(_LoadsInTurn, RowSum):
-    @functools.cached_property
-    def _map(self) -> RowMap:
-        rows = _Map(self._function, self._arguments, threads=self._threads)
-        rows.name_row = self.name_row
-        return rows
-
-
-class _Map(_LoadsInTurn, RowMap):
-    pass
+            return get_kernel(*args, **kwargs)
 
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    parcel: Parcel
+    function: SerializedFunction
     arguments: list[Argument]
     threads: int
-    work: Callable[[RowSum, Rows], Any]
+    work: Callable[[RowSum, int], Any]
 
-    def __call__(self, rows: Rows) -> Any:
-        """An exception is returned, so that the first row's wins whichever worker is quickest."""
-        columns = iter(rows.columns)
-        arguments = [
-            _like(next(columns), each) if isinstance(each, Column) else each
-            for each in self.arguments
-        ]
+    def __call__(self, rows: Partition) -> Any:
+        """Return the result or the exception, so that the error raised is the earliest row's."""
+        arguments = _with_columns(self.arguments, rows.columns)
         try:
             with _loading:
-                total = _Sum(self.parcel.open(), arguments, rows.weights, self.threads)
-            total.name_row = rows.name
-            return self.work(total, rows)
+                total = _WorkerSum(self.function.load(), arguments, rows.weights, self.threads)
+            total.name_row = rows.name_row
+            return self.work(total, rows.first)
         except Exception as error:
             return error.with_traceback(None)  # whose frames would keep the partition in memory
 
 
-def _without_rows(argument: Argument) -> Argument:
-    return Column(argument.values[:0].copy()) if isinstance(argument, Column) else argument
+def _with_columns(arguments: Sequence[Argument], columns: list[NDArray[Any]]) -> list[Argument]:
+    """Replace the columns, keeping their types and row shapes, so that one kernel serves all."""
+    remaining = iter(columns)
+
+    def like(old: NDArray[Any]) -> Column:
+        values = np.ascontiguousarray(next(remaining), old.dtype)
+        return Column(values.reshape(len(values), *old.shape[1:]))
+
+    return [like(each.values) if isinstance(each, Column) else each for each in arguments]
 
 
-def _contiguous(argument: Argument) -> Argument:
-    return _like(argument.values, argument) if isinstance(argument, Column) else argument
+def _call(method: str, vectors: Sequence[Array], total: RowSum, _first: int) -> Any:
+    return getattr(total, method)(*vectors)
 
 
-def _like(values: NDArray[Any], sample: Column) -> Column:
-    """With one type and one layout in all partitions, one kernel serves for them all."""
-    values = np.ascontiguousarray(values, sample.values.dtype)
-    return Column(values.reshape(len(values), *sample.values.shape[1:]))
+def _by_row(method: str, theta: Array, rows: range, total: RowSum, first: int) -> tuple[Array]:
+    own = range(total.n_rows)[max(rows.start - first, 0) : rows.stop - first]
+    return (getattr(total, method)(theta, own),)
 
 
-def _method(name: str, vectors: Sequence[Vector], total: RowSum, _rows: Rows) -> Any:
-    return getattr(total, name)(*vectors)
-
-
-def _score_products(
-    theta: Vector, basis: Vector | None, square_weights: bool, total: RowSum, _rows: Rows
-) -> tuple[Vector]:
+def _score_products(theta: Array, basis: Array, square: bool, total: RowSum, _first: int) -> Any:
     with np.errstate(all="ignore"):
-        return (total.score_products(theta, basis, square_weights=square_weights),)
+        return (total.score_products(theta, basis, square_weights=square),)
 
 
-def _row_value(theta: Vector, row: int, total: RowSum, rows: Rows) -> tuple[Vector]:
-    return (total.row_values(theta, row - rows.first, row - rows.first + 1),)
-
-
-def _at_points(
-    points: Vector, find_impossible: bool, total: RowSum, rows: Rows
-) -> tuple[NDArray[Any], ...]:
-    """At each point the sum, the number of impossible rows, and the first of them."""
-    values = np.array([total.value(theta) for theta in points])
+def _at_points(points: Any, find_nonfinite: bool, total: RowSum, first: int) -> Any:
+    """Return for each point the sum, the number of non-finite rows, and the first of them."""
+    values = np.array(list(total.evaluate_batch(points)))
     counts, firsts = np.zeros(len(points), dtype=np.int64), np.full(len(points), _NO_ROW)
-    for place in np.flatnonzero(~np.isfinite(values) & find_impossible):
-        for start in range(0, total.n_rows, _BLOCK_ROWS):
-            bad = ~np.isfinite(total.row_values(points[place], start, start + _BLOCK_ROWS))
-            if rows.weights is not None:
-                bad &= rows.weights[start : start + _BLOCK_ROWS] > 0
-            if bad.any():
-                counts[place] += np.count_nonzero(bad)
-                firsts[place] = min(firsts[place], rows.first + start + bad.argmax())
+    for index in np.flatnonzero(~np.isfinite(values) & find_nonfinite):
+        row, counts[index] = total.nonfinite_rows(points[index])
+        firsts[index] = first + row if counts[index] else _NO_ROW
     return values, counts, firsts
 
 
-def _combined(merges: Sequence[np.ufunc], results: list[Any]) -> Any:
-    """Part by part and from left to right, by addition unless `merges` says otherwise."""
+def _append(before: Array, after: Array) -> Array:
+    return np.concatenate([before, after])
+
+
+def _merge(merges: Sequence[Any], results: list[Any]) -> Any:
+    """Reduce tuples part by part, from left to right, with `merges` or else by addition."""
     if failures := [each for each in results if isinstance(each, Exception)]:
         return failures[0]
     parts = list(zip(*results, strict=True))

@@ -1,4 +1,4 @@
-"""A row function on its way to Dask's workers."""
+"""Serializing a row function for Dask's workers."""
 
 import functools
 import hashlib
@@ -17,12 +17,12 @@ _REMEDY = (
     "after a change, or send a module with each call: cloudpickle.register_pickle_by_value(module)."
 )
 
-# A worker keeps the function itself, since some compiled code is found again only by identity.
-_opened: LRUCache[bytes, Any] = LRUCache(64)
+# A worker caches each function, since some compiled code is looked up by the function's identity.
+_loaded: LRUCache[bytes, Any] = LRUCache(64)
 
 
-class Parcel:
-    """It is pickled only if it leaves the process, and then only once."""
+class SerializedFunction:
+    """A function that is pickled only if it leaves the process, and then only once."""
 
     def __init__(self, function: Any) -> None:
         self._function, self._source = function, fingerprint(function)
@@ -30,14 +30,14 @@ class Parcel:
     def is_current(self) -> bool:
         return self._source.is_current()
 
-    def open(self) -> Any:
+    def load(self) -> Any:
         return self._function
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Sealed, self._sealed
+        return _PickledFunction, self._pickled
 
     @functools.cached_property
-    def _sealed(self) -> tuple[str, bytes, str | None]:
+    def _pickled(self) -> tuple[str, bytes, str | None]:
         content = _dumps(self._function)
         # A copy differs from the original in harmless ways, such as the strides of an array.
         copy = fingerprint(pickle.loads(content))
@@ -45,20 +45,20 @@ class Parcel:
         return name, content, copy.digest if copy.outlives_process else None
 
 
-class _Sealed:
-    """What arrives. The scheduler passes it on unopened, so it needs none of the user's modules."""
+class _PickledFunction:
+    """A function as bytes, which the scheduler can forward without the user's modules."""
 
     def __init__(self, name: str, content: bytes, digest: str | None) -> None:
         self._name, self._content, self._digest = name, content, digest
 
-    def open(self) -> Any:
+    def load(self) -> Any:
         try:
             key = hashlib.sha256(self._content).digest()
-            function = _opened.get(key, lambda: pickle.loads(self._content))
+            function = _loaded.get(key, lambda: pickle.loads(self._content))
         except (ImportError, AttributeError) as error:
             message = f"A Dask worker cannot load {self._name}: {error}. {_REMEDY}"
             raise ProbadError(message) from None
-        # What is in a module travels by name alone, and the worker's module may be another.
+        # A module's contents are pickled by name alone, and the worker's module may differ.
         if self._digest not in (None, fingerprint(function).digest):
             raise ProbadError(
                 f"On a Dask worker, {self._name} or a function or constant that it uses is not "
@@ -79,7 +79,7 @@ def _dumps(function: Any) -> bytes:
 
 
 def _by_origin(value: Any) -> tuple[Any, ...] | None:
-    """The call that gives one of probad's own functions. A copy would be unknown to Numba."""
+    """Return the call that gives one of probad's own functions. Numba would not know a copy."""
     if not callable(value) or isinstance(value, type):
         return None
     if origin := getattr(value, "__dict__", {}).get("__probad_origin__"):

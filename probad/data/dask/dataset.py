@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.dask.partitions import Partitions, is_array
+from probad.backends.dask.rows import Partition
 from probad.data.alignment import common_index
 from probad.data.arrays import Reading
 from probad.data.dask.columns import DaskColumn
-from probad.data.dask.reading import Partition, Reader, Source
+from probad.data.dask.reading import Reader, Source
 from probad.data.dask.sample import Witnesses
 from probad.data.dask.survey import survey
 from probad.data.rows import BadRows, RowNames, RowTest, find_bad_rows
@@ -54,18 +55,19 @@ class DaskData:
         is_plain = self.is_sample_whole and not self.is_weighted
         self.sample_weights = None if is_plain else sample.shares()
 
-    def fold(self, job: Callable[[Partition], Any], combine: Any, row: int | None = None) -> Any:
-        """Run a job on every partition that has rows, or only on the one that holds a row."""
-        numbers = self._in_use
-        if row is not None:
-            numbers = [int(np.searchsorted(self._firsts, row, side="right")) - 1]
+    def map_reduce(
+        self, job: Callable[[Partition], Any], combine: Any, rows: range | None = None
+    ) -> Any:
+        numbers, firsts = self._in_use, self._firsts
+        if rows is not None:
+            numbers = [n for n in numbers if firsts[n] < rows.stop and rows.start < firsts[n + 1]]
         return self._partitions.fold(functools.partial(self._loader.run, job), combine, numbers)
 
     def find(self, is_bad: RowTest) -> BadRows | None:
         """It takes a pass only if the sample has such a row, which its witnesses must see to."""
         if not is_bad(self.sample, self.sample_weights).any():
             return None
-        return self.fold(functools.partial(_find, is_bad), _first_found)
+        return self.map_reduce(functools.partial(_find, is_bad), _first_found)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -75,7 +77,7 @@ class DaskRowNames(RowNames):
     data: DaskData
 
     def name(self, row: int, *notes: str) -> str:
-        return self.data.fold(functools.partial(_name, row, notes), None, row)
+        return self.data.map_reduce(functools.partial(_name, row, notes), None, range(row, row + 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +136,7 @@ def _spread(column: Reading, neighbours: list[Any]) -> Any:
 
 
 def _find(is_bad: RowTest, rows: Partition) -> BadRows | None:
-    return find_bad_rows(rows.columns, rows.weights, rows.names, is_bad)
+    return find_bad_rows(rows.columns, rows.weights, rows.name_row, is_bad)
 
 
 def _first_found(results: Sequence[BadRows | None]) -> BadRows | None:
@@ -143,4 +145,4 @@ def _first_found(results: Sequence[BadRows | None]) -> BadRows | None:
 
 
 def _name(row: int, notes: Sequence[str], rows: Partition) -> str:
-    return rows.names.name(row - rows.first, *notes)
+    return rows.name_row(row - rows.first, *notes)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from probad._typing import Array
+from probad.backends.dask.rows import Partition
 from probad.data import advice
 from probad.data.alignment import common_index
 from probad.data.arrays import Reading, read, read_column
@@ -41,19 +40,6 @@ class Source(NamedTuple):
 
     def read(self, given: Any) -> Reading:
         return (read_column if self.is_flat else read)(given, self.label)
-
-
-@dataclass(frozen=True, eq=False)
-class Partition:
-    """The rows in use. `first` is the number of its first among those of all partitions."""
-
-    columns: list[NDArray[Any]]
-    weights: Array | None
-    names: RowNames
-    first: int = 0
-
-    def name(self, row: int) -> str:
-        return self.names.name(row)
 
 
 class Fault(NamedTuple):
@@ -118,7 +104,7 @@ class Reader:
     def _partition(self, readings: list[Reading], names: RowNames, first: int = 0) -> Partition:
         columns = [each.values for each in readings]
         weights = np.ascontiguousarray(columns.pop(), np.float64) if self.is_weighted else None
-        return Partition(columns, weights, names, first)
+        return Partition(columns, weights, names.name, first)
 
 
 class _Inspection:

@@ -10,7 +10,7 @@ from numba import TypingError, types
 
 from probad._numba import make_overload_template
 from probad.backends.arguments import Column, Constant
-from probad.backends.cpu.map import RowMap
+from probad.backends.cpu.rows import CpuRowMap
 from probad.distributions._core.sample import Floats
 from probad.special._core.elementwise import JIT_OPTIONS, Inlined
 
@@ -78,7 +78,7 @@ class GUFunc(NdimDispatcher):
         arrays = {name: as_floats(name, arg) for name, arg in zip(self.axes, args, strict=True)}
         shape = self.leading_shape(arrays)
         arguments = [self.as_rows(name, array, shape) for name, array in arrays.items()]
-        values = RowMap(self.kernel, arguments).at(np.empty(0), order=0)
+        values = CpuRowMap(self.kernel, arguments).at(np.empty(0), order=0)
         return values.reshape(shape)[()]
 
     def as_rows(self, name: str, array: Floats, shape: tuple[int, ...]) -> Column | Constant:

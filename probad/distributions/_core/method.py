@@ -10,7 +10,7 @@ import numpy as np
 from numba import TypingError, types
 
 from probad.backends.arguments import Column, Constant
-from probad.backends.cpu.map import RowMap
+from probad.backends.cpu.rows import CpuRowMap
 from probad.distributions._core.parameters import FamilyParameter
 from probad.special._core.elementwise import Elementwise, Inlined
 
@@ -89,7 +89,7 @@ class Method(Elementwise):
         # Only two kernels are ever compiled: for scalar parameters, and for arrays of them.
         are_scalars = not any(map(np.ndim, numbers))
         rest = [Constant(float(value)) if are_scalars else column(value) for value in numbers]
-        rows = RowMap(self.flat(), [*map(column, own), *rest])
+        rows = CpuRowMap(self.flat(), [*map(column, own), *rest])
         return rows.at(np.empty(0), order=0).reshape(shape)[()]
 
     def _operand_types(self, name: str, given: types.Type) -> list[types.Type]:

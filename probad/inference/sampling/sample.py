@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from probad._typing import Array
-from probad.backends.cpu.threads import thread_count
+from probad.backends.threads import thread_count
 from probad.engine.runtime.native import memory_size
 from probad.engine.runtime.precompiled import precompiled
 from probad.errors import ProbadWarning

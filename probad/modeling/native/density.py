@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.engine.runtime.pointers import address, padded_zeros
 from probad.engine.runtime.precompiled import address_of, precompiled
+from probad.errors import ProbadError
 from probad.modeling.native import gradient as native
 from probad.modeling.transforms.parameterization import Chart
 
@@ -34,7 +35,11 @@ class NativeDensity:
             for term in every_term
         )
         blocks = chart.blocks
-        self._sums = [term.row_sum.native(threads) for term in terms]
+        self._sums = [total for term in terms if (total := term.row_sum.native(threads))]
+        if len(self._sums) < len(terms):
+            raise ProbadError(
+                "Compiled code cannot wait for a pass over data that is not in memory."
+            )
         self._sums += [block.pairing.native(1) for block in blocks]
         addresses = (each.address for each in self._sums)
         entries = [np.ascontiguousarray(term.entries, np.int64) for term in terms]
@@ -90,7 +95,7 @@ class NativeDensity:
     def helped(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             for each in self._sums:
-                stack.enter_context(each.helped())
+                stack.enter_context(each.helper_threads())
             yield
 
 

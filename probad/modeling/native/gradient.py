@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from probad._typing import Array
-from probad.backends.cpu.native_sum import SUM, run_sum
+from probad.backends.native_sum import SUM, run_sum
 from probad.engine.runtime.pointers import doubles_at, jit_without_runtime, record_at, words_at
 
 _FIELDS = (

@@ -9,7 +9,7 @@ import numpy as np
 
 from probad._typing import Array
 from probad.backends.arguments import Constant, Variable
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.modeling.transforms.constraints import Constraint
 
 
@@ -57,7 +57,7 @@ class Block:
         self.free = slice(first_free, first_free + self.free_size)
         self.entries = slice(first_entry, first_entry + self._no_slopes.size)
         variables = Variable(self._free_shape), Variable(self._entry_shape)
-        self.pairing = RowSum(_pairing(constraint.fill), [*variables, Constant(float(jacobian))])
+        self.pairing = CpuRowSum(_pairing(constraint.fill), [*variables, Constant(float(jacobian))])
 
     def __reduce__(self) -> tuple[Any, ...]:
         firsts = self.free.start, self.entries.start

@@ -9,8 +9,8 @@ import pytest
 
 from probad.backends.arguments import Column, Variable
 from probad.backends.codegen import loops
-from probad.backends.codegen.row_function import RowTypes, Slot
-from probad.backends.cpu.rows import RowSum
+from probad.backends.codegen.row_function import ArgumentType, RowTypes
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 from tests.special.reference import assert_derivatives_close, exact_derivatives
@@ -42,12 +42,12 @@ ROW = row_function(math)
 @pytest.mark.parametrize("point", [(-0.5, -1), (-0.5, 1), (0.5, -1), (0.1, 1), (0.5, 1), (2, 1)])
 def test_each_branch_keeps_its_derivatives(point):
     expected = exact_derivatives(lambda a, b: sum(row_function(mp)(x, a, b) for x in X), point)
-    computed = RowSum(ROW, [Column(X), Variable(), Variable()]).hessian(np.array(point, float))
+    computed = CpuRowSum(ROW, [Column(X), Variable(), Variable()]).hessian(np.array(point, float))
     assert_derivatives_close(computed, expected, (1e-13, 1e-13, 1e-13))
 
 
 def test_the_calls_leave_the_loop_and_it_vectorises():
-    slots = map(Slot.of, [Column(X), Variable(), Variable()])
+    slots = map(ArgumentType.of, [Column(X), Variable(), Variable()])
     code = compile_kernel(ROW, loops.UnrolledSum(RowTypes(tuple(slots), None), 2), host())
     before, loop = re.split(r"^vector\.body:", code.optimised_ir, maxsplit=1, flags=re.M)
     assert re.search(r"call .*\btan\b", before)

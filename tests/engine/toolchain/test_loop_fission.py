@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from probad.backends.arguments import Column, Variable
 from probad.backends.codegen import loops
-from probad.backends.cpu.rows import RowSum
+from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 from tests.engine.oracle import assert_exact
@@ -56,7 +56,7 @@ def test_every_row_of_every_block_counts_once(count):
     gradient, hessian = -rates @ slopes, -slopes.T * rates @ slopes
     gradient[-1] = weights @ y
     hessian[0, 1:4] = hessian[1:4, 0] = hessian[0, 1:4] - rates @ member
-    rows = RowSum(multilevel, arguments(count), weights)
+    rows = CpuRowSum(multilevel, arguments(count), weights)
     for computed in (rows.gradient(THETA), rows.hessian(THETA)):
         expected = scale * gradient[-1] - rates.sum(), gradient, hessian
         for got, exact in zip(computed, expected, strict=False):
@@ -64,6 +64,6 @@ def test_every_row_of_every_block_counts_once(count):
 
 
 def test_the_arithmetic_around_a_gather_and_a_dot_product_is_vectorised():
-    recipe = loops.GradientSum(RowSum(multilevel, arguments())._types)
+    recipe = loops.GradientSum(CpuRowSum(multilevel, arguments())._types)
     code = compile_kernel(multilevel, recipe, host()).optimised_ir
     assert re.search(r"@llvm\.fmuladd\.v\d+f64", code)  # in exp's polynomial

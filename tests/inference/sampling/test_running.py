@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probad as pb
-from probad.backends.cpu import native_sum
+from probad.backends import native_sum
 from probad.mcmc.chain import Chain
 from tests.inference.sampling.models import gaussian, grouped, problems, sample_warned
 
@@ -32,9 +32,11 @@ def assert_same(first, second):
 
 
 def test_a_seed_gives_the_same_draws_on_any_number_of_threads(monkeypatch):
-    helpers, helped = [], native_sum.NativeSum.helped
+    helpers, original = [], native_sum.NativeSum.helper_threads
     monkeypatch.setattr(
-        native_sum.NativeSum, "helped", lambda own: helpers.append(own._helpers) or helped(own)
+        native_sum.NativeSum,
+        "helper_threads",
+        lambda own: helpers.append(own._helpers) or original(own),
     )
     data, options = rows(40_000), {"chains": 2, "warmup": 60, "draws": 20, "seed": 5}
     alone, _ = sample_warned(grouped, data, threads=1, **options)

@@ -5,12 +5,12 @@ import numbers
 import os
 from collections.abc import Callable
 
-_MOST_THREADS = 256
+_MAX_THREADS = 256
 
 
 def _new_pool() -> None:
     global _pool
-    _pool = concurrent.futures.ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="probad")
+    _pool = concurrent.futures.ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="probad")
 
 
 _pool: concurrent.futures.ThreadPoolExecutor
@@ -28,11 +28,11 @@ def thread_count(requested: int | None) -> int:
     return int(requested)
 
 
-def run_together(call: Callable[[], int], threads: int) -> int:
+def run_in_parallel(call: Callable[[], int], threads: int) -> int:
     """Run a call on several threads, this one included. Returns a status other than 0, if any."""
     if threads == 1:
         return call()
-    helpers = [_pool.submit(call) for _ in range(min(threads, _MOST_THREADS) - 1)]
+    helpers = [_pool.submit(call) for _ in range(min(threads, _MAX_THREADS) - 1)]
     statuses = [call()]
     # A helper that has not started by now has nothing left to do.
     statuses += [helper.result() for helper in helpers if not helper.cancel()]

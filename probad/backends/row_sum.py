@@ -1,0 +1,97 @@
+"""The interface of a sum over rows, which every back end implements."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad._typing import Array
+from probad.backends.native_sum import NativeSum
+
+Groups = NDArray[np.integer]  # the number of each row's group, from 0
+
+_MAX_SCORE_ENTRIES = 1 << 21  # held at once
+
+
+class RowSum(Protocol):
+    """The weighted sum of a function over rows, as a function of the flat vector theta.
+
+    Rows of weight 0 are skipped. Where `rows` is a range of row numbers, None means all.
+    """
+
+    n_rows: int
+    dim: int  # the length of theta
+    name_row: Callable[[int], str]  # describes a row in an error message
+
+    def value(self, theta: Array) -> float: ...
+
+    def gradient(self, theta: Array) -> tuple[float, Array]:
+        """Return the value and the gradient."""
+
+    def hessian(self, theta: Array) -> tuple[float, Array, Array]:
+        """Return the value, the gradient and the Hessian."""
+
+    def hvp(self, theta: Array, direction: Array) -> tuple[float, Array, Array]:
+        """Return the value, the gradient and the product of the Hessian with a direction."""
+
+    def evaluate_batch(
+        self, points: Iterable[Array], find_nonfinite: bool = False
+    ) -> Iterator[float]:
+        """Return an iterator over the values at several points.
+
+        Data in memory is evaluated lazily. Partitioned data takes one pass for all the points,
+        and caches the results for `value`, and with `find_nonfinite` for `nonfinite_rows` too.
+        """
+
+    def row_values(self, theta: Array, rows: range | None = None) -> Array:
+        """Return the unweighted value of each row."""
+
+    def row_gradients(self, theta: Array, rows: range | None = None) -> Array:
+        """Return the weighted gradient of each row, as a (rows, dim) matrix."""
+
+    def score_products(
+        self,
+        theta: Array,
+        basis: Array | None = None,
+        *,
+        square_weights: bool = False,
+        groups: Groups | None = None,
+    ) -> Array:
+        """Return the sum of the outer products of the scores, which are the rows' gradients.
+
+        Each product is multiplied by its row's weight, or by the square of that. With `groups`,
+        a score is the weighted sum over a group. With a `basis`, scores are first projected on
+        its columns, which keeps the digits that nearly collinear scores would lose in the sum.
+        """
+
+    def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
+        """Return the first row whose value is not finite (or -1), and the number of such rows."""
+
+    def subsample(self, count: int) -> "RowSum | None":
+        """Return the sum over at most `count` evenly spread rows, or None if it saves no time."""
+
+    def native(self, threads: int) -> NativeSum | None:
+        """Return `gradient` in a form that compiled code can call, or None if there is none."""
+
+    def self_check(self, theta: Array) -> None:
+        """Raise `CompileError` if derivatives and finite differences disagree on a few rows."""
+
+
+def score_blocks(total: RowSum, theta: Array, basis: Array) -> Iterator[tuple[slice, Array]]:
+    """Yield consecutive blocks of rows, each with its weighted scores projected on `basis`."""
+    used = np.flatnonzero(basis.any(axis=1))  # the other entries of a gradient may be NaN
+    step = max(1, _MAX_SCORE_ENTRIES // (1 + total.dim))
+    for start in range(0, total.n_rows if used.size else 0, step):
+        rows = slice(start, start + step)
+        yield rows, total.row_gradients(theta, range(total.n_rows)[rows])[:, used] @ basis[used]
+
+
+def group_score_products(total: RowSum, theta: Array, basis: Array, groups: Groups) -> Array:
+    """Return the sum over groups of the outer product of each group's total score."""
+    if groups.shape != (total.n_rows,):
+        raise ValueError(f"expected a group for each of {total.n_rows} rows, not {groups.shape}")
+    sums = np.zeros((int(groups.max()) + 1, basis.shape[1]))
+    for rows, scores in score_blocks(total, theta, basis):
+        np.add.at(sums, groups[rows], scores)
+    return sums.T @ sums

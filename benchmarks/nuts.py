@@ -19,7 +19,7 @@ from pathlib import Path
 import probad as pb
 from benchmarks import posteriors
 from benchmarks.timing import PEERS_DIRECTORY, machine
-from probad.mcmc.adaptation.mass_matrix import KINDS
+from probad.mcmc.adaptation.mass_matrix import METRICS
 
 SEEDS = {"eight_schools": 21, "kidiq": 15, "garch": 11, "radon": 3}
 # The others give less than half as much.
@@ -97,14 +97,14 @@ def beside_peers(args):
 
 
 def by_metric(names):
-    print(f"{machine()}\n\n| ESS/s | {' | '.join(KINDS)} |\n|---|{'--:|' * len(KINDS)}")
+    print(f"{machine()}\n\n| ESS/s | {' | '.join(METRICS)} |\n|---|{'--:|' * len(METRICS)}")
     for name in names or posteriors.QUICK:
         rates = [
             statistics.median(
                 result.summary()["ess_bulk"].min() / seconds
                 for result, seconds in timed_runs(name, 3, metric=metric)
             )
-            for metric in KINDS
+            for metric in METRICS
         ]
         print(f"| {name} | {' | '.join(f'{rate:,.0f}' for rate in rates)} |", flush=True)
 

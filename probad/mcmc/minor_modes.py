@@ -1,6 +1,6 @@
-"""Rescue chains that have settled in a local mode which holds next to none of the mass.
+"""Restart warm-up chains that are trapped in a minor mode, one with negligible posterior mass.
 
-Chains in modes of like mass stay where they are, for R-hat to report.
+Chains in modes of comparable mass stay where they are, so that R-hat reports them.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,69 +11,84 @@ import numpy as np
 from probad._typing import Array
 from probad.mcmc.chain import Chain
 
-SETTLING = 100  # transitions, after which chains are compared
-_FEWEST_TRIALS, _MOST_TRIALS = 16, 32
+BURN_IN = 100  # transitions before the chains are compared
+_MIN_STARTS, _MAX_STARTS = 16, 32
 
 
-class _Place(NamedTuple):
-    height: float  # the mean log-density
-    least_mass: float  # in logs, up to a constant
-    most_mass: float
-    is_rising: bool
+class _Mode(NamedTuple):
+    """A summary of the mode that a chain is in. The log masses omit a common constant."""
+
+    mean_lp: float
+    min_log_mass: float
+    max_log_mass: float
+    is_transient: bool  # the log-density is still rising
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, chain: Chain) -> "_Place":
-        lp, positions, gradients = chain.recent()
-        earlier, later = lp[: len(lp) // 2].mean(), _later_half(lp).mean()
-        least, most = chain.metric.log_volume_bounds(positions, gradients)
-        return cls(later, later + least, later + most, later - earlier > _margin(chain) / 2)
+    def of(cls, chain: Chain) -> "_Mode":
+        """Estimate the log mass as the mean log-density plus the entropy.
+
+        In any coordinates, the gradients' sizes bound the entropy from below and the variances
+        from above. The bounds meet for a Gaussian that the metric whitens.
+        """
+        (_, positions, gradients), metric = chain.recent_draws(), chain.metric
+        x, g = metric.whiten(positions - positions.mean(axis=0), gradients)
+        log_det = np.log(metric.scale).sum() + np.log1p(metric.eigenvalues).sum()
+        # Draws that have not mixed understate a variance, and a flat direction has no gradient.
+        below, above = (np.log(np.square(v).mean(axis=0).clip(min=1)).sum() / 2 for v in (g, x))
+        earlier, later = _half_means(chain)
+        is_transient = later - earlier > _margin(chain) / 2
+        return cls(later, later + (log_det - below), later + (log_det + above), is_transient)
+
+    def lead_over(self, other: "_Mode") -> float:
+        """Return the smaller of the leads in log-density and in log mass.
+
+        Neither is enough alone: a funnel's neck has a high density and little mass.
+        """
+        return min(self.mean_lp - other.mean_lp, self.min_log_mass - other.max_log_mass)
 
 
-def _later_half(values: Array) -> Array:
-    return values[len(values) // 2 :]
+def restart_trapped(chains: Sequence[Chain], more_chains: Callable[[], list[Chain]]) -> list[Array]:
+    """Move the chains in minor modes to the best mode, and return the positions that they left.
 
-
-def _margin(chain: Chain) -> float:
-    """In logs. The error in a mode's volume grows with the dimension."""
-    return 10 + chain.metric.scale.size / 2
-
-
-def rescue(chains: Sequence[Chain], more_trials: Callable[[], list[Chain]]) -> list[Array]:
-    """Returns where each chain was that has been moved. `more_trials` gives new, settled chains.
-
-    Once there are several modes, the best that a few chains have found may be a poor one too. So
-    more are tried, and a mode is trusted only if two of them come upon it.
+    `more_chains` gives new chains after their burn-in. Where there are several modes, the best
+    that a few chains have found may be minor too. So more starts are tried, and a mode is trusted
+    only if two of them reach it.
     """
-    if not any(not _Place.of(chain).is_rising for chain in _far_below(chains)):
+    if all(_Mode.of(chain).is_transient for chain in _in_minor_modes(chains)):
         return []
     trials = list(chains)
-    while len(trials) < _MOST_TRIALS and (len(trials) < _FEWEST_TRIALS or len(_best(trials)) < 2):
-        trials += more_trials()
-    best, stranded = _best(trials), [chain for chain in _far_below(trials) if chain in chains]
+    while len(trials) < _MAX_STARTS and (len(trials) < _MIN_STARTS or len(_best(trials)) < 2):
+        trials += more_chains()
+    best = _best(trials)
+    trapped = [chain for chain in chains if chain not in best]
     spare = [chain for chain in best if chain not in chains]
-    # With one witness, it takes one chain's place, and R-hat will tell of the rest.
-    moved = stranded if len(best) > 1 else stranded[: len(spare)]
-    left = [chain.recent()[1][-1] for chain in moved]
+    # If only one start found the best mode, one chain moves there, and R-hat reports the others.
+    moved = trapped if len(best) > 1 else trapped[: len(spare)]
+    left = [chain.recent_draws()[1][-1] for chain in moved]
     for index, chain in enumerate(moved):
         chain.move_to((spare or best)[index % len(spare or best)])
     return left
 
 
+def _half_means(chain: Chain) -> tuple[float, float]:
+    lp = chain.recent_draws()[0]
+    return lp[: len(lp) // 2].mean(), lp[len(lp) // 2 :].mean()
+
+
+def _margin(chain: Chain) -> float:
+    """Return the lead that makes another mode minor. The entropy's error grows with dimension."""
+    return 10 + chain.metric.scale.size / 2
+
+
 def _best(chains: Sequence[Chain]) -> list[Chain]:
-    lower = _far_below(chains)
-    return [chain for chain in chains if chain not in lower]
+    trapped = _in_minor_modes(chains)
+    return [chain for chain in chains if chain not in trapped]
 
 
-def _far_below(chains: Sequence[Chain]) -> list[Chain]:
-    """In both senses, since a funnel's neck is high and holds little, and its mouth is neither."""
-    heights = [_later_half(chain.recent()[0]).mean() for chain in chains]
-    margin = _margin(chains[0])
-    if max(heights) - min(heights) <= margin:
+def _in_minor_modes(chains: Sequence[Chain]) -> list[Chain]:
+    means, margin = [_half_means(chain)[1] for chain in chains], _margin(chains[0])
+    if max(means) - min(means) <= margin:  # the usual case, which needs no entropy
         return []
-    places = [_Place.of(chain) for chain in chains]
-    return [
-        chain
-        for chain, own in zip(chains, places, strict=True)
-        if any(min(p.height - own.height, p.least_mass - own.most_mass) > margin for p in places)
-    ]
+    modes = {chain: _Mode.of(chain) for chain in chains}
+    return [c for c in chains if any(m.lead_over(modes[c]) > margin for m in modes.values())]

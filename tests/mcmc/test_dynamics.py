@@ -23,7 +23,7 @@ CORRELATION = 0.95 ** np.abs(np.subtract.outer(range(5), range(5)))
 
 class Gaussian:
     def __init__(self, correlation):
-        self.root = SCALES[:, None] * np.linalg.cholesky(correlation)
+        self.cov_factor = SCALES[:, None] * np.linalg.cholesky(correlation)
         self.precision = np.linalg.inv(correlation) / np.outer(SCALES, SCALES)
         self._callback = SIGNATURE(self._evaluate)
         self.function = ctypes.cast(self._callback, ctypes.c_void_p).value
@@ -31,35 +31,38 @@ class Gaussian:
 
     def _evaluate(self, _context, x, gradient, _floor):
         position = np.array(x[:5])
-        slopes = -self.precision @ position
-        ctypes.memmove(gradient, slopes.ctypes.data, slopes.nbytes)
-        return 0.5 * position @ slopes
+        derivatives = -self.precision @ position
+        ctypes.memmove(gradient, derivatives.ctypes.data, derivatives.nbytes)
+        return 0.5 * position @ derivatives
 
     def variances_under(self, metric):
-        whitened = np.linalg.solve(matrix(metric), self.root)
+        whitened = np.linalg.solve(matrix(metric), self.cov_factor)
         return np.linalg.eigvalsh(whitened @ whitened.T)
 
 
 def matrix(metric):
-    scale, directions, stretches = metric
-    return scale[:, None] * (np.eye(len(scale)) + directions.T * stretches @ directions)
+    scale, eigenvectors, eigenvalues = metric
+    return scale[:, None] * (np.eye(len(scale)) + eigenvectors.T * eigenvalues @ eigenvectors)
 
 
 leapfrog = numba.njit(integrator.leapfrog)
 
 
 def trajectory(step, count):
-    """The first point, and a function that takes a point so many steps and gives its energy."""
+    """Return a start, and a function that integrates a point and returns its final energy."""
     target, random = Gaussian(CORRELATION), np.random.default_rng(0)
-    directions = np.linalg.qr(random.normal(size=(5, 2)))[0].T.copy()
-    metric = Metric(SCALES, directions, np.array([0.5, -0.3]))
+    eigenvectors = np.linalg.qr(random.normal(size=(5, 2)))[0].T.copy()
+    metric = Metric(SCALES, eigenvectors, np.array([0.5, -0.3]))
     point = np.zeros((4, 5))
-    point[POSITION], point[MOMENTUM] = target.root @ random.normal(size=5), random.normal(size=5)
+    point[POSITION], point[MOMENTUM] = (
+        target.cov_factor @ random.normal(size=5),
+        random.normal(size=5),
+    )
     point[GRADIENT] = -target.precision @ point[POSITION]
     point[FORCE] = matrix(metric).T @ point[GRADIENT]
 
     def run(point):
-        system, moving = metric.with_target(target), padded(point)
+        system, moving = metric.system(target), padded(point)
         energies = [leapfrog(system, moving, step, 0.0)[1] for _ in range(count)]
         point[:] = moving[:, :5]
         return energies[-1]
@@ -95,7 +98,7 @@ def test_any_draws_that_span_a_gaussian_give_its_metric():
 
 
 @pytest.mark.parametrize(
-    ("kind", "correlation", "rank", "most_ratio"),
+    ("kind", "correlation", "rank", "max_ratio"),
     [
         ("diag", np.eye(5), 0, 1 + 1e-6),
         ("auto", np.eye(5), 0, 1 + 1e-6),
@@ -104,21 +107,21 @@ def test_any_draws_that_span_a_gaussian_give_its_metric():
         ("auto", CORRELATION, None, 2),
     ],
 )
-def test_the_warm_up_whitens_a_gaussian(kind, correlation, rank, most_ratio):
+def test_the_warm_up_whitens_a_gaussian(kind, correlation, rank, max_ratio):
     target, settings = Gaussian(correlation), Settings(400, "nuts", kind, 0.8, 10)
     start, random = np.ones(5), np.random.default_rng(1)
     gradient = -target.precision @ start
     chain = Chain(target, start, gradient, np.empty((0, 5)), settings, random, precompiled)
     while chain.done < settings.warmup:
         chain.advance()
-    assert np.abs(np.log(target.variances_under(chain.metric))).max() < np.log(most_ratio)
-    assert rank in (None, len(chain.metric.stretches))
+    assert np.abs(np.log(target.variances_under(chain.metric))).max() < np.log(max_ratio)
+    assert rank in (None, len(chain.metric.eigenvalues))
 
 
-def test_with_its_curvature_the_integrator_keeps_a_gaussians_energy_at_any_step():
+def test_the_modified_leapfrog_conserves_a_gaussians_energy_at_any_step():
     target, random = Gaussian(np.eye(5)), np.random.default_rng(0)
     x, momentum = random.normal(size=(2, 5))
     point = padded(np.array([SCALES * x, -x / SCALES, momentum, -x]))
-    system = Metric.diagonal(SCALES).with_target(target, curvature=1.0)
+    system = Metric.diagonal(SCALES).system(target, curvature=1.0)
     energies = [leapfrog(system, point, step, 0.0)[1] for step in (0.3, 1.5, -4.0)]
     assert_allclose(energies, 0.5 * (x @ x + momentum @ momentum), rtol=1e-13)

@@ -10,12 +10,12 @@ from probad._typing import Array
 from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.report.progress import StatusLine
-from probad.mcmc.diagnostics.pareto import efficiency, normalised, pareto_k
+from probad.mcmc.diagnostics.pareto import normalised, pareto_k, relative_ess
 from probad.modeling.transforms.parameterization import Chart
 
 # Each draw is a pass over the data, so more are taken only while the answer is in doubt.
 _FIRST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS = 50, 1000, 4000
-_ALIKE = 0.995  # the efficiency at which the first draws are enough
+_ALIKE = 0.995  # the relative_ess at which the first draws are enough
 _IN_DOUBT = (0.4, 1.3)  # the k for which the usual ones are not
 _MOST_K = 0.7
 # A Gaussian's own draws seldom reach a heavy tail, and a small k says nothing of a posterior that
@@ -37,7 +37,7 @@ def check_gaussian(
         log_ratios = draws.extend_gaussian(count)
         k = pareto_k(log_ratios)
         if count == _FIRST_DRAWS:
-            if math.isfinite(k) and efficiency(normalised(log_ratios)) > _ALIKE:
+            if math.isfinite(k) and relative_ess(normalised(log_ratios)) > _ALIKE:
                 return k, ()
         elif not _IN_DOUBT[0] < k < _IN_DOUBT[1]:
             break

@@ -85,7 +85,7 @@ def _depth(stats: Mapping[str, NDArray[Any]], settings: Settings) -> Iterator[Pr
 def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
     """An entry that never moves or is not finite has NaN for these, and fails both checks."""
     bulk, tail, r_hat = convergence.mixing(draws)
-    is_long_enough = draws.shape[1] >= convergence.FEWEST_DRAWS
+    is_long_enough = draws.shape[1] >= convergence.MIN_DRAWS
     r_hat = np.nan_to_num(r_hat, nan=math.inf if is_long_enough else 1.0, posinf=math.inf)
     if worst := _worst_first(names, r_hat, _MOST_R_HAT):
         remedy = "Run longer, with more warmup and draws."

@@ -68,7 +68,7 @@ def run_chains(
                 is_shown = True
 
     def settled(some: list[Chain]) -> list[Chain]:
-        run(some, lambda chain: chain.done >= minor_modes.SETTLING)
+        run(some, lambda chain: chain.done >= minor_modes.BURN_IN)
         return some
 
     with contextlib.ExitStack() as stack:
@@ -79,8 +79,10 @@ def run_chains(
         stack.callback(stop)
         stack.enter_context(line)
         try:
-            if len(chains) > 1 and warmup >= 4 * minor_modes.SETTLING:
-                left = minor_modes.rescue(settled(list(chains)), lambda: settled(new_chains()))
+            if len(chains) > 1 and warmup >= 4 * minor_modes.BURN_IN:
+                left = minor_modes.restart_trapped(
+                    settled(list(chains)), lambda: settled(new_chains())
+                )
             run(chains, lambda chain: chain.kept == len(chain.draws))
         except _Halted:
             pass

@@ -20,7 +20,7 @@ from probad.inference.sampling.initial_points import InitialPoints
 from probad.inference.sampling.posterior import Posterior
 from probad.inference.sampling.problems import sampling_problems
 from probad.inference.sampling.running_chains import raise_any_failure, run_chains
-from probad.mcmc.adaptation.mass_matrix import KINDS
+from probad.mcmc.adaptation.mass_matrix import METRICS
 from probad.mcmc.adaptation.warmup import default_length
 from probad.mcmc.chain import Chain, Settings
 from probad.mcmc.kernels.system import STATS
@@ -148,8 +148,8 @@ def _check_options(
 ) -> None:
     if method not in ("nuts", "hmc"):
         raise ValueError(f"method must be 'nuts' or 'hmc', not {method!r}.")
-    if not isinstance(metric, str) or metric not in KINDS:
-        raise ValueError(f"metric must be one of {', '.join(map(repr, KINDS))}, not {metric!r}.")
+    if not isinstance(metric, str) or metric not in METRICS:
+        raise ValueError(f"metric must be one of {', '.join(map(repr, METRICS))}, not {metric!r}.")
     if not isinstance(target_accept, numbers.Real) or not 0 < float(target_accept) < 1:
         raise ValueError(f"target_accept must lie strictly between 0 and 1, not {target_accept!r}.")
     if max_depth > _MOST_DEPTH:

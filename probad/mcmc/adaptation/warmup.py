@@ -1,38 +1,38 @@
-"""The warm-up's schedule: when the metric is learnt anew, and from which draws."""
+"""The warm-up schedule: when the metric is re-estimated, and from which draws."""
 
 import functools
 import math
 import statistics
 import sys
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.mcmc.adaptation.mass_matrix import estimate
-from probad.mcmc.adaptation.preconditioner import Geometry, with_useful_bends, without_bends
+from probad.mcmc.adaptation.preconditioner import Preconditioner, fit_linear, fit_with_skews
 from probad.mcmc.kernels.metric import Metric
+from probad.mcmc.kernels.system import STATS
 
-_FINAL_SHARE = 0.15  # of the warm-up, which tunes the step size alone
-_FEWEST_FINAL = 10
-_FORGOTTEN_SHARE = 0.4  # of the draws so far, which are too old to learn from
-_FEWEST_DRAWS = 3
-_MOST_DRAWS = 1000  # unless there are more dimensions than that to span
-_FEWEST_TO_SEE_CLIMB, _FEWEST_TO_ARRIVE = 5, 16  # draws
-# Trajectories of more steps than this are worth frequent, searching updates.
-_MANY_STEPS = 8
-# A window is cut short past so many steps a draw, and this share of all the steps before it.
-_USUAL_STEPS, _COSTLY_SHARE = 10, 0.3
-# In so few, "auto" warms up with all directions. Proving each one takes draws that have mixed.
-_FEW_DIMENSIONS = 32
-# In so few it always does, and keeps them if short trajectories gave so many draws for each.
-_FEWEST_DIMENSIONS, _DRAWS_FOR_TRUST = 6, 12
-_SLOW_CORRELATIONS = (0.6, 0.75)  # between successive draws; each one passed doubles the paths
-_DRAWS_FOR_MIXING = 120
+_FINAL_FRACTION = 0.15  # of the warm-up, which tunes the step size alone
+_MIN_FINAL = 10
+_DISCARDED_FRACTION = 0.4  # of the draws so far, which are too old to estimate from
+_MIN_DRAWS = 3
+_MAX_DRAWS = 1000  # unless there are more dimensions than that to span
+_MIN_TO_DETECT_TRANSIENT, _MIN_STATIONARY = 5, 16  # draws
+# Trajectories of more steps than this make frequent updates of a high rank worthwhile.
+_LONG_TRAJECTORY = 8
+# A window ends early once it exceeds this many steps per draw and this fraction of earlier steps.
+_BUDGET_PER_DRAW, _BUDGET_FRACTION = 10, 0.3
+# Up to this dimension "auto" warms up with a dense metric: validating a rank needs mixed draws.
+_MAX_DENSE_DIM = 32
+# Up to this one it does so even for short trajectories, and with enough draws skips validation.
+_MAX_UNVALIDATED_DIM, _DRAWS_PER_DIM = 6, 12
+_HIGH_AUTOCORRELATIONS = (0.6, 0.75)  # at lag 1; each one exceeded doubles the trajectories
+_DRAWS_FOR_LAG_1 = 120
 
-# After this share of a default warm-up, a metric under which enough draws mix well is final.
-_EARLIEST_SHARE, _FEWEST_TO_JUDGE, _QUICK_CORRELATION = 0.35, 75, 0.5
+# After this fraction of a default warm-up, a metric under which enough draws mix well is final.
+_EARLIEST_FRACTION, _MIN_TO_END_EARLY, _LOW_AUTOCORRELATION = 0.35, 75, 0.5
 _EARLY_FINAL = 60  # transitions that then tune the step size
 
 
@@ -43,42 +43,41 @@ def default_length(dim: int, kind: str) -> int:
 
 
 class Warmup:
-    """It keeps the warm-up's draws, which come in windows."""
+    """The draws of one chain's warm-up, and the adaptation windows that they come in."""
 
-    def __init__(
-        self, length: int, may_end_early: bool, kind: str, dim: int, stats: np.dtype[Any]
-    ) -> None:
+    def __init__(self, length: int, may_end_early: bool, kind: str, dim: int) -> None:
         self._kind, self._may_end_early = kind, may_end_early
-        self._earliest = round(_EARLIEST_SHARE * length)
+        self._earliest = round(_EARLIEST_FRACTION * length)
         self.positions, self.gradients = np.empty((2, length, dim))
-        self.stats = np.zeros(length, stats)
+        self.stats = np.zeros(length, STATS)
         self.window = slice(0, 0)
-        self.total_steps, self._steps = 0, math.inf
-        self.forget()
+        self.total_steps, self._typical_steps, self._is_costly = 0, math.inf, True
+        self.restart()
 
-    def forget(self) -> None:
-        self._is_climbing = True
-        self._first_useful, self._end = self.window.stop, len(self.stats)
-        self._last_update = self._end - max(_FEWEST_FINAL, round(_FINAL_SHARE * self._end))
+    def restart(self) -> None:
+        self._in_transient = True
+        self._first_valid, self._end = self.window.stop, len(self.stats)
+        self._last_update = self._end - max(_MIN_FINAL, round(_FINAL_FRACTION * self._end))
 
     def next_window(self) -> tuple[slice, int]:
-        """Also the steps after which it is to be cut short, since a new metric may save many."""
+        """Return the next window and its budget of leapfrog steps. A new metric may save many."""
         start = self.window.stop
         if start >= self._last_update:
             return slice(start, self._end), sys.maxsize
-        growth = 0.3 if self._steps > _MANY_STEPS else 1.0 if self._is_climbing else 3.0
+        growth = 0.3 if self._is_costly else 1.0 if self._in_transient else 3.0
         stop = start + max(4, round(start * growth))
         limit = min(each for each in (self._earliest, self._last_update) if each > start)
         stop = limit if 1.25 * stop > limit else stop
-        usual_steps = _USUAL_STEPS * max(start, stop - start)
-        return slice(start, stop), max(usual_steps, round(_COSTLY_SHARE * self.total_steps))
+        budget = _BUDGET_PER_DRAW * max(start, stop - start)
+        return slice(start, stop), max(budget, round(_BUDGET_FRACTION * self.total_steps))
 
     def close_window(self, length: int) -> None:
         self.window = slice(self.window.stop, self.window.stop + length)
         steps = self.stats["n_steps"][self.window].tolist()
         self.total_steps += sum(steps)
         # The median alone would miss a few very long trajectories.
-        self._steps = max(statistics.median(steps), sum(steps) / length / 2)
+        self._typical_steps = max(statistics.median(steps), sum(steps) / length / 2)
+        self._is_costly = self._typical_steps > _LONG_TRAJECTORY
         is_due = self._may_end_early and self._earliest <= self.window.stop < self._last_update
         if is_due and self._mixes_well():
             self._last_update, self._end = self.window.stop, self.window.stop + _EARLY_FINAL
@@ -88,9 +87,9 @@ class Warmup:
         return self.window.stop == self._end
 
     @property
-    def has_arrived(self) -> bool:
-        """Whether the draws last learnt from were clearly past the climb to the posterior."""
-        return not self._is_climbing and self.window.stop - self._first_recent >= _FEWEST_TO_ARRIVE
+    def is_stationary(self) -> bool:
+        """Whether the draws behind the last estimate were clearly past the initial transient."""
+        return not self._in_transient and self.window.stop - self._first_recent >= _MIN_STATIONARY
 
     @property
     def is_metric_final(self) -> bool:
@@ -98,70 +97,70 @@ class Warmup:
 
     @property
     def _first_recent(self) -> int:
-        return max(self._first_useful, int(_FORGOTTEN_SHARE * self.window.stop))
+        return max(self._first_valid, int(_DISCARDED_FRACTION * self.window.stop))
 
-    def depth_and_shortfall(self) -> tuple[int, int]:
-        """The usual depth of the recent trees, and by how much they should grow.
+    def depth_and_extra_doublings(self) -> tuple[int, int]:
+        """Return the median depth of the recent trees, and how many doublings to add to it.
 
-        Along a curved ridge the quick directions make a U-turn long before the slow ones have got
-        anywhere. Longer paths then give more to each draw, at the same cost per effective draw.
+        Along a curved ridge the fast directions make a U-turn long before the slow ones have moved.
+        Longer trajectories then give less correlated draws, at the same cost per effective draw.
         """
         # The latest alone, since the earlier ones had a worse metric.
-        positions = self.positions[self._first_recent : self.window.stop][-_DRAWS_FOR_MIXING:]
+        positions = self.positions[self._first_recent : self.window.stop][-_DRAWS_FOR_LAG_1:]
         depth = round(statistics.median(self.stats["tree_depth"][self.window].tolist()))
-        if len(positions) < _DRAWS_FOR_MIXING:
+        if len(positions) < _DRAWS_FOR_LAG_1:
             return depth, 0
-        correlation = _highest_correlation(positions)
-        return depth, sum(correlation > each for each in _SLOW_CORRELATIONS)
+        correlation = _max_autocorrelation(positions)
+        return depth, sum(correlation > each for each in _HIGH_AUTOCORRELATIONS)
 
     def _mixes_well(self) -> bool:
-        """Whether short trajectories already give good draws, so that little is left to learn."""
+        """Whether short trajectories already give good draws, so that adaptation can end."""
         recent = slice(self._first_recent, self.window.stop)
-        if self._steps > _MANY_STEPS or recent.stop - recent.start < _FEWEST_TO_JUDGE:
+        if self._is_costly or recent.stop - recent.start < _MIN_TO_END_EARLY:
             return False
-        return _highest_correlation(self.positions[recent]) < _QUICK_CORRELATION
+        return _max_autocorrelation(self.positions[recent]) < _LOW_AUTOCORRELATION
 
-    def path_length(self) -> float:
-        """The mean length of the last window's trajectories, in whitened coordinates."""
+    def trajectory_length(self) -> float:
+        """Return the mean length of the last window's trajectories, in whitened coordinates."""
         stats = self.stats[self.window]
         return float((stats["n_steps"] * stats["step_size"]).mean())
 
-    def learn(self, old: Metric) -> Geometry:
-        """From the recent draws. Only the final geometry may have bends."""
+    def fit_preconditioner(self, old: Metric) -> Preconditioner:
+        """Fit a preconditioner to the recent draws. Only the final one has a skew transform."""
         chosen = self._recent_draws()
-        if len(chosen) < _FEWEST_DRAWS:
-            return Geometry(old)
-        dim, rank, most_rank = old.scale.size, len(old.stretches), 0
-        if rank or dim <= _FEWEST_DIMENSIONS or self._steps > _MANY_STEPS or self.is_metric_final:
-            most_rank = max(16, 2 * rank, int(self._steps))
+        if len(chosen) < _MIN_DRAWS:
+            return Preconditioner(old)
+        dim, rank, max_rank = old.scale.size, len(old.eigenvalues), 0
+        if rank or dim <= _MAX_UNVALIDATED_DIM or self._is_costly or self.is_metric_final:
+            max_rank = max(16, 2 * rank, int(self._typical_steps))
         draws = self.positions[chosen], self.gradients[chosen]
-        is_cheap = most_rank and dim <= _FEW_DIMENSIONS and not self.is_metric_final
+        is_cheap = max_rank and dim <= _MAX_DENSE_DIM and not self.is_metric_final
         kind = "dense" if self._kind == "auto" and is_cheap else self._kind
-        has_plenty = dim <= min(_FEWEST_DIMENSIONS, len(chosen) / _DRAWS_FOR_TRUST)
-        is_trusted = has_plenty and self._steps <= _MANY_STEPS
+        has_plenty = dim <= min(_MAX_UNVALIDATED_DIM, len(chosen) / _DRAWS_PER_DIM)
+        skip_validation = has_plenty and not self._is_costly
         estimator = functools.partial(
-            estimate, kind, old=old, most_rank=most_rank, is_trusted=is_trusted
+            estimate, kind, old=old, max_rank=max_rank, skip_validation=skip_validation
         )
         if self.is_metric_final:
-            return with_useful_bends(estimator, *draws, old)
-        return without_bends(estimator, *draws)
+            return fit_with_skews(estimator, *draws, old)
+        return fit_linear(estimator, *draws)
 
     def _recent_draws(self) -> NDArray[np.intp]:
         stop, dim = self.window.stop, self.positions.shape[1]
         first = self._first_recent
         stats = self.stats[first:stop]
-        # Draws far below the latest are from the climb to the posterior, not from its bulk.
+        # Draws far below the latest are from the initial transient, not the typical set.
         lowest = stats["lp"][len(stats) // 2 :].min() - 10 - 3 * math.sqrt(dim)
         is_high = stats["lp"] >= lowest
-        self._is_climbing = len(stats) < _FEWEST_TO_SEE_CLIMB or not is_high[0]
+        self._in_transient = len(stats) < _MIN_TO_DETECT_TRANSIENT or not is_high[0]
         (chosen,) = (stats["has_moved"] & is_high).nonzero()
-        most = max(_MOST_DRAWS, 3 * dim if self._kind == "dense" else 0)
-        return first + chosen[:: 1 + len(chosen) // most]
+        limit = max(_MAX_DRAWS, 3 * dim if self._kind == "dense" else 0)
+        return first + chosen[:: 1 + len(chosen) // limit]
 
 
 @np.errstate(all="ignore")
-def _highest_correlation(positions: Array) -> float:
-    """Between successive draws of any coordinate. It is NaN if one never moves."""
+def _max_autocorrelation(positions: Array) -> float:
+    """Return the highest lag-1 autocorrelation of any coordinate, or NaN if one never moves."""
     jumps, centred = (positions[1:] - positions[:-1]).T, (positions - positions.mean(axis=0)).T
     ratios = np.vecdot(jumps, jumps) / np.vecdot(centred, centred)
     return 1 - 0.5 * float(ratios.min()) * len(positions) / (len(positions) - 1)

@@ -1,4 +1,4 @@
-"""Whether chains have mixed, and how much their draws are worth.
+"""Convergence diagnostics: R-hat, effective sample sizes, Monte Carlo errors and E-BFMI.
 
 The formulas are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Draws have the
 axes (chain, draw, ...), and a result has the trailing ones. It is NaN for an entry that is constant
@@ -15,16 +15,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from probad._typing import Array
 
-FEWEST_DRAWS = 4
-_BLOCK_NUMBERS = 1 << 15  # keeps the working arrays in the cache, however many entries there are
+MIN_DRAWS = 4
+_BLOCK_SIZE = 1 << 15  # keeps the working arrays in the cache, however many entries there are
 _TAILS = (0.05, 0.95)
-_FEW_LAGS = 16  # enough for chains that mix well, and quicker than a Fourier transform
+_DIRECT_LAGS = 16  # enough for chains that mix well, and quicker than a Fourier transform
 
 
 class Mixing(NamedTuple):
     ess_bulk: Array  # the effective sample size of the rank-normalised draws
     ess_tail: Array  # the smaller of those of the 5% and 95% quantiles
-    r_hat: Array  # rank-normalised and split: the worse of that of the draws and of their spread
+    r_hat: Array  # rank-normalised and split: the larger of the bulk and folded versions
 
 
 def mixing(draws: ArrayLike) -> Mixing:
@@ -32,12 +32,12 @@ def mixing(draws: ArrayLike) -> Mixing:
 
 
 def mcse_mean(draws: ArrayLike) -> Array:
-    """The Monte Carlo standard error of the mean."""
+    """Return the Monte Carlo standard error of the mean."""
     return _for_each_entry(_mcse_mean, draws, 1)[0]
 
 
 def bfmi(energy: ArrayLike) -> Array:
-    """For each chain of (chain, draw), how well fresh momenta explore the energy (E-BFMI)."""
+    """Return each chain's energy Bayesian fraction of missing information (E-BFMI)."""
     values = np.asarray(energy, dtype=np.float64)
     if values.shape[-1] < 2:
         return np.full(values.shape[:-1], math.nan)
@@ -48,16 +48,16 @@ def bfmi(energy: ArrayLike) -> Array:
 def _for_each_entry(
     statistics: Callable[[Array], ArrayLike], draws: ArrayLike, count: int
 ) -> Array:
-    """`statistics` is given usable entries only, with the axes (entry, chain, draw)."""
+    """Apply `statistics` to blocks of finite, varying entries with axes (entry, chain, draw)."""
     values = np.asarray(draws, dtype=np.float64)
     if values.ndim < 2:
         raise ValueError(f"Draws need the axes (chain, draw, ...), not shape {values.shape}.")
     chains, length, *shape = values.shape
     size = math.prod(shape)
     results = np.full((count, size), math.nan)
-    if chains and length >= FEWEST_DRAWS:
+    if chains and length >= MIN_DRAWS:
         entries = np.moveaxis(values.reshape(chains, length, size), -1, 0)
-        step = max(1, _BLOCK_NUMBERS // (chains * length))
+        step = max(1, _BLOCK_SIZE // (chains * length))
         for first in range(0, size, step):
             block = np.ascontiguousarray(entries[first : first + step])
             with np.errstate(all="ignore"):
@@ -94,7 +94,7 @@ def _mcse_mean(draws: Array) -> Array:
 
 
 def _split(draws: Array) -> Array:
-    """Each half of a chain becomes a chain, so that a drift shows as a disagreement."""
+    """Make each half of a chain a chain, so that a trend shows as variance between chains."""
     half = draws.shape[-1] // 2
     if 2 * half == draws.shape[-1]:
         return draws.reshape(len(draws), -1, half)
@@ -102,13 +102,13 @@ def _split(draws: Array) -> Array:
 
 
 def _quantile(ordered: Array, level: float) -> Array:
-    index, share = divmod(level * (ordered.shape[1] - 1), 1)
+    index, fraction = divmod(level * (ordered.shape[1] - 1), 1)
     lower, upper = ordered[:, int(index)], ordered[:, int(index) + 1]
-    return (lower + share * (upper - lower))[:, None, None]
+    return (lower + fraction * (upper - lower))[:, None, None]
 
 
 def _normal_scores(draws: Array) -> tuple[Array, Array]:
-    """Equal draws share their mean rank. Also returns each entry's draws in order."""
+    """Rank-normalise the draws, with mean ranks for ties. Also returns them sorted."""
     count, size = len(draws), draws[0].size
     by_half_rank, order = _half_rank_scores(size), _flat_order(draws.reshape(count, size))
     ordered, scores = draws.take(order), np.empty(draws.shape)
@@ -127,7 +127,7 @@ def _normal_scores(draws: Array) -> tuple[Array, Array]:
 
 
 def _flat_order(rows: Array) -> NDArray[np.intp]:
-    """The flat indices that sort each row."""
+    """Return the flat indices that sort each row."""
     order = rows.argsort()
     order += np.arange(0, rows.size, rows.shape[1])[:, None]
     return order.ravel()
@@ -135,14 +135,14 @@ def _flat_order(rows: Array) -> NDArray[np.intp]:
 
 @functools.lru_cache(maxsize=1)
 def _half_rank_scores(size: int) -> Array:
-    """For the ranks 1, 1½, 2 and so on."""
+    """Return the normal scores of the ranks 1, 1½, 2 and so on."""
     from scipy import special
 
     return special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
 
 
 def _variances(draws: Array) -> tuple[Array, Array, Array]:
-    """The draws, centred in place by chain, their variance, and that with the means' spread."""
+    """Centre each chain in place. Returns the draws, the within-chain and the pooled variance."""
     _, chains, length = draws.shape
     means = np.vecdot(draws, np.ones(length)) / length
     centred = np.subtract(draws, means[..., None], out=draws)
@@ -153,10 +153,10 @@ def _variances(draws: Array) -> tuple[Array, Array, Array]:
 def _effective_size(centred: Array, within: Array, pooled: Array) -> Array:
     _, chains, length = centred.shape
     lags = 2 * max((length - 1) // 2, 1)
-    few = range(min(lags, _FEW_LAGS))
+    few = range(min(lags, _DIRECT_LAGS))
     sums = np.stack([np.vecdot(centred[..., k:], centred[..., : length - k]) for k in few], -1)
     time, needs_more = _autocorrelation_time(sums.mean(axis=1) / length, within, pooled)
-    if lags > _FEW_LAGS and needs_more.any():
+    if lags > _DIRECT_LAGS and needs_more.any():
         covariance = _autocovariance(centred[needs_more])[:, :lags]
         time[needs_more], _ = _autocorrelation_time(
             covariance, within[needs_more], pooled[needs_more]
@@ -168,21 +168,21 @@ def _effective_size(centred: Array, within: Array, pooled: Array) -> Array:
 def _autocorrelation_time(
     covariance: Array, within: Array, pooled: Array
 ) -> tuple[Array, NDArray[np.bool_]]:
-    """By Geyer's initial monotone sequence. Also says where that runs to the last lag given."""
+    """Sum Geyer's initial monotone sequence, and flag the entries that need more lags."""
     correlation = 1 - (within[:, None] - covariance) / pooled[:, None]
     correlation[:, 0] = 1.0
     even = correlation[:, ::2]
     pairs = even + correlation[:, 1::2]
     is_kept = np.logical_and.accumulate(pairs > 0, axis=1)
-    runs_on, is_kept[:, -1] = is_kept[:, -1].copy(), False
+    is_truncated, is_kept[:, -1] = is_kept[:, -1].copy(), False
     total = np.where(is_kept, np.minimum.accumulate(pairs, axis=1), 0.0).sum(axis=1)
-    # The first even lag that was cut off steadies the estimate for antithetic chains.
+    # The first even lag that was cut off stabilises the estimate for antithetic chains.
     following = even[np.arange(len(even)), is_kept.sum(axis=1)].clip(min=0)
-    return 2 * total - 1 + following, runs_on
+    return 2 * total - 1 + following, is_truncated
 
 
 def _autocovariance(centred: Array) -> Array:
-    """At every lag, averaged over the chains."""
+    """Compute the autocovariance at every lag by FFT, averaged over the chains."""
     length = centred.shape[-1]
     padded = 1 << (2 * length - 1).bit_length()
     spectrum = np.fft.rfft(centred, padded)

@@ -1,4 +1,4 @@
-"""How heavy the upper tail of importance ratios is."""
+"""The Pareto k diagnostic, which measures how heavy the tail of importance ratios is."""
 
 import math
 
@@ -6,27 +6,27 @@ import numpy as np
 
 from probad._typing import Array
 
-# From this efficiency the ratios are all but equal.
-_EVEN = 0.9
+# From this relative effective sample size on, the ratios are nearly equal.
+_NEAR_UNIFORM = 0.9
 # The estimate is shrunk as if there were this many more points from a tail of shape 1/2.
 _PRIOR_POINTS = 10
 
 
 def normalised(log_ratios: Array) -> Array:
-    """Weights that sum to 1. One log-ratio at least must be finite."""
+    """Return weights that sum to 1. At least one log-ratio must be finite."""
     ratios = np.exp(log_ratios - log_ratios.max())
     return ratios / ratios.sum()
 
 
-def efficiency(weights: Array) -> float:
-    """The share of the draws that normalised weights leave effective."""
+def relative_ess(weights: Array) -> float:
+    """Return the effective sample size of normalised weights, as a fraction of their number."""
     return float(1 / (weights @ weights) / weights.size)
 
 
 def pareto_k(log_ratios: Array) -> float:
-    """The shape of a generalised Pareto fit to the largest ratios, as in PSIS.
+    """Return the shape of a generalised Pareto fit to the largest ratios, as in PSIS.
 
-    That shape takes no account of the ratios' size, so it would find a tail in their rounding
+    That shape ignores the ratios' spread, so it would find a tail in their rounding
     errors. Where they hardly differ, Hill's estimate is given, which tends to 0 with their spread.
     """
     count = math.ceil(min(log_ratios.size / 5, 3 * math.sqrt(log_ratios.size)))
@@ -36,13 +36,13 @@ def pareto_k(log_ratios: Array) -> float:
     ratios = np.exp(largest - largest[-1])
     excesses = ratios[1:] - ratios[0]
     # Ties with the threshold, or a tail so steep that it underflows, leave nothing to fit.
-    if efficiency(normalised(log_ratios)) >= _EVEN or _quartile(excesses) < 1e-300:
+    if relative_ess(normalised(log_ratios)) >= _NEAR_UNIFORM or _quartile(excesses) < 1e-300:
         return float(np.mean(largest[1:] - largest[0]))
     return (count * _shape(excesses) + 0.5 * _PRIOR_POINTS) / (count + _PRIOR_POINTS)
 
 
 def _shape(excesses: Array) -> float:
-    """Zhang and Stephens (2009): the likelihood's mean of b = shape / scale over a grid."""
+    """Estimate the shape from the posterior mean of shape / scale (Zhang and Stephens 2009)."""
     size = 30 + math.isqrt(excesses.size)
     steps = np.sqrt(size / (np.arange(size) + 0.5)) - 1
     grid = steps / (3 * _quartile(excesses)) - 1 / excesses[-1]
@@ -51,5 +51,5 @@ def _shape(excesses: Array) -> float:
     return float(np.log1p((normalised(profile) @ grid) * excesses).mean())
 
 
-def _quartile(rising: Array) -> float:
-    return float(rising[int(rising.size / 4 + 0.5) - 1])
+def _quartile(ordered: Array) -> float:
+    return float(ordered[int(ordered.size / 4 + 0.5) - 1])

@@ -1,9 +1,9 @@
-"""The leapfrog integrator, with momenta in whitened coordinates and so of unit mass.
+"""A modified leapfrog integrator. Momenta are in whitened coordinates, and so have unit mass.
 
-On a Gaussian of curvature c, leapfrog keeps p² + (1 − c·step²/4)·c·x² and not the energy. Those
-errors add up over the dimensions, and force small steps. Dividing the drift by 1 + c·step²/4 makes
-it keep the energy itself. Whatever the target, the map stays reversible and keeps volume, so the
-draws stay exact.
+On a Gaussian of curvature c, leapfrog conserves p² + (1 − c·step²/4)·c·x² and not the energy. The
+errors add up over the dimensions, and force small steps. Dividing the position update by
+1 + c·step²/4 makes it conserve the energy itself. For any target the map is still reversible and
+volume-preserving, so the stationary distribution is unchanged.
 """
 
 import math
@@ -13,15 +13,15 @@ import numpy as np
 from probad._typing import Array
 from probad.mcmc.kernels.metric import displace, whiten_gradient
 from probad.mcmc.kernels.simd import add_product, dot, set_product
-from probad.mcmc.kernels.skew_transform import evaluate
+from probad.mcmc.kernels.skew_transform import log_density
 from probad.mcmc.kernels.system import FORCE, GRADIENT, MOMENTUM, POSITION, System, compiled
 
-DIVERGENCE = 1000.0  # the error in the energy at which a trajectory is given up
+_MAX_ENERGY_ERROR = 1000.0  # above which a transition is divergent
 
 
 @compiled
-def kick_off(system: System, point: Array, lp: float, random: np.random.Generator) -> float:
-    """Give a point a fresh momentum, and return its energy."""
+def draw_momentum(system: System, point: Array, lp: float, random: np.random.Generator) -> float:
+    """Draw a new momentum for a point, and return its energy."""
     momentum = point[MOMENTUM]
     for i in range(system.dim):
         momentum[i] = random.standard_normal()
@@ -30,17 +30,17 @@ def kick_off(system: System, point: Array, lp: float, random: np.random.Generato
 
 
 @compiled
-def leapfrog(system: System, point: Array, step: float, first_energy: float) -> tuple[float, float]:
-    """Move a point. Returns its log-density and energy, which is inf after a divergence."""
+def leapfrog(system: System, point: Array, step: float, energy0: float) -> tuple[float, float]:
+    """Advance a point by one step. Returns its log-density and energy (inf if it diverged)."""
     position, gradient = point[POSITION], point[GRADIENT]
     momentum, force = point[MOMENTUM], point[FORCE]
     add_product(momentum, force, 0.5 * step)
     set_product(force, momentum, step / (1 + 0.25 * system.curvature * step * step))
     displace(system, position, force)
-    most_energy = first_energy + DIVERGENCE
-    lp = evaluate(system, position, gradient, -most_energy)
+    max_energy = energy0 + _MAX_ENERGY_ERROR
+    lp = log_density(system, position, gradient, -max_energy)
     whiten_gradient(system, gradient, force)
     add_product(momentum, force, 0.5 * step)
     energy = 0.5 * dot(momentum, momentum)[0] - lp
-    is_sound = -math.inf < energy <= most_energy and system.halt[0] == 0
-    return lp, energy if is_sound else math.inf
+    is_valid = -math.inf < energy <= max_energy and system.halt[0] == 0
+    return lp, energy if is_valid else math.inf

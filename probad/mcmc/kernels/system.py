@@ -1,4 +1,4 @@
-"""What the compiled parts of the sampler share: the target, the metric and the records."""
+"""The data structures that the compiled kernels share: target, Hamiltonian system, statistics."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -14,12 +14,14 @@ from probad.mcmc.kernels.simd import copy
 # Without Numba's runtime, code counts no references and cannot allocate.
 compiled = register_jitable(_nrt=False, error_model="numpy")
 
-# The rows of a point. The last two are in the coordinates that the metric whitens.
+# The rows of a phase-space point. The momentum and the force (the gradient) are whitened.
 POSITION, GRADIENT, MOMENTUM, FORCE = range(4)
-# The points of a chain.
-CURRENT, CANDIDATE, BACKWARD, FORWARD = range(4)
+# The points that a chain keeps: its state, the proposal, and the two ends of the trajectory.
+CURRENT, PROPOSAL, BACKWARD, FORWARD = range(4)
 
-# What a transition records. ArviZ knows all but the last by these names.
+NO_SKEWS = np.zeros((0, 4))  # the skew table of the identity transform
+
+# The statistics of a transition. All but the last have ArviZ's names.
 STATS = np.dtype(
     [
         ("lp", "f8"),
@@ -37,11 +39,11 @@ STATS = np.dtype(
 
 
 class Target(Protocol):
-    """A log-density in machine code, for one chain alone.
+    """A log-density in machine code, with working memory for one chain.
 
     `function` is the address of `double f(context, double *x, double *gradient, double floor)`.
     The gradient is not used if the value is below `floor`. Sampling stops as soon as `halt[0]` is
-    not zero, which the function or another thread may bring about.
+    not zero. The function or another thread may set it.
     """
 
     function: int
@@ -49,22 +51,22 @@ class Target(Protocol):
     halt: NDArray[np.int64]
 
     def constrain(self, positions: Array, out: Array) -> None:
-        """Fill each row of `out` with what is kept of a position."""
+        """Fill each row of `out` with the constrained parameters at a row of `positions`."""
 
 
 class System(NamedTuple):
-    """A target with its geometry, as compiled code takes them. All vectors are padded."""
+    """A Hamiltonian system: a `Target` and a `Metric`, with the vectors padded for SIMD."""
 
     function: int
     context: int
     halt: NDArray[np.int64]
     dim: int
     scale: Array
-    directions: Array
-    stretches: Array
-    curvature: float  # that of the Gaussian whose energy the integrator keeps exactly, or 0
-    bends: Array
-    place: Array  # working memory
+    eigenvectors: Array
+    eigenvalues: Array
+    curvature: float  # of the Gaussian whose energy the modified leapfrog conserves, or 0
+    skews: Array  # the table of the skew transform
+    x: Array  # working memory for a position in the target's coordinates
 
 
 @intrinsic

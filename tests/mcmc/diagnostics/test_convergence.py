@@ -52,17 +52,17 @@ def test_an_autoregression_has_its_known_efficiency(phi):
     assert mcse_mean(1e200 * draws) == pytest.approx(1e200 / np.sqrt(size), rel=0.05)
 
 
-def test_r_hat_sees_a_shift_a_wider_chain_and_a_drift():
+def test_r_hat_detects_a_shift_a_wider_chain_and_a_trend():
     draws, is_first = chains(0.0, (4, 500)), np.arange(4)[:, None] == 0
     assert r_hat(draws) < 1.01
-    for spoilt in (draws + is_first, draws * (1 + 2 * is_first), draws + np.linspace(0, 2, 500)):
-        assert r_hat(spoilt) > 1.05
+    for unmixed in (draws + is_first, draws * (1 + 2 * is_first), draws + np.linspace(0, 2, 500)):
+        assert r_hat(unmixed) > 1.05
     assert r_hat(np.repeat([[0.0], [1.0]], 50, axis=1)) > 100  # each chain is stuck
 
 
 @pytest.mark.parametrize("check", ALL)
-def test_entries_are_independent_and_useless_ones_are_nan(check, monkeypatch):
-    monkeypatch.setattr(convergence, "_BLOCK_NUMBERS", 900)
+def test_entries_are_independent_and_constant_or_non_finite_ones_are_nan(check, monkeypatch):
+    monkeypatch.setattr(convergence, "_BLOCK_SIZE", 900)
     draws = chains(0.5, (2, 100, 2, 3))
     draws[:, :, 0, 1], draws[1, 7, 1, 0], draws[0, 0, 1, 2] = 4.0, np.nan, np.inf
     expected = [[check(draws[:, :, i, j]) for j in range(3)] for i in range(2)]

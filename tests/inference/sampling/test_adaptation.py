@@ -1,4 +1,4 @@
-"""What the warm-up learns beyond a metric saves gradients, and keeps the distribution."""
+"""Adaptation beyond the metric saves gradient evaluations, and preserves the distribution."""
 
 import math
 
@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import probad as pb
 from probad.mcmc.adaptation import preconditioner
-from probad.mcmc.kernels.skew_transform import NO_BENDS
+from probad.mcmc.kernels.system import NO_SKEWS
 from tests.inference.sampling.models import gaussian, sample_warned
 from tests.inference.sampling.test_exactness import assert_marginal
 
@@ -25,17 +25,17 @@ def steps(result):
     return result.stats["n_steps"].mean()
 
 
-def test_skewed_coordinates_are_bent_and_keep_their_distribution(monkeypatch):
+def test_skewed_coordinates_are_transformed_and_keep_their_distribution(monkeypatch):
     shapes = np.array([0.5, 1.0, 30.0])
     data = {"shapes": shapes, "mixing": np.diag([1.0, -1e3, 1.0])}
-    bent, _ = sample_warned(log_gammas, data, draws=5000, seed=1)
-    y = bent["x"] @ data["mixing"]
+    transformed, _ = sample_warned(log_gammas, data, draws=5000, seed=1)
+    y = transformed["x"] @ data["mixing"]
     for entry, shape in enumerate(shapes):
         assert_marginal(y[..., entry], stats.loggamma(shape).cdf)
-    assert_allclose(bent.stats["lp"], y @ shapes - np.exp(y).sum(axis=-1), rtol=1e-12)
-    monkeypatch.setattr(preconditioner, "find_bends", lambda *_: NO_BENDS)
+    assert_allclose(transformed.stats["lp"], y @ shapes - np.exp(y).sum(axis=-1), rtol=1e-12)
+    monkeypatch.setattr(preconditioner, "find_skews", lambda *_: NO_SKEWS)
     plain, _ = sample_warned(log_gammas, data, draws=5000, seed=1)
-    rates = [each.summary()["ess_bulk"].min() / steps(each) for each in (bent, plain)]
+    rates = [each.summary()["ess_bulk"].min() / steps(each) for each in (transformed, plain)]
     assert rates[0] > 1.5 * rates[1]
 
 
@@ -61,6 +61,6 @@ def test_only_a_default_warm_up_that_mixes_well_ends_early():
     assert warmup_steps(ridge, metric="diag") == warmup_steps(ridge, metric="diag", warmup=400)
 
 
-def test_a_short_path_does_not_end_at_a_chance_u_turn():
+def test_a_short_trajectory_does_not_end_at_a_chance_u_turn():
     result = pb.sample(gaussian, {"precision": np.eye(2), "edge": math.inf}, seed=1)
     assert result.stats["n_steps"].min() == 3 and steps(result) < 3.6

@@ -11,10 +11,10 @@ from probad._typing import Array
 from probad.data.names import entry_names
 from probad.errors import ProbadError
 from probad.inference.io.records import Record
-from probad.inference.mle.hessian_free import MOST_DENSE, too_many
-from probad.inference.mle.optimum import Optimum
+from probad.inference.optimum import Optimum
 from probad.inference.report.formatting import estimate_and_error
 from probad.inference.report.report import abridged
+from probad.inference.search.hessian_free import MOST_DENSE, too_many
 from probad.modeling.layout import Layout, Value
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from probad.data.signature import Signature
 from probad.distributions._core.family import Family
 from probad.errors import DataError
 from probad.modeling.layout import Layout
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.optim.bounds import BoundsTransform
 
 
 class Observations:

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from probad._typing import Array
-from probad.optim.objective import Evaluation, Objective, Solution, Status
 from probad.optim.quadratic import Quadratic, Step
+from probad.optim.result import Evaluation, Objective, Solution, Status
 
 # Convergence needs the minimum to be this near, ...
 _DISTANCE = 1e-3

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probad._typing import Array
-from probad.optim.objective import Evaluation
+from probad.optim.result import Evaluation
 
 # An eigenvalue of the scaled Hessian this far below the largest is mostly rounding error.
 SINGULAR = 1e-13

@@ -7,7 +7,7 @@ from scipy.optimize import rosen, rosen_der, rosen_hess
 from scipy.special import expit
 
 from probad.optim.newton import minimize
-from probad.optim.objective import Evaluation, Status
+from probad.optim.result import Evaluation, Status
 
 
 def rosenbrock(x):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from probad.optim.objective import Evaluation
 from probad.optim.quadratic import Quadratic
+from probad.optim.result import Evaluation
 
 
 @pytest.mark.parametrize("seed", range(20))

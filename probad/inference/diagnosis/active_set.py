@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from probad._typing import Array
-from probad.inference.mle.covariance import principal_axes
-from probad.inference.mle.maximizer import Ascent, Climber, Mask
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.inference.search.covariance import principal_axes
+from probad.inference.search.maximizer import Ascent, Climber, Mask
+from probad.optim.bounds import BoundsTransform
 
 # A change in the log-density below this is of no account.
 NEGLIGIBLE = 1e-6

@@ -15,8 +15,8 @@ from probad._typing import Array
 from probad.inference.diagnosis.active_set import NEGLIGIBLE, Why, next_suspects
 from probad.inference.diagnosis.identifiability import HigherGround, Probes, Shape
 from probad.inference.diagnosis.unboundedness import unbounded
-from probad.inference.mle.maximizer import Ascent, Climber, Mask
-from probad.optim.objective import Status
+from probad.inference.search.maximizer import Ascent, Climber, Mask
+from probad.optim.result import Status
 
 _ROUNDS = 6
 _MOST_HOLDS = 12

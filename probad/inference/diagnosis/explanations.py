@@ -5,11 +5,11 @@ import numpy as np
 from probad._typing import Array
 from probad.data.names import entry_names, listing
 from probad.inference.diagnosis.diagnose import Fault, Verdict
-from probad.inference.mle.maximizer import Mask
 from probad.inference.problems import Problem
+from probad.inference.search.maximizer import Mask
 from probad.modeling.layout import Layout
 from probad.modeling.transforms.parameterization import Chart
-from probad.optim.objective import Status
+from probad.optim.result import Status
 
 _CODES = {
     Fault.UNBOUNDED: "unbounded",

@@ -9,9 +9,9 @@ import numpy as np
 
 from probad._typing import Array
 from probad.inference.diagnosis.active_set import NEGLIGIBLE, own_size
-from probad.inference.mle.maximizer import NOISY, PROFILE_EVALUATIONS, Ascent, Climber, Mask
-from probad.modeling.transforms.bounds import BoundsTransform
-from probad.optim.objective import Status
+from probad.inference.search.maximizer import NOISY, PROFILE_EVALUATIONS, Ascent, Climber, Mask
+from probad.optim.bounds import BoundsTransform
+from probad.optim.result import Status
 
 _EARLIER = 100 * NEGLIGIBLE  # how far below the top the climb is taken up again
 _WORTH_A_CLIMB = 0.01  # a gain on a walk that has found no fall

@@ -3,7 +3,7 @@
 import numpy as np
 
 from probad._typing import Array
-from probad.inference.mle.maximizer import PROFILE_EVALUATIONS, Ascent, Climber, Mask
+from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Ascent, Climber, Mask
 
 _NEAR_POLE = 1e-8  # the gap to a pole, beside the coordinate's size or journey
 _LEAST_POWER = 1e-3

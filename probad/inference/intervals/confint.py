@@ -10,12 +10,12 @@ import numpy as np
 
 from probad._typing import Array
 from probad.inference.intervals.entries import chosen_entries, entry_limits
-from probad.inference.intervals.entry_walks import entry_walks
+from probad.inference.intervals.entry_profiles import entry_walks
 from probad.inference.intervals.profile_checks import has_top, reported, wants_profile
 from probad.inference.io.metadata import SavedOptimum
-from probad.inference.mle.optimum import Optimum
+from probad.inference.optimum import Optimum
 from probad.modeling.layout import Layout
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.optim.bounds import BoundsTransform
 
 if TYPE_CHECKING:
     import pandas as pd

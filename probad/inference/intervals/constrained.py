@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from probad._typing import Array
-from probad.inference.mle.maximizer import Mask
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.inference.search.maximizer import Mask
 from probad.modeling.transforms.parameterization import Chart
+from probad.optim.bounds import BoundsTransform
 
 _MOST_STEPS = 60
 _MOST_HALVINGS = 12

@@ -10,14 +10,14 @@ from probad._typing import Array
 from probad.data.names import entry_names
 from probad.inference.diagnosis.active_set import NEGLIGIBLE
 from probad.inference.intervals.confint import normal_quantile
+from probad.inference.intervals.endpoints import End, Walk
 from probad.inference.intervals.profile import Profile
 from probad.inference.intervals.profile_checks import has_top, reported, wants_profile
-from probad.inference.intervals.profile_ends import End, Walk
 from probad.inference.intervals.quantities import Component, UserFunction
 from probad.inference.io.metadata import SavedOptimum, require_optimum
-from probad.inference.mle.maximizer import PROFILE_EVALUATIONS, Climber, Mask
-from probad.inference.mle.optimum import Optimum
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.inference.optimum import Optimum
+from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Climber, Mask
+from probad.optim.bounds import BoundsTransform
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,12 +12,12 @@ from probad._typing import Array
 from probad.inference.diagnosis.diagnose import Fault, examine
 from probad.inference.intervals.constrained import CurvedSection, Section
 from probad.inference.intervals.quantities import Quantity
-from probad.inference.mle.maximizer import Ascent, Climber
-from probad.inference.mle.optimum import Optimum
-from probad.inference.mle.starting import repaired
+from probad.inference.optimum import Optimum
+from probad.inference.search.feasible_start import repaired
+from probad.inference.search.maximizer import Ascent, Climber
 from probad.modeling.density import Density
 from probad.modeling.transforms.parameterization import chart_of
-from probad.optim.objective import Status
+from probad.optim.result import Status
 
 _EVALUATIONS = 300
 _MOST_PIVOTS = 4

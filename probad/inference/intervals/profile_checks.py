@@ -5,11 +5,11 @@ from typing import TypeGuard
 
 from probad.errors import ProbadWarning
 from probad.inference.diagnosis.diagnose import Fault, examine
-from probad.inference.intervals.profile_ends import End
+from probad.inference.intervals.endpoints import End
 from probad.inference.io.metadata import SavedOptimum, require_optimum
-from probad.inference.mle.maximizer import Climber
-from probad.inference.mle.optimum import Optimum
-from probad.optim.objective import Status
+from probad.inference.optimum import Optimum
+from probad.inference.search.maximizer import Climber
+from probad.optim.result import Status
 
 
 def wants_profile(optimum: Optimum | SavedOptimum, method: str) -> TypeGuard[Optimum]:

@@ -10,7 +10,7 @@ from probad._typing import Array
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 from probad.errors import ProbadError
-from probad.inference.mle.optimum import Optimum
+from probad.inference.optimum import Optimum
 from probad.inference.problems import Problem
 from probad.modeling.density import Density
 from probad.modeling.layout import Layout

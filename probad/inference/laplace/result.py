@@ -13,10 +13,10 @@ from probad.inference.estimates import Estimates
 from probad.inference.io.archive import FilePath
 from probad.inference.io.metadata import ModelInfo
 from probad.inference.io.records import Record, write_record
-from probad.inference.mle.hessian_free import too_many
 from probad.inference.problems import Problem
 from probad.inference.report.report import Report, Reported, observations
 from probad.inference.sampling.posterior import Posterior
+from probad.inference.search.hessian_free import too_many
 from probad.modeling.layout import Value
 from probad.modeling.transforms.draws import constrain_draws
 

@@ -13,8 +13,8 @@ from probad.inference.intervals import derived
 from probad.inference.io.archive import FilePath
 from probad.inference.io.metadata import SavedOptimum, require_optimum
 from probad.inference.io.records import Record, typed, write_record
-from probad.inference.mle.optimum import Optimum
 from probad.inference.mle.sandwich import design_aic
+from probad.inference.optimum import Optimum
 from probad.inference.report.fit_figure import fit_figure
 from probad.inference.report.profile_figure import profile_figure
 from probad.inference.report.report import Report, Reported, observations

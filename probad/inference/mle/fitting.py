@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from probad.errors import ProbadWarning
 from probad.inference.estimates import Estimates
 from probad.inference.mle.fit_result import Criteria, FitResult
-from probad.inference.mle.optimum import find_optimum
 from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
+from probad.inference.optimum import find_optimum
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
 from probad.modeling.transforms.parameterization import chart_of

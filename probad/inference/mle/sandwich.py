@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from probad._typing import Array
-from probad.inference.mle.optimum import Optimum
+from probad.inference.optimum import Optimum
 from probad.modeling.density import Density
 from probad.modeling.terms import Term
 

@@ -13,7 +13,7 @@ from probad.data.names import listing
 from probad.distributions._core.family import Family
 from probad.errors import ProbadError
 from probad.inference.intervals.confint import normal_quantile
-from probad.inference.mle.optimum import Optimum
+from probad.inference.optimum import Optimum
 from probad.inference.report.figures import new_figure, percent, pyplot
 from probad.modeling.families import family_term
 from probad.modeling.terms import Term

@@ -10,10 +10,10 @@ from probad._typing import Array
 from probad.errors import ProbadError, ProbadWarning
 from probad.inference.intervals.confint import normal_quantile
 from probad.inference.intervals.entries import chosen_entries
-from probad.inference.intervals.entry_walks import codes_naming, entry_walks
+from probad.inference.intervals.entry_profiles import codes_naming, entry_walks
 from probad.inference.intervals.profile import Outcome
 from probad.inference.intervals.profile_checks import has_top, wants_profile
-from probad.inference.mle.optimum import Optimum
+from probad.inference.optimum import Optimum
 from probad.inference.report.figures import new_figure, percent, pyplot
 from probad.plotting.panels import draw_profile
 

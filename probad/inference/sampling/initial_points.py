@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.inference.mle.optimum import find_optimum
-from probad.inference.mle.starting import repaired_start
+from probad.inference.optimum import find_optimum
+from probad.inference.search.feasible_start import repaired_start
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.transforms.unconstrained import UnconstrainedChart
 

@@ -7,7 +7,7 @@ import numpy as np
 from probad._typing import Array
 from probad.modeling.layout import Layout
 from probad.modeling.transforms.blocks import Block
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.optim.bounds import BoundsTransform
 
 _BLOCK_NUMBERS = 1 << 18
 

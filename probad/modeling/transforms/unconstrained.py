@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.modeling.density import Density
-from probad.modeling.transforms.bounds import BoundsTransform
 from probad.modeling.transforms.parameterization import Chart, chart_of
+from probad.optim.bounds import BoundsTransform
 
 
 class UnconstrainedChart(Chart):

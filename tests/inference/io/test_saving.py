@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import probad as pb
 from probad import distributions as d
 from probad.inference.io import records
-from tests.inference.test_many import counts
+from tests.inference.search.test_hessian_free import counts
 
 VERSION_1 = Path(__file__).with_name("saved")
 FIT = VERSION_1 / "fit.probad"

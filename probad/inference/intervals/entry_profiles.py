@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from probad.inference.intervals.endpoints import Walk
 from probad.inference.intervals.entries import entry_limits
 from probad.inference.intervals.profile import Profile
-from probad.inference.intervals.profile_ends import Walk
 from probad.inference.intervals.quantities import Entry
-from probad.inference.mle.optimum import Optimum
+from probad.inference.optimum import Optimum
 
 _NEAR_LIMIT = 1e-4  # of the start's distance from it
 

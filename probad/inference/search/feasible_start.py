@@ -10,8 +10,8 @@ import numpy as np
 from probad._typing import Array
 from probad.errors import DataError, ProbadWarning
 from probad.inference.diagnosis.explanations import describe_point
-from probad.modeling.transforms.bounds import BoundsTransform
 from probad.modeling.transforms.parameterization import Chart
+from probad.optim.bounds import BoundsTransform
 
 # Lengths of a move: in a logarithm as they are, and elsewhere as powers of e.
 _LENGTHS = (0.1, 0.4, 1.0, 2.0, 4.0, 7.0, 11.0, 16.0, 23.0, 32.0, 46.0)

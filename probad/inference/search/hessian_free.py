@@ -4,10 +4,10 @@ import numpy as np
 
 from probad._typing import Array
 from probad.inference.diagnosis.diagnose import Fault, Verdict
-from probad.inference.mle.maximizer import Ascent, Climber
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.inference.search.maximizer import Ascent, Climber
+from probad.optim.bounds import BoundsTransform
 from probad.optim.hessian_free import approach
-from probad.optim.objective import Status
+from probad.optim.result import Status
 
 MOST_DENSE = 2500  # parameters, beyond which no Hessian or covariance is formed
 _NO_HESSIAN = np.zeros((0, 0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from probad._typing import Array
 from probad.inference.intervals.profile import Outcome, Point, Profile
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.optim.bounds import BoundsTransform
 
 _MOST_POINTS = 250
 _TOLERANCE = 1e-8  # in √(2·drop), which counts standard errors

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from probad.inference.diagnosis.diagnose import Fault, Verdict
-from probad.inference.mle.covariance import covariance_root
+from probad.inference.search.covariance import covariance_root
 from probad.modeling.transforms.parameterization import Chart
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.inference.mle.covariance import covariance_root, is_real_curvature, principal_axes
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.inference.search.covariance import covariance_root, is_real_curvature, principal_axes
 from probad.modeling.transforms.parameterization import Chart
+from probad.optim.bounds import BoundsTransform
 from probad.optim.newton import minimize
-from probad.optim.objective import Evaluation, Status
+from probad.optim.result import Evaluation, Status
 
 Mask = NDArray[np.bool_]
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from probad.modeling.transforms.bounds import BoundsTransform
+from probad.optim.bounds import BoundsTransform
 
 LOWER = np.array([-math.inf, 2.0, -math.inf, -1.0])
 UPPER = np.array([math.inf, math.inf, 3.0, 4.0])

@@ -5,11 +5,17 @@ import numpy as np
 from probad._typing import Array
 from probad.engine.pointer_kernel import pointer_kernel
 from probad.errors import ProbadError
-from probad.inference.mle.covariance import covariance_root, is_real_curvature
-from probad.inference.mle.maximizer import ILL_CONDITIONED, SHORT_SEARCH, Ascent, Climber, is_vague
+from probad.inference.search.covariance import covariance_root, is_real_curvature
+from probad.inference.search.maximizer import (
+    ILL_CONDITIONED,
+    SHORT_SEARCH,
+    Ascent,
+    Climber,
+    is_vague,
+)
 from probad.modeling.transforms.parameterization import Chart
 from probad.optim import damped
-from probad.optim.objective import Status
+from probad.optim.result import Status
 
 _ROUGH_EVALUATIONS = 50
 _WIDENING = 1.25

@@ -12,16 +12,16 @@ from probad.data.names import listing
 from probad.errors import DataError, ProbadWarning
 from probad.inference.diagnosis.diagnose import Fault, Verdict, examine
 from probad.inference.diagnosis.explanations import explain
-from probad.inference.mle.hessian_free import MOST_DENSE, climb_without_hessian, too_many
-from probad.inference.mle.kinks import with_expected_curvature
-from probad.inference.mle.maximizer import Climber, Mask
-from probad.inference.mle.starting import repaired_start, why_not_at
-from probad.inference.mle.warm_start import summit
+from probad.inference.diagnosis.kinks import with_expected_curvature
 from probad.inference.problems import Problem
 from probad.inference.report.progress import watching
+from probad.inference.search.feasible_start import repaired_start, why_not_at
+from probad.inference.search.hessian_free import MOST_DENSE, climb_without_hessian, too_many
+from probad.inference.search.maximizer import Climber, Mask
+from probad.inference.search.warm_start import summit
 from probad.modeling.density import Density
 from probad.modeling.transforms.parameterization import Chart
-from probad.optim.objective import Status
+from probad.optim.result import Status
 
 # Faults that leave the other parameters their errors, and those that leave the point a maximum.
 _LOCAL = {Fault.BOUND, Fault.WALL, Fault.RUNAWAY, Fault.RIDGE}

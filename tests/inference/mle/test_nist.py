@@ -7,7 +7,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import probad as pb
-from tests.inference.test_reference_fits import REFERENCE, pytestmark  # noqa: F401
+from tests.inference.mle.test_reference_fits import REFERENCE, pytestmark  # noqa: F401
 
 
 def model_of(problem, columns):

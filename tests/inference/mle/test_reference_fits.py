@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import probad as pb
 from probad import distributions as d
 
-REFERENCE = Path(__file__).resolve().parents[3] / "shared" / "reference"
+REFERENCE = Path(__file__).resolve().parents[4] / "shared" / "reference"
 pytestmark = pytest.mark.skipif(
     not REFERENCE.is_dir(), reason="the reference data in ../shared/reference is not here"
 )

@@ -9,7 +9,7 @@ from scipy.optimize import rosen, rosen_der, rosen_hess
 
 import probad as pb
 from probad.backends.cpu.rows import CpuRowSum
-from probad.inference.mle import optimum
+from probad.inference import optimum
 from probad.optim import damped
 
 rng = np.random.default_rng(0)

@@ -1,0 +1,1 @@
+"""The search for a maximum of an `Objective`."""

@@ -1,1 +1,1 @@
-"""Panels of figures from plain arrays, drawn on the axes that a caller has made."""
+"""Plots of plain arrays on matplotlib axes that the caller provides, and their statistics."""

@@ -1,4 +1,4 @@
-"""Panels that set data against a fit, each drawn on a matplotlib `Axes`."""
+"""Panels that compare data with a fit, each drawn on a matplotlib `Axes`."""
 
 from typing import Any, NamedTuple
 
@@ -8,13 +8,13 @@ from probad._typing import Array
 from probad.plotting.empirical import Histogram
 from probad.plotting.survival import Survival
 
-# These stay apart for colour-blind readers.
-DATA, FIT, ALARM = "#4d4d4d", "#0072b2", "#d55e00"
+# These are distinguishable by colour-blind readers.
+DATA, FIT, WARNING = "#4d4d4d", "#0072b2", "#d55e00"
 _BARS = "#cccccc"
 
 
 class Curve(NamedTuple):
-    """`band` has the lower and upper edges, and is None where the fit has no errors."""
+    """A fitted curve. `band` has the lower and upper edges, or is None without standard errors."""
 
     label: str
     x: Array
@@ -51,7 +51,7 @@ def draw_survival(axes: Any, estimate: Survival, curve: Curve, is_discrete: bool
 def draw_quantiles(
     axes: Any, fitted: Array, observed: Array, band: Array | None, label: str
 ) -> None:
-    """`band` is where the observed quantiles should lie if the fit is true."""
+    """Draw a Q-Q plot. `band` is where the observed quantiles should lie if the fit is true."""
     axes.plot(fitted, observed, "o", color=DATA, markersize=3, zorder=3)
     if fitted.size:
         ends = [fitted.min(), fitted.max()]
@@ -64,24 +64,24 @@ def draw_quantiles(
 
 
 def draw_profile(
-    axes: Any, values: Array, drops: Array, estimate: float, error: float, cut: float, label: str
+    axes: Any, values: Array, drops: Array, estimate: float, error: float, cutoff: float, label: str
 ) -> None:
-    """`cut` is the drop at the ends of the interval that `label` names."""
+    """Draw a profile likelihood, with the `cutoff` of the interval that `label` names."""
     axes.plot(values, drops, color=FIT, label="profile")
     if error > 0:
         x = np.linspace(values[0], values[-1], 200)
         parabola = 0.5 * ((x - estimate) / error) ** 2
         axes.plot(x, parabola, "--", color=DATA, linewidth=1, label="from the standard error")
-    axes.axhline(cut, color=ALARM, linewidth=1, label=label)
+    axes.axhline(cutoff, color=WARNING, linewidth=1, label=label)
     axes.plot(estimate, 0, "o", color=FIT)
-    axes.set_ylim(min(-0.04 * cut, 1.1 * drops.min()), 1.08 * max(drops.max(), 1.5 * cut))
+    axes.set_ylim(min(-0.04 * cutoff, 1.1 * drops.min()), 1.08 * max(drops.max(), 1.5 * cutoff))
     axes.set_ylabel("drop from the maximum")
     axes.legend(frameon=False)
 
 
 def _draw_curve(axes: Any, curve: Curve, step: str | None = None) -> None:
-    style = f"steps-{step}" if step else "default"
-    axes.plot(curve.x, curve.y, color=FIT, drawstyle=style, label=curve.label)
+    drawstyle = f"steps-{step}" if step else "default"
+    axes.plot(curve.x, curve.y, color=FIT, drawstyle=drawstyle, label=curve.label)
     if curve.band is not None:
-        look = {"color": FIT, "alpha": 0.25, "linewidth": 0, "zorder": 1.5}
-        axes.fill_between(curve.x, *curve.band, step=step, label=curve.band_label, **look)
+        style = {"color": FIT, "alpha": 0.25, "linewidth": 0, "zorder": 1.5}
+        axes.fill_between(curve.x, *curve.band, step=step, label=curve.band_label, **style)

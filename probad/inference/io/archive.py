@@ -29,29 +29,31 @@ _HINTS = {  # by a file's first bytes
 
 
 def write_archive(path: FilePath, header: Mapping[str, Any], arrays: Arrays) -> None:
-    """Any file at the path stays as it is until the new one is complete and on the disk."""
+    """Write a file atomically: any old one stays until the new one is complete and on disk."""
     target = Path(os.path.realpath(Path(path).expanduser()))
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot save to {path}, which is a folder or a device. Name a file.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
-    draft = target.with_name(f".probad-{secrets.token_hex(8)}.tmp")
+    temporary = target.with_name(f".probad-{secrets.token_hex(8)}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with open(temporary, "xb") as file:
             _write(file, {"version": VERSION, **header, "arrays": list(arrays)}, arrays)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def read_archive(path: FilePath) -> tuple[dict[str, Any], Arrays]:
+    """Read the header and the arrays, or raise a `DataError` that says what is wrong."""
     with open(Path(path).expanduser(), "rb") as file:
         start = file.read(2 * _NAME_OFFSET + len(_HEADER))  # text mode may have moved the name
         is_ours = _HEADER.encode() in start
+        cause: Exception | None = None
         try:
             with zipfile.ZipFile(file) as archive:
                 if _HEADER in archive.namelist():
@@ -62,14 +64,14 @@ def read_archive(path: FilePath) -> tuple[dict[str, Any], Arrays]:
             reason = "its list of contents is incomplete"
         except (DataError, MemoryError):
             raise
-        except zipfile.BadZipFile:
-            reason = "it is cut short or was altered"
+        except zipfile.BadZipFile as error:
+            reason, cause = "it is cut short or was altered", error
         except json.JSONDecodeError as error:
-            reason = f"{_HEADER} is not JSON ({error})"
-        except Exception as error:  # damage takes many forms in zipfile, zlib and NumPy
-            reason = str(error)
+            reason, cause = f"{_HEADER} is not JSON ({error})", error
+        except Exception as error:  # zipfile, zlib and NumPy raise a dozen types on corrupt input
+            reason, cause = str(error), error
     if is_ours:
-        raise damaged(path, reason)
+        raise damaged(path, reason) from cause
     if len(start) < _NAME_OFFSET + len(_HEADER) and b"PK\3\4".startswith(start[:4]):
         raise damaged(path, "it is cut short" if start else "it is empty")
     hints = [hint for magic, hint in _HINTS.items() if start.startswith(magic)]
@@ -92,7 +94,7 @@ def _write(file: IO[bytes], header: Mapping[str, Any], arrays: Arrays) -> None:
 
 
 def _member(name: str) -> zipfile.ZipInfo:
-    """It has no date, so that the same result gives the same bytes."""
+    """Describe a ZIP member with no date, so that the same result gives the same bytes."""
     member = zipfile.ZipInfo(name)
     member.external_attr = 0o644 << 16
     return member
@@ -108,8 +110,8 @@ def _read(archive: zipfile.ZipFile, path: FilePath) -> tuple[dict[str, Any], Arr
             f"{path} has format version {version}, and this probad reads up to {VERSION}. "
             "It was saved by a newer probad: upgrade to open it."
         )
-    if (spoilt := archive.testzip()) is not None:  # before an array's shape is believed
-        raise damaged(path, f"{spoilt} fails its checksum")
+    if (corrupt := archive.testzip()) is not None:  # before an array's shape is trusted
+        raise damaged(path, f"{corrupt} fails its checksum")
     arrays = {}
     for name in header["arrays"]:
         with archive.open(f"{name}.npy") as member:

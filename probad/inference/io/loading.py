@@ -1,4 +1,4 @@
-"""Open a saved result."""
+"""Load a saved result."""
 
 from typing import Any
 
@@ -8,14 +8,14 @@ from probad.inference.laplace.result import LaplaceResult
 from probad.inference.mle.fit_result import FitResult
 from probad.inference.sampling.posterior import Posterior
 
-_KINDS: dict[str, Any] = {"fit": FitResult, "laplace": LaplaceResult, "posterior": Posterior}
+_KINDS: dict[str, Any] = {cls._KIND: cls for cls in (FitResult, LaplaceResult, Posterior)}
 
 
 def load(path: FilePath) -> FitResult | LaplaceResult | Posterior:
-    """Open what a result's `save` wrote. Nothing in the file is run as code.
+    """Load a result from the file that its `save` method wrote. Nothing in it is run as code.
 
-    The result has neither the model nor its data, and says so when a method needs them. A file
-    that is damaged, foreign or from a newer probad raises a `DataError`.
+    The result has neither the model nor its data, so methods that need them raise an error. A
+    file that is damaged, of another format or from a newer probad raises a `DataError`.
     """
     header, arrays = read_archive(path)
     try:

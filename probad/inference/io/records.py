@@ -1,6 +1,6 @@
-"""What every saved result holds, in the format of docs/results.md.
+"""The fields that every saved result has, in the format of docs/results.md.
 
-Files are read for ever. A change that an older reader would misread needs a new format version.
+Old files must always load. A change that an older reader would misread needs a new format version.
 """
 
 import math
@@ -24,22 +24,22 @@ from probad.modeling.transforms.constraints import BY_NAME
 def write_record(
     path: FilePath,
     kind: str,
-    source: ModelInfo,
+    model: ModelInfo,
     problems: Sequence[Problem],
-    facts: Mapping[str, float | bool | None],
+    scalars: Mapping[str, float | bool | None],
     arrays: Mapping[str, Any],
 ) -> None:
-    """`facts` and `arrays` are the kind's own. An array that is None is left out."""
-    parameters = source.layout.parameters.values()
+    """Save a result, with the `scalars` and `arrays` of its kind. Arrays of None are omitted."""
+    parameters = model.layout.parameters.values()
     header = {
         "kind": kind,
-        "model": source.name,
-        "family": _describe_family(source.family),
-        "nobs": source.nobs,
-        "n_omitted": source.n_omitted,
-        "parameters": [_describe_parameter(parameter) for parameter in parameters],
+        "model": model.name,
+        "family": _encode_family(model.family),
+        "nobs": model.nobs,
+        "n_omitted": model.n_omitted,
+        "parameters": [_encode_parameter(parameter) for parameter in parameters],
         "problems": [asdict(problem) for problem in problems],
-        **{name: _for_json(value) for name, value in facts.items()},
+        **{name: _for_json(value) for name, value in scalars.items()},
     }
     values = np.concatenate([np.zeros(0), *(parameter.value.ravel() for parameter in parameters)])
     present = {name: array for name, array in arrays.items() if array is not None}
@@ -47,18 +47,17 @@ def write_record(
 
 
 class Record:
-    """A file's contents. What is missing or malformed raises a built-in error."""
+    """A saved file's contents. A bad field raises `KeyError`, `TypeError` or `ValueError`."""
 
     def __init__(self, header: Mapping[str, Any], arrays: Arrays) -> None:
         self.header, self.arrays = header, arrays
-        described = header["parameters"]
-        ends = np.cumsum([0, *(math.prod(each["shape"]) for each in described)])
+        encoded = header["parameters"]
+        ends = np.cumsum([0, *(math.prod(each["shape"]) for each in encoded)])
         values = np.split(self.array("values", int(ends[-1])), ends[1:])
-        layout = Layout(list(map(_parameter, described, values)))
+        layout = Layout(list(map(_decode_parameter, encoded, values)))
         rows = typed(header, "nobs", int, float, NoneType), typed(header, "n_omitted", int)
-        self.model = ModelMetadata(
-            typed(header, "model", str), layout, _family(header["family"]), *rows
-        )
+        name, family = typed(header, "model", str), _decode_family(header["family"])
+        self.model = ModelMetadata(name, layout, family, *rows)
         self.problems = tuple(
             Problem(each["code"], tuple(each["parameters"]), each["message"])
             for each in header["problems"]
@@ -71,7 +70,7 @@ class Record:
         return None if self.header[name] is None else self.number(name)
 
     def array(self, name: str, *shape: int | None) -> Array:
-        """None stands for an axis of any length."""
+        """Return a float array of the given shape, in which None is an axis of any length."""
         array = self.arrays[name]
         pairs = zip(array.shape, shape, strict=False)
         if array.ndim != len(shape) or any(wanted not in (None, n) for n, wanted in pairs):
@@ -79,18 +78,18 @@ class Record:
         return array.astype(np.float64, casting="equiv", copy=False)
 
 
-def typed(described: Mapping[str, Any], key: str, *types: type) -> Any:
-    if type(value := described[key]) not in types:
+def typed(encoded: Mapping[str, Any], key: str, *types: type) -> Any:
+    if type(value := encoded[key]) not in types:
         raise TypeError(f"{key} cannot be {value!r}")
     return value
 
 
 def _for_json(value: float | bool | None) -> Any:
-    """JSON has no NaN or infinity, so those are the strings that `float` reads."""
+    """Encode NaN and the infinities, which JSON lacks, as the strings that `float` reads."""
     return str(float(value)) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _describe_parameter(parameter: ResolvedParameter) -> dict[str, Any]:
+def _encode_parameter(parameter: ResolvedParameter) -> dict[str, Any]:
     return {
         "name": parameter.name,
         "shape": parameter.value.shape,
@@ -101,31 +100,30 @@ def _describe_parameter(parameter: ResolvedParameter) -> dict[str, Any]:
     }
 
 
-def _parameter(described: Mapping[str, Any], value: Array) -> ResolvedParameter:
-    limits = float(described["lower"]), float(described["upper"])
-    constraint = described["constraint"] and BY_NAME[described["constraint"]]
-    value = value.reshape(described["shape"])
-    return ResolvedParameter(
-        typed(described, "name", str), value, typed(described, "fixed", bool), *limits, constraint
-    )
+def _decode_parameter(encoded: Mapping[str, Any], value: Array) -> ResolvedParameter:
+    bounds = float(encoded["lower"]), float(encoded["upper"])
+    constraint = encoded["constraint"] and BY_NAME[encoded["constraint"]]
+    value = value.reshape(encoded["shape"])
+    name, is_fixed = typed(encoded, "name", str), typed(encoded, "fixed", bool)
+    return ResolvedParameter(name, value, is_fixed, *bounds, constraint)
 
 
-def _describe_family(family: Any) -> Any:
+def _encode_family(family: Any) -> Any:
     if family is None:
         return None
     make, arguments = family.__reduce__()
     if make is mixture:
-        return {"mixture": [_describe_family(each) for each in arguments]}
+        return {"mixture": [_encode_family(each) for each in arguments]}
     if make is truncated:
         lower, upper = (None if end is None else _for_json(float(end)) for end in arguments[1:])
-        return {"truncated": _describe_family(arguments[0]), "lower": lower, "upper": upper}
+        return {"truncated": _encode_family(arguments[0]), "lower": lower, "upper": upper}
     return family.name
 
 
-def _family(described: Any) -> Any:
-    if described is None or isinstance(described, str):
-        return described and (find_vector_family(described) or find_family(described))
-    if "mixture" in described:
-        return mixture(*map(_family, described["mixture"]))
-    ends = (described[end] and float(described[end]) for end in ("lower", "upper"))
-    return truncated(_family(described["truncated"]), *ends)
+def _decode_family(encoded: Any) -> Any:
+    if encoded is None or isinstance(encoded, str):
+        return encoded and (find_vector_family(encoded) or find_family(encoded))
+    if "mixture" in encoded:
+        return mixture(*map(_decode_family, encoded["mixture"]))
+    ends = (encoded[end] and float(encoded[end]) for end in ("lower", "upper"))
+    return truncated(_decode_family(encoded["truncated"]), *ends)

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 
 from probad._typing import Array
 from probad.errors import ProbadWarning
-from probad.inference.estimates import Estimates
 from probad.inference.laplace.psis import check_gaussian
 from probad.inference.laplace.result import LaplaceResult
 from probad.inference.mle.sandwich import with_sandwich
 from probad.inference.optimum import find_optimum
 from probad.inference.report.progress import StatusLine
+from probad.inference.results import Estimates
 from probad.inference.search.hessian_free import MOST_DENSE
 from probad.modeling.binding import bind
 from probad.modeling.options import Options

@@ -1,4 +1,4 @@
-"""Check a Gaussian against the density that it stands for, by weighing its draws."""
+"""Check the Laplace approximation by importance sampling, with the Pareto k of PSIS."""
 
 import itertools
 import math
@@ -13,37 +13,37 @@ from probad.inference.report.progress import StatusLine
 from probad.mcmc.diagnostics.pareto import normalised, pareto_k, relative_ess
 from probad.modeling.transforms.parameterization import Chart
 
-# Each draw is a pass over the data, so more are taken only while the answer is in doubt.
-_FIRST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS = 50, 1000, 4000
-_ALIKE = 0.995  # the relative_ess at which the first draws are enough
-_IN_DOUBT = (0.4, 1.3)  # the k for which the usual ones are not
-_MOST_K = 0.7
+# Each draw is a pass over the data, so more are taken only while the check is inconclusive.
+_FIRST_DRAWS, _USUAL_DRAWS, _MAX_DRAWS = 50, 1000, 4000
+_UNIFORM_ESS = 0.995  # the relative effective sample size at which the first draws are enough
+_INCONCLUSIVE_K = (0.4, 1.3)  # for which the usual draws are not enough
+_MAX_K = 0.7
 # A Gaussian's own draws seldom reach a heavy tail, and a small k says nothing of a posterior that
-# is too narrow. So the moments are also worked out, with more draws from a Student's t.
-_WIDE_DRAWS, _WIDE_DF = 500, 3
-_MOST_SHIFT = 1.0  # of a mean, in standard deviations
-_MOST_STRETCH = 1.5  # of a standard deviation, either way
-_PROBE = 2.5  # in standard deviations
+# is too narrow. So the moments are also estimated, with more draws from a Student's t.
+_T_DRAWS, _T_DF = 500, 3
+_MAX_SHIFT = 1.0  # of a mean, in standard deviations
+_MAX_SD_RATIO = 1.5  # or its reciprocal
+_PROBE = 2.5  # standard deviations from the mean, at which each coordinate's fit is tested
 
 
 def check_gaussian(
     chart: Chart, mean: Array, cov_factor: Array, line: StatusLine
 ) -> tuple[float, tuple[Problem, ...]]:
-    """Pareto k, and a problem if the Gaussian with this covariance factor is a poor one."""
+    """Return the Pareto k, and a problem if the Gaussian is a poor approximation."""
     if not mean.size:
         return 0.0, ()
-    draws = _Draws(chart, mean, cov_factor, line)
-    for count in (_FIRST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS):
+    draws = _ImportanceSample(chart, mean, cov_factor, line)
+    for count in (_FIRST_DRAWS, _USUAL_DRAWS, _MAX_DRAWS):
         log_ratios = draws.extend_gaussian(count)
         k = pareto_k(log_ratios)
         if count == _FIRST_DRAWS:
-            if math.isfinite(k) and relative_ess(normalised(log_ratios)) > _ALIKE:
+            if math.isfinite(k) and relative_ess(normalised(log_ratios)) > _UNIFORM_ESS:
                 return k, ()
-        elif not _IN_DOUBT[0] < k < _IN_DOUBT[1]:
+        elif not _INCONCLUSIVE_K[0] < k < _INCONCLUSIVE_K[1]:
             break
-    if k > _MOST_K:
-        evidence = f"the Pareto k of its importance ratios is {k:.2f}, above {_MOST_K}"
-    elif not (evidence := _moved(*draws.with_wide_ones())):
+    if k > _MAX_K:
+        evidence = f"the Pareto k of its importance ratios is {k:.2f}, above {_MAX_K}"
+    elif not (evidence := _moment_mismatch(*draws.with_student_t())):
         return k, ()
     names = _least_gaussian(chart, mean, cov_factor)
     message = (
@@ -54,34 +54,34 @@ def check_gaussian(
     return k, (Problem("poor_approximation", names, message),)
 
 
-class _Draws:
+class _ImportanceSample:
     """Points `z` in the coordinates that whiten the Gaussian, and the log-density at each."""
 
     def __init__(self, chart: Chart, mean: Array, cov_factor: Array, line: StatusLine) -> None:
         self._chart, self._mean, self._cov_factor, self._line = chart, mean, cov_factor, line
         self._random = np.random.default_rng(0)
-        self._z, self._values = np.zeros((0, mean.size)), np.zeros(0)
+        self._z, self._lp = np.zeros((0, mean.size)), np.zeros(0)
 
     def extend_gaussian(self, count: int) -> Array:
-        """Draw until there are so many, and give the log of each one's importance ratio."""
+        """Extend the sample to `count` Gaussian draws, and return their log importance ratios."""
         self._add(self._random.standard_normal((count - len(self._z), self._mean.size)))
-        return self._values + 0.5 * np.square(self._z).sum(axis=1)
+        return self._lp + 0.5 * np.square(self._z).sum(axis=1)
 
-    def with_wide_ones(self) -> tuple[Array, Array]:
-        """All draws in standard deviations from the mean, weighed as one sample of a mixture."""
-        (count, dim), df = self._z.shape, _WIDE_DF
-        stretches = np.sqrt(df / self._random.chisquare(df, (_WIDE_DRAWS, 1)))
-        self._add(stretches * self._random.standard_normal((_WIDE_DRAWS, dim)))
+    def with_student_t(self) -> tuple[Array, Array]:
+        """Add Student's t draws. Returns all the draws, standardised, and their mixture weights."""
+        (count, dim), df = self._z.shape, _T_DF
+        scales = np.sqrt(df / self._random.chisquare(df, (_T_DRAWS, 1)))
+        self._add(scales * self._random.standard_normal((_T_DRAWS, dim)))
         squares = np.square(self._z).sum(axis=1)
         constant = math.lgamma((df + dim) / 2) - math.lgamma(df / 2) - dim / 2 * math.log(df / 2)
-        wide = math.log(_WIDE_DRAWS) + constant - (df + dim) / 2 * np.log1p(squares / df)
-        weights = normalised(self._values - np.logaddexp(math.log(count) - squares / 2, wide))
+        log_t = math.log(_T_DRAWS) + constant - (df + dim) / 2 * np.log1p(squares / df)
+        weights = normalised(self._lp - np.logaddexp(math.log(count) - squares / 2, log_t))
         return self._z @ self._cov_factor.T / np.linalg.norm(self._cov_factor, axis=1), weights
 
     def _add(self, z: Array) -> None:
         self._chart.foresee(points := self._mean + z @ self._cov_factor.T)
-        values = _values(self._chart, self._counted(points))
-        self._z, self._values = np.vstack([self._z, z]), np.concatenate([self._values, values])
+        values = _log_densities(self._chart, self._counted(points))
+        self._z, self._lp = np.vstack([self._z, z]), np.concatenate([self._lp, values])
 
     def _counted(self, points: Array) -> Iterator[Array]:
         for number, point in enumerate(points, len(self._z) + 1):
@@ -90,31 +90,31 @@ class _Draws:
             yield point
 
 
-def _values(chart: Chart, points: Iterable[Array]) -> Array:
-    """Like a sampler, it rejects a point where the density is undefined or has overflowed."""
+def _log_densities(chart: Chart, points: Iterable[Array]) -> Array:
+    """Evaluate the log-density at each point, with -inf for NaN or overflow."""
     values = np.array([chart.value(point) for point in points])
     return np.where(np.isfinite(values), values, -math.inf)
 
 
-def _moved(standardised: Array, weights: Array) -> str:
-    """A clause on how the weights change the draws' means or spreads. Empty if only a little."""
+def _moment_mismatch(standardised: Array, weights: Array) -> str:
+    """Describe how the weights change the draws' means or sds, or return '' if only a little."""
     shifts = weights @ standardised
-    if (shift := np.abs(shifts).max()) > _MOST_SHIFT:
+    if (shift := np.abs(shifts).max()) > _MAX_SHIFT:
         return f"importance weights move a mean by {shift:.1f} standard deviations"
-    spreads = np.sqrt(weights @ np.square(standardised - shifts))
-    spread = spreads.max() if spreads.max() * spreads.min() > 1 else spreads.min()
-    if not 1 / _MOST_STRETCH < spread < _MOST_STRETCH:
-        return f"importance weights multiply a standard deviation by {spread:.2g}"
+    sds = np.sqrt(weights @ np.square(standardised - shifts))
+    sd = sds.max() if sds.max() * sds.min() > 1 else sds.min()
+    if not 1 / _MAX_SD_RATIO < sd < _MAX_SD_RATIO:
+        return f"importance weights multiply a standard deviation by {sd:.2g}"
     return ""
 
 
 def _least_gaussian(chart: Chart, mean: Array, cov_factor: Array) -> tuple[str, ...]:
-    """Move each coordinate to either side, with the rest following as the Gaussian expects."""
+    """Name the least Gaussian entries, moving each with the rest at their conditional mean."""
     moves = _PROBE * (cov_factor / np.linalg.norm(cov_factor, axis=1, keepdims=True)) @ cov_factor.T
     chart.foresee([mean, *(mean - moves), *(mean + moves)])
     expected = chart.value(mean) - 0.5 * _PROBE**2
-    misses = np.abs([_values(chart, mean + side * moves) - expected for side in (-1, 1)])
-    worst = misses.clip(max=_PROBE**2).sum(axis=0)  # beyond that, all are simply wrong
+    errors = np.abs([_log_densities(chart, mean + side * moves) - expected for side in (-1, 1)])
+    worst = errors.clip(max=_PROBE**2).sum(axis=0)  # larger errors count as equally bad
     layout, chosen = chart.density.layout, np.eye(mean.size)[:, worst >= 0.5 * worst.max()]
     is_named = chart.tangents(mean, chosen).any(axis=1) & layout.varying()
     return tuple(itertools.compress(layout.entry_names(), is_named))

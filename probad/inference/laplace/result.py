@@ -1,4 +1,4 @@
-"""What `laplace` returns."""
+"""The result of `laplace`."""
 
 import functools
 import math
@@ -9,12 +9,11 @@ import numpy as np
 
 from probad._typing import Array
 from probad.errors import ProbadError
-from probad.inference.estimates import Estimates
-from probad.inference.io.archive import FilePath
 from probad.inference.io.metadata import ModelInfo
-from probad.inference.io.records import Record, write_record
+from probad.inference.io.records import Record
 from probad.inference.problems import Problem
-from probad.inference.report.report import Report, Reported, observations
+from probad.inference.report.text import Report, observations
+from probad.inference.results import Estimates, PointResult
 from probad.inference.sampling.posterior import Posterior
 from probad.inference.search.hessian_free import too_many
 from probad.modeling.layout import Value
@@ -29,8 +28,8 @@ class Gaussian(NamedTuple):
     cov: Array
 
 
-class LaplaceResult(Reported):
-    """A Gaussian in the unconstrained vector, and what it says on the declared scale.
+class LaplaceResult(PointResult):
+    """A Gaussian approximation in the unconstrained space, summarised on the declared scale.
 
     Attributes:
         mode: Every parameter by name at the Gaussian's centre, the fixed ones too.
@@ -39,14 +38,16 @@ class LaplaceResult(Reported):
             or with sampling weights.
         pareto_k: The tail shape of the importance ratios. Above 0.7 the Gaussian is a poor one.
         n_omitted: The number of rows that `nan_policy="omit"` dropped.
-        problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
+        problems: Failed diagnostics, each with a `code`, its `parameters` and a `message`.
 
     Without a strict mode there is no Gaussian, and `log_evidence` and `pareto_k` are NaN.
     """
 
+    _KIND = "laplace"
+
     def __init__(
         self,
-        source: ModelInfo,
+        model: ModelInfo,
         estimates: Estimates,
         mean: Array,
         cov_factor: Array | None,
@@ -55,26 +56,15 @@ class LaplaceResult(Reported):
         problems: tuple[Problem, ...],
     ) -> None:
         """`cov_factor` times its transpose is the Gaussian's covariance, if there is one."""
-        self._source, self._estimates, self._mean, self._cov_factor = (
-            source,
-            estimates,
-            mean,
-            cov_factor,
-        )
-        self.mode: dict[str, Value] = estimates.values()
-        self.stderr: dict[str, Value] = estimates.errors()
-        self.log_evidence, self.pareto_k, self.problems = log_evidence, pareto_k, problems
-        self.n_omitted = source.n_omitted
-
-    @functools.cached_property
-    def cov(self) -> "pd.DataFrame":
-        """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
-        return self._estimates.cov_frame()
+        super().__init__(model, problems, estimates)
+        self._mean, self._cov_factor = mean, cov_factor
+        self.mode: dict[str, Value] = self._layout.values(estimates.theta)
+        self.log_evidence, self.pareto_k = log_evidence, pareto_k
 
     @property
     def unconstrained(self) -> Gaussian:
         """The `mean` and `cov` of the Gaussian itself, over the vector of `Model.bind`."""
-        if self._cov_factor is None:  # not kept, since a pickle would write out every NaN
+        if self._cov_factor is None:  # not cached, since a pickle would then hold every NaN
             return Gaussian(self._mean.copy(), np.broadcast_to(math.nan, (self._mean.size,) * 2))
         return self._gaussian
 
@@ -84,11 +74,11 @@ class LaplaceResult(Reported):
         return Gaussian(self._mean.copy(), self._cov_factor @ self._cov_factor.T)
 
     def summary(self) -> "pd.DataFrame":
-        """A row for each entry, with its `mode`, its `stderr` and whether it was `fixed`."""
-        return self._estimates.summary("mode")
+        """Tabulate each entry with its `mode`, its `stderr` and whether it was `fixed`."""
+        return self._summary("mode")
 
     def sample(self, draws: int, *, seed: Any = None) -> Posterior:
-        """One chain of independent draws from the Gaussian, mapped through the constraints.
+        """Return one chain of independent draws from the Gaussian, on the declared scale.
 
         `seed` is an integer or a NumPy `Generator`. The draws carry this result's `problems`.
         """
@@ -96,36 +86,31 @@ class LaplaceResult(Reported):
             raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
         if self._cov_factor is None:
             reasons = " ".join(problem.message for problem in self.problems)
-            raise ProbadError(
-                f"There is nothing to draw from. {reasons or too_many(self._mean.size)}"
-            )
+            reasons = reasons or too_many(self._mean.size)
+            raise ProbadError(f"There is nothing to draw from. {reasons}")
         normal = np.random.default_rng(seed).standard_normal((1, draws, self._cov_factor.shape[1]))
-        theta = constrain_draws(self._source.layout, self._mean + normal @ self._cov_factor.T)
-        return Posterior(theta, {}, self.problems, self._source)
+        theta = constrain_draws(self._layout, self._mean + normal @ self._cov_factor.T)
+        return Posterior(theta, {}, self.problems, self._model)
 
-    def save(self, path: FilePath) -> None:
-        """Write a file for `probad.load`. It holds neither the model nor the data."""
-        facts = {"log_evidence": self.log_evidence, "pareto_k": self.pareto_k}
-        arrays = {"theta": self._estimates.theta, "cov": self._estimates.cov}
-        arrays |= {"u": self._mean, "u_root": self._cov_factor}
-        write_record(path, "laplace", self._source, self.problems, facts, arrays)
+    def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        scalars = {"log_evidence": self.log_evidence, "pareto_k": self.pareto_k}
+        return scalars, self._estimates._asdict() | {"u": self._mean, "u_root": self._cov_factor}
 
     @classmethod
     def _from_record(cls, record: Record) -> "LaplaceResult":
         mean = record.array("u", None)
-        cov_factor = record.array("u_root", mean.size, None) if "u_root" in record.arrays else None
+        factor = record.array("u_root", mean.size, None) if "u_root" in record.arrays else None
         evidence, k = record.number_or_none("log_evidence"), record.number("pareto_k")
         estimates = Estimates.from_record(record)
-        return cls(record.model, estimates, mean, cov_factor, evidence, k, record.problems)
+        return cls(record.model, estimates, mean, factor, evidence, k, record.problems)
 
     def _report(self) -> Report:
-        title = f"Laplace approximation of {self._source.name}"
-        if self._source.nobs is not None:
-            title += f" for {observations(self._source.nobs, self.n_omitted)}"
+        title = f"Laplace approximation of {self._model.name}"
+        if self._model.nobs is not None:
+            title += f" for {observations(self._model.nobs, self.n_omitted)}"
         notes = []
         if self.log_evidence is not None and not math.isnan(self.log_evidence):
             notes.append(f"log evidence {self.log_evidence:.3f}")
         if not math.isnan(self.pareto_k):
             notes.append(f"Pareto k {self.pareto_k:z.2f}")
-        lines = [", ".join(notes)] if notes else self._estimates.notes()
-        return Report(title, lines, self._estimates.table("mode"), self.problems)
+        return self._table_report(title, [", ".join(notes)] if notes else [], "mode")

@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from probad.inference.estimates import Estimates
 from probad.inference.intervals import confint as intervals
 from probad.inference.intervals import derived
-from probad.inference.io.archive import FilePath
 from probad.inference.io.metadata import SavedOptimum, require_optimum
-from probad.inference.io.records import Record, typed, write_record
+from probad.inference.io.records import Record, typed
 from probad.inference.mle.sandwich import design_aic
 from probad.inference.optimum import Optimum
 from probad.inference.report.fit_figure import fit_figure
 from probad.inference.report.profile_figure import profile_figure
-from probad.inference.report.report import Report, Reported, observations
+from probad.inference.report.text import Report, observations
+from probad.inference.results import Estimates, PointResult
 from probad.modeling.layout import Value
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ class Criteria(NamedTuple):
         return cls(loglik, logp, 2 * size - 2 * loglik, bic)
 
 
-class FitResult(Reported):
+class FitResult(PointResult):
     """Estimates and their uncertainty, on the scale on which the parameters were declared.
 
     Attributes:
@@ -58,36 +57,31 @@ class FitResult(Reported):
         problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
     """
 
+    _KIND = "fit"
+
     def __init__(
         self, optimum: Optimum | SavedOptimum, estimates: Estimates, criteria: Criteria
     ) -> None:
-        self._optimum, self._source = optimum, optimum.model
-        self._estimates, self._criteria = estimates, criteria
-        self.params: dict[str, Value] = self._estimates.values()
-        self.stderr: dict[str, Value] = self._estimates.errors()
-        self.loglik, self.logp, self.aic, self.bic = self._criteria
-        self.nobs, self.n_omitted = self._source.nobs, self._source.n_omitted
-        self.converged, self.problems = optimum.converged, optimum.problems
-
-    @functools.cached_property
-    def cov(self) -> "pd.DataFrame":
-        """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
-        return self._estimates.cov_frame()
+        super().__init__(optimum.model, optimum.problems, estimates)
+        self._optimum, self._criteria = optimum, criteria
+        self.params: dict[str, Value] = self._layout.values(estimates.theta)
+        self.loglik, self.logp, self.aic, self.bic = criteria
+        self.nobs, self.converged = self._model.nobs, optimum.converged
 
     @functools.cached_property
     def corr(self) -> "pd.DataFrame":
         """The correlation of the free entries."""
-        return self._estimates.corr_frame()
+        return self._matrix_frame(correlation=True)
 
     @property
     def distribution(self) -> Any:
         """The family frozen at the estimates. None if the model is not a family."""
-        family, values = self._source.family, self._estimates.values()
+        family, values = self._model.family, self._layout.values(self._estimates.theta)
         return None if family is None else family(**values)
 
     def summary(self) -> "pd.DataFrame":
         """A row for each entry, with its `estimate`, its `stderr` and whether it was `fixed`."""
-        return self._estimates.summary("estimate")
+        return self._summary("estimate")
 
     def conf_int(
         self, names: str | Iterable[str] | None = None, *, level: float = 0.95, method: str = "wald"
@@ -125,13 +119,10 @@ class FitResult(Reported):
         """The profile of one entry, such as "beta[0]", with the drop that ends its interval."""
         return profile_figure(require_optimum(self._optimum, "A profile"), name, level)
 
-    def save(self, path: FilePath) -> None:
-        """Write a file for `probad.load`. It holds neither the model nor the data."""
-        optimum, estimates = self._optimum, self._estimates
-        facts = {"converged": self.converged, **self._criteria._asdict()}
-        facts |= {"sandwich": True} if optimum.is_robust else {}
-        arrays = {"theta": estimates.theta, "cov": estimates.cov, "root": optimum.theta_cov_factor}
-        write_record(path, "fit", self._source, self.problems, facts, arrays)
+    def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        scalars = {"converged": self.converged, **self._criteria._asdict()}
+        scalars |= {"sandwich": True} if self._optimum.is_robust else {}
+        return scalars, self._estimates._asdict() | {"root": self._optimum.theta_cov_factor}
 
     @classmethod
     def _from_record(cls, record: Record) -> "FitResult":
@@ -143,7 +134,7 @@ class FitResult(Reported):
             record.model,
             estimates.theta,
             record.array("root", estimates.theta.size, None),
-            ~np.isnan(estimates.variances()),
+            ~np.isnan(estimates.errors()),
             record.problems,
             typed(record.header, "converged", bool),
             is_robust,
@@ -151,7 +142,7 @@ class FitResult(Reported):
         return cls(optimum, estimates, criteria)
 
     def _report(self) -> Report:
-        title = f"Fit of {self._source.name}"
+        title = f"Fit of {self._model.name}"
         if self.nobs is not None:
             title += f" to {observations(self.nobs, self.n_omitted)}"
         title += ": converged" if self.converged else ": NOT CONVERGED"
@@ -162,5 +153,4 @@ class FitResult(Reported):
             criteria += f", with the prior {self.logp:.3f}"
         if self._optimum.is_robust:
             criteria += ", sandwich errors"
-        notes = [criteria, *self._estimates.notes()]
-        return Report(title, notes, self._estimates.table("estimate"), self.problems)
+        return self._table_report(title, [criteria], "estimate")

@@ -7,10 +7,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from probad.errors import ProbadWarning
-from probad.inference.estimates import Estimates
 from probad.inference.mle.fit_result import Criteria, FitResult
 from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
 from probad.inference.optimum import find_optimum
+from probad.inference.results import Estimates
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
 from probad.modeling.transforms.parameterization import chart_of

@@ -1,4 +1,4 @@
-"""The figure of a profile, and the curve that it draws."""
+"""Compute and plot a profile likelihood."""
 
 import math
 import warnings
@@ -14,21 +14,22 @@ from probad.inference.intervals.entry_profiles import codes_naming, entry_walks
 from probad.inference.intervals.profile import Outcome
 from probad.inference.intervals.profile_checks import has_top, wants_profile
 from probad.inference.optimum import Optimum
-from probad.inference.report.figures import new_figure, percent, pyplot
+from probad.inference.report.figures import new_figure, require_matplotlib
+from probad.inference.report.text import percent
 from probad.plotting.panels import draw_profile
 
-_BEYOND = 0.6  # standard errors past its interval that a profile is drawn
-_PLATEAU = 0.1  # in standard errors, below which a curve leaves out a runaway's long plateau
-_CURVE_REACH = 3.0  # of a walk, on a side where the profile has no end
+_MARGIN = 0.6  # standard errors past its interval that a profile is drawn
+_PLATEAU = 0.1  # in standard errors, below which the flat tail towards an infinite MLE is omitted
+_MAX_EXTENT = 3.0  # of the outward search, on a side where the interval has no end
 
 
 def profile_figure(optimum: Optimum, name: str, level: float) -> Any:
     density, z = optimum.model, normal_quantile(level)
-    pyplot()  # before the work, in case it is missing
+    require_matplotlib()
     with warnings.catch_warnings(action="ignore", category=ProbadWarning):
         if not has_top(optimum):
             raise ProbadError("The fit found no maximum, so there is no profile. See its problems.")
-    wider = min(math.erf((z + _BEYOND) / math.sqrt(2)), 1 - 1e-15)
+    wider = min(math.erf((z + _MARGIN) / math.sqrt(2)), 1 - 1e-15)
     values, drops = profile_curve(optimum, name, wider)
     (index,) = chosen_entries(density.layout, name)
     error = math.nan
@@ -46,7 +47,7 @@ def profile_figure(optimum: Optimum, name: str, level: float) -> Any:
 def profile_curve(
     optimum: Optimum, entry: str, level: float = 0.99, points: int = 41
 ) -> tuple[Array, Array]:
-    """Rising values of an entry, and how far the profile is below the maximum at each.
+    """Return increasing values of an entry, and the profile's drop from the maximum at each.
 
     They span the interval at `level`. Values at which the profile cannot be found are left out.
     """
@@ -58,11 +59,11 @@ def profile_curve(
     curve = {float(optimum.theta[chosen[0]]): 0.0}
     ends = [walk.end(z).value for walk in walks]
     spans = [
-        (0.0, min(walk.inside[-1].at, _CURVE_REACH if end == walk.limit else math.inf))
+        (0.0, min(walk.inside[-1].at, _MAX_EXTENT if end == walk.limit else math.inf))
         for walk, end in zip(walks, ends, strict=True)
     ]
-    is_runaway = "no_finite_mle" in codes_naming(optimum, chosen[0])
-    if is_runaway and (ends[0] == walks[0].limit) != (ends[1] == walks[1].limit):
+    is_at_infinity = "no_finite_mle" in codes_naming(optimum, chosen[0])
+    if is_at_infinity and (ends[0] == walks[0].limit) != (ends[1] == walks[1].limit):
         back = int(ends[0] == walks[0].limit)
         del walks[back].inside[1:]
         walks[back].end(_PLATEAU)

@@ -1,4 +1,4 @@
-"""One line on standard error that says how a long job is going."""
+"""Show the progress of a long computation as one line on standard error."""
 
 import contextlib
 import math
@@ -16,7 +16,7 @@ _SECONDS_BETWEEN = 0.2
 
 
 class StatusLine:
-    """`progress=None` shows it only in a terminal or notebook, and only after a while."""
+    """A line that is rewritten in place. By default it waits, and needs a terminal or notebook."""
 
     def __init__(self, progress: bool | None) -> None:
         if progress not in (None, True, False):
@@ -40,7 +40,7 @@ class StatusLine:
     def show(self, text: str) -> None:
         now = time.monotonic()
         line = f"{text}, {now - self._began:.0f} s"
-        if _is_terminal():  # a line that wraps cannot be written over
+        if _is_terminal():  # a line that wraps cannot be overwritten
             line = line[: shutil.get_terminal_size().columns - 1]
         print(f"\r{line:<{self._width}}", end="", file=sys.stderr, flush=True)
         self._due, self._width = now + _SECONDS_BETWEEN, len(line)
@@ -48,7 +48,7 @@ class StatusLine:
 
 @contextlib.contextmanager
 def watching(chart: Chart, progress: bool | None) -> Iterator[Callable[[Array, float], None]]:
-    """Gives what a climb tells of each point. Ctrl-C goes on up, with the best one in a note."""
+    """Yield a callback for each point of a search. On Ctrl-C, note the best and re-raise."""
     count, best, highest = 0, chart.start, -math.inf
 
     def watch(x: Array, value: float) -> None:

@@ -1,4 +1,4 @@
-"""Hold BLAS to one thread for as long as any sampler runs."""
+"""Limit BLAS to one thread while any sampler runs."""
 
 import contextlib
 import functools
@@ -7,25 +7,25 @@ from collections.abc import Iterator
 from typing import Any
 
 
-class _Blas:
+class _SharedLimit:
     lock, users = threading.Lock(), 0
     limit: Any = None
 
 
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """With more, the metric's last digits would depend on their number, and so would the draws."""
-    with _Blas.lock:
-        if not _Blas.users:
-            _Blas.limit = _thread_pools().limit(limits=1, user_api="blas")
-        _Blas.users += 1
+    """Use one BLAS thread, since rounding in the metric, and so the draws, depend on the count."""
+    with _SharedLimit.lock:
+        if not _SharedLimit.users:
+            _SharedLimit.limit = _thread_pools().limit(limits=1, user_api="blas")
+        _SharedLimit.users += 1
     try:
         yield
     finally:
-        with _Blas.lock:
-            _Blas.users -= 1
-            if not _Blas.users:
-                _Blas.limit.restore_original_limits()
+        with _SharedLimit.lock:
+            _SharedLimit.users -= 1
+            if not _SharedLimit.users:
+                _SharedLimit.limit.restore_original_limits()
 
 
 @functools.cache

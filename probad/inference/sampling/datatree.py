@@ -1,4 +1,4 @@
-"""Draws as an `xarray.DataTree`, with the groups and names that ArviZ reads."""
+"""Convert draws to an `xarray.DataTree`, with the groups and names that ArviZ reads."""
 
 import math
 import warnings
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.backends.arguments import Column
 from probad.errors import ProbadError, ProbadWarning
-from probad.inference.extras import import_extra
 from probad.inference.io.metadata import ModelInfo, require_density
+from probad.inference.optional_imports import import_optional
 from probad.modeling.density import Density
 
-_MOST_UNASKED_BYTES = 2e9
+_MAX_DEFAULT_BYTES = 2e9
 _DRAW_AXES = ("chain", "draw")
 
 # By name: the names of the leading axes, and the values.
@@ -26,25 +26,25 @@ def as_datatree(
     draws: Mapping[str, Array],
     stats: Mapping[str, NDArray[Any]],
     theta: Array,
-    source: ModelInfo,
+    model: ModelInfo,
     log_likelihood: bool | None,
 ) -> Any:
-    xr = import_extra("xarray", "xarray", "to_datatree()")
+    xr = import_optional("xarray", "to_datatree()")
     groups: dict[str, Group] = {
         "posterior": {name: (_DRAW_AXES, np.array(each)) for name, each in draws.items()},
         "sample_stats": {name: (_DRAW_AXES, np.array(each)) for name, each in stats.items()},
     }
     if log_likelihood:
-        source = require_density(source, "The pointwise log-likelihood")
-        if source.data.dask:
+        model = require_density(model, "The pointwise log-likelihood")
+        if model.data.dask:
             raise ProbadError(
                 "The pointwise log-likelihood has a value for each row and each draw, and the rows "
                 "of Dask data are never gathered. Leave out log_likelihood=True."
             )
-    if isinstance(source, Density) and not source.data.dask:
-        groups["observed_data"] = dict(_observed(source))
+    if isinstance(model, Density) and not model.data.dask:
+        groups["observed_data"] = dict(_observed(model))
         if log_likelihood or log_likelihood is None:
-            groups["log_likelihood"] = _pointwise(source, theta, is_asked=bool(log_likelihood))
+            groups["log_likelihood"] = _pointwise(model, theta, is_requested=bool(log_likelihood))
     datasets = {name: _dataset(xr, group) for name, group in groups.items() if group}
     return xr.DataTree.from_dict(datasets)
 
@@ -67,19 +67,19 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
         yield name, np.array(value)
 
 
-def _pointwise(density: Density, theta: Array, is_asked: bool) -> Group:
-    """It takes the name of the first column, since ArviZ pairs it with the data by name."""
+def _pointwise(density: Density, theta: Array, is_requested: bool) -> Group:
+    """Compute the pointwise log-likelihood, named after the first column as ArviZ expects."""
     columns = {name: a for name, a in density.data.arguments.items() if isinstance(a, Column)}
     if not columns:
-        if is_asked:
+        if is_requested:
             raise ProbadError(
                 f"{density.name} has no rows, so it has no pointwise log-likelihood. Write one "
-                "row with @likelihood, or work the values out with derived()."
+                "row with @likelihood, or compute the values with derived()."
             )
         return {}
     name, column = next(iter(columns.items()))
     shape = (*theta.shape[:2], len(column.values))
-    if (size := 8 * math.prod(shape)) > _MOST_UNASKED_BYTES and not is_asked:
+    if (size := 8 * math.prod(shape)) > _MAX_DEFAULT_BYTES and not is_requested:
         warnings.warn(
             f"The pointwise log-likelihood would take {size / 1e9:,.1f} GB, so it is left out. "
             "Pass log_likelihood=True to have it, or False to silence this.",

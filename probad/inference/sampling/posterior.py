@@ -1,4 +1,4 @@
-"""Draws from a posterior distribution."""
+"""The result of `sample`: draws from a posterior distribution."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
@@ -10,13 +10,19 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Signature
-from probad.inference.io.archive import FilePath
 from probad.inference.io.metadata import ModelInfo
-from probad.inference.io.records import Record, write_record
+from probad.inference.io.records import Record
 from probad.inference.problems import Problem
 from probad.inference.report.draws_figure import draws_figure
-from probad.inference.report.formatting import estimate_and_error
-from probad.inference.report.report import Report, Reported, abridged, counted, omitted
+from probad.inference.report.text import (
+    Report,
+    abridged,
+    counted,
+    estimate_and_error,
+    omitted,
+    percent,
+)
+from probad.inference.results import Result
 from probad.inference.sampling.datatree import as_datatree
 from probad.mcmc.diagnostics import convergence
 
@@ -26,34 +32,34 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _QUANTILES = (0.025, 0.5, 0.975)
-_STATS = "stats/"  # leads their names in a saved file
+_STATS = "stats/"  # the prefix of their keys in a saved file
 
 
-class Posterior(Reported):
+class Posterior(Result):
     """Draws on the declared scale. `posterior["name"]` has the axes (chain, draw, ...).
 
     Attributes:
-        stats: What the sampler recorded, as (chain, draw) arrays under ArviZ's names.
+        stats: The sampler's statistics, as (chain, draw) arrays under ArviZ's names.
         n_omitted: The number of rows that `nan_policy="omit"` dropped.
-        problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
+        problems: Failed diagnostics, each with a `code`, its `parameters` and a `message`.
     """
 
-    _warmup_steps = 0  # the gradients that a sampler's warm-up took, for benchmarks
+    _KIND = "posterior"
+    _warmup_steps = 0  # gradient evaluations in the warm-up, for benchmarks
 
     def __init__(
         self,
         theta: Array,
         stats: Mapping[str, NDArray[Any]],
         problems: Sequence[Problem],
-        density: ModelInfo,
+        model: ModelInfo,
     ) -> None:
         """`theta` has the axes (chain, draw, entry), and is kept without a copy."""
-        self._theta, self._source, self._layout = theta, density, density.layout
-        self.stats = dict(stats)
-        self.problems, self.n_omitted = tuple(problems), density.n_omitted
+        super().__init__(model, problems)
+        self._theta, self.stats = theta, dict(stats)
 
     def __getitem__(self, name: str) -> Array:
-        """A read-only view of a parameter's draws. A fixed one has its value in every draw."""
+        """Return a read-only view of a parameter's draws. A fixed parameter is constant."""
         if name not in self:
             raise KeyError(
                 f"{name!r} is not among the parameters: {listing(self)}.{suggestion(name, self)}"
@@ -70,11 +76,11 @@ class Posterior(Reported):
         return iter(self._layout.parameters)
 
     def keys(self) -> KeysView[str]:
-        """The names of the parameters, the fixed ones too."""
+        """Return the names of the parameters, the fixed ones too."""
         return self._layout.parameters.keys()
 
     def summary(self, *, quantiles: Sequence[float] = _QUANTILES) -> "pd.DataFrame":
-        """A row for each entry that varies: its mean, sd and quantiles, and how well it mixed."""
+        """Tabulate each free entry's mean, sd, quantiles and convergence diagnostics."""
         import pandas as pd
 
         if not all(0 <= each <= 1 for each in quantiles):
@@ -83,12 +89,12 @@ class Posterior(Reported):
         return pd.DataFrame(_statistics(draws, quantiles), pd.Index(names, name="parameter"))
 
     def derived(self, func: Callable[..., Any]) -> NDArray[Any]:
-        """A function of parameters by name at every draw, with the axes (chain, draw, ...).
+        """Evaluate a function at every draw, giving an array with the axes (chain, draw, ...).
 
-        It is called as plain Python, and may return a number or an array.
+        It takes parameters by name, runs as plain Python, and may return a number or an array.
         """
         signature = Signature(func)
-        owner = f"the parameters of {self._source.name}"
+        owner = f"the parameters of {self._model.name}"
         require_known(signature.name, signature.required, self.keys(), owner)
         taken = {name: self[name] for name in signature.arguments if name in self}
         results: list[NDArray[Any]] = []
@@ -107,7 +113,7 @@ class Posterior(Reported):
         return stacked.reshape(self._theta.shape[:2] + stacked.shape[1:])
 
     def to_dataframe(self) -> "pd.DataFrame":
-        """A row for each chain and draw, and a column for each entry that varies."""
+        """Return the draws with a row for each chain and draw, and a column for each free entry."""
         import pandas as pd
 
         names, draws = self._layout.varying_part(self._theta)
@@ -115,27 +121,25 @@ class Posterior(Reported):
         return pd.DataFrame(draws.reshape(len(index), len(names)), index, names, copy=True)
 
     def to_datatree(self, *, log_likelihood: bool | None = None) -> "xr.DataTree":
-        """The draws, statistics and data in ArviZ's groups. This needs xarray.
+        """Return the draws, statistics and data in ArviZ's groups. This needs xarray.
 
         The group `log_likelihood` has each row's value at each draw. By default it is there if
         the model has rows and they fit in 2 GB. A loaded result has neither it nor the data.
         """
         draws = {name: self[name] for name in self._layout.positions}
-        return as_datatree(draws, self.stats, self._theta, self._source, log_likelihood)
+        return as_datatree(draws, self.stats, self._theta, self._model, log_likelihood)
 
     def plot(self, names: str | Iterable[str] | None = None) -> "Figure":
-        """Each entry's density and trace, chain by chain, with the divergences marked.
+        """Plot each entry's density and trace, chain by chain, with the divergences marked.
 
         `names` is a parameter, an entry such as "beta[0]", or a list. By default up to 12 entries
         are drawn. This needs matplotlib.
         """
-        title, diverging = f"Posterior of {self._source.name}", self.stats.get("diverging")
+        title, diverging = f"Posterior of {self._model.name}", self.stats.get("diverging")
         return draws_figure(title, self.problems, self._layout, self._theta, diverging, names)
 
-    def save(self, path: FilePath) -> None:
-        """Write a file for `probad.load`. It holds neither the model nor the data."""
-        arrays = {"theta": self._theta} | {_STATS + name: a for name, a in self.stats.items()}
-        write_record(path, "posterior", self._source, self.problems, {}, arrays)
+    def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {}, {"theta": self._theta} | {_STATS + name: a for name, a in self.stats.items()}
 
     @classmethod
     def _from_record(cls, record: Record) -> "Posterior":
@@ -146,23 +150,23 @@ class Posterior(Reported):
 
     def _report(self) -> Report:
         chains, length, _ = self._theta.shape
-        title = f"Posterior of {self._source.name}: {counted(length, 'draw')}"
+        title = f"Posterior of {self._model.name}: {counted(length, 'draw')}"
         title += f" in each of {chains} chains" if chains > 1 else ""
         notes = []
         if "diverging" in self.stats:
             notes.append(counted(int(self.stats["diverging"].sum()), "divergence"))
         if fixed := [p for p in self._layout.parameters.values() if p.is_fixed]:
-            held = (s.name if s.value.ndim else f"{s.name} = {s.value:.12g}" for s in fixed)
-            notes.append(f"fixed: {listing(held)}")
+            labels = (s.name if s.value.ndim else f"{s.name} = {s.value:.12g}" for s in fixed)
+            notes.append(f"fixed: {listing(labels)}")
         varying, names = self._layout.varying(), self._layout.entry_names()
-        spans = self._layout.positions.items()
-        shown = abridged({name: [i for i in span if varying[i]] for name, span in spans})
+        spans = self._layout.positions.values()
+        shown = abridged([[i for i in span if varying[i]] for span in spans])
         chosen = [each for each in shown if isinstance(each, int)]
         columns = _statistics(self._theta[..., chosen], _QUANTILES)
         rows = dict(zip(chosen, zip(*columns.values(), strict=True), strict=True))
         table = [["", *columns]]
         table += [[i] if isinstance(i, str) else [names[i], *_cells(*rows[i])] for i in shown]
-        return Report(title + omitted(self.n_omitted), notes, table, self.problems)
+        return Report(title + omitted(self.n_omitted), notes, table)
 
 
 def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:
@@ -171,10 +175,8 @@ def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:
     with np.errstate(all="ignore"):
         columns = {"mean": pooled.mean(axis=0) if pooled.size else missing}
         columns["sd"] = pooled.std(axis=0, ddof=1) if len(pooled) > 1 else missing
-        points = (
-            np.quantile(pooled, quantiles, axis=0) if pooled.size else [missing] * len(quantiles)
-        )
-    columns |= {f"{100 * q:g}%": point for q, point in zip(quantiles, points, strict=True)}
+        points = np.quantile(pooled if pooled.size else missing[None], quantiles, axis=0)
+    columns |= dict(zip(map(percent, quantiles), points, strict=True))
     columns["mcse_mean"] = convergence.mcse_mean(draws)
     return columns | convergence.mixing(draws)._asdict()
 

@@ -1,4 +1,4 @@
-"""Reasons to doubt a sampler's draws."""
+"""Turn the diagnostics of a sampler's draws into problems for the user."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.data.names import listing
 from probad.inference.problems import Problem
-from probad.inference.report.report import counted
+from probad.inference.report.text import counted
 from probad.mcmc.chain import Settings
 from probad.mcmc.diagnostics import convergence
 from probad.modeling.layout import Layout
 
-_MOST_R_HAT = 1.01
-_FAR_APART = 1.1
-_LEAST_ESS_PER_CHAIN = 100
-_LEAST_BFMI = 0.3
-_MOST_NAMED = 5
+_MAX_R_HAT = 1.01
+_VERY_HIGH_R_HAT = 1.1
+_MIN_ESS_PER_CHAIN = 100
+_MIN_BFMI = 0.3
+_MAX_NAMED = 5
 _NON_CENTRED = (
     "In a hierarchical model, write each effect as mean + scale * z, with z standard normal."
 )
@@ -42,16 +42,16 @@ def _divergences(
 ) -> Iterator[Problem]:
     if not (count := int(diverging.sum())):
         return
-    shifts = np.array([_shift(draws[..., k], diverging) for k in range(len(names))])
+    z = np.array([_rank_z_score(draws[..., k], diverging) for k in range(len(names))])
     # Beyond what chance would give the most extreme of so many entries.
-    least = math.sqrt(2 * math.log(len(names)) + 4)
-    chosen = [k for k in np.argsort(-np.abs(shifts))[:_MOST_NAMED] if abs(shifts[k]) > least]
-    places = [
-        f"{names[k]} is {'high' if shifts[k] > 0 else 'low'} "
+    threshold = math.sqrt(2 * math.log(len(names)) + 4)
+    chosen = [k for k in np.argsort(-np.abs(z))[:_MAX_NAMED] if abs(z[k]) > threshold]
+    regions = [
+        f"{names[k]} is {'high' if z[k] > 0 else 'low'} "
         f"(near {np.median(draws[..., k][diverging]):.3g})"
         for k in chosen
     ]
-    where = f"They gather where {listing(places)}" if chosen else "No one parameter stands out"
+    where = f"They cluster where {listing(regions)}" if chosen else "No one parameter stands out"
     higher = next((each for each in (0.95, 0.99, 0.999) if each > target_accept), None)
     remedy = f"Try target_accept={higher}, for smaller steps. " if higher else ""
     yield Problem(
@@ -59,12 +59,12 @@ def _divergences(
         tuple(names[k] for k in chosen),
         f"{count:,} of {counted(diverging.size, 'transition')} diverged, so the draws may miss "
         f"part of the posterior. {where}. {remedy}{_NON_CENTRED} If the log-density is -inf or "
-        "NaN past some edge, declare that edge as a limit.",
+        "NaN past some edge, declare that edge as a bound.",
     )
 
 
-def _shift(values: Array, diverging: NDArray[np.bool_]) -> float:
-    """The mean rank of the divergent draws, in standard errors from the middle."""
+def _rank_z_score(values: Array, diverging: NDArray[np.bool_]) -> float:
+    """Return the mean rank of the divergent draws, in standard errors from the middle."""
     ordered, chosen = np.sort(values, axis=None), values[diverging]
     ranks = (ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right")) / 2
     return float((ranks.mean() / values.size - 0.5) * math.sqrt(12 * chosen.size))
@@ -78,18 +78,18 @@ def _depth(stats: Mapping[str, NDArray[Any]], settings: Settings) -> Iterator[Pr
             (),
             f"{count:,} of {counted(reached.size, 'transition')} were cut short by "
             f"max_depth={settings.max_depth}, so the chains move slowly. Raise max_depth or "
-            "warmup, and check that the data and the prior pin every parameter down.",
+            "warmup, and check that the data and the prior identify every parameter.",
         )
 
 
 def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
-    """An entry that never moves or is not finite has NaN for these, and fails both checks."""
+    """Check R-hat and ESS. An entry that is constant or not finite has NaN, and fails both."""
     bulk, tail, r_hat = convergence.mixing(draws)
     is_long_enough = draws.shape[1] >= convergence.MIN_DRAWS
     r_hat = np.nan_to_num(r_hat, nan=math.inf if is_long_enough else 1.0, posinf=math.inf)
-    if worst := _worst_first(names, r_hat, _MOST_R_HAT):
+    if worst := _worst_first(names, r_hat, _MAX_R_HAT):
         remedy = "Run longer, with more warmup and draws."
-        if r_hat.max() > _FAR_APART:
+        if r_hat.max() > _VERY_HIGH_R_HAT:
             remedy += (
                 " If the parameters are far from 1 in size, pass start=fit(...).params. Otherwise "
                 "look for several modes or an improper posterior."
@@ -98,15 +98,15 @@ def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
             "high_rhat",
             worst,
             f"The chains have not mixed in {listing(worst)}: R-hat reaches {r_hat.max():.3f}, and "
-            f"should be at most {_MOST_R_HAT}. {remedy}",
+            f"should be at most {_MAX_R_HAT}. {remedy}",
         )
-    ess, least = np.nan_to_num(np.fmin(bulk, tail)), _LEAST_ESS_PER_CHAIN * len(draws)
-    if worst := _worst_first(names, -ess, -least):
+    ess, minimum = np.nan_to_num(np.fmin(bulk, tail)), _MIN_ESS_PER_CHAIN * len(draws)
+    if worst := _worst_first(names, -ess, -minimum):
         yield Problem(
             "low_ess",
             worst,
             f"The effective sample size of {listing(worst)} is as low as {ess.min():.0f}, and "
-            f"should be at least {least}. Means and quantiles are imprecise. Take more draws.",
+            f"should be at least {minimum}. Means and quantiles are imprecise. Take more draws.",
         )
 
 
@@ -116,11 +116,11 @@ def _worst_first(names: list[str], values: Array, limit: float) -> tuple[str, ..
 
 def _energy(energy: Array) -> Iterator[Problem]:
     fractions = convergence.bfmi(energy)
-    if (low := np.flatnonzero(fractions < _LEAST_BFMI)).size:
+    if (low := np.flatnonzero(fractions < _MIN_BFMI)).size:
         yield Problem(
             "low_bfmi",
             (),
             f"The energy changes slowly in chain{'s' * (low.size > 1)} {listing(low)}: E-BFMI is "
-            f"as low as {fractions[low].min():.2f}, and should be at least {_LEAST_BFMI}. The "
+            f"as low as {fractions[low].min():.2f}, and should be at least {_MIN_BFMI}. The "
             f"tails may be unexplored. {_NON_CENTRED} Or use priors with lighter tails.",
         )

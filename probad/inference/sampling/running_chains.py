@@ -1,4 +1,4 @@
-"""Run chains on threads, while the caller's thread shows progress and listens for Ctrl-C."""
+"""Run chains on threads, while the caller's thread shows progress and waits for Ctrl-C."""
 
 import collections
 import concurrent.futures
@@ -14,8 +14,8 @@ from probad.mcmc.chain import Chain
 from probad.modeling.layout import Layout
 from probad.modeling.native.density import NativeDensity
 
-_SECONDS_BETWEEN_LOOKS = 0.1
-_BARS_WIDTH = 40  # of them all together
+_POLL_SECONDS = 0.1
+_BARS_WIDTH = 40  # in total
 
 
 class _Halted(Exception):
@@ -30,9 +30,9 @@ def run_chains(
     warmup: int,
     line: StatusLine,
 ) -> tuple[bool, list[Array]]:
-    """Returns whether they were interrupted, and the points that any were rescued from.
+    """Run the chains. Returns whether Ctrl-C stopped them, and the minor modes that any left.
 
-    `new_chains` gives another for each target.
+    `new_chains` starts another chain for each target.
     """
     left: list[Array] = []
     count, is_shown = min(threads, len(chains)), False
@@ -42,7 +42,7 @@ def run_chains(
             target.stop()
 
     def work(waiting: collections.deque[Chain], is_done: Callable[[Chain], bool]) -> None:
-        """Chains that share a thread take turns."""
+        """Advance the waiting chains round-robin, until all are done."""
         while True:
             try:
                 chain = waiting.popleft()
@@ -55,21 +55,21 @@ def run_chains(
             if not is_done(chain):
                 waiting.append(chain)
 
-    def run(some: Sequence[Chain], is_done: Callable[[Chain], bool]) -> None:
+    def run(group: Sequence[Chain], is_done: Callable[[Chain], bool]) -> None:
         nonlocal is_shown
-        waiting = collections.deque(some)
+        waiting = collections.deque(group)
         pending = {pool.submit(work, waiting, is_done) for _ in range(count)}
         while pending:
-            done, pending = concurrent.futures.wait(pending, _SECONDS_BETWEEN_LOOKS)
+            done, pending = concurrent.futures.wait(pending, _POLL_SECONDS)
             for each in done:
                 each.result()
             if line.is_due() or (is_shown and not pending):
                 line.show(_progress(chains, warmup))
                 is_shown = True
 
-    def settled(some: list[Chain]) -> list[Chain]:
-        run(some, lambda chain: chain.done >= minor_modes.BURN_IN)
-        return some
+    def burnt_in(group: list[Chain]) -> list[Chain]:
+        run(group, lambda chain: chain.done >= minor_modes.BURN_IN)
+        return group
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(one_blas_thread())
@@ -80,9 +80,8 @@ def run_chains(
         stack.enter_context(line)
         try:
             if len(chains) > 1 and warmup >= 4 * minor_modes.BURN_IN:
-                left = minor_modes.restart_trapped(
-                    settled(list(chains)), lambda: settled(new_chains())
-                )
+                first = burnt_in(list(chains))
+                left = minor_modes.restart_trapped(first, lambda: burnt_in(new_chains()))
             run(chains, lambda chain: chain.kept == len(chain.draws))
         except _Halted:
             pass
@@ -92,14 +91,14 @@ def run_chains(
 
 
 def raise_any_failure(targets: Sequence[NativeDensity], layout: Layout) -> None:
-    """Pass on an exception from the model's code."""
+    """Re-raise an exception from the model's code."""
     for number, target in enumerate(targets):
         try:
             target.raise_any_failure()
         except Exception as error:
             error.add_note(
                 f"Chain {number} was trying {describe_point(layout, target.last_theta)}. "
-                "To rule a point out, return -inf, or declare limits for the parameter."
+                "To rule a point out, return -inf, or declare bounds for the parameter."
             )
             raise
 

@@ -1,4 +1,4 @@
-"""Draws from a posterior, by Hamiltonian Monte Carlo."""
+"""Sample from a posterior by Hamiltonian Monte Carlo."""
 
 import numbers
 import warnings
@@ -15,7 +15,7 @@ from probad.engine.runtime.precompiled import precompiled
 from probad.errors import ProbadWarning
 from probad.inference.diagnosis.explanations import describe_point
 from probad.inference.report.progress import StatusLine
-from probad.inference.report.report import counted
+from probad.inference.report.text import counted
 from probad.inference.sampling.initial_points import InitialPoints
 from probad.inference.sampling.posterior import Posterior
 from probad.inference.sampling.problems import sampling_problems
@@ -29,7 +29,7 @@ from probad.modeling.native.density import NativeDensity
 from probad.modeling.options import Options
 from probad.modeling.transforms.unconstrained import UnconstrainedChart
 
-_MOST_DEPTH = 30
+_MAX_DEPTH = 30
 
 _NO_DASK = (
     "sample() needs a gradient at each of many thousands of steps, each of which would be a pass "
@@ -65,20 +65,20 @@ def sample(
 
     Args:
         draws: How many to keep from each chain.
-        warmup: Transitions before those, which tune the sampler. By default up to 400, or more
+        warmup: Adaptation iterations before those. By default up to 400, or more
             for a model of over 100 dimensions, and about half that once a chain mixes well.
-        chains: How many to run. Each has its own stream of random numbers.
+        chains: How many to run. Each has its stream stream of random numbers.
         seed: An integer or a NumPy `Generator`. It gives the same draws on any number of threads.
-        method: "nuts", or "hmc" for trajectories of a random length.
-        metric: "diag", "dense" or "low_rank". "auto" uses as many correlations as prove useful.
+        method: "nuts", or "hmc" for static HMC with a random number of steps.
+        metric: The mass matrix: "diag", "dense" or "low_rank". "auto" chooses the rank itself.
         target_accept: The acceptance rate to tune the step size for. Higher means smaller steps.
-        max_depth: A trajectory has fewer than 2 to this power steps.
+        max_depth: The maximum tree depth. A trajectory has fewer than 2**max_depth steps.
         start: Values by name at which every chain begins. Other parameters begin at random.
         threads: The most threads to use, for the chains and then for their rows.
 
-    The other arguments are those of `fit`, except that sampling weights are refused. Reasons for
-    doubt are in the result's `problems`, and are also issued as a `ProbadWarning`. Ctrl-C returns
-    the draws so far.
+    The other arguments are those of `fit`, except that sampling weights are refused. Failed
+    diagnostics are in the result's `problems`, and are also issued as a `ProbadWarning`. Ctrl-C
+    returns the draws so far.
     """
     draws, chains = _count("draws", draws, 1), _count("chains", chains, 1)
     max_depth = _count("max_depth", max_depth, 1)
@@ -98,17 +98,17 @@ def sample(
     settings = Settings(warmup, method, metric, float(target_accept), max_depth, is_default)
     _require_memory(chains, draws, size, settings.bytes_needed(draws, dim))
 
-    shares = [max(1, (threads + k) // chains) for k in range(chains)]
-    targets = [NativeDensity(chart.limited, share) for share in shares]
+    threads_each = [max(1, (threads + k) // chains) for k in range(chains)]
+    targets = [NativeDensity(chart.limited, count) for count in threads_each]
     theta = np.empty((chains, draws, size))
     starts = InitialPoints(chart, targets[0], () if start is None else start.keys())
 
     def new_chains() -> list[Chain]:
-        """Only the first set of them ever keeps a draw."""
-        made = []
-        for target, out, own in zip(targets, theta, random.spawn(chains), strict=True):
-            made.append(Chain(target, *starts.draw(own), out, settings, own, precompiled))
-        return made
+        """Start a chain for each target. All sets share `theta`, and only the first writes it."""
+        started = []
+        for target, out, stream in zip(targets, theta, random.spawn(chains), strict=True):
+            started.append(Chain(target, *starts.draw(stream), out, settings, stream, precompiled))
+        return started
 
     runs = new_chains()
     is_interrupted, minor_modes = run_chains(runs, new_chains, targets, threads, warmup, line)
@@ -117,7 +117,7 @@ def sample(
         message = (
             f"In the warm-up, {counted(len(minor_modes), 'chain')} settled far below the best mode "
             f"found, as at {describe_point(density.layout, chart.theta(minor_modes[0]))}. Such a "
-            "mode seems to hold next to none of the posterior, so the draws leave it out."
+            "mode seems to hold almost none of the posterior, so the draws leave it out."
         )
         warnings.warn(message, ProbadWarning, stacklevel=2)
     if is_interrupted:
@@ -128,11 +128,10 @@ def sample(
     if theta.size:  # far from the posterior, as at the start, the check is often inconclusive
         density.self_check(theta[0, -1])
     stats = _stats(runs, theta.shape[1], method)
-    result = Posterior(
-        theta, stats, sampling_problems(theta, stats, density.layout, settings), density
-    )
+    problems = sampling_problems(theta, stats, density.layout, settings)
+    result = Posterior(theta, stats, problems, density)
     result._warmup_steps = sum(run.warmup_steps for run in runs)
-    for problem in result.problems:
+    for problem in problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)
     return result
 
@@ -152,8 +151,8 @@ def _check_options(
         raise ValueError(f"metric must be one of {', '.join(map(repr, METRICS))}, not {metric!r}.")
     if not isinstance(target_accept, numbers.Real) or not 0 < float(target_accept) < 1:
         raise ValueError(f"target_accept must lie strictly between 0 and 1, not {target_accept!r}.")
-    if max_depth > _MOST_DEPTH:
-        raise ValueError(f"max_depth must be at most {_MOST_DEPTH}, not {max_depth}.")
+    if max_depth > _MAX_DEPTH:
+        raise ValueError(f"max_depth must be at most {_MAX_DEPTH}, not {max_depth}.")
     if weight_kind == "sampling":
         raise ValueError(
             "sample() takes no sampling weights: they give no likelihood, so the posterior's "
@@ -183,7 +182,7 @@ def _require_memory(chains: int, draws: int, size: int, working_bytes: int) -> N
 
 
 def _completed_part(runs: Sequence[Chain]) -> tuple[list[Chain], Array]:
-    """The chains, cut to one length, that hold the most draws."""
+    """Choose the chains, and their common length, that keep the most draws after Ctrl-C."""
     length = max((run.kept for run in runs), key=lambda n: n * sum(r.kept >= n for r in runs))
     chosen = [run for run in runs if run.kept >= length]
     return chosen, np.array([run.draws[:length] for run in chosen])

@@ -47,7 +47,7 @@ def test_a_family_keeps_its_censoring_and_its_weights(kind):
     data = pb.Censored(X, np.where(X > 4, np.inf, X))
     result = pb.laplace(d.norm, data, weights=np.linspace(1, 3, 60), weight_kind=kind)
     again, theta = pickle.loads(pickle.dumps(result)), np.array([1.0, 2.0])
-    assert again._source.value(theta) == result._source.value(theta)
+    assert again._model.value(theta) == result._model.value(theta)
     draws = pickle.loads(pickle.dumps(again.sample(5, seed=1)))
     assert_frame_equal(draws.to_dataframe(), result.sample(5, seed=1).to_dataframe())
 

@@ -20,7 +20,17 @@ from tests.inference.search.test_hessian_free import counts
 VERSION_1 = Path(__file__).with_name("saved")
 FIT = VERSION_1 / "fit.probad"
 X = np.random.default_rng(0).normal(2.0, 1.5, 60)
-FIT_FACTS = "params", "stderr", "loglik", "logp", "aic", "bic", "nobs", "n_omitted", "converged"
+FIT_ATTRIBUTES = (
+    "params",
+    "stderr",
+    "loglik",
+    "logp",
+    "aic",
+    "bic",
+    "nobs",
+    "n_omitted",
+    "converged",
+)
 
 
 @pb.model(a=pb.real(), b=pb.real(), s=pb.interval(0, 5), p=pb.simplex(3))
@@ -29,7 +39,7 @@ def whole(a, b, s, p):
 
 
 @pytest.fixture
-def again(tmp_path):
+def round_trip(tmp_path):
     def saved_and_loaded(result):
         result.save(tmp_path / "first")
         loaded = pb.load(str(tmp_path / "first"))
@@ -50,10 +60,10 @@ def assert_same(loaded, result, *names):
     assert_frame_equal(loaded.cov, result.cov, check_exact=True)
 
 
-def test_a_fit_round_trips_and_says_what_it_lacks(again):
+def test_a_fit_round_trips_and_refuses_what_needs_the_model(round_trip):
     result = pb.fit(d.norm, [*X, math.nan], nan_policy="omit")
-    loaded = again(result)
-    assert_same(loaded, result, *FIT_FACTS)
+    loaded = round_trip(result)
+    assert_same(loaded, result, *FIT_ATTRIBUTES)
     assert_frame_equal(loaded.conf_int(), result.conf_int(), check_exact=True)
     ratios = (each.derived(lambda loc, scale: loc / scale) for each in (loaded, result))
     assert_series_equal(*ratios, check_exact=True)
@@ -64,24 +74,24 @@ def test_a_fit_round_trips_and_says_what_it_lacks(again):
         loaded.derived(lambda loc: loc, method="profile")
 
 
-def test_constraints_and_problems_round_trip(again):
+def test_constraints_and_problems_round_trip(round_trip):
     with pytest.warns(pb.ProbadWarning, match="do not determine a, b"):
         result = pb.fit(whole)
-    loaded = again(result)
-    assert_same(loaded, result, *FIT_FACTS)
+    loaded = round_trip(result)
+    assert_same(loaded, result, *FIT_ATTRIBUTES)
     assert_frame_equal(loaded.conf_int(), result.conf_int(), check_exact=True)
     with pytest.raises(pb.ProbadError, match="not identified needs the model"):
         loaded.derived(lambda a, b: a + b)
 
 
-def test_laplace_and_its_draws_round_trip(again):
+def test_laplace_and_its_draws_round_trip(round_trip):
     result = pb.laplace(whole, fixed={"b": 0.5})
-    loaded = again(result)
+    loaded = round_trip(result)
     assert_same(loaded, result, "mode", "stderr", "unconstrained", "log_evidence", "pareto_k")
     draws = result.sample(20, seed=3)
     draws.stats |= {"diverging": np.arange(20)[None] == 3, "n_steps": np.ones((1, 20), np.int32)}
     assert_equal(dict(loaded.sample(20, seed=3)), dict(draws))
-    loaded_draws = again(draws)
+    loaded_draws = round_trip(draws)
     assert_equal(dict(loaded_draws), dict(draws))
     for name, values in draws.stats.items():
         assert_equal(loaded_draws.stats[name], values, strict=True)
@@ -90,23 +100,23 @@ def test_laplace_and_its_draws_round_trip(again):
         loaded_draws.to_datatree(log_likelihood=True)
 
 
-def test_laplace_without_a_gaussian_round_trips(again):
+def test_laplace_without_a_gaussian_round_trips(round_trip):
     with pytest.warns(pb.ProbadWarning, match="no Gaussian"):
-        loaded = again(pb.laplace(whole))
+        loaded = round_trip(pb.laplace(whole))
     assert math.isnan(loaded.log_evidence)
     with pytest.raises(pb.ProbadError, match="nothing to draw from"):
         loaded.sample(1)
 
 
 @pytest.mark.parametrize("run", [pb.fit, pb.laplace])
-def test_a_refused_covariance_is_never_written_out(run, again, tmp_path):
+def test_a_covariance_too_large_to_form_is_never_written_out(run, round_trip, tmp_path):
     k = 1 + np.arange(2600) % 5
     with pytest.warns(pb.ProbadWarning, match="2,600 free parameters"):
         result = run(counts, {"k": k, "group": np.arange(2600), "J": 2600})
     if run is pb.laplace:
         assert np.isnan(result.unconstrained.cov[0]).all()
     pickled = pickle.dumps(result)
-    for each in (again(result), pickle.loads(pickled)):
+    for each in (round_trip(result), pickle.loads(pickled)):
         assert_allclose(each.summary().iloc[:, 0], np.log(k), atol=1e-4)
         assert each.summary()["stderr"].isna().all()
         assert "No standard errors. There are 2,600 free" in repr(each)
@@ -120,9 +130,9 @@ def test_a_refused_covariance_is_never_written_out(run, again, tmp_path):
     "family",
     [d.categorical, d.truncated(d.mixture(d.truncated(d.expon, 0.0, np.inf), d.norm), upper=1 / 3)],
 )
-def test_every_kind_of_family_is_described_exactly(family):
-    described = json.loads(json.dumps(records._describe_family(family), allow_nan=False))
-    assert pickle.dumps(records._family(described)) == pickle.dumps(family)
+def test_every_kind_of_family_is_encoded_exactly(family):
+    encoded = json.loads(json.dumps(records._encode_family(family), allow_nan=False))
+    assert pickle.dumps(records._decode_family(encoded)) == pickle.dumps(family)
 
 
 def test_files_of_version_1_still_open():
@@ -208,9 +218,12 @@ def altered(changes, members=(), folder=""):
         (lambda: pickle.dumps({}), "looks like a pickle"),
         (lambda: gzip.compress(altered({})), "compressed with gzip"),
         (lambda: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (lambda: FIT.read_bytes().replace(b"\n", b"\r\n"), "altered. Copy it again as a binary"),
+        (
+            lambda: FIT.read_bytes().replace(b"\n", b"\r\n"),
+            "altered. Copy it round_trip as a binary",
+        ),
         (lambda: FIT.read_bytes().decode(errors="replace").encode(), "as a binary"),
-        (lambda: altered({}, folder="fit/"), "packed again inside a folder"),
+        (lambda: altered({}, folder="fit/"), "packed round_trip inside a folder"),
         (lambda: altered({}, {"probad.json": "{,}"}), "not JSON.*line 1"),
         (lambda: altered({"converged": "false"}), "converged cannot be 'false'"),
         (lambda: altered({"loglik": None}), "loglik cannot be None"),
@@ -232,7 +245,7 @@ def test_an_archive_packed_in_another_order_is_the_same(tmp_path):
     assert repr(loaded_from(tmp_path, altered({"unknown": 1}))) == repr(pb.load(FIT))
 
 
-def test_an_archive_of_other_arrays_is_foreign(tmp_path):
+def test_an_archive_of_other_arrays_is_refused(tmp_path):
     np.savez(tmp_path / "arrays.npz", theta=np.ones(3))
     with pytest.raises(pb.DataError, match="not a result that probad saved"):
         pb.load(tmp_path / "arrays.npz")

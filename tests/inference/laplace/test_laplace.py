@@ -95,13 +95,13 @@ def test_evidence_needs_a_prior_for_every_free_parameter():
     prior = {"loc": d.norm(0, 10)}
     assert pb.laplace(d.norm, Y).log_evidence is None
     assert pb.laplace(d.norm, Y, prior=prior).log_evidence is None
-    held = pb.laplace(d.norm, Y, prior=prior, fixed={"scale": 4})
-    assert held.log_evidence == pytest.approx(
+    fixed_scale = pb.laplace(d.norm, Y, prior=prior, fixed={"scale": 4})
+    assert fixed_scale.log_evidence == pytest.approx(
         stats.multivariate_normal(cov=100 + 16 * np.eye(40)).logpdf(Y), abs=1e-10
     )
-    assert repr(held).splitlines()[:2] == [
+    assert repr(fixed_scale).splitlines()[:2] == [
         "Laplace approximation of norm for 40 observations",
-        f"log evidence {held.log_evidence:.3f}, Pareto k 0.00",
+        f"log evidence {fixed_scale.log_evidence:.3f}, Pareto k 0.00",
     ]
     nothing_free = pb.laplace(d.norm, Y, fixed={"loc": 0, "scale": 4})
     assert nothing_free.log_evidence == pytest.approx(stats.norm.logpdf(Y, 0, 4).sum())
@@ -118,7 +118,7 @@ def test_a_poor_approximation_is_reported_with_its_parameter(kind, reason):
     assert result.sample(10).problems == result.problems
 
 
-def test_few_observations_raise_the_alarm_and_more_do_not():
+def test_few_observations_give_a_warning_and_more_do_not():
     for size in (2, 3, 4):
         with pytest.warns(pb.ProbadWarning, match="poor approximation"):
             pb.laplace(d.norm, Y[:size])
@@ -154,7 +154,7 @@ def test_without_a_mode_nothing_meaningless_is_offered():
         result.sample(10)
 
 
-def test_a_ridge_withholds_only_its_own_errors():
+def test_only_unidentified_parameters_lose_their_errors():
     with pytest.warns(pb.ProbadWarning, match=r"do not determine beta\[1\], beta\[2\]"):
         result = pb.laplace(linear, {"y": Y, "X": X[:, [0, 1, 1]]})
     assert np.isnan(result.stderr["beta"]).tolist() == [False, True, True]

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import probad as pb
 from probad import distributions as d
-from probad.inference.report.formatting import estimate_and_error
+from probad.inference.report.text import estimate_and_error
 
 X = np.random.default_rng(0).gamma(4.0, 2.0, 200)
 

@@ -38,7 +38,7 @@ def drawn(axes, label):
 
 
 def band(axes, label, x):
-    """Its lower and upper edge at each x."""
+    """Return a band's lower and upper edges at each x."""
     corners = np.concatenate([path.vertices for path in drawn(axes, label).get_paths()])
     heights = [corners[corners[:, 0] == each, 1] for each in x]
     return np.array([[each.min(), each.max()] for each in heights]).T
@@ -55,8 +55,10 @@ def test_a_family_has_its_density_with_the_delta_methods_band_and_its_quantiles(
     x, y = drawn(left, "fit").get_data()
     assert_allclose(y, fitted.pdf(x), rtol=1e-7)
     z = (x - X.mean()) / X.std()
-    reach = stats.norm.ppf(0.95) * y * np.sqrt((z**2 + (z**2 - 1) ** 2 / 2) / 60)
-    assert_allclose(band(left, "90% confidence", x), [(y - reach).clip(0), y + reach], atol=1e-8)
+    half_width = stats.norm.ppf(0.95) * y * np.sqrt((z**2 + (z**2 - 1) ** 2 / 2) / 60)
+    assert_allclose(
+        band(left, "90% confidence", x), [(y - half_width).clip(0), y + half_width], atol=1e-8
+    )
     assert_allclose(bars(left)[1], np.histogram(X, len(left.patches), density=True)[0])
 
     quantiles, observed = right.lines[0].get_data()
@@ -73,8 +75,8 @@ def test_weighted_counts_have_a_bar_and_a_point_each():
     p = 20 / (k @ weights)
     assert_allclose(bars(left), [k, weights / 20], atol=1e-14)
     assert_allclose(drawn(left, "fit").get_data(), [k, pmf := stats.geom.pmf(k, p)], rtol=1e-7)
-    reach = Z * pmf * np.abs(1 / p - (k - 1) / (1 - p)) * p * math.sqrt((1 - p) / 20)
-    assert_allclose(band(left, "95% confidence", k)[1], pmf + reach, rtol=1e-6)
+    half_width = Z * pmf * np.abs(1 / p - (k - 1) / (1 - p)) * p * math.sqrt((1 - p) / 20)
+    assert_allclose(band(left, "95% confidence", k)[1], pmf + half_width, rtol=1e-6)
 
 
 def test_a_mixture_is_drawn_as_it_was_fitted():
@@ -88,17 +90,19 @@ def test_a_mixture_is_drawn_as_it_was_fitted():
 
 
 def test_censored_data_have_a_survival_curve():
-    times, is_open = np.abs(X), np.arange(60) % 3 == 0
-    left, right = pb.fit(d.expon, pb.Censored(times, np.where(is_open, np.inf, times))).plot().axes
+    times, is_censored = np.abs(X), np.arange(60) % 3 == 0
+    left, right = (
+        pb.fit(d.expon, pb.Censored(times, np.where(is_censored, np.inf, times))).plot().axes
+    )
     x, y = drawn(left, "fit").get_data()
     hazard = x * 40 / times.sum()
     assert_allclose(y, np.exp(-hazard), rtol=1e-6)
     expected = np.exp(-hazard * np.exp(np.array([[Z], [-Z]]) / math.sqrt(40)))
     assert_allclose(band(left, "95% confidence", x), expected, rtol=1e-6)
-    estimate = stats.ecdf(stats.CensoredData.right_censored(times, is_open)).sf
+    estimate = stats.ecdf(stats.CensoredData.right_censored(times, is_censored)).sf
     corners, heights = drawn(left, "Kaplan–Meier").get_data()
     assert_allclose(heights[1::2], estimate.evaluate(corners[1::2]), atol=1e-14)
-    assert_array_equal(right.lines[0].get_ydata(), np.sort(times[~is_open]))
+    assert_array_equal(right.lines[0].get_ydata(), np.sort(times[~is_censored]))
 
 
 def test_a_function_is_scaled_only_if_it_is_no_density():
@@ -115,7 +119,7 @@ def test_a_function_is_scaled_only_if_it_is_no_density():
     assert_allclose(y[1:-1], inside.pdf(x[1:-1]), rtol=1e-3)
 
 
-def test_a_doubtful_fit_says_so_and_has_no_band_or_profile():
+def test_a_fit_with_a_problem_shows_it_and_has_no_band_or_profile():
     with pytest.warns(pb.ProbadWarning):
         result = pb.fit(d.norm, [2.0] * 3)
     figure = result.plot()
@@ -125,7 +129,7 @@ def test_a_doubtful_fit_says_so_and_has_no_band_or_profile():
         result.plot_profile("loc")
 
 
-def test_a_profile_passes_the_cut_on_both_sides():
+def test_a_profile_passes_the_cutoff_on_both_sides():
     (axes,) = pb.fit(d.norm, X[:6]).plot_profile("loc").axes
     x, drops = drawn(axes, "profile").get_data()
     assert_allclose(drops, 3 * np.log1p((x - X[:6].mean()) ** 2 / X[:6].var()), atol=1e-7)
@@ -151,11 +155,11 @@ def test_what_cannot_be_drawn_is_refused_and_opens_no_figure(tmp_path):
     assert not plt.get_fignums()
 
 
-def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
+def test_without_matplotlib_the_error_names_the_package(monkeypatch):
     result, draws = pb.fit(d.norm, X), pb.laplace(d.norm, X).sample(5)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     for plot in (result.plot, lambda: result.plot_profile("loc"), draws.plot):
-        with pytest.raises(ModuleNotFoundError, match=r"needs matplotlib.*probad\[plot\]"):
+        with pytest.raises(ModuleNotFoundError, match=r"needs matplotlib.*pip install matplotlib"):
             plot()
 
 
@@ -163,8 +167,8 @@ def test_draws_have_a_trace_and_a_density_for_each_chain_and_ticks_for_divergenc
     theta = np.random.default_rng(1).normal([0, 5], [1, 0.5], (2, 4000, 2))
     diverging = np.zeros((2, 4000), bool)
     diverging[[0, 1], [700, 30]] = True
-    problems, source = [Problem("divergences", (), "")], pb.fit(d.norm, X)._source
-    figure = pb.Posterior(theta, {"diverging": diverging}, problems, source).plot("scale")
+    problems, model = [Problem("divergences", (), "")], pb.fit(d.norm, X)._model
+    figure = pb.Posterior(theta, {"diverging": diverging}, problems, model).plot("scale")
     density, trace = figure.axes
     assert figure.get_suptitle() == "Posterior of norm (divergences)"
     assert density.get_ylabel() == "scale"

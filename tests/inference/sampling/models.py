@@ -8,7 +8,7 @@ import probad as pb
 
 @pb.model(x=pb.real(shape="precision"))
 def gaussian(precision, edge, x):
-    """Beyond one edge it is -inf, and beyond the other NaN."""
+    """A Gaussian log-density that is -inf beyond one edge, and NaN beyond the other."""
     if abs(x[0]) > edge:
         return -math.inf if x[0] > 0 else math.nan
     return -0.5 * (x @ precision @ x)
@@ -20,7 +20,7 @@ def grouped(y, group, means, sigma):
 
 
 def sample_warned(*args, **options):
-    """The result, and what it warned of besides its problems."""
+    """Sample, and return the result and any warnings besides those of its problems."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         result = pb.sample(*args, **options)

@@ -1,4 +1,4 @@
-"""The draws have the distribution that they should."""
+"""The draws have the target distribution."""
 
 import math
 
@@ -14,7 +14,7 @@ from tests.inference.sampling.models import gaussian
 
 
 def assert_marginal(draws, cdf):
-    """Each decile has its share of the draws, within Monte Carlo error."""
+    """Assert that each decile has its share of the draws, within Monte Carlo error."""
     levels = np.linspace(0.1, 0.9, 9)
     is_below = 1.0 * (cdf(draws)[..., None] < levels)
     errors = convergence.mcse_mean(is_below)
@@ -48,7 +48,7 @@ def test_a_correlated_gaussian(method, metric):
     factor=pb.cholesky_corr(3),
 )
 def constrained(above, below, between, shares, sorted_, times, factor):
-    """`between` and `shares` are flat, and so is the matrix that `factor` is the root of."""
+    """`between` and `shares` are flat, and so is the matrix whose Cholesky factor is `factor`."""
     lp = -above + below + math.log(factor[1, 1]) - times[0] - times[1]
     return lp - 0.5 * (sorted_[0] ** 2 + sorted_[1] ** 2 + sorted_[2] ** 2)
 

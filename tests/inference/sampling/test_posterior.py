@@ -81,7 +81,7 @@ def test_datatree_has_the_groups_of_arviz():
 
 
 def test_a_huge_log_likelihood_must_be_asked_for(posterior, monkeypatch):
-    monkeypatch.setattr(datatree, "_MOST_UNASKED_BYTES", 1000)
+    monkeypatch.setattr(datatree, "_MAX_DEFAULT_BYTES", 1000)
     with pytest.warns(pb.ProbadWarning, match="log_likelihood=True"):
         assert "log_likelihood" not in posterior.to_datatree()
     assert "log_likelihood" not in posterior.to_datatree(log_likelihood=False)
@@ -106,9 +106,9 @@ def test_a_whole_model_with_constants_and_an_awkward_name():
         posterior.to_datatree(log_likelihood=True)
 
 
-def test_a_missing_extra_is_named(posterior, monkeypatch):
+def test_a_missing_dependency_is_named(posterior, monkeypatch):
     monkeypatch.setitem(sys.modules, "xarray", None)
-    with pytest.raises(ImportError, match=r"probad\[xarray\]"):
+    with pytest.raises(ImportError, match="pip install xarray"):
         posterior.to_datatree()
 
 

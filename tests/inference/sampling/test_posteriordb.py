@@ -21,7 +21,7 @@ NAMES = [
 
 
 def as_in_the_reference(name, p, data):
-    """Those of its parameters that ours do not have by the same name and shape."""
+    """Derive the reference's parameters that ours do not have with the same name and shape."""
     match name:
         case "eight_schools":
             return {"theta": p["mu"][..., None] + p["tau"][..., None] * p["z"]}
@@ -40,7 +40,7 @@ def as_in_the_reference(name, p, data):
 
 
 def distances(name, seed):
-    """The worst error in a mean, in Monte Carlo errors, and in an sd, and the worst R-hat."""
+    """Return the worst error of a mean (in Monte Carlo errors) and of an sd, and the top R-hat."""
     data = posteriors.load(name)
     result, _ = sample_warned(**getattr(posteriors, name)(data), seed=seed)
     draws = dict(result) | as_in_the_reference(name, result, data)

@@ -1,4 +1,4 @@
-"""What the sampler says when its draws are in doubt, or when it cannot start."""
+"""The problems that the sampler reports, and its errors when it cannot start."""
 
 import math
 import re

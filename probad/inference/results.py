@@ -1,0 +1,131 @@
+"""The base classes of the results of `fit`, `laplace` and `sample`."""
+
+import abc
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from probad._typing import Array
+from probad.data.names import entry_names
+from probad.errors import ProbadError
+from probad.inference.io.archive import FilePath
+from probad.inference.io.metadata import ModelInfo
+from probad.inference.io.records import Record, write_record
+from probad.inference.optimum import Optimum
+from probad.inference.problems import Problem
+from probad.inference.report.text import Report, abridged, estimate_and_error
+from probad.inference.search.hessian_free import MOST_DENSE, too_many
+from probad.modeling.layout import Value
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Result(abc.ABC):
+    """A result that has a model and problems, and can be printed and saved."""
+
+    _KIND: ClassVar[str]  # its name in a saved file
+
+    def __init__(self, model: ModelInfo, problems: Sequence[Problem]) -> None:
+        self._model, self._layout = model, model.layout
+        self.problems, self.n_omitted = tuple(problems), model.n_omitted
+
+    def __repr__(self) -> str:
+        return self._report().text(self.problems)
+
+    def _repr_html_(self) -> str:
+        return self._report().html(self.problems)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for `probad.load`. It holds neither the model nor the data."""
+        write_record(path, self._KIND, self._model, self.problems, *self._saved_fields())
+
+    @abc.abstractmethod
+    def _report(self) -> Report: ...
+
+    @abc.abstractmethod
+    def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the scalars and the arrays to save, each by its key in the file."""
+
+    @classmethod
+    @abc.abstractmethod
+    def _from_record(cls, record: Record) -> Self: ...
+
+
+class Estimates(NamedTuple):
+    """A value of theta and its covariance, which is None if a dense matrix would be too large."""
+
+    theta: Array
+    cov: Array | None
+
+    @classmethod
+    def of(cls, optimum: Optimum) -> "Estimates":
+        return cls(optimum.theta, optimum.covariance() if optimum.x.size <= MOST_DENSE else None)
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Estimates":
+        size = record.model.layout.start.size
+        has_cov = "cov" in record.arrays or size <= MOST_DENSE
+        cov = record.array("cov", size, size) if has_cov else None
+        return cls(record.array("theta", size), cov)
+
+    def errors(self) -> Array:
+        variances = np.full(self.theta.size, np.nan) if self.cov is None else self.cov.diagonal()
+        return np.sqrt(variances)
+
+
+class PointResult(Result):
+    """A result that is a point estimate with a covariance, on the declared scale."""
+
+    def __init__(self, model: ModelInfo, problems: Sequence[Problem], estimates: Estimates) -> None:
+        super().__init__(model, problems)
+        self._estimates = estimates
+        self.stderr: dict[str, Value] = self._layout.split(estimates.errors())
+
+    @functools.cached_property
+    def cov(self) -> "pd.DataFrame":
+        """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
+        return self._matrix_frame(correlation=False)
+
+    def _matrix_frame(self, *, correlation: bool) -> "pd.DataFrame":
+        import pandas as pd
+
+        if self._estimates.cov is None:
+            raise ProbadError(too_many(self._estimates.theta.size))
+        names, errors = self._layout.varying_part(self._estimates.errors())
+        matrix = self._estimates.cov[np.ix_(*[self._layout.varying()] * 2)]
+        if correlation:
+            with np.errstate(invalid="ignore"):  # an error may be 0
+                matrix = (matrix / np.outer(errors, errors)).clip(-1, 1)
+                np.fill_diagonal(matrix, errors / errors)  # exactly 1, or NaN with the error
+        return pd.DataFrame(matrix, index=names, columns=names)
+
+    def _summary(self, heading: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = [row for group in self._rows() for row in group]
+        frame = pd.DataFrame(rows, columns=["parameter", heading, "stderr", "fixed"])
+        return frame.set_index("parameter")
+
+    def _table_report(self, title: str, notes: list[str], heading: str) -> Report:
+        """Build a report whose table has the estimates, rounded to their errors."""
+        if self._estimates.cov is None:  # which no problem reports
+            notes = [*notes, f"No standard errors. {too_many(self._estimates.theta.size)}"]
+        shown = ([row] if isinstance(row, str) else _cells(*row) for row in abridged(self._rows()))
+        return Report(title, notes, [["", heading, "stderr"], *shown])
+
+    def _rows(self) -> list[list[tuple[str, float, float, bool]]]:
+        """List each parameter's entries: name, value, standard error, and whether it is fixed."""
+        errors, groups = self._layout.split(self._estimates.errors()), []
+        for name, value in self._layout.values(self._estimates.theta).items():
+            shape, is_fixed = np.shape(value), self._layout.parameters[name].is_constant()
+            columns = value, np.broadcast_to(errors.get(name, np.nan), shape), is_fixed
+            lists = (np.ravel(column).tolist() for column in columns)
+            groups.append(list(zip(entry_names(name, shape), *lists, strict=True)))
+        return groups
+
+
+def _cells(entry: str, value: float, error: float, is_fixed: bool) -> list[str]:
+    return [entry, *((f"{value:.12g}", "fixed") if is_fixed else estimate_and_error(value, error))]

@@ -16,8 +16,8 @@ def support(p: float) -> tuple[float, float]:
     return 0.0, 1.0
 
 
-def draw(random: np.random.Generator, shape: Shape, p: Floats) -> Any:
-    return random.random(shape) < p
+def draw(rng: np.random.Generator, shape: Shape, p: Floats) -> Any:
+    return rng.random(shape) < p
 
 
 bernoulli = define(
@@ -43,5 +43,5 @@ bernoulli_logit = define(
     logsf=lambda k, logit_p: log_expit(logit_p),
     moments=lambda logit_p: (expit(logit_p), expit(logit_p) * expit(-logit_p)),
     start=lambda sample, fixed: {"logit_p": np.log(success_odds(sample, 1.0))},
-    draw=lambda random, shape, logit_p: draw(random, shape, expit(logit_p)),
+    draw=lambda rng, shape, logit_p: draw(rng, shape, expit(logit_p)),
 )

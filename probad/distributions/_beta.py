@@ -1,22 +1,16 @@
 """The beta family: zᵃ⁻¹ (1 − z)ᵇ⁻¹/(B(a, b) scale), with z = (x − loc)/scale from 0 to 1."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from probad.distributions._beta_density import log_beta_density
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, scaled_interval
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.special._beta_prime_cdf import log_ratio_cdf
 from probad.special._core.elementwise import jitable
 from probad.special._core.implicit import held
 from probad.special._elementary.exponential import log
-
-
-def support(a: float, b: float, loc: float, scale: float) -> tuple[float, float]:
-    return loc, loc + scale
 
 
 @jitable
@@ -46,12 +40,12 @@ def moments(a: Floats, b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, F
 
 
 def draw(
-    random: np.random.Generator, shape: Shape, a: Floats, b: Floats, loc: Floats, scale: Floats
+    rng: np.random.Generator, shape: Shape, a: Floats, b: Floats, loc: Floats, scale: Floats
 ) -> Floats:
-    return loc + scale * random.beta(a, b, shape)
+    return loc + scale * rng.beta(a, b, shape)
 
 
-def _start_ends(sample: Sample, fixed: Mapping[str, float]) -> tuple[float, float]:
+def _start_ends(sample: Sample, fixed: Params) -> tuple[float, float]:
     """A loc and a scale that leave some room on each side of the data, if they are free to."""
     lowest, highest, room = sample.lowest, sample.highest, sample.spread() / 4
     if "scale" in fixed:
@@ -61,7 +55,7 @@ def _start_ends(sample: Sample, fixed: Mapping[str, float]) -> tuple[float, floa
     return loc, fixed.get("scale", end - loc if end > loc else room)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The shapes that match the mean and the variance, or the mean alone if one is fixed."""
     loc, scale = _start_ends(sample, fixed)
     z = np.clip((sample.values - loc) / scale, 0, 1)
@@ -81,7 +75,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 beta = define(
     "beta",
     (FamilyParameter("a", lower=0.0), FamilyParameter("b", lower=0.0), LOC, SCALE),
-    support=support,
+    support=scaled_interval,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -1,6 +1,5 @@
 """The beta-binomial family: C(n, k) B(k + a, n − k + b)/B(a, b)."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,9 @@ from probad.distributions._betabinom_tail import log_betabinom_cdf
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
-from probad.distributions._shared.counts import TRIALS, success_odds
+from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._shared.counts import MIN_OVERDISPERSION, TRIALS, success_odds
 
-# A start's variance exceeds the binomial one by this part at least, however narrow the data.
-_LEAST_EXCESS = 0.05
 _HIGHEST_CORRELATION = 0.9
 
 
@@ -23,11 +20,11 @@ def moments(n: Floats, a: Floats, b: Floats) -> tuple[Floats, Floats]:
     return mean, mean * (b / (a + b)) * ((a + b + n) / (a + b + 1))
 
 
-def draw(random: np.random.Generator, shape: Shape, n: Floats, a: Floats, b: Floats) -> Any:
-    return random.binomial(np.asarray(n, np.int64), random.beta(a, b, shape))
+def draw(rng: np.random.Generator, shape: Shape, n: Floats, a: Floats, b: Floats) -> Any:
+    return rng.binomial(np.asarray(n, np.int64), rng.beta(a, b, shape))
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The method of moments: two trials of one row have the correlation 1/(a + b + 1)."""
     n = fixed["n"]
     odds = success_odds(sample, n)
@@ -36,7 +33,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
         return {"a": odds * b, "b": b}
     variance = sample.root_mean_square(sample.values - sample.mean(sample.values)) ** 2
     excess = variance * (1 + odds) ** 2 / (max(n, 1) * odds) - 1
-    correlation = min(max(excess, _LEAST_EXCESS) / max(n - 1, 1), _HIGHEST_CORRELATION)
+    correlation = min(max(excess, MIN_OVERDISPERSION) / max(n - 1, 1), _HIGHEST_CORRELATION)
     b = (1 / correlation - 1) / (1 + odds)
     return {"a": odds * b, "b": b}
 

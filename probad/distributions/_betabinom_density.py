@@ -5,30 +5,31 @@ At the posterior's mean, each of the three is a peak less a deviance, and nothin
 """
 
 from probad.distributions._shared.count_density import log_binomial_peak, split_deviance, surplus
-from probad.special._core.coefficients import DIGAMMA_STIRLING, GAMMALN_STIRLING, STIRLING_FROM
+from probad.special._core.coefficients import STIRLING_FROM
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import select
 from probad.special._core.primitive import Primitive, no_slope
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logarithms import log_ratio
 from probad.special._gamma import log_peak, log_peak_slope
-from probad.special._gamma_differences import chord, inverses, log_rising, trigamma_step
+from probad.special._gamma_differences import (
+    digamma_remainder_diff,
+    gammaln_remainder_diff,
+    log_rising,
+    trigamma_step,
+)
 
 
 @jitable
 def _peak_step(a: float, b: float) -> float:
     """log_peak(a + b) − log_peak(a), for a ≥ STIRLING_FROM."""
-    u, v, gap = inverses(a, b)
-    value, slope = chord(u, v, GAMMALN_STIRLING)
-    return 0.5 * log1p(b * u) + gap * (value + u * slope)
+    return 0.5 * log1p(b * (1.0 / a)) + gammaln_remainder_diff(a, b)
 
 
 @jitable
 def _peak_slope_drop(a: float, count: float) -> float:
     """log_peak_slope(a) − log_peak_slope(a + count)."""
-    u, v, gap = inverses(a, count)
-    value, slope = chord(u, v, DIGAMMA_STIRLING)
-    large = gap * (0.5 + (u + v) * value + u * u * slope)
+    large = digamma_remainder_diff(a, count)
     return select(a < STIRLING_FROM, log_peak_slope(a) - log_peak_slope(a + count), large)
 
 

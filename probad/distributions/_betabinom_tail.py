@@ -5,18 +5,16 @@ is summed by Gauss's rule for that many equally spaced points. Derivatives are m
 """
 
 import math
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad.distributions._betabinom_density import betabinom_score, log_betabinom_mass
 from probad.distributions._shared.complement import complement
-from probad.distributions._shared.count_density import LOG_2
 from probad.special._core.elementwise import jitable
-from probad.special._core.joint_derivatives import Jet, entry_of, position
-from probad.special._core.primitive import Primitive, no_slope
-from probad.special._elementary.exponential import exp, log
+from probad.special._core.joint_derivatives import Jet, differentiate_by_jet, entry_of, position
+from probad.special._core.primitive import Primitive
+from probad.special._elementary.exponential import LOG_2, exp, log
 from probad.special._elementary.logistic import log1mexp
 from probad.special._gamma_differences import trigamma_step
 from probad.special._tail_quadrature import DEPTH, gaussian_width
@@ -130,9 +128,4 @@ def _betabinom_tail_curvature(
     return entry_of(_jet, position(row, column, 2.0), (k, m, a, b))
 
 
-log_betabinom_cdf.differentiate(
-    no_slope, no_slope, *(partial(_betabinom_tail_slope, row) for row in (0.0, 1.0))
-)
-_betabinom_tail_slope.differentiate(
-    *[no_slope] * 3, *(partial(_betabinom_tail_curvature, row) for row in (0.0, 1.0))
-)
+differentiate_by_jet(log_betabinom_cdf, _betabinom_tail_slope, _betabinom_tail_curvature, counts=2)

@@ -27,8 +27,8 @@ def support(n: float, p: float) -> tuple[float, float]:
     return 0.0, n
 
 
-def draw(random: np.random.Generator, shape: Shape, n: Floats, p: Floats) -> Any:
-    return random.binomial(np.asarray(n, np.int64), p, shape)
+def draw(rng: np.random.Generator, shape: Shape, n: Floats, p: Floats) -> Any:
+    return rng.binomial(np.asarray(n, np.int64), p, shape)
 
 
 @jitable
@@ -53,8 +53,8 @@ def moments_by_logit(n: Floats, logit_p: Floats) -> tuple[Floats, Floats]:
     return n * expit(logit_p), n * expit(logit_p) * expit(-logit_p)
 
 
-def draw_by_logit(random: np.random.Generator, shape: Shape, n: Floats, logit_p: Floats) -> Any:
-    rarer = draw(random, shape, n, expit(-np.abs(logit_p)))  # a chance near 1 would be rounded
+def draw_by_logit(rng: np.random.Generator, shape: Shape, n: Floats, logit_p: Floats) -> Any:
+    rarer = draw(rng, shape, n, expit(-np.abs(logit_p)))  # a chance near 1 would be rounded
     return np.where(logit_p > 0, np.asarray(n, np.int64) - rarer, rarer)
 
 

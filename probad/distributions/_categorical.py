@@ -99,8 +99,8 @@ _METHODS: dict[str, Function] = {
 }
 
 
-def draw(random: np.random.Generator, shape: Shape, p: Floats) -> Any:
-    return _quantiles(open_uniform(random, shape), 0.0, p)
+def draw(rng: np.random.Generator, shape: Shape, p: Floats) -> Any:
+    return _quantiles(open_uniform(rng, shape), 0.0, p)
 
 
 categorical = VectorFamily(

@@ -1,19 +1,16 @@
 """The Cauchy family: 1/(π (1 + z²) scale), with z = (x − loc)/scale."""
 
 import math
-from collections.abc import Mapping
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._t_density import t_fall
 from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import log, log1p
+from probad.special._elementary.exponential import LOG_PI, log, log1p
 from probad.special._elementary.inverse_trig import atan2
 from probad.special._elementary.libm import tan
 from probad.special._elementary.logarithms import log_ratio
-
-_LOG_PI = math.log(math.pi)
 
 # Below this, an angle rounds to its tangent.
 _SMALL_ANGLE = 1e-8
@@ -38,16 +35,12 @@ def cot_pi(q: float) -> float:
 @jitable
 def _log_beyond(y: float, scale: float) -> float:
     if y > 0.0:
-        return log_angle(scale, y) - _LOG_PI
+        return log_angle(scale, y) - LOG_PI
     return log1p(-atan2(scale, -y) * (1 / math.pi))
 
 
-def support(loc: float, scale: float) -> tuple[float, float]:
-    return -math.inf, math.inf
-
-
 def logpdf(x: float, loc: float, scale: float) -> float:
-    return -t_fall(x - loc, 1.0, scale) - (log(scale) + _LOG_PI)
+    return -t_fall(x - loc, 1.0, scale) - (log(scale) + LOG_PI)
 
 
 def logcdf(x: float, loc: float, scale: float) -> float:
@@ -70,7 +63,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[float, float]:
     return math.nan, math.nan
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The median, and the median distance from `loc`."""
     loc = fixed.get("loc", sample.median())
     return {"loc": loc, "scale": sample.distances_from(loc).median() or sample.spread()}
@@ -79,7 +72,6 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 cauchy = define(
     "cauchy",
     (LOC, SCALE),
-    support=support,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -4,21 +4,16 @@ k is df/2. It is the gamma family with the shape k and twice the scale.
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._gamma import start as gamma_start
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.special._beta_prime_cdf import log_ratio_cdf
-
-
-def support(df: float, loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
 
 
 def logpdf(x: float, df: float, loc: float, scale: float) -> float:
@@ -37,13 +32,11 @@ def moments(df: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + df * scale, 2 * df * scale**2
 
 
-def draw(
-    random: np.random.Generator, shape: Shape, df: Floats, loc: Floats, scale: Floats
-) -> Floats:
-    return loc + scale * random.chisquare(df, shape)
+def draw(rng: np.random.Generator, shape: Shape, df: Floats, loc: Floats, scale: Floats) -> Floats:
+    return loc + scale * rng.chisquare(df, shape)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     as_gamma = {"df": ("a", 0.5), "loc": ("loc", 1.0), "scale": ("scale", 2.0)}
     known = {name: factor * fixed[own] for own, (name, factor) in as_gamma.items() if own in fixed}
     found = gamma_start(sample, known)
@@ -53,7 +46,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 chi2 = define(
     "chi2",
     (FamilyParameter("df", lower=0.0), LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -5,7 +5,6 @@ the density and its slope are continuous. Masses are measured against the normal
 """
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,16 @@ import numpy as np
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.random import Shape, open_uniform
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._crystalball_tail import (
     log_crystalball_tail,
     log_odds_at_join,
     log_surplus,
 )
+from probad.distributions._shared.generalized_log import shaped_log
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import exp, log, log1p
 from probad.special._elementary.exprel import exprel
-from probad.special._elementary.logarithms import shaped_log
 from probad.special._elementary.logistic import log_expit, softplus
 from probad.special._error_function import ndtri
 from probad.special._gamma import LOG_SQRT_2PI
@@ -32,10 +31,6 @@ _START_BETAS = np.geomspace(0.1, 3, 14)[:, None, None]
 _START_MS = 1 + np.geomspace(0.1, 12, 12)[:, None]
 _START_CHANCES = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97])
 _START_ANCHORS = [6, -1]
-
-
-def support(beta: float, m: float, loc: float, scale: float) -> tuple[float, float]:
-    return -math.inf, math.inf
 
 
 def logpdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
@@ -105,12 +100,12 @@ def _standard_values(q: Floats, beta: Any, m: Any) -> Floats:
 
 
 def draw(
-    random: np.random.Generator, shape: Shape, beta: Floats, m: Floats, loc: Floats, scale: Floats
+    rng: np.random.Generator, shape: Shape, beta: Floats, m: Floats, loc: Floats, scale: Floats
 ) -> Floats:
-    return loc + scale * _standard_values(open_uniform(random, shape), beta, m)
+    return loc + scale * _standard_values(open_uniform(rng, shape), beta, m)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Match quantiles, since the tail may have no moments."""
     beta, m = np.broadcast_arrays(fixed.get("beta", _START_BETAS), fixed.get("m", _START_MS))
     values = sample.quantiles(_START_CHANCES)
@@ -140,7 +135,6 @@ crystalball = define(
         LOC,
         SCALE,
     ),
-    support=support,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -49,10 +49,10 @@ def pdf(x: Any, alpha: Any) -> Any:
     return np.exp(_rows(x, alpha))
 
 
-def draw(random: np.random.Generator, shape: Shape, alpha: Floats) -> Floats:
+def draw(rng: np.random.Generator, shape: Shape, alpha: Floats) -> Floats:
     """By the logarithms of gamma variates, which for small shapes would all round to 0."""
     shape = (*shape, alpha.shape[-1])
-    logs = np.log(random.gamma(alpha + 1, size=shape)) + np.log(open_uniform(random, shape)) / alpha
+    logs = np.log(rng.gamma(alpha + 1, size=shape)) + np.log(open_uniform(rng, shape)) / alpha
     shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
     return shares / shares.sum(axis=-1, keepdims=True)
 

@@ -1,20 +1,13 @@
 """The exponential family: exp(−z)/scale, with z = (x − loc)/scale ≥ 0."""
 
-import math
-from collections.abc import Mapping
-
-from probad.distributions import _laplace
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.parameters import LOC, SCALE, above_loc
+from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._laplace import start as laplace_start
 from probad.distributions._shared.gumbel_tails import log_double_exp_complement
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logarithms import log_ratio
 from probad.special._elementary.logistic import log1mexp
-
-
-def support(loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
@@ -44,15 +37,15 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + scale, scale**2
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The sample's maximum likelihood: the lowest value, and the mean distance from `loc`."""
-    return _laplace.start(sample, {"loc": sample.lowest, **fixed})
+    return laplace_start(sample, {"loc": sample.lowest, **fixed})
 
 
 expon = define(
     "expon",
     (LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -1,23 +1,42 @@
 """The log-logistic family: c zᶜ⁻¹/((1 + zᶜ)² scale), with z = (x − loc)/scale ≥ 0."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions import _logistic
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._core.sample import Floats, Sample
-from probad.distributions._fisk_tail import log1p_power
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
+from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._logistic import start as logistic_start
 from probad.distributions._shared.log_scale_start import start_from_logs
+from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, log
 from probad.special._elementary.logarithms import log_ratio, xlogy
-from probad.special._elementary.logistic import logit
+from probad.special._elementary.logistic import expit, logit, softplus
 
 
-def support(c: float, loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
+@Primitive
+def log1p_power(x: float, y: float, c: float) -> float:
+    """For x, y > 0. Through the logarithm, its curvature in a small x would cancel near c = 1."""
+    return softplus(c * log_ratio(x, y))
+
+
+@Primitive
+def _power_rate(x: float, y: float, c: float) -> float:
+    """Its slope in x, divided by c."""
+    return expit(c * log_ratio(x, y)) / x
+
+
+log1p_power.differentiate(
+    lambda x, y, c: c * _power_rate(x, y, c),
+    lambda x, y, c: -c * expit(c * log_ratio(x, y)) * (1.0 / y),
+    lambda x, y, c: log_ratio(x, y) * expit(c * log_ratio(x, y)),
+)
+_power_rate.differentiate(
+    lambda x, y, c: _power_rate(x, y, c) * ((c - 1.0) * (1.0 / x) - c * _power_rate(x, y, c)),
+    lambda x, y, c: -c * _power_rate(x, y, c) * _power_rate(y, x, c),
+    lambda x, y, c: log_ratio(x, y) * _power_rate(x, y, c) * expit(-c * log_ratio(x, y)),
+)
 
 
 def logpdf(x: float, c: float, loc: float, scale: float) -> float:
@@ -54,14 +73,14 @@ def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return np.where(c > 1, loc + mean, math.nan), np.where(c > 2, variance, math.nan)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
-    return start_from_logs(sample, fixed, _logistic.start)
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
+    return start_from_logs(sample, fixed, logistic_start)
 
 
 fisk = define(
     "fisk",
     (FamilyParameter("c", lower=0.0), LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -1,20 +1,15 @@
 """The gamma family: zᵃ⁻¹ exp(−z)/(gamma(a) scale), with z = (x − loc)/scale ≥ 0."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.special._beta_prime_cdf import log_ratio_cdf
-
-
-def support(a: float, loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
 
 
 def logpdf(x: float, a: float, loc: float, scale: float) -> float:
@@ -33,13 +28,11 @@ def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + a * scale, a * scale**2
 
 
-def draw(
-    random: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats
-) -> Floats:
-    return loc + random.gamma(a, scale, shape)
+def draw(rng: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats) -> Floats:
+    return loc + rng.gamma(a, scale, shape)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Approximate roots of the likelihood equations."""
     loc, y = sample.above_edge(fixed)
     mean = y.mean(y.values)
@@ -60,7 +53,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 gamma = define(
     "gamma",
     (FamilyParameter("a", lower=0.0, limit="norm"), LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

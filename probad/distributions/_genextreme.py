@@ -5,18 +5,17 @@ Here z = (x − loc)/scale, and t = exp(−z) at c = 0. The sign of c is SciPy's
 """
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._core.sample import Floats, Sample
-from probad.distributions._shared.generalized_log import exponent_of, value_of
+from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._shared.generalized_log import exponent_of, shaped_log, value_of
 from probad.distributions._shared.gumbel_tails import log_double_exp_complement
 from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
-from probad.special._elementary.logarithms import shaped_log, xlogy
+from probad.special._elementary.logarithms import xlogy
 
 # A start keeps away from c ≥ 1, where the likelihood is unbounded, and from the support's edges.
 _START_SHAPES = (-2.0, 0.5)
@@ -71,7 +70,7 @@ def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return np.where(c > -1, mean, math.inf), np.where(c > -0.5, variance, math.inf)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Match three quantiles, since a heavy tail has no moments."""
     # Each t is a quarter of the one before, so the two gaps between the quantiles differ by 4ᶜ.
     t = math.log(2) * np.array([4, 1, 1 / 4])
@@ -90,9 +89,7 @@ def _standard_value(t: Any, c: float) -> Any:
     return -np.expm1(c * np.log(t)) / c if c else -np.log(t)
 
 
-def _cover(
-    sample: Sample, fixed: Mapping[str, float], c: float, loc: float, scale: float
-) -> dict[str, float]:
+def _cover(sample: Sample, fixed: Params, c: float, loc: float, scale: float) -> dict[str, float]:
     """Move a free parameter until the extreme rows are well inside the support."""
     z_lowest = _standard_value(_LARGEST_START_T, c)
     if c < 0:

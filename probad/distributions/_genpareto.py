@@ -5,16 +5,15 @@ heavy tail, and c < 0 bounds x above.
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._core.sample import Floats, Sample
-from probad.distributions._shared.generalized_log import exponent_of, value_of
+from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._shared.generalized_log import exponent_of, shaped_log, value_of
 from probad.special._elementary.exponential import log, log1p
-from probad.special._elementary.logarithms import log_ratio, shaped_log, xlogy
+from probad.special._elementary.logarithms import log_ratio, xlogy
 from probad.special._elementary.logistic import log1mexp
 
 # A start keeps away from c ≤ −1, where the likelihood is unbounded, and from the upper edge.
@@ -57,7 +56,7 @@ def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return np.where(c < 1, loc + mean, math.inf), np.where(c < 0.5, mean**2 / (1 - 2 * c), math.nan)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Match two quantiles, as a heavy tail has no moments. The best `loc` is the lowest value."""
     loc = fixed.get("loc", sample.lowest)
     # Each quantile leaves a quarter of the tail before it, so the two gaps differ by 4ᶜ.

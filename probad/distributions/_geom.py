@@ -25,5 +25,5 @@ geom = define(
     logsf=lambda k, p: k * log1p(-p),
     moments=lambda p: (1 / p, (1 - p) / p / p),
     start=lambda sample, fixed: {"p": chance_of(1 / positive_mean(sample, lowest=1.0))},
-    draw=lambda random, shape, p: random.geometric(p, shape),
+    draw=lambda rng, shape, p: rng.geometric(p, shape),
 )

@@ -1,13 +1,12 @@
 """The Gumbel family of minima: exp(z − exp(z))/scale, with z = (x − loc)/scale."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gumbel_tails import log_double_exp_complement
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
@@ -16,10 +15,6 @@ _DEVIATION = math.pi / math.sqrt(6)
 
 # A start keeps z below this in every row, so that no row swamps the others.
 _LARGEST_START_Z = 20.0
-
-
-def support(loc: float, scale: float) -> tuple[float, float]:
-    return -math.inf, math.inf
 
 
 @jitable
@@ -52,7 +47,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc - np.euler_gamma * scale, (_DEVIATION * scale) ** 2
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The scale from the variance, and the best `loc` for it."""
     mean = np.clip(sample.mean(sample.values), sample.lowest, sample.highest)
     offsets = sample.values - fixed.get("loc", mean)
@@ -65,7 +60,6 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 gumbel_l = define(
     "gumbel_l",
     (LOC, SCALE),
-    support=support,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

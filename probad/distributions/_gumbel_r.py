@@ -3,13 +3,10 @@
 It is the mirror image of `gumbel_l`.
 """
 
-from collections.abc import Mapping
-
-from probad.distributions import _gumbel_l as mirrored
+import probad.distributions._gumbel_l as mirrored
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Sample
-from probad.distributions._gumbel_l import support
+from probad.distributions._core.sample import Floats, Params, Sample
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
@@ -37,7 +34,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return -mean, variance
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     known = {name: -value if name == "loc" else value for name, value in fixed.items()}
     found = mirrored.start(Sample(-sample.values[::-1], sample.weights[::-1]), known)
     return {"loc": -found["loc"], "scale": found["scale"]}
@@ -46,7 +43,6 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 gumbel_r = define(
     "gumbel_r",
     (LOC, SCALE),
-    support=support,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -1,13 +1,12 @@
 """The half-Cauchy family: 2/(π (1 + z²) scale), with z = (x − loc)/scale ≥ 0."""
 
 import math
-from collections.abc import Mapping
 
-from probad.distributions import _cauchy
 from probad.distributions._cauchy import cot_pi, log_angle
+from probad.distributions._cauchy import start as cauchy_start
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.parameters import LOC, SCALE, above_loc
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._t_density import t_fall
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import log, log1p
@@ -24,10 +23,6 @@ def _log_share(opposite: float, adjacent: float) -> float:
     if opposite < adjacent:
         return log_angle(opposite, adjacent) - _LOG_RIGHT_ANGLE
     return log1p(-atan2(adjacent, opposite) * (1 / _RIGHT_ANGLE))
-
-
-def support(loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
@@ -54,15 +49,15 @@ def moments(loc: Floats, scale: Floats) -> tuple[float, float]:
     return math.inf, math.inf
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The density only falls, so the best `loc` is the lowest value."""
-    return _cauchy.start(sample, {"loc": sample.lowest, **fixed})
+    return cauchy_start(sample, {"loc": sample.lowest, **fixed})
 
 
 halfcauchy = define(
     "halfcauchy",
     (LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -4,22 +4,17 @@
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._gamma import start as gamma_start
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.special._beta_prime_cdf import log_ratio_cdf
 from probad.special._elementary.exponential import log
-
-
-def support(a: float, loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
 
 
 def logpdf(x: float, a: float, loc: float, scale: float) -> float:
@@ -41,14 +36,12 @@ def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + distance, np.where(a > 2, distance**2 / (a - 2), math.inf)
 
 
-def draw(
-    random: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats
-) -> Floats:
+def draw(rng: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats) -> Floats:
     with np.errstate(divide="ignore", over="ignore"):  # a tiny shape reaches beyond the floats
-        return loc + scale / random.standard_gamma(a, shape)
+        return loc + scale / rng.standard_gamma(a, shape)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The gamma family's start for the reciprocals."""
     loc, y = sample.above_edge(fixed)
     known = {**fixed, "loc": 0.0}
@@ -61,7 +54,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 invgamma = define(
     "invgamma",
     (FamilyParameter("a", lower=0.0), LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -4,21 +4,16 @@ Its mean is loc + mu scale, and `scale` is the λ of most books.
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._invgauss_tail import log_invgauss_tail, relative_gap
 from probad.special._elementary.exponential import log
 from probad.special._gamma import LOG_SQRT_2PI
-
-
-def support(mu: float, loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
 
 
 def logpdf(x: float, mu: float, loc: float, scale: float) -> float:
@@ -41,17 +36,15 @@ def moments(mu: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + mu * scale, mu * (mu * scale) ** 2
 
 
-def draw(
-    random: np.random.Generator, shape: Shape, mu: Floats, loc: Floats, scale: Floats
-) -> Floats:
+def draw(rng: np.random.Generator, shape: Shape, mu: Floats, loc: Floats, scale: Floats) -> Floats:
     """Set (z/mu − 1)²/z to a squared normal draw, and choose one of the two roots."""
-    half = 0.5 * np.sqrt(mu) * random.standard_normal(shape)
+    half = 0.5 * np.sqrt(mu) * rng.standard_normal(shape)
     ratio = (np.abs(half) + np.hypot(half, 1)) ** 2
-    is_above = random.random(shape) * (1 + ratio) < 1
+    is_above = rng.random(shape) * (1 + ratio) < 1
     return loc + scale * (mu * np.where(is_above, ratio, 1 / ratio))
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The roots of the likelihood equations."""
     loc, y = sample.above_edge(fixed)
     mean = y.mean(y.values)
@@ -70,7 +63,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 invgauss = define(
     "invgauss",
     (FamilyParameter("mu", lower=0.0), LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -1,21 +1,17 @@
 """The Laplace family: exp(−|z|)/(2 scale), with z = (x − loc)/scale."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import replace
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import exp, log, log1p
-
-_LOG_2 = math.log(2)
+from probad.special._elementary.exponential import LOG_2, exp, log, log1p
 
 
 @jitable
 def _log_below(z: float) -> float:
-    return z - _LOG_2 if z < 0.0 else log1p(-0.5 * exp(-z))
+    return z - LOG_2 if z < 0.0 else log1p(-0.5 * exp(-z))
 
 
 @jitable
@@ -23,13 +19,9 @@ def _standard_ppf(q: float) -> float:
     return log(2.0 * q) if q < 0.5 else -log(2.0 * (1.0 - q))
 
 
-def support(loc: float, scale: float) -> tuple[float, float]:
-    return -math.inf, math.inf
-
-
 def logpdf(x: float, loc: float, scale: float) -> float:
     distance = 0.0 if x == loc else abs(x - loc)  # the kink gets the mean of its two slopes
-    return -distance / scale - (log(scale) + _LOG_2)
+    return -distance / scale - (log(scale) + LOG_2)
 
 
 def logcdf(x: float, loc: float, scale: float) -> float:
@@ -52,7 +44,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc, 2 * scale**2
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The sample's maximum likelihood: the median, and the mean distance from `loc`."""
     loc = fixed.get("loc", sample.median())
     return {"loc": loc, "scale": sample.mean(abs(sample.values - loc)) or sample.spread()}
@@ -61,7 +53,6 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 laplace = define(
     "laplace",
     (replace(LOC, has_kink=True), SCALE),
-    support=support,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

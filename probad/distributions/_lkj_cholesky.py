@@ -16,10 +16,10 @@ from probad.distributions._core.sample import Floats
 from probad.distributions._core.vector_family import VectorFamily
 from probad.distributions._shared.simplex import SUM_TOLERANCE
 from probad.special._core.elementwise import jitable
+from probad.special._elementary.exponential import LOG_PI
 from probad.special._elementary.logarithms import xlogy
 from probad.special._gamma_differences import log_rising
 
-_LOG_PI = math.log(math.pi)
 _ANY_SIZE = 0.0
 
 
@@ -43,7 +43,7 @@ def _log_density(x: Floats, eta: float, dim: float) -> float:
         if i > 0:
             shape = eta + 0.5 * (size - 1 - i)
             value += xlogy(2.0 * shape - 2.0, x[i, i])
-            value += log_rising(shape, 0.5 * i) - 0.5 * i * _LOG_PI
+            value += log_rising(shape, 0.5 * i) - 0.5 * i * LOG_PI
     return value if is_factor else -math.inf
 
 
@@ -68,14 +68,14 @@ def prepare(eta: Any, dim: Any) -> tuple[Any, float]:
     return eta, _ANY_SIZE if dim is None else dim
 
 
-def draw(random: np.random.Generator, shape: Shape, eta: Floats, dim: Floats) -> Floats:
+def draw(rng: np.random.Generator, shape: Shape, eta: Floats, dim: Floats) -> Floats:
     """Bartlett's factor of a Wishart matrix, with its rows scaled to length 1."""
     if dim == _ANY_SIZE:
         raise ValueError("lkj_cholesky needs dim, the number of rows, to draw a matrix.")
     size = int(dim)
     rows = np.arange(size)
-    factor = np.tril(random.standard_normal((*shape, size, size)), -1)
-    squares = random.chisquare(2 * eta[..., None] + (size - 1 - rows), (*shape, size))
+    factor = np.tril(rng.standard_normal((*shape, size, size)), -1)
+    squares = rng.chisquare(2 * eta[..., None] + (size - 1 - rows), (*shape, size))
     factor[..., rows, rows] = np.sqrt(squares)
     factor[..., 0, 0] = 1.0
     return factor / np.linalg.norm(factor, axis=-1, keepdims=True)

@@ -1,18 +1,13 @@
 """The logistic family: exp(−z)/((1 + exp(−z))² scale), with z = (x − loc)/scale."""
 
 import math
-from collections.abc import Mapping
 
-from probad.distributions import _laplace
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._laplace import start as laplace_start
 from probad.special._elementary.exponential import log
 from probad.special._elementary.logistic import log_expit, log_expit_slope, logit
-
-
-def support(loc: float, scale: float) -> tuple[float, float]:
-    return -math.inf, math.inf
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
@@ -39,16 +34,15 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc, (math.pi * scale) ** 2 / 3
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The median, and the scale from the mean distance to it, which is log(4) scales."""
-    found = _laplace.start(sample, fixed)
+    found = laplace_start(sample, fixed)
     return {"loc": found["loc"], "scale": found["scale"] / math.log(4)}
 
 
 logistic = define(
     "logistic",
     (LOC, SCALE),
-    support=support,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -4,21 +4,16 @@ log(y) is normal, with mean log(scale) and standard deviation s.
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.special._elementary.exponential import exp, log
 from probad.special._elementary.logarithms import log_ratio
 from probad.special._error_function import log_ndtr, ndtri
 from probad.special._gamma import LOG_SQRT_2PI
-
-
-def support(s: float, loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
 
 
 def logpdf(x: float, s: float, loc: float, scale: float) -> float:
@@ -49,7 +44,7 @@ def moments(s: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + scale * np.exp(s * s / 2), scale**2 * np.exp(s * s) * np.expm1(s * s)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The mean and deviation of the logarithms."""
     loc, y = sample.above_edge(fixed)
     scale = fixed.get("scale", y.geometric_mean())
@@ -59,7 +54,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 lognorm = define(
     "lognorm",
     (FamilyParameter("s", lower=0.0), LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -44,8 +44,8 @@ def pmf(x: Any, n: Any, p: Any) -> Any:
     return np.exp(_rows(x, n, p))
 
 
-def draw(random: np.random.Generator, shape: Shape, n: Floats, p: Floats) -> Any:
-    return random.multinomial(n.astype(np.int64), p / p.sum(axis=-1, keepdims=True), shape)
+def draw(rng: np.random.Generator, shape: Shape, n: Floats, p: Floats) -> Any:
+    return rng.multinomial(n.astype(np.int64), p / p.sum(axis=-1, keepdims=True), shape)
 
 
 multinomial = VectorFamily(

@@ -130,8 +130,8 @@ def prepare(mean: Any, cov: Any, cholesky: Any) -> tuple[Floats, None, Floats]:
     return centre, None, factor
 
 
-def draw(random: np.random.Generator, shape: Shape, mean: Floats, cholesky: Floats) -> Floats:
-    return mean + random.standard_normal((*shape, len(cholesky))) @ cholesky.T
+def draw(rng: np.random.Generator, shape: Shape, mean: Floats, cholesky: Floats) -> Floats:
+    return mean + rng.standard_normal((*shape, len(cholesky))) @ cholesky.T
 
 
 multivariate_normal = VectorFamily(

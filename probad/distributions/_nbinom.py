@@ -3,69 +3,67 @@
 `nbinom_mean` has the mean mu and the variance mu + alpha mu²: n = 1/alpha, p = 1/(1 + alpha mu).
 """
 
-import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core.parameters import FamilyParameter, non_negative
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._nbinom_mean_density import log_dispersed_mass
 from probad.distributions._nbinom_mean_tail import log_dispersed_tail
 from probad.distributions._shared.count_density import log_nbinom_mass
-from probad.distributions._shared.counts import MEAN, POSITIVE_CHANCE, chance_of, positive_mean
+from probad.distributions._shared.counts import (
+    MEAN,
+    MIN_OVERDISPERSION,
+    POSITIVE_CHANCE,
+    chance_of,
+    positive_mean,
+)
 from probad.special._beta_prime_cdf import log_ratio_cdf
 
-# A start's variance exceeds its mean by this part at least, however narrow the data.
-_LEAST_EXCESS = 0.05
 # A gamma variate of this shape is its mean, to the last digit.
 _CONSTANT_SHAPE = 1e40
 
 
-def support(n: float, p: float) -> tuple[float, float]:
-    return 0.0, math.inf
-
-
-def start_by_mean(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start_by_mean(sample: Sample, fixed: Params) -> dict[str, float]:
     """The method of moments."""
     mu = fixed.get("mu") or positive_mean(sample)
     excess = sample.root_mean_square(sample.values - mu) ** 2 / mu - 1
-    return {"mu": mu, "alpha": max(excess, _LEAST_EXCESS) / mu}
+    return {"mu": mu, "alpha": max(excess, MIN_OVERDISPERSION) / mu}
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     mu, alpha = start_by_mean(sample, {}).values()
     p = fixed.get("p", 1.0)
     n = fixed.get("n", mu * p / (1 - p) if p < 1 else 1 / alpha)
     return {"n": n, "p": chance_of(n / mu)}
 
 
-def draw_by_mean(random: np.random.Generator, shape: Shape, mu: Floats, alpha: Floats) -> Any:
+def draw_by_mean(rng: np.random.Generator, shape: Shape, mu: Floats, alpha: Floats) -> Any:
     n = 1 / np.maximum(alpha, 1 / _CONSTANT_SHAPE)
-    return random.poisson(mu * random.gamma(n, 1 / n, shape))
+    return rng.poisson(mu * rng.gamma(n, 1 / n, shape))
 
 
 nbinom = define(
     "nbinom",
     (FamilyParameter("n", lower=0.0, limit="the Poisson family"), POSITIVE_CHANCE),
     is_discrete=True,
-    support=support,
+    support=non_negative,
     log_density=lambda k, n, p: log_nbinom_mass(k, n, p),
     logcdf=lambda k, n, p: log_ratio_cdf(n, k + 1.0, p, 1.0 - p),
     logsf=lambda k, n, p: log_ratio_cdf(k + 1.0, n, 1.0 - p, p),
     moments=lambda n, p: (n * (1 - p) / p, n * (1 - p) / p / p),
     start=start,
-    draw=lambda random, shape, n, p: random.negative_binomial(n, p, shape),
+    draw=lambda rng, shape, n, p: rng.negative_binomial(n, p, shape),
 )
 
 nbinom_mean = define(
     "nbinom_mean",
     (MEAN, FamilyParameter("alpha", lower=0.0, closed=(0.0,))),
     is_discrete=True,
-    support=support,
+    support=non_negative,
     log_density=lambda k, mu, alpha: log_dispersed_mass(k, mu, alpha),
     logcdf=lambda k, mu, alpha: log_dispersed_tail(k, mu, alpha, False),
     logsf=lambda k, mu, alpha: log_dispersed_tail(k, mu, alpha, True),

@@ -12,12 +12,7 @@ series for ρ would not do, is reached from 0 by the ratios of successive masses
 import math
 from typing import NamedTuple
 
-from probad.distributions._shared.count_density import (
-    LOG_2,
-    deviance,
-    factorial_excess,
-    poisson_score,
-)
+from probad.distributions._shared.count_density import deviance, factorial_excess, poisson_score
 from probad.special._core.coefficients import (
     DIGAMMA_STIRLING,
     GAMMALN_STIRLING,
@@ -27,7 +22,7 @@ from probad.special._core.coefficients import (
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import polynomial, select
 from probad.special._core.primitive import Primitive, no_slope
-from probad.special._elementary.exponential import log, log1p
+from probad.special._elementary.exponential import LOG_2, log, log1p
 from probad.special._elementary.logarithms import log_series
 from probad.special._gamma import LOG_SQRT_2PI, log_peak, log_peak_slope, trigamma
 

@@ -1,21 +1,14 @@
 """The normal family: exp(−z²/2)/(√(2π) scale), with z = (x − loc)/scale."""
 
-import math
-from collections.abc import Mapping
-
 import numpy as np
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.special._elementary.exponential import log
 from probad.special._error_function import log_ndtr, ndtri
 from probad.special._gamma import LOG_SQRT_2PI
-
-
-def support(loc: float, scale: float) -> tuple[float, float]:
-    return -math.inf, math.inf
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
@@ -39,15 +32,15 @@ def isf(q: float, loc: float, scale: float) -> float:
     return loc - scale * ndtri(q)
 
 
-def draw(random: np.random.Generator, shape: Shape, loc: Floats, scale: Floats) -> Floats:
-    return random.normal(loc, scale, shape)
+def draw(rng: np.random.Generator, shape: Shape, loc: Floats, scale: Floats) -> Floats:
+    return rng.normal(loc, scale, shape)
 
 
 def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc, scale**2
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The mean, and the root mean square distance from `loc`."""
     loc = fixed.get("loc", sample.mean(sample.values))
     if "loc" not in fixed or sample.lowest == sample.highest == loc:
@@ -58,7 +51,6 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 norm = define(
     "norm",
     (LOC, SCALE),
-    support=support,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

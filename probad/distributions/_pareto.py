@@ -1,14 +1,13 @@
 """The Pareto family: b z⁻ᵇ⁻¹/scale, with z = (x − loc)/scale ≥ 1."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions import _genpareto
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._genpareto import start as genpareto_start
 from probad.special._elementary.exponential import exp, log, log1p
 from probad.special._elementary.logarithms import log_ratio
 from probad.special._elementary.logistic import log1mexp
@@ -49,7 +48,7 @@ def moments(b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return np.where(b > 1, mean, math.inf), np.where(b > 2, variance, math.inf)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Put the edge at the lowest value, and take the best b for it.
 
     That is the sample's maximum likelihood, unless `loc` and `scale` are both free.
@@ -71,11 +70,11 @@ def _largest_addend(given: float, limit: float) -> float:
     return addend if given + addend <= limit else np.nextafter(addend, -np.inf)
 
 
-def _scale_of_excess(sample: Sample, fixed: Mapping[str, float]) -> float:
+def _scale_of_excess(sample: Sample, fixed: Params) -> float:
     """The excess over the edge is generalised Pareto, with the shape 1/b and the scale scale/b."""
-    c = max(_genpareto.start(sample, {})["c"], 1 / _LARGEST_START_SHAPE)
+    c = max(genpareto_start(sample, {})["c"], 1 / _LARGEST_START_SHAPE)
     c = 1 / fixed["b"] if "b" in fixed else c
-    return _genpareto.start(sample, {"c": c})["scale"] / c
+    return genpareto_start(sample, {"c": c})["scale"] / c
 
 
 pareto = define(

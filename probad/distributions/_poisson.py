@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core.parameters import FamilyParameter, non_negative
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._shared.count_density import log_poisson_mass, log_poisson_mass_by_log
@@ -15,10 +15,6 @@ from probad.special._beta_prime_cdf import log_ratio_cdf
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import exp
 from probad.special._elementary.logistic import log1mexp
-
-
-def support(mu: float) -> tuple[float, float]:
-    return 0.0, math.inf
 
 
 @jitable
@@ -31,8 +27,8 @@ def logsf(k: float, mu: float) -> float:
     return log_ratio_cdf(k + 1.0, math.inf, mu, 1.0)
 
 
-def draw(random: np.random.Generator, shape: Shape, mu: Floats) -> Any:
-    return random.poisson(mu, shape)
+def draw(rng: np.random.Generator, shape: Shape, mu: Floats) -> Any:
+    return rng.poisson(mu, shape)
 
 
 @jitable
@@ -56,7 +52,7 @@ poisson = define(
     "poisson",
     (MEAN,),
     is_discrete=True,
-    support=support,
+    support=non_negative,
     log_density=lambda k, mu: log_poisson_mass(k, mu),
     logcdf=logcdf,
     logsf=logsf,
@@ -69,11 +65,11 @@ poisson_log = define(
     "poisson_log",
     (FamilyParameter("log_mu", closed=(-math.inf,)),),
     is_discrete=True,
-    support=support,
+    support=non_negative,
     log_density=lambda k, log_mu: log_poisson_mass_by_log(k, log_mu),
     logcdf=logcdf_by_log,
     logsf=logsf_by_log,
     moments=lambda log_mu: (np.exp(log_mu),) * 2,
     start=lambda sample, fixed: {"log_mu": np.log(positive_mean(sample))},
-    draw=lambda random, shape, log_mu: draw(random, shape, np.exp(log_mu)),
+    draw=lambda rng, shape, log_mu: draw(rng, shape, np.exp(log_mu)),
 )

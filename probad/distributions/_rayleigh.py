@@ -1,22 +1,15 @@
 """The Rayleigh family: z exp(−z²/2)/scale, with z = (x − loc)/scale ≥ 0."""
 
 import math
-from collections.abc import Mapping
 
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.parameters import LOC, SCALE, above_loc
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gumbel_tails import log_double_exp_complement
-from probad.special._elementary.exponential import log, log1p
+from probad.special._elementary.exponential import LOG_2, log, log1p
 from probad.special._elementary.libm import sqrt
 from probad.special._elementary.logarithms import log_ratio
 from probad.special._elementary.logistic import log1mexp
-
-_LOG_2 = math.log(2)
-
-
-def support(loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
@@ -27,7 +20,7 @@ def logpdf(x: float, loc: float, scale: float) -> float:
 def logcdf(x: float, loc: float, scale: float) -> float:
     z = (x - loc) / scale
     if z < 1.0:  # z² may underflow
-        return log_double_exp_complement(2.0 * log_ratio(x - loc, scale) - _LOG_2)
+        return log_double_exp_complement(2.0 * log_ratio(x - loc, scale) - LOG_2)
     return log1mexp(-0.5 * z * z)
 
 
@@ -48,7 +41,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + scale * math.sqrt(math.pi / 2), (2 - math.pi / 2) * scale**2
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The best scale for a `loc` below the data."""
     loc, y = sample.above_edge(fixed)
     return {"loc": loc, "scale": y.root_mean_square(y.values) / math.sqrt(2)}
@@ -57,7 +50,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 rayleigh = define(
     "rayleigh",
     (LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

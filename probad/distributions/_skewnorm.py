@@ -4,32 +4,25 @@
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._halfnorm import HALFNORM_LOG_PEAK, HALFNORM_MEAN
 from probad.distributions._skewnorm_tail import log_skewnorm_cdf
 from probad.special._elementary.exponential import log
 from probad.special._error_function import log_ndtr
-
-_HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
-_LOG_HALF_NORMAL_PEAK = math.log(_HALF_NORMAL_MEAN)
 
 # The likelihood is stationary at a = 0 for any data, and flat for large a. These are a/√(1 + a²).
 _START_DELTAS = (0.4, 0.99)
 
 
-def support(a: float, loc: float, scale: float) -> tuple[float, float]:
-    return -math.inf, math.inf
-
-
 def logpdf(x: float, a: float, loc: float, scale: float) -> float:
     z = (x - loc) / scale
-    return log_ndtr(a * z) - 0.5 * z * z + (_LOG_HALF_NORMAL_PEAK - log(scale))
+    return log_ndtr(a * z) - 0.5 * z * z + (HALFNORM_LOG_PEAK - log(scale))
 
 
 def logcdf(x: float, a: float, loc: float, scale: float) -> float:
@@ -41,19 +34,17 @@ def logsf(x: float, a: float, loc: float, scale: float) -> float:
 
 
 def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    mean = _HALF_NORMAL_MEAN * a / np.hypot(a, 1)
+    mean = HALFNORM_MEAN * a / np.hypot(a, 1)
     return loc + scale * mean, scale**2 * (1 - mean**2)
 
 
-def draw(
-    random: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats
-) -> Floats:
+def draw(rng: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats) -> Floats:
     secant = np.hypot(a, 1)
-    folded, plain = np.abs(random.standard_normal(shape)), random.standard_normal(shape)
+    folded, plain = np.abs(rng.standard_normal(shape)), rng.standard_normal(shape)
     return loc + scale * (a / secant * folded + plain / secant)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The method of moments."""
     mean, spread = sample.mean(sample.values), sample.spread()
     if "loc" in fixed:
@@ -63,11 +54,11 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
         skewness = sample.mean(((sample.values - mean) / spread) ** 3)
         in_deviations = np.cbrt(skewness / (2 - math.pi / 2))
         z_mean = in_deviations / np.hypot(in_deviations, 1)
-    delta = np.copysign(np.clip(abs(z_mean) / _HALF_NORMAL_MEAN, *_START_DELTAS), z_mean)
+    delta = np.copysign(np.clip(abs(z_mean) / HALFNORM_MEAN, *_START_DELTAS), z_mean)
     a = fixed.get("a", delta / np.sqrt(1 - delta**2))
     if "loc" in fixed:
         return {"a": a, "scale": reach}
-    z_mean = _HALF_NORMAL_MEAN * a / np.hypot(a, 1)
+    z_mean = HALFNORM_MEAN * a / np.hypot(a, 1)
     scale = fixed.get("scale", spread / np.sqrt(1 - z_mean**2))
     return {"a": a, "loc": mean - scale * z_mean, "scale": scale}
 
@@ -75,7 +66,6 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 skewnorm = define(
     "skewnorm",
     (FamilyParameter("a", extra_starts=(-20.0, -2.0, 2.0, 20.0), limit="halfnorm"), LOC, SCALE),
-    support=support,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

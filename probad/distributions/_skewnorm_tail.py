@@ -18,12 +18,11 @@ from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import accumulate, select
 from probad.special._core.joint_derivatives import differentiate_by_jet, entry_of, position
 from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, log, log1p
+from probad.special._elementary.exponential import LOG_2, exp, log, log1p
 from probad.special._elementary.libm import sqrt
 from probad.special._error_function import erf, log_ndtr, ndtr
 from probad.special._mills_ratio import normal_excess, normal_hazard
 
-_LOG_2 = math.log(2)
 _SQRT_HALF = math.sqrt(0.5)
 _SQRT_2PI = math.sqrt(2 * math.pi)
 # At this h, the long tail holds between 0.27 and 0.55 whatever s is.
@@ -72,7 +71,7 @@ def _jet(z: float, a: float) -> Jet:
         share = select(h > _FAR, 0.0, share)
         odds, share_by_h = share / (1.0 - share), select(share > 0.0, by_h + excess - k * s, 0.0)
         fall_h, rise_s = hazard * ndtr(k) * (1.0 + odds), odds * fall_s
-        value = _LOG_2 + log_ndtr(-h) + log1p(-share)
+        value = LOG_2 + log_ndtr(-h) + log1p(-share)
         tail = exp(value)
         rest, log_rest = 1.0 - tail, log1p(-tail)
         if h < _MIDDLE:

@@ -4,14 +4,13 @@ z is (x − loc)/scale. At df = inf it is the normal family.
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._t_density import t_centre, t_fall
 from probad.distributions._t_tail import log_t_tail
 from probad.special._elementary.exponential import log
@@ -20,10 +19,6 @@ from probad.special._elementary.exponential import log
 _INVERSE_DFS = (1 / 30, 0.25, 0.5, 1.0, 2.0, 10.0)
 _MEDIANS = (0.683, 0.741, 0.816, 1.0, 1.55, 168.0)
 _RATIOS = (2.49, 2.88, 3.58, 6.31, 26.5, 9770000.0)
-
-
-def support(df: float, loc: float, scale: float) -> tuple[float, float]:
-    return -math.inf, math.inf
 
 
 def logpdf(x: float, df: float, loc: float, scale: float) -> float:
@@ -44,13 +39,11 @@ def moments(df: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return np.where(df > 1, loc, math.inf), np.where(df > 1, variance, math.nan)
 
 
-def draw(
-    random: np.random.Generator, shape: Shape, df: Floats, loc: Floats, scale: Floats
-) -> Floats:
-    return loc + scale * random.standard_t(np.minimum(df, 1e100), shape)  # inf would give NaN
+def draw(rng: np.random.Generator, shape: Shape, df: Floats, loc: Floats, scale: Floats) -> Floats:
+    return loc + scale * rng.standard_t(np.minimum(df, 1e100), shape)  # inf would give NaN
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """From quantiles, since the moments may not exist."""
     loc = fixed.get("loc", sample.quantiles([0.5])[0])
     median, far = sample.distances_from(loc).quantiles([0.5, 0.9])
@@ -64,7 +57,6 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 t = define(
     "t",
     (FamilyParameter("df", lower=0.0, closed=(math.inf,), limit="norm"), LOC, SCALE),
-    support=support,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

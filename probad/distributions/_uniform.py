@@ -1,12 +1,10 @@
 """The uniform family: 1/scale, from loc to loc + scale."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.parameters import LOC, SCALE, scaled_interval
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logarithms import log_ratio
@@ -21,10 +19,6 @@ def _room_above(x: float, loc: float, scale: float) -> float:
 @jitable
 def _log_share(part: float, rest: float, scale: float) -> float:
     return log_ratio(part, scale) if part < rest else log1p(-rest / scale)
-
-
-def support(loc: float, scale: float) -> tuple[float, float]:
-    return loc, loc + scale
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
@@ -51,7 +45,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + scale / 2, scale**2 / 12
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The maximum likelihood: the shortest interval that holds the data, or one centred on them."""
     loc = fixed.get("loc", sample.lowest)
     width = sample.highest - loc
@@ -67,7 +61,7 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 uniform = define(
     "uniform",
     (LOC, SCALE),
-    support=support,
+    support=scaled_interval,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

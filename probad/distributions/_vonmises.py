@@ -6,18 +6,22 @@ quantiles, moments and draws need a cut in the circle, and refer to the turn on 
 
 import functools
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from probad.distributions._core import formulas as _formulas
-from probad.distributions._core import quantiles as _quantiles
 from probad.distributions._core.family import Definition, Family
-from probad.distributions._core.formulas import Formulas, Values
+from probad.distributions._core.formulas import (
+    Formulas,
+    Values,
+    checked,
+    density_anywhere,
+    validity,
+)
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.quantiles import in_standard_units, solved
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gauss_legendre import NODES, WEIGHTS
 from probad.distributions._vonmises_mass import log_arc_chance
 from probad.distributions._vonmises_trig import PI_REST, versine, wrapped
@@ -25,10 +29,9 @@ from probad.special._bessel import log_i0e
 from probad.special._core.elementwise import Inlined, jitable
 from probad.special._core.implicit import held
 from probad.special._core.intrinsics import select
-from probad.special._elementary.exponential import exp, expm1, log
+from probad.special._elementary.exponential import LOG_HALF, exp, expm1, log
 
 _LOG_TURN = math.log(math.tau)
-_LOG_HALF = math.log(0.5)
 # A width that exceeds a turn by no more than float32's rounding of π is one turn.
 _WIDEST = math.tau * (1 + 1e-7)
 _NEAR_CUT = 3.14
@@ -96,7 +99,7 @@ def log_mass(p: Values, lower: float, upper: float) -> float:
         return 0.0 if width <= _WIDEST or (lower == -math.inf and upper == math.inf) else math.nan
     first, second = wrapped((lower - loc) / scale), wrapped((upper - loc) / scale)
     start = _denser_end(first, second)
-    is_large = log_arc_chance(0.0, held(start), held(width), held(kappa)) > _LOG_HALF
+    is_large = log_arc_chance(0.0, held(start), held(width), held(kappa)) > LOG_HALF
     start = select(is_large, _denser_end(second, first), start)
     width = select(is_large, (math.tau - width) + 2.0 * PI_REST, width)
     return log_arc_chance(select(is_large, 1.0, 0.0), start, width, kappa)
@@ -109,8 +112,10 @@ class _CountingTurns(Formulas):
     def kernels(self) -> dict[str, Inlined]:
         cdf = Inlined(lambda p, x: _counted_tail(p, x, False))
         sf = Inlined(lambda p, x: _counted_tail(p, x, True))
-        checked = functools.partial(_formulas.checked, self.is_valid)
-        return super().kernels | {"cdf": checked(cdf), "sf": checked(sf)}
+        return super().kernels | {
+            "cdf": checked(self.is_valid, cdf),
+            "sf": checked(self.is_valid, sf),
+        }
 
 
 def moments(kappa: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -120,12 +125,12 @@ def moments(kappa: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def draw(
-    random: np.random.Generator, shape: Shape, kappa: Floats, loc: Floats, scale: Floats
+    rng: np.random.Generator, shape: Shape, kappa: Floats, loc: Floats, scale: Floats
 ) -> Floats:
-    return loc + scale * random.vonmises(0.0, kappa, shape)
+    return loc + scale * rng.vonmises(0.0, kappa, shape)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """The mean direction, and an approximate root of I₁(kappa)/I₀(kappa) = the mean cosine."""
     scale = fixed.get("scale", sample.spread())
     z = sample.values / scale
@@ -139,11 +144,11 @@ def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
 def _define() -> Family:
     kappa = FamilyParameter("kappa", lower=0.0, closed=(0.0,))
     parameters = kappa, LOC, replace(SCALE, sets_period=True)
-    density = _formulas.density_anywhere(Inlined(logpdf), support, False)
+    density = density_anywhere(Inlined(logpdf), support, False)
     standard_turn = Inlined(lambda p: (-math.pi, math.pi))
     standard_tail = Inlined(lambda p, z, is_upper: _log_tail(z, p[0], is_upper))
-    solved = _quantiles.solved(standard_turn, density, standard_tail, standard_tail, False)
-    quantile, is_valid = _quantiles.in_standard_units(solved), _formulas.validity(parameters)
+    standard = solved(standard_turn, density, standard_tail, standard_tail, False)
+    quantile, is_valid = in_standard_units(standard), validity(parameters)
     formulas = _CountingTurns(
         False, is_valid, support, density, log_tail, log_mass, quantile, log_tail, log_mass
     )

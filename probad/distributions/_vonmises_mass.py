@@ -9,7 +9,7 @@ import math
 
 from probad.distributions._shared.complement import complement_curvature
 from probad.distributions._shared.gauss_legendre import DEPTH, NODES, WEIGHTS
-from probad.distributions._vonmises_trig import PI_REST, half_angle, wrapped
+from probad.distributions._vonmises_trig import PI_REST, sine_and_versine, wrapped
 from probad.special._bessel import first_ratio, i0e, second_ratio
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import accumulate, select
@@ -17,12 +17,6 @@ from probad.special._core.joint_derivatives import differentiate_by_jet, entry_o
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, log, log1p
 from probad.special._elementary.libm import sqrt
-
-
-@jitable
-def _sine_and_versine(x: float) -> tuple[float, float]:
-    half_sine, half_cosine = half_angle(x)
-    return 2.0 * half_sine * half_cosine, 2.0 * half_sine * half_sine
 
 
 @jitable
@@ -37,7 +31,7 @@ def _reach(sine: float, cosine: float, kappa: float) -> float:
 def _integrate(start: float, width: float, kappa: float) -> tuple[float, ...]:
     """The mass, and the moments of s and v, the changes in the sine and in the versine."""
     peak = max(start, 0.0)
-    peak_sine, peak_versine = _sine_and_versine(peak)
+    peak_sine, peak_versine = sine_and_versine(peak)
     to_bottom = (math.pi - start) + PI_REST
     mass = s = v = ss = sv = vv = 0.0
     for piece in range(3):
@@ -50,11 +44,11 @@ def _integrate(start: float, width: float, kappa: float) -> tuple[float, ...]:
             sign, first, length = -1.0, math.pi - (width - to_bottom), width - to_bottom
         if not length > 0.0:
             continue
-        sine, versine = _sine_and_versine(first)
+        sine, versine = sine_and_versine(first)
         first_s, first_v, cosine = sign * sine - peak_sine, versine - peak_versine, 1.0 - versine
         length = min(length, _reach(sine, cosine, kappa))
         for i in range(len(NODES)):
-            step_sine, step_versine = _sine_and_versine(length * NODES[i])
+            step_sine, step_versine = sine_and_versine(length * NODES[i])
             node_s = first_s + sign * (cosine * step_sine - sine * step_versine)
             node_v = first_v + (sine * step_sine + cosine * step_versine)
             weight = length * WEIGHTS[i] * exp(-kappa * node_v)
@@ -71,10 +65,10 @@ def _integrate(start: float, width: float, kappa: float) -> tuple[float, ...]:
 @jitable
 def _jet(is_rest: float, start: float, width: float, kappa: float) -> tuple[float, ...]:
     mass, s, v, ss, sv, vv = _integrate(start, width, kappa)
-    peak_sine, peak_versine = _sine_and_versine(max(start, 0.0))
+    peak_sine, peak_versine = sine_and_versine(max(start, 0.0))
     mean_sine, mean_versine, whole_versine = peak_sine + s, peak_versine + v, first_ratio(kappa)
     # The far end is measured from the peak too, since a narrow arc's ends may round to one float.
-    step_sine, step_versine = _sine_and_versine(wrapped(width + min(start, 0.0)))
+    step_sine, step_versine = sine_and_versine(wrapped(width + min(start, 0.0)))
     end_s = (1.0 - peak_versine) * step_sine - peak_sine * step_versine
     end_v = peak_sine * step_sine + (1.0 - peak_versine) * step_versine
     end_fall = kappa * (peak_sine + end_s)

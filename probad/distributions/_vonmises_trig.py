@@ -25,23 +25,22 @@ def wrapped(x: float) -> float:
 
 
 @jitable
-def half_angle(x: float) -> tuple[float, float]:
-    """sin(x/2) and cos(x/2) for |x| ≤ π."""
+def sine_and_versine(x: float) -> tuple[float, float]:
+    """Return sin(x) and 1 − cos(x) for |x| ≤ π, by the half-angle formulas."""
     half, rest = 0.5 * x, 0.5 * ((math.pi - abs(x)) + PI_REST)
-    return half * polynomial(half * half, _SINE), rest * polynomial(rest * rest, _SINE)
+    sine, cosine = half * polynomial(half * half, _SINE), rest * polynomial(rest * rest, _SINE)
+    return 2.0 * sine * cosine, 2.0 * sine * sine
 
 
 @Primitive
 def versine(x: float) -> float:
     """1 − cos(x), accurate near its zeros."""
-    half_sine = half_angle(wrapped(x))[0]
-    return 2.0 * half_sine * half_sine
+    return sine_and_versine(wrapped(x))[1]
 
 
 @Primitive
 def _versine_slope(x: float) -> float:
-    half_sine, half_cosine = half_angle(wrapped(x))
-    return 2.0 * half_sine * half_cosine
+    return sine_and_versine(wrapped(x))[0]
 
 
 wrapped.differentiate(lambda x: 1.0)

@@ -1,24 +1,19 @@
 """The Weibull family: c zᶜ⁻¹ exp(−zᶜ)/scale, with z = (x − loc)/scale ≥ 0."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
-from probad.distributions import _gumbel_l
 from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._gumbel_l import start as gumbel_l_start
 from probad.distributions._shared.gumbel_tails import log_double_exp_complement
 from probad.distributions._shared.log_scale_start import start_from_logs
 from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
 from probad.special._elementary.logarithms import log_ratio, xlogy
 from probad.special._gamma import gammaln
-
-
-def support(c: float, loc: float, scale: float) -> tuple[float, float]:
-    return loc, math.inf
 
 
 def logpdf(x: float, c: float, loc: float, scale: float) -> float:
@@ -52,20 +47,18 @@ def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + scale * np.exp(first), -(scale**2) * np.exp(second) * np.expm1(2 * first - second)
 
 
-def draw(
-    random: np.random.Generator, shape: Shape, c: Floats, loc: Floats, scale: Floats
-) -> Floats:
-    return loc + scale * random.weibull(c, shape)
+def draw(rng: np.random.Generator, shape: Shape, c: Floats, loc: Floats, scale: Floats) -> Floats:
+    return loc + scale * rng.weibull(c, shape)
 
 
-def start(sample: Sample, fixed: Mapping[str, float]) -> dict[str, float]:
-    return start_from_logs(sample, fixed, _gumbel_l.start)
+def start(sample: Sample, fixed: Params) -> dict[str, float]:
+    return start_from_logs(sample, fixed, gumbel_l_start)
 
 
 weibull_min = define(
     "weibull_min",
     (FamilyParameter("c", lower=0.0), LOC, SCALE),
-    support=support,
+    support=above_loc,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

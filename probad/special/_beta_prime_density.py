@@ -10,20 +10,19 @@ import math
 
 from probad.special._core.coefficients import LOG
 from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import from_bits, polynomial, select, to_bits
-from probad.special._elementary.exponential import log, log1p
+from probad.special._core.intrinsics import polynomial, select
+from probad.special._elementary.exponential import high_part, log, log1p
 from probad.special._elementary.logarithms import log_ratio
 from probad.special._gamma import log_peak, log_peak_slope
 from probad.special._tail_quadrature import Tail
 
-_KEEP_26_BITS = -1 << 27
 LOG_RADIUS = 0.17  # of the polynomial LOG
 
 
 @jitable
 def split_product(u: float, v: float) -> tuple[float, float]:
     """u × v as an exact head, and a tail that is 2⁻²⁵ of it at most."""
-    u_head, v_head = from_bits(to_bits(u) & _KEEP_26_BITS), from_bits(to_bits(v) & _KEEP_26_BITS)
+    u_head, v_head = high_part(u), high_part(v)
     return u_head * v_head, (u - u_head) * v + u_head * (v - v_head)
 
 

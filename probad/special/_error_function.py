@@ -15,7 +15,7 @@ from probad.special._core.normal_coefficients import (
     TAIL_QUANTILE_NUMERATOR,
 )
 from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, log
+from probad.special._elementary.exponential import SQRT_2, exp, log
 from probad.special._elementary.libm import sqrt
 from probad.special._mills_ratio import (
     DENSITY_AT_ZERO,
@@ -27,13 +27,12 @@ from probad.special._mills_ratio import (
     smaller_tail,
 )
 
-_SQRT_2 = math.sqrt(2)
 _ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 
 
 @jitable
 def _erfcx_of_size(x: float) -> float:
-    return 2.0 * scaled_tail(_SQRT_2 * abs(x))
+    return 2.0 * scaled_tail(SQRT_2 * abs(x))
 
 
 @jitable
@@ -113,13 +112,13 @@ def erfinv(y: float) -> float:
 @Primitive
 def ndtri(p: float) -> float:
     """The inverse of `ndtr`."""
-    return _SQRT_2 * _quantile(2.0 * p - 1.0, select(p < 0.5, p, 1.0 - p))
+    return SQRT_2 * _quantile(2.0 * p - 1.0, select(p < 0.5, p, 1.0 - p))
 
 
 erf.differentiate(lambda x: _erf_slope(x))
 erfc.differentiate(lambda x: -_erf_slope(x))
 _erf_slope.differentiate(lambda x: -2.0 * x * _erf_slope(x))
-erfcx.differentiate(lambda x: -_SQRT_2 * normal_excess(_SQRT_2 * x) * erfcx(x))
+erfcx.differentiate(lambda x: -SQRT_2 * normal_excess(SQRT_2 * x) * erfcx(x))
 ndtr.differentiate(lambda x: normal_density(x))
 log_ndtr.differentiate(lambda x: normal_hazard(-x))
 erfinv.differentiate(lambda y: (1 / _ERF_SLOPE_AT_ZERO) * exp(erfinv(y) * erfinv(y)))

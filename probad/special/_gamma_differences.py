@@ -37,6 +37,22 @@ def inverses(a: float, b: float) -> tuple[float, float, float]:
 
 
 @jitable
+def gammaln_remainder_diff(w: float, b: float) -> float:
+    """Return gammaln_remainder(w) − gammaln_remainder(w + b)."""
+    u, v, gap = inverses(w, b)
+    value, slope = chord(u, v, GAMMALN_STIRLING)
+    return gap * (value + u * slope)
+
+
+@jitable
+def digamma_remainder_diff(w: float, b: float) -> float:
+    """Return digamma_remainder(w) − digamma_remainder(w + b)."""
+    u, v, gap = inverses(w, b)
+    value, slope = chord(u, v, DIGAMMA_STIRLING)
+    return gap * (0.5 + (u + v) * value + u * u * slope)
+
+
+@jitable
 def _is_step(a: float, b: float) -> bool:
     """Whether a + b is positive and not far from a. Otherwise a plain difference will do."""
     return (b > -0.5 * a) & (b < 1e3 * a) & (a < math.inf)
@@ -46,9 +62,8 @@ def _is_step(a: float, b: float) -> bool:
 def log_rising(a: float, b: float) -> float:
     """gammaln(a + b) − gammaln(a)."""
     w = a + STIRLING_FROM
-    u, v, gap = inverses(w, b)
-    value, slope = chord(u, v, GAMMALN_STIRLING)
-    stirling = (w - 0.5) * log1p(b * u) + b * (log(w + b) - 1.0) - gap * (value + u * slope)
+    leading = (w - 0.5) * log1p(b * (1.0 / w)) + b * (log(w + b) - 1.0)
+    stirling = leading - gammaln_remainder_diff(w, b)
     steps = log1p(b / a) + log1p(b / (a + 1.0)) + log1p(b / (a + 2.0))
     return select(_is_step(a, b), stirling - steps, gammaln(a + b) - gammaln(a))
 
@@ -57,9 +72,7 @@ def log_rising(a: float, b: float) -> float:
 def digamma_step(a: float, b: float) -> float:
     """digamma(a + b) − digamma(a)."""
     w = a + STIRLING_FROM
-    u, v, gap = inverses(w, b)
-    value, slope = chord(u, v, DIGAMMA_STIRLING)
-    step = log1p(b * u) + gap * (0.5 + (u + v) * value + u * u * slope)
+    step = log1p(b * (1.0 / w)) + digamma_remainder_diff(w, b)
     for k in range(3):
         step += inverses(a + k, b)[2]
     return select(_is_step(a, b), step, digamma(a + b) - digamma(a))

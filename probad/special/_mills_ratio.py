@@ -7,26 +7,25 @@ Written in the Tₙ, its derivatives have no differences of large terms.
 import math
 
 from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import from_bits, multiply_add, polynomial, select, to_bits
+from probad.special._core.intrinsics import multiply_add, polynomial, select
 from probad.special._core.normal_coefficients import (
     NORMAL_RATIO_DENOMINATOR,
     NORMAL_RATIO_NUMERATOR,
 )
 from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp
+from probad.special._elementary.exponential import exp, high_part
 
 DENSITY_AT_ZERO = 1 / math.sqrt(2 * math.pi)
 
 # Past this, Tₙ rounds to n/x. Below its reciprocal, the tail is linear.
 _FAR = 1e9
-_KEEP_26_BITS = -1 << 27
 
 
 @jitable
 def exp_of_square(x: float, factor: float) -> float:
     """exp(factor x²) for a factor of ±1 or ±1/2. A rounded x² would cost up to 700 ulp."""
     x = select(abs(x) > 40.0, 40.0, abs(x))
-    head = from_bits(to_bits(x) & _KEEP_26_BITS)
+    head = high_part(x)
     rest = factor * (x - head) * (x + head)
     return exp(factor * head * head) * polynomial(rest, (1.0, 1.0, 1 / 2, 1 / 6))
 

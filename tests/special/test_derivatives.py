@@ -10,6 +10,7 @@ from probad import special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.distributions._shared import gamma_density as _gamma_density
+from probad.distributions._shared import generalized_log
 from probad.distributions._shared import gumbel_tails as tails
 from probad.errors import CompileError
 from probad.special import _bessel, _gamma
@@ -80,7 +81,7 @@ SEVERAL_ARGUMENTS = {
     ),
     _arcs.hypot: (mp.hypot, [(3, -4), (0, 2), (1e200, 3e200), (1e-200, -3e-200), (1, 1e-20)]),
     _arcs.atan2: (mp.atan2, [(3, -4), (0, 2), (2, 0), (1e150, 3e150), (1e-150, -3e-150)]),
-    _logarithms._shaped_first: (
+    generalized_log._shaped_first: (
         lambda y, c, scale: (mp.log1p(c * y / scale) / c - y / (scale + c * y)) / c,
         [(1.7, c, 1.3) for c in (1e-12, -0.127, 0.19, 0.3, -0.76, 40)],
     ),
@@ -88,7 +89,7 @@ SEVERAL_ARGUMENTS = {
     special.logaddexp: (exact.logsumexp, [(1, 2), (3, 3), (0, -700), (-1e4, -1e4 + 40), (800, 1)]),
     _logarithms.xlogy: (lambda x, y: x * mp.log(y), [(2, 3), (0, 3), (0, 1e-200)]),
     _logarithms.log_ratio: (lambda x, y: mp.log(x / y), [(2, 3), (1e-150, 1e150)]),
-    _logarithms.shaped_log: (
+    generalized_log.shaped_log: (
         lambda y, c, scale: mp.log1p(c * y / scale) / c if c else y / scale,
         [
             *[(1.7, c, 1.3) for c in (0, 1e-12, -1e-7, -0.127, -0.128, 0.19, 0.192, -0.76, 40)],

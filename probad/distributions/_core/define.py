@@ -3,11 +3,19 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from probad.distributions._core import formulas as _formulas
-from probad.distributions._core import quantiles as _quantiles
 from probad.distributions._core.family import Definition, Family, Start
-from probad.distributions._core.formulas import Formula, Formulas
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.formulas import (
+    Formula,
+    Formulas,
+    density_anywhere,
+    mass_from_tails,
+    mass_with_complement,
+    tails_anywhere,
+    validity,
+    with_complement,
+)
+from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, real_line
+from probad.distributions._core.quantiles import in_standard_units, solved
 from probad.special._core.elementwise import Inlined
 
 
@@ -16,7 +24,7 @@ def define(
     parameters: tuple[FamilyParameter, ...],
     *,
     is_discrete: bool = False,
-    support: Formula,
+    support: Formula = real_line,
     log_density: Formula,
     logcdf: Formula,
     logsf: Formula,
@@ -30,21 +38,20 @@ def define(
     """docs/adding-a-family.md says what each part may assume and must do."""
     plain_support = Inlined(support)
     ends = Inlined(lambda p: plain_support(*p))
-    density = _formulas.density_anywhere(Inlined(log_density), ends, is_discrete)
-    tail = _formulas.tails_anywhere(Inlined(logcdf), Inlined(logsf), ends, is_discrete)
+    density = density_anywhere(Inlined(log_density), ends, is_discrete)
+    tail = tails_anywhere(Inlined(logcdf), Inlined(logsf), ends, is_discrete)
     if quantiles:
         ppf, isf = map(Inlined, quantiles)
         quantile = Inlined(lambda p, q, is_upper: isf(q, *p) if is_upper else ppf(q, *p))
     else:
-        quantile = _quantiles.solved(ends, density, tail, tail, is_discrete)
+        quantile = solved(ends, density, tail, tail, is_discrete)
         if parameters[-2:] == (LOC, SCALE):
-            quantile = _quantiles.in_standard_units(quantile)
-    mass = _formulas.mass_from_tails(density, tail, is_discrete)
-    is_valid = _formulas.validity(parameters)
+            quantile = in_standard_units(quantile)
+    mass = mass_from_tails(density, tail, is_discrete)
+    is_valid = validity(parameters)
     formulas = Formulas(is_discrete, is_valid, ends, density, tail, mass, quantile, tail, mass)
-    return Family(
-        name, Definition(parameters, formulas, moments, start, draw, default_fixed, must_specify)
-    )
+    definition = Definition(parameters, formulas, moments, start, draw, default_fixed, must_specify)
+    return Family(name, definition)
 
 
 def wrapper_formulas(
@@ -56,9 +63,9 @@ def wrapper_formulas(
     small_mass: Inlined,
 ) -> Formulas:
     """Those of a truncation or a mixture, whose own are accurate only for small probabilities."""
-    tail = _formulas.with_complement(small_tail)
-    mass = _formulas.mass_with_complement(small_mass, small_tail, is_discrete)
-    quantile = _quantiles.solved(support, density, tail, small_tail, is_discrete)
+    tail = with_complement(small_tail)
+    mass = mass_with_complement(small_mass, small_tail, is_discrete)
+    quantile = solved(support, density, tail, small_tail, is_discrete)
     return Formulas(
         is_discrete, is_valid, support, density, tail, mass, quantile, small_tail, small_mass
     )

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from probad.distributions._core.base import BaseFamily, Rebuild
 from probad.distributions._core.formulas import Formulas
 from probad.distributions._core.method import Entries, Method, as_arrays, signature_of
 from probad.distributions._core.namespace import Namespace
 from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Size, generator, open_uniform, shape_of_draws
-from probad.distributions._core.sample import Sample
+from probad.distributions._core.sample import Params, Sample
 
-Start = Callable[[Sample, Mapping[str, Any]], Mapping[str, Any]]
+Start = Callable[[Sample, Params], Params]
 
 _EDGE_GAPS = (0.02, 3.0)  # in standard deviations of the data
 _OWN_ARGUMENTS = {
@@ -36,10 +37,10 @@ class Definition:
     moments: Callable[..., tuple[Any, Any]]
     start: Start
     draw: Callable[..., Any] | None = None
-    default_fixed: Mapping[str, float] = field(default_factory=dict)
+    default_fixed: Params = field(default_factory=dict)
     must_specify: Mapping[str, str] = field(default_factory=dict)
-    rivals: Callable[[Sample, Mapping[str, Any]], Iterable[Mapping[str, Any]]] | None = None
-    rebuild: tuple[Callable[..., "Family"], tuple[Any, ...]] | None = None  # for a wrapper
+    rivals: Callable[[Sample, Params], Iterable[Params]] | None = None
+    rebuild: Rebuild | None = None  # for a wrapper
 
     @functools.cached_property
     def parameters(self) -> tuple[FamilyParameter, ...]:
@@ -60,7 +61,7 @@ class Definition:
         return {method.__name__: method for method in made}
 
     def start_for(
-        self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Mapping[str, Any]
+        self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Params
     ) -> dict[str, Any]:
         """Rough estimates of all parameters, which follow a change of the data's units.
 
@@ -72,13 +73,11 @@ class Definition:
         return {p.name: np.array(estimates[p.name], dtype=float)[()] for p in self.parameters}
 
     def other_starts(
-        self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Mapping[str, Any]
-    ) -> list[Mapping[str, Any]]:
+        self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Params
+    ) -> list[Params]:
         """Values of some parameters, from which a fit may climb to another maximum."""
         free = [p for p in self.parameters if p.name not in fixed]
-        starts: list[Mapping[str, Any]] = [
-            {p.name: value} for p in free for value in p.extra_starts
-        ]
+        starts: list[Params] = [{p.name: value} for p in free for value in p.extra_starts]
         with np.errstate(all="ignore"):
             if "loc" not in fixed and ("loc" in self.default_fixed or "loc" in self.must_specify):
                 sample = Sample.of(x, weights)  # loc is an edge, and may be near or far
@@ -86,11 +85,11 @@ class Definition:
             return starts + list(self.rivals(Sample.of(x, weights), fixed) if self.rivals else ())
 
 
-class Family(Namespace):
+class Family(BaseFamily):
     """Distributions that share their formulas. Calling it with parameters freezes it."""
 
     def __init__(self, name: str, definition: Definition) -> None:
-        self.name = name
+        super().__init__(name, signature_of(definition.parameters), definition.rebuild)
         self._definition = definition
 
     @functools.cached_property
@@ -113,14 +112,6 @@ class Family(Namespace):
     def __call__(self, *args: ArrayLike, **kwargs: ArrayLike) -> "Frozen":
         return Frozen(self, self._bind(args, kwargs))
 
-    def __repr__(self) -> str:
-        return f"<family {self.name}{signature_of(self._definition.parameters)}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from probad.distributions._core.lookup import find_family  # which imports every family
-
-        return self._definition.rebuild or (find_family, (self.name,))
-
     def support(self, *args: ArrayLike, **kwargs: ArrayLike) -> tuple[Any, Any]:
         """The lowest and highest possible values, or NaN for invalid parameters."""
         return self._end(False, *args, **kwargs), self._end(True, *args, **kwargs)
@@ -141,32 +132,26 @@ class Family(Namespace):
         is_valid = self._is_valid(params)
         if not is_valid.all():
             raise ValueError(f"The parameters of {Frozen(self, params)} are not valid.")
-        shape, random = shape_of_draws(size, is_valid.shape), generator(random_state)
+        shape, rng = shape_of_draws(size, is_valid.shape), generator(random_state)
         if self._definition.draw:
-            draws = self._definition.draw(random, shape, *params.values())
+            draws = self._definition.draw(rng, shape, *params.values())
         else:
-            draws = self.ppf(open_uniform(random, shape), **params)
+            draws = self.ppf(open_uniform(rng, shape), **params)
         return np.asarray(draws, np.int64 if self._definition.formulas.is_discrete else float)[()]
 
-    def _is_valid(self, params: Mapping[str, Any]) -> NDArray[np.bool_]:
+    def _is_valid(self, params: Params) -> NDArray[np.bool_]:
         return np.asarray(~np.isnan(self._end(False, **params)))
 
-    def _moment(self, index: int, params: Mapping[str, Any]) -> Any:
+    def _moment(self, index: int, params: Params) -> Any:
         with np.errstate(all="ignore"):
             moment = self._definition.moments(*params.values())[index]
         return np.where(self._is_valid(params), moment, math.nan)[()]
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        parameters = self._definition.parameters
-        signature = signature_of(parameters)
-        try:
-            bound = signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{self.name}{signature}: {error}") from None
-        bound.apply_defaults()
-        for parameter in parameters:
-            as_arrays(parameter, bound.arguments[parameter.name])
-        return {name: np.array(value, dtype=float)[()] for name, value in bound.arguments.items()}
+        given = self._arguments(args, kwargs)
+        for parameter in self._definition.parameters:
+            as_arrays(parameter, given[parameter.name])
+        return {name: np.array(value, dtype=float)[()] for name, value in given.items()}
 
 
 class Frozen(Namespace):

@@ -10,13 +10,12 @@ import numpy as np
 
 from probad.distributions._core.parameters import FamilyParameter, domain_of, inside
 from probad.special._core.elementwise import Inlined
-from probad.special._elementary.exponential import exp, expm1, log, log1p
+from probad.special._elementary.exponential import LOG_HALF, exp, expm1, log, log1p
 from probad.special._elementary.logistic import log1mexp
 
 Values = tuple[float, ...]
 Formula = Callable[..., Any]
 
-_LOG_HALF = math.log(0.5)
 
 # Where two tails differ by less than this part, the density times the width is more accurate.
 _NARROW = 2e-5
@@ -126,7 +125,7 @@ def with_complement(log_small_tail: Inlined) -> Inlined:
 
     def log_tail(p: Values, x: float, is_upper: bool) -> float:
         direct = log_small_tail(p, x, is_upper)
-        return log1mexp(log_small_tail(p, x, not is_upper)) if direct > _LOG_HALF else direct
+        return log1mexp(log_small_tail(p, x, not is_upper)) if direct > LOG_HALF else direct
 
     return Inlined(log_tail)
 
@@ -136,7 +135,7 @@ def mass_with_complement(log_share: Inlined, log_small_tail: Inlined, is_discret
 
     def log_mass(p: Values, lower: float, upper: float) -> float:
         direct = log_share(p, lower, upper)
-        if not direct > _LOG_HALF:
+        if not direct > LOG_HALF:
             return direct
         below = log_small_tail(p, np.ceil(lower) - 1.0 if is_discrete else lower, False)
         outside = exp(below) + exp(log_small_tail(p, upper, True))

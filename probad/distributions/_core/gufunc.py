@@ -8,23 +8,16 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
-from probad._numba import make_overload_template
 from probad.backends.arguments import Column, Constant
 from probad.backends.cpu.rows import CpuRowMap
+from probad.distributions._core.parameters import as_floats
 from probad.distributions._core.sample import Floats
-from probad.special._core.elementwise import JIT_OPTIONS, Inlined
+from probad.special._core.elementwise import Inlined, overloaded
 
 Function = Callable[..., Any]
 
 _KINDS = ("a number", "a vector", "a matrix")
 _NO_ROWS = -1
-
-
-def as_floats(name: str, value: Any) -> Floats:
-    array = np.asarray(value)
-    if array.dtype.kind not in "biufO" or value is None:
-        raise TypeError(f"{name} must be a real number or an array, not {value!r}.")
-    return array.astype(np.float64, copy=False)
 
 
 class NdimDispatcher:
@@ -55,10 +48,7 @@ class NdimDispatcher:
             arrays = _each([_to_array if _is_sequence(each) else _whole for each in given])
             return lambda *args: function(*arrays(args, 0))
 
-        template = make_overload_template(
-            self._choose, for_types, JIT_OPTIONS, strict=False, inline="never"
-        )
-        return types.Function(template)
+        return overloaded(self._choose, for_types)
 
 
 class GUFunc(NdimDispatcher):

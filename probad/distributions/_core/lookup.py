@@ -2,14 +2,14 @@
 
 import difflib
 import sys
-from typing import Any, cast
+from typing import Any
 
-from probad import distributions
+from probad.distributions._core.base import FAMILIES
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 
 
-def find_family(model: object) -> Family | None:
+def find_family(model: Any) -> Family | None:
     """The family meant by `model`, or None if it is no family, name or SciPy distribution."""
     if isinstance(model, Family):
         return model
@@ -23,7 +23,7 @@ def find_family(model: object) -> Family | None:
     stats = sys.modules.get("scipy.stats")  # whoever holds one of its objects has imported it
     if stats is None or not isinstance(model, stats.rv_continuous | stats.rv_discrete):
         return None
-    name = cast(Any, model).name
+    name = model.name
     if type(model) is not type(getattr(stats, name, None)):
         raise ValueError(
             f"{type(model).__name__} is not one of SciPy's own distributions, so its formulas "
@@ -35,7 +35,7 @@ def find_family(model: object) -> Family | None:
 def find_vector_family(model: object) -> VectorFamily | None:
     """The same for the families that take vectors."""
     stats = sys.modules.get("scipy.stats")
-    for name, family in vars(distributions).items():
+    for name, family in FAMILIES.items():
         if not isinstance(family, VectorFamily):
             continue
         is_named = isinstance(model, str) and model == name
@@ -55,9 +55,7 @@ def require_family(model: object, wrapper: str) -> Family:
 
 
 def _by_name(name: str) -> Family:
-    families = {
-        key: value for key, value in vars(distributions).items() if isinstance(value, Family)
-    }
+    families = {key: value for key, value in FAMILIES.items() if isinstance(value, Family)}
     if name in families:
         return families[name]
     nearest = difflib.get_close_matches(name.lower(), families)

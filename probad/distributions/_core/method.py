@@ -11,7 +11,7 @@ from numba import TypingError, types
 
 from probad.backends.arguments import Column, Constant
 from probad.backends.cpu.rows import CpuRowMap
-from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core.parameters import FamilyParameter, as_floats
 from probad.special._core.elementwise import Elementwise, Inlined
 
 # What makes up a kernel's tuple: parameters, and numbers that are already set.
@@ -44,10 +44,7 @@ def flatten(entries: Entries, values: Iterable[Any]) -> list[Any]:
 
 def as_arrays(parameter: FamilyParameter, value: Any) -> list[np.ndarray]:
     """One float array, or one for each fraction."""
-    array = np.asarray(value)
-    if array.dtype.kind not in "biufO" or value is None:
-        raise TypeError(f"{parameter.name} must be a real number or an array, not {value!r}.")
-    array = array.astype(np.float64, copy=False)
+    array = as_floats(parameter.name, value)
     if parameter.length is None:
         return [array]
     if array.shape[-1:] != (parameter.length,):

@@ -1,4 +1,4 @@
-"""The parameters of a family, and the check of their domains."""
+"""The parameters of a family, the check of their domains, and the common supports."""
 
 import math
 from collections.abc import Sequence
@@ -50,6 +50,29 @@ class FamilyParameter:
 
 LOC = FamilyParameter("loc", default=0.0)
 SCALE = FamilyParameter("scale", lower=0.0, default=1.0)
+
+
+def real_line(*params: float) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def non_negative(*params: float) -> tuple[float, float]:
+    return 0.0, math.inf
+
+
+def above_loc(*params: float) -> tuple[float, float]:
+    return params[-2], math.inf
+
+
+def scaled_interval(*params: float) -> tuple[float, float]:
+    return params[-2], params[-2] + params[-1]
+
+
+def as_floats(name: str, value: Any) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufO" or value is None:
+        raise TypeError(f"{name} must be a real number or an array, not {value!r}.")
+    return array.astype(np.float64, copy=False)
 
 
 def domain_of(parameters: Sequence[FamilyParameter]) -> Domain:

@@ -26,6 +26,6 @@ def shape_of_draws(size: Size, of_parameters: Shape) -> Shape:
     return shape
 
 
-def open_uniform(random: np.random.Generator, shape: Shape) -> NDArray[np.float64]:
+def open_uniform(rng: np.random.Generator, shape: Shape) -> NDArray[np.float64]:
     """Uniform draws that are never 0 or 1, where a quantile may be infinite."""
-    return (random.integers(2**52, size=shape) + 0.5) / 2**52
+    return (rng.integers(2**52, size=shape) + 0.5) / 2**52

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from probad.errors import DataError
 
 Floats = NDArray[np.float64]
+Params = Mapping[str, Any]  # parameter values by name
 
 # Enough rows for a start within a few per cent. No temporary array is longer.
 _SIZE = 8192
@@ -84,7 +85,7 @@ class Sample:
         order = np.argsort(distances)
         return Sample(distances[order], self.weights[order])
 
-    def above_edge(self, fixed: Mapping[str, float]) -> tuple[float, "Sample"]:
+    def above_edge(self, fixed: Params) -> tuple[float, "Sample"]:
         """A `loc` for a support that begins there, and the values' positive distances from it."""
         if "loc" in fixed:
             loc = fixed["loc"]

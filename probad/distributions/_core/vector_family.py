@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probad.distributions._core.gufunc import Function, GUFunc, as_floats
+from probad.distributions._core.base import BaseFamily
+from probad.distributions._core.gufunc import Function, GUFunc
 from probad.distributions._core.namespace import Namespace
+from probad.distributions._core.parameters import as_floats
 from probad.distributions._core.random import Shape, Size, generator, shape_of_draws
 from probad.distributions._core.sample import Floats
 from probad.special._core.elementwise import Inlined
 
 
-class VectorFamily(Namespace):
+class VectorFamily(BaseFamily):
     """Calling it with parameters freezes it. docs/adding-a-family.md explains the parts."""
 
     def __init__(
@@ -28,34 +30,21 @@ class VectorFamily(Namespace):
         likelihood: str,
         prepare: Function = lambda *params: params,
     ) -> None:
-        self.name, self._methods, self._rows = name, methods, rows
+        self._methods, self._rows = methods, rows
         self._draw, self._likelihood, self._prepare = draw, likelihood, prepare
         self._is_discrete = "logpmf" in methods
         log_density = methods["logpmf" if self._is_discrete else "logpdf"]
         parameters = list(inspect.signature(log_density).parameters.values())[1:]
-        self._signature = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
-
-    def __call__(self, *args: ArrayLike | None, **kwargs: ArrayLike | None) -> "FrozenVector":
-        try:
-            bound = self._signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{self.name}{self._signature}: {error}") from None
-        bound.apply_defaults()
-        params = {
-            name: None if value is None else as_floats(name, value).copy()[()]
-            for name, value in bound.arguments.items()
-        }
-        return FrozenVector(self, params)
-
-    def __repr__(self) -> str:
-        return f"<family {self.name}{self._signature}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from probad.distributions._core.lookup import (
-            find_vector_family,  # which imports every family
+        super().__init__(
+            name, inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
         )
 
-        return find_vector_family, (self.name,)
+    def __call__(self, *args: ArrayLike | None, **kwargs: ArrayLike | None) -> "FrozenVector":
+        params = {
+            name: None if value is None else as_floats(name, value).copy()[()]
+            for name, value in self._arguments(args, kwargs).items()
+        }
+        return FrozenVector(self, params)
 
     def rvs(self, *args: Any, size: Size = None, random_state: Any = None, **kwargs: Any) -> Any:
         """Random draws, whose own axes come after those of `size`."""

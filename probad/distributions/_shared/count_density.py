@@ -4,14 +4,12 @@ For large counts the terms of each are far larger than their sum. Stirling's for
 on paper, and leaves a `deviance` for each count from its expectation. A count has no slope.
 """
 
-import math
-
 from probad.special._beta_prime_density import LOG_RADIUS, locate
 from probad.special._core.coefficients import LOG, STIRLING_FROM
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import polynomial, select
 from probad.special._core.primitive import Primitive, no_slope
-from probad.special._elementary.exponential import exp, log, log1p
+from probad.special._elementary.exponential import LOG_2, exp, log, log1p
 from probad.special._elementary.logistic import expit, log_expit
 from probad.special._gamma import (
     LOG_SQRT_2PI,
@@ -21,8 +19,6 @@ from probad.special._gamma import (
     log_peak_slope,
 )
 from probad.special._gamma_differences import trigamma_step
-
-LOG_2 = math.log(2)
 
 
 @jitable

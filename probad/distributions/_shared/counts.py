@@ -15,6 +15,8 @@ MEAN = FamilyParameter("mu", lower=0.0, closed=(0.0,))
 
 # Where each mass is less than this part of the one before, four of them make up a tail.
 STEEP = 1e-4
+# Starting values assume at least this relative excess of variance, even for underdispersed data.
+MIN_OVERDISPERSION = 0.05
 # The last float that a chance can start at, if failures are to be possible.
 NEARLY_ONE = math.nextafter(1.0, 0.0)
 

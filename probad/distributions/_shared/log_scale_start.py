@@ -1,16 +1,12 @@
 """The start of a family in which log(x − loc) has the location log(scale) and the scale 1/c."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from probad.distributions._core.family import Start
-from probad.distributions._core.sample import Sample
+from probad.distributions._core.sample import Params, Sample
 
 
-def start_from_logs(
-    sample: Sample, fixed: Mapping[str, float], start_of_logs: Start
-) -> dict[str, float]:
+def start_from_logs(sample: Sample, fixed: Params, start_of_logs: Start) -> dict[str, float]:
     loc, y = sample.above_edge(fixed)
     unit = fixed.get("scale", y.geometric_mean())
     known = {"loc": 0.0} if "scale" in fixed else {}

@@ -1,6 +1,6 @@
 """The families in a mixture, and what follows from theirs in Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,19 +8,20 @@ import numpy as np
 
 from probad.distributions._core.family import Family, Frozen
 from probad.distributions._core.random import Shape
+from probad.distributions._core.sample import Params
 
 
 @dataclass(frozen=True)
 class Components:
     families: tuple[Family, ...]
 
-    def joined(self, parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    def joined(self, parts: Sequence[Params]) -> dict[str, Any]:
         """Something by name for each component, under the mixture's names."""
         return {
             f"{name}_{i}": value for i, part in enumerate(parts) for name, value in part.items()
         }
 
-    def parted(self, whole: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def parted(self, whole: Params) -> list[dict[str, Any]]:
         """The inverse of `joined`."""
         return [
             {name.rpartition("_")[0]: v for name, v in whole.items() if name.endswith(f"_{i}")}
@@ -41,9 +42,9 @@ class Components:
         )
         return mean, np.where(np.isinf(mean), np.inf, sum(spreads))
 
-    def draw(self, random: np.random.Generator, shape: Shape, fractions: Any, *params: Any) -> Any:
-        chosen = (random.random((*shape, 1)) >= np.cumsum(fractions, axis=-1)[..., :-1]).sum(-1)
-        draws = [frozen.rvs(shape, random) for frozen in self._frozen(params)]
+    def draw(self, rng: np.random.Generator, shape: Shape, fractions: Any, *params: Any) -> Any:
+        chosen = (rng.random((*shape, 1)) >= np.cumsum(fractions, axis=-1)[..., :-1]).sum(-1)
+        draws = [frozen.rvs(shape, rng) for frozen in self._frozen(params)]
         return np.take_along_axis(np.array(draws), chosen[None], axis=0)[0]
 
     def _frozen(self, params: Sequence[Any]) -> list[Frozen]:

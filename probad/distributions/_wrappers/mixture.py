@@ -15,12 +15,13 @@ from probad.distributions._core.lookup import require_family
 from probad.distributions._core.method import size_of
 from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._wrappers.components import Components
-from probad.distributions._wrappers.mixture_start import mixture_rivals, mixture_start
+from probad.distributions._wrappers.mixture_start import ranked_starts
 from probad.special._core.elementwise import Inlined, jitable
 from probad.special._core.implicit import held
 from probad.special._elementary.exponential import exp, log
 
 _SUM_TOLERANCE = 1e-8
+_MAX_STARTS = 6  # a few EM iterations cannot tell which start leads to the highest maximum
 _LARGEST = sys.float_info.max
 _LARGEST_LEAD = 700.0
 
@@ -51,11 +52,11 @@ def mixture(*families: Any) -> Family:
         tuple(entries),
         _mixed(*((part.formulas, size_of(part.entries)) for part in parts)),
         components.moments,
-        functools.partial(mixture_start, components),
+        lambda *data: ranked_starts(components, *data)[0],
         components.draw,
         default_fixed=components.joined([part.default_fixed for part in parts]),
         must_specify=components.joined([part.must_specify for part in parts]),
-        rivals=functools.partial(mixture_rivals, components),
+        rivals=lambda *data: ranked_starts(components, *data)[1:_MAX_STARTS],
         rebuild=(mixture, components.families),
     )
     return Family(name, definition)

@@ -1,37 +1,22 @@
 """Where to start fitting a mixture: the best of several ways to share out the data."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.sample import Floats, Sample
+from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._wrappers.components import Components
 
 _ROUNDS = 8
 _MOST_ORDERS = 6
-_MOST_RIVALS = 5
 # Every component keeps a little of every row, so that it cannot collapse onto one value.
 _LEAST_SHARE = 1e-3
 
 
-def mixture_start(
-    components: Components, sample: Sample, fixed: Mapping[str, Any]
-) -> dict[str, Any]:
-    return _ranked(components, sample, fixed)[0]
-
-
-def mixture_rivals(
-    components: Components, sample: Sample, fixed: Mapping[str, Any]
-) -> list[dict[str, Any]]:
-    """The starts that came next. A few rounds cannot tell which will climb highest."""
-    return _ranked(components, sample, fixed)[1 : 1 + _MOST_RIVALS]
-
-
-def _ranked(
-    components: Components, sample: Sample, fixed: Mapping[str, Any]
-) -> list[dict[str, Any]]:
+def ranked_starts(components: Components, sample: Sample, fixed: Params) -> list[dict[str, Any]]:
+    """Return a start for each initial partition of the data, by decreasing likelihood."""
     trials = (
         _refined(components, sample, fixed, shares) for shares in _first_shares(components, sample)
     )
@@ -53,7 +38,7 @@ def _first_shares(components: Components, sample: Sample) -> Iterator[Floats]:
 
 
 def _refined(
-    components: Components, sample: Sample, fixed: Mapping[str, Any], shares: Floats
+    components: Components, sample: Sample, fixed: Params, shares: Floats
 ) -> tuple[float, dict[str, Any]]:
     """Rounds of expectation-maximisation, with each family's start for its maximum."""
     best: tuple[float, dict[str, Any]] | None = None

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from probad.distributions._core.define import wrapper_formulas
 from probad.distributions._core.family import Family
 from probad.distributions._core.formulas import Formulas, Values
 from probad.distributions._core.lookup import require_family
-from probad.distributions._core.sample import Sample
+from probad.distributions._core.sample import Params, Sample
 from probad.distributions._wrappers.moments import numerical_moments
 from probad.special._core.elementwise import Inlined
 
@@ -38,7 +37,7 @@ def truncated(family: Any, lower: float | None = None, upper: float | None = Non
     def moments(*params: Any) -> tuple[Any, Any]:
         return numerical_moments(result, *params)
 
-    def start(sample: Sample, fixed: Mapping[str, Any]) -> Mapping[str, Any]:
+    def start(sample: Sample, fixed: Params) -> Params:
         # Rows stand in for censored ones too, and those may lie beyond a limit.
         return whole.start(replace(sample, values=np.clip(sample.values, *limits)), fixed)
 

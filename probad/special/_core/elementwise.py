@@ -24,6 +24,12 @@ def jitable(function: F) -> F:
     return register_jitable(**JIT_OPTIONS)(function)
 
 
+def overloaded(function: Callable[..., Any], choose: Callable[..., Any]) -> types.Function:
+    """Return a Numba type for `function`, whose code `choose` picks from the argument types."""
+    template = make_overload_template(function, choose, JIT_OPTIONS, strict=False, inline="never")
+    return types.Function(template)
+
+
 class Inlined:
     """Like `jitable`, for functions made at run time: it enters no registry, and costs nothing."""
 
@@ -38,11 +44,7 @@ class Inlined:
 
     @functools.cached_property
     def _numba_type_(self) -> types.Function:
-        function = self.function
-        template = make_overload_template(
-            function, lambda *args: function, JIT_OPTIONS, strict=False, inline="never"
-        )
-        return types.Function(template)
+        return overloaded(self.function, lambda *args: self.function)
 
 
 class Elementwise:

@@ -60,9 +60,15 @@ def position(row: float, column: float, size: float) -> float:
     return 1.0 + size + second + 0.5 * first * (2.0 * size - 1.0 - first)
 
 
-def differentiate_by_jet(function: Primitive, slope: Primitive, curvature: Primitive) -> None:
-    """Give the rules to function(...), slope(row, ...) and curvature(row, column, ...)."""
-    columns = [float(i) for i in range(len(function.partials))]
-    function.differentiate(*(partial(slope, column) for column in columns))
-    slope.differentiate(no_slope, *(partial(curvature, column) for column in columns))
-    curvature.differentiate(no_slope, no_slope, *[None] * len(columns))
+def differentiate_by_jet(
+    function: Primitive, gradient: Primitive, hessian: Primitive, counts: int = 0
+) -> None:
+    """Set the rules of function(...), gradient(row, ...) and hessian(row, column, ...).
+
+    The first `counts` arguments of the function are not differentiated, and have no column.
+    """
+    columns = [float(i) for i in range(len(function.partials) - counts)]
+    zeros = [no_slope] * counts
+    function.differentiate(*zeros, *(partial(gradient, column) for column in columns))
+    gradient.differentiate(no_slope, *zeros, *(partial(hessian, column) for column in columns))
+    hessian.differentiate(no_slope, no_slope, *[None] * len(function.partials))

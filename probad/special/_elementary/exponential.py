@@ -26,12 +26,14 @@ def _bits_of(x: float) -> int:
     return struct.unpack("q", struct.pack("d", x))[0]
 
 
+LOG_2, LOG_HALF, LOG_PI = math.log(2), math.log(0.5), math.log(math.pi)
+SQRT_2 = math.sqrt(2)
 LOG_LARGEST = math.log(sys.float_info.max)
 
 _BIAS = 1023
 _MANTISSA_MASK = (1 << 52) - 1
 _SMALLEST_NORMAL = sys.float_info.min
-_LOG2_E = 1 / math.log(2)
+_LOG2_E = 1 / LOG_2
 
 # Floats from 2⁵² to 2⁵³ are one apart. So adding 2⁵² rounds to an integer, which can then be
 # read from the low bits, and the other way round.
@@ -48,6 +50,12 @@ KEEP_26_BITS = -1 << 27
 
 # Below this, expm1(x) and log1p(x) round to x.
 _NEGLIGIBLE = 2.0**-54
+
+
+@jitable
+def high_part(x: float) -> float:
+    """Truncate x to 26 significant bits, so that the product of two such numbers is exact."""
+    return from_bits(to_bits(x) & KEEP_26_BITS)
 
 
 @jitable
@@ -144,7 +152,7 @@ def extended_log(x: float) -> tuple[float, float]:
     f = m - 1.0
     inverse = 1.0 / (m + 1.0)
     s_head = from_bits(to_bits(f * inverse) & _KEEP_15_BITS)
-    f_head = from_bits(to_bits(f) & KEEP_26_BITS)
+    f_head = high_part(f)
     residual = multiply_add(-s_head, f_head, multiply_add(-2.0, s_head, f))
     s_tail = multiply_add(-s_head, f - f_head, residual) * inverse
     s = s_head + s_tail
@@ -157,7 +165,7 @@ def extended_log(x: float) -> tuple[float, float]:
     small = multiply_add(z * z * s, polynomial(z, EXTENDED_LOG), small)
 
     leading = multiply_add(TWO_THIRDS_HEAD, cube_head, multiply_add(2.0, s_head, k * LOG2_HEAD))
-    head = from_bits(to_bits(leading + small) & KEEP_26_BITS)
+    head = high_part(leading + small)
     left_over = multiply_add(2.0, s_head, k * LOG2_HEAD - head)
     return with_log_limits(x, head), multiply_add(TWO_THIRDS_HEAD, cube_head, left_over) + small
 
@@ -174,7 +182,7 @@ def pow(a: float, b: float) -> float:
     log_head, log_tail = extended_log(abs(a))
     # Any exponent past 2⁷⁰ acts like infinity, and a finite one spares us inf × 0 at |a| = 1.
     bounded = select(abs(b) > 2.0**70, math.copysign(2.0**70, b), b)
-    b_head = from_bits(to_bits(bounded) & KEEP_26_BITS)
+    b_head = high_part(bounded)
     tail = multiply_add(bounded - b_head, log_head, bounded * log_tail)
     tail = select(abs(bounded * log_head) > 750.0, 0.0, tail)
 

@@ -4,13 +4,12 @@ import math
 
 from probad.special._core.intrinsics import multiply_add, select
 from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, expm1, log1p
+from probad.special._elementary.exponential import LOG_2, exp, expm1, log1p
 from probad.special._elementary.inverse_trig import _atanh_slope, hypot
 from probad.special._elementary.libm import sqrt
 
 _NEAR_OVERFLOW = 700.0  # exp overflows before sinh and cosh do
 _LARGE = 2.0**28  # whose square swallows 1
-_LOG_2 = math.log(2)
 
 
 @Primitive
@@ -38,14 +37,14 @@ def asinh(x: float) -> float:
     size, square = abs(x), x * x
     is_large = size > _LARGE
     excess = size + select(is_large, -1.0, square / (1.0 + sqrt(1.0 + square)))
-    return math.copysign(log1p(excess) + select(is_large, _LOG_2, 0.0), x)
+    return math.copysign(log1p(excess) + select(is_large, LOG_2, 0.0), x)
 
 
 @Primitive
 def acosh(x: float) -> float:
     t, is_large = x - 1.0, x > _LARGE
     excess = t + select(is_large, 0.0, sqrt(multiply_add(t, t, 2.0 * t)))
-    return select(x < 1.0, math.nan, log1p(excess) + select(is_large, _LOG_2, 0.0))
+    return select(x < 1.0, math.nan, log1p(excess) + select(is_large, LOG_2, 0.0))
 
 
 @Primitive

@@ -1,14 +1,12 @@
 """The functions that a CPU has good code for already. A GPU has none for angles, so runs ours."""
 
+import functools
 import math
-from collections.abc import Callable
 
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.trig import sine_and_cosine
 
-
-def _from_libm(kernel: Callable[..., float]) -> Primitive:
-    return Primitive(kernel, libm=True)
+_from_libm = functools.partial(Primitive, libm=True)
 
 
 @_from_libm

@@ -4,9 +4,7 @@ import math
 
 from probad.special._core.intrinsics import select
 from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, expm1, log, log1p
-
-_LOG_HALF = math.log(0.5)
+from probad.special._elementary.exponential import LOG_HALF, exp, expm1, log, log1p
 
 
 @Primitive
@@ -64,7 +62,7 @@ def _logit_slope(p: float) -> float:
 @Primitive
 def log1mexp(x: float) -> float:
     """log(1 − exp(x)) for x ≤ 0."""
-    return select(x > _LOG_HALF, log(-expm1(x)), log1p(-exp(x)))
+    return select(x > LOG_HALF, log(-expm1(x)), log1p(-exp(x)))
 
 
 @Primitive

@@ -14,6 +14,7 @@ from probad.special._core.intrinsics import from_bits, multiply_add, polynomial,
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import (
     KEEP_26_BITS,
+    LOG_2,
     exp,
     extended_log,
     log,
@@ -21,7 +22,6 @@ from probad.special._elementary.exponential import (
     with_log_limits,
 )
 
-_LOG_2 = math.log(2)
 _LOG_10 = math.log(10)
 
 
@@ -29,7 +29,7 @@ _LOG_10 = math.log(10)
 def exp2(x: float) -> float:
     x = select(x < -1076.0, -1076.0, select(x > 1025.0, 1025.0, x))
     k, first, second = power_of_two(x, 1.0)
-    r = (x - k) * _LOG_2
+    r = (x - k) * LOG_2
     return (1.0 + multiply_add(r * r, polynomial(r, EXP), r)) * first * second
 
 
@@ -61,6 +61,6 @@ def cbrt(x: float) -> float:
 
 
 cbrt.differentiate(lambda x: (1 / 3) / (cbrt(x) * cbrt(x)))
-exp2.differentiate(lambda x: _LOG_2 * exp2(x))
-log2.differentiate(lambda x: (1 / _LOG_2) / x)
+exp2.differentiate(lambda x: LOG_2 * exp2(x))
+log2.differentiate(lambda x: (1 / LOG_2) / x)
 log10.differentiate(lambda x: (1 / _LOG_10) / x)

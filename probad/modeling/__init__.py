@@ -1,1 +1,1 @@
-"""Parameters, constraints and data: a model and its data become a log-density."""
+"""Models, parameters and priors, and how they are bound to data to give a log-density."""

@@ -1,10 +1,10 @@
-"""A model bound to its data and prior: its log-density as a function of the flat vector theta."""
+"""The log-density of a bound model, as a sum of terms."""
 
-import copy
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,188 +13,189 @@ from probad.data.dataset import Data
 from probad.data.names import listing
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
+from probad.errors import ProbadError
 from probad.modeling.layout import Layout
-from probad.modeling.priors import Prior
-from probad.modeling.terms import Term
+from probad.modeling.terms import Role, Term
 
-_THINNING = 10
-_FEWEST_THINNED_ROWS = 5000
-# From the maximum for so many, three passes over all the rows are enough, however many they are.
-_AMPLE_ROWS = 100_000
-_ROWS_PER_ENTRY = 100
+_SUBSAMPLING = 10  # a subsample has one row in so many
+_MIN_SUBSAMPLE = 5000
+# From the maximum for so many rows, three passes over all the rows suffice, however many they are.
+_MAX_SUBSAMPLE = 100_000
+_MIN_ROWS_PER_ENTRY = 100
 
 
+@dataclass(eq=False)
 class Density:
-    """The sum over the rows, the `once` term and the prior, with theta on the declared scale."""
+    """A sum of terms, as a function of theta, the vector of free parameters as declared.
 
-    def __init__(
-        self,
-        name: str,
-        likelihood: list[Term],
-        data: Data,
-        layout: Layout,
-        prior: Prior,
-        has_given_start: bool,
-        family: Family | VectorFamily | None = None,
-        other_starts: Sequence[Array] = (),
-    ) -> None:
-        """The first term of `likelihood` is the sum over the rows."""
-        self.name = name
-        self.family = family
+    `terms` are the `given_terms`, rescaled for sampling weights or for a subsample. Rows are
+    numbered through the row terms in order.
+    """
+
+    name: str
+    given_terms: Sequence[Term]
+    layout: Layout
+    weight_kind: str = "frequency"
+    family: Family | VectorFamily | None = None
+    other_starts: Sequence[Array] = ()
+    has_given_start: bool = False
+
+    def __post_init__(self) -> None:
+        terms, family = self.given_terms, self.family
+        data = [term.data for term in terms if term.data and term.nobs]
+        self.nobs = sum(each.nobs or 0 for each in data) or None
+        self.n_omitted = sum(each.n_omitted for each in data)
+        self.has_prior = any(term.role is Role.PRIOR for term in terms)
         self.family_parameters = family._definition.parameters if isinstance(family, Family) else ()
-        self.layout, self.has_given_start, self.other_starts = layout, has_given_start, other_starts
-        self.nobs, self.n_omitted = data.nobs, data.n_omitted
-        self.weight_kind = "frequency"
-        self.sampled_fraction = 1.0  # of the density that this is a thinned copy of
-        self.data, self._prior = data, prior
-        self._rows, self._likelihood = likelihood[0], likelihood
-        self._rows.row_sum.name_row = data.rows.name
-        self._terms = self._likelihood + prior.terms(layout)
-        self.has_prior = len(self._terms) > len(self._likelihood)
-        # The rows take their parameters in theta's order, so alone they need no gathering.
-        self._is_rows_alone = len(self._terms) == 1 and self._rows.entries.size == layout.start.size
+        self.sampled_fraction = 1.0  # of the rows of the density that this is a subsample of
+        if self.weight_kind == "sampling":  # scale the likelihood so that the mean weight is 1
+            if (total := self.nobs) is None:
+                raise ValueError(f"{self.name} has no rows, so it takes no sampling weights.")
+            self.nobs = count = sum(each.weighty_rows() or each.nobs or 0 for each in data)
+            terms = [t if t.role is Role.PRIOR else t.scaled(count / total) for t in terms]
+        self._set_terms(terms)
+
+    def _set_terms(self, terms: Sequence[Term]) -> None:
+        self.terms = terms
+        self._rows = self.terms_with(Role.ROWS)
+        self._n_rows = sum(term.row_sum.n_rows for term in self._rows)
+        # A single unscaled term of all of theta needs no indexing, which matters in a small fit.
+        is_whole = [(t.factor, t.constant, t.entries.tolist()) for t in terms] == [
+            (1, 0, list(range(self.layout.start.size)))
+        ]
+        self._only_sum = terms[0].row_sum if is_whole else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Compiled code cannot be pickled, so the terms are made again."""
-        recipes = [term.remake for term in self._likelihood]
-        parts = self.data, self.layout, self._prior, self.has_given_start
-        return _rebuilt, (
-            self.weight_kind,
-            self.name,
-            recipes,
-            *parts,
-            self.family,
-            self.other_starts,
-        )
+        """Pickle the fields alone, since the rest holds compiled code."""
+        return Density, tuple(getattr(self, field.name) for field in fields(self))
 
-    def weighted_as(self, weight_kind: str) -> "Density":
-        """Sampling weights scale the likelihood, `once` too, so that their mean becomes 1."""
-        if weight_kind not in ("frequency", "sampling"):
-            raise ValueError(f"weight_kind must be 'frequency' or 'sampling', not {weight_kind!r}.")
-        if weight_kind == "sampling" and self.nobs is None:
-            raise ValueError(f"{self.name} has no rows, so it takes no sampling weights.")
-        self.weight_kind, total = weight_kind, self.data.nobs
-        if weight_kind == "sampling" and total and (count := self.data.weighty_rows()):
-            self.nobs, factor = count, count / total
-            scaled = [replace(term, factor=factor) for term in self._likelihood]
-            self._terms[: len(scaled)] = scaled
-            self._is_rows_alone = False
-        return self
+    def terms_with(self, *roles: Role) -> list[Term]:
+        """Return the terms that have one of the roles."""
+        return [term for term in self.terms if term.role in roles]
 
     @property
-    def parts(self) -> tuple[Term, list[Term], list[Term]]:
-        """The terms of the rows, of `once` and of the prior."""
-        count = len(self._likelihood)
-        return self._terms[0], self._terms[1:count], self._terms[count:]
+    def data(self) -> Data:
+        """The data of the only row term, for plots and exports that need a single table."""
+        match self._rows:
+            case [Term(data=Data() as data)]:
+                return data
+        raise ProbadError(f"{self.name} is not bound to a single table of data.")
 
     @property
     def is_small(self) -> bool:
-        """Whether a few wasted passes over the rows would go unnoticed."""
-        return self._rows.row_sum.n_rows < _THINNING * _FEWEST_THINNED_ROWS
+        """Whether there are so few rows that a few extra passes over them cost little."""
+        return self._n_rows < _SUBSAMPLING * _MIN_SUBSAMPLE
 
-    def subsample(self) -> "Density | None":
-        """Much the same, from a part of the rows. None if that would not save a CPU time."""
-        rows, total = self._terms[0], self._rows.row_sum
-        count = min(total.n_rows // _THINNING, _AMPLE_ROWS)
-        is_large = count >= max(_FEWEST_THINNED_ROWS, _ROWS_PER_ENTRY * total.dim)
-        if not is_large or (part := total.subsample(count)) is None:
+    def subsample(self) -> Self | None:
+        """Return an estimate of this density from some of the rows, if that saves time."""
+        if self.is_small or (terms := list(map(_subsample, self.terms))) == list(self.terms):
             return None
-        thin = replace(rows, row_sum=part, factor=rows.factor * total.n_rows / part.n_rows)
-        other = copy.copy(self)
-        other.sampled_fraction = part.n_rows / total.n_rows
-        other._rows, other._terms, other._is_rows_alone = thin, [thin, *self._terms[1:]], False
+        other = replace(self)
+        other._set_terms(terms)
+        other.sampled_fraction = other._n_rows / self._n_rows
         return other
 
     def has_flat_prior(self) -> bool:
-        """Whether some entry is known to have none. `once` or a `@model` may hold a prior."""
+        """Whether some entry is known to have no prior. Any term without rows may contain one."""
         lacks_prior = self.layout.varying()
-        for term in self._terms if self.nobs is None else self._terms[1:]:
-            lacks_prior[term.entries] = False
+        for term in self.terms:
+            if term.nobs is None:
+                lacks_prior[term.entries] = False
         return bool(lacks_prior.any())
 
     def loglik(self, theta: Array) -> float:
-        """The value without the prior, and with the weights as they were given."""
-        return sum(term.value(theta) for term in self._likelihood)
+        """Return the value without the prior, and with the weights as they were given."""
+        return sum(term.value(theta) for term in self.given_terms if term.role is not Role.PRIOR)
 
     def logp(self, theta: Array) -> float:
-        """`loglik` plus the log prior."""
-        return self.loglik(theta) + sum(term.value(theta) for term in self.parts[2])
+        """Return `loglik` plus the log prior."""
+        return self.loglik(theta) + sum(term.value(theta) for term in self.terms_with(Role.PRIOR))
 
     def value(self, theta: Array) -> float:
-        return sum(term.value(theta) for term in self._terms)
+        return sum(term.value(theta) for term in self.terms)
 
-    def evaluate_batch(self, points: Iterable[Array], find_impossible: bool = False) -> None:
-        """A hint that the values at these points are next, so that Dask data takes one pass."""
-        own = (theta[self._rows.entries] for theta in points)
-        self._rows.row_sum.evaluate_batch(own, find_impossible)
+    def evaluate_batch(
+        self, points: Iterable[Array], find_nonfinite: bool = False
+    ) -> Iterator[float]:
+        """Return the values at several points, lazily. See `RowSum.evaluate_batch` for caching."""
+        points, *copies = itertools.tee(points, 1 + len(self._rows))
+        for term, own in zip(self._rows, copies, strict=True):
+            term.row_sum.evaluate_batch((theta[term.entries] for theta in own), find_nonfinite)
+        return map(self.value, points)
 
     def gradient(self, theta: Array) -> tuple[float, Array]:
-        if self._is_rows_alone:
-            return self._rows.row_sum.gradient(theta)
+        """Return the value and the gradient."""
+        if self._only_sum:
+            return self._only_sum.gradient(theta)
         value, gradient = 0.0, np.zeros(theta.size)
-        for term in self._terms:
-            part, slopes = term.row_sum.gradient(theta[term.entries])
-            value += term.factor * part + term.constant
-            gradient[term.entries] += term.factor * slopes
+        for term in self.terms:
+            term_value, term_gradient = term.row_sum.gradient(theta[term.entries])
+            value += term.factor * term_value + term.constant
+            gradient[term.entries] += term.factor * term_gradient
         return value, gradient
 
     def hessian(self, theta: Array) -> tuple[float, Array, Array]:
-        """The value, the gradient and the Hessian, from one pass over the rows."""
-        if self._is_rows_alone:
-            return self._rows.row_sum.hessian(theta)
+        """Return the value, the gradient and the Hessian, from one pass over the rows."""
+        if self._only_sum:
+            return self._only_sum.hessian(theta)
         value, gradient, hessian = 0.0, np.zeros(theta.size), np.zeros((theta.size, theta.size))
-        for term in self._terms:
-            part, slopes, curvatures = term.row_sum.hessian(theta[term.entries])
-            value += term.factor * part + term.constant
-            gradient[term.entries] += term.factor * slopes
-            hessian[term.entries[:, None], term.entries] += term.factor * curvatures
+        for term in self.terms:
+            term_value, term_gradient, term_hessian = term.row_sum.hessian(theta[term.entries])
+            value += term.factor * term_value + term.constant
+            gradient[term.entries] += term.factor * term_gradient
+            hessian[term.entries[:, None], term.entries] += term.factor * term_hessian
         return value, gradient, hessian
 
     def hvp(self, theta: Array, direction: Array) -> tuple[Array, Array]:
-        """The gradient, and the Hessian's product with a direction."""
+        """Return the gradient, and the product of the Hessian with a direction."""
         gradient, product = np.zeros(theta.size), np.zeros(theta.size)
-        for term in self._terms:
-            if term.entries.size:
-                _, slopes, changes = term.row_sum.hvp(theta[term.entries], direction[term.entries])
-                gradient[term.entries] += term.factor * slopes
-                product[term.entries] += term.factor * changes
+        for term in self.terms:
+            if (own := term.entries).size:
+                _, term_gradient, term_product = term.row_sum.hvp(theta[own], direction[own])
+                gradient[own] += term.factor * term_gradient
+                product[own] += term.factor * term_product
         return gradient, product
 
     def self_check(self, theta: Array) -> None:
         """Raise `CompileError` if the compiled derivatives are wrong at theta."""
-        for term in self._terms:
-            if term.entries.size:
-                term.row_sum.self_check(theta[term.entries])
+        for term in self.terms:
+            term.row_sum.self_check(theta[term.entries])
 
     def score_products(self, theta: Array) -> Array:
-        """The weighted sum over the rows of each one's gradient times its own transpose."""
-        products, entries = np.zeros((theta.size, theta.size)), self._rows.entries
-        products[np.ix_(entries, entries)] = self._rows.row_sum.score_products(theta[entries])
-        return self._terms[0].factor * products
+        """Return the weighted sum of the outer products of the rows' gradients."""
+        products = np.zeros((theta.size, theta.size))
+        for term in self._rows:
+            own = term.entries
+            products[own[:, None], own] += term.factor * term.row_sum.score_products(theta[own])
+        return products
 
     def row_values(self, theta: Array) -> Array:
-        """Each row's part of the log-likelihood, times its weight."""
-        values, weights = (
-            self._rows.row_sum.row_values(theta[self._rows.entries]),
-            self.data.weights,
-        )
-        return values if weights is None else weights * np.where(weights > 0, values, 0.0)
+        """Return each row's log-likelihood times its weight."""
+        parts = [(t.row_sum.row_values(theta[t.entries]), t.weights) for t in self._rows]
+        return np.concatenate([v if w is None else w * np.where(w > 0, v, 0.0) for v, w in parts])
 
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
-        """The first row that counts and is not finite at theta, and the number of such rows."""
-        return self._rows.row_sum.nonfinite_rows(theta[self._rows.entries])
+        """Return the first row of positive weight that is not finite (or -1), and their number."""
+        first, count, offset = -1, 0, 0
+        for term in self._rows:
+            row, found = term.row_sum.nonfinite_rows(theta[term.entries])
+            first = offset + row if found and not count else first
+            count, offset = count + found, offset + term.row_sum.n_rows
+        return first, count
 
     def why_not_finite(self, theta: Array) -> str:
-        """A clause that says which rows, term or derivatives are not finite at theta."""
-        rows, own = self._rows.row_sum, theta[self._rows.entries]
-        first, count = self.nonfinite_rows(theta)
-        if count:
-            in_rows = f" {self.data.rows.in_rows(first, count)}"
-            where = self.data.not_finite() if self.nobs is None else in_rows
-            return f"the log-density is {rows.row_values(own, range(first, first + 1))[0]}{where}"
-        for term in self._terms[1:]:
-            if not math.isfinite(value := term.value(theta)):
-                return f"{term.label} is {value}"
+        """Return a clause that says which rows, term or derivatives are not finite at theta."""
+        for term in self.terms:
+            own, data = theta[term.entries], term.data
+            if data is None:
+                if not math.isfinite(value := term.value(theta)):
+                    return f"{term.label} is {value}"
+                continue
+            first, count = term.row_sum.nonfinite_rows(own)
+            if count:
+                (value,) = term.row_sum.row_values(own, range(first, first + 1))
+                where = f" {data.rows.in_rows(first, count)}" if term.nobs else data.not_finite()
+                return f"{term.label} is {value}{where}"
         if not math.isfinite(self.value(theta)):
             return "the sum over the rows overflows"
         _, gradient, hessian = self.hessian(theta)
@@ -205,5 +206,8 @@ class Density:
         return f"the derivatives in {listing(names)} are not finite"
 
 
-def _rebuilt(weight_kind: str, name: str, recipes: list[Callable[[], Term]], *rest: Any) -> Density:
-    return Density(name, [make() for make in recipes], *rest).weighted_as(weight_kind)
+def _subsample(term: Term) -> Term:
+    """Return a subsample of a row term that is large enough for one, and any other term as is."""
+    count = min(term.row_sum.n_rows // _SUBSAMPLING, _MAX_SUBSAMPLE)
+    is_large = count >= max(_MIN_SUBSAMPLE, _MIN_ROWS_PER_ENTRY * term.entries.size)
+    return term.subsample(count) if is_large and term.role is Role.ROWS else term

@@ -1,4 +1,4 @@
-"""A model with its data, as a function of one unconstrained vector."""
+"""The public log-density of a bound model, as a function of one unconstrained vector."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from probad.modeling.transforms.unconstrained import UnconstrainedChart
 
 
 class LogDensity:
-    """What `Model.bind` gives, for any optimiser or sampler that works on a vector of reals.
+    """The result of `Model.bind`, for any optimiser or sampler that works on a vector of reals.
 
     Where the model is impossible or undefined, the value is -inf or NaN and nothing is raised.
 
@@ -35,23 +35,23 @@ class LogDensity:
         return self._chart.value(self._vector(u, "u"))
 
     def value_and_grad(self, u: ArrayLike) -> tuple[float, Array]:
-        """The log-density and its gradient in u."""
+        """Return the log-density and its gradient in u."""
         return self._chart.gradient(self._vector(u, "u"))
 
     def hessian(self, u: ArrayLike) -> Array:
-        """The matrix of second derivatives in u."""
+        """Return the matrix of second derivatives in u."""
         return self._chart.hessian(self._vector(u, "u"))[2]
 
     def hvp(self, u: ArrayLike, v: ArrayLike) -> Array:
-        """`hessian(u) @ v`, without forming the matrix."""
+        """Return `hessian(u) @ v`, without forming the matrix."""
         return self._chart.hvp(self._vector(u, "u"), self._vector(v, "v"))[1]
 
     def constrain(self, u: ArrayLike) -> dict[str, Value]:
-        """Every parameter by name on the declared scale, the fixed ones too."""
+        """Return every parameter by name on the declared scale, including the fixed ones."""
         return self._density.layout.values(self._chart.theta(self._vector(u, "u")))
 
     def unconstrain(self, params: Mapping[str, ArrayLike] | None = None) -> Array:
-        """The inverse of `constrain`. With no argument, the vector of the starting values."""
+        """Invert `constrain`. With no argument, return the vector of the starting values."""
         layout = self._density.layout
         theta = layout.start if params is None else layout.join(params, self._density.name)
         return self._chart.coordinates(theta)

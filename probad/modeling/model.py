@@ -1,21 +1,21 @@
-"""A log-density function together with the declarations of its parameters."""
+"""The decorators that declare the parameters of a log-density function, and their result."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from probad.data.signature import Function, Signature
+from probad.modeling.binding import bind
+from probad.modeling.descriptions.function import FunctionDescription
+from probad.modeling.log_density import LogDensity
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
 
-if TYPE_CHECKING:
-    from probad.modeling.log_density import LogDensity
-
 
 class Model:
-    """What `@likelihood` and `@model` make of a function. It can still be called like it."""
+    """A function declared with `@likelihood` or `@model`. It can be called like the function."""
 
     def __init__(
         self,
@@ -36,8 +36,11 @@ class Model:
 
     @property
     def __probad_function__(self) -> Function:
-        """What `grad` and its relatives differentiate."""
+        """The function that `grad` and the other transformations differentiate."""
         return self._row.function
+
+    def __probad_description__(self, options: Options) -> FunctionDescription:
+        return FunctionDescription(self._row, self._parameters, options, self._once, self._has_rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self._row, self._parameters, self._once, self._has_rows)
@@ -60,20 +63,16 @@ class Model:
         nan_policy: str = "raise",
         device: str = "cpu",
         threads: int | None = None,
-    ) -> "LogDensity":
-        """The log-density on an unconstrained vector, for other optimisers and samplers.
+    ) -> LogDensity:
+        """Return the log-density of an unconstrained vector, for other optimisers and samplers.
 
         With `jacobian` it is the density of that vector, which a sampler needs. Without, its
         maximum is that of `fit`. The other options are those of `fit`.
         """
-        from probad.modeling.binding import bind  # which imports this module
-        from probad.modeling.log_density import LogDensity
-
         options = Options.parse(
             start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
         )
-        density = bind(self, data, options)
-        return LogDensity(density, bool(jacobian))
+        return LogDensity(bind(self, data, options), bool(jacobian))
 
 
 def likelihood(once: Function | None = None, **params: Parameter) -> Callable[[Function], Model]:

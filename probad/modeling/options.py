@@ -38,6 +38,8 @@ class Options:
         threads: int | None = None,
     ) -> Self:
         """Read the user's arguments, in the order that the public functions list them."""
+        if weight_kind not in ("frequency", "sampling"):
+            raise ValueError(f"weight_kind must be 'frequency' or 'sampling', not {weight_kind!r}.")
         return cls(
             _by_name("start", start),
             _by_name("fixed", fixed),

@@ -1,9 +1,10 @@
-"""Declarations of parameters: their limits, constraints, shapes and starting values."""
+"""Declarations of parameters: their bounds, constraints, shapes and starting values."""
 
 import math
 import numbers
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -14,7 +15,7 @@ Shape = int | str | tuple[int | str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    """A parameter as declared, before any data gives its shape a size."""
+    """A parameter as declared, whose shape may refer to the data."""
 
     lower: float = -math.inf
     upper: float = math.inf
@@ -27,9 +28,14 @@ class Parameter:
         """The names in the data that its shape refers to."""
         return [axis.partition(".")[0] for axis in self.shape or () if isinstance(axis, str)]
 
+    def sized(self, name: str, size_of: Callable[[str, str], int]) -> Self:
+        """Return the declaration with `size_of(axis, name)` for each string in its shape."""
+        shape = tuple(size_of(n, name) if isinstance(n, str) else n for n in self.shape or ())
+        return replace(self, shape=shape) if shape and shape != self.shape else self
+
 
 def real(*, start: ArrayLike | None = None, shape: Shape | None = None) -> Parameter:
-    """A parameter that may take any real value. It starts at 0 unless told.
+    """Declare a parameter that may take any real value. By default it starts at 0.
 
     `shape` is an int, a tuple, or a string that depends on the data: `"J"` (an integer in the
     data), `"y"` (the length of `y`) or `"X.1"` (that axis of `X`).
@@ -38,7 +44,7 @@ def real(*, start: ArrayLike | None = None, shape: Shape | None = None) -> Param
 
 
 def positive(*, start: ArrayLike | None = None, shape: Shape | None = None) -> Parameter:
-    """A parameter above zero. It starts at 1 unless told. For `shape`, see `real`."""
+    """Declare a parameter above zero. By default it starts at 1. For `shape`, see `real`."""
     return interval(0.0, None, start=start, shape=shape)
 
 
@@ -49,32 +55,32 @@ def interval(
     start: ArrayLike | None = None,
     shape: Shape | None = None,
 ) -> Parameter:
-    """A parameter between two limits, either of which may be `None`. For `shape`, see `real`.
+    """Declare a parameter between two bounds, either of which may be `None`.
 
-    Unless told, it starts midway, or 1 away from its only limit.
+    By default it starts midway, or 1 away from its only bound. For `shape`, see `real`.
     """
     return Parameter(*read_bounds((lower, upper), "interval"), _read_shape(shape), start)
 
 
 def simplex(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
-    """Positive entries that sum to 1 along the last axis. They start equal unless told."""
+    """Declare positive entries that sum to 1 along the last axis. By default they start equal."""
     return _constrained(constraints.SIMPLEX, shape, start)
 
 
 def ordered(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
-    """Entries that increase along the last axis. They start 1 apart around 0 unless told."""
+    """Declare entries that increase along the last axis. The default start is 1 apart around 0."""
     return _constrained(constraints.ORDERED, shape, start)
 
 
 def positive_ordered(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
-    """Positive entries that increase along the last axis. They start at 1, 2, ... unless told."""
+    """Declare positive entries that increase along the last axis. The default start is 1, 2, ..."""
     return _constrained(constraints.POSITIVE_ORDERED, shape, start)
 
 
 def cholesky_corr(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
-    """The lower Cholesky factor L of a correlation matrix `L @ L.T`.
+    """Declare the lower Cholesky factor L of a correlation matrix `L @ L.T`.
 
-    `shape` is K, (K, K), or (..., K, K) for several. It starts at the identity unless told.
+    `shape` is K, (K, K), or (..., K, K) for several. By default it starts at the identity.
     """
     return _constrained(constraints.CHOLESKY_CORR, shape, start)
 
@@ -88,7 +94,7 @@ def _constrained(
 
 
 def read_bounds(pair: Any, owner: str) -> tuple[float, float]:
-    """A user's (lower, upper) as floats, with infinities for the open ends."""
+    """Return a user's (lower, upper) as floats, with infinities for the open ends."""
     try:
         lower, upper = pair
         lower = -math.inf if lower is None else float(lower)

@@ -1,44 +1,37 @@
-"""The `prior` option: a function of parameters, or a frozen distribution for each."""
+"""The `prior` option: a function of parameters, or a frozen distribution for each parameter."""
 
 import functools
 import math
-from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from probad._typing import Array
 from probad.backends.arguments import Argument, Column, Variable
-from probad.backends.cpu.rows import CpuRowSum
-from probad.data.names import require_known
+from probad.backends.hardware import Hardware
 from probad.data.signature import Function, Signature
 from probad.distributions import dirichlet, lkj_cholesky, multivariate_normal
-from probad.distributions._core.family import Frozen
+from probad.distributions._core.family import Family, Frozen
 from probad.distributions._core.lookup import find_family
 from probad.distributions._core.method import as_arrays, flatten
 from probad.distributions._core.vector_family import FrozenVector, VectorFamily
 from probad.modeling.layout import Layout, ResolvedParameter
-from probad.modeling.terms import Term, function_term
-from probad.modeling.transforms.constraints import (
-    CHOLESKY_CORR,
-    ORDERED,
-    POSITIVE_ORDERED,
-    SIMPLEX,
-    Constraint,
-)
+from probad.modeling.terms import Role, Term, function_term
+from probad.modeling.transforms import constraints
 
 _USE_A_FUNCTION = "Give prior as a function of the parameters, which is used as written."
+_ONE_THREAD = Hardware(threads=1)
 
-# Each of these is a density of the entries that its constraint's Jacobian is of.
-_PRIOR_OF: dict[Constraint | None, VectorFamily] = {
-    SIMPLEX: dirichlet,
-    CHOLESKY_CORR: lkj_cholesky,
+# Each of these is a density with respect to the same entries as its constraint's Jacobian.
+_JOINT_PRIORS: dict[constraints.Constraint | None, VectorFamily] = {
+    constraints.SIMPLEX: dirichlet,
+    constraints.CHOLESKY_CORR: lkj_cholesky,
     None: multivariate_normal,
 }
 
 
 class Prior:
-    """A user's prior. `names` are those that it mentions, none if it is flat."""
+    """A user's prior. It mentions `names`, of which the `required` must be parameters."""
 
     def __init__(self, given: Any) -> None:
         self._function: Signature | None = None
@@ -55,13 +48,10 @@ class Prior:
         self.names = self._function.arguments if self._function else tuple(self.distributions)
         self.required = self._function.required if self._function else self.names
 
-    def require_known(self, parameters: Collection[str], owner: str) -> None:
-        needed = self._function.required if self._function else self.names
-        require_known("prior", needed, parameters, f"the parameters of {owner}")
-
     def terms(self, layout: Layout) -> list[Term]:
+        """Return the terms of the log prior, of which a flat prior has none."""
         if self._function:
-            return [function_term("the prior", self._function, layout)]
+            return [function_term(Role.PRIOR, self._function, layout)]
         return [
             _distribution_term(frozen, layout.parameters[name], layout.positions[name])
             for name, frozen in self.distributions.items()
@@ -70,6 +60,7 @@ class Prior:
 
 
 def _frozen(name: str, given: Any) -> Frozen | FrozenVector:
+    """Return a frozen distribution of probad's, given one of those or one of SciPy's."""
     if isinstance(given, Frozen | FrozenVector):
         return given
     if type(given).__module__.startswith("scipy.stats"):
@@ -77,8 +68,7 @@ def _frozen(name: str, given: Any) -> Frozen | FrozenVector:
             return dirichlet(given.alpha)
         if type(given).__name__ == "multivariate_normal_frozen":
             return multivariate_normal(given.mean, given.cov)
-    family = find_family(getattr(given, "dist", None))  # as SciPy's frozen distributions have it
-    if family is None:
+    if (family := find_family(getattr(given, "dist", None))) is None:
         raise TypeError(
             f"The prior of {name} must be a frozen distribution, such as "
             f"probad.distributions.norm(0, 1), not {given!r}."
@@ -86,108 +76,105 @@ def _frozen(name: str, given: Any) -> Frozen | FrozenVector:
     return family(*given.args, **given.kwds)
 
 
+class _ItemLogpdf(NamedTuple):
+    """A picklable reference to a family's log-density at one item of an array."""
+
+    family: Family | VectorFamily
+
+    @property
+    def positional(self) -> Function:
+        family = self.family
+        return _at_index(family._log_density.flat() if isinstance(family, Family) else family._rows)
+
+
 @functools.lru_cache(maxsize=128)
-def _on_entries(logpdf: Function) -> Function:
-    def entry_logpdf(entries: Array, index: int, *settings: float) -> float:
-        return logpdf(entries[index], *settings)
+def _at_index(logpdf: Function) -> Function:
+    def item_logpdf(items: Array, index: int, *hyperparameters: float) -> float:
+        return logpdf(items[index], *hyperparameters)
 
-    return entry_logpdf
+    return item_logpdf
 
 
-def _distribution_term(
-    frozen: Frozen | FrozenVector, slot: ResolvedParameter, positions: range
-) -> Term:
-    """Each entry is a row and the distribution's settings are columns, so new ones cost nothing."""
-    if isinstance(frozen, FrozenVector):
-        return _joint_term(frozen, slot, positions)
-    label, definition = f"the prior {frozen!r} of {slot.name}", frozen._family._definition
-    if definition.formulas.is_discrete:
+def _distribution_term(frozen: Frozen | FrozenVector, p: ResolvedParameter, span: range) -> Term:
+    """Return a term with a row for each item. Hyperparameters are data, so they never recompile."""
+    label, family = f"the prior {frozen!r} of {p.name}", frozen._family
+    is_vector = isinstance(family, VectorFamily)
+    if family._is_discrete if is_vector else family._definition.formulas.is_discrete:
         raise ValueError(f"A parameter is continuous, but {label} is discrete.")
-    given = []
-    for parameter in definition.parameters:
-        for setting in as_arrays(parameter, frozen._params[parameter.name]):
+    if isinstance(frozen, FrozenVector):
+        (hyperparameters, shape), log_mass = _joint_hyperparameters(frozen, p, label), 0.0
+    else:
+        (hyperparameters, log_mass), shape = _scalar_hyperparameters(frozen, p, label), (len(span),)
+    arguments = dict(enumerate([Variable(shape), Column(np.arange(shape[0])), *hyperparameters]))
+    function, entries = _ItemLogpdf(family), np.array(span, dtype=np.intp)
+    return Term(Role.PRIOR, function, arguments, entries, None, _ONE_THREAD, -log_mass, label)
+
+
+def _scalar_hyperparameters(
+    frozen: Frozen, p: ResolvedParameter, label: str
+) -> tuple[list[Argument], float]:
+    """Return a column for each hyperparameter, and the log mass of the parameter's domain."""
+    definition, shape, given = frozen._family._definition, p.value.shape, []
+    for hyper in definition.parameters:
+        for value in as_arrays(hyper, frozen._params[hyper.name]):
             try:
-                given.append(np.broadcast_to(setting, slot.value.shape))
+                given.append(np.broadcast_to(value, shape))
             except ValueError:
                 raise ValueError(
-                    f"The {parameter.name} of {label} has shape {setting.shape}, "
-                    f"but {slot.name} has shape {slot.value.shape}."
+                    f"The {hyper.name} of {label} has shape {value.shape}, "
+                    f"but {p.name} has shape {shape}."
                 ) from None
-    log_mass = _log_chance_of_constraint(given, slot, label) + _log_mass_within(frozen, slot, label)
-    settings = [
-        np.full(slot.value.shape, each).ravel() for each in flatten(definition.entries, given)
-    ]
-    columns = map(Column, [np.arange(len(positions)), *settings])
-    arguments: list[Argument] = [Variable((len(positions),)), *columns]
-    total = CpuRowSum(_on_entries(frozen._family._log_density.flat()), arguments, threads=1)
-    return Term(label, total, np.array(positions, dtype=np.intp), -log_mass)
+    log_mass = _log_mass_of_constraint(given, p, label) + _log_mass_within_bounds(frozen, p, label)
+    return [Column(np.full(shape, v).ravel()) for v in flatten(definition.entries, given)], log_mass
 
 
-def _joint_term(frozen: FrozenVector, slot: ResolvedParameter, positions: range) -> Term:
-    """Each vector or matrix of the parameter is a row."""
-    label, rows = f"the prior {frozen!r} of {slot.name}", frozen._family._rows
-    _require_same_support(frozen, slot, label)
-    shape = _shape_of_items(frozen, slot, label)
-    item = slot.value.shape[len(shape) :]
-    frozen._require_valid(item)
-    settings = [rows.as_rows(name, value, shape) for name, value in frozen._settings.items()]
-    count = math.prod(shape)
-    arguments = [Variable((count, *item)), Column(np.arange(count)), *settings]
-    total = CpuRowSum(_on_entries(rows), arguments, threads=1)
-    return Term(label, total, np.array(positions, dtype=np.intp))
-
-
-def _shape_of_items(frozen: FrozenVector, slot: ResolvedParameter, label: str) -> tuple[int, ...]:
-    """The parameter's leading axes, which the distribution's own must broadcast to."""
-    rows, whole = frozen._family._rows, slot.value.shape
-    fault = ValueError(f"{slot.name} has shape {whole}, which {label} does not fit.")
-    try:
-        shape = rows.leading_shape({"x": slot.value, **frozen._settings})
-    except ValueError:
-        raise fault from None
-    if shape != whole[: -rows.axes["x"]] or frozen._settings.get("dim", 0) not in (0, whole[-1]):
-        raise fault
-    return shape
-
-
-def _require_same_support(frozen: FrozenVector, slot: ResolvedParameter, label: str) -> None:
-    if frozen._family._is_discrete:
-        raise ValueError(f"A parameter is continuous, but {label} is discrete.")
-    is_bounded = slot.constraint is None and (slot.lower, slot.upper) != (-math.inf, math.inf)
-    if is_bounded or _PRIOR_OF.get(slot.constraint) is not frozen._family:
-        needed = next(key for key, family in _PRIOR_OF.items() if family is frozen._family)
+def _joint_hyperparameters(
+    frozen: FrozenVector, p: ResolvedParameter, label: str
+) -> tuple[list[Argument], tuple[int, ...]]:
+    """Return the hyperparameters as arguments, and the parameter's shape as a stack of items."""
+    is_bounded = p.constraint is None and (p.lower, p.upper) != (-math.inf, math.inf)
+    if is_bounded or _JOINT_PRIORS.get(p.constraint) is not frozen._family:
+        needed = next(key for key, family in _JOINT_PRIORS.items() if family is frozen._family)
         kind = needed.name if needed else "real, without bounds"
-        raise ValueError(f"{slot.name} must be declared {kind}, for {label}. {_USE_A_FUNCTION}")
+        raise ValueError(f"{p.name} must be declared {kind}, for {label}. {_USE_A_FUNCTION}")
+    rows, given, shape = frozen._family._rows, frozen._settings, p.value.shape
+    try:  # the distribution's leading axes must broadcast to the parameter's
+        leading = rows.leading_shape({"x": p.value, **given})
+    except ValueError:
+        leading = None
+    if leading != shape[: -rows.axes["x"]] or given.get("dim", 0) not in (0, shape[-1]):
+        raise ValueError(f"{p.name} has shape {shape}, which {label} does not fit.")
+    frozen._require_valid(item := shape[len(leading) :])
+    return [rows.as_rows(*each, leading) for each in given.items()], (math.prod(leading), *item)
 
 
-def _log_mass_within(frozen: Frozen, slot: ResolvedParameter, label: str) -> float:
-    """The log-probability that independent draws for the entries are all within the bounds."""
+def _log_mass_within_bounds(frozen: Frozen, p: ResolvedParameter, label: str) -> float:
+    """Return the log-probability that independent draws for all entries lie within the bounds."""
     lowest, highest = frozen.support()
     if np.isnan(lowest).any():
         raise ValueError(f"The parameters of {label} are not valid for that family.")
-    if np.all(slot.lower <= lowest) and np.all(highest <= slot.upper):
+    if np.all(p.lower <= lowest) and np.all(highest <= p.upper):
         return 0.0
-    lower, upper = (np.full(slot.value.shape, end) for end in (slot.lower, slot.upper))
-    has_plain_tails = not frozen._family._definition.is_circular
-    if has_plain_tails and slot.upper == math.inf:  # a tail compiles in a third of the time
-        log_mass = float(np.sum(frozen.logsf(lower)))
-    else:
-        log_mass = float(np.sum(frozen.log_mass(lower, upper)))
+    lower, upper = (np.full(p.value.shape, end) for end in (p.lower, p.upper))
+    # `logsf` compiles in a third of the time that `log_mass` takes.
+    is_tail = p.upper == math.inf and not frozen._family._definition.is_circular
+    log_mass = float(np.sum(frozen.logsf(lower) if is_tail else frozen.log_mass(lower, upper)))
     if not math.isfinite(log_mass):
-        limits = f"({slot.lower:g}, {slot.upper:g})"
-        raise ValueError(f"No probability lies within the bounds {limits} under {label}.")
+        bounds = f"({p.lower:g}, {p.upper:g})"
+        raise ValueError(f"No probability lies within the bounds {bounds} under {label}.")
     return log_mass
 
 
-def _log_chance_of_constraint(settings: list[Array], slot: ResolvedParameter, label: str) -> float:
-    if slot.constraint is None:
+def _log_mass_of_constraint(hypers: list[Array], p: ResolvedParameter, label: str) -> float:
+    """Return the log-probability that such draws satisfy the constraint, if it is an ordering."""
+    if p.constraint is None:
         return 0.0
-    are_alike = all((setting == setting[..., :1]).all() for setting in settings)
-    if slot.constraint not in (ORDERED, POSITIVE_ORDERED) or not are_alike:
-        joint = _PRIOR_OF.get(slot.constraint)
+    is_iid = all((each == each[..., :1]).all() for each in hypers)
+    if p.constraint not in (constraints.ORDERED, constraints.POSITIVE_ORDERED) or not is_iid:
+        joint = _JOINT_PRIORS.get(p.constraint)
         raise ValueError(
-            f"The constraint {slot.constraint.name} ties entries together, so {label} cannot be "
+            f"The constraint {p.constraint.name} ties entries together, so {label} cannot be "
             f"renormalised to it. {f'Use a frozen {joint.name}.' if joint else _USE_A_FUNCTION}"
         )
-    size = slot.value.shape[-1]  # all the orders of so many like draws are equally likely
-    return -math.lgamma(size + 1) * (slot.value.size // size)
+    size = p.value.shape[-1]  # all permutations of i.i.d. draws are equally likely
+    return -math.lgamma(size + 1) * (p.value.size // size)

@@ -1,8 +1,9 @@
-"""The parts that add up to a log-density."""
+"""The terms that add up to a log-density."""
 
-import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,47 +12,100 @@ from probad._typing import Array
 from probad.backends.arguments import Argument, Constant
 from probad.backends.hardware import CPU, Hardware
 from probad.backends.row_sum import RowSum
-from probad.data.signature import Signature
+from probad.data.dataset import Data
+from probad.data.signature import Function, Signature
 from probad.modeling.layout import Layout
 
 
-@dataclass(frozen=True, eq=False)
-class Term:
-    """A function summed over its rows, times a factor, plus a constant."""
+class Role(enum.Enum):
+    """What a term stands for statistically. The value names such a term in messages."""
 
-    label: str  # for messages
-    row_sum: RowSum
-    entries: NDArray[np.intp]  # those of theta that it takes
+    ROWS = "the log-density"  # of independent rows; a `@model` is a single row
+    ONCE = "the once term"  # undeclared: it may be an expected count, a constraint or a prior
+    PRIOR = "the prior"
+
+
+class FunctionSource(Protocol):
+    """A picklable object that gives a function of positional arguments, as a `Signature` does."""
+
+    @property
+    def positional(self) -> Function: ...
+
+
+@dataclass(eq=False)
+class Term:
+    """A function of part of theta: `factor` times a weighted sum over rows, plus `constant`."""
+
+    role: Role
+    function: FunctionSource
+    arguments: Mapping[Any, Argument]  # in the function's order, with the data's under its names
+    entries: NDArray[np.intp]  # the positions in theta of the variables among the arguments
+    data: Data | None = None  # the user's rows, with their weights, count and labels
+    hardware: Hardware = CPU
     constant: float = 0.0
-    factor: float = 1.0
-    # For a part of the likelihood, the call that made it. It takes other `data` and `weights`.
-    remake: Callable[..., "Term"] | None = None
+    label: str = ""  # for messages; by default the role's
+    scale: float = 1.0  # the factor for all the rows, of which a subsample has a multiple
+
+    def __post_init__(self) -> None:
+        self.label, self.factor, data = self.label or self.role.value, self.scale, self.data
+        self.nobs, self.weights = (data.nobs, data.weights) if data else (None, None)
+        hardware = data.hardware(self.hardware) if data else self.hardware
+        arguments = list(self.arguments.values())
+        self.row_sum: RowSum = hardware.row_sum(self.function.positional, arguments, self.weights)
+        if data:
+            self.row_sum.name_row = data.rows.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the fields alone, since `row_sum` holds compiled code."""
+        return Term, tuple(getattr(self, field.name) for field in fields(self))
 
     def value(self, theta: Array) -> float:
         return self.factor * self.row_sum.value(theta[self.entries]) + self.constant
 
+    def rebind(self, rows: Data | Mapping[str, Argument], hardware: Hardware = CPU) -> Self:
+        """Return this term on other rows: checked data, or unweighted arguments by name."""
+        given, data = (rows.arguments, rows) if isinstance(rows, Data) else (rows, None)
+        arguments = {key: given.get(key, old) for key, old in self.arguments.items()}
+        return replace(self, arguments=arguments, data=data, hardware=hardware)
+
+    def scaled(self, factor: float) -> Self:
+        """Return this term with its sum multiplied by a factor."""
+        return self._copy(scale=self.scale * factor, factor=self.factor * factor)
+
+    def subsample(self, count: int) -> Self:
+        """Return an estimate of this term from `count` rows, or itself if that saves no time."""
+        if (part := self.row_sum.subsample(count)) is None:
+            return self
+        return self._copy(row_sum=part, factor=self.factor * self.row_sum.n_rows / part.n_rows)
+
+    def _copy(self, **changes: Any) -> Self:
+        other = object.__new__(type(self))  # `replace` would load the rows on their device again
+        vars(other).update(vars(self), **changes)
+        return other
+
 
 def function_term(
-    label: str,
+    role: Role,
     signature: Signature,
     layout: Layout,
-    data: Mapping[str, Argument] | None = None,
-    weights: Array | None = None,
+    data: Data | None = None,
     hardware: Hardware = CPU,
 ) -> Term:
-    """A user's function, each of whose arguments is a parameter, in the data, or a default."""
-    arguments: list[Argument] = []
+    """Return the term for a user's function."""
+    arguments, entries = match_arguments(signature, layout, data.arguments if data else {})
+    return Term(role, signature, arguments, entries, data, hardware)
+
+
+def match_arguments(
+    signature: Signature, layout: Layout, data: Mapping[str, Argument]
+) -> tuple[dict[str, Argument], NDArray[np.intp]]:
+    """Return each argument as a parameter, data or default, and the entries of theta in use."""
+    arguments: dict[str, Argument] = {}
     entries: list[int] = []
     for name in signature.arguments:
         if name in layout.parameters:
-            arguments.append(layout.argument(name))
+            arguments[name] = layout.parameters[name].argument()
             entries += layout.positions.get(name, ())
-        elif data and name in data:
-            arguments.append(data[name])
         else:
-            arguments.append(Constant(signature.defaults[name]))
-    total = hardware.row_sum(signature.positional, arguments, weights)
-    remake = functools.partial(
-        function_term, label, signature, layout, data=data, weights=weights, hardware=hardware
-    )
-    return Term(label, total, np.array(entries, dtype=np.intp), remake=remake)
+            arguments[name] = data.get(name) or Constant(signature.defaults[name])
+    return arguments, np.array(entries, dtype=np.intp)

@@ -18,8 +18,8 @@ def _doubles():
 
 
 def stick_breaking(u):
-    shares = jax.nn.sigmoid(u - jnp.log(jnp.arange(len(u), 0, -1)))
-    return jnp.append(shares, 1.0) * jnp.append(1.0, jnp.cumprod(1 - shares))
+    fractions = jax.nn.sigmoid(u - jnp.log(jnp.arange(len(u), 0, -1)))
+    return jnp.append(fractions, 1.0) * jnp.append(1.0, jnp.cumprod(1 - fractions))
 
 
 def unit_rows(u):
@@ -28,7 +28,7 @@ def unit_rows(u):
     return (partial * jnp.sqrt(jnp.column_stack([jnp.ones(4), left[:, :-1]]))).ravel()
 
 
-# The declaration, one item from its free numbers, and the entries that determine the rest.
+# The declaration, the map from coordinates to one item, and the entries that determine the rest.
 CASES = {
     "simplex": (pb.simplex((2, 4)), stick_breaking, np.arange(3)),
     "ordered": (
@@ -70,15 +70,15 @@ def test_values_and_derivatives_with_and_without_the_jacobian(name):
         before, items, after = theta_of(u)
         return jnp.concatenate([before, items[:, determining].ravel(), after])
 
-    def exact(u, share):
+    def exact(u, weight):
         before, items, after = theta_of(u)
         angle = (before * after)[0] + items.ravel() @ (1 / np.arange(1, items.size + 1))
         # Every one of these Jacobians is triangular.
-        return jnp.sin(angle) + share * jnp.log(jnp.diag(jax.jacfwd(minimal)(u))).sum()
+        return jnp.sin(angle) + weight * jnp.log(jnp.diag(jax.jacfwd(minimal)(u))).sum()
 
     @jax.jit
-    def reference(u, share):
-        return *jax.value_and_grad(exact)(u, share), jax.hessian(exact)(u, share)
+    def reference(u, weight):
+        return *jax.value_and_grad(exact)(u, weight), jax.hessian(exact)(u, weight)
 
     u, v = np.random.default_rng(0).normal(size=(2, 2 + 2 * len(determining)))
     u[1] = 0.0  # where the formulas change branch, and where fits start
@@ -105,7 +105,7 @@ def test_values_and_derivatives_with_and_without_the_jacobian(name):
         (pb.cholesky_corr, [[1, 0, 0], [-1, 1e-100, 0], [1e-50, 1, 1e-30]]),
     ],
 )
-def test_entries_near_an_edge_keep_their_digits(declare, value):
+def test_entries_near_the_boundary_keep_their_precision(declare, value):
     density = bound(declare(start=value))
     assert_allclose(density.constrain(density.unconstrain())["value"], value, rtol=1e-12)
 
@@ -149,12 +149,12 @@ def test_sizes_and_starts(declared, dim, start):
         (pb.cholesky_corr(2), {"start": [[1, 0], [0, -1]]}, "positive diagonal"),
     ],
 )
-def test_values_that_break_a_constraint(declared, options, message):
+def test_values_that_violate_a_constraint(declared, options, message):
     with pytest.raises(ValueError, match=message):
         bound(declared, **{option: {"value": given} for option, given in options.items()})
 
 
-def test_a_fixed_value_may_lie_on_an_edge():
+def test_a_fixed_value_may_lie_on_the_boundary():
     density = bound(pb.simplex(3), fixed={"value": [0, 1, 0]})
     assert density.dim == 2
     assert_array_equal(density.constrain([0, 0])["value"], [0, 1, 0])

@@ -36,7 +36,7 @@ AT_ZERO = -0.5 * (1 + 9 + 25 + 0.25)
         {"y": pd.Series(DATA["y"]), "group": pd.Series(DATA["group"], index=[4, 5, 6, 7])},
     ],
 )
-def test_arrays_arrive_whole_with_their_gaps(changes):
+def test_arrays_arrive_whole_with_their_missing_values(changes):
     assert groups.bind({**DATA, **changes})([0, 0, 0]) == AT_ZERO
 
 

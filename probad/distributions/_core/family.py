@@ -100,11 +100,6 @@ class Family(BaseFamily):
     def _log_density(self) -> Method:
         return self._methods["logpmf" if self._definition.formulas.is_discrete else "logpdf"]
 
-    def _censored(self, is_only_right: bool) -> Method:
-        """The log-likelihood of a value between two ends, which is exact if they are equal."""
-        name = "right_censored" if is_only_right else "censored"
-        return self._definition.method(name, ("lower", "upper"))
-
     @functools.cached_property
     def _end(self) -> Method:
         return self._definition.method("end", ("is_upper",))

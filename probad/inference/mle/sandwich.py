@@ -12,7 +12,7 @@ import numpy as np
 from probad._typing import Array
 from probad.inference.optimum import Optimum
 from probad.modeling.density import Density
-from probad.modeling.terms import Term
+from probad.modeling.terms import Role, Term
 
 # The share of the information along a direction from which `once` counts as a measurement.
 _MEASURES = 0.1
@@ -59,13 +59,13 @@ def with_sandwich(optimum: Optimum) -> RobustOptimum:
 
 def design_aic(optimum: Optimum) -> float:
     """AIC with weights of mean 1, and with the penalty that their unevenness calls for."""
-    rows, once, _ = optimum.chart.density.parts
+    likelihood = optimum.chart.density.terms_with(Role.ROWS, Role.ONCE)
     size = optimum.effective_size if isinstance(optimum, RobustOptimum) else math.nan
-    return 2 * size - 2 * sum(term.value(optimum.theta) for term in (rows, *once))
+    return 2 * size - 2 * sum(term.value(optimum.theta) for term in likelihood)
 
 
 def _gradient_variance(density: Density, theta: Array, basis: Array) -> Array:
-    rows, once, prior = density.parts
+    (rows,), once, prior = map(density.terms_with, (Role.ROWS, Role.ONCE, Role.PRIOR))
     own, along = theta[rows.entries], basis[rows.entries]
     variance = rows.row_sum.score_products(
         own, rows.factor * along, square_weights=density.weight_kind == "sampling"

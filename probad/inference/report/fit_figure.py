@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.backends.arguments import Column
-from probad.backends.hardware import CPU
 from probad.data.names import listing
 from probad.distributions._core.family import Family
 from probad.errors import ProbadError
@@ -16,8 +15,8 @@ from probad.inference.intervals.confint import normal_quantile
 from probad.inference.optimum import Optimum
 from probad.inference.report.figures import new_figure, require_matplotlib
 from probad.inference.report.text import percent
-from probad.modeling.families import family_term
-from probad.modeling.terms import Term
+from probad.modeling.descriptions.family import family_term
+from probad.modeling.terms import Role, Term
 from probad.plotting import panels
 from probad.plotting.empirical import WeightedSample
 from probad.plotting.survival import survival
@@ -112,16 +111,14 @@ class _FitFigure:
 
     def _of_function(self, name: str, values: NDArray[Any]) -> Any:
         """Plot a function of one column. Integer data may be counts, so only integers are used."""
-        sample, rows = self._empirical(values), self._density.parts[0]
+        sample, (rows,) = self._empirical(values), self._density.terms_with(Role.ROWS)
         is_discrete = bool((sample.values % 1 == 0).all())
         histogram = sample.histogram(is_discrete)
         # Beyond the data it may be undefined.
         low, high = histogram.edges[[0, -1]].clip(*sample.values[[0, -1]])
         x = _grid(low, high, is_discrete)
         given = x if values.dtype.kind == "f" else x.astype(values.dtype)
-        assert rows.remake is not None
-        data = self._density.data.arguments | {name: Column(given)}
-        logs, gradients = self._log_values(rows.remake(data=data, weights=None, hardware=CPU))
+        logs, gradients = self._log_values(rows.rebind({name: Column(given)}))
         widths = np.gradient(x) if len(x) > 1 else np.ones(1)
         peak = logs[np.isfinite(logs)].max(initial=-math.inf)
         masses = np.nan_to_num(np.exp(logs - peak), posinf=0.0) * widths

@@ -74,7 +74,7 @@ def run_chains(
     with contextlib.ExitStack() as stack:
         stack.enter_context(one_blas_thread())
         for target in targets:
-            stack.enter_context(target.helped())
+            stack.enter_context(target.helper_threads())
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(count, "probad-chain"))
         stack.callback(stop)
         stack.enter_context(line)

@@ -1,4 +1,4 @@
-"""A chart's density on the unconstrained vector, as a function that machine code can call."""
+"""The log-density of the unconstrained vector, as a callback for compiled code."""
 
 import contextlib
 import math
@@ -14,52 +14,47 @@ from probad.errors import ProbadError
 from probad.modeling.native import gradient as native
 from probad.modeling.transforms.parameterization import Chart
 
-_STOPPED = -1  # a status that no kernel gives
+_STOPPED = -1  # a status that no kernel returns
 
 
 class NativeDensity:
-    """A sampler's `Target`. It has working memory, so each chain needs its own.
+    """The sampler's `Target` for a density. It has working memory, so each chain needs its own.
 
-    The chart is one from `chart_of` with `jacobian=True`, and has no sampling weights.
+    The parameterization must include its Jacobian. Inside `helper_threads`, up to `threads`
+    threads share the rows.
     """
 
     def __init__(self, chart: Chart, threads: int = 1) -> None:
-        """Up to `threads` share the rows, while `helped` lasts."""
         self._density = density = chart.density
         dim, size = chart.start.size, density.layout.start.size
-        rows, once, prior = density.parts
-        every_term = [rows, *once, *prior]
-        terms = [term for term in every_term if term.entries.size]
+        terms = [term for term in density.terms if term.entries.size]
         constant = sum(
             term.constant if term.entries.size else term.value(density.layout.start)
-            for term in every_term
+            for term in density.terms
         )
         blocks = chart.blocks
-        self._sums = [total for term in terms if (total := term.row_sum.native(threads))]
-        if len(self._sums) < len(terms):
-            raise ProbadError(
-                "Compiled code cannot wait for a pass over data that is not in memory."
-            )
-        self._sums += [block.pairing.native(1) for block in blocks]
+        sums = [term.row_sum.native(threads) for term in terms]
+        self._sums = [each for each in sums if each] + [b.pairing.native(1) for b in blocks]
+        if None in sums:
+            raise ProbadError("Compiled code cannot wait for a pass over data outside memory.")
         addresses = (each.address for each in self._sums)
-        entries = [np.ascontiguousarray(term.entries, np.int64) for term in terms]
-        term_table = np.array([(next(addresses), address(each)) for each in entries], native.TERM)
+        term_rows = [(next(addresses), address(term.entries), term.factor) for term in terms]
         block_rows = [(next(addresses), b.free.start, b.free_size, b.entries.start) for b in blocks]
-        block_table = np.array(block_rows, native.BLOCK)
-        limits = map(np.ascontiguousarray, (chart.lower, chart.upper))
+        tables = np.array(term_rows, native.TERM), np.array(block_rows, native.BLOCK)
+        bounds = map(np.ascontiguousarray, (chart.lower, chart.upper))
         self._theta, self._scratch = padded_zeros(size), padded_zeros(dim)
-        arrays = [term_table, block_table, *limits, _places(chart)]
+        arrays = [*tables, *bounds, _entry_positions(chart)]
         arrays += [padded_zeros(dim), self._theta, padded_zeros(size)]
         record = padded_zeros(1, native.DENSITY)
         record[0] = 0, dim, size, len(terms), len(blocks), *map(address, arrays), constant
-        self._kept_alive = arrays, entries, chart
+        self._kept_alive = arrays, chart
         self._evaluate = precompiled(native.value_and_gradient, native.value_and_gradient_types)
         self._constrain = precompiled(native.constrain_rows, native.constrain_rows_types)
         self.function, self.context = address_of(self._evaluate), address(record)
         self.halt = record.view(np.int64)[:1]
 
     def value_and_grad(self, u: Array) -> tuple[float, Array]:
-        """The gradient means nothing unless the value is finite."""
+        """Return the value and the gradient, which is undefined unless the value is finite."""
         u, gradient = np.ascontiguousarray(u, np.float64), np.zeros(self._scratch.size)
         value = self._evaluate(self.context, address(u), address(gradient), -math.inf)
         self.raise_any_failure()
@@ -67,7 +62,7 @@ class NativeDensity:
 
     def constrain(self, positions: Array, out: Array) -> None:
         """Fill each row of `out` with the theta of a row of `positions`."""
-        if not self.has_failed:  # or the point at fault would be overwritten
+        if not self.has_failed:  # after a failure, theta must keep the failing point
             self._constrain(self.context, address(positions), address(self._scratch), out)
 
     def stop(self) -> None:
@@ -83,27 +78,29 @@ class NativeDensity:
         return self._theta.copy()
 
     def raise_any_failure(self) -> None:
+        """Raise the exception that compiled code has recorded, if there is one."""
         if not self.has_failed:
             return
         for each in self._sums:
             if each.errors:
                 raise each.errors[0]
-        self._density.gradient(self.last_theta)  # which finds the row and the line
+        self._density.gradient(self.last_theta)  # raises it with the row and the source line
         raise self._sums[0].exception(int(self.halt[0]))
 
     @contextlib.contextmanager
-    def helped(self) -> Iterator[None]:
+    def helper_threads(self) -> Iterator[None]:
+        """Keep threads ready to sum chunks of rows while the context is open."""
         with contextlib.ExitStack() as stack:
             for each in self._sums:
                 stack.enter_context(each.helper_threads())
             yield
 
 
-def _places(chart: Chart) -> NDArray[np.int64]:
-    """The entry of theta that each coordinate is, or -1 for one of a block."""
-    places = np.zeros(chart.start.size, np.int64)
+def _entry_positions(chart: Chart) -> NDArray[np.int64]:
+    """Return each coordinate's position in theta, or -1 if it belongs to a block."""
+    positions = np.zeros(chart.start.size, np.int64)
     is_plain = np.ones(chart.density.layout.start.size, bool)
     for block in chart.blocks:
-        places[block.free], is_plain[block.entries] = -1, False
-    places[places == 0] = is_plain.nonzero()[0]
-    return places
+        positions[block.free], is_plain[block.entries] = -1, False
+    positions[positions == 0] = is_plain.nonzero()[0]
+    return positions

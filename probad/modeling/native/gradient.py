@@ -1,6 +1,6 @@
-"""The compiled log-density of the unconstrained vector, which serves every model.
+"""The log-density of the unconstrained vector and its gradient, compiled once for all models.
 
-It computes what `LogDensity` does with the Jacobian, from tables that `NativeDensity` lays out.
+It includes the log-Jacobian, and reads the density's terms from tables that `NativeDensity` fills.
 """
 
 import math
@@ -16,11 +16,11 @@ from probad.engine.runtime.pointers import doubles_at, jit_without_runtime, reco
 _FIELDS = (
     *("status", "dim", "size", "term_count", "block_count"),
     *("terms", "blocks"),  # tables of TERM and BLOCK
-    *("lower", "upper", "places", "steepness"),  # for each coordinate; a block's have place -1
-    *("theta", "slopes"),  # for each entry
+    *("lower", "upper", "positions", "derivatives"),  # for each coordinate
+    *("theta", "theta_gradient"),  # for each entry
 )
 DENSITY = np.dtype([*((name, np.int64) for name in _FIELDS), ("constant", np.float64)])
-TERM = np.dtype([(name, np.int64) for name in ("sum", "entries")])
+TERM = np.dtype([(name, np.int64) for name in ("sum", "entries")] + [("factor", np.float64)])
 BLOCK = np.dtype([(name, np.int64) for name in ("sum", "first_free", "free_size", "first_entry")])
 
 _TERM_BYTES, _BLOCK_BYTES = TERM.itemsize, BLOCK.itemsize
@@ -29,7 +29,10 @@ _NEAR_ZERO = 1 / 32
 
 
 def value_and_gradient(address: int, u_address: int, gradient_address: int, floor: float) -> float:
-    """An exception leaves its status in the record. Below `floor` the gradient may be NaN."""
+    """Return the log-density at u, and write its gradient. An exception sets the record's status.
+
+    A NaN gradient is computed again with strong zeros, unless the value is below `floor`.
+    """
     density, value = record_at(address, DENSITY), math.nan
     u, gradient = doubles_at(u_address), doubles_at(gradient_address)
     for attempt in range(2):
@@ -47,6 +50,7 @@ def value_and_gradient_types() -> tuple[types.Type, ...]:
 
 
 def constrain_rows(address: int, u_address: int, scratch_address: int, out: Array) -> None:
+    """Fill each row of `out` with the theta of one unconstrained vector."""
     density = record_at(address, DENSITY)
     theta = doubles_at(density.theta)
     for row in range(len(out)):
@@ -62,15 +66,15 @@ def constrain_rows_types() -> tuple[types.Type, ...]:
 
 @jit_without_runtime
 def _constrain(density: Any, u: Any, gradient: Any) -> float:
-    """Set theta, and the gradient to that of the bounds' log-Jacobian. Returns all Jacobians'."""
+    """Set theta and return the log-Jacobian. The gradient is set to that of the bounds' part."""
     lower, upper = doubles_at(density.lower), doubles_at(density.upper)
-    theta, steepness = doubles_at(density.theta), doubles_at(density.steepness)
-    places, total = words_at(density.places), 0.0
+    theta, derivatives = doubles_at(density.theta), doubles_at(density.derivatives)
+    positions, total = words_at(density.positions), 0.0
     for i in range(density.dim):
-        entry, steepness[i], log_jacobian, gradient[i] = _bounded(u[i], lower[i], upper[i])
+        entry, derivatives[i], log_jacobian, gradient[i] = _bounded(u[i], lower[i], upper[i])
         total += log_jacobian if math.isfinite(entry) else math.nan
-        if places[i] >= 0:
-            theta[places[i]] = entry
+        if positions[i] >= 0:
+            theta[positions[i]] = entry
     for k in range(density.block_count):
         block = record_at(density.blocks + k * _BLOCK_BYTES, BLOCK)
         pairing = record_at(block.sum, SUM)
@@ -107,49 +111,51 @@ def _bounded(u: float, lower: float, upper: float) -> tuple[float, float, float,
 
 
 @jit_without_runtime
-def _add_terms(density: Any, may_rescue: bool) -> float:
-    """Returns the sum of the terms at theta, and sets the slopes to its gradient."""
-    theta, slopes, value = doubles_at(density.theta), doubles_at(density.slopes), density.constant
+def _add_terms(density: Any, allow_strong_zero: bool) -> float:
+    """Return the sum of the terms at theta, and set `theta_gradient`."""
+    theta, gradient = doubles_at(density.theta), doubles_at(density.theta_gradient)
+    value = density.constant
     for i in range(density.size):
-        slopes[i] = 0.0
+        gradient[i] = 0.0
     for k in range(density.term_count):
         term = record_at(density.terms + k * _TERM_BYTES, TERM)
         total, entries = record_at(term.sum, SUM), words_at(term.entries)
         x, y = doubles_at(total.x), doubles_at(total.y)
         for i in range(total.dim):
             x[i] = theta[entries[i]]
-        if not _succeeds(density, total, may_rescue):
+        if not _succeeds(density, total, allow_strong_zero):
             return math.nan
-        value += y[0]
+        value += term.factor * y[0]
         for i in range(total.dim):
-            slopes[entries[i]] += y[1 + i]
+            gradient[entries[i]] += term.factor * y[1 + i]
     return value
 
 
 @jit_without_runtime
-def _pull_back(density: Any, gradient: Any, may_rescue: bool) -> bool:
-    """Finish the gradient by the chain rule, and say whether it is free of NaN."""
-    slopes, steepness = doubles_at(density.slopes), doubles_at(density.steepness)
-    places, is_sound = words_at(density.places), True
+def _pull_back(density: Any, gradient: Any, allow_strong_zero: bool) -> bool:
+    """Finish the gradient by the chain rule, and return whether it is free of NaN."""
+    theta_gradient = doubles_at(density.theta_gradient)
+    derivatives = doubles_at(density.derivatives)
+    positions, has_no_nan = words_at(density.positions), True
     for k in range(density.block_count):
         block = record_at(density.blocks + k * _BLOCK_BYTES, BLOCK)
         pairing = record_at(block.sum, SUM)
         x, y = doubles_at(pairing.x), doubles_at(pairing.y)
         for i in range(pairing.dim - block.free_size):
-            x[block.free_size + i] = slopes[block.first_entry + i]
-        _succeeds(density, pairing, may_rescue)
+            x[block.free_size + i] = theta_gradient[block.first_entry + i]
+        _succeeds(density, pairing, allow_strong_zero)
         for i in range(block.free_size):
             gradient[block.first_free + i] = y[1 + i]
     for i in range(density.dim):
-        if places[i] >= 0:
-            gradient[i] += steepness[i] * slopes[places[i]]
-        is_sound &= not math.isnan(gradient[i])
-    return is_sound
+        if positions[i] >= 0:
+            gradient[i] += derivatives[i] * theta_gradient[positions[i]]
+        has_no_nan &= not math.isnan(gradient[i])
+    return has_no_nan
 
 
 @jit_without_runtime
-def _succeeds(density: Any, total: Any, may_rescue: bool) -> bool:
-    status = run_sum(total, may_rescue)
+def _succeeds(density: Any, total: Any, allow_strong_zero: bool) -> bool:
+    status = run_sum(total, allow_strong_zero)
     if status:
         density.status = status
     return status == 0

@@ -1,7 +1,7 @@
-"""The maps from free numbers onto constrained vectors and matrices, in compilable Python.
+"""Maps from unconstrained coordinates to constrained vectors and matrices, in compilable Python.
 
 Each fills `out`, the entries of one vector or matrix in C order, from the unconstrained `u`, and
-returns the log of the Jacobian's determinant. Their derivatives all come from the engine.
+returns the log of the Jacobian's determinant. They are differentiated automatically.
 """
 
 import math
@@ -19,14 +19,14 @@ def _log_expit(t: float) -> float:
 
 @jitable
 def fill_simplex(u: Array, out: Array) -> float:
-    """Break a logistic share off a stick for each entry. The Jacobian is of all but the last.
+    """Apply the stick-breaking transform. The Jacobian is that of all entries but the last.
 
     This makes the coordinates of a Dirichlet or a multinomial independent. Working in logs keeps
     the digits of every small entry, which subtracting from the stick would lose.
     """
     log_stick, log_jacobian = 0.0, 0.0
     for k in range(len(u)):
-        log_odds = u[k] - math.log(len(u) - k)  # so that u = 0 gives equal shares
+        log_odds = u[k] - math.log(len(u) - k)  # so that u = 0 gives equal entries
         log_entry = log_stick + _log_expit(log_odds)
         out[k] = math.exp(log_entry)
         log_jacobian += log_entry
@@ -37,7 +37,7 @@ def fill_simplex(u: Array, out: Array) -> float:
 
 @jitable
 def fill_ordered(u: Array, out: Array) -> float:
-    """The first entry as it is, then steps of exp(u)."""
+    """Take u[0] as the first entry, and exp(u) as the increments."""
     out[0] = u[0]
     log_jacobian = 0.0
     for k in range(1, len(u)):
@@ -48,7 +48,7 @@ def fill_ordered(u: Array, out: Array) -> float:
 
 @jitable
 def fill_positive_ordered(u: Array, out: Array) -> float:
-    """Steps of exp(u) from zero."""
+    """Take the cumulative sum of exp(u)."""
     level, log_jacobian = 0.0, 0.0
     for k in range(len(u)):
         level += math.exp(u[k])
@@ -59,9 +59,9 @@ def fill_positive_ordered(u: Array, out: Array) -> float:
 
 @jitable
 def fill_cholesky_corr(u: Array, out: Array) -> float:
-    """Rows of length 1, from partial correlations tanh(u).
+    """Build rows of unit length from the partial correlations tanh(u).
 
-    The Jacobian is of the entries below the diagonal.
+    The Jacobian is that of the entries below the diagonal.
     """
     size = round(math.sqrt(len(out)))
     taken, log_jacobian = 0, 0.0

@@ -14,24 +14,26 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.modeling.transforms import constraint_maps
 
-# How far from 1 a user's sum may be. Values that have been through float32 pass.
-_ROUNDING = 1e-6
+# The tolerance of a user's sum or norm around 1. It admits values that were stored as float32.
+_TOLERANCE = 1e-6
 
 
 class Constraint(abc.ABC):
+    """A set of vectors or matrices, with a bijection from unconstrained coordinates onto it."""
+
     name: str
-    fill: Callable[[Array, Array], float]  # one item from its free numbers
+    fill: Callable[[Array, Array], float]  # computes one item from its unconstrained coordinates
     item_axes = 1
     lower, upper = -math.inf, math.inf  # of any one entry
-    open_rule: str  # what having positive gaps means
-    closed_rule: str  # and having none that is negative
+    open_rule: str  # for messages: what it means that all slacks are positive
+    closed_rule: str  # and that none is negative
 
     def __reduce__(self) -> str:
-        """Each is known by its identity, so it is pickled as its name in this module."""
+        """Pickle the constraint by its name in this module, since it is compared by identity."""
         return self.name.upper()
 
     def full_shape(self, shape: tuple[int, ...], parameter: str) -> tuple[int, ...]:
-        """The parameter's shape, from the one declared."""
+        """Return the parameter's shape, given the declared one."""
         if not shape or not shape[-1]:
             raise ValueError(
                 f"{parameter} is declared {self.name}, so it needs a last axis with at least one "
@@ -40,38 +42,31 @@ class Constraint(abc.ABC):
         return shape
 
     def free_size(self, size: int) -> int:
-        """The degrees of freedom of an item whose last axis has this size."""
+        """Return the degrees of freedom of an item whose last axis has this size."""
         return size
 
     def is_constant(self, size: int) -> NDArray[np.bool_]:
-        """The entries of an item that the constraint alone determines."""
+        """Mark the entries of an item that the constraint alone determines."""
         return np.zeros(size, dtype=bool)
 
     @abc.abstractmethod
     def default_start(self, size: int) -> Array:
-        """One item, well inside."""
+        """Return one item in the interior of the set."""
 
     @abc.abstractmethod
     def gaps(self, value: Array) -> Array:
-        """For each entry, how far it is from an edge of the allowed region."""
+        """Return the slack of each entry's inequality, which is 0 on the boundary."""
 
     @abc.abstractmethod
     def unconstrain(self, value: Array) -> Array:
-        """The inverse of `fill`, with each item's free numbers along the last axis."""
+        """Invert `fill`, giving each item's unconstrained coordinates along the last axis."""
 
-    def check(self, value: Array, label: str, *, allow_edge: bool) -> None:
-        """Refuse a user's value that breaks the constraint."""
-        self._check_equalities(value, label)
-        gaps = self.gaps(value)
-        rule = self.closed_rule if allow_edge else self.open_rule
-        _refuse(gaps < 0 if allow_edge else gaps <= 0, value, f"{label} must {rule}, but entry")
-
-    def without_rounding(self, value: Array) -> Array:
-        """A value that has passed the check, made to meet the equalities to the last digits."""
+    def checked(self, value: Array, label: str, allow_boundary: bool) -> Array:
+        """Return a user's value, or raise if it violates the constraint."""
+        slacks, rule = self.gaps(value), self.closed_rule if allow_boundary else self.open_rule
+        is_bad = slacks < 0 if allow_boundary else slacks <= 0
+        _refuse(is_bad, value, f"{label} must {rule}, but entry")
         return value
-
-    def _check_equalities(self, value: Array, label: str) -> None:
-        return None
 
 
 class _Simplex(Constraint):
@@ -96,14 +91,12 @@ class _Simplex(Constraint):
         later = _sums_of_later(value)
         return np.log(value[..., :-1]) - np.log(later / np.arange(later.shape[-1], 0, -1))
 
-    def without_rounding(self, value: Array) -> Array:
-        sums = value.sum(axis=-1, keepdims=True)
-        return np.where(np.abs(sums - 1) < 1e-14, value, value / sums)
-
-    def _check_equalities(self, value: Array, label: str) -> None:
+    def checked(self, value: Array, label: str, allow_boundary: bool) -> Array:
         sums = value.sum(axis=-1)
         rule = "sum to 1, but its sum" if value.ndim == 1 else "have rows that sum to 1, but sum"
-        _refuse(np.abs(sums - 1) > _ROUNDING, sums, f"{label} must {rule}")
+        _refuse(np.abs(sums - 1) > _TOLERANCE, sums, f"{label} must {rule}")
+        value, sums = super().checked(value, label, allow_boundary), sums[..., None]
+        return np.where(np.abs(sums - 1) < 1e-14, value, value / sums)  # to full precision
 
 
 class _Ordered(Constraint):
@@ -172,12 +165,13 @@ class _CholeskyCorr(Constraint):
         rest = np.sqrt(_sums_of_later(value**2))
         return np.arcsinh(value[..., rows, columns] / rest[..., rows, columns])
 
-    def _check_equalities(self, value: Array, label: str) -> None:
+    def checked(self, value: Array, label: str, allow_boundary: bool) -> Array:
         must = f"{label} must be the np.linalg.cholesky of a correlation matrix"
         _refuse(np.triu(value, 1) != 0, value, f"{must}, and so lower triangular, but entry")
         lengths = np.linalg.norm(value, axis=-1)
         fault = f"{must}, whose rows have length 1, but the length of row"
-        _refuse(np.abs(lengths - 1) > _ROUNDING, lengths, fault)
+        _refuse(np.abs(lengths - 1) > _TOLERANCE, lengths, fault)
+        return super().checked(value, label, allow_boundary)
 
 
 SIMPLEX, ORDERED, POSITIVE_ORDERED = _Simplex(), _Ordered(), _PositiveOrdered()
@@ -186,12 +180,12 @@ BY_NAME = {each.name: each for each in (SIMPLEX, ORDERED, POSITIVE_ORDERED, CHOL
 
 
 def _sums_of_later(value: Array) -> Array:
-    """For each entry along the last axis but the last, the sum of those after it."""
+    """Return the sum of the entries after each one along the last axis, except the last."""
     return np.cumsum(value[..., :0:-1], axis=-1)[..., ::-1]
 
 
 def _refuse(is_bad: NDArray[np.bool_], numbers: Array, fault: str) -> None:
-    """Finish the sentence `fault` with the first bad position and the number there."""
+    """Raise if any entry is bad, finishing `fault` with its position and its number."""
     if is_bad.any():
         first = np.unravel_index(is_bad.argmax(), is_bad.shape)
         position = f" [{','.join(map(str, first))}]" if first else ""

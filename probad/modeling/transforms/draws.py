@@ -1,4 +1,4 @@
-"""Many unconstrained vectors on the declared scale, from a layout alone."""
+"""Map many unconstrained vectors to the declared scale, without the model's code."""
 
 import math
 
@@ -9,15 +9,15 @@ from probad.modeling.layout import Layout
 from probad.modeling.transforms.blocks import Block
 from probad.optim.bounds import BoundsTransform
 
-_BLOCK_NUMBERS = 1 << 18
+_BATCH_ENTRIES = 1 << 18
 
 
 @np.errstate(all="ignore")
 def constrain_draws(layout: Layout, u: Array) -> Array:
-    """theta for each u along the last axis, many at a time. It needs no model."""
+    """Return theta for each u along the last axis, in batches that limit the memory in use."""
     count = math.prod(u.shape[:-1])
     rows, theta = u.reshape(count, u.shape[-1]), np.empty((count, layout.start.size))
-    step = max(1, _BLOCK_NUMBERS // max(layout.start.size, 1))
+    step = max(1, _BATCH_ENTRIES // max(layout.start.size, 1))
     for first in range(0, count, step):
         _fill(layout, rows[first : first + step], theta[first : first + step])
     return theta.reshape(*u.shape[:-1], layout.start.size)
@@ -29,8 +29,8 @@ def _fill(layout: Layout, u: Array, theta: Array) -> None:
         parameter = layout.parameters[name]
         if parameter.constraint is None:
             free = u[:, taken : taken + len(span)]
-            limits = np.full(free.size, parameter.lower), np.full(free.size, parameter.upper)
-            entries = BoundsTransform(*limits).constrain(free.ravel()).theta
+            bounds = np.full(free.size, parameter.lower), np.full(free.size, parameter.upper)
+            entries = BoundsTransform(*bounds).constrain(free.ravel()).theta
         else:  # the draws are one more leading axis of the parameter
             block = Block(
                 parameter.constraint, (len(u), *parameter.value.shape), 0, 0, jacobian=False

@@ -1,4 +1,4 @@
-"""The observations that a family is fitted to, and the check that it could have given them."""
+"""The observations that a family is fitted to, and the check that they lie in its support."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,59 +12,56 @@ from probad.data.arrays import Reading
 from probad.data.censored import CENSORED_LABEL, as_censored
 from probad.data.containers import column_names
 from probad.data.dask.columns import read_any_column
-from probad.data.dask.sample import family_witnesses
+from probad.data.dask.sample import Witnesses, family_witnesses
 from probad.data.dataset import Data
 from probad.data.names import listing
 from probad.data.rows import Marks
 from probad.data.selection import named_column, read_weights
-from probad.data.signature import Signature
+from probad.data.signature import Function, Signature
 from probad.distributions._core.family import Family
 from probad.errors import DataError
 from probad.modeling.layout import Layout
+from probad.modeling.options import Options
 from probad.optim.bounds import BoundsTransform
 
 
 class Observations:
-    """Each lies from `lower` to `upper`, which are one array unless some are censored."""
+    """Values that each lie between `lower` and `upper`, which are one array without censoring.
 
-    def __init__(self, family: Family, data: Any, weights: Any, nan_policy: str = "raise") -> None:
+    `kernel` names the family's kernel that gives the log-likelihood of a row of `checked`.
+    """
+
+    def __init__(self, family: Family, data: Any, options: Options) -> None:
         self._family = family
-        if (censored := as_censored(data, weights is not None)) is not None:
-            self.method, columns = family._censored(is_only_right=False), censored._columns()
+        if (censored := as_censored(data, options.weights is not None)) is not None:
+            self.kernel, self._label, columns = "censored", CENSORED_LABEL, censored._columns()
         else:
-            self.method = family._log_density
-            variate = next(iter(self.method.signature.parameters))
-            columns = {variate: only_column(family.name, data, variate, weights)}
-        self._label = CENSORED_LABEL if censored is not None else columns[variate].label
-        row, weights = Signature(self.method), read_weights(weights, data)
-        self.data = Data(
-            columns, row, list(columns), weights, nan_policy=nan_policy, witnesses=family_witnesses
-        )
-        self.columns = [each for each in self.data.arguments.values() if isinstance(each, Column)]
-        self.lower, self.upper = self.columns[0].values, self.columns[-1].values
-        if (
-            censored is not None
-            and not (np.isfinite(self.upper) & (self.lower != self.upper)).any()
-        ):
-            self.method = family._censored(is_only_right=True)
+            variate = "k" if family._definition.formulas.is_discrete else "x"
+            column = only_column(family.name, data, variate, options.weights)
+            self.kernel, self._label, columns = "logpdf", column.label, {variate: column}
+        self.checked = check_columns(columns, family._log_density, data, options, family_witnesses)
+        ends = [each.values for each in self.checked.arguments.values() if isinstance(each, Column)]
+        self.lower, self.upper = lower, upper = ends[0], ends[-1]
+        if censored is not None and not (np.isfinite(upper) & (lower != upper)).any():
+            self.kernel = "right_censored"
 
-    def typical(self, layout: Layout) -> tuple[NDArray[Any], NDArray[Any] | None]:
-        """One plausible value for each row that says anything, and the weights.
+    def representative_values(self, layout: Layout) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        """Return a plausible value and the weight of each informative row, to estimate a start.
 
-        A value lies strictly between ends that differ, so that a start which puts an edge of the
+        A value lies strictly between ends that differ, so that a start which puts an end of the
         support at the outermost value still leaves every row some mass.
         """
-        weights = self.data.weights
+        weights = self.checked.weights
         if self.lower is self.upper:
             return self.lower, weights
-        says = np.isfinite(self.lower) | np.isfinite(self.upper)
+        is_used = np.isfinite(self.lower) | np.isfinite(self.upper)
         if weights is not None:
-            says &= weights > 0
-        if not says.any():
+            is_used &= weights > 0
+        if not is_used.any():
             raise DataError(
                 "Every censored value is open at both ends, so there is nothing to fit."
             )
-        lower, upper = self.lower[says], self.upper[says]
+        lower, upper = self.lower[is_used], self.upper[is_used]
         has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
         lowest, highest = _widest_support(self._family, layout)
         lower[(lower < lowest) & (lowest <= upper)] = lowest
@@ -75,10 +72,10 @@ class Observations:
         else:
             steps = np.maximum(_robust_spread(values), 16 * np.spacing(np.abs(values)))
             values += np.minimum(steps, upper / 2 - lower / 2) * (1.0 * has_lower - has_upper)
-        return values, None if weights is None else weights[says]
+        return values, None if weights is None else weights[is_used]
 
-    def require_possible(self, layout: Layout) -> None:
-        """Refuse fractions for counts, and data beyond an end that no free parameter moves."""
+    def require_in_support(self, layout: Layout) -> None:
+        """Refuse fractions as counts, and data beyond an end that no free parameter moves."""
         family = self._family
         is_discrete = family._definition.formulas.is_discrete
         if is_discrete and self.lower.dtype.kind == "f":
@@ -87,7 +84,7 @@ class Observations:
                 "is not a whole number",
                 f"{family.name} is for counts: correct such rows, or choose a continuous family.",
             )
-        probes = _unrelated_points(layout)
+        probes = _generic_points(layout)
         lowest, highest = _fixed_support(family, probes)
         if family._definition.is_circular and lowest == -math.inf and self.lower is not self.upper:
             self._refuse(
@@ -118,11 +115,11 @@ class Observations:
         )
 
     def _refuse(self, is_bad: Any, fault: str, remedy: str) -> None:
-        def counts_and_is_bad(ends: Sequence[NDArray[Any]], weights: NDArray[Any] | None) -> Marks:
+        def is_used_and_bad(ends: Sequence[NDArray[Any]], weights: NDArray[Any] | None) -> Marks:
             bad = is_bad(ends[0].astype(np.float64), ends[-1].astype(np.float64))
             return bad if weights is None else bad & (weights > 0)
 
-        if found := self.data.find(counts_and_is_bad):
+        if found := self.checked.find(is_used_and_bad):
             low, high = found.values[0], found.values[-1]
             shown = low if low == high else f"from {low} to {high}"
             raise DataError(f"{self._label} {fault} {found.where()}: {shown}. {remedy}")
@@ -133,24 +130,24 @@ def _short(value: NDArray[Any]) -> str:
 
 
 def _robust_spread(values: NDArray[Any]) -> float:
-    """A positive length in the data's units, which a heavy tail does not stretch."""
+    """Return a positive scale in the data's units that is robust to heavy tails."""
     distances = np.abs(values - np.median(values))
     apart = distances[distances > 0]
     return float(np.median(apart) if apart.size else abs(values[0]) / 2 or 1.0)
 
 
 def _widest_support(family: Family, layout: Layout) -> tuple[float, float]:
-    """The ends of the support, with the free parameters all at their least or greatest."""
+    """Return the ends of the support, with all free parameters at their lower or upper bounds."""
     with np.errstate(under="ignore"):
         corners = np.nextafter([layout.lower, layout.upper], [layout.upper, layout.lower])
     ends = np.array([family.support(**point) for point in _points(layout, corners)], dtype=float)
     if np.isnan(ends).any():
-        return _fixed_support(family, _unrelated_points(layout))
+        return _fixed_support(family, _generic_points(layout))
     return ends.min(), ends.max()
 
 
 def _fixed_support(family: Family, probes: list[dict[str, Any]]) -> tuple[float, float]:
-    """The ends of the support that no free parameter moves, and infinities for the others."""
+    """Return the ends of the support that no free parameter moves, with infinities for others."""
     (low, high), (other_low, other_high) = (family.support(**probe) for probe in probes)
     return (
         float(low) if low == other_low else -math.inf,
@@ -158,24 +155,29 @@ def _fixed_support(family: Family, probes: list[dict[str, Any]]) -> tuple[float,
     )
 
 
-def _unrelated_points(layout: Layout) -> list[dict[str, Any]]:
-    """What is the same at both of these does not depend on the free parameters."""
+def _generic_points(layout: Layout) -> list[dict[str, Any]]:
+    """Return two generic points. What is equal at both does not depend on the free parameters."""
     transform = BoundsTransform(layout.lower, layout.upper)
     spread = np.sqrt(np.arange(2.0, layout.start.size + 2))
     return _points(layout, (transform.constrain(u).theta for u in (-0.3 * spread, 0.7 * spread)))
 
 
 def _points(layout: Layout, thetas: Iterable[NDArray[Any]]) -> list[dict[str, Any]]:
-    tied = {
-        name: parameter.value
-        for name, parameter in layout.parameters.items()
-        if parameter.constraint
-    }
-    return [layout.values(theta) | tied for theta in thetas]
+    constrained = {name: p.value for name, p in layout.parameters.items() if p.constraint}
+    return [layout.values(theta) | constrained for theta in thetas]
+
+
+def check_columns(
+    columns: dict[str, Reading], row: Function, data: Any, options: Options, witnesses: Witnesses
+) -> Data:
+    """Check the columns that were taken from a user's `data`, together with the weights."""
+    signature, weights = Signature(row), read_weights(options.weights, data)
+    policy = options.nan_policy
+    return Data(columns, signature, list(columns), weights, nan_policy=policy, witnesses=witnesses)
 
 
 def only_column(owner: str, data: Any, variate: str, weights: Any) -> Reading:
-    """The observations, as the data itself or as a table's one column besides the weights."""
+    """Return the observations: the data itself, or a table's only column besides the weights."""
     if data is None:
         raise DataError(f"Fitting {owner} needs data.")
     name = getattr(data, "name", None)

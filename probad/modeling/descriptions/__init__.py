@@ -1,0 +1,1 @@
+"""The `ModelDescription` interface, and its implementation for each kind of model."""

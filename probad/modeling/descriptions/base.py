@@ -1,0 +1,42 @@
+"""The interface between every kind of model and `binding.bind`."""
+
+import abc
+from collections.abc import Collection, Mapping
+from typing import Any, Generic, TypeVar
+
+from probad.backends.hardware import Hardware
+from probad.distributions._core.family import Family
+from probad.distributions._core.vector_family import VectorFamily
+from probad.modeling.layout import Layout
+from probad.modeling.options import Options
+from probad.modeling.parameters import Parameter
+from probad.modeling.terms import Term
+
+Checked = TypeVar("Checked")  # a description's own form of checked data, such as one per part
+Declarations = Mapping[str, Parameter]
+
+
+class ModelDescription(abc.ABC, Generic[Checked]):
+    """A model without its data. `bind` calls the methods in the order in which they appear."""
+
+    name: str
+    parameter_names: Collection[str]
+    family: Family | VectorFamily | None = None
+    columns: Collection[str] | None = None  # the names that it may read; None for any
+    has_rows = True
+
+    def with_defaults(self, options: Options) -> Options:
+        """Return the options with the model's defaults added, or raise if they do not suit it."""
+        return options
+
+    @abc.abstractmethod
+    def read(self, data: Any, options: Options) -> tuple[Checked, Declarations]:
+        """Return the checked data, and the parameters in theta's order with numeric shapes."""
+
+    def starts(self, data: Checked, layout: Layout, options: Options) -> list[Layout]:
+        """Return a layout for each starting point, beginning with the main one."""
+        return [layout]
+
+    @abc.abstractmethod
+    def terms(self, data: Checked, layout: Layout, hardware: Hardware) -> list[Term]:
+        """Return the terms that add up to the log-likelihood."""

@@ -1,0 +1,70 @@
+"""The description of the categorical family, whose size comes from the options or the data."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad.backends.hardware import Hardware
+from probad.data.censored import as_censored
+from probad.data.dask.sample import category_witnesses
+from probad.data.dataset import Data
+from probad.data.rows import Marks
+from probad.data.signature import Signature
+from probad.distributions._categorical import categorical
+from probad.distributions._core.vector_family import FrozenVector
+from probad.errors import DataError
+from probad.modeling.descriptions.base import Declarations, ModelDescription
+from probad.modeling.descriptions.observations import check_columns, only_column
+from probad.modeling.layout import Layout
+from probad.modeling.options import Options
+from probad.modeling.parameters import simplex
+from probad.modeling.terms import Role, Term, function_term
+
+_NUMBERING = "Number the categories 0, 1, 2 and so on."
+
+
+def _row(k: float, p: NDArray[Any]) -> float:
+    return categorical.logpmf(k, p)
+
+
+class CategoricalDescription(ModelDescription[Data]):
+    """One column of category codes, with a simplex `p` of probabilities."""
+
+    name, family, parameter_names = categorical.name, categorical, ("p",)
+
+    def read(self, data: Any, options: Options) -> tuple[Data, Declarations]:
+        if as_censored(data, has_weights=False) is not None:
+            raise DataError("For censored categories, use categorical.log_mass in a likelihood.")
+        column = only_column(self.name, data, "k", options.weights)
+        checked = check_columns({"k": column}, _row, data, options, category_witnesses)
+        return checked, {"p": simplex(_count_categories(checked, column.label, options))}
+
+    def terms(self, data: Data, layout: Layout, hardware: Hardware) -> list[Term]:
+        return [function_term(Role.ROWS, Signature(_row), layout, data, hardware)]
+
+
+def _count_categories(data: Data, label: str, options: Options) -> int:
+    """Return the number of categories, and check that every row is one of them."""
+
+    def refuse(is_bad: Callable[[NDArray[Any]], Marks], fault: str) -> None:
+        if found := data.find(lambda columns, _: is_bad(columns[0])):
+            raise DataError(f"{label} {fault} {found.where()}. {_NUMBERING}")
+
+    refuse(lambda k: (k < 0) | (k % 1 != 0), "is not a category")
+    given: Any = {**options.start, **options.fixed}.get("p")
+    if given is None and isinstance(prior := options.prior.distributions.get("p"), FrozenVector):
+        given = prior._params.get("alpha")
+    if np.ndim(given):
+        size = np.shape(given)[-1]
+        refuse(lambda k: k >= size, f"is beyond the {size} categories of p")
+        return size
+    codes = data.arguments["k"].values  # type: ignore[union-attr]
+    size, seen = int(codes.max()) + 1, len(np.unique(codes))
+    if size > 2 * seen:
+        raise DataError(
+            f"{label} reaches {size - 1}, but has only {seen} different values. {_NUMBERING} "
+            "If so many are empty, pass a start or a prior for p."
+        )
+    return size

@@ -1,0 +1,142 @@
+"""The description of a family of scalar distributions, which chooses its own starting values."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from probad.backends.arguments import Argument, Constant, Variable
+from probad.backends.hardware import CPU, Hardware
+from probad.data.dataset import Data
+from probad.distributions._core.family import Family
+from probad.distributions._core.method import Method, flatten
+from probad.modeling.descriptions.base import Declarations, ModelDescription
+from probad.modeling.descriptions.observations import Observations
+from probad.modeling.layout import Layout, ResolvedParameter
+from probad.modeling.options import Options
+from probad.modeling.parameters import Parameter, simplex
+from probad.modeling.resolution import move_inside
+from probad.modeling.terms import Role, Term
+
+
+class FamilyDescription(ModelDescription[Observations]):
+    """A family fitted to one column, which may be censored."""
+
+    family: Family
+
+    def __init__(self, family: Family) -> None:
+        self.name, self.family, self._definition = family.name, family, family._definition
+        self.parameter_names = self._declared = {
+            p.name: simplex(p.length) if p.length else Parameter(p.lower, p.upper)
+            for p in self._definition.parameters
+        }
+
+    def with_defaults(self, options: Options) -> Options:
+        self._require_choices(options)
+        defaults = {
+            name: value
+            for name, value in self._definition.default_fixed.items()
+            if name not in options.free and name not in options.fixed
+        }
+        for name, value in defaults.items():
+            is_meant_to_vary = name in options.bounds or name in options.prior.distributions
+            if is_meant_to_vary or np.any(options.start.get(name, value) != value):
+                raise ValueError(
+                    f"{self.name} holds {name} at {value:g}, so it takes no start, bounds or "
+                    f"prior. Pass free=[{name!r}] to fit it, or put another value in fixed."
+                )
+        return replace(options, fixed={**defaults, **options.fixed}) if defaults else options
+
+    def read(self, data: Any, options: Options) -> tuple[Observations, Declarations]:
+        return Observations(self.family, data, options), self._declared
+
+    def starts(self, data: Observations, layout: Layout, options: Options) -> list[Layout]:
+        resolved = list(layout.parameters.values())
+        for p, declared in zip(resolved, self._definition.parameters, strict=True):
+            if p.is_fixed and not declared.allows(p.value):
+                raise ValueError(f"{self.name} is not defined at {p.name} = {p.value}.")
+        data.require_in_support(layout)
+        given = {p.name: p.value[()] for p in resolved if p.is_fixed or p.name in options.start}
+        sample = data.representative_values(layout)
+        hints = self._definition.other_starts(*sample, given) if len(given) < len(resolved) else []
+        return [self._complete_start(resolved, given, hint, sample) for hint in [{}, *hints]]
+
+    def terms(self, data: Observations, layout: Layout, hardware: Hardware) -> list[Term]:
+        return [family_term(self.family, data.kernel, layout, data.checked, hardware)]
+
+    def _require_choices(self, options: Options) -> None:
+        """Raise for a parameter that has no default value, and must not be fitted by default."""
+        for parameter in self._definition.parameters:
+            if (name := parameter.name) in options.fixed:
+                continue
+            remedy = f"Pass fixed={{{name!r}: value}}"
+            if parameter.is_integer:
+                raise ValueError(f"{self.name} cannot fit the whole number {name}. {remedy}.")
+            if parameter.sets_period and name in options.free:
+                raise ValueError(
+                    f"{self.name} cannot fit {name}, which is the size of a radian in the data's "
+                    f"units. {remedy}, with 180/π for degrees."
+                )
+            if (reason := self._definition.must_specify.get(name)) and name not in options.free:
+                raise ValueError(
+                    f"{self.name} needs to be told about {name}: {reason} "
+                    f"{remedy}, or free=[{name!r}] to fit it."
+                )
+
+    def _complete_start(
+        self,
+        resolved: list[ResolvedParameter],
+        given: Mapping[str, Any],
+        hint: Mapping[str, Any],
+        sample: tuple[Any, Any],
+    ) -> Layout:
+        """Estimate the starting values that are neither given nor hinted, conditional on those."""
+        known = {p.name: _inside(hint, p) for p in resolved if p.name in hint} | dict(given)
+        while len(known) < len(resolved):
+            guess = self._definition.start_for(*sample, known)
+            inside = {p.name: _inside(guess, p) for p in resolved if p.name not in known}
+            # An estimate that had to move inside its bounds is kept, and the others are redone.
+            known |= {k: v for k, v in inside.items() if np.any(v != guess[k])} or inside
+        return Layout([replace(p, value=np.array(known[p.name])) for p in resolved])
+
+
+def _inside(guess: Mapping[str, Any], parameter: ResolvedParameter) -> Any:
+    value = guess[parameter.name]
+    return value if parameter.constraint else move_inside(value, parameter.lower, parameter.upper)
+
+
+def family_term(
+    family: Family,
+    kernel: str,
+    layout: Layout,
+    data: Data | Mapping[str, Argument],
+    hardware: Hardware = CPU,
+) -> Term:
+    """Return the sum over the rows of one of a family's kernels, such as "logpdf".
+
+    Every number is a scalar argument, so the loop vectorises and no constant is compiled in.
+    """
+    given: list[Argument] = []
+    for p in layout.parameters.values():
+        given += [Constant(float(v)) if p.is_fixed else Variable() for v in p.value.flat]
+    numbers = flatten(family._definition.entries, given)
+    rest = {k: Constant(n) if isinstance(n, float) else n for k, n in enumerate(numbers)}
+    columns, checked = (data.arguments, data) if isinstance(data, Data) else (data, None)
+    function, entries = _FamilyKernel(family, kernel, tuple(columns)), np.arange(layout.start.size)
+    return Term(Role.ROWS, function, {**columns, **rest}, entries, checked, hardware)
+
+
+class _FamilyKernel(NamedTuple):
+    """A picklable reference to one of a family's kernels."""
+
+    family: Family
+    kernel: str
+    columns: tuple[str, ...]
+
+    @property
+    def positional(self) -> Method:
+        function = self.family._definition.method(self.kernel, self.columns).flat()
+        # This lets another process rebuild the function.
+        vars(function)["__probad_origin__"] = getattr, (self, "positional")
+        return function

@@ -63,7 +63,7 @@ class Chain:
         self.stats = np.zeros(len(draws), STATS)
         self.warmup_steps, self._seconds_per_draw = 0, math.inf
         self._precondition(Metric.diagonal(1 / np.sqrt(np.abs(gradient).clip(min=1.0))))
-        self._settings, self._random, self._dim = settings, random, start.size
+        self.settings, self._random, self._dim = settings, random, start.size
         # Called directly, since Numba is slow to work out the types of a generator and a tuple.
         dispatcher = compiler(sampling_loop.run_transitions, sampling_loop.argument_types)
         (self._run,) = (each.entry_point for each in dispatcher.overloads.values())
@@ -126,7 +126,7 @@ class Chain:
         warmup.close_window(count)
         if warmup.has_ended:
             self._switch_to_hmc(warmup.trajectory_length())
-            self.warmup_steps, self._state["done"] = warmup.total_steps, self._settings.warmup
+            self.warmup_steps, self._state["done"] = warmup.total_steps, self.settings.warmup
             self._state["is_adapting"], self._warmup = False, None
         elif not warmup.is_metric_final:
             self._adapt(warmup)
@@ -147,10 +147,10 @@ class Chain:
         self._state["mean_count"] = 0
         depth, extra = warmup.depth_and_extra_doublings()
         is_metric_stable = not self._state["needs_search"]  # or the old one caused slow mixing
-        if is_metric_stable and extra and depth + extra < self._settings.max_depth - 1:
+        if is_metric_stable and extra and depth + extra < self.settings.max_depth - 1:
             self._state["min_depth"] = depth + extra
         if warmup.is_stationary:
-            self._state["max_forced_depth"] = min(depth + 1, self._settings.max_depth - 2)
+            self._state["max_forced_depth"] = min(depth + 1, self.settings.max_depth - 2)
         self._switch_to_hmc(warmup.trajectory_length())
 
     def _precondition(
@@ -160,7 +160,7 @@ class Chain:
 
     def _switch_to_hmc(self, length: float) -> None:
         """Start static HMC, if it was requested. NUTS runs until then, to find a good length."""
-        if self._settings.method == "hmc" and not self._state["hmc_length"]:
+        if self.settings.method == "hmc" and not self._state["hmc_length"]:
             self._state["hmc_length"] = length
 
     def _transitions(self, positions: Array, gradients: Array, stats: Any) -> int:

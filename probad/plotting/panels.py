@@ -23,8 +23,8 @@ class Curve(NamedTuple):
     band_label: str
 
 
-def draw_density(axes: Any, histogram: Histogram, curve: Curve, is_discrete: bool) -> None:
-    edges, heights = histogram.edges, histogram.heights
+def draw_density(axes: Any, data: Histogram, curve: Curve, is_discrete: bool, name: str) -> None:
+    edges, heights, outside = data
     has_bars = is_discrete and edges[1] - edges[0] == 1
     middles, widths = (edges[:-1] + edges[1:]) / 2, np.diff(edges) * (0.8 if has_bars else 1.0)
     axes.bar(middles, heights, widths, color=_BARS, edgecolor="white", linewidth=0.5, label="data")
@@ -37,14 +37,15 @@ def draw_density(axes: Any, histogram: Histogram, curve: Curve, is_discrete: boo
         _draw_curve(axes, curve)
     top = np.fmax.reduce(curve.y if curve.band is None else curve.band[1], initial=heights.max())
     axes.set_ylim(0, 1.18 * min(top, 2 * heights.max()))  # room for the legend, but not for a pole
-    axes.set_ylabel("probability" if is_discrete else "density")
+    name += f" ({100 * outside:.2g}% of the data lie further out)" if outside else ""
+    axes.set(xlabel=name, ylabel="probability" if is_discrete else "density")
     axes.legend(frameon=False, loc="upper center", ncols=3, columnspacing=1, borderaxespad=0)
 
 
 def draw_survival(axes: Any, estimate: Survival, curve: Curve, is_discrete: bool) -> None:
     _draw_curve(axes, curve, "post" if is_discrete else None)
     axes.plot(*estimate.corners(), color=DATA, linewidth=1.2, label=estimate.method)
-    axes.set(ylim=(0, 1.03), ylabel="chance of a greater value")
+    axes.set(ylim=(0, 1.03), xlabel="value", ylabel="chance of a greater value")
     axes.legend(frameon=False)
 
 

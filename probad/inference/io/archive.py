@@ -53,7 +53,7 @@ def read_archive(path: FilePath) -> tuple[dict[str, Any], Arrays]:
     with open(Path(path).expanduser(), "rb") as file:
         start = file.read(2 * _NAME_OFFSET + len(_HEADER))  # text mode may have moved the name
         is_ours = _HEADER.encode() in start
-        cause: Exception | None = None
+        reason, cause = "its list of contents is incomplete", None
         try:
             with zipfile.ZipFile(file) as archive:
                 if _HEADER in archive.namelist():
@@ -61,13 +61,12 @@ def read_archive(path: FilePath) -> tuple[dict[str, Any], Arrays]:
                     return _read(archive, path)
                 if any(name.endswith(f"/{_HEADER}") for name in archive.namelist()):
                     raise damaged(path, "it was unpacked, and packed again inside a folder")
-            reason = "its list of contents is incomplete"
         except (DataError, MemoryError):
             raise
-        except zipfile.BadZipFile as error:
-            reason, cause = "it is cut short or was altered", error
+        except zipfile.BadZipFile:
+            reason = "it is cut short or was altered"
         except json.JSONDecodeError as error:
-            reason, cause = f"{_HEADER} is not JSON ({error})", error
+            reason = f"{_HEADER} is not JSON ({error})"
         except Exception as error:  # zipfile, zlib and NumPy raise a dozen types on corrupt input
             reason, cause = str(error), error
     if is_ours:

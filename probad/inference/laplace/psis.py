@@ -80,10 +80,10 @@ class _ImportanceSample:
 
     def _add(self, z: Array) -> None:
         self._chart.foresee(points := self._mean + z @ self._cov_factor.T)
-        values = _log_densities(self._chart, self._counted(points))
+        values = _log_densities(self._chart, self._with_progress(points))
         self._z, self._lp = np.vstack([self._z, z]), np.concatenate([self._lp, values])
 
-    def _counted(self, points: Array) -> Iterator[Array]:
+    def _with_progress(self, points: Array) -> Iterator[Array]:
         for number, point in enumerate(points, len(self._z) + 1):
             if self._line.is_due():
                 self._line.show(f"{self._chart.density.name}: checking the Gaussian, draw {number}")

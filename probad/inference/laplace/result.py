@@ -1,6 +1,5 @@
 """The result of `laplace`."""
 
-import functools
 import math
 import numbers
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -44,6 +43,7 @@ class LaplaceResult(PointResult):
     """
 
     _KIND = "laplace"
+    _gaussian: Gaussian | None = None  # computed on first use
 
     def __init__(
         self,
@@ -66,12 +66,9 @@ class LaplaceResult(PointResult):
         """The `mean` and `cov` of the Gaussian itself, over the vector of `Model.bind`."""
         if self._cov_factor is None:  # not cached, since a pickle would then hold every NaN
             return Gaussian(self._mean.copy(), np.broadcast_to(math.nan, (self._mean.size,) * 2))
+        if self._gaussian is None:
+            self._gaussian = Gaussian(self._mean.copy(), self._cov_factor @ self._cov_factor.T)
         return self._gaussian
-
-    @functools.cached_property
-    def _gaussian(self) -> Gaussian:
-        assert self._cov_factor is not None
-        return Gaussian(self._mean.copy(), self._cov_factor @ self._cov_factor.T)
 
     def summary(self) -> "pd.DataFrame":
         """Tabulate each entry with its `mode`, its `stderr` and whether it was `fixed`."""

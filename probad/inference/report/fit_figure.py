@@ -34,8 +34,8 @@ class _FitFigure:
     def __init__(self, optimum: Optimum, level: float) -> None:
         self._density = density = optimum.model
         self._optimum, self._level, self._z = optimum, level, normal_quantile(level)
-        self._theta = optimum.theta
-        self._cov_factor = optimum.theta_cov_factor
+        self._theta, self._cov_factor = optimum.theta, optimum.theta_cov_factor
+        self._band_label = f"{percent(level)} confidence"
         self._family = density.family if isinstance(density.family, Family) else None
         arguments = density.data.arguments.items()
         self._columns = {name: a.values for name, a in arguments if isinstance(a, Column)}
@@ -45,7 +45,7 @@ class _FitFigure:
             has += ", with several numbers in a row" if len(self._columns) == 1 else ""
             raise ProbadError(
                 f"plot() draws a family, or a function of one column of numbers, but "
-                f"{density.name} has {has}. For a curve of your theta, derived() gives values with "
+                f"{density.name} has {has}. For a curve of your own, derived() gives values with "
                 "their intervals. plot_profile(name) draws any fit's profile."
             )
         require_matplotlib()
@@ -65,8 +65,7 @@ class _FitFigure:
         from scipy.special import betaincinv
 
         if fitted._family._definition.is_circular and np.isinf(fitted.support()).all():
-            low, high = _period(fitted)
-            values = low + (values - low) % (high - low)
+            values = _wrapped(values, fitted)
         sample = self._empirical(values)
         histogram = sample.histogram(is_discrete)
         x = _grid(histogram.edges[0], histogram.edges[-1], is_discrete)
@@ -77,8 +76,7 @@ class _FitFigure:
         quantiles, band = fitted.ppf(positions), fitted.ppf(betaincinv(*ranks, tails))
 
         figure, (left, right) = self._figure(2)
-        panels.draw_density(left, histogram, curve, is_discrete)
-        left.set_xlabel(_axis_label("value", histogram.outside))
+        panels.draw_density(left, histogram, curve, is_discrete, "value")
         label = f"{percent(self._level)} range under the fit"
         panels.draw_quantiles(right, quantiles, observed, None if is_discrete else band, label)
         return figure
@@ -95,17 +93,16 @@ class _FitFigure:
         band = self._log_band(gradients)
         if band is not None:  # on the scale of the log of the cumulative hazard
             band = np.exp(logs * np.exp(np.nan_to_num(band / logs)))
-        curve = panels.Curve("fit", x, np.exp(logs), band, self._band_label())
+        curve = panels.Curve("fit", x, np.exp(logs), band, self._band_label)
         middles = estimate.starts / 2 + estimate.ends / 2
         positions = np.cumsum(estimate.masses) - estimate.masses / 2
-        min_mass = 0.1 * weights[weights > 0].min() / weights.sum()  # below it is EM residue
+        min_mass = 0.1 * weights[weights > 0].min() / weights.sum()  # less is EM's residual error
         is_shown = np.isfinite(middles) & (estimate.masses > min_mass)
         shown = np.flatnonzero(is_shown)[:: 1 + is_shown.sum() // (5 * _POINTS)]
         quantiles = fitted.ppf(positions[shown]) if shown.size else np.zeros(0)
 
         figure, (left, right) = self._figure(2)
         panels.draw_survival(left, estimate, curve, is_discrete)
-        left.set_xlabel("value")
         panels.draw_quantiles(right, quantiles, middles[shown], None, "")
         return figure
 
@@ -129,8 +126,7 @@ class _FitFigure:
             gradients = gradients - masses @ gradients / masses.sum()
         figure, (axes,) = self._figure(1)
         curve = self._density_curve(label, x, logs, gradients)
-        panels.draw_density(axes, histogram, curve, is_discrete)
-        axes.set_xlabel(_axis_label(name, histogram.outside))
+        panels.draw_density(axes, histogram, curve, is_discrete, name)
         return figure
 
     def _figure(self, columns: int) -> tuple[Any, NDArray[Any]]:
@@ -171,10 +167,7 @@ class _FitFigure:
         """Make the band symmetric, since the log's error is unbounded at the support's edge."""
         y, offsets = np.exp(logs), self._log_band(gradients)
         band = None if offsets is None else (y * (1 + offsets)).clip(0)
-        return panels.Curve(label, x, y, band, self._band_label())
-
-    def _band_label(self) -> str:
-        return f"{percent(self._level)} confidence"
+        return panels.Curve(label, x, y, band, self._band_label)
 
 
 def _grid(low: float, high: float, is_discrete: bool) -> Array:
@@ -183,12 +176,9 @@ def _grid(low: float, high: float, is_discrete: bool) -> Array:
     return np.unique(np.linspace(low, high, _POINTS))
 
 
-def _period(fitted: Any) -> tuple[float, float]:
-    """Return the period of a circular family that contains its quantiles."""
+def _wrapped(values: Array, fitted: Any) -> Array:
+    """Wrap angles into the period of a circular family that contains its quantiles."""
     parameters = fitted._family._definition.parameters
     radian = next(fitted._params[each.name] for each in parameters if each.sets_period)
-    return fitted.ppf(0.5) - math.pi * radian, fitted.ppf(0.5) + math.pi * radian
-
-
-def _axis_label(name: str, outside: float) -> str:
-    return f"{name} ({100 * outside:.2g}% of the data lie further out)" if outside else name
+    low, high = fitted.ppf(0.5) - math.pi * radian, fitted.ppf(0.5) + math.pi * radian
+    return low + (values - low) % (high - low)

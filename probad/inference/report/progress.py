@@ -21,7 +21,7 @@ class StatusLine:
     def __init__(self, progress: bool | None) -> None:
         if progress not in (None, True, False):
             raise ValueError(f"progress must be True, False or None, not {progress!r}.")
-        self._progress, self._width = progress, 0
+        self._progress, self._width, self.is_shown = progress, 0, False
         self._began = time.monotonic()
         self._due = self._began + (0.0 if progress else _QUIET_SECONDS)
 
@@ -29,7 +29,7 @@ class StatusLine:
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        if self._width:
+        if self.is_shown:
             print(file=sys.stderr, flush=True)
 
     def is_due(self) -> bool:
@@ -43,7 +43,7 @@ class StatusLine:
         if _is_terminal():  # a line that wraps cannot be overwritten
             line = line[: shutil.get_terminal_size().columns - 1]
         print(f"\r{line:<{self._width}}", end="", file=sys.stderr, flush=True)
-        self._due, self._width = now + _SECONDS_BETWEEN, len(line)
+        self._due, self._width, self.is_shown = now + _SECONDS_BETWEEN, len(line), True
 
 
 @contextlib.contextmanager

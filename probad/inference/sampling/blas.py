@@ -6,26 +6,20 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-
-class _SharedLimit:
-    lock, users = threading.Lock(), 0
-    limit: Any = None
+# A stack with a limit for each running sampler, so that the last to end restores the original.
+_lock, _limits = threading.Lock(), list[Any]()
 
 
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Use one BLAS thread, since rounding in the metric, and so the draws, depend on the count."""
-    with _SharedLimit.lock:
-        if not _SharedLimit.users:
-            _SharedLimit.limit = _thread_pools().limit(limits=1, user_api="blas")
-        _SharedLimit.users += 1
+    with _lock:
+        _limits.append(_thread_pools().limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
-        with _SharedLimit.lock:
-            _SharedLimit.users -= 1
-            if not _SharedLimit.users:
-                _SharedLimit.limit.restore_original_limits()
+        with _lock:
+            _limits.pop().restore_original_limits()
 
 
 @functools.cache

@@ -163,10 +163,9 @@ class Posterior(Result):
         shown = abridged([[i for i in span if varying[i]] for span in spans])
         chosen = [each for each in shown if isinstance(each, int)]
         columns = _statistics(self._theta[..., chosen], _QUANTILES)
-        rows = dict(zip(chosen, zip(*columns.values(), strict=True), strict=True))
-        table = [["", *columns]]
-        table += [[i] if isinstance(i, str) else [names[i], *_cells(*rows[i])] for i in shown]
-        return Report(title + omitted(self.n_omitted), notes, table)
+        rows = zip(*columns.values(), strict=True)
+        table = ([i] if isinstance(i, str) else [names[i], *_cells(*next(rows))] for i in shown)
+        return Report(title + omitted(self.n_omitted), notes, [["", *columns], *table])
 
 
 def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:

@@ -27,7 +27,6 @@ def run_chains(
     new_chains: Callable[[], list[Chain]],
     targets: Sequence[NativeDensity],
     threads: int,
-    warmup: int,
     line: StatusLine,
 ) -> tuple[bool, list[Array]]:
     """Run the chains. Returns whether Ctrl-C stopped them, and the minor modes that any left.
@@ -35,7 +34,7 @@ def run_chains(
     `new_chains` starts another chain for each target.
     """
     left: list[Array] = []
-    count, is_shown = min(threads, len(chains)), False
+    count = min(threads, len(chains))
 
     def stop() -> None:
         for target in targets:
@@ -56,16 +55,14 @@ def run_chains(
                 waiting.append(chain)
 
     def run(group: Sequence[Chain], is_done: Callable[[Chain], bool]) -> None:
-        nonlocal is_shown
         waiting = collections.deque(group)
         pending = {pool.submit(work, waiting, is_done) for _ in range(count)}
         while pending:
             done, pending = concurrent.futures.wait(pending, _POLL_SECONDS)
             for each in done:
                 each.result()
-            if line.is_due() or (is_shown and not pending):
-                line.show(_progress(chains, warmup))
-                is_shown = True
+            if line.is_due() or (line.is_shown and not pending):
+                line.show(_progress(chains))
 
     def burnt_in(group: list[Chain]) -> list[Chain]:
         run(group, lambda chain: chain.done >= minor_modes.BURN_IN)
@@ -79,7 +76,7 @@ def run_chains(
         stack.callback(stop)
         stack.enter_context(line)
         try:
-            if len(chains) > 1 and warmup >= 4 * minor_modes.BURN_IN:
+            if len(chains) > 1 and chains[0].settings.warmup >= 4 * minor_modes.BURN_IN:
                 first = burnt_in(list(chains))
                 left = minor_modes.restart_trapped(first, lambda: burnt_in(new_chains()))
             run(chains, lambda chain: chain.kept == len(chain.draws))
@@ -103,7 +100,8 @@ def raise_any_failure(targets: Sequence[NativeDensity], layout: Layout) -> None:
             raise
 
 
-def _progress(chains: Sequence[Chain], warmup: int) -> str:
+def _progress(chains: Sequence[Chain]) -> str:
+    warmup = chains[0].settings.warmup
     total, width = warmup + len(chains[0].draws), max(1, min(20, _BARS_WIDTH // len(chains) - 1))
     counts = [chain.done for chain in chains]
     bars = "|".join(f"{'#' * (width * count // total):.<{width}}" for count in counts)

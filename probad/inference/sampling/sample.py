@@ -105,13 +105,13 @@ def sample(
 
     def new_chains() -> list[Chain]:
         """Start a chain for each target. All sets share `theta`, and only the first writes it."""
-        started = []
-        for target, out, stream in zip(targets, theta, random.spawn(chains), strict=True):
-            started.append(Chain(target, *starts.draw(stream), out, settings, stream, precompiled))
-        return started
+        return [
+            Chain(target, *starts.draw(stream), out, settings, stream, precompiled)
+            for target, out, stream in zip(targets, theta, random.spawn(chains), strict=True)
+        ]
 
     runs = new_chains()
-    is_interrupted, minor_modes = run_chains(runs, new_chains, targets, threads, warmup, line)
+    is_interrupted, minor_modes = run_chains(runs, new_chains, targets, threads, line)
     raise_any_failure(targets, density.layout)
     if minor_modes:
         message = (
@@ -136,9 +136,9 @@ def sample(
     return result
 
 
-def _count(name: str, given: Any, least: int) -> int:
-    if isinstance(given, bool) or not isinstance(given, numbers.Integral) or given < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, not {given!r}.")
+def _count(name: str, given: Any, minimum: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, numbers.Integral) or given < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}, not {given!r}.")
     return int(given)
 
 

@@ -14,7 +14,7 @@ from probad.autodiff.transforms import (
 )
 from probad.autodiff.vectorized import vectorize
 from probad.data.censored import Censored
-from probad.data.dataset import shared
+from probad.data.containers import shared
 from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
 from probad.inference.io.loading import load
 from probad.inference.laplace.approximation import laplace

@@ -13,8 +13,8 @@ from probad.backends.arguments import Argument, Column, Constant, Variable, Vari
 from probad.backends.cpu.rows import CpuRowMap
 from probad.backends.cuda.arrays import is_on_gpu, stream_handle
 from probad.backends.cuda.driver import OWN_STREAM
-from probad.backends.cuda.resident import Resident
 from probad.backends.cuda.rows import GpuRowMap, gpu_of
+from probad.backends.cuda.user_array import UserDeviceArray
 from probad.backends.hardware import CPU, Hardware
 from probad.special._core.elementwise import Elementwise
 
@@ -96,19 +96,19 @@ class Vectorized(Elementwise):
         stream = OWN_STREAM if stream is None else stream
         for name, value in values.items():
             if np.ndim(value):
-                array = value if isinstance(value, Resident) else Resident._copy_of(gpu, value)
+                array = value if isinstance(value, UserDeviceArray) else UserDeviceArray._copy_of(gpu, value)
                 dtype = np.float64 if name in active else array.dtype
                 columns[name] = array._flattened(shape, dtype, stream)
         rows = GpuRowMap(self.kernel, _arguments(columns, active))
         rows.stream = stream
         results: Any = rows.at(theta, order)
         results = results._reshaped(shape + results.shape[1:])
-        stays = any(isinstance(value, Resident) for value in values.values())
+        stays = any(isinstance(value, UserDeviceArray) for value in values.values())
         return results if stays else np.asarray(results)[()]
 
     def _read(self, value: Any, label: str, is_active: bool, stream: int | None) -> Any:
         if self._hardware.is_gpu and is_on_gpu(value):
-            value = Resident._in_place(value, label, stream)
+            value = UserDeviceArray._in_place(value, label, stream)
             if value.ndim and not (is_active and value.dtype.kind == "c"):
                 return value
         value = list(value) if isinstance(value, tuple) else value  # as in NumPy, an array

@@ -1,12 +1,13 @@
 """The interface of a sum over rows, which every back end implements."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
+from probad.backends.arguments import Argument
 from probad.backends.native_sum import NativeSum
 
 Groups = NDArray[np.integer]  # the number of each row's group, from 0
@@ -76,6 +77,14 @@ class RowSum(Protocol):
 
     def self_check(self, theta: Array) -> None:
         """Raise `CompileError` if derivatives and finite differences disagree on a few rows."""
+
+
+class Backend(Protocol):
+    """Anything that makes a `RowSum`: a device, or checked data that knows where it is stored."""
+
+    def row_sum(
+        self, function: Any, arguments: Sequence[Argument], weights: Array | None
+    ) -> RowSum: ...
 
 
 def score_blocks(total: RowSum, theta: Array, basis: Array) -> Iterator[tuple[slice, Array]]:

@@ -1,1 +1,1 @@
-"""Reading, checking and aligning a user's data, wherever it is stored."""
+"""ParsedColumn, checking and aligning a user's data, wherever it is stored."""

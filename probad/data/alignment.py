@@ -1,4 +1,4 @@
-"""Rows are paired by position, so anything that pandas would pair otherwise is refused."""
+"""Checks that pandas indexes agree, since rows are paired by position and not by label."""
 
 import itertools
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from probad.errors import DataError
 
 
 def common_index(indexes: Mapping[str, Any]) -> Any:
-    """The one pandas index of some columns, by name. None stands for a column without any."""
+    """Return the index that the named columns share, or raise. A column may have None."""
     labelled = [(name, index) for name, index in indexes.items() if index is not None]
     for other in labelled[1:]:
         if not _are_equal(labelled[0][1], other[1]):
@@ -19,7 +19,7 @@ def common_index(indexes: Mapping[str, Any]) -> Any:
 
 
 def require_same_order(indexes: Mapping[str, Any]) -> None:
-    """Whole arrays need not pair up, but those that share labels probably do."""
+    """Raise if whole arrays that share labels, and so probably pair up, differ in order."""
     labelled = [(name, index) for name, index in indexes.items() if index is not None]
     for pair in itertools.combinations(labelled, 2):
         short, long = sorted((index for _, index in pair), key=len)
@@ -32,7 +32,7 @@ def require_same_order(indexes: Mapping[str, Any]) -> None:
 
 
 def _are_equal(index: Any, other: Any) -> bool:
-    # pandas tells the same labels apart if only one side stores them in a nullable type.
+    # pandas finds the same labels unequal if only one side stores them in a nullable type.
     if index.dtype != other.dtype:
         index, other = index.astype(object), other.astype(object)
     return bool(index.equals(other))

@@ -1,19 +1,18 @@
-"""Values of which some are known only to lie between two ends."""
+"""Censored data: values of which some are known only to lie in an interval."""
 
 import math
 import sys
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from probad.data.alignment import common_index
-from probad.data.arrays import Reading
-from probad.data.dask.columns import dask_ends, read_any_column
-from probad.data.rows import RowNames
+from probad.data.columns import ParsedColumn, read_column
+from probad.data.location import HOST
+from probad.data.validation import censored_columns, require_ordered_ends
 from probad.errors import DataError
-
-CENSORED_LABEL = "The censored value"
 
 
 class Censored:
@@ -29,52 +28,42 @@ class Censored:
     upper: NDArray[np.float64]
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
-        readings = _read_end(lower, "lower"), _read_end(upper, "upper")
-        self._dask = dask_ends(*readings)
-        if self._dask:  # each partition becomes a Censored of its own
-            self.lower, self.upper = cast(Any, (lower, upper))
+        parsed = _read_end(lower, "lower"), _read_end(upper, "upper")
+        self._lazy: list[ParsedColumn] = []
+        if lazy := next((end for end in parsed if end.is_lazy), None):  # checked as it is read
+            columns = (e if e.values.ndim else lazy.filled(float(e.with_nan())) for e in parsed)
+            self._lazy = [replace(column, is_ends=True) for column in columns]
+            vars(self).update(lower=lower, upper=upper)
             return
-        self._index = common_index({each.label: each.index for each in readings})
-        ends = [each.with_nan() for each in readings]
+        self._index = common_index({each.label: each.index for each in parsed})
+        ends = [each.with_nan() for each in parsed]
         if ends[0].ndim == ends[1].ndim and (not ends[0].ndim or len(ends[0]) != len(ends[1])):
             raise DataError(
                 "Censored needs a lower and an upper end for each row, "
                 f"but they have the shapes {ends[0].shape} and {ends[1].shape}."
             )
         self.lower, self.upper = (np.array(end, float) for end in np.broadcast_arrays(*ends))
-        RowNames(self._index).refuse(
-            (self.lower > self.upper) | (self.lower == math.inf) | (self.upper == -math.inf),
-            np.asarray,
-            "Censored has no value between its ends",
-            "lower must be at most upper, and an open end is -inf for lower and inf for upper.",
-        )
+        require_ordered_ends(self.lower, self.upper, self._index)
 
     def __len__(self) -> int:
         return len(self.lower if np.ndim(self.lower) else self.upper)
 
     def __repr__(self) -> str:
-        if self._dask:
-            return "<Censored: Dask data>"
+        if self._lazy:
+            return "<Censored: data in partitions>"
         return f"<Censored: {len(self)} rows, {(self.lower == self.upper).sum()} of them exact>"
 
-    def _columns(self) -> dict[str, Reading]:
-        """Both ends, with infinities for the open ones."""
-        if self._dask:
-            return self._dask
-        missing = np.isnan(self.lower) & np.isnan(self.upper)
-        null, label = missing if missing.any() else None, CENSORED_LABEL
-        ends = {"lower": (self.lower, -math.inf), "upper": (self.upper, math.inf)}
-        return {
-            name: Reading(label, np.where(np.isnan(end), far, end), null, self._index, is_ends=True)
-            for name, (end, far) in ends.items()
-        }
+    def _columns(self) -> dict[str, ParsedColumn]:
+        """Return both ends by name, with infinities for the open ones."""
+        lower, upper = self._lazy or censored_columns(self.lower, self.upper, self._index)
+        return {"lower": lower, "upper": upper}
 
 
 def as_censored(data: Any, has_weights: bool) -> Censored | None:
-    """Ours, or SciPy's `CensoredData` as ours. None for any other data."""
+    """Return a `Censored`, converting SciPy's `CensoredData`, or None for any other data."""
     if isinstance(data, Censored):
         return data
-    stats = sys.modules.get("scipy.stats")  # whoever holds one of its objects has imported it
+    stats = sys.modules.get("scipy.stats")  # it is imported if any of its objects exists
     if stats is None or not isinstance(data, stats.CensoredData):
         return None
     if has_weights:
@@ -89,10 +78,9 @@ def as_censored(data: Any, has_weights: bool) -> Censored | None:
     )
 
 
-def _read_end(given: Any, name: str) -> Reading:
-    reading = read_any_column(given, f"Censored's {name}")
-    if reading.values.ndim > 1:
-        raise DataError(
-            f"{reading.label} must be one column, not of the shape {reading.values.shape}."
-        )
-    return reading
+def _read_end(given: Any, name: str) -> ParsedColumn:
+    label = f"Censored's {name}"
+    column = read_column(HOST.wrap(given, label), label)
+    if column.values.ndim > 1:
+        raise DataError(f"{label} must be one column, not of the shape {column.values.shape}.")
+    return column

@@ -1,4 +1,4 @@
-"""The tables and columns of NumPy, pandas, Polars and Arrow, behind a few functions.
+"""Uniform access to the tables and columns of NumPy, pandas, Polars and Arrow.
 
 No library is imported before one of its objects is seen.
 """
@@ -6,32 +6,44 @@ No library is imported before one of its objects is seen.
 import functools
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from probad.data.rows import Marks
+from probad.data.row_names import Mask
 from probad.errors import DataError
 
 _THROUGH_NARWHALS = frozenset({"polars", "pyarrow", "narwhals"})
 
 
+@dataclass(frozen=True, eq=False)
+class Shared:
+    value: Any
+
+
+def shared(array: ArrayLike) -> Shared:
+    """Mark an array in the data that every row receives whole, such as knots or a lookup table."""
+    return Shared(array)
+
+
 class Unpacked(NamedTuple):
-    """Something that `np.asarray` reads as it was meant, and what it would have lost."""
+    """Values that `np.asarray` converts correctly, and the metadata that it would lose."""
 
     values: Any
-    missing: Marks | None = None
+    missing: Mask | None = None
     is_categorical: bool = False
 
 
 def column_names(data: Any) -> list[Any] | None:
-    """The names in a mapping, a table or a structured array. None for anything else."""
+    """Return the names in a mapping, a table or a structured array, or else None."""
     if isinstance(data, np.ndarray):
         return None if data.dtype.names is None else list(data.dtype.names)
     if isinstance(data, Mapping):
         return list(data)
-    data = _uniform(data)
-    # Asking the type keeps a Series with a row of this name from passing for a table.
+    data = _with_narwhals(data)
+    # The type is tested, since a Series may have a row of this name.
     if not hasattr(type(data), "columns"):
         return None
     names = data.columns
@@ -41,11 +53,15 @@ def column_names(data: Any) -> list[Any] | None:
 
 
 def column_of(table: Any, name: Any) -> Any:
-    return (table if isinstance(table, Mapping | np.ndarray) else _uniform(table))[name]
+    if isinstance(table, Mapping | np.ndarray):
+        return table[name]
+    if (count := (column_names(table) or []).count(name)) > 1:
+        raise DataError(f"The data has {count} columns named {name!r}.")
+    return _with_narwhals(table)[name]
 
 
 def block_columns(block: Any) -> list[tuple[Any, Any]] | None:
-    """The names and columns of a table that stands for a matrix, unless it is one already."""
+    """Return the names and columns of a table, or None if it converts directly to a matrix."""
     if isinstance(block, Mapping) or not (names := column_names(block)):
         return None
     if "pandas" not in _libraries(block):
@@ -57,7 +73,7 @@ def block_columns(block: Any) -> list[tuple[Any, Any]] | None:
 
 
 def pandas_index(given: Any) -> Any:
-    """The labels of the rows of a pandas Series or DataFrame. None for anything else."""
+    """Return the row labels of a pandas Series or DataFrame, or else None."""
     index = getattr(given, "index", None)
     return index if hasattr(index, "equals") else None
 
@@ -70,7 +86,8 @@ def unpack(given: Any) -> Unpacked:
     libraries = _libraries(given)
     if "pandas" in libraries and getattr(given, "ndim", 0) == 1:
         return _from_pandas(given)
-    if libraries & _THROUGH_NARWHALS and _is_narwhals_series(series := _uniform(given)):
+    series = _with_narwhals(given) if libraries & _THROUGH_NARWHALS else None
+    if series is not None and isinstance(series, sys.modules["narwhals"].Series):
         return _from_narwhals(series)
     return Unpacked(given)
 
@@ -84,8 +101,8 @@ def _libraries_of_class(kind: type) -> frozenset[str]:
     return frozenset(base.__module__.partition(".")[0] for base in kind.__mro__)
 
 
-def _uniform(data: Any) -> Any:
-    """An object of Polars or Arrow as narwhals wraps it, and any other as it is."""
+def _with_narwhals(data: Any) -> Any:
+    """Wrap an object of Polars or Arrow with narwhals, and return any other unchanged."""
     libraries = _libraries(data)
     if not libraries & _THROUGH_NARWHALS:
         return data
@@ -109,12 +126,8 @@ def _uniform(data: Any) -> Any:
     return data
 
 
-def _is_narwhals_series(value: Any) -> bool:
-    return isinstance(value, sys.modules["narwhals"].Series)
-
-
 def _from_pandas(column: Any) -> Unpacked:
-    """A Series, an Index or an extension array."""
+    """Unpack a Series, an Index or an extension array."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
         return Unpacked(column.to_numpy())

@@ -8,42 +8,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from probad._typing import Array
 from probad.backends.arguments import Column, Constant
-from probad.backends.dask.rows import Cluster
-from probad.backends.hardware import Hardware
 from probad.data.alignment import require_same_order
-from probad.data.arrays import Reading, as_numbers, read
-from probad.data.complete_rows import complete_rows
-from probad.data.containers import column_names, column_of, pandas_index
-from probad.data.dask.columns import DaskColumn, holds_dask, read_any, refuse_dask
-from probad.data.dask.dataset import DaskData, DaskRowNames
-from probad.data.dask.sample import Witnesses
+from probad.data.columns import ParsedColumn, as_numbers, read
+from probad.data.containers import Shared, column_names, column_of, pandas_index
+from probad.data.location import HOST, Location
 from probad.data.names import entry_name, listing, suggestion
-from probad.data.rows import BadRows, RowNames, RowTest, find_bad_rows
-from probad.data.selection import named_column, read_weights, total_weight
+from probad.data.row_names import RowNames
+from probad.data.selectors import RowSelector
 from probad.data.signature import Signature
-from probad.errors import DataError
-
-
-@dataclass(frozen=True, eq=False)
-class Shared:
-    value: Any
-
-
-def shared(array: ArrayLike) -> Shared:
-    """Mark an array in the data that every row receives whole, such as knots or a lookup table."""
-    return Shared(array)
+from probad.data.weights import WEIGHTS, read_weights
+from probad.errors import CompileError, DataError
 
 
 class Data:
     """Checked values for `wanted`, the arguments of a function that are not parameters.
 
-    Without rows, every array is passed whole. `shape_names` may be in the data for their size
-    alone. `rows` names a row in use as the user knows it, though `n_omitted` were left out.
-
-    If any column is Dask's, `dask` has them all. The columns here and `weights` are then only a
-    sample, which includes the rows that `witnesses` picks.
+    `data` and `weights` have been wrapped by `location`. The columns among `arguments`, and
+    `weights`, are those of `rows`: a sample with `selector`'s rows, if they are not in memory.
+    Without `has_rows`, every array is passed whole. `shape_names` may be given only for their size.
     """
 
     def __init__(
@@ -56,9 +39,10 @@ class Data:
         nan_policy: str = "raise",
         has_rows: bool = True,
         shape_names: Collection[str] = (),
-        witnesses: Witnesses | None = None,
+        selector: RowSelector | None = None,
+        location: Location = HOST,
     ) -> None:
-        _require_suitable_options(row, has_rows, weights, nan_policy)
+        _require_suitable_options(row, has_rows, weights, nan_policy, location)
         names = column_names(data)
         gives_shapes = any(name in shape_names for name in names or ())
         if data is not None and names != [] and not wanted and not gives_shapes:
@@ -68,14 +52,14 @@ class Data:
             data = {} if data is None else {wanted[0]: data}
             names = list(data)
         self._source, self._names, self._defaults = data, names, row.defaults
-        self.has_rows = has_rows
+        self.has_rows, self.location = has_rows, location
         self._keep_shape: set[str] = set()
 
         self.arguments: dict[str, Column | Constant] = {}
-        columns: dict[str, Reading] = {}
+        columns: dict[str, ParsedColumn] = {}
         for name in wanted:
             if name in names:
-                given = named_column(data, name)
+                given = column_of(data, name)
                 if isinstance(given, Shared):
                     self._keep_shape.add(name)
                 if not has_rows:
@@ -98,62 +82,23 @@ class Data:
                 f"{row.name} takes {listing(wanted)}, but the data's columns are {listing(names)}."
             )
 
-        self.weights: Array | None = None
-        self.nobs: float | None = None
-        self.rows, self.n_omitted = RowNames(), 0
-        self.dask: DaskData | None = None
-        if columns:
-            self._take_rows(columns, weights, nan_policy == "omit", witnesses)
-        elif weights is not None:
+        if weights is not None and not columns:
             raise DataError("weights need rows to weigh, but the data has no columns.")
-        elif not has_rows:
+        if not has_rows:
             present = (name for name in wanted if name in names)
             require_same_order({repr(n): pandas_index(column_of(data, n)) for n in present})
+        table = {column.title or repr(name): column for name, column in columns.items()}
+        table |= {WEIGHTS: weights} if weights else {}
+        self.rows = rows = location.check_rows(table, nan_policy == "omit", selector)
+        self.arguments.update(zip(columns, map(Column, rows.columns), strict=True))
+        self.weights, self.nobs, self.n_omitted = rows.weights, rows.nobs, rows.n_omitted
 
     def __getstate__(self) -> dict[str, Any]:
-        """The user's container served only for binding, and may hold much else."""
+        """Leave out the user's container, which served only for binding and may be large."""
         return vars(self) | {"_source": {}, "_names": []}
 
-    def _take_rows(
-        self,
-        columns: dict[str, Reading],
-        weights: Reading | None,
-        omit: bool,
-        witnesses: Witnesses | None,
-    ) -> None:
-        titled = {column.title or repr(name): column for name, column in columns.items()}
-        if any(isinstance(each, DaskColumn) for each in (*columns.values(), weights)):
-            self.dask = dask = DaskData(titled, weights, omit, witnesses)
-            self.arguments.update(zip(columns, map(Column, dask.sample), strict=True))
-            self.weights, self.rows = dask.sample_weights, DaskRowNames(data=dask)
-            self.nobs, self.n_omitted = dask.nobs, dask.n_omitted
-            return
-        values, self.rows = complete_rows(titled | ({"weights": weights} if weights else {}), omit)
-        for name, title in zip(columns, titled, strict=True):
-            self.arguments[name], self.nobs = Column(values[title]), len(values[title])
-        self.n_omitted = 0 if self.rows.omitted is None else len(self.rows.omitted)
-        if weights is not None:
-            self.weights = values["weights"].astype(np.float64, copy=False)
-            self.nobs = total_weight(self.weights, weights.label, self.rows)
-
-    def hardware(self, chosen: Hardware) -> Hardware:
-        """What sums a function over all the rows, when it is given `arguments` and `weights`."""
-        return Cluster(threads=chosen.threads, table=self.dask) if self.dask else chosen
-
-    def weighty_rows(self) -> int | None:
-        """The number of rows whose weight is not 0. None without weights."""
-        if self.dask:
-            return self.dask.n_weighty if self.dask.is_weighted else None
-        return None if self.weights is None else int(np.count_nonzero(self.weights))
-
-    def find(self, is_bad: RowTest) -> BadRows | None:
-        if self.dask:
-            return self.dask.find(is_bad)
-        columns = [each.values for each in self.arguments.values() if isinstance(each, Column)]
-        return find_bad_rows(columns, self.weights, self.rows.name, is_bad)
-
     def narrow_arrays(self) -> dict[str, NDArray[Any]]:
-        """Those of shape (n, 1), unless they are shared or a parameter's shape counts that 1."""
+        """Return the (n, 1) arrays that are not shared and whose width no parameter takes."""
         narrow = {}
         for name, argument in self.arguments.items():
             value = argument.values if isinstance(argument, Column) else argument.value
@@ -162,7 +107,7 @@ class Data:
         return narrow
 
     def not_finite(self) -> str:
-        """A clause, led by a comma, on the first NaN or infinity in data that has no rows."""
+        """Return a clause, led by a comma, on the first NaN or infinity in data without rows."""
         for is_bad in (np.isnan, np.isinf):
             for name, argument in self.arguments.items():
                 given = argument.value if isinstance(argument, Constant) else None
@@ -176,13 +121,13 @@ class Data:
         return ""
 
     def size(self, axis: str, parameter: str) -> int:
-        """The number that a string in a parameter's shape stands for."""
+        """Return the number that a string in a parameter's shape refers to."""
         name, dot, position = axis.partition(".")
         context = f"The shape of {parameter} refers to {axis!r}"
         if isinstance(argument := self.arguments.get(name), Column):
             given = argument.values
         elif name in self._names:
-            given = named_column(self._source, name)
+            given = column_of(self._source, name)
         elif name in self._defaults:
             given = self._defaults[name]
         else:
@@ -191,7 +136,7 @@ class Data:
                 + suggestion(name, self._names)
             )
         value: Any = given.value if isinstance(given, Shared) else given
-        value = read_any(value, repr(name)) if holds_dask(value) else value
+        value = value.labelled(repr(name)) if isinstance(value, ParsedColumn) else value
         shape = (len(value),) if isinstance(value, tuple) and not dot else np.shape(value)
         if not shape and not dot:
             number = float(as_numbers(value, repr(name)))
@@ -203,16 +148,21 @@ class Data:
             raise DataError(f"{context}, but {name!r} has shape {shape}. Axes count from 0.")
         if int(position) > 0:
             self._keep_shape.add(name)
-        elif self.dask and isinstance(argument, Column):
-            return self.dask.n_rows
-        elif not isinstance(argument, Column) and not isinstance(self._source, Mapping):
+        elif isinstance(argument, Column):
+            return self.rows.n_rows
+        elif not isinstance(self._source, Mapping):
             return shape[0] - self.n_omitted  # a table loses rows in its unused columns too
         return shape[int(position)]
 
 
-def _require_suitable_options(row: Signature, has_rows: bool, weights: Any, policy: str) -> None:
+def _require_suitable_options(row: Signature, has_rows: bool, weights: Any, policy: str, location: Location) -> None:
     if policy not in ("raise", "omit"):
         raise ValueError(f'nan_policy must be "raise" or "omit", not {policy!r}.')
+    if location.hardware.is_gpu and not has_rows:
+        raise CompileError(
+            f"{row.name} is a @model, which has no rows to share among a GPU's threads. "
+            'Write one row with @likelihood, or use device="cpu".'
+        )
     if weights is not None and not has_rows:
         raise DataError(
             f"{row.name} is a @model, which has no rows for weights to weigh. Pass them as "
@@ -225,45 +175,50 @@ def _require_suitable_options(row: Signature, has_rows: bool, weights: Any, poli
         )
 
 
-def _read_argument(given: Any, name: str) -> Reading | Constant:
+def _require_in_memory(given: Any, label: str, reason: str) -> None:
+    if isinstance(given, ParsedColumn):
+        given.require_in_memory(label, reason)
+
+
+def _read_argument(given: Any, name: str) -> ParsedColumn | Constant:
     if isinstance(given, Shared):
-        refuse_dask(given.value, f"The shared {name!r}", "every row would need all of it")
-        return _read_constant(read(given.value, f"The shared {name!r}"), name)
-    is_read = isinstance(given, Reading) and given.label
-    reading = given if is_read else read_any(given, f"Column {name!r}")
-    if reading.values.ndim == 0:
-        return _read_constant(reading, name)
-    if len(reading.values) == 0:
-        raise DataError(f"{reading.label} is empty: there are no rows to fit.")
-    return reading
+        label = f"The shared {name!r}"
+        _require_in_memory(given.value, label, "every row would need all of it")
+        return _read_constant(read(given.value, label), name)
+    column = read(given, f"Column {name!r}")
+    if column.values.ndim == 0:
+        return _read_constant(column, name)
+    if len(column.values) == 0:
+        raise DataError(f"{column.label} is empty: there are no rows to fit.")
+    return column
 
 
-def _read_constant(reading: Reading, name: str) -> Constant:
-    """Infinities pass here, since they make good limits and bin edges."""
-    values = reading.with_nan()
+def _read_constant(column: ParsedColumn, name: str) -> Constant:
+    """Read a value for all rows. Infinities are allowed, since they may be bounds or bin edges."""
+    values = column.with_nan()
     if values.ndim == 0:
         if math.isnan(values):
             raise DataError(f"The data's {name!r} is NaN (missing).")
         return Constant(values.item())
-    fix = "Fill it in: a shared array has no rows that could be omitted."
-    RowNames(reading.index).refuse(values, np.isnan, f"{reading.label} is NaN (missing)", fix)
+    remedy = "Fill it in: a shared array has no rows that could be omitted."
+    RowNames(column.index).reject(values, np.isnan, f"{column.label} is NaN (missing)", remedy)
     # Arithmetic on whole arrays of narrow integers would wrap around.
     return Constant(values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values)
 
 
 def _read_whole(given: Any, label: str) -> Any:
-    """Data for a `@model`. NaN passes, since the function may be written to skip it."""
+    """Read data for a `@model`. NaN is allowed, since the function may be written to skip it."""
     if isinstance(given, Shared):
         given = given.value
     if given is None:
         return None
-    refuse_dask(given, label, "a @model needs its arrays whole. Write one row with @likelihood")
+    _require_in_memory(given, label, "a @model needs its arrays whole. Write one row with @likelihood")
     if isinstance(given, tuple) and (hasattr(given, "_fields") or any(map(np.ndim, given))):
         items = (_read_whole(item, label) for item in given)
         return getattr(type(given), "_make", tuple)(items)
-    reading = read(given, label)
-    # As NaN, a missing bool would pass for True.
-    values = as_numbers(given, label) if reading.values.dtype.kind == "b" else reading.with_nan()
+    column = read(given, label)
+    # As NaN, a missing bool would count as True.
+    values = as_numbers(given, label) if column.values.dtype.kind == "b" else column.with_nan()
     if values.ndim == 0:
         return values.item()
     # Arithmetic on whole arrays keeps their type, so narrow ones would wrap around or lose digits.

@@ -9,7 +9,7 @@ _MAX_LISTED = 12
 
 
 def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
-    """`sigma` for a scalar; `beta[0]`, `beta[1]`, ... for an array, in C order."""
+    """Return `sigma` for a scalar, and `beta[0]`, `beta[1]`, ... for an array, in C order."""
     return [entry_name(name, index) for index in np.ndindex(shape)] if shape else [name]
 
 
@@ -18,7 +18,7 @@ def entry_name(name: str, index: tuple[int | np.integer, ...]) -> str:
 
 
 def listing(items: Iterable[object]) -> str:
-    """Items joined by commas, cut short if there are many."""
+    """Join items with commas, truncating the list if there are many."""
     words = [str(item) for item in items]
     if len(words) > _MAX_LISTED:
         return f"{', '.join(words[:_MAX_LISTED])} and {len(words) - _MAX_LISTED} more"
@@ -26,14 +26,14 @@ def listing(items: Iterable[object]) -> str:
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
-    """A sentence, led by a space, that offers the closest known name. Empty if none is close."""
+    """Return a sentence, led by a space, that offers a close known name, if there is one."""
     by_lower_case = {str(other).lower(): other for other in known}
     close = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
 def require_known(option: str, names: Iterable[object], known: Collection[str], what: str) -> None:
-    """Refuse an option that uses a name outside `known`, which `what` describes."""
+    """Raise if an option uses a name outside `known`, which `what` describes."""
     for name in names:
         if name not in known:
             raise ValueError(

@@ -37,7 +37,7 @@ class Signature:
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle finds a function by its name, which a decorator has given to the `Model`."""
+        """Pickle a decorated function as its copy, since its own name refers to the `Model`."""
         owner: Any = sys.modules.get(getattr(self.function, "__module__", ""))
         for part in getattr(self.function, "__qualname__", "").split("."):
             owner = getattr(owner, part, None)
@@ -49,7 +49,7 @@ class Signature:
 
     @functools.cached_property
     def findable(self) -> Function:
-        """A copy of a decorated function, whose name leads to itself by way of the `Model`.
+        """A copy of a decorated function, whose qualified name finds it through the `Model`.
 
         It is a function like any other, so cloudpickle can still send it by value from a script.
         """
@@ -67,7 +67,7 @@ class Signature:
 
 
 def _without_star(function: FunctionType) -> FunctionType:
-    """Keyword-only arguments follow the others in a code object, so only the counts change."""
+    """Make keyword-only arguments positional. They come last, so only the counts change."""
     code = function.__code__
     code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
     return FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)

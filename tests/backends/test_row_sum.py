@@ -2,6 +2,7 @@
 
 import math
 
+import dask.array as da
 import numba
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from probad.backends.arguments import Column, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.cuda.rows import GpuRowSum
 from probad.backends.native_sum import SUM, run_sum
+from probad.data.dask.columns import wrap_column
+from probad.data.dask.rows import DaskRows
 from probad.engine.runtime.pointers import doubles_at, record_at
 from tests.cuda.conftest import _ir_of_every_kernel, simulated_driver  # noqa: F401
 
@@ -37,16 +40,10 @@ def root(k, x, beta):
 
 
 def on_dask(function, k):
-    import dask.array as da
-
-    from probad.backends.dask.rows import DaskRowSum
-    from probad.data.dask.columns import read_any
-    from probad.data.dask.dataset import DaskData
-
-    k, x, w = (read_any(da.from_array(a, (SIZES, *a.shape[1:])), "a") for a in (k, X, WEIGHTS))
-    data = DaskData({"k": k, "x": x}, w, False, None)
-    arguments = [*map(Column, data.sample), Variable((3,))]
-    return DaskRowSum(function, arguments, data.sample_weights, data, None)
+    table = {"k": k, "x": X, "weights": WEIGHTS}
+    lazy = {name: wrap_column(da.from_array(a, (SIZES, *a.shape[1:]))) for name, a in table.items()}
+    rows = DaskRows(lazy, False, None, None)
+    return rows.row_sum(function, [*map(Column, rows.columns), Variable((3,))], rows.weights)
 
 
 @pytest.fixture(params=["cpu", "cuda", "dask"])

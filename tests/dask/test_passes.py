@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 import probad as pb
-from probad.data.dask.columns import read_any
-from probad.data.dask.dataset import DaskData
+from probad.data.dask.columns import wrap_column
+from probad.data.dask.rows import DaskRows
 from tests.dask.cases import TABLE, X, Y, array, assert_same_fit, frame, line, passes, regression
 
 
 def test_checks_take_one_pass_and_each_newton_step_another():
     with passes() as made:
         pb.fit(regression, {"y": array(Y), "X": array(X)})
-    assert len(made) == 3  # the checks, the start, and the summit of a quadratic
+    assert len(made) == 3  # the checks, the start, and the maximum of a quadratic
 
 
 def test_no_pass_returns_more_than_the_sample():
@@ -60,9 +60,9 @@ def test_the_moves_that_repair_a_start_share_a_pass():
 def test_the_sample_stands_for_uneven_partitions(is_weighted):
     values, sizes = np.linspace(0, 1, 200_000), (150_000, *[5_000] * 10)
     weights = values**3 if is_weighted else np.ones_like(values)
-    lazy = read_any(array(weights, sizes), "weights") if is_weighted else None
-    data = DaskData({"x": read_any(array(values, sizes), "x")}, lazy, False, None)
-    (sample,), shares = data.sample, data.sample_weights
+    table = {"x": values, "weights": weights} if is_weighted else {"x": values}
+    data = DaskRows({k: wrap_column(array(v, sizes)) for k, v in table.items()}, False, None, None)
+    (sample,), shares = data.columns, data.weights
     error = 1 / math.sqrt(len(sample))
     assert shares.sum() == pytest.approx(weights.sum(), rel=4 * error)
     expected = np.average(values, weights=weights)

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import probad as pb
 from probad.data.dataset import Data
-from probad.data.rows import RowNames
+from probad.data.row_names import RowNames
 from probad.data.signature import Signature
 
 ROW = Signature(lambda x, y: 0.0)

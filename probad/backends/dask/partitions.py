@@ -1,4 +1,4 @@
-"""Dask collections cut into partitions with the same rows, and passes over those partitions."""
+"""Aligning Dask collections into common partitions, and running passes over them."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ _FAN_IN = 8  # results that one task combines
 
 
 class _Span(NamedTuple):
-    """Some rows of a block, which should have `length` in all. Without a length, the whole."""
+    """A range of rows in a block that should have `length` rows. With no length, all of them."""
 
     block: int
     start: int = 0
@@ -26,7 +26,7 @@ class _Span(NamedTuple):
 
 
 class Partitions:
-    """A partition has a *piece* of each collection: an array, a Series or a DataFrame."""
+    """Aligned collections. A partition has a block of each: an array, Series or DataFrame."""
 
     def __init__(self, collections: Sequence[Any]) -> None:
         # The graph is optimised once, so that every pass sees the same blocks.
@@ -38,7 +38,7 @@ class Partitions:
         return len(self._spans)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A graph may well hold a lambda."""
+        """Serialize the graph with cloudpickle, since it may hold a lambda."""
         import cloudpickle
 
         return vars(self) | {"_graph": cloudpickle.dumps(self._graph)}
@@ -47,28 +47,28 @@ class Partitions:
         vars(self).update(state, _graph=pickle.loads(state["_graph"]))
 
     def pair_blocks(self) -> bool:
-        """Take the blocks as they are, unless it is already plain that they do not line up."""
+        """Pair the blocks in order. Return False if their number or known lengths differ."""
         if len(set(map(len, self._keys))) > 1 or len(set(self._lengths) - {None}) > 1:
             return False
         self._spans = [[_Span(block)] * len(self._keys) for block in range(len(self._keys[0]))]
         return True
 
     def count_rows(self) -> list[int]:
-        """Those of each collection. It takes a pass over any whose blocks have unknown lengths."""
+        """Return each collection's length. That takes a pass if its blocks' are unknown."""
         from dask.task_spec import List, Task, TaskRef
 
-        for place, keys in enumerate(self._keys):
-            if self._lengths[place] is None:
-                name = _fresh_name("length")
+        for position, keys in enumerate(self._keys):
+            if self._lengths[position] is None:
+                name = _unique_name("length")
                 tasks = [
                     Task((name, n), _length, TaskRef(_first(key))) for n, key in enumerate(keys)
                 ]
                 tasks.append(Task(name, tuple, List(*(task.ref() for task in tasks))))
-                self._lengths[place] = self._compute(tasks)
+                self._lengths[position] = self._compute(tasks)
         return [sum(lengths or ()) for lengths in self._lengths]
 
-    def cut_alike(self) -> None:
-        """Cut wherever a block of any collection ends. `count_rows` must have found them equal."""
+    def align_blocks(self) -> None:
+        """Split wherever a block of any collection ends. `count_rows` must have found them equal."""
         edges = [np.cumsum([0, *(lengths or ())]) for lengths in self._lengths]
 
         def span(own: np.ndarray, start: int, stop: int) -> _Span:
@@ -79,13 +79,13 @@ class Partitions:
         cuts = np.unique(np.concatenate(edges)).tolist()
         self._spans = [[span(own, *rows) for own in edges] for rows in itertools.pairwise(cuts)]
 
-    def fold(
+    def map_reduce(
         self,
         job: Callable[[int, list[Any]], T],
         combine: Callable[[list[T]], T],
         numbers: Iterable[int],
     ) -> T:
-        """Run `job(number, pieces)` on some partitions, and combine the results in their order.
+        """Run `job(number, blocks)` on some partitions, and combine the results in their order.
 
         The tree that combines them depends on their number alone, never on the scheduler.
         """
@@ -94,7 +94,7 @@ class Partitions:
         def refer(key: Any) -> Any:
             return List(*map(refer, key)) if isinstance(key, list) else TaskRef(key)
 
-        name, shared_job = _fresh_name("partition"), DataNode(_fresh_name("job"), job)
+        name, shared_job = _unique_name("partition"), DataNode(_unique_name("job"), job)
         level = []
         for number in numbers:
             spans = self._spans[number]
@@ -102,7 +102,7 @@ class Partitions:
             level.append(Task((name, number), _run, shared_job.ref(), number, refer(blocks), spans))
         tasks = [shared_job, *level]
         while len(level) > 1:
-            name = _fresh_name("combine")
+            name = _unique_name("combine")
             level = [
                 Task((name, n), combine, List(*(task.ref() for task in level[n : n + _FAN_IN])))
                 for n in range(0, len(level), _FAN_IN)
@@ -111,22 +111,22 @@ class Partitions:
         return self._compute(tasks)
 
     def _compute(self, tasks: list[Any]) -> Any:
-        """The result of the last task, from whichever scheduler is active."""
+        """Return the result of the last task, from whichever scheduler is active."""
         from dask.delayed import Delayed
         from dask.highlevelgraph import HighLevelGraph
 
-        name, graph = _fresh_name("pass"), self._graph
+        name, graph = _unique_name("pass"), self._graph
         layers = {**graph.layers, name: {task.key: task for task in tasks}}
         whole = HighLevelGraph(layers, {**graph.dependencies, name: set(graph.layers)})
         return Delayed(tasks[-1].key, whole, layer=name).compute()
 
 
 def is_array(collection: Any) -> bool:
-    """Whether it is a Dask array, rather than a Series or a DataFrame."""
+    """Return whether it is a Dask array, rather than a Series or a DataFrame."""
     return hasattr(type(collection), "numblocks")
 
 
-def _fresh_name(kind: str) -> str:
+def _unique_name(kind: str) -> str:
     return f"probad-{kind}-{uuid.uuid4().hex}"
 
 
@@ -136,7 +136,7 @@ def _known_lengths(collection: Any) -> tuple[int, ...] | None:
 
 
 def _optimised(collections: Sequence[Any]) -> tuple[Any, list[list[Any]]]:
-    """One graph, and each collection's keys. Together they read a file once, and only in part."""
+    """Return one graph, which reads only what is needed and once, and each collection's keys."""
     from dask.base import collections_to_expr
     from dask.highlevelgraph import HighLevelGraph
 
@@ -167,10 +167,10 @@ def _length(block: Any) -> int:
 
 
 def _run(job: Callable[[int, list[Any]], T], number: int, blocks: list[Any], spans: Any) -> T:
-    return job(number, list(_pieces(blocks, spans)))
+    return job(number, list(_sliced(blocks, spans)))
 
 
-def _pieces(blocks: list[Any], spans: list[_Span]) -> Iterator[Any]:
+def _sliced(blocks: list[Any], spans: list[_Span]) -> Iterator[Any]:
     for block, span in zip(map(_joined, blocks), spans, strict=True):
         if span.length is None:
             yield block
@@ -184,7 +184,7 @@ def _pieces(blocks: list[Any], spans: list[_Span]) -> Iterator[Any]:
 
 
 def _joined(blocks: Any, axis: int = 1) -> Any:
-    """Whole rows, from an array that is also cut along its later axes."""
+    """Concatenate the blocks of an array that is also chunked along its later axes."""
     if not isinstance(blocks, list):
         return blocks
     parts = [_joined(each, axis + 1) for each in blocks]

@@ -35,35 +35,14 @@ class Partition:
     first: int = 0  # the number of its first row among those of all partitions
 
 
-class PartitionedTable(Protocol):
-    """Rows that are stored in partitions."""
-
-    is_weighted: bool
-    n_rows: int
-
-    def map_reduce(
-        self, job: Callable[[Partition], Any], combine: Any, rows: range | None = None
-    ) -> Any:
-        """Run a job on each partition that has any of the rows, and combine lists of results."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cluster(Hardware):
-    """It is given a sample of each of the table's columns, in their order, and sums them all."""
-
-    table: PartitionedTable
-
-    def row_sum(
-        self, function: Any, arguments: Sequence[Argument], weights: Array | None
-    ) -> RowSum:
-        weights = weights if self.table.is_weighted else None  # a sample has weights of its own
-        return DaskRowSum(function, arguments, weights, self.table, self.threads)
+# Runs a job on each partition that has any of a range of rows, and combines lists of results.
+MapReduce = Callable[[Callable[[Partition], Any], Callable[[list[Any]], Any], range], Any]
 
 
 class DaskRowSum(RowSum):
     """A `RowSum` whose methods each take one pass over the partitions.
 
-    `arguments` and `weights` hold a sample of the table's rows, with the columns in its order.
+    `arguments` and `weights` hold a sample of the rows, with the columns in a partition's order.
     """
 
     def __init__(
@@ -71,17 +50,18 @@ class DaskRowSum(RowSum):
         function: Any,
         arguments: Sequence[Argument],
         weights: Array | None,
-        table: PartitionedTable,
         threads: int | None,
+        n_rows: int,
+        map_reduce: MapReduce,
     ) -> None:
-        self._function, self._table, self._threads = function, table, threads
+        self._function, self._map_reduce, self._threads = function, map_reduce, threads
         sample = [each.values for each in arguments if isinstance(each, Column)]
         self._arguments = _with_columns(arguments, [values[:0].copy() for values in sample])
         self._sample = CpuRowSum(function, _with_columns(arguments, sample), weights, threads)
         self._serialized = SerializedFunction(function)
         self._values: dict[bytes, float] = {}  # by point, from the last batch
         self._nonfinite: dict[bytes, tuple[int, int]] = {}
-        self.dim, self.n_rows, self.name_row = self._sample.dim, table.n_rows, "row {}".format
+        self.dim, self.n_rows, self.name_row = self._sample.dim, n_rows, "row {}".format
 
     def value(self, theta: Array) -> float:
         if self._is_cached(theta, self._values):
@@ -187,7 +167,8 @@ class DaskRowSum(RowSum):
             self._values, self._nonfinite = {}, {}
         # By default the scheduler's own threads keep the cores busy.
         job = _Job(self._serialized, self._arguments, self._threads or 1, work)
-        result = self._table.map_reduce(job, functools.partial(_merge, tuple(merges)), rows)
+        merge = functools.partial(_merge, tuple(merges))
+        result = self._map_reduce(job, merge, rows or range(self.n_rows))
         if isinstance(result, Exception):
             raise result
         return result

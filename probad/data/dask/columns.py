@@ -1,139 +1,122 @@
-"""Recognising Dask's objects without importing Dask, and standing in for their values."""
+"""Recognising Dask collections without importing Dask, and wrapping them as lazy columns."""
 
 import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from probad.backends.dask.partitions import is_array
-from probad.data.arrays import Reading, read, read_column
+from probad.data.columns import ParsedColumn, read, read_column
 from probad.errors import DataError
 
-_SOME_ROWS = np.zeros(1)
+_PLACEHOLDER = np.zeros(1)
 
 
 @dataclass(eq=False, slots=True)
-class DaskColumn(Reading):
-    """A column that is read partition by partition. Its `values` say only that it has rows."""
+class DaskColumn(ParsedColumn):
+    """A column that is read partition by partition. Its `values` are only a placeholder."""
+
+    is_lazy: ClassVar[bool] = True
 
     collection: Any = None
-    pick: Any = None  # its name, if the collection is a table
-    is_flat: bool = False  # whether one number a row is meant, even by the shape (n, 1)
-    fill: float | None = None  # a number for each row of the collection, in place of its own
+    key: Any = None  # its name, if the collection is a table
+    is_flat: bool = False  # whether a row is one number, even if the shape is (n, 1)
+    fill: float | None = None  # a number that replaces each row of the collection
 
     @property
     def name(self) -> Any:
-        """That of a Series. An array's is Dask's own."""
+        """The name of a Series. An array's name is internal to Dask."""
         return None if is_array(self.collection) else getattr(self.collection, "name", None)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """An unknown length takes a pass."""
+        """The shape of the whole. An unknown length takes a pass."""
         import dask
 
-        own = _require_rows(self.collection, self.label or "A column")
-        own = own if self.pick is None else own[self.pick]
+        own = self.collection if self.key is None else self.collection[self.key]
         if is_array(own) and math.isnan(own.size):
             own = own.copy().compute_chunk_sizes()
         return tuple(map(int, dask.compute(*own.shape)))
 
+    def labelled(self, label: str) -> ParsedColumn:
+        kind = type(self.collection)
+        if issubclass(kind, list | tuple):
+            raise DataError(
+                f"{label} is a {kind.__name__} of Dask collections. Make them one, with dask.array."
+                "concatenate for more rows or dask.array.stack(..., axis=1) for a matrix."
+            )
+        if not hasattr(kind, "ndim"):
+            raise DataError(
+                f"{label} is a {kind.__name__}, whose rows are unknown. Pass a Dask array, "
+                "Series or DataFrame, as from_delayed and to_dataframe make."
+            )
+        return ParsedColumn.labelled(self, label)
+
+    def squeezed(self) -> ParsedColumn:
+        if self.key is None and (row := self.collection.shape[1:]) not in ((), (1,)):
+            raise DataError(f"{self.label} must have one number in each row, not the shape {row}.")
+        return replace(self, is_flat=True)
+
+    def filled(self, value: float) -> ParsedColumn:
+        return replace(self, fill=value)
+
+    def require_in_memory(self, label: str, reason: str) -> None:
+        raise DataError(
+            f"{label} is a Dask collection, and {reason}. probad never gathers one: "
+            "if it fits in memory, pass its .compute()."
+        )
+
+    def select(self, block: Any) -> Any:
+        """Return this column's part of one block of the collection."""
+        if self.fill is not None:
+            return np.full(len(block), self.fill)
+        return block if self.key is None else block[self.key]
+
+    def parse(self, selected: Any) -> ParsedColumn:
+        return (read_column if self.is_flat else read)(selected, self.label)
+
+
+@dataclass(frozen=True, eq=False)
+class _DaskTable:
+    """A DataFrame or a structured array, with the interface of a table of lazy columns."""
+
+    collection: Any
+
+    @property
+    def columns(self) -> Any:
+        return self.collection.dtype.names if is_array(self.collection) else self.collection.columns
+
+    def __getitem__(self, name: Any) -> DaskColumn:
+        return wrap_column(self.collection, name)
+
 
 def holds_dask(value: Any) -> bool:
-    """Whether making an array of it would compute rows. A lazy number would not."""
+    """Return whether making an array of the value would compute rows. A lazy number would not."""
     if "dask" not in sys.modules:
         return False
     if isinstance(value, list | tuple):
         is_possible = any(hasattr(kind, "__dask_graph__") for kind in set(map(type, value)))
         return is_possible and any(map(holds_dask, value))
     if not hasattr(type(value), "__dask_graph__"):
-        return isinstance(value, DaskColumn)
+        return False
     if isinstance(ndim := getattr(value, "ndim", None), int) and not ndim:
         return False
     return not _is_xarray(value) or value.__dask_graph__() is not None
 
 
-def as_table_or_column(data: Any) -> Any:
-    """The data in a form whose `column_names` are right. Dask's Series has `columns` too."""
-    if not holds_dask(data) or isinstance(data, Mapping) or _is_frame(data):
-        return data
-    if is_array(data) and data.dtype.names:
-        return {name: _column(data, name) for name in data.dtype.names}
-    return _column(data)
+def wrap_data(data: Any) -> DaskColumn | _DaskTable:
+    """Wrap a collection as a table if it is one. Dask's Series has `columns` too."""
+    is_frame = hasattr(type(data), "columns") and data.ndim == 2
+    is_table = is_frame or (is_array(data) and data.dtype.names)
+    return _DaskTable(data) if is_table else wrap_column(data)
 
 
-def dask_column_of(table: Any, name: Any) -> DaskColumn | None:
-    """None unless the table is a Dask DataFrame."""
-    return _column(table, name) if holds_dask(table) and _is_frame(table) else None
-
-
-def read_any(given: Any, label: str) -> Reading:
-    """As `read`, except that nothing of Dask's is computed."""
-    return _labelled(given, label) if holds_dask(given) else read(given, label)
-
-
-def read_any_column(given: Any, label: str) -> Reading:
-    """As `read_column`, except that nothing of Dask's is computed."""
-    if not holds_dask(given):
-        return read_column(given, label)
-    column = _labelled(given, label)
-    own = column.collection
-    if column.pick is None and (row := own.shape[1:]) not in ((), (1,)):
-        raise DataError(f"{label} must have one number in each row, not the shape {row}.")
-    return replace(column, is_flat=True)
-
-
-def dask_ends(lower: Reading, upper: Reading) -> dict[str, Reading] | None:
-    """The columns of a `Censored`, if either end is Dask's. The other may be one number."""
-    lazy = [end for end in (lower, upper) if isinstance(end, DaskColumn)]
-    if not lazy:
-        return None
-    ends = {
-        name: end if end.values.ndim else replace(lazy[0], fill=float(end.with_nan()))
-        for name, end in (("lower", lower), ("upper", upper))
-    }
-    return {name: replace(end, is_ends=True) for name, end in ends.items()}
-
-
-def refuse_dask(given: Any, label: str, reason: str) -> None:
-    if holds_dask(given):
-        raise DataError(
-            f"{label} is a Dask collection, and {reason}. probad never gathers one: "
-            "if it fits in memory, pass its .compute()."
-        )
-
-
-def _column(given: Any, pick: Any = None) -> DaskColumn:
-    if isinstance(given, DaskColumn):
-        return given
-    return DaskColumn("", _SOME_ROWS, collection=given, pick=pick)
-
-
-def _labelled(given: Any, label: str) -> DaskColumn:
-    column = _column(given)
-    return replace(column, label=label, collection=_require_rows(column.collection, label))
-
-
-def _require_rows(collection: Any, label: str) -> Any:
-    if _is_xarray(collection) and not isinstance(collection, Mapping):
-        return collection.data
-    if isinstance(collection, list | tuple):
-        raise DataError(
-            f"{label} is a {type(collection).__name__} of Dask collections. Make them one, with "
-            "dask.array.concatenate for more rows or dask.array.stack(..., axis=1) for a matrix."
-        )
-    if not hasattr(type(collection), "ndim"):
-        raise DataError(
-            f"{label} is a {type(collection).__name__}, whose rows are unknown. Pass a Dask array, "
-            "Series or DataFrame, as from_delayed and to_dataframe make."
-        )
-    return collection
-
-
-def _is_frame(collection: Any) -> bool:
-    return hasattr(type(collection), "columns") and collection.ndim == 2
+def wrap_column(given: Any, key: Any = None) -> DaskColumn:
+    collection = given.data if _is_xarray(given) and not isinstance(given, Mapping) else given
+    return DaskColumn("", _PLACEHOLDER, collection=collection, key=key)
 
 
 def _is_xarray(value: Any) -> bool:

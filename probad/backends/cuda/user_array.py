@@ -16,7 +16,7 @@ from probad.backends.cuda.launcher import Launcher
 _SUMMARISING_THREADS = 1 << 15
 
 
-class Resident(DeviceArray, NDArrayOperatorsMixin):
+class UserDeviceArray(DeviceArray, NDArrayOperatorsMixin):
     """Summaries and chosen rows are worked out where it lies. All else is done on a host copy."""
 
     def __getitem__(self, key: Any) -> Any:
@@ -41,7 +41,7 @@ class Resident(DeviceArray, NDArrayOperatorsMixin):
         is_column = shape == (-1,) and self.shape[1:] == (1,)
         return self[:, 0] if is_column else np.asarray(self).reshape(*shape)
 
-    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Resident":
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "UserDeviceArray":
         return self if self.dtype == dtype and not copy else self._collected(dtype)
 
     def min(self, initial: float = np.inf) -> float:
@@ -53,7 +53,7 @@ class Resident(DeviceArray, NDArrayOperatorsMixin):
     def sum(self, dtype: DTypeLike = float) -> float:
         return self._summaries[2].sum(dtype=dtype)
 
-    def _rows(self, rows: range) -> "Resident":
+    def _rows(self, rows: range) -> "UserDeviceArray":
         step, *strides = self.strides
         return replace(
             self,

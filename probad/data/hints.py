@@ -1,4 +1,4 @@
-"""What to do about a value that is not a real number."""
+"""Hints for error messages, on how to convert a value that is not a real number."""
 
 import datetime
 import numbers
@@ -18,7 +18,7 @@ NUMBERS_AS_TEXT = "Convert it, as with pd.to_numeric(column) or np.asarray(colum
 _ELAPSED = "pass the time elapsed in a unit of your choice, as in "
 _DATES = _ELAPSED + "(dates - dates.min()) / np.timedelta64(1, 'D') for days."
 
-# The first pattern that matches a whole text gives the advice.
+# The first pattern that matches a whole text gives the hint.
 _TEXTS = {
     r"[-–—.?]*|#?n\.?/?a\.?|<na>|nan|null|none|missing": (
         "If it marks a missing value, make it NaN, as pd.read_csv(..., na_values=[...]) does, "
@@ -50,10 +50,10 @@ _TEXTS = {
 }
 
 
-def advice_on(item: Any) -> str:
+def for_item(item: Any) -> str:
     if isinstance(item, str | bytes):
         text = as_text(item).strip().lower()
-        matches = (advice for pattern, advice in _TEXTS.items() if re.fullmatch(pattern, text))
+        matches = (hint for pattern, hint in _TEXTS.items() if re.fullmatch(pattern, text))
         return next(matches, f"Correct it, unless the column holds categories. {CATEGORIES}")
     if isinstance(item, datetime.timedelta | np.timedelta64):
         return f"For durations, {_ELAPSED}column / np.timedelta64(1, 'D') for days."
@@ -73,15 +73,15 @@ def advice_on(item: Any) -> str:
     return "Convert it to real numbers."
 
 
-def advice_on_whole(given: Any) -> str:
-    """For something that was given in the place of a whole array."""
+def for_whole(given: Any) -> str:
+    """Return the hint for something that was given in place of a whole array."""
     if isinstance(given, str | bytes | os.PathLike):
         return "Pass the values themselves, not the name of a column or a file."
     if hasattr(given, "toarray"):
         return "Make a sparse matrix dense with .toarray()."
     if isinstance(given, Iterable) and not isinstance(given, Mapping):
         return "Make a list of it."
-    return advice_on(given) if isinstance(given, np.generic | datetime.date | complex) else ""
+    return for_item(given) if isinstance(given, np.generic | datetime.date | complex) else ""
 
 
 def as_text(item: str | bytes) -> str:

@@ -1,0 +1,81 @@
+"""The interface of checked data wherever it is stored, and its implementation in memory."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad._typing import Array
+from probad.backends.arguments import Argument
+from probad.backends.hardware import Hardware
+from probad.backends.row_sum import Backend, RowSum
+from probad.data import validation
+from probad.data.alignment import common_index
+from probad.data.row_names import COUNTING, BadRows, RowNames, RowTest, find_bad_rows, in_rows
+from probad.data.weights import WEIGHTS, checked_weights, observation_count
+
+
+class CheckedRows(Backend, Protocol):
+    """Columns of equal length with no missing or infinite value, and their weights.
+
+    Unless the data is in memory, `columns` is a sample of the rows and `weights` are its sampling
+    weights. `row_sum` takes arguments made of these, and still sums over all the rows.
+    """
+
+    columns: list[NDArray[Any]]
+    weights: Array | None = None
+    is_in_memory: bool = True  # the host's or a GPU's
+    is_sample: bool = False  # whether `columns` lacks any row of positive weight
+    n_rows: int
+    n_omitted: int = 0  # rows dropped for a missing value
+    nobs: float | None  # the total weight, or None if there are no columns
+
+    def n_nonzero_weights(self) -> int | None:
+        """Return the number of rows whose weight is not 0, or None if there are no weights."""
+
+    def name(self, row: int, *notes: str) -> str:
+        """Describe a row by its position and label in the user's data."""
+
+    def find(self, is_bad: RowTest) -> BadRows | None:
+        """Find the rows that fail a test. The sample's `RowSelector` must include one, if any."""
+
+    def in_rows(self, first: int, count: int) -> str:
+        return in_rows(self.name(first, COUNTING), count)
+
+
+class InMemoryRows(CheckedRows):
+    """Arrays on the host or on a GPU. They are copied only if rows are omitted."""
+
+    def __init__(self, table: validation.Table, omit: bool, hardware: Hardware) -> None:
+        index = common_index({title: column.index for title, column in table.items()})
+        lengths = {title: len(column.values) for title, column in table.items()}
+        validation.require_equal_lengths(lengths)
+        self.n_rows, omitted = max(lengths.values(), default=0), None
+        if omit:
+            table, omitted, missing = validation.drop_missing(table)
+            self.n_omitted = 0 if omitted is None else len(omitted)
+            if missing and self.n_omitted == self.n_rows:
+                raise validation.none_left(self.n_rows, missing.items())
+            self.n_rows -= self.n_omitted
+        self._names, self._hardware = RowNames(index, omitted), hardware
+        validation.require_finite(table, self._names, omit)
+        self.columns = [column.values for title, column in table.items() if title != WEIGHTS]
+        self.nobs = self.n_rows or None
+        if WEIGHTS in table:
+            self.weights = checked_weights(table[WEIGHTS], self._names)
+            self.nobs = observation_count(float(self.weights.sum()))
+
+    def n_nonzero_weights(self) -> int | None:
+        return None if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def name(self, row: int, *notes: str) -> str:
+        return self._names.name(row, *notes)
+
+    def find(self, is_bad: RowTest) -> BadRows | None:
+        return find_bad_rows(self.columns, self.weights, self.name, is_bad)
+
+    def row_sum(
+        self, function: Any, arguments: Sequence[Argument], weights: Array | None
+    ) -> RowSum:
+        return self._hardware.row_sum(function, arguments, weights)

@@ -1,0 +1,86 @@
+"""Where data is stored: on the host, on a GPU or in Dask's partitions.
+
+`Location.wrap` turns what is not on the host into `ParsedColumn`s as it enters, and
+`Location.check_rows` chooses the kind of `CheckedRows`. The code in between has one path.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probad.backends.cuda.arrays import DeviceArray, is_on_gpu
+from probad.backends.cuda.driver import current_gpu
+from probad.backends.cuda.user_array import UserDeviceArray
+from probad.backends.hardware import CPU, Hardware
+from probad.data.checked_rows import CheckedRows, InMemoryRows
+from probad.data.columns import ParsedColumn, as_native
+from probad.data.containers import Shared
+from probad.data.dask.columns import holds_dask, wrap_column, wrap_data
+from probad.data.dask.rows import DaskRows
+from probad.data.selectors import RowSelector
+from probad.data.validation import Table
+
+_NO_CUDA = 'its partitions are summed on CPUs, so it cannot be used with device="cuda"'
+
+
+@dataclass(frozen=True)
+class Location:
+    """The hardware of one call, and the caller's reason, if any, to need its data in memory."""
+
+    hardware: Hardware = CPU
+    needs_memory: str = ""
+
+    def wrap_data(self, data: Any) -> Any:
+        """Wrap a whole data set, which may be a table or one column. Nothing is computed."""
+        if not self.hardware.is_gpu and "dask" not in sys.modules:
+            return data
+        if isinstance(data, Mapping):
+            return _WrappedMapping(data, self)
+        return wrap_data(data) if holds_dask(data) else self.wrap(data, "The data")
+
+    def wrap(self, given: Any, label: str) -> Any:
+        """Wrap one array. Anything on the host is returned as it is."""
+        if isinstance(given, Shared):
+            return Shared(self.wrap(given.value, label))
+        if not (self.hardware.is_gpu and is_on_gpu(given)):
+            return wrap_column(given) if holds_dask(given) else given
+        array: Any = UserDeviceArray._in_place(given, label)
+        is_column = array.size and array.ndim and array.dtype.kind != "c"
+        return ParsedColumn("", as_native(array)) if is_column else np.asarray(array)
+
+    def check_rows(self, table: Table, omit: bool, selector: RowSelector | None) -> CheckedRows:
+        """Check the columns, of which the last may be the weights."""
+        if lazy := next((column for column in table.values() if column.is_lazy), None):
+            if reason := self.needs_memory or (_NO_CUDA if self.hardware.is_gpu else ""):
+                lazy.require_in_memory(lazy.label, reason)
+            return DaskRows(table, omit, selector, self.hardware.threads)
+        if self.hardware.is_gpu:
+            current_gpu()  # raises if there is none, before anything is compiled
+        return InMemoryRows(table, omit, self.hardware)
+
+    def hardware_holding(self, arrays: Iterable[Any]) -> Hardware:
+        """Return the GPU if any of the arrays is already there, and otherwise the CPU."""
+        return self.hardware if any(isinstance(each, DeviceArray) for each in arrays) else CPU
+
+
+HOST = Location()
+
+
+@dataclass(frozen=True, eq=False)
+class _WrappedMapping(Mapping[Any, Any]):
+    """A mapping whose values are wrapped on access, since unused ones may be invalid."""
+
+    _data: Mapping[Any, Any]
+    _location: Location
+
+    def __getitem__(self, name: Any) -> Any:
+        return self._location.wrap(self._data[name], f"Column {name!r}")
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._data)
+
+    def __len__(self) -> int:
+        return len(self._data)

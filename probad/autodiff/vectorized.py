@@ -96,7 +96,11 @@ class Vectorized(Elementwise):
         stream = OWN_STREAM if stream is None else stream
         for name, value in values.items():
             if np.ndim(value):
-                array = value if isinstance(value, UserDeviceArray) else UserDeviceArray._copy_of(gpu, value)
+                array = (
+                    value
+                    if isinstance(value, UserDeviceArray)
+                    else UserDeviceArray._copy_of(gpu, value)
+                )
                 dtype = np.float64 if name in active else array.dtype
                 columns[name] = array._flattened(shape, dtype, stream)
         rows = GpuRowMap(self.kernel, _arguments(columns, active))

@@ -1,1 +1,1 @@
-"""Map or sum a row function over data. Private to probad."""
+"""The back ends, which sum or map a function of one row over data: CPU, CUDA and Dask."""

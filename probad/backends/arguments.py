@@ -27,7 +27,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Variable:
-    """The next entries of the flat vector that derivatives are taken in, in C order."""
+    """A parameter to differentiate in, which takes the next entries of theta, in C order."""
 
     shape: tuple[int, ...] = ()
 

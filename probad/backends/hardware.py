@@ -1,4 +1,4 @@
-"""The choice of back end."""
+"""The choice between the CPU and the GPU, for data in memory."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _DEVICES = ("cpu", "cuda")
 
 @dataclass(frozen=True)
 class Hardware:
-    """Where rows are evaluated."""
+    """The `device` and `threads` options, as a `Backend`."""
 
     device: str = "cpu"
     threads: int | None = None

@@ -19,7 +19,7 @@ os.register_at_fork(after_in_child=_new_pool)  # threads do not survive a fork
 
 
 def thread_count(requested: int | None) -> int:
-    """By default, as many as there are cores that this process may use."""
+    """Return the number of threads: by default, the cores that this process may use."""
     if requested is None:
         has_affinity = hasattr(os, "sched_getaffinity")
         return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
@@ -29,7 +29,7 @@ def thread_count(requested: int | None) -> int:
 
 
 def run_in_parallel(call: Callable[[], int], threads: int) -> int:
-    """Run a call on several threads, this one included. Returns a status other than 0, if any."""
+    """Run a call on several threads, this one included. Return the highest status."""
     if threads == 1:
         return call()
     helpers = [_pool.submit(call) for _ in range(min(threads, _MAX_THREADS) - 1)]

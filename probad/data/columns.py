@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.cuda.arrays import is_on_gpu
-from probad.backends.cuda.user_array import UserDeviceArray
 from probad.data import hints
 from probad.data.containers import block_columns, pandas_index, unpack
 from probad.data.row_names import Mask, RowNames, any_in_row
@@ -190,10 +189,9 @@ def _as_float(number: Any) -> float:
 def _reject_items(items: NDArray[Any], bad: Mask, label: str, rows: RowNames) -> NoReturn:
     if items.ndim == 0:
         item = items[()]
-        fix = hints.ON_A_GPU if is_on_gpu(item) else hints.for_whole(item)
-        raise DataError(
-            f"{label} must be a number or an array of numbers, not {_brief_repr(item)}. {fix}".strip()
-        )
+        hint = hints.ON_A_GPU if is_on_gpu(item) else hints.for_whole(item)
+        problem = f"{label} must be a number or an array of numbers, not {_brief_repr(item)}."
+        raise DataError(f"{problem} {hint}".strip())
     # One invalid cell makes a CSV reader keep the whole column as text, so report that cell.
     invalid = bad.copy()
     if items.dtype.kind == "O":

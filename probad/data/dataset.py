@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from probad.backends.arguments import Column, Constant
 from probad.data.alignment import require_same_order
@@ -155,7 +154,9 @@ class Data:
         return shape[int(position)]
 
 
-def _require_suitable_options(row: Signature, has_rows: bool, weights: Any, policy: str, location: Location) -> None:
+def _require_suitable_options(
+    row: Signature, has_rows: bool, weights: Any, policy: str, location: Location
+) -> None:
     if policy not in ("raise", "omit"):
         raise ValueError(f'nan_policy must be "raise" or "omit", not {policy!r}.')
     if location.hardware.is_gpu and not has_rows:
@@ -212,7 +213,9 @@ def _read_whole(given: Any, label: str) -> Any:
         given = given.value
     if given is None:
         return None
-    _require_in_memory(given, label, "a @model needs its arrays whole. Write one row with @likelihood")
+    _require_in_memory(
+        given, label, "a @model needs its arrays whole. Write one row with @likelihood"
+    )
     if isinstance(given, tuple) and (hasattr(given, "_fields") or any(map(np.ndim, given))):
         items = (_read_whole(item, label) for item in given)
         return getattr(type(given), "_make", tuple)(items)

@@ -5,13 +5,13 @@
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from probad.backends.cuda.arrays import DeviceArray, is_on_gpu
+from probad.backends.cuda.arrays import is_on_gpu
 from probad.backends.cuda.driver import current_gpu
 from probad.backends.cuda.user_array import UserDeviceArray
 from probad.backends.hardware import CPU, Hardware
@@ -60,10 +60,6 @@ class Location:
         if self.hardware.is_gpu:
             current_gpu()  # raises if there is none, before anything is compiled
         return InMemoryRows(table, omit, self.hardware)
-
-    def hardware_holding(self, arrays: Iterable[Any]) -> Hardware:
-        """Return the GPU if any of the arrays is already there, and otherwise the CPU."""
-        return self.hardware if any(isinstance(each, DeviceArray) for each in arrays) else CPU
 
 
 HOST = Location()

@@ -9,7 +9,7 @@ from probad.engine.kernel import GpuKernel
 
 
 def _forget_the_driver():
-    for cached in (launcher._loaded, driver._numbered, driver._driver):
+    for cached in (launcher._loaded, driver._gpu_by_ordinal, driver._driver):
         cached.cache_clear()
 
 

@@ -75,7 +75,7 @@ def test_temporaries_of_any_size_give_the_same_bits(monkeypatch):
     theta = rng.uniform(0.5, 1, 40)
     on_gpu, on_cpu = both(with_temporaries, arguments)
     assert_close(roomy := on_gpu.gradient(theta), on_cpu.gradient(theta))
-    monkeypatch.setattr(launcher, "_LARGEST_ARENA", 1)
+    monkeypatch.setattr(launcher, "_MAX_ARENA", 1)
     np.testing.assert_array_equal(on_gpu.gradient(theta)[1], roomy[1])
 
 

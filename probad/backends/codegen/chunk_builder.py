@@ -1,7 +1,4 @@
-"""The CPU's loops over rows, as IR.
-
-Threads share a plan, an int64 array, and each takes the next chunk of rows until none is left.
-"""
+"""Generating the IR for the CPU's loops over rows."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,12 +14,14 @@ from probad.engine.symbols import DOUBLE, WORD
 
 
 class ChunkBuilder(LoopBuilder):
+    """A CPU kernel, whose threads each take the next chunk from a counter in the shared plan."""
+
     def __init__(self, program: Program, row: RowTypes) -> None:
         super().__init__(program, row)
         self.builder = builder = program.entry
         words, x, y, plan = builder.function.args
         reader = frame.FrameReader(program.context, builder, words)
-        self._stored = [reader.leaves(slot.stored) for slot in row.all_slots]
+        self._stored = [reader.leaves(arg.stored) for arg in row.with_weights]
         self.x, self.y = (frame.array_data(builder, array, DOUBLE) for array in (x, y))
         self._counter = frame.array_data(builder, plan, WORD)
         self.plan = {field: builder.load(self.at(self._counter, field)) for field in list(Plan)[1:]}
@@ -45,7 +44,7 @@ class ChunkBuilder(LoopBuilder):
 
     @contextlib.contextmanager
     def blocks(self, length: int) -> Iterator[tuple[ir.Value, ir.Value]]:
-        """The start and stop of each block of the current chunk."""
+        """Emit a loop over the blocks of the current chunk, and yield their start and stop."""
         builder = self.builder
         with cgutils.for_range_slice(builder, self._start, self._stop, WORD(length)) as (start, _):
             end = builder.add(start, WORD(length))
@@ -53,18 +52,18 @@ class ChunkBuilder(LoopBuilder):
 
     @contextlib.contextmanager
     def rows(self, start: ir.Value = None, stop: ir.Value = None) -> Iterator[Row]:
-        """Each row, on SIMD lanes if it can be. By default they are those of the current chunk."""
+        """Emit a loop that LLVM may vectorise, by default over the rows of the current chunk."""
         builder = self.builder
         with cgutils.for_range(builder, stop or self._stop, start=start or self._start) as loop:
             with self._row_with_memory(loop.index) as row:
                 yield row
             latch = builder.block
         # One vector of rows is a single long chain of dependent operations, so run several.
-        _give_hint(latch, "interleave.count", self.vectors_at_once)
+        _set_loop_hint(latch, "interleave.count", self.interleave_count)
 
     @contextlib.contextmanager
-    def rows_in_turn(self, start: ir.Value, stop: ir.Value, step: int) -> Iterator[Row]:
-        """Each row, one at a time, in passes that take every `step`th. None may allocate."""
+    def scalar_rows(self, start: ir.Value, stop: ir.Value, step: int) -> Iterator[Row]:
+        """Emit scalar loops that each take every `step`th row. No row may allocate."""
         builder = self.builder
         with cgutils.for_range(builder, WORD(step)) as offset:
             first = builder.add(start, offset.index)
@@ -72,17 +71,17 @@ class ChunkBuilder(LoopBuilder):
                 yield self._row_at(index)
                 latch = builder.block
             outer_latch = builder.block
-        _give_hint(latch, "isvectorized", 1)
-        _give_hint(outer_latch, "unroll.count", 1)
+        _set_loop_hint(latch, "isvectorized", 1)
+        _set_loop_hint(outer_latch, "unroll.count", 1)
 
     def _opaque(self, value: ir.Value) -> ir.Value:
-        """Seeing a NaN on one path, LLVM would set the sum to it there, and so not vectorise."""
+        """Hide a value from LLVM, which would fold a NaN into the sum and then not vectorise."""
         builder = self.builder
         zero = builder.lshr(self.plan[Plan.START], WORD(62))
         return builder.bitcast(builder.xor(builder.bitcast(value, WORD), zero), DOUBLE)
 
 
-def _give_hint(latch: ir.Block, name: str, value: int) -> None:
+def _set_loop_hint(latch: ir.Block, name: str, value: int) -> None:
     module = latch.module
     identity = module.add_metadata([f"rows {latch.name}"])
     identity.operands = identity, module.add_metadata([f"llvm.loop.{name}", ir.IntType(32)(value)])

@@ -1,4 +1,4 @@
-"""The parts that all loops over rows share, as IR."""
+"""The IR generation that the CPU's and the GPU's loops over rows share."""
 
 import abc
 import contextlib
@@ -21,6 +21,8 @@ Row = tuple[ir.Value, list[ir.Value]]  # its number, and the constants for its f
 
 
 class Plan(enum.IntEnum):
+    """The fields of the integer array that tells a kernel what to run."""
+
     NEXT_CHUNK = 0
     START = 1
     STOP = 2
@@ -30,34 +32,34 @@ class Plan(enum.IntEnum):
 
 
 class LoopBuilder(abc.ABC):
-    """A subclass starts the entry, and sets these from its arguments."""
+    """The builder of a kernel. A subclass starts its entry function, and sets these attributes."""
 
     builder: ir.IRBuilder
     x: ir.Value
     y: ir.Value
     plan: dict[Plan, ir.Value]
-    _stored: list[list[ir.Value]]  # the leaves of each slot
+    _stored: list[list[ir.Value]]  # the leaves of each arg
 
-    vectors_at_once = 2  # on a CPU, unless the row is long
+    interleave_count = 2  # on a CPU, unless the row is long
 
     def __init__(self, program: Program, row: RowTypes) -> None:
         self.program, self.row = program, row
 
     @abc.abstractmethod
     def chunks(self) -> AbstractContextManager[ir.Value]:
-        """The number of each share of the rows that this thread takes."""
+        """Emit a loop over this thread's chunks of rows, and yield the chunk's number."""
 
     @abc.abstractmethod
     def rows(self) -> AbstractContextManager[Row]:
-        """Each row of the current chunk."""
+        """Emit a loop over the rows of the current chunk."""
 
-    def note_results(self, value: ir.Value, results: list[ir.Value]) -> None:  # noqa: B027
-        """A map calls this with each row's value and what it stores."""
+    def flag_nan(self, value: ir.Value, results: list[ir.Value]) -> None:  # noqa: B027
+        """Record that a row of a map has a NaN derivative, on a device that needs it recorded."""
 
-    def near(
+    def accumulators(
         self, sums: list[ir.Value], length: ir.Value
     ) -> AbstractContextManager[list[ir.Value]]:
-        """Vectors to add to in place of these meanwhile, in whatever memory is quickest."""
+        """Yield vectors in the fastest memory, whose contents end up added to `sums`."""
         return contextlib.nullcontext(sums)
 
     def _opaque(self, value: ir.Value) -> ir.Value:
@@ -73,33 +75,33 @@ class LoopBuilder(abc.ABC):
         return [cgutils.alloca_once_value(self.builder, DOUBLE(0)) for _ in range(count)]
 
     def add_terms(self, terms: ir.Value, sums: list[ir.Value]) -> None:
-        """Only these sums may be reordered, which is what lets the loop vectorise."""
+        """Add a row's terms. Only these sums may be reassociated, which lets the loop vectorise."""
         builder, flags = self.builder, ("reassoc", "nsz", "contract")
         for index, total in enumerate(sums):
             term = builder.load(self.at(terms, index))
             term = term if index else self._opaque(term)
             builder.store(builder.fadd(builder.load(total), term, flags=flags), total)
 
-    def scalar_places(self) -> list[ir.Value]:
-        """Where the scalar variables lie in theta."""
-        places, place = [], WORD(0)
-        for slot, shape in zip(self.row.all_slots, self._stored, strict=True):
-            if slot.is_variable:
-                places += [] if shape else [place]
-                place = self.builder.add(place, frame.product(self.builder, shape))
-        return places
+    def scalar_offsets(self) -> list[ir.Value]:
+        """Return the positions of the scalar variables in theta."""
+        offsets, offset = [], WORD(0)
+        for arg, shape in zip(self.row.with_weights, self._stored, strict=True):
+            if arg.is_variable:
+                offsets += [] if shape else [offset]
+                offset = self.builder.add(offset, frame.product(self.builder, shape))
+        return offsets
 
     def unrolled(
         self, function: Any, order: int, *, is_theta: bool = True
     ) -> tuple[ir.Function, ir.Value, int]:
-        """A row's packed derivatives, room for them, and their number.
+        """Return a function for a row's packed derivatives, a buffer for them, and their number.
 
-        From here on x is room for the variables. With `is_theta` it starts as a copy of the old.
+        x is replaced by a buffer for the variables, into which `is_theta` copies the old x.
         """
         dim = self.row.scalar_dim or 0
         value = row_function.row_value(self.program, function, self.row)
         derivatives = self.program.export(row_function.unrolled_derivatives(value, dim, order))
-        if dim:  # once in registers, the variables are plainly the same for every row
+        if dim:  # once in registers, the variables are provably loop-invariant
             x, self.x = self.x, cgutils.alloca_once(self.builder, DOUBLE, size=dim)
             for index in range(dim if is_theta else 0):
                 self.builder.store(self.builder.load(self.at(x, index)), self.at(self.x, index))
@@ -107,13 +109,13 @@ class LoopBuilder(abc.ABC):
         return derivatives, cgutils.alloca_once(self.builder, DOUBLE, size=size), size
 
     def width_of(self, position: int) -> ir.Value:
-        """The number of columns of the matrix in a slot."""
+        """Return the number of columns of a matrix argument."""
         return self._stored[position][2]
 
     def element(self, position: int, row: ir.Value, column: ir.Value) -> ir.Value:
-        """One entry of the matrix in a slot, as a double."""
+        """Load one entry of a matrix argument, as a double."""
         builder, context = self.builder, self.program.context
-        typ, (data, *sizes) = self.row.slots[position].stored, self._stored[position]
+        typ, (data, *sizes) = self.row.arguments[position].stored, self._stored[position]
         args = data, sizes[:2], sizes[2:], typ.layout, [row, column]
         pointer = cgutils.get_item_pointer2(context, builder, *args)
         value = context.unpack_value(builder, typ.dtype, pointer)
@@ -127,43 +129,41 @@ class LoopBuilder(abc.ABC):
         symbols.call(self.builder, "probad_release", VOID, [mark])
 
     def _row_at(self, index: ir.Value) -> Row:
-        pairs = list(zip(self.row.all_slots, self._stored, strict=True))
+        pairs = list(zip(self.row.with_weights, self._stored, strict=True))
         variables = [pair for pair in pairs if pair[0].is_variable]
-        for position, (slot, leaves) in enumerate(variables):
-            if slot.role == "variable column":
-                (value,) = self._entry(slot, leaves, index)
+        for position, (arg, leaves) in enumerate(variables):
+            if arg.role == "variable column":
+                (value,) = self._entry(arg, leaves, index)
                 self.builder.store(value, self.at(self.x, position))
         return index, [leaf for pair in pairs for leaf in self._passed(*pair, index)]
 
-    def _passed(
-        self, slot: ArgumentType, leaves: list[ir.Value], index: ir.Value
-    ) -> list[ir.Value]:
-        if slot.role == "column":
-            return self._entry(slot, leaves, index)
-        return leaves if slot.role in ("constant", "variable") else []
+    def _passed(self, arg: ArgumentType, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
+        if arg.role == "column":
+            return self._entry(arg, leaves, index)
+        return leaves if arg.role in ("constant", "variable") else []
 
-    def _entry(self, slot: ArgumentType, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
-        """The leaves of one row of a column."""
-        builder, context, column = self.builder, self.program.context, slot.stored
+    def _entry(self, typ: ArgumentType, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
+        """Load one row of a column, as its leaves: a scalar, or an array's address and shape."""
+        builder, context, column = self.builder, self.program.context, typ.stored
         data, shape, strides = leaves[0], leaves[1 : 1 + column.ndim], leaves[1 + column.ndim :]
         if strides:
             start = self.row_of(builder.bitcast(data, BYTES), index, strides[0])
             start = builder.bitcast(start, data.type)
         else:
             start = self.row_of(data, index, frame.product(builder, shape[1:]))
-        if isinstance(slot.received, types.Array):
-            if slot.is_widened:
+        if isinstance(typ.received, types.Array):
+            if typ.is_widened:
                 return [self._widened(column, start, shape[1:], strides[1:]), *shape[1:]]
             return [start, *shape[1:], *strides[1:]]
         scalar = context.unpack_value(builder, column.dtype, start)
         if isinstance(column.dtype, types.Complex):
             return [builder.extract_value(scalar, part) for part in range(2)]
-        return [context.cast(builder, scalar, column.dtype, slot.received)]
+        return [context.cast(builder, scalar, column.dtype, typ.received)]
 
     def _widened(
         self, column: types.Array, start: ir.Value, shape: list[ir.Value], strides: list[ir.Value]
     ) -> ir.Value:
-        """A copy of one row's integers as int64 in C order, which lasts until the next row."""
+        """Copy one row's integers to an int64 array in C order, which lasts until the next row."""
         builder, context = self.builder, self.program.context
         size = builder.mul(frame.product(builder, shape), WORD(8))
         copy = builder.bitcast(symbols.call(builder, "malloc", BYTES, [size]), WORD.as_pointer())

@@ -1,7 +1,4 @@
-"""The loops around a row, as recipes for the engine.
-
-On a GPU a chunk is the rows of one thread.
-"""
+"""The loops over rows, as programs for the engine. On a GPU a chunk is the rows of one thread."""
 
 import itertools
 from dataclasses import dataclass
@@ -19,13 +16,13 @@ from probad.engine.codegen.program import Program
 from probad.engine.symbols import DOUBLE, WORD
 from probad.engine.toolchain.optimize import loop_fission
 
-# Neighbouring rows are often of one group, and each would wait for the last to add to its entry.
-_ROWS_APART = 16
+# Adjacent rows are often in one group, and their additions to its entry would form a chain.
+_SCATTER_STRIDE = 16
 
 
 @dataclass(frozen=True)
 class UnrolledSum:
-    """Sum in registers. Each chunk gets a row of y, which holds its packed derivatives."""
+    """A sum in registers. Each chunk gets a row of y, which holds its packed derivatives."""
 
     row: RowTypes
     order: int
@@ -34,8 +31,8 @@ class UnrolledSum:
         loop = _loop_builder(program, self.row)
         builder = loop.builder
         derivatives, terms, size = loop.unrolled(function, self.order)
-        if self.order == 2:  # a sampler's gradient often has too few rows for so many
-            loop.vectors_at_once = 4
+        if self.order == 2:  # a sampler's gradient often has too few rows for this
+            loop.interleave_count = 4
         with loop.chunks() as chunk:
             sums = loop.zeros(size)
             with loop.rows() as (_, constants):
@@ -49,7 +46,7 @@ class UnrolledSum:
 
 @dataclass(frozen=True)
 class UnrolledMap:
-    """Each row from the plan's start on gets a row of y: its value, gradient or full Hessian."""
+    """A map that stores each row's value, gradient or full Hessian in a row of y."""
 
     row: RowTypes
     order: int
@@ -66,32 +63,35 @@ class UnrolledMap:
             value = builder.load(terms)
             is_nan = builder.fcmp_unordered("uno", value, value)  # then so are its derivatives
             entries = [builder.load(loop.at(terms, position)) for position in positions.tolist()]
-            for place, entry in enumerate(entries):
-                builder.store(builder.select(is_nan, value, entry), loop.at(results, place))
-            loop.note_results(value, entries)
+            for offset, entry in enumerate(entries):
+                builder.store(builder.select(is_nan, value, entry), loop.at(results, offset))
+            loop.flag_nan(value, entries)
         builder.ret_void()
 
 
 @dataclass(frozen=True)
 class GradientSum:
-    """Sum in memory, for any number of variables. Each chunk adds to a row of y."""
+    """A sum in memory, for any number of variables. Each chunk adds to a row of y."""
 
     row: RowTypes
 
     def build(self, program: Program, function: Any) -> None:
         loop = _loop_builder(program, self.row)
         size = loop.builder.add(loop.plan[Plan.DIM], WORD(1))
-        with loop.chunks() as chunk, loop.near([loop.row_of(loop.y, chunk, size)], size) as ys:
+        with (
+            loop.chunks() as chunk,
+            loop.accumulators([loop.row_of(loop.y, chunk, size)], size) as ys,
+        ):
             _add_rows(loop, function, [loop.x], ys)
         loop.builder.ret_void()
 
 
 @dataclass(frozen=True)
 class TangentSum:
-    """Sum Hessian-vector products in memory, `width` directions a sweep.
+    """A sum of Hessian-vector products in memory, with `width` directions in each sweep.
 
     The rows of x are the point and then the directions. Each chunk has a matrix in y, to whose
-    rows it adds the value and gradient, their derivative along each direction, and waste.
+    rows it adds the value and gradient, their derivative along each direction, and a scratch row.
     """
 
     row: RowTypes
@@ -101,18 +101,18 @@ class TangentSum:
         loop = _loop_builder(program, self.row)
         builder = loop.builder
         dim, directions = loop.plan[Plan.DIM], loop.plan[Plan.DIRECTIONS]
-        columns, waste = builder.add(dim, WORD(1)), builder.add(directions, WORD(1))
-        size = builder.mul(columns, builder.add(waste, WORD(1)))
+        columns, scratch = builder.add(dim, WORD(1)), builder.add(directions, WORD(1))
+        size = builder.mul(columns, builder.add(scratch, WORD(1)))
         with (
             loop.chunks() as chunk,
-            cgutils.for_range_slice(builder, WORD(1), waste, WORD(self.width)) as (first, sweep),
+            cgutils.for_range_slice(builder, WORD(1), scratch, WORD(self.width)) as (first, sweep),
         ):
             matrix = loop.row_of(loop.y, chunk, size)
             numbers = [builder.add(first, WORD(k)) for k in range(self.width)]
-            primal = builder.select(builder.icmp_signed("==", sweep, WORD(0)), WORD(0), waste)
+            primal = builder.select(builder.icmp_signed("==", sweep, WORD(0)), WORD(0), scratch)
             xs = [loop.x, *(loop.row_of(loop.x, number, dim) for number in numbers)]
             ys = [loop.row_of(matrix, number, columns) for number in (primal, *numbers)]
-            with loop.near(ys, columns) as ys:
+            with loop.accumulators(ys, columns) as ys:
                 _add_rows(loop, function, xs, ys)
         builder.ret_void()
 
@@ -124,31 +124,31 @@ def _loop_builder(program: Program, row: RowTypes) -> LoopBuilder:
 def _add_rows(loop: LoopBuilder, function: Any, xs: list[ir.Value], ys: list[ir.Value]) -> None:
     """Add the chunk's value and gradient to ys[0], and their change along each other x to its y."""
     builder, program, row, width = loop.builder, loop.program, loop.row, len(xs) - 1
-    places = loop.scalar_places()
-    scalars = cgutils.alloca_once(builder, DOUBLE, size=len(xs) * len(places) or 1)
-    for index, (x, place) in enumerate(itertools.product(xs, places)):
-        builder.store(builder.load(builder.gep(x, [place])), loop.at(scalars, index))
-    entries = [WORD(0), *(builder.add(place, WORD(1)) for place in places)]
+    offsets = loop.scalar_offsets()
+    scalars = cgutils.alloca_once(builder, DOUBLE, size=len(xs) * len(offsets) or 1)
+    for index, (x, offset) in enumerate(itertools.product(xs, offsets)):
+        builder.store(builder.load(builder.gep(x, [offset])), loop.at(scalars, index))
+    entries = [WORD(0), *(builder.add(offset, WORD(1)) for offset in offsets)]
     totals = [builder.gep(y, [entry]) for y in ys for entry in entries]
     terms, sums = cgutils.alloca_once(builder, DOUBLE, size=len(totals)), loop.zeros(len(totals))
     derivatives = vector_row.derivatives(program, function, row, width)
     args = scalars, terms, *xs, *ys
-    if row.has_plain_columns and isinstance(loop, ChunkBuilder):
+    if row.reads_in_place and isinstance(loop, ChunkBuilder):
         roles = vector_row.roles(program.context, row, width)
         head, middle, tail = program.export_in_stages(derivatives, roles)
         buffer = cgutils.alloca_once(builder, WORD, size=loop_fission.BUFFER_WORDS)
         with loop.blocks(loop_fission.BLOCK_ROWS) as (start, stop):
 
             def call(stage: ir.Function, index: ir.Value, constants: list[ir.Value]) -> None:
-                place = builder.gep(buffer, [builder.sub(index, start)], inbounds=True)
-                builder.call(stage, [place, *args, *constants])
+                offset = builder.gep(buffer, [builder.sub(index, start)], inbounds=True)
+                builder.call(stage, [offset, *args, *constants])
 
-            with loop.rows_in_turn(start, stop, 1) as each:
+            with loop.scalar_rows(start, stop, 1) as each:
                 call(head, *each)
             with loop.rows(start, stop) as each:
                 call(middle, *each)
                 loop.add_terms(terms, sums)
-            with loop.rows_in_turn(start, stop, _ROWS_APART) as each:
+            with loop.scalar_rows(start, stop, _SCATTER_STRIDE) as each:
                 call(tail, *each)
     else:
         with loop.rows() as (_, constants):

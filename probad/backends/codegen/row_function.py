@@ -1,4 +1,4 @@
-"""The derivatives of one row, as IR. Each back end puts its own loop around them."""
+"""Generating the IR for one row's derivatives. Each back end puts its own loop around it."""
 
 import functools
 from collections.abc import Sequence
@@ -25,9 +25,9 @@ MAX_UNROLLED = 12
 
 
 class ArgumentType(NamedTuple):
-    """What machine code must know of an argument."""
+    """The role and the Numba type of an argument, which are all that is compiled in."""
 
-    # A "unit" and a "predictor" stand for a matrix and a vector, as [1] and [their product].
+    # A "unit" and a "predictor" replace a matrix and a vector by [1] and [their product].
     role: Literal["column", "constant", "variable", "variable column", "unit", "predictor"]
     stored: types.Type  # in the frame: the whole column, the constant, or the variable's shape
 
@@ -39,7 +39,7 @@ class ArgumentType(NamedTuple):
             return cls(role, frame.array_type(argument.values))
         if isinstance(argument, Constant):
             return cls("constant", frame.type_of(argument.value))
-        return _variable_slot(len(argument.shape))
+        return _variable_type(len(argument.shape))
 
     @property
     def is_variable(self) -> bool:
@@ -90,83 +90,85 @@ class ArgumentType(NamedTuple):
 
 
 @functools.cache
-def _variable_slot(ndim: int) -> ArgumentType:
+def _variable_type(ndim: int) -> ArgumentType:
     return ArgumentType("variable", frame.type_of((0,) * ndim))
 
 
 @dataclass(frozen=True)
 class RowTypes:
-    slots: tuple[ArgumentType, ...]
+    """The types of the arguments of a row function, and of the weights."""
+
+    arguments: tuple[ArgumentType, ...]
     weights: ArgumentType | None
 
     @staticmethod
     @functools.lru_cache(maxsize=256)
-    def interned(slots: tuple[ArgumentType, ...], weights: ArgumentType | None) -> "RowTypes":
-        """One object for all that are equal, so that it works out its properties once."""
-        return RowTypes(slots, weights)
+    def interned(arguments: tuple[ArgumentType, ...], weights: ArgumentType | None) -> "RowTypes":
+        """Return one object for all that are equal, so that its properties are computed once."""
+        return RowTypes(arguments, weights)
 
     def __hash__(self) -> int:
         return self._hash
 
     @functools.cached_property
     def _hash(self) -> int:
-        return hash((self.slots, self.weights))
+        return hash((self.arguments, self.weights))
 
     @property
-    def all_slots(self) -> tuple[ArgumentType, ...]:
-        return (*self.slots, self.weights) if self.weights else self.slots
+    def with_weights(self) -> tuple[ArgumentType, ...]:
+        return (*self.arguments, self.weights) if self.weights else self.arguments
 
     @property
-    def has_plain_columns(self) -> bool:
-        """Whether there are rows, and they are read where they lie."""
-        columns = [slot for slot in self.all_slots if slot.role == "column"]
-        return bool(columns) and not any(slot.is_widened for slot in columns)
+    def reads_in_place(self) -> bool:
+        """Whether there are rows, and they are read without copying."""
+        columns = [arg for arg in self.with_weights if arg.role == "column"]
+        return bool(columns) and not any(arg.is_widened for arg in columns)
 
     @functools.cached_property
     def scalar_count(self) -> int:
-        return sum(slot.is_variable and not slot.passed.count for slot in self.slots)
+        return sum(arg.is_variable and not arg.passed.count for arg in self.arguments)
 
     @functools.cached_property
     def scalar_dim(self) -> int | None:
         """The number of variables, if they are all scalars."""
         count = self.scalar_count
-        return count if count == sum(slot.is_variable for slot in self.slots) else None
+        return count if count == sum(arg.is_variable for arg in self.arguments) else None
 
     @functools.cached_property
     def unrolled_dim(self) -> int | None:
-        """The same, if they are few enough for their sums to stay in registers."""
+        """`scalar_dim`, if the variables are few enough for their sums to stay in registers."""
         dim = self.scalar_dim
         return dim if dim is not None and dim <= MAX_UNROLLED else None
 
 
-def row_value(program: Program, function: Any, row: RowTypes, scalars_apart: bool = False) -> Flat:
-    """A flat function that adds one row's weighted value to y[0].
+def row_value(program: Program, function: Any, row: RowTypes, split_scalars: bool = False) -> Flat:
+    """Build a flat function that adds one row's weighted value to y[0].
 
-    With `scalars_apart`, x has the scalar variables alone, and the first constant is all of theta.
+    With `split_scalars`, x has the scalar variables alone, and the first constant is all of theta.
     """
     context = program.context
-    callee = program.callee(function, [slot.received for slot in row.slots])
+    callee = program.callee(function, [arg.received for arg in row.arguments])
     if not isinstance(callee.result_type, types.Float | types.Integer | types.Boolean):
         raise UnsupportedError(
             f"a function that returns {callee.result_type}",
             "It must return one real number on every path. Sum an array with .sum().",
         )
-    constant_types = [t for slot in row.all_slots for t in frame.leaf_types(context, slot.passed)]
-    builder = sweeps.start_flat(program.module, "row", [DOUBLES] * scalars_apart + constant_types)
+    constant_types = [t for arg in row.with_weights for t in frame.leaf_types(context, arg.passed)]
+    builder = sweeps.start_flat(program.module, "row", [DOUBLES] * split_scalars + constant_types)
     x, y, *constants = builder.function.args
-    theta, scalars = (constants.pop(0), x) if scalars_apart else (x, None)
+    theta, scalars = (constants.pop(0), x) if split_scalars else (x, None)
     weight = constants[-1] if row.weights else None
-    if weight is not None:  # a row that does not count may be outside the support
+    if weight is not None:  # a row of weight 0 may be outside the support
         with builder.if_then(builder.fcmp_ordered("==", weight, DOUBLE(0))):
             builder.ret_void()
-    args = _arguments(context, builder, row.slots, theta, scalars, constants)
+    args = _call_arguments(context, builder, row.arguments, theta, scalars, constants)
     result = callee.call(context, builder, args)
     result = context.cast(builder, result, callee.result_type, types.float64)
     if weight is not None:
         result = builder.fmul(result, weight)
     builder.store(builder.fadd(builder.load(y), result), y)
     builder.ret_void()
-    dim = None if scalars_apart else functools.partial(_dim, context, row)
+    dim = None if split_scalars else functools.partial(_dim, context, row)
     return Flat(builder.function, depth_of(context, builder.function), dim)
 
 
@@ -176,32 +178,32 @@ def _dim(
     if row.scalar_dim is not None:
         return WORD(row.scalar_dim)
     leaves, dim = iter(constants), WORD(0)
-    for slot in row.slots:
-        own = [next(leaves) for _ in frame.leaf_types(context, slot.passed)]
-        dim = builder.add(dim, frame.product(builder, own)) if slot.is_variable else dim
+    for arg in row.arguments:
+        own = [next(leaves) for _ in frame.leaf_types(context, arg.passed)]
+        dim = builder.add(dim, frame.product(builder, own)) if arg.is_variable else dim
     return dim
 
 
-def _arguments(
+def _call_arguments(
     context: Any,
     builder: ir.IRBuilder,
-    slots: Sequence[ArgumentType],
+    arguments: Sequence[ArgumentType],
     theta: ir.Value,
     scalars: ir.Value | None,
     constants: Sequence[ir.Value],
 ) -> list[ir.Value]:
     leaves, args = iter(constants), []
-    for slot in slots:
-        if slot.role == "unit":
+    for arg in arguments:
+        if arg.role == "unit":
             one = cgutils.alloca_once_value(builder, DOUBLE(1))
-            args.append(frame.make_array(context, builder, slot.received, one, [WORD(1)]))
+            args.append(frame.make_array(context, builder, arg.received, one, [WORD(1)]))
             continue
-        if not slot.is_variable:
-            args.append(frame.assemble(context, builder, slot.passed, leaves))
+        if not arg.is_variable:
+            args.append(frame.assemble(context, builder, arg.passed, leaves))
             continue
-        shape = [WORD(1)] if slot.role == "predictor" else [next(leaves) for _ in slot.passed]
+        shape = [WORD(1)] if arg.role == "predictor" else [next(leaves) for _ in arg.passed]
         if shape:
-            args.append(frame.make_array(context, builder, slot.received, theta, shape))
+            args.append(frame.make_array(context, builder, arg.received, theta, shape))
         elif scalars is None:
             args.append(builder.load(theta))
         else:
@@ -212,13 +214,13 @@ def _arguments(
 
 
 def packed_size(dim: int, order: int) -> int:
-    """Entries in the value, then the gradient, then the Hessian's upper triangle by rows."""
+    """Return the number of entries in the value, gradient and upper Hessian, up to an order."""
     return [1, 1 + dim, 1 + dim + dim * (dim + 1) // 2][order]
 
 
 @functools.cache
 def packed_positions(dim: int, order: int) -> NDArray[np.intp]:
-    """Where each entry of the derivative of that order lies among the packed ones."""
+    """Return the packed position of each entry of the derivative of that order."""
     if order < 2:
         return np.arange(1, 1 + dim) if order else np.array(0)
     positions = np.zeros((dim, dim), dtype=np.intp)
@@ -227,7 +229,7 @@ def packed_positions(dim: int, order: int) -> NDArray[np.intp]:
 
 
 def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
-    """`void f(x, y, constants...)`, which sets y to a row's packed derivatives."""
+    """Build `void f(x, y, constants...)`, which sets y to a row's packed derivatives."""
     flat = sweeps.with_gradient(value) if order else value
     builder = sweeps.start_flat(value.function.module, "derivatives", flat.constant_types)
     x, y, *constants = builder.function.args
@@ -239,15 +241,15 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
         return array
 
     first = vector([0.0] * packed_size(dim, min(order, 1)))
-    places = [(first, index) for index in range(packed_size(dim, min(order, 1)))]
+    offsets = [(first, index) for index in range(packed_size(dim, min(order, 1)))]
     if order == 2:
         seeds = [vector([float(i == j) for j in range(dim)]) for i in range(dim)]
         tangents = [vector([0.0] * (1 + dim)) for _ in range(dim)]
         sweeps.forward(builder, flat, [x, *seeds], [first, *tangents], constants)
-        places += [(tangents[i], 1 + j) for i in range(dim) for j in range(i, dim)]
+        offsets += [(tangents[i], 1 + j) for i in range(dim) for j in range(i, dim)]
     else:
         builder.call(flat.function, [x, first, *constants])
-    for index, (array, offset) in enumerate(places):
+    for index, (array, offset) in enumerate(offsets):
         builder.store(
             builder.load(builder.gep(array, [WORD(offset)])), builder.gep(y, [WORD(index)])
         )

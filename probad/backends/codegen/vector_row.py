@@ -1,7 +1,7 @@
-"""The derivatives of a row that has vector parameters, or many scalar ones, as IR.
+"""Generating the IR for the derivatives of a row with vector parameters, or many scalar ones.
 
-The sums for vectors lie in memory. Scalars are passed apart from them, since only then can LLVM
-keep them in registers, and lift what depends on them alone out of the loop.
+The sums for vectors are in memory. Scalars are passed separately, since only then can LLVM keep
+them in registers, and hoist what depends on them alone out of the loop.
 """
 
 from typing import Any
@@ -19,12 +19,11 @@ from probad.engine.toolchain.optimize.loop_fission import Role
 
 
 def derivatives(program: Program, function: Any, row: RowTypes, width: int) -> ir.Function:
-    """`void f(scalars, terms, theta, directions..., sums, products..., constants...)`.
+    """Build `void f(scalars, terms, theta, directions..., sums, products..., constants...)`.
 
-    It adds a row's value and gradient to `sums`, and their derivatives along each of `width`
-    directions to that product, but for what it puts in `terms`. That has a line for each of those
-    vectors, with the value's entry and then the scalars'. `scalars` has the scalars' entries of
-    theta and of each direction.
+    It adds a row's gradient in the vector parameters to `sums`, and its derivative along each of
+    `width` directions to that product. The entries for the value and the scalar parameters go in
+    `terms`, a line for each. `scalars` has the scalars' entries of theta and of each direction.
     """
     gradient, count, vectors = _gradient(program, function, row), row.scalar_count, 1 + width
     argument_types = [*[DOUBLES] * (2 + 2 * vectors), *gradient.constant_types[2:]]
@@ -55,29 +54,29 @@ def derivatives(program: Program, function: Any, row: RowTypes, width: int) -> i
 
 
 def roles(context: Any, row: RowTypes, width: int) -> list[Role]:
-    """Those of the arguments of `derivatives`."""
+    """Return the role in loop fission of each argument of `derivatives`."""
     found = [Role.SHARED, Role.TERMS, *[Role.SHARED] * (1 + width), *[Role.SUMS] * (1 + width)]
-    for slot in row.all_slots:
-        own = [Role.SHARED] * len(frame.leaf_types(context, slot.passed))
-        if slot.role == "column":  # the rows of a matrix differ in their address alone
+    for arg in row.with_weights:
+        own = [Role.SHARED] * len(frame.leaf_types(context, arg.passed))
+        if arg.role == "column":  # the rows of a matrix differ in their address alone
             own[0] = Role.OWN
         found += own
     return found
 
 
 def _gradient(program: Program, function: Any, row: RowTypes) -> Flat:
-    """A flat function of the scalars, whose first two constants are theta and the sums."""
-    value = row_value(program, function, row, scalars_apart=True)
+    """Build a flat function of the scalars, whose first two constants are theta and the sums."""
+    value = row_value(program, function, row, split_scalars=True)
     builder = sweeps.start_flat(program.module, "gradient", [DOUBLES, *value.constant_types])
     x, y, theta, sums, *constants = builder.function.args
-    if value.depth.reversals:  # which `with_gradient` takes entry by entry, all in memory
+    if value.depth.reversals:  # `with_gradient` then goes entry by entry, all in memory
         whole = sweeps.with_gradient(row_value(program, function, row))
         builder.call(whole.function, [theta, sums, *constants])
         depth = whole.depth
     else:
         seed = cgutils.alloca_once_value(builder, DOUBLE(1.0))
-        slopes, vector_slopes = (builder.gep(each, [WORD(1)]) for each in (y, sums))
-        constants = [[theta, vector_slopes], *constants]
-        depth = sweeps.reverse(builder, value, [x, slopes], [y, seed], constants)
+        gradient, vector_gradient = (builder.gep(each, [WORD(1)]) for each in (y, sums))
+        constants = [[theta, vector_gradient], *constants]
+        depth = sweeps.reverse(builder, value, [x, gradient], [y, seed], constants)
     builder.ret_void()
     return Flat(builder.function, depth)

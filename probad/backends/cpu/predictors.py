@@ -12,7 +12,7 @@ import numpy as np
 from probad.backends.arguments import Argument, Column, Variable
 from probad.engine.fingerprint import has_overload
 
-# Over the words of `_words`. Each is a sum over the entries of two vectors multiplied.
+# Patterns over the output of `_tokens`. Each is a way to write a dot product.
 _CALLEE, _FIRST, _SECOND = r"global:(?P<callee>\w+(?: \.\w+)?)", r"(?P<a>\w+)", r"(?P<b>\w+)"
 _FORMS = [
     (rf"local:{_FIRST} local:{_SECOND} @ ", ()),
@@ -27,10 +27,10 @@ Product = tuple[str, str, list[str], tuple[Any, ...]]  # two names, a callee, an
 
 
 def find_predictors(function: Any, arguments: Sequence[Argument]) -> dict[int, int]:
-    """By the position of each vector parameter, that of its matrix. Empty unless all have one.
+    """Map the position of each vector parameter to its matrix's. Empty unless all have one.
 
-    Neither is used in any other way. So the function gives the same if it gets the vectors
-    [1] and [their product] for them.
+    Neither is used outside their product, so the function's value is unchanged if it is passed
+    the vectors [1] and [product] in their place.
     """
     source = getattr(function, "py_func", function)
     if not isinstance(source, FunctionType) or source.__code__.co_argcount != len(arguments):
@@ -38,26 +38,23 @@ def find_predictors(function: Any, arguments: Sequence[Argument]) -> dict[int, i
     code = source.__code__
     positions = {name: k for k, name in enumerate(code.co_varnames[: code.co_argcount])}
     products, mentions = _products(code)
+    variables = {k: each for k, each in enumerate(arguments) if isinstance(each, Variable)}
     matrices: dict[int, int] = {}
     counts = dict.fromkeys(positions, 0)
     for *names, callee, allowed in products:
         if all(name in positions for name in names) and _is_among(source, callee, allowed):
-            matrix, vector = sorted(map(positions.__getitem__, names), key=_vectors_last(arguments))
-            if _fit_together(arguments[matrix], arguments[vector]):
+            matrix, vector = sorted(map(positions.__getitem__, names), key=variables.__contains__)
+            if _are_conformable(arguments[matrix], arguments[vector]):
                 if matrices.setdefault(vector, matrix) != matrix:
                     return {}
                 counts.update({name: counts[name] + 1 for name in names})
-    vectors = {k for k, each in enumerate(arguments) if isinstance(each, Variable) and each.shape}
-    is_all = all(count in (0, mentions[name]) for name, count in counts.items())
-    is_as_written = source is not function or not has_overload(source)
-    return matrices if is_all and vectors == matrices.keys() and is_as_written else {}
+    vectors = {k for k, each in variables.items() if each.shape}
+    only_in_products = all(count in (0, mentions[name]) for name, count in counts.items())
+    runs_source = source is not function or not has_overload(source)
+    return matrices if only_in_products and vectors == matrices.keys() and runs_source else {}
 
 
-def _vectors_last(arguments: Sequence[Argument]) -> Any:
-    return lambda position: isinstance(arguments[position], Variable)
-
-
-def _fit_together(matrix: Argument, vector: Argument) -> bool:
+def _are_conformable(matrix: Argument, vector: Argument) -> bool:
     if type(matrix) is not Column or type(vector) is not Variable or len(vector.shape) != 1:
         return False
     return matrix.values.shape[1:] == vector.shape and matrix.values.dtype.kind != "c"
@@ -74,8 +71,8 @@ def _is_among(function: FunctionType, path: list[str], allowed: tuple[Any, ...])
 
 @functools.lru_cache(maxsize=256)
 def _products(code: CodeType) -> tuple[list[Product], dict[str, int]]:
-    """Those that may be products, and how often the code mentions each name."""
-    text = " ".join(_words(code)) + " "
+    """Return the candidate products, and how often the code mentions each name."""
+    text = " ".join(_tokens(code)) + " "
     products = [
         (found["a"], found["b"], found["callee"].split(" .") if allowed else [], allowed)
         for pattern, allowed in _FORMS
@@ -87,8 +84,8 @@ def _products(code: CodeType) -> tuple[list[Product], dict[str, int]]:
     }
 
 
-def _words(code: CodeType) -> Iterator[str]:
-    """The bytecode, in a form that is the same for every version of Python."""
+def _tokens(code: CodeType) -> Iterator[str]:
+    """Yield the bytecode in a form that is the same for every version of Python."""
     for step in dis.get_instructions(code):
         if step.is_jump_target:
             yield "|"

@@ -1,4 +1,4 @@
-"""Arrays in a GPU's memory, ours or another library's."""
+"""Arrays in a GPU's memory, allocated by probad or by another library."""
 
 import math
 import numbers
@@ -27,7 +27,7 @@ _READABLE = "?bBhHiIlLqQfdFD"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DeviceArray:
-    """CuPy, PyTorch and Numba take it in place, and `np.asarray` copies it to the host."""
+    """An array on a GPU. CuPy, PyTorch and Numba use it in place; `np.asarray` downloads it."""
 
     _gpu: Gpu
     _address: int
@@ -52,7 +52,7 @@ class DeviceArray:
 
     @classmethod
     def _in_place(cls, given: Any, label: str, stream: int | None = None) -> Self:
-        """Once work that is queued for it has ended, unless that is on the caller's `stream`."""
+        """Wrap another library's array, after waiting for its work on any stream but `stream`."""
         interface = given.__cuda_array_interface__
         shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
         if dtype.char not in _READABLE or not dtype.isnative:
@@ -69,7 +69,7 @@ class DeviceArray:
             raise DataError(f"{label} claims to be on a GPU, but is not. {error}") from None
         stream = stream if shape else None  # a single number is read from the host
         with gpu as call:
-            if "stream" not in interface and stream is None:  # it may be busy on any
+            if "stream" not in interface and stream is None:  # any stream may be writing it
                 call("cuCtxSynchronize")
             elif interface.get("stream") not in (None, stream):
                 call("cuStreamSynchronize", interface["stream"])
@@ -103,7 +103,7 @@ class DeviceArray:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("An array on a GPU must be copied to be read on the host.")
-        source = self if self.flags.c_contiguous else self._collected()
+        source = self if self.flags.c_contiguous else self._gathered()
         array = self._gpu.download(source._address, np.empty(self.shape, self.dtype), OWN_STREAM)
         return np.asarray(array, dtype)
 
@@ -116,19 +116,19 @@ class DeviceArray:
     def __repr__(self) -> str:
         return f"<{self.dtype} array of shape {self.shape} on the {self._gpu.name}>"
 
-    def _collected(
+    def _gathered(
         self,
         dtype: DTypeLike | None = None,
         rows: NDArray[np.intp] | None = None,
         stream: int = OWN_STREAM,
     ) -> Self:
-        """A copy in C order, of all rows or of some that are known to exist."""
+        """Return a copy in C order, of all rows or of some that are known to exist."""
         shape = self.shape if rows is None else (len(rows), *self.shape[1:])
         copy = self._empty(self._gpu, shape, dtype or self.dtype)
         steps = [stride // self.dtype.itemsize for stride in self.strides]
         layout = np.concatenate([shape, steps, *([] if rows is None else [rows])], dtype=np.int64)
         args = copy._pointer, self._pointer, copy.size, self.ndim, int(rows is not None)
-        tasks.run(Launcher(self._gpu, stream), tasks.collect, copy.size, layout, *args)
+        tasks.run(Launcher(self._gpu, stream), tasks.gather, copy.size, layout, *args)
         return copy
 
     @property
@@ -136,16 +136,16 @@ class DeviceArray:
         return self._address, np.uint8 if self.dtype == bool else self.dtype
 
     def _reshaped(self, shape: tuple[int, ...]) -> Self:
-        """For one in C order."""
+        """Reshape an array that is in C order."""
         return replace(self, shape=shape, strides=_c_strides(shape, self.dtype))
 
     def _flattened(self, shape: tuple[int, ...], dtype: DTypeLike, stream: int) -> Self:
-        """Broadcast to a shape and laid out on one axis, in place if that can be."""
+        """Broadcast to a shape and flatten, without a copy if possible."""
         own = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
-        spread = replace(self, shape=shape, strides=(*[0] * (len(shape) - self.ndim), *own))
-        if dtype != self.dtype or not (spread.flags.c_contiguous or len(shape) == 1):
-            spread = spread._collected(dtype, stream=stream)
-        return spread if len(shape) == 1 else spread._reshaped((spread.size,))
+        view = replace(self, shape=shape, strides=(*[0] * (len(shape) - self.ndim), *own))
+        if dtype != self.dtype or not (view.flags.c_contiguous or len(shape) == 1):
+            view = view._gathered(dtype, stream=stream)
+        return view if len(shape) == 1 else view._reshaped((view.size,))
 
 
 def is_on_gpu(value: Any) -> bool:
@@ -153,7 +153,7 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def words(value: Any) -> list[int]:
-    """A value as parameters of a kernel."""
+    """Encode a value as the 8-byte parameters of a kernel."""
     if isinstance(value, DeviceArray):
         return [value._address, *value.shape, *value.strides]
     if isinstance(value, tuple):
@@ -166,7 +166,7 @@ def words(value: Any) -> list[int]:
 
 
 def stream_handle(stream: Any) -> int:
-    """From a stream of CuPy, PyTorch, Numba or cuda.core, or from its handle."""
+    """Return the handle of a stream of CuPy, PyTorch, Numba or cuda.core, or check a handle."""
     handle = getattr(stream, "__cuda_stream__", None)
     if handle is not None:
         return int((handle() if callable(handle) else handle)[1])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from probad.errors import ProbadError
 
 OWN_STREAM = 2  # CU_STREAM_PER_THREAD, which needs no creating or destroying
-_LEAST_CAPABILITY = 7  # as in engine/toolchain/targets/machine.py
+_MIN_CAPABILITY = 7  # as in engine/toolchain/targets/machine.py
 _USE_CPU = 'Pass device="cpu" to work without a GPU.'
 _CAUSES = {
     "NO_DEVICE": f"The NVIDIA driver finds no GPU. Check CUDA_VISIBLE_DEVICES. {_USE_CPU}",
@@ -32,7 +32,7 @@ class _Driver:
             self.bindings = importlib.import_module("cuda.bindings.driver")
         except ImportError as error:
             raise ProbadError(
-                "device=\"cuda\" needs NVIDIA's cuda-bindings package: pip install 'probad[cuda]'."
+                'device="cuda" needs NVIDIA\'s cuda-bindings package: pip install cuda-bindings'
             ) from error
         try:
             self.call("cuInit", 0)
@@ -64,10 +64,10 @@ class Gpu:
         self.name = self.call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
         self.memory_size: int = self.call("cuDeviceTotalMem", device)
         major = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-        if self.call("cuDeviceGetAttribute", major, device) < _LEAST_CAPABILITY:
+        if self.call("cuDeviceGetAttribute", major, device) < _MIN_CAPABILITY:
             raise ProbadError(
                 f"The {self.name} is too old: probad needs compute capability "
-                f"{_LEAST_CAPABILITY}.0. {_USE_CPU}"
+                f"{_MIN_CAPABILITY}.0. {_USE_CPU}"
             )
         self._context = self.call("cuDevicePrimaryCtxRetain", device)
 
@@ -79,7 +79,7 @@ class Gpu:
         self.call("cuCtxPopCurrent")
 
     def upload(self, address: int, array: NDArray[Any], stream: int) -> None:
-        """The array has no gaps. Its bytes are on the device when this returns."""
+        """Copy a contiguous array to the device, and wait for the copy to finish."""
         if array.nbytes:
             with self as call:
                 call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, stream)
@@ -93,7 +93,7 @@ class Gpu:
         return array
 
     def release_with(self, owner: object, name: str, handle: Any) -> None:
-        """Make that call once the owner is gone. At exit the driver clears up by itself."""
+        """Call a driver function when `owner` is collected. At exit the driver frees everything."""
         weakref.finalize(owner, self._release, os.getpid(), name, handle).atexit = False
 
     def _release(self, process: int, name: str, handle: Any) -> None:
@@ -103,7 +103,7 @@ class Gpu:
 
 
 class Memory:
-    """Bytes on a GPU, for as long as this object lives."""
+    """An allocation on a GPU, which is freed with this object."""
 
     def __init__(self, gpu: Gpu, size: int) -> None:
         self.size, self.address = size, 0
@@ -117,23 +117,23 @@ class Memory:
             gpu.release_with(self, "cuMemFree", self.address)
 
 
-_numbered = functools.cache(Gpu)
+_gpu_by_ordinal = functools.cache(Gpu)
 
 
 def current_gpu() -> Gpu:
-    """The one that this thread last chose through any library, or else the first."""
+    """Return the GPU that this thread last selected through any library, or else the first."""
     call = _driver().call
-    return _numbered(int(call("cuCtxGetDevice")) if int(call("cuCtxGetCurrent")) else 0)
+    return _gpu_by_ordinal(int(call("cuCtxGetDevice")) if int(call("cuCtxGetCurrent")) else 0)
 
 
 def gpu_holding(address: int) -> Gpu:
     driver = _driver()
     attribute = driver.bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    return _numbered(driver.call("cuPointerGetAttribute", attribute, address))
+    return _gpu_by_ordinal(driver.call("cuPointerGetAttribute", attribute, address))
 
 
 def status() -> str:
-    """One line on the GPU that would be used, or on why there is none."""
+    """Return one line on the GPU that would be used, or on why there is none."""
     try:
         gpu = current_gpu()
     except ProbadError as error:

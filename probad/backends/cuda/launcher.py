@@ -1,7 +1,7 @@
 """Run PTX over a grid of threads.
 
-Every parameter of a kernel has 8 bytes. They are its flags, its arena, each thread's share of
-that, the number of the grid's first thread, the number of threads in all, x, y, and then its own.
+Every parameter of a kernel has 8 bytes. They are its flags, its arena for temporaries, each
+thread's share of that, the number of its first thread, the number of threads, x, y, and its own.
 """
 
 import functools
@@ -25,14 +25,14 @@ _BLOCK = 128  # threads, as in engine/toolchain/targets/gpu.ll
 _ALIGNMENT = 32  # in words
 _FLAGS = 2  # a status, and whether a derivative was NaN
 _SHARE_TOO_SMALL = 1
-_FIRST_SHARE = 512
-_LARGEST_ARENA = 1 << 29  # bytes, unless a single block needs more
+_INITIAL_SHARE = 512
+_MAX_ARENA = 1 << 29  # bytes, unless a single block needs more
 _FAN_IN = 64
-_MOST_PARAMETERS = 512
+_MAX_PARAMETERS = 512
 
 
 def summing_threads(rows: int, size: int) -> int:
-    """For sums of this size. It depends on nothing else, so neither does the order of the sums."""
+    """Return the threads for `size` sums. It ignores the device, so results are reproducible."""
     balanced = math.isqrt(_SUMS_PER_ROW_TIME * rows // size)
     return max(1, min(rows, MAX_THREADS, balanced, MAX_PARTIAL_SUMS // size))
 
@@ -54,7 +54,7 @@ class _Module:
             name: parameters.count(b".param")
             for name, parameters in re.findall(rb"\.entry (\w+)\(([^)]*)\)", ptx)
         }
-        if max(counts.values()) > _MOST_PARAMETERS:
+        if max(counts.values()) > _MAX_PARAMETERS:
             raise CompileError(
                 "This function has too many arguments for a GPU. Pass a long tuple as an array."
             )
@@ -71,7 +71,7 @@ _loaded = functools.lru_cache(1024)(_Module)
 
 
 class Launcher:
-    """It keeps its working memory between runs. Each run has ended when it returns."""
+    """A synchronous runner of kernels, which keeps its working memory between runs."""
 
     def __init__(self, gpu: Gpu, stream: int = OWN_STREAM) -> None:
         self.gpu, self.stream = gpu, stream
@@ -91,12 +91,13 @@ class Launcher:
         parts: int = 1,
         size: int = 0,
     ) -> LaunchResult:
-        """x is a small array of 8-byte numbers, and y an address that starts with `cleared` zeros.
+        """Run a kernel on x, a small array of 8-byte numbers, and on the device address y.
 
-        Without one, y is a matrix of zeros of `parts` by `size`, whose rows are then added up.
+        The first `cleared` entries of y are zeroed. Without an address, y is a matrix of zeros of
+        `parts` by `size`, whose rows are then summed.
         """
         module = _loaded(self.gpu, ptx)
-        # x and the flags go there in one copy, and the flags and the sums come back in one.
+        # x and the flags are uploaded in one copy, and the flags and the sums downloaded in one.
         sent = np.zeros(-(-(x.size + _FLAGS) // _ALIGNMENT) * _ALIGNMENT, x.dtype)
         sent[: x.size] = x.ravel()
         received, stream = np.empty(_FLAGS + size), self.stream
@@ -116,7 +117,7 @@ class Launcher:
                 status, has_nan = received[:_FLAGS].view(np.int64).tolist()
                 if status != _SHARE_TOO_SMALL:
                     break
-                self._shares[ptx] = 4 * self._shares.get(ptx, 0) or _FIRST_SHARE
+                self._shares[ptx] = 4 * self._shares.get(ptx, 0) or _INITIAL_SHARE
         return LaunchResult(self._exception_at(status), bool(has_nan), received[_FLAGS:])
 
     def _reserved(self, name: str, size: int) -> int:
@@ -128,8 +129,8 @@ class Launcher:
     def _run_in_batches(
         self, module: _Module, threads: int, share: int, flags: int, words: Sequence[int]
     ) -> None:
-        """Threads take turns at the arena, so that its size has no effect on any result."""
-        batch = _BLOCK * max(1, _LARGEST_ARENA // (_BLOCK * share) if share else threads)
+        """Run as many threads at a time as the arena fits, so that its size changes no result."""
+        batch = _BLOCK * max(1, _MAX_ARENA // (_BLOCK * share) if share else threads)
         arena = self._reserved("_arena", min(batch, threads) * share)
         for first in range(0, threads, batch):
             count = min(batch, threads - first)

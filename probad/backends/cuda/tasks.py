@@ -1,4 +1,4 @@
-"""Small kernels that copy and summarise arrays where they lie. They check no index."""
+"""Small utility kernels that copy and reduce arrays on the GPU, with no bounds checks."""
 
 import math
 from collections.abc import Callable
@@ -21,7 +21,7 @@ Pointer = tuple[int, DTypeLike]
 
 @dataclass(frozen=True)
 class _Task:
-    """Each thread calls `function(thread, threads, x, y, ...)` on pointers and integers."""
+    """A kernel whose threads call `function(thread, threads, x, y, ...)`."""
 
     parameters: tuple[types.Type, ...]
 
@@ -44,7 +44,7 @@ def run(
     parts: int = 1,
     size: int = 0,
 ) -> NDArray[np.float64]:
-    """x, y, `parts` and `size` are those of `Launcher.run`."""
+    """Compile and run one of the functions below. x, y, `parts` and `size` go to the launcher."""
     parameters = tuple(
         types.CPointer(numba.from_dtype(np.dtype(arg[1])))
         if isinstance(arg, tuple)
@@ -57,44 +57,44 @@ def run(
     return launcher.run(ptx, threads, x, words, y=y[0], parts=parts, size=size).sums
 
 
-def collect(
+def gather(
     thread: int, threads: int, layout: Any, out: Any, source: Any, count: int, ndim: int, picks: int
 ) -> int:
-    """Copy in C order. `layout` has the shape, the steps, and the rows if it `picks` some."""
-    for place in range(thread, count, threads):
-        rest, offset = place, 0
+    """Copy in C order. `layout` has the shape, the strides, and with `picks` the rows."""
+    for index in range(thread, count, threads):
+        rest, offset = index, 0
         for axis in range(ndim - 1, 0, -1):
             offset += rest % layout[axis] * layout[ndim + axis]
             rest //= layout[axis]
-        out[place] = source[offset + (layout[2 * ndim + rest] if picks else rest) * layout[ndim]]
+        out[index] = source[offset + (layout[2 * ndim + rest] if picks else rest) * layout[ndim]]
     return 0
 
 
 def summarise(
     thread: int, threads: int, _x: Any, out: Any, source: Any, count: int, step: int
 ) -> int:
-    """Each thread's least value, greatest value and sum. A NaN spreads to all three."""
-    least, greatest, total = math.inf, -math.inf, 0.0
-    for place in range(thread, count, threads):
-        value = 1.0 * source[place * step]
-        least = value if value < least or value != value else least
-        greatest = value if value > greatest or value != value else greatest
+    """Store each thread's minimum, maximum and sum. A NaN propagates to all three."""
+    low, high, total = math.inf, -math.inf, 0.0
+    for index in range(thread, count, threads):
+        value = 1.0 * source[index * step]
+        low = value if value < low or value != value else low
+        high = value if value > high or value != value else high
         total += value
-    out[thread], out[threads + thread], out[2 * threads + thread] = least, greatest, total
+    out[thread], out[threads + thread], out[2 * threads + thread] = low, high, total
     return 0
 
 
 def project(
     thread: int, threads: int, basis: Any, out: Any, sums: Any, rows: int, dim: int, width: int
 ) -> int:
-    """Each row's gradient, which follows its value in `sums`, along each column of the basis."""
-    for place in range(thread, rows * width, threads):
-        first, column = place // width * (1 + dim), place % width
+    """Project each row's gradient, which follows its value in `sums`, on the basis."""
+    for index in range(thread, rows * width, threads):
+        first, column = index // width * (1 + dim), index % width
         total = math.nan if math.isnan(sums[first]) else 0.0
         for entry in range(dim):
             if basis[entry * width + column] != 0.0:
                 total += sums[first + 1 + entry] * basis[entry * width + column]
-        out[place] = total
+        out[index] = total
     return 0
 
 
@@ -111,12 +111,12 @@ def add_products(
     width: int,
     parts: int,
 ) -> int:
-    """Partial sums of each row of scores times its transpose, over its weight if it has one."""
-    for place in range(thread, parts * width * width, threads):
-        total, left, right = 0.0, place // width % width, place % width
-        for row in range(place // (width * width), rows, parts):
+    """Store partial sums of the scores' outer products, each divided by any weight."""
+    for index in range(thread, parts * width * width, threads):
+        total, left, right = 0.0, index // width % width, index % width
+        for row in range(index // (width * width), rows, parts):
             weight = weights[row * weight_step] if has_weights else 1.0
             root = math.sqrt(weight) if weight > 0.0 else 1.0
             total += (scores[row * width + left] / root) * (scores[row * width + right] / root)
-        out[place] = total
+        out[index] = total
     return 0

@@ -17,7 +17,7 @@ _SUMMARISING_THREADS = 1 << 15
 
 
 class UserDeviceArray(DeviceArray, NDArrayOperatorsMixin):
-    """Summaries and chosen rows are worked out where it lies. All else is done on a host copy."""
+    """A device array that reduces and selects rows on the GPU, and does the rest on a host copy."""
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, int | np.integer):
@@ -29,7 +29,7 @@ class UserDeviceArray(DeviceArray, NDArrayOperatorsMixin):
             return replace(self, shape=self.shape[:1], strides=self.strides[:1])
         is_rows = isinstance(key, np.ndarray) and key.ndim == 1 and key.dtype.kind == "i"
         if is_rows and ((key >= 0) & (key < len(self))).all():
-            return np.asarray(self._collected(rows=key))
+            return np.asarray(self._gathered(rows=key))
         return np.asarray(self)[key]
 
     def __getattr__(self, name: str) -> Any:
@@ -42,7 +42,7 @@ class UserDeviceArray(DeviceArray, NDArrayOperatorsMixin):
         return self[:, 0] if is_column else np.asarray(self).reshape(*shape)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "UserDeviceArray":
-        return self if self.dtype == dtype and not copy else self._collected(dtype)
+        return self if self.dtype == dtype and not copy else self._gathered(dtype)
 
     def min(self, initial: float = np.inf) -> float:
         return self._summaries[0].min(initial=initial)
@@ -64,7 +64,7 @@ class UserDeviceArray(DeviceArray, NDArrayOperatorsMixin):
 
     @functools.cached_property
     def _summaries(self) -> NDArray[np.float64]:
-        """The least values, greatest values and sums of parts of the array, as floats."""
+        """The minima, maxima and sums of parts of the array, as floats."""
         order = np.argsort(self.strides)[::-1]  # the order of the entries does not matter
         shape, strides = (tuple(each[k] for k in order) for each in (self.shape, self.strides))
         flat = replace(self, shape=shape, strides=strides)._flattened(shape, self.dtype, OWN_STREAM)

@@ -68,7 +68,7 @@ class Partitions:
         return [sum(lengths or ()) for lengths in self._lengths]
 
     def align_blocks(self) -> None:
-        """Split wherever a block of any collection ends. `count_rows` must have found them equal."""
+        """Split wherever a block of any collection ends. `count_rows` must be called first."""
         edges = [np.cumsum([0, *(lengths or ())]) for lengths in self._lengths]
 
         def span(own: np.ndarray, start: int, stop: int) -> _Span:

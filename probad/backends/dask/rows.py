@@ -5,7 +5,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from probad._typing import Array
 from probad.backends.arguments import Argument, Column
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.dask.serialization import SerializedFunction
-from probad.backends.hardware import Hardware
 from probad.backends.row_sum import Groups, RowSum, group_score_products
 from probad.engine.kernel import Kernel, get_kernel
 from probad.errors import CompileError

@@ -34,7 +34,10 @@ def first_pass(
     partitions: Partitions, reader: PartitionReader, selector: RowSelector | None, label: str
 ) -> tuple[list[PartitionSummary], RowSample]:
     """Align and summarise the partitions, and raise whatever the same data in memory would."""
-    job, merge = functools.partial(_summarise, reader, selector), functools.partial(_merge, selector)
+    job, merge = (
+        functools.partial(_summarise, reader, selector),
+        functools.partial(_merge, selector),
+    )
 
     def run() -> Result:
         numbers = range(len(partitions))

@@ -66,7 +66,9 @@ class DaskRows(CheckedRows):
         self, function: Any, arguments: Sequence[Argument], weights: Array | None
     ) -> RowSum:
         weights = None if self._n_nonzero is None else weights  # not the mere sampling weights
-        return DaskRowSum(function, arguments, weights, self._threads, self.n_rows, self._map_reduce)
+        return DaskRowSum(
+            function, arguments, weights, self._threads, self.n_rows, self._map_reduce
+        )
 
     def _map_reduce(self, job: Callable[[Partition], Any], combine: Any, rows: range) -> Any:
         starts, stops = self._firsts[:-1].clip(min=rows.start), self._firsts[1:].clip(max=rows.stop)

@@ -1,10 +1,10 @@
 """A random sample of the rows of Dask data, drawn in the pass that checks it.
 
-It is a priority sample. A row's key is the log of a uniform number over its weight, and the smallest
-keys are kept, so the samples of two partitions merge into that of both.
+It is a priority sample. A row's key is the log of a uniform number over its weight, and the
+smallest keys are kept, so the samples of two partitions merge into that of both.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 

@@ -61,7 +61,7 @@ class InMemoryRows(CheckedRows):
         self._names, self._hardware = RowNames(index, omitted), hardware
         validation.require_finite(table, self._names, omit)
         self.columns = [column.values for title, column in table.items() if title != WEIGHTS]
-        self.nobs = self.n_rows or None
+        self.nobs: float | None = self.n_rows or None
         if WEIGHTS in table:
             self.weights = checked_weights(table[WEIGHTS], self._names)
             self.nobs = observation_count(float(self.weights.sum()))

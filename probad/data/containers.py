@@ -65,7 +65,8 @@ def block_columns(block: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(block, Mapping) or not (names := column_names(block)):
         return None
     if "pandas" not in _libraries(block):
-        return [(name, column_of(block, name)) for name in names]
+        table = _with_narwhals(block)
+        return [(name, table[name]) for name in names]
     first, *others = block.dtypes
     if isinstance(first, np.dtype) and first.kind in "biuf" and all(first == t for t in others):
         return None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.backends.arguments import Constant, Variable
-from probad.data.arrays import as_numbers
+from probad.data.columns import as_numbers
 from probad.data.names import entry_names, listing, require_known
 from probad.modeling.parameters import Parameter
 from probad.modeling.transforms.constraints import Constraint

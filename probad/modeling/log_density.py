@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probad._typing import Array
-from probad.data.arrays import as_numbers
+from probad.data.columns import as_numbers
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
 from probad.modeling.transforms.unconstrained import UnconstrainedChart

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from probad.backends.hardware import Hardware
+from probad.data.location import Location
 from probad.data.names import require_known
 from probad.modeling.priors import Prior
 
@@ -21,7 +22,7 @@ class Options:
     weights: Any
     weight_kind: str
     nan_policy: str
-    hardware: Hardware
+    location: Location
 
     @classmethod
     def parse(
@@ -49,7 +50,7 @@ class Options:
             weights,
             weight_kind,
             nan_policy,
-            Hardware(device, threads),
+            Location(Hardware(device, threads)),
         )
 
     def require_known(self, parameters: Collection[str], owner: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.data.arrays import as_numbers
+from probad.data.columns import as_numbers
 from probad.modeling.layout import ResolvedParameter, read_array, read_value
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter, read_bounds

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.backends.arguments import Argument, Constant
 from probad.backends.hardware import CPU, Hardware
-from probad.backends.row_sum import RowSum
+from probad.backends.row_sum import Backend, RowSum
 from probad.data.dataset import Data
 from probad.data.signature import Function, Signature
 from probad.modeling.layout import Layout
@@ -41,7 +41,7 @@ class Term:
     arguments: Mapping[Any, Argument]  # in the function's order, with the data's under its names
     entries: NDArray[np.intp]  # the positions in theta of the variables among the arguments
     data: Data | None = None  # the user's rows, with their weights, count and labels
-    hardware: Hardware = CPU
+    hardware: Hardware = CPU  # for a term without `data`, which has its own
     constant: float = 0.0
     label: str = ""  # for messages; by default the role's
     scale: float = 1.0  # the factor for all the rows, of which a subsample has a multiple
@@ -49,9 +49,9 @@ class Term:
     def __post_init__(self) -> None:
         self.label, self.factor, data = self.label or self.role.value, self.scale, self.data
         self.nobs, self.weights = (data.nobs, data.weights) if data else (None, None)
-        hardware = data.hardware(self.hardware) if data else self.hardware
+        backend: Backend = data.rows if data else self.hardware
         arguments = list(self.arguments.values())
-        self.row_sum: RowSum = hardware.row_sum(self.function.positional, arguments, self.weights)
+        self.row_sum: RowSum = backend.row_sum(self.function.positional, arguments, self.weights)
         if data:
             self.row_sum.name_row = data.rows.name
 
@@ -62,11 +62,11 @@ class Term:
     def value(self, theta: Array) -> float:
         return self.factor * self.row_sum.value(theta[self.entries]) + self.constant
 
-    def rebind(self, rows: Data | Mapping[str, Argument], hardware: Hardware = CPU) -> Self:
+    def rebind(self, rows: Data | Mapping[str, Argument]) -> Self:
         """Return this term on other rows: checked data, or unweighted arguments by name."""
         given, data = (rows.arguments, rows) if isinstance(rows, Data) else (rows, None)
         arguments = {key: given.get(key, old) for key, old in self.arguments.items()}
-        return replace(self, arguments=arguments, data=data, hardware=hardware)
+        return replace(self, arguments=arguments, data=data)
 
     def scaled(self, factor: float) -> Self:
         """Return this term with its sum multiplied by a factor."""
@@ -85,15 +85,11 @@ class Term:
 
 
 def function_term(
-    role: Role,
-    signature: Signature,
-    layout: Layout,
-    data: Data | None = None,
-    hardware: Hardware = CPU,
+    role: Role, signature: Signature, layout: Layout, data: Data | None = None
 ) -> Term:
     """Return the term for a user's function."""
     arguments, entries = match_arguments(signature, layout, data.arguments if data else {})
-    return Term(role, signature, arguments, entries, data, hardware)
+    return Term(role, signature, arguments, entries, data)
 
 
 def match_arguments(

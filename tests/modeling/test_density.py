@@ -53,9 +53,9 @@ class Joint(ModelDescription):
         )
         return (x, y), of_x | of_y
 
-    def terms(self, data, layout, hardware):
+    def terms(self, data, layout):
         pairs = zip(self.parts, data, strict=True)
-        return [term for part, own in pairs for term in part.terms(own, layout, hardware)]
+        return [term for part, own in pairs for term in part.terms(own, layout)]
 
 
 def densities(x, y, **options):

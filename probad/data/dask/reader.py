@@ -42,10 +42,10 @@ class PartitionReader:
 
     def read(self, blocks: Sequence[Any], offset: int, first: int) -> Partition:
         """Read a partition that has passed `check`."""
-        table = {t: c.parse(c.select(blocks[k])) for t, (c, k) in self.sources.items()}
+        parsed = {t: c.parse(c.select(blocks[k])) for t, (c, k) in self.sources.items()}
         # Again, since after a shuffle the order of rows may differ from pass to pass.
-        index = common_index({title: column.index for title, column in table.items()})
-        table, omitted, _ = self._drop_missing(self._with_open_ends(table))
+        index = common_index({title: column.index for title, column in parsed.items()})
+        table, omitted, _ = self._drop_missing(self._with_open_ends(parsed))
         return _partition(table, RowNames(index, omitted, offset), first)
 
     def check(self, blocks: Sequence[Any]) -> tuple[Partition | PartitionError, dict[str, int]]:

@@ -39,7 +39,7 @@ class _FitFigure:
         self._family = density.family if isinstance(density.family, Family) else None
         arguments = density.data.arguments.items()
         self._columns = {name: a.values for name, a in arguments if isinstance(a, Column)}
-        self._is_subsample = bool(density.data.dask and not density.data.dask.is_sample_whole)
+        self._is_subsample = density.data.rows.is_sample
         if self._family is None and [c.ndim for c in self._columns.values()] != [1]:
             has = f"the columns {listing(self._columns)}" if self._columns else "no rows"
             has += ", with several numbers in a row" if len(self._columns) == 1 else ""

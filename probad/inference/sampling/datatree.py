@@ -36,12 +36,12 @@ def as_datatree(
     }
     if log_likelihood:
         model = require_density(model, "The pointwise log-likelihood")
-        if model.data.dask:
+        if not model.data.rows.is_in_memory:
             raise ProbadError(
                 "The pointwise log-likelihood has a value for each row and each draw, and the rows "
-                "of Dask data are never gathered. Leave out log_likelihood=True."
+                "of data in partitions are never gathered. Leave out log_likelihood=True."
             )
-    if isinstance(model, Density) and not model.data.dask:
+    if isinstance(model, Density) and model.data.rows.is_in_memory:
         groups["observed_data"] = dict(_observed(model))
         if log_likelihood or log_likelihood is None:
             groups["log_likelihood"] = _pointwise(model, theta, is_requested=bool(log_likelihood))

@@ -31,7 +31,7 @@ from probad.modeling.transforms.unconstrained import UnconstrainedChart
 
 _MAX_DEPTH = 30
 
-_NO_DASK = (
+_NEEDS_MEMORY = (
     "sample() needs a gradient at each of many thousands of steps, each of which would be a pass "
     "over it. laplace() needs a few passes, and with many rows its Gaussian is usually close"
 )
@@ -88,7 +88,7 @@ def sample(
     options = Options.parse(
         start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
-    density = bind(model, data, options, without_dask=_NO_DASK)
+    density = bind(model, data, options, needs_memory=_NEEDS_MEMORY)
     chart = UnconstrainedChart(density, jacobian=True)
     dim, size = chart.start.size, density.layout.start.size
     if not dim:

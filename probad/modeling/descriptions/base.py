@@ -4,7 +4,6 @@ import abc
 from collections.abc import Collection, Mapping
 from typing import Any, Generic, TypeVar
 
-from probad.backends.hardware import Hardware
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 from probad.modeling.layout import Layout
@@ -22,8 +21,6 @@ class ModelDescription(abc.ABC, Generic[Checked]):
     name: str
     parameter_names: Collection[str]
     family: Family | VectorFamily | None = None
-    columns: Collection[str] | None = None  # the names that it may read; None for any
-    has_rows = True
 
     def with_defaults(self, options: Options) -> Options:
         """Return the options with the model's defaults added, or raise if they do not suit it."""
@@ -38,5 +35,5 @@ class ModelDescription(abc.ABC, Generic[Checked]):
         return [layout]
 
     @abc.abstractmethod
-    def terms(self, data: Checked, layout: Layout, hardware: Hardware) -> list[Term]:
+    def terms(self, data: Checked, layout: Layout) -> list[Term]:
         """Return the terms that add up to the log-likelihood."""

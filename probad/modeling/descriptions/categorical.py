@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probad.backends.hardware import Hardware
 from probad.data.censored import as_censored
-from probad.data.dask.sample import category_witnesses
 from probad.data.dataset import Data
-from probad.data.rows import Marks
+from probad.data.row_names import Mask
+from probad.data.selectors import category_rows
 from probad.data.signature import Signature
 from probad.distributions._categorical import categorical
 from probad.distributions._core.vector_family import FrozenVector
@@ -38,18 +37,18 @@ class CategoricalDescription(ModelDescription[Data]):
         if as_censored(data, has_weights=False) is not None:
             raise DataError("For censored categories, use categorical.log_mass in a likelihood.")
         column = only_column(self.name, data, "k", options.weights)
-        checked = check_columns({"k": column}, _row, data, options, category_witnesses)
+        checked = check_columns({"k": column}, _row, data, options, category_rows)
         return checked, {"p": simplex(_count_categories(checked, column.label, options))}
 
-    def terms(self, data: Data, layout: Layout, hardware: Hardware) -> list[Term]:
-        return [function_term(Role.ROWS, Signature(_row), layout, data, hardware)]
+    def terms(self, data: Data, layout: Layout) -> list[Term]:
+        return [function_term(Role.ROWS, Signature(_row), layout, data)]
 
 
 def _count_categories(data: Data, label: str, options: Options) -> int:
     """Return the number of categories, and check that every row is one of them."""
 
-    def refuse(is_bad: Callable[[NDArray[Any]], Marks], fault: str) -> None:
-        if found := data.find(lambda columns, _: is_bad(columns[0])):
+    def refuse(is_bad: Callable[[NDArray[Any]], Mask], fault: str) -> None:
+        if found := data.rows.find(lambda columns, _: is_bad(columns[0])):
             raise DataError(f"{label} {fault} {found.where()}. {_NUMBERING}")
 
     refuse(lambda k: (k < 0) | (k % 1 != 0), "is not a category")

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probad.backends.arguments import Argument, Constant, Variable
-from probad.backends.hardware import CPU, Hardware
 from probad.data.dataset import Data
 from probad.distributions._core.family import Family
 from probad.distributions._core.method import Method, flatten
@@ -62,8 +61,8 @@ class FamilyDescription(ModelDescription[Observations]):
         hints = self._definition.other_starts(*sample, given) if len(given) < len(resolved) else []
         return [self._complete_start(resolved, given, hint, sample) for hint in [{}, *hints]]
 
-    def terms(self, data: Observations, layout: Layout, hardware: Hardware) -> list[Term]:
-        return [family_term(self.family, data.kernel, layout, data.checked, hardware)]
+    def terms(self, data: Observations, layout: Layout) -> list[Term]:
+        return [family_term(self.family, data.kernel, layout, data.checked)]
 
     def _require_choices(self, options: Options) -> None:
         """Raise for a parameter that has no default value, and must not be fitted by default."""
@@ -107,11 +106,7 @@ def _inside(guess: Mapping[str, Any], parameter: ResolvedParameter) -> Any:
 
 
 def family_term(
-    family: Family,
-    kernel: str,
-    layout: Layout,
-    data: Data | Mapping[str, Argument],
-    hardware: Hardware = CPU,
+    family: Family, kernel: str, layout: Layout, data: Data | Mapping[str, Argument]
 ) -> Term:
     """Return the sum over the rows of one of a family's kernels, such as "logpdf".
 
@@ -124,7 +119,7 @@ def family_term(
     rest = {k: Constant(n) if isinstance(n, float) else n for k, n in enumerate(numbers)}
     columns, checked = (data.arguments, data) if isinstance(data, Data) else (data, None)
     function, entries = _FamilyKernel(family, kernel, tuple(columns)), np.arange(layout.start.size)
-    return Term(Role.ROWS, function, {**columns, **rest}, entries, checked, hardware)
+    return Term(Role.ROWS, function, {**columns, **rest}, entries, checked)
 
 
 class _FamilyKernel(NamedTuple):

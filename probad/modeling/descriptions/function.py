@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from probad.backends.hardware import Hardware
 from probad.data.censored import as_censored
 from probad.data.dataset import Data
 from probad.data.names import listing, require_known, suggestion
@@ -39,7 +38,7 @@ class FunctionDescription(ModelDescription[Data]):
                 )
         if once is not None:
             require_known("once", once.required, declared, f"the parameters of {row.name}")
-        self.name, self.columns, self.has_rows = row.name, row.arguments, has_rows
+        self.name, self._has_rows = row.name, has_rows
         self.parameter_names = [name for name in names if name in declared]
         self._row, self._once, self._declared = row, once, declared
 
@@ -69,12 +68,13 @@ class FunctionDescription(ModelDescription[Data]):
             [name for name in self._row.arguments if name not in declared],
             options.weights,
             nan_policy=options.nan_policy,
-            has_rows=self.has_rows,
+            has_rows=self._has_rows,
+            location=options.location,
             shape_names=[name for each in declared.values() for name in each.data_names],
         )
         return checked, {n: declared[n].sized(n, checked.size) for n in self.parameter_names}
 
-    def terms(self, data: Data, layout: Layout, hardware: Hardware) -> list[Term]:
+    def terms(self, data: Data, layout: Layout) -> list[Term]:
         flatten_columns(data, self._row, layout)
         once = [function_term(Role.ONCE, self._once, layout)] if self._once else []
-        return [function_term(Role.ROWS, self._row, layout, data, hardware), *once]
+        return [function_term(Role.ROWS, self._row, layout, data), *once]

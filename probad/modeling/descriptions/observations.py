@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.arguments import Column
-from probad.data.arrays import Reading
-from probad.data.censored import CENSORED_LABEL, as_censored
-from probad.data.containers import column_names
-from probad.data.dask.columns import read_any_column
-from probad.data.dask.sample import Witnesses, family_witnesses
+from probad.data.censored import as_censored
+from probad.data.columns import ParsedColumn, read_column
+from probad.data.containers import column_names, column_of
 from probad.data.dataset import Data
 from probad.data.names import listing
-from probad.data.rows import Marks
-from probad.data.selection import named_column, read_weights
+from probad.data.row_names import Mask
+from probad.data.selectors import RowSelector, extreme_rows
 from probad.data.signature import Function, Signature
+from probad.data.validation import CENSORED_LABEL
+from probad.data.weights import read_weights
 from probad.distributions._core.family import Family
 from probad.errors import DataError
 from probad.modeling.layout import Layout
@@ -39,7 +39,7 @@ class Observations:
             variate = "k" if family._definition.formulas.is_discrete else "x"
             column = only_column(family.name, data, variate, options.weights)
             self.kernel, self._label, columns = "logpdf", column.label, {variate: column}
-        self.checked = check_columns(columns, family._log_density, data, options, family_witnesses)
+        self.checked = check_columns(columns, family._log_density, data, options, extreme_rows)
         ends = [each.values for each in self.checked.arguments.values() if isinstance(each, Column)]
         self.lower, self.upper = lower, upper = ends[0], ends[-1]
         if censored is not None and not (np.isfinite(upper) & (lower != upper)).any():
@@ -101,7 +101,7 @@ class Observations:
             if not all(np.isfinite(family._log_density(end, **probe)) for probe in probes)
         ]
 
-        def is_outside(low: Any, high: Any) -> Marks:
+        def is_outside(low: Any, high: Any) -> Mask:
             only_touches = (low < high) & ((high == lowest) | (low == highest)) & (not is_discrete)
             is_at_open_end = (low == high) & np.isin(low, open_ends)
             return (high < lowest) | (low > highest) | only_touches | is_at_open_end
@@ -115,11 +115,11 @@ class Observations:
         )
 
     def _refuse(self, is_bad: Any, fault: str, remedy: str) -> None:
-        def is_used_and_bad(ends: Sequence[NDArray[Any]], weights: NDArray[Any] | None) -> Marks:
+        def is_used_and_bad(ends: Sequence[NDArray[Any]], weights: NDArray[Any] | None) -> Mask:
             bad = is_bad(ends[0].astype(np.float64), ends[-1].astype(np.float64))
             return bad if weights is None else bad & (weights > 0)
 
-        if found := self.checked.find(is_used_and_bad):
+        if found := self.checked.rows.find(is_used_and_bad):
             low, high = found.values[0], found.values[-1]
             shown = low if low == high else f"from {low} to {high}"
             raise DataError(f"{self._label} {fault} {found.where()}: {shown}. {remedy}")
@@ -168,15 +168,28 @@ def _points(layout: Layout, thetas: Iterable[NDArray[Any]]) -> list[dict[str, An
 
 
 def check_columns(
-    columns: dict[str, Reading], row: Function, data: Any, options: Options, witnesses: Witnesses
+    columns: dict[str, ParsedColumn],
+    row: Function,
+    data: Any,
+    options: Options,
+    selector: RowSelector,
 ) -> Data:
     """Check the columns that were taken from a user's `data`, together with the weights."""
     signature, weights = Signature(row), read_weights(options.weights, data)
     policy = options.nan_policy
-    return Data(columns, signature, list(columns), weights, nan_policy=policy, witnesses=witnesses)
+    location = options.location
+    return Data(
+        columns,
+        signature,
+        list(columns),
+        weights,
+        nan_policy=policy,
+        selector=selector,
+        location=location,
+    )
 
 
-def only_column(owner: str, data: Any, variate: str, weights: Any) -> Reading:
+def only_column(owner: str, data: Any, variate: str, weights: Any) -> ParsedColumn:
     """Return the observations: the data itself, or a table's only column besides the weights."""
     if data is None:
         raise DataError(f"Fitting {owner} needs data.")
@@ -190,12 +203,10 @@ def only_column(owner: str, data: Any, variate: str, weights: Any) -> Reading:
                 f"{listing(names)}. Pass the one that you mean, as in data[name]."
             )
         name = variate if variate in names else names[0]
-        data = named_column(data, name)
-    reading = read_any_column(
-        data, f"Column {name!r}" if isinstance(name, str) and name else "The data"
-    )
-    if reading.values.ndim > 1:
-        shape = reading.values.shape
+        data = column_of(data, name)
+    column = read_column(data, f"Column {name!r}" if isinstance(name, str) and name else "The data")
+    if column.values.ndim > 1:
+        shape = column.values.shape
         raise DataError(f"{owner} is fitted to one column, not to shape {shape}.")
-    reading.title = "the data"
-    return reading if reading.values.ndim else reading.flat()
+    column.title = "the data"
+    return column if column.values.ndim else column.flat()

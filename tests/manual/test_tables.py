@@ -25,7 +25,7 @@ def test_every_statistic_of_the_sampler_is_listed():
 
 
 def test_every_part_of_a_saved_file_is_listed():
-    page = read(DOCS / "results.md")
+    page = read(DOCS / "dev" / "file-format.md")
     for path in (ROOT / "tests" / "inference" / "saved").iterdir():
         with zipfile.ZipFile(path) as archive:
             header = json.loads(archive.read("probad.json"))

@@ -79,7 +79,7 @@ def test_supported(cell):
 
 
 @pytest.mark.parametrize(
-    "example", [e for _, cell, _ in table(PAGE, "Refused") for e in examples(cell)]
+    "example", [e for _, cell, _ in table(PAGE, "Unsupported") for e in examples(cell)]
 )
 def test_refused_at_its_line(example):
     function = defined(f"def example(x, A, y, k):\n    {example}\n    return x[0]")

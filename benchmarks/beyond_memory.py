@@ -1,4 +1,4 @@
-"""Fit Parquet files several times larger than a Dask cluster's memory, beside a fit in memory.
+"""Time a Dask fit of Parquet files larger than the cluster's memory, and the same fit in memory.
 
     python -m benchmarks.beyond_memory [--times 4] [--workers 2] [--limit 640] [--directory DIR]
 
@@ -30,7 +30,7 @@ MB = 10**6
 
 @pb.likelihood(shape=pb.positive(), b0=pb.real(), b1=pb.real(), b2=pb.real())
 def lifetime(hours, failed, load, heat, shape, b0, b1, b2):
-    """A Weibull regression with censoring."""
+    """Return the log-likelihood of one row of a censored Weibull regression."""
     log_hazard = shape * (math.log(hours) - b0 - b1 * load - b2 * heat)
     if failed:
         return math.log(shape / hours) + log_hazard - math.exp(log_hazard)
@@ -46,7 +46,7 @@ def write_part(path, seed, n):
 
 
 def read_all(paths, n):
-    """Into arrays made beforehand, so that there is never a second copy."""
+    """Read all files into preallocated arrays, so that the data is never held twice."""
     columns = {name: np.empty((len(paths), n)) for name in COLUMNS}
     for number, path in enumerate(paths):
         for name, values in pd.read_parquet(path).items():
@@ -67,14 +67,14 @@ def peak_bytes():
 
 
 def on_cluster(client, paths):
-    """The fit, its seconds, its passes, and the seconds of a pass that only reads."""
+    """Return the fit, its time, its number of passes, and the time of a pass that only reads."""
     workers, passes = client.run(os.getpid), []
 
     def counting(graph, keys, **options):
         passes.append(keys)
         return client.get(graph, keys, **options)
 
-    pb.fit(lifetime, dd.read_parquet(paths[: 2 * len(workers)]))  # compiles, and imports
+    pb.fit(lifetime, dd.read_parquet(paths[: 2 * len(workers)]))  # warm up: compile and import
     table = dd.read_parquet(paths)
     with dask.config.set(scheduler=counting):
         result, seconds = timed(lambda: pb.fit(lifetime, table))
@@ -85,7 +85,7 @@ def on_cluster(client, paths):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--times", type=float, default=4, help="data over all workers' limits")
+    parser.add_argument("--times", type=float, default=4, help="data size / total memory")
     parser.add_argument("--workers", type=int, default=2, help="each has one thread")
     parser.add_argument("--limit", type=int, default=640, help="each worker's memory, in MB")
     parser.add_argument("--rows", type=int, default=500_000, help="in each file")
@@ -114,7 +114,7 @@ def main():
         columns, loading = timed(lambda: read_all(paths, args.rows))
     expected, in_memory = timed(lambda: pb.fit(lifetime, columns, threads=args.workers))
 
-    # A time counts only for the same answer.
+    # The times are comparable only if the results agree.
     assert found.converged and found.nobs == expected.nobs
     for name, value in expected.params.items():
         np.testing.assert_allclose(found.params[name], value, rtol=1e-9)

@@ -1,4 +1,4 @@
-"""Check exported kernels on this machine's GPU, and time them beside JAX if it is installed.
+"""Check exported kernels on this machine's GPU, and compare their times with JAX if installed.
 
     python -m benchmarks.cuda_check FOLDER [--n 10000000]
 
@@ -20,7 +20,7 @@ if "probad" not in sys.modules:  # its __init__ would import the compiler
 from probad.backends.cuda.driver import OWN_STREAM, Memory, current_gpu, status
 from probad.backends.cuda.launcher import Launcher, summing_threads
 
-TOLERANCE = 1e-12  # of the largest sum
+TOLERANCE = 1e-12  # relative to the largest sum
 
 
 def columns_of(case, copies):
@@ -28,7 +28,7 @@ def columns_of(case, copies):
 
 
 class Rows:
-    """An exported kernel, on its data repeated."""
+    """An exported kernel, with several copies of its data on the GPU."""
 
     def __init__(self, case, order, copies):
         gpu, columns = current_gpu(), columns_of(case, copies)
@@ -55,7 +55,7 @@ class Rows:
 
 
 def time_jax(name, case, order, copies):
-    """Like ours, it starts and ends with arrays on the host, and the data is on the GPU."""
+    """Time the same sum in JAX, with the data on the GPU and the result copied to the host."""
     import jax
 
     from benchmarks import rows_in_jax

@@ -1,10 +1,10 @@
-"""Seconds to the first draws of a new model in a new process, beside nutpie's compile time.
+"""Time the first draws of a new model in a new process, and compare with nutpie's compile time.
 
     taskset -c 0 python -m benchmarks.first_draws [MODEL ...] [--peers DIRECTORY] [--alone]
 
-Each side builds the model and takes 5 draws after 20 of warm-up, and its imports are not timed.
-nutpie's caches are empty. probad's holds what sampling one other model left in an empty one, and
-that very first run is reported too.
+Each library builds the model and takes 5 draws after 20 of warm-up. Imports are not timed.
+nutpie's caches are empty. probad's cache is primed by sampling one other model, and the time of
+that run, with an empty cache, is reported too.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def main():
     args = parser.parse_args()
     nuts_peers = import_peers(args.peers)
     print(f"{machine() if args.alone else machine('nutpie')}\n")
-    print("| Model | probad, s | Its whole process, s | nutpie, s | Share |\n|---|--:|--:|--:|--:|")
+    print("| Model | probad, s | Whole process, s | nutpie, s | Ratio |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         support = f"{scratch}/support"
         first = in_new_process(OURS.format(name=OTHER_MODEL), PROBAD_CACHE_DIR=support)

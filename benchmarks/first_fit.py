@@ -1,9 +1,10 @@
-"""Seconds to a first fit in a new process, beside JAX's first call and beside mere imports.
+"""Time a first fit in a new process, and compare with JAX's first call and with imports alone.
 
     taskset -c 0 python -m benchmarks.first_fit [WORKLOAD ...] [--n 1000] [--peers DIRECTORY]
 
-Imports are not timed in a first fit. probad's cache then holds what fitting a gamma distribution
-left in an empty one. The very first run has nothing cached. Each figure is the median of three.
+"Empty cache" has nothing cached. For "New model", the cache is primed by fitting a gamma
+distribution. Neither includes imports. "Rerun" is the whole process when the model is cached.
+Each figure is the median of three runs.
 """
 
 import argparse
@@ -42,12 +43,12 @@ def measure(name, n, peers, support, scratch):
     columns, cache = fit_peers.make_data(name, n), tempfile.mkdtemp(dir=scratch)
     np.savez(data := f"{scratch}/data.npz", *columns, fit_peers.start(name, columns))
     ours = OURS.format(name=name, data=data)
-    very_first, _ = in_new_process(ours, PROBAD_CACHE_DIR=tempfile.mkdtemp(dir=scratch))
+    uncached, _ = in_new_process(ours, PROBAD_CACHE_DIR=tempfile.mkdtemp(dir=scratch))
     shutil.copytree(support, cache, dirs_exist_ok=True)
     first, _ = in_new_process(ours, PROBAD_CACHE_DIR=cache)
-    _, again = in_new_process(ours, PROBAD_CACHE_DIR=cache)
+    _, rerun = in_new_process(ours, PROBAD_CACHE_DIR=cache)
     jax = min(peer["first_s"] for peer in time_peers(peers, name, n, ["jax-trust", "jax-lbfgs"]))
-    return very_first, first, jax, again, in_new_process(IMPORTS)[1]
+    return uncached, first, jax, rerun, in_new_process(IMPORTS)[1]
 
 
 def main():
@@ -60,15 +61,16 @@ def main():
     sys.path.insert(0, str(args.peers))
     print(f"{args.n:,} rows. {machine('jax')}\n")
     print(
-        "| Workload | Very first, s | First, s | JAX, s | Share | Again, s | Imports, s | Share |"
+        "| Workload | Empty cache, s | New model, s | JAX, s | Ratio "
+        "| Rerun, s | Imports, s | Ratio |"
     )
     print(f"|---|{'--:|' * 7}")
     with tempfile.TemporaryDirectory() as scratch:
         in_new_process(SUPPORT, PROBAD_CACHE_DIR=(support := f"{scratch}/support"))
         for name in args.workloads:
             runs = [measure(name, args.n, args.peers, support, scratch) for _ in range(3)]
-            very_first, first, jax, again, imports = map(statistics.median, zip(*runs, strict=True))
-            cells = very_first, first, jax, first / jax, again, imports, again / imports
+            uncached, first, jax, rerun, imports = map(statistics.median, zip(*runs, strict=True))
+            cells = uncached, first, jax, first / jax, rerun, imports, rerun / imports
             print(f"| {name} | {' | '.join(f'{cell:.2f}' for cell in cells)} |", flush=True)
 
 

@@ -1,8 +1,8 @@
-"""Time a whole `probad.fit`, errors included, beside tuned peers on the same data and start.
+"""Time `probad.fit`, with standard errors, against other libraries on the same data and start.
 
     taskset -c 0 python -m benchmarks.fit [WORKLOAD ...] [--n 1000000] [--peers DIRECTORY]
 
-The peers are those of `fit_peers.py` in the given directory. Each runs in a process of its own.
+The other libraries (peers) are run by `fit_peers.py` in the given directory, each in a new process.
 """
 
 import argparse
@@ -74,14 +74,14 @@ def main():
     fit_peers = importlib.import_module("fit_peers")
 
     print(f"{args.n:,} rows, one thread. {machine('jax', 'iminuit')}\n")
-    print("| Workload | probad, ms | Fastest peer | Its ms | Speed-up |\n|---|--:|---|--:|--:|")
+    print("| Workload | probad, ms | Fastest peer | Peer, ms | Speed-up |\n|---|--:|---|--:|--:|")
     ratios = []
     for workload in args.workloads:
         seconds, estimate, stderr = time_probad(fit_peers, workload, args.n)
         best = min(
             time_peers(args.peers, workload, args.n, args.only), key=lambda peer: peer["warm_s"]
         )
-        # A time counts only for the same answer. The peers stop within about 0.01 errors.
+        # The results must agree. The peers stop within about 0.01 standard errors.
         assert np.all(np.abs(estimate - best["estimate"]) < 0.05 * stderr)
         np.testing.assert_allclose(stderr, best["se"], rtol=0.01)
         cells = f"{seconds * 1e3:.3g}", best["peer"], f"{best['warm_s'] * 1e3:.3g}"

@@ -1,9 +1,9 @@
-"""How far the loop for a Hessian is from the most that this core could do with its operations.
+"""Compare the time of a Hessian pass with a lower bound from this core's arithmetic throughput.
 
     taskset -c 0 python -m benchmarks.floor
 
-The operations are counted in the vectorised IR. The rates of multiply-adds, of other simple
-operations and of divisions are measured apart, and the floor is the longest of the three times.
+Operations are counted in the vectorised IR. The throughputs of multiply-adds, of simple operations
+in general and of divisions are measured separately. The bound is the longest of the three times.
 """
 
 import collections
@@ -22,7 +22,7 @@ from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
 
-ROWS, TURNS, CHAINS = 30_000, 100_000, 12
+ROWS, ITERATIONS, CHAINS = 30_000, 100_000, 12
 STEPS = {
     "multiply": ["call {v} @llvm.fmuladd({v} {x}, {v} %one, {v} %one)"],
     "any": ["call {v} @llvm.fmuladd({v} {x}, {v} %one, {v} %one)", "fadd {v} {x}, %one"],
@@ -31,7 +31,7 @@ STEPS = {
 
 
 def seconds_per_entry(steps, lanes):
-    """For operations of these kinds in turn, none of which waits for another."""
+    """Measure the time per SIMD lane of independent operations that cycle through `steps`."""
     v, chains = f"<{lanes} x double>", range(CHAINS)
     phis = (f"%x{k} = phi {v} [%start{k}, %entry], [%y{k}, %turn]" for k in chains)
     work = (f"%y{k} = " + steps[k % len(steps)].format(v=v, x=f"%x{k}") for k in chains)
@@ -44,7 +44,7 @@ def seconds_per_entry(steps, lanes):
         "br label %turn\nturn:\n%i = phi i64 [0, %entry], [%next, %turn]",
         *phis,
         *work,
-        f"%next = add i64 %i, 1\n%more = icmp ult i64 %next, {TURNS}",
+        f"%next = add i64 %i, 1\n%more = icmp ult i64 %next, {ITERATIONS}",
         "br i1 %more, label %turn, label %done\ndone:",
         *(f"store volatile {v} %y{k}, ptr %p, align 8" for k in chains),
         "ret void\n}",
@@ -59,11 +59,11 @@ def seconds_per_entry(steps, lanes):
         numbers.fill(0.9999999)
         run(numbers.ctypes.data)
 
-    return median_seconds(call) / (TURNS * CHAINS * lanes)
+    return median_seconds(call) / (ITERATIONS * CHAINS * lanes)
 
 
 def operations_per_row(text):
-    """By kind, in the longest vector loop. A product that only feeds a sum is counted with it."""
+    """Count the longest vector loop's operations by kind. A fusable multiply-add counts once."""
     body = max(re.findall(r"^vector\.body[^\n]*:.*?^$", text, re.S | re.M), key=len)
     lanes = int(re.search(r"<(\d+) x double>", body)[1])
     step = int(re.search(r"%index\.next\S* = add (?:\w+ )*i64 \S+, (\d+)", body)[1])
@@ -86,7 +86,8 @@ def operations_per_row(text):
 def main():
     print(f"{machine()}\n")
     print(
-        "| Workload | Operations a row | Products | Divisions | Floor, ns | Measured, ns | Ratio |"
+        "| Workload | Operations per row | Multiplications | Divisions "
+        "| Lower bound, ns | Measured, ns | Ratio |"
     )
     print(f"|---|{'--:|' * 6}")
     for name in rows.MODELS:

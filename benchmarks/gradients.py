@@ -1,4 +1,4 @@
-"""Time a gradient beside its function under Numba, and beside JAX's, all called from Python.
+"""Time a gradient, the function alone under Numba, and JAX's gradient, all called from Python.
 
     taskset -c 0 python -m benchmarks.gradients [--widths]
 
@@ -41,7 +41,7 @@ def gradients():
 
 
 def chain(v):
-    """A dense map from a vector to another, through a recurrence."""
+    """Map a vector to another through a recurrence, so that the Jacobian is dense."""
     result, state = np.empty(v.size), 0.0
     for _ in range(20):
         for i in range(v.size):
@@ -64,7 +64,7 @@ def widths():
         times = []
         for width in choices:
             linearisation.WIDTHS.update(plain=width, nested=width)
-            # Under a name of its own, since the width is no part of the key to its machine code.
+            # Each width needs its own name, because the width is not part of the cache key.
             renamed = type(function)(function.__code__, function.__globals__)
             renamed.__qualname__ = f"width_{width}"
             times.append(f"{microseconds(transform(renamed), args):.1f}")

@@ -1,4 +1,4 @@
-"""Four whole models as a user would write them, each with its twin in JAX and simulated data.
+"""Four whole models as a user would write them, each with a JAX version and simulated data.
 
 The sizes are those of posteriordb's radon_all, garch11, hmm_example and lotka_volterra.
 """

@@ -1,10 +1,10 @@
-"""Effective draws per second from a whole `probad.sample`, beside the tuned peers.
+"""Compare the effective draws per second of `probad.sample` with those of other samplers.
 
     taskset -c 0 python -m benchmarks.nuts [MODEL ...] [--peers DIRECTORY] [--all] [--metrics]
 
-The peers are those of `nuts_peers.py` in the given directory, which also scores our draws. By
-default only the quickest on each model run. With --metrics, compare probad's own metrics on some
-posteriors instead.
+The other samplers (peers) are run by `nuts_peers.py` in the given directory, which also scores
+probad's draws. By default, only the fastest peers for each model are run. With --metrics, compare
+probad's own mass matrices instead.
 """
 
 import argparse
@@ -22,8 +22,8 @@ from benchmarks.timing import PEERS_DIRECTORY, machine
 from probad.mcmc.adaptation.mass_matrix import METRICS
 
 SEEDS = {"eight_schools": 21, "kidiq": 15, "garch": 11, "radon": 3}
-# The others give less than half as much.
-QUICKEST = {
+# The other peers give less than half the effective draws per second.
+FASTEST = {
     "eight_schools": ["numpyro", "nutpie-diag"],
     "kidiq": ["nutpie-low_rank"],
     "garch": ["numpyro"],
@@ -32,7 +32,7 @@ QUICKEST = {
 
 
 def timed_runs(name, seeds, **options):
-    """The draws and the seconds for each seed, once everything is compiled."""
+    """Yield the draws and the time for each seed, after a run that compiles everything."""
     arguments = getattr(posteriors, name)(posteriors.load(name)) | options
     pb.sample(**arguments, warmup=10, draws=10, threads=1)
     for seed in range(1, seeds + 1):
@@ -41,8 +41,8 @@ def timed_runs(name, seeds, **options):
         yield result, time.perf_counter() - start
 
 
-def score_in_turns(nuts_peers, model, peers, cache):
-    """Our runs and the peers' alternate, so that a change in the machine's speed affects all."""
+def score_interleaved(nuts_peers, model, peers, cache):
+    """Score probad and the peers in alternation, so that drift in the machine's speed is shared."""
     (name, parameters), runners = nuts_peers.MODELS[model], {}
     data = nuts_peers.load_data(model, posteriors.DIRECTORY)
     for peer in peers:
@@ -76,7 +76,7 @@ def import_peers(directory):
     return nuts_peers
 
 
-def beside_peers(args):
+def compare_with_peers(args):
     nuts_peers, ratios = import_peers(args.peers), []
     args.cache.mkdir(parents=True, exist_ok=True)
     print(f"{machine('nutpie', 'numpyro', 'cmdstanpy')}\n")
@@ -84,8 +84,10 @@ def beside_peers(args):
     print("|---|--:|--:|---|--:|--:|")
     for model in args.models or nuts_peers.MODELS:
         # On radon each of the others takes minutes, or does not finish.
-        peers = nuts_peers.PEERS if args.all and model != "radon" else QUICKEST[model]
-        ours, theirs = score_in_turns(nuts_peers, model, args.only or peers, args.cache.resolve())
+        peers = nuts_peers.PEERS if args.all and model != "radon" else FASTEST[model]
+        ours, theirs = score_interleaved(
+            nuts_peers, model, args.only or peers, args.cache.resolve()
+        )
         peer = max(theirs, key=lambda peer: median(theirs[peer], "ess_per_s"))
         for name, (mean, sd) in theirs[peer][0]["mean_sd"].items():  # the same posterior
             assert abs(ours[0]["mean_sd"][name][0] - mean) < 0.25 * sd, name
@@ -123,7 +125,7 @@ def main():
     if args.metrics:
         by_metric(args.models)
     else:
-        beside_peers(args)
+        compare_with_peers(args)
 
 
 if __name__ == "__main__":

@@ -194,7 +194,7 @@ def house(log_radon, county, floor_measure, mu_alpha, sigma_alpha, z, beta, sigm
 
 
 def radon_all(data):
-    """As the peers have it, without the uranium term."""
+    """Return the radon model as the peers define it, without the uranium term."""
     wide, unit = d.norm(0, 10), d.norm(0, 1)
     prior = {"mu_alpha": wide, "sigma_alpha": unit, "z": unit, "beta": wide, "sigma_y": unit}
     return {"model": house, "data": data | {"county": data["county_idx"] - 1}, "prior": prior}

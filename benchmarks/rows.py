@@ -1,4 +1,4 @@
-"""The workloads of the peers, written as a user would write them: one row, nothing hoisted."""
+"""The fitting workloads as a user would write them: one row each, with no manual optimisation."""
 
 import math
 
@@ -54,7 +54,7 @@ MODELS = {
 
 
 def simulate(name, n):
-    """Columns of data, and values of the parameters near those that they come from."""
+    """Return simulated columns of data, and parameter values near the true ones."""
     rng = np.random.default_rng(0)
     if name == "weibull":
         return [2 * rng.weibull(1.5, n)], (1.4, 2.1)

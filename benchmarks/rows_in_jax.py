@@ -1,4 +1,4 @@
-"""The sums of the functions in rows.py, on whole arrays, with constant terms taken out."""
+"""JAX versions of the functions in rows.py, summed over arrays, with constant terms hoisted."""
 
 import jax
 import jax.numpy as jnp

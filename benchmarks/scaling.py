@@ -1,4 +1,4 @@
-"""Time whole fits of many rows against the same on one thread.
+"""Time fits to many rows on several threads, on a GPU, or from a memory map.
 
 python -m benchmarks.scaling threads | cuda | map [--n ROWS ...]
 """
@@ -28,7 +28,7 @@ def fitter(name, columns, start, **options):
 
 
 def seconds(fits):
-    """Of each, once they are seen to agree."""
+    """Return the median time of each fit, after checking that their results agree."""
     first, *others = (fit().summary().iloc[:, :2] for fit in fits)
     for other in others:
         np.testing.assert_allclose(other, first, rtol=1e-6)
@@ -43,19 +43,19 @@ def threads(name, n):
 
 def cuda(name, n):
     columns, start = rows.simulate(name, n)
-    there = [DeviceArray._copy_of(current_gpu(), column) for column in columns]
+    on_gpu = [DeviceArray._copy_of(current_gpu(), column) for column in columns]
     fits = {
         "1 thread": fitter(name, columns, start, threads=1),
         f"{thread_count(None)} threads": fitter(name, columns, start),
         "GPU, data on the host": fitter(name, columns, start, device="cuda"),
-        "GPU, data there": fitter(name, there, start, device="cuda"),
+        "GPU, data on the GPU": fitter(name, on_gpu, start, device="cuda"),
     }
     times = seconds(list(fits.values()))
     return {f"{key}, ms": f"{time * 1e3:.4g}" for key, time in zip(fits, times, strict=True)}
 
 
 def memory_map(name, n):
-    """n rows against a tenth of them."""
+    """Compare a fit to n memory-mapped rows with a fit to a tenth of them."""
     (column,), start = rows.simulate(name, n // 10)
     with tempfile.TemporaryDirectory() as folder:
         with (path := Path(folder, "rows")).open("wb") as file:
@@ -70,7 +70,7 @@ def memory_map(name, n):
         tracemalloc.stop()
     return {
         "Seconds": f"{times[1]:.3g}",
-        "Over a tenth of the rows": f"{times[1] / times[0]:.1f}×",
+        "Relative to a tenth of the rows": f"{times[1] / times[0]:.1f}×",
         "Allocated, MB": f"{peak / 1e6:.1f}",
     }
 

@@ -1,4 +1,4 @@
-"""What the benchmarks share: a timer, and the machine that they ran on."""
+"""Timing helpers for the benchmarks, and a description of the machine."""
 
 import importlib.metadata
 import os
@@ -13,7 +13,7 @@ PEERS_DIRECTORY = Path(__file__).parents[2] / "shared/peers"
 
 
 def median_seconds(call, budget=0.5, least=3):
-    """Wall time of a call that has been warmed up already."""
+    """Return the median wall time of a call that has already been warmed up."""
     times = []
     while len(times) < least or sum(times) < budget:
         start = time.perf_counter()
@@ -23,7 +23,7 @@ def median_seconds(call, budget=0.5, least=3):
 
 
 def in_new_process(script, **environment):
-    """The seconds that the script prints, and those of the whole process."""
+    """Run a script, and return the time that it prints and the time of the whole process."""
     start = time.perf_counter()
     output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | environment)
     return float(output.split()[-1]), time.perf_counter() - start

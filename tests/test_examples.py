@@ -82,7 +82,7 @@ def run(name):
 
 
 def maximum(loglik, start):
-    """The maximum of `loglik` by Nelder–Mead, with the parameters scaled by their start."""
+    """Maximise `loglik` by Nelder–Mead, with the parameters scaled by their starting values."""
     options = {"xatol": 1e-5, "fatol": 1e-8, "maxfev": 5000}
     return -optimize.minimize(
         lambda u: -loglik(*(u * start)), np.ones(len(start)), method="Nelder-Mead", options=options
@@ -90,7 +90,7 @@ def maximum(loglik, start):
 
 
 def assert_profile_ends(loglik, result, interval, others):
-    """`loglik` takes the profiled quantity, and then the parameters named in `others`."""
+    """Check both endpoints. `loglik` takes the profiled quantity, then the `others`."""
     start = np.array([result.params[name] for name in others])
     assert result.problems == ()
     assert interval.lower < interval.upper

@@ -20,7 +20,7 @@ from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
 
 Mode = Literal["forward", "reverse", "cheaper"]
 
-# Directions in one sweep, over a plain function and over a derivative. docs/measurements.md has
+# Directions in one sweep, over a plain function and over a derivative. docs/dev/benchmarks.md has
 # the times that chose them.
 WIDTHS = {"plain": 8, "nested": 4}
 

@@ -1,4 +1,4 @@
-"""The text of docs/api.md, from the public names with their signatures and docstrings."""
+"""Generate docs/api.md from the signatures and docstrings of the public names."""
 
 import inspect
 import re
@@ -15,14 +15,14 @@ Modules that are not listed here are private.
 
 <!-- Written by `python -m tests.manual`. To change a description, change its docstring. -->"""
 
-# By the package that defines a name: a title, and the pages that explain it.
+# For each package that defines public names: a title, and the pages that explain them.
 _SECTIONS = {
     "inference": ("Inference", "fitting", "uncertainty", "laplace", "sampling", "results"),
     "modeling": ("Models and data", "models", "data", "unconstrained"),
     "autodiff": ("Derivatives", "derivatives"),
     "errors": ("Errors", "diagnostics", "language"),
 }
-_MADE_BY_USERS = {"Censored"}
+_PUBLIC_CONSTRUCTORS = {"Censored"}
 
 
 def reference():
@@ -31,7 +31,8 @@ def reference():
     by_package = {package: [] for package in _SECTIONS}
     for name, member in sorted(members.items(), key=lambda item: inspect.isclass(item[1])):
         if not inspect.ismodule(member):
-            by_package[member.__module__.split(".")[1]] += _entry(name, member)
+            package = member.__module__.split(".")[1]
+            by_package["modeling" if package == "data" else package] += _entry(name, member)
     for package, (title, *pages) in _SECTIONS.items():
         parts += [f"## {title}", _see(pages), *by_package[package]]
     parts += ["## probad.distributions", _see(["distributions"]), *_distributions()]
@@ -42,7 +43,7 @@ def reference():
 
 def _entry(name, member):
     yield f"### {name}"
-    if inspect.isfunction(member) or name in _MADE_BY_USERS:
+    if inspect.isfunction(member) or name in _PUBLIC_CONSTRUCTORS:
         yield _wrapped(_call(name, member))
     elif issubclass(member, Exception):
         yield f"Derives from {' and '.join(f'`{base.__name__}`' for base in member.__bases__)}."
@@ -106,7 +107,7 @@ def _call(name, member):
 
 
 def _summary(member):
-    """The first paragraph of the docstring, which every public name must have."""
+    """Return the first paragraph of the docstring, which every public name must have."""
     text = " ".join(inspect.getdoc(member).partition("\n\n")[0].split())
     outside_code = r"[*|](?=[^`]*(`[^`]*`[^`]*)*$)"
     return re.sub(outside_code, r"\\\g<0>", text)

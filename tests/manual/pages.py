@@ -38,7 +38,7 @@ class Block:
         return frozenset(re.findall(r"[\w.]+", self.marks.get("needs", "")))
 
     def code(self):
-        """Tracebacks and probad's own errors then quote the page's lines."""
+        """Compile the block with the page's name and line numbers, which tracebacks then show."""
         return compile("\n" * self.line + self.source, str(self.page), "exec", dont_inherit=True)
 
     def run(self, names):
@@ -94,7 +94,7 @@ def is_present(need):
 
 
 def table(page, heading):
-    """The cells of each row in the first table below a heading."""
+    """Return the cells of each row in the first table below a heading."""
     section = re.split(rf"^#+ {re.escape(heading)}$", read(page), flags=re.MULTILINE)[1]
     _, _, *lines = re.search(r"(^\|.*\n)+", section, re.MULTILINE)[0].splitlines()
     return [[cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in lines]

@@ -20,14 +20,14 @@ SYMBOLS |= {"phi": 3.5, "a": 0.2, "b": 1.9, "n": 7}
 
 
 def translations():
-    """Stan's distribution, ours, and a value: a count if the family is discrete."""
+    """Yield each Stan distribution, its translation, and a value in its support."""
     for theirs, ours in pages.table(PAGE, "Distributions"):
         is_count = "binomial" in theirs or "poisson" in theirs
         yield theirs.strip("`"), ours.strip("`"), 3 if is_count else 0.6
 
 
 def _log_densities():
-    """A block that evaluates the table, with numbers in place of its symbols."""
+    """Return a Stan block that evaluates the table, with numbers in place of its symbols."""
     lines = []
     for index, (theirs, _, value) in enumerate(translations()):
         name, _, arguments = theirs.rstrip(")").partition("(")

@@ -8,7 +8,7 @@ from tests.manual import pages
 
 
 def runs():
-    """One for each page and set of needs, so that a skip hides no block that could have run."""
+    """Yield a case for each page and set of requirements, so that a skip hides no other block."""
     for page in pages.PAGES:
         live = [block for block in pages.blocks(page) if "skip" not in block.marks]
         for needs in sorted({block.needs for block in live}, key=sorted):

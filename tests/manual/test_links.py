@@ -13,13 +13,13 @@ def links(page):
 
 
 def anchors(page):
-    """As GitHub makes them from headings."""
+    """Return the anchors that GitHub generates from the page's headings."""
     headings = re.findall(r"^#+ (.*)", FENCE.sub("", read(page)), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
+def test_link_targets_exist(page):
     for target, anchor in links(page):
         assert target.exists()
         assert not anchor or anchor in anchors(target)
@@ -27,4 +27,4 @@ def test_links_lead_somewhere(page):
 
 def test_the_index_lists_every_page_and_example():
     listed = {target for target, _ in links(DOCS / "index.md")}
-    assert listed >= {*DOCS.glob("*.md"), *ROOT.glob("examples/*.py")} - {DOCS / "index.md"}
+    assert listed >= {*DOCS.rglob("*.md"), *ROOT.glob("examples/*.py")} - {DOCS / "index.md"}

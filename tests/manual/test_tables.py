@@ -1,4 +1,4 @@
-"""What the manual lists is all that there is."""
+"""The manual's tables are complete."""
 
 import json
 import re
@@ -26,7 +26,7 @@ def test_every_statistic_of_the_sampler_is_listed():
 
 def test_every_part_of_a_saved_file_is_listed():
     page = read(DOCS / "dev" / "file-format.md")
-    for path in (ROOT / "tests" / "inference" / "saved").iterdir():
+    for path in (ROOT / "tests" / "inference" / "io" / "saved").iterdir():
         with zipfile.ZipFile(path) as archive:
             header = json.loads(archive.read("probad.json"))
         for key in [*header, *header["parameters"][0], *header["arrays"]]:

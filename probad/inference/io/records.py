@@ -1,4 +1,4 @@
-"""The fields that every saved result has, in the format of docs/results.md.
+"""The fields that every saved result has, in the format of docs/dev/file-format.md.
 
 Old files must always load. A change that an older reader would misread needs a new format version.
 """

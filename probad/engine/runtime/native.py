@@ -11,7 +11,8 @@ import llvmlite.binding as llvm
 
 from probad._numba import global_compiler_lock
 from probad.engine.runtime.exceptions import Raised
-from probad.engine.toolchain.targets.machine import ENTRY, Processor, host, run_passes
+from probad.engine.toolchain.llvm_tools import run_passes
+from probad.engine.toolchain.targets.machine import ENTRY, Processor, host
 
 _OUT_OF_MEMORY = 1
 
@@ -67,9 +68,9 @@ def _runtime() -> Runtime:
 def _new_engine(source: str) -> llvm.ExecutionEngine:
     module = llvm.parse_assembly(source)
     # The runtime is plain integer code, and a generic processor is quicker to set up.
-    machine = Processor(host().triple, "", "").target_machine()
-    run_passes(module, machine, "always_inliner")
-    return llvm.create_mcjit_compiler(module, machine)
+    generic = Processor(host().triple, "", "")
+    run_passes(module, generic, "always_inliner")
+    return llvm.create_mcjit_compiler(module, generic.target_machine())
 
 
 def _largest_block() -> int:

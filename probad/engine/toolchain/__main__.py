@@ -1,4 +1,4 @@
-"""The child process: answer pickled requests from standard input until it closes."""
+"""The child process, which answers pickled requests until its standard input closes."""
 
 import os
 import pickle
@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 
-from . import enzyme, steps
+from . import enzyme, pipeline
 
 
 def _exit_with_parent(parent: int) -> None:
@@ -21,16 +21,16 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # LLVM's own printing must not reach the replies
-    enzyme.start()
+    os.dup2(2, 1)  # keep LLVM's output out of the replies
+    enzyme.check_options()
     while True:
         try:
             step, args = pickle.load(sys.stdin.buffer)
         except EOFError:
             os._exit(0)
         try:
-            reply = "done", getattr(steps, step)(*args)
-        except steps.UnknownSymbols as error:
+            reply = "done", getattr(pipeline, step)(*args)
+        except pipeline.UndefinedSymbols as error:
             reply = "unknown", error.args[0]
         except enzyme.EnzymeError as error:
             reply = "failed", str(error)

@@ -14,17 +14,17 @@ _NON_FINITE = {
 
 
 def to_enzyme(text: str) -> str:
-    """Drop alias scopes, whose form differs."""
+    """Translate to LLVM 24, by dropping the alias scopes, whose form differs."""
     text = re.sub(r", !(?:noalias|alias\.scope) !\d+", "", text)
     return re.sub(r"^ .*@llvm\.experimental\.noalias\.scope\.decl.*\n", "", text, flags=re.M)
 
 
 def to_llvmlite(text: str) -> str:
-    # Lines that hold a string of bytes are left alone: they can spell anything.
-    return "\n".join(line if ' c"' in line else _older(line) for line in text.splitlines())
+    """Translate to LLVM 22. String constants are skipped, since they may contain any text."""
+    return "\n".join(line if ' c"' in line else _downgrade(line) for line in text.splitlines())
 
 
-def _older(line: str) -> str:
+def _downgrade(line: str) -> str:
     if line.startswith("!llvm.errno.tbaa"):
         return ""
     if line.startswith("!"):
@@ -51,5 +51,5 @@ def _widen_decimal(match: re.Match[str]) -> str:
 
 
 def _as_double(single: bytes) -> str:
-    """LLVM 22 wants a float32 constant as the bits of the equal double."""
+    """Spell a float32 constant as LLVM 22 requires: as the bits of the equal double."""
     return "0x" + struct.pack(">d", *struct.unpack(">f", single)).hex().upper()

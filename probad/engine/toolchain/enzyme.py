@@ -1,13 +1,14 @@
-"""Run LLVM's O3 pipeline with Enzyme, from the extension module in the enzyme-ad wheel."""
+"""The interface to Enzyme, which runs inside the O3 pipeline of the enzyme-ad wheel's LLVM."""
 
 import functools
 import importlib.util
 import os
-import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from types import ModuleType
+
+from .ir import Function, Module
 
 _OPTIONS = (
     "-enzyme-fast-math=0",  # its default flags would assume away inf and NaN
@@ -17,20 +18,20 @@ _OPTIONS = (
     # One `malloc` merged from two branches would hold floats in one and pointers in the other.
     "-simplifycfg-hoist-common=false",
     "-simplifycfg-sink-common=false",
-    # Leave operations inside the branch that guards them.
+    # No speculation: a NaN from outside the branch that guards it would reach the derivative.
     "-phi-node-folding-threshold=0",
     "-two-entry-phi-node-folding-threshold=0",
     "-speculate-one-expensive-inst=false",
 )
-_UNSWITCH_THRESHOLD = 50  # LLVM's own
+_UNSWITCH_THRESHOLD = 50  # LLVM's default
 
-# Without the second, Enzyme may want to look inside for memory that the reverse sweep needs.
+# Without the second, Enzyme may need the body, to find allocations that the reverse sweep uses.
 INACTIVE = '"enzyme_inactive" "enzyme_no_escaping_allocation"'
 
 # Anything else on standard error counts as failure.
 _HARMLESS = ("caching call:", "warning: Linking two modules of different")
 
-# The extension compiles a little C++ around the IR. These spare the user a C++ toolchain.
+# The extension compiles a little C++ around the IR. With these it needs no system headers.
 _SIZE_TYPE = "namespace std { using size_t = decltype(sizeof 0); }"
 _HEADERS = {
     "cstdint": _SIZE_TYPE,
@@ -44,7 +45,7 @@ define double @square(double %x) {
   %y = fmul double %x, %x
   ret double %y
 }
-define double @slope(double %x) {
+define double @derivative(double %x) {
   %d = call double (...) @__enzyme_autodiff(ptr @square, double %x)
   ret double %d
 }
@@ -52,10 +53,11 @@ define double @slope(double %x) {
 
 
 class EnzymeError(Exception):
-    """Enzyme complained. It may have returned code all the same, which is not to be used."""
+    """Enzyme reported a problem. Any code that it also returned must not be used."""
 
 
 def extension_path() -> Path:
+    """Return the file of the extension module that holds Enzyme and its LLVM."""
     package = importlib.util.find_spec("enzyme_ad")
     if package is None or not package.submodule_search_locations:
         raise ImportError("probad needs the enzyme-ad package")
@@ -64,7 +66,7 @@ def extension_path() -> Path:
 
 @functools.cache
 def _extension() -> ModuleType:
-    """Load the file itself: importing its package would import JAX."""
+    """Load the extension from its file, since importing its package would import JAX."""
     spec = importlib.util.spec_from_file_location("enzyme_call", extension_path())
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
@@ -72,31 +74,45 @@ def _extension() -> ModuleType:
     return module
 
 
-def start() -> None:
+def check_options() -> None:
     """Check that options reach Enzyme, by their effect on a small derivative."""
-    if " fast " in run(_SQUARE, ["slope"]):
+    if " fast " in str(run(Module(_SQUARE), ["derivative"])):
         raise EnzymeError("Enzyme ignored its options")
 
 
-def run(source: str, exports: Sequence[str], *, may_unswitch: bool = True) -> str:
-    """Optimise a module and expand its `__enzyme_*` calls. Only `exports` are kept.
+def differentiated(module: Module, mode: str) -> list[Function]:
+    """List the functions that are to be differentiated in "forward" or "reverse" mode."""
+    names = {call.operands[0].value.strip('@"') for call in module.calls(f"probad.{mode}.")}
+    return [function for function in module.functions if function.name in names]
 
-    Unswitching copies a loop for each way of a branch in it, and makes new conditions.
-    """
-    # The extension makes all but its own entry point internal, so ours must escape from there.
+
+def declare_inactive(module: Module, names: Collection[str]) -> None:
+    """Replace functions by inactive declarations, to find out which of them Enzyme fails on."""
+    for function in module.functions:
+        if function.name in names:
+            parameters = ", ".join(parameter.text for parameter in function.parameters)
+            signature = f'{function.return_type} @"{function.name}"({parameters})'
+            module.replace(function.name, f"declare {signature} nofree {INACTIVE}")
+
+
+def run(module: Module, exports: Sequence[str], *, may_unswitch: bool = True) -> Module:
+    """Optimise a module and expand its `__enzyme_*` calls. Only `exports` are kept."""
+    # The extension internalises all but its own entry point, so the exports must escape from there.
     escapes = "".join(f"  call void @keep(ptr @{name})\n" for name in exports)
     root = f"define void @root(ptr, ptr, ptr, ptr, ptr, ptr) {{\n{escapes}  ret void\n}}\n"
     # Always given, since an option keeps its value for the life of the process.
     unswitching = f"-unswitch-threshold={_UNSWITCH_THRESHOLD * may_unswitch}"
-    text = _compile(f"{source}\ndeclare void @keep(ptr)\n{root}", unswitching)
-    text = re.sub(r"^define dso_local void @entry\(.*?^}\n", "", text, flags=re.S | re.M)
-    text = re.sub(r"^declare [^@\n]*@keep\(.*\n", "", text, flags=re.M)
-    for name in exports:
-        text = re.sub(rf"^define internal (?=[^@\n]*@{name}\()", "define ", text, flags=re.M)
-    return text
+    result = Module(_compile(f"{module}\ndeclare void @keep(ptr)\n{root}", unswitching))
+    result.erase("entry")
+    result.erase("keep")
+    for function in result.functions:
+        if function.name in exports:
+            function.header = function.header.replace("define internal ", "define ", 1)
+    return result
 
 
 def _compile(source: str, option: str) -> str:
+    """Run the extension on IR whose entry point is `root`, with one more LLVM option."""
     extension = _extension()
     with tempfile.TemporaryDirectory(prefix="probad-") as name:
         folder = Path(name)
@@ -114,6 +130,6 @@ def _compile(source: str, option: str) -> str:
         )
         log = os.pread(2, os.lseek(2, 0, os.SEEK_END) - log_start, log_start)
         lines = map(str.strip, log.decode(errors="replace").splitlines())
-        if complaints := [line for line in lines if line and not line.startswith(_HARMLESS)]:
-            raise EnzymeError("\n".join(complaints))
+        if errors := [line for line in lines if line and not line.startswith(_HARMLESS)]:
+            raise EnzymeError("\n".join(errors))
         return output.read_text()

@@ -1,23 +1,39 @@
-"""Definitions of the calls that were opaque only for the sake of differentiation."""
+"""Markers: functions that are opaque during differentiation, and defined and inlined after it."""
 
-import re
+from .enzyme import INACTIVE
+from .ir import Instruction, Module
+
+# Pure, and so free to be moved or deleted. Only its result is unknown to LLVM and Enzyme.
+HIDE = (
+    "declare i1 @probad.hide(i1) nounwind willreturn nofree nosync memory(none) "
+    f'{INACTIVE} "enzyme_shouldrecompute"'
+)
+# The attributes of a marker that must stay in place: it claims a side effect.
+IMMOVABLE = f"nounwind willreturn nofree nosync memory(inaccessiblemem: readwrite) {INACTIVE}"
 
 _BODIES = {
     "freeze": ("double", "double %x", "ret double %x"),
     "increment": ("double", "double, double", "ret double -0.0"),
     "zero": ("double", "", "ret double 0.0"),
     "hide": ("i1", "i1 %x", "ret i1 %x"),
-    "gate": ("i1", "i1 %x", "ret i1 %x"),
+    "exit_test": ("i1", "i1 %x", "ret i1 %x"),
     "value.divide": ("double", "double %x, double %y", "%r = fdiv double %x, %y\nret double %r"),
 }
 
 
-def definitions(text: str) -> str:
-    """A module that defines every marker that the text calls."""
-    bodies = dict(_BODIES)
-    for test in set(re.findall(r'@"?probad\.compare\.(\w+)', text)):
-        body = f"%r = fcmp {test} double %x, %y\nret i1 %r"
-        bodies[f"compare.{test}"] = ("i1", "double %x, double %y", body)
+def hide_condition(comparison: Instruction, name: str) -> None:
+    """Make the result of a comparison opaque, and give the visible one the new `name`."""
+    comparison.insert_after(f"{comparison.result} = call i1 @probad.hide(i1 {name})")
+    comparison.result = name
+
+
+def definitions(*modules: Module) -> str:
+    """Return a module that defines every marker that `modules` may call."""
+    bodies, prefix = dict(_BODIES), "probad.compare."
+    for name in (name for module in modules for name in module.declared(prefix)):
+        predicate = name.removeprefix(prefix)
+        body = f"%r = fcmp {predicate} double %x, %y\nret i1 %r"
+        bodies[f"compare.{predicate}"] = ("i1", "double %x, double %y", body)
     for kind in ("double", "float"):
         bodies[f"same.{kind}"] = (kind, f"{kind} %x, {kind}", f"ret {kind} %x")
         bodies[f"product.{kind}"] = (kind, f"{kind} %x, {kind} %y", _strong_zero_product(kind))

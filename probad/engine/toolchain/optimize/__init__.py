@@ -1,1 +1,1 @@
-"""Passes over the finished derivatives, before LLVM optimises and vectorises them."""
+"""Passes that make the finished derivatives faster to run or to compile."""

@@ -1,1 +1,1 @@
-"""What depends on the processor: its description, and the runtime that its code calls."""
+"""The target processors: their descriptions, and the GPU's runtime library."""

@@ -1,6 +1,6 @@
-; What every GPU kernel is linked with. Blocks have 128 threads, as in backends/cuda/launcher.py.
+; The runtime library of every GPU kernel. Blocks have 128 threads, as in backends/cuda/launcher.py.
 ;
-; No thread waits for another or reads what another writes. Each has an entry of its own in these.
+; Threads never synchronise or read each other's writes. Each has its own entry in these arrays.
 
 @flags = internal addrspace(3) global [128 x ptr] undef
 @tops = internal addrspace(3) global [128 x ptr] undef
@@ -15,39 +15,39 @@ declare i64 @llvm.umin.i64(i64, i64)
 declare double @llvm.fabs.f64(double)
 declare double @llvm.copysign.f64(double, double)
 
-define internal ptr addrspace(3) @own(ptr addrspace(3) %entries) alwaysinline {
+define internal ptr addrspace(3) @thread_entry(ptr addrspace(3) %entries) alwaysinline {
   %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   %entry = getelementptr ptr, ptr addrspace(3) %entries, i32 %thread
   ret ptr addrspace(3) %entry
 }
 
-define internal i64 @place_in_grid() alwaysinline {
+define internal i64 @global_thread_id() alwaysinline {
   %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
   %wide_thread = zext i32 %thread to i64
   %wide_block = zext i32 %block to i64
   %first = mul i64 %wide_block, 128
-  %place = add i64 %first, %wide_thread
-  ret i64 %place
+  %id = add i64 %first, %wide_thread
+  ret i64 %id
 }
 
-; Gives the thread its share of the arena, and returns its place in the grid.
+; Assigns the thread its share of the arena, and returns its global index.
 define i64 @probad_begin(ptr %flags, ptr %arena, i64 %share) alwaysinline {
-  %place = call i64 @place_in_grid()
-  %offset = mul i64 %place, %share
+  %id = call i64 @global_thread_id()
+  %offset = mul i64 %id, %share
   %bottom = getelementptr i8, ptr %arena, i64 %offset
   %end = getelementptr i8, ptr %bottom, i64 %share
-  %own_flags = call ptr addrspace(3) @own(ptr addrspace(3) @flags)
-  %own_end = call ptr addrspace(3) @own(ptr addrspace(3) @ends)
+  %own_flags = call ptr addrspace(3) @thread_entry(ptr addrspace(3) @flags)
+  %own_end = call ptr addrspace(3) @thread_entry(ptr addrspace(3) @ends)
   store ptr %flags, ptr addrspace(3) %own_flags
   store ptr %end, ptr addrspace(3) %own_end
   call void @probad_release(ptr %bottom)
-  ret i64 %place
+  ret i64 %id
 }
 
-; The first flag becomes the address of a pickled exception, or 1 if a share was too small.
+; Ends the thread. The first flag gets the address of a pickled exception, or 1 for out of memory.
 define void @probad_raise(ptr %exception) noreturn alwaysinline {
-  %own_flags = call ptr addrspace(3) @own(ptr addrspace(3) @flags)
+  %own_flags = call ptr addrspace(3) @thread_entry(ptr addrspace(3) @flags)
   %flags = load ptr, ptr addrspace(3) %own_flags
   %status = ptrtoint ptr %exception to i64
   %before = atomicrmw umax ptr %flags, i64 %status monotonic
@@ -56,34 +56,34 @@ define void @probad_raise(ptr %exception) noreturn alwaysinline {
 }
 
 define ptr @probad_mark() alwaysinline {
-  %own_top = call ptr addrspace(3) @own(ptr addrspace(3) @tops)
+  %own_top = call ptr addrspace(3) @thread_entry(ptr addrspace(3) @tops)
   %top = load ptr, ptr addrspace(3) %own_top
   ret ptr %top
 }
 
 define void @probad_release(ptr %mark) alwaysinline {
-  %own_top = call ptr addrspace(3) @own(ptr addrspace(3) @tops)
+  %own_top = call ptr addrspace(3) @thread_entry(ptr addrspace(3) @tops)
   store ptr %mark, ptr addrspace(3) %own_top
   ret void
 }
 
-; Each allocation follows 16 bytes that hold its size, for realloc.
+; A bump allocator. A 16-byte header before each allocation holds its size, for realloc.
 define ptr @probad_malloc(i64 %size) alwaysinline {
   %capped = call i64 @llvm.umin.i64(i64 %size, i64 u0x1000000000000000)
   %padded = add i64 %capped, 31
   %needed = and i64 %padded, -16
   %top = call ptr @probad_mark()
   %new_top = getelementptr i8, ptr %top, i64 %needed
-  %own_end = call ptr addrspace(3) @own(ptr addrspace(3) @ends)
+  %own_end = call ptr addrspace(3) @thread_entry(ptr addrspace(3) @ends)
   %end = load ptr, ptr addrspace(3) %own_end
   %fits = icmp ule ptr %new_top, %end
-  br i1 %fits, label %take, label %no_room
+  br i1 %fits, label %take, label %out_of_memory
 take:
   call void @probad_release(ptr %new_top)
   store i64 %size, ptr %top
   %memory = getelementptr i8, ptr %top, i64 16
   ret ptr %memory
-no_room:
+out_of_memory:
   call void @probad_raise(ptr inttoptr (i64 1 to ptr))
   unreachable
 }
@@ -117,18 +117,18 @@ entry:
   %is_finite = fcmp olt double %dividend, 0x7FF0000000000000
   %can_divide = fcmp ogt double %divisor, 0.0
   %is_defined = and i1 %is_finite, %can_divide
-  br i1 %is_defined, label %climb, label %undefined
-climb:
-  %multiple = phi double [%divisor, %entry], [%doubled, %climb]
+  br i1 %is_defined, label %scale_up, label %undefined
+scale_up:
+  %multiple = phi double [%divisor, %entry], [%doubled, %scale_up]
   %doubled = fmul double %multiple, 2.0
   %can_double = fcmp ole double %doubled, %dividend
-  br i1 %can_double, label %climb, label %subtract
+  br i1 %can_double, label %scale_up, label %subtract
 subtract:
-  %step = phi double [%multiple, %climb], [%halved, %subtract]
-  %rest = phi double [%dividend, %climb], [%new_rest, %subtract]
-  %goes_in = fcmp ole double %step, %rest
+  %step = phi double [%multiple, %scale_up], [%halved, %subtract]
+  %rest = phi double [%dividend, %scale_up], [%new_rest, %subtract]
+  %fits = fcmp ole double %step, %rest
   %less = fsub double %rest, %step
-  %new_rest = select i1 %goes_in, double %less, double %rest
+  %new_rest = select i1 %fits, double %less, double %rest
   %halved = fmul double %step, 0.5
   %has_more = fcmp ogt double %step, %divisor
   br i1 %has_more, label %subtract, label %done
@@ -147,10 +147,10 @@ define float @probad_fmodf(float %x, float %y) {
   ret float %remainder
 }
 
-; The second stage of a sum: each of the first `kept` entries takes in every `kept`th after it.
+; The second stage of a reduction: entry i < kept becomes the sum of entries i, i + kept, and so on.
 define ptx_kernel void @probad_fold(ptr %sums, i64 %length, i64 %kept) {
 entry:
-  %own = call i64 @place_in_grid()
+  %own = call i64 @global_thread_id()
   %has_entry = icmp slt i64 %own, %kept
   br i1 %has_entry, label %add, label %done
 add:

@@ -1,46 +1,43 @@
-"""What code for a GPU has in place of the C library."""
+"""The replacements for the C library in code for a GPU."""
 
-import re
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from ..flow import NAME
+from ..ir import Module
 
+RUNTIME = Path(__file__).with_suffix(".ll")
 FOLD = "probad_fold"
 
-_REMAINDER = re.compile(rf"^(  {NAME} = )frem [a-z ]*?(double|float) ([^,\n]+), ([^,\n]+).*$", re.M)
-_REMAINDERS = {"double": "probad_fmod", "float": "probad_fmodf"}
 _FROM_RUNTIME = ("malloc", "calloc", "realloc", "fmod", "fmodf")
-_INSTRUCTIONS = {name: name for name in ("trunc", "ceil", "floor", "fabs")}
-_INSTRUCTIONS |= {"fmax": "maxnum", "fmin": "minnum"}
-# LLVM would abort on these, or use an instruction that is only approximate.
-_NEEDS_LIBM = re.compile(r"llvm\.(a?(sin|cos|tan)|exp(?!e)|log|pow|ldexp|frexp|modf)")
+_INTRINSICS = {name: name for name in ("trunc", "ceil", "floor", "fabs")}
+_INTRINSICS |= {"fmax": "maxnum", "fmin": "minnum"}
+_REMAINDERS = {"double": "probad_fmod", "float": "probad_fmodf"}
+# LLVM would abort on intrinsics with these prefixes, or use an instruction that is approximate.
+_LIBM_PREFIXES = "sin cos tan asin acos atan exp. exp2 exp10 log pow ldexp frexp modf"
+_NEED_LIBM = tuple(f"llvm.{prefix}" for prefix in _LIBM_PREFIXES.split())
 
 
-def runtime() -> str:
-    return Path(__file__).with_name("gpu.ll").read_text()
+def replace_libc(module: Module) -> None:
+    """Redirect calls of the C library to intrinsics or to `RUNTIME`, and `frem` too.
 
-
-def without_libc(module: llvm.ModuleRef) -> str:
-    text = str(module)
+    A GPU has no C library, and LLVM's `frem` for it is inexact.
+    """
     for name in _FROM_RUNTIME:
-        text = text.replace(f"@{name}(", f"@probad_{name}(")
-    for name, instruction in _INSTRUCTIONS.items():
-        for suffix, kind in (("", "f64"), ("f", "f32")):
-            # A call to an intrinsic declares it.
-            text = re.sub(rf"^declare [^@\n]*@{name}{suffix}\(.*$", "", text, flags=re.M)
-            text = text.replace(f"@{name}{suffix}(", f"@llvm.{instruction}.{kind}(")
-    text = _REMAINDER.sub(
-        lambda m: f"{m[1]}call {m[2]} @{_REMAINDERS[m[2]]}({m[2]} {m[3]}, {m[2]} {m[4]})", text
-    )
+        module.rename(name, f"probad_{name}")
+    for name, intrinsic in _INTRINSICS.items():
+        for symbol, suffix in ((name, "f64"), (f"{name}f", "f32")):
+            module.erase(symbol)  # a call to an intrinsic declares it
+            module.rename(symbol, f"llvm.{intrinsic}.{suffix}")
+    for frem in module.instructions("frem"):
+        if (kind := frem.type) in _REMAINDERS:
+            arguments = ", ".join(f"{kind} {operand.value}" for operand in frem.operands)
+            frem.replace(f"{frem.result} = call {kind} @{_REMAINDERS[kind]}({arguments})")
     for kind, name in _REMAINDERS.items():
-        if not re.search(rf"^declare [^@\n]*@{name}\(", text, re.M):
-            text += f"\ndeclare {kind} @{name}({kind}, {kind})"
-    return text
+        module.declare(f"declare {kind} @{name}({kind}, {kind})")
 
 
-def missing(module: llvm.ModuleRef) -> list[str]:
-    """The functions that the finished code calls and a GPU lacks."""
+def missing_functions(module: llvm.ModuleRef) -> list[str]:
+    """List the functions that the finished code calls and a GPU lacks."""
     declared = (function.name for function in module.functions if function.is_declaration)
-    return [name for name in declared if not name.startswith("llvm.") or _NEEDS_LIBM.match(name)]
+    return [x for x in declared if not x.startswith("llvm.") or x.startswith(_NEED_LIBM)]

@@ -1,4 +1,4 @@
-"""The processor that code is made for, and llvmlite's optimiser for it."""
+"""The description of a processor that code is generated for."""
 
 import functools
 from typing import NamedTuple
@@ -9,6 +9,8 @@ ENTRY = "probad_entry"
 
 
 class Processor(NamedTuple):
+    """LLVM's target triple, CPU name and feature string."""
+
     triple: str
     name: str
     features: str
@@ -40,25 +42,9 @@ GPU = Processor("nvptx64-nvidia-cuda", "sm_70", "+ptx70")
 
 @functools.cache
 def host() -> Processor:
+    """Describe the processor of this machine."""
     try:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # some platforms cannot list them
         features = ""
     return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
-
-
-def optimise(
-    module: llvm.ModuleRef, machine: llvm.TargetMachine, *, vectorise: bool, unroll: bool = False
-) -> None:
-    options = llvm.create_pipeline_tuning_options(speed_level=3 if vectorise else 2)
-    options.loop_vectorization = options.slp_vectorization = vectorise
-    options.loop_unrolling, options.loop_interleaving = vectorise or unroll, vectorise
-    builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
-
-
-def run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, *names: str) -> None:
-    manager = llvm.create_new_module_pass_manager()
-    for name in names:
-        getattr(manager, f"add_{name}_pass")()
-    manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)))

@@ -1,0 +1,1 @@
+"""Passes that run around Enzyme, each to avoid one of its faults."""

@@ -1,0 +1,46 @@
+"""A pass that annotates integer arithmetic for Enzyme's type analysis."""
+
+from ..cfg import DefUse
+from ..ir import Function, Instruction, Module
+
+_INTEGER = '!{!"Unknown", i32 -1, !{!"Integer"}}'
+_ARITHMETIC = ("add", "sub", "mul", "sdiv", "udiv", "srem", "urem")
+_SHIFTS = ("shl", "lshr", "ashr")
+_INTRINSICS = tuple(f"llvm.{name}.i" for name in ("abs", "smax", "smin", "umax", "umin"))
+_REINTERPRETING_CASTS = ("ptrtoint", "ptrtoaddr", "bitcast")
+_BARRIERS = ("icmp", "load", "getelementptr", "call")  # the result does not hold an operand's bits
+
+
+def annotate_integers(module: Module) -> None:
+    """Mark the results of arithmetic on plain integers as integers.
+
+    An `i64` may hold the bits of a float or an address, and Enzyme fails where it cannot tell. It
+    cannot for the loop counters that its own reverse sweeps read back from the tape.
+    """
+    for function in module.functions:
+        reinterpreted = _reinterpreted_values(function)
+        for each in function.instructions(*_ARITHMETIC, *_SHIFTS, "call"):
+            if _is_arithmetic(each) and each.result not in reinterpreted and not each.metadata:
+                each.attach("enzyme_type", _INTEGER)
+
+
+def computed_integers(function: Function) -> set[str]:
+    """Return the values that are plain integers if their type is. A loaded one may be anything."""
+    computed = {each.result for each in function.instructions() if each.opcode != "load"}
+    return computed - _reinterpreted_values(function)
+
+
+def _is_arithmetic(instruction: Instruction) -> bool:
+    if instruction.opcode in _SHIFTS:
+        # LLVM shifts by whole bytes to extract a float from a wider word.
+        amount = instruction.operands[1].value
+        return not (amount.isdigit() and int(amount) % 8 == 0)
+    return instruction.opcode in _ARITHMETIC or instruction.callee.startswith(_INTRINSICS)
+
+
+def _reinterpreted_values(function: Function) -> set[str]:
+    """Return the values that derive from the bits of an address or a float."""
+    if not (casts := [each.result for each in function.instructions(*_REINTERPRETING_CASTS)]):
+        return set()
+    chains = DefUse(function.instructions())
+    return chains.dependents(casts, lambda x: x.opcode not in _BARRIERS or _is_arithmetic(x))

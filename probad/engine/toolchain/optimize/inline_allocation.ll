@@ -1,0 +1,32 @@
+; The fast path of the arena's bump allocator. The layout of a block is that of arena.ll.
+
+declare ptr @probad_malloc(i64)
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
+
+define ptr @probad.malloc(ptr %block, i64 %size) alwaysinline {
+  %top = load ptr, ptr %block
+  %end_field = getelementptr ptr, ptr %block, i64 1
+  %end = load ptr, ptr %end_field
+  %padded = add i64 %size, 31
+  %needed = and i64 %padded, -16
+  %new_top = getelementptr i8, ptr %top, i64 %needed
+  %is_small = icmp ult i64 %size, u0x100000000
+  %is_within = icmp ule ptr %new_top, %end
+  %fits = and i1 %is_small, %is_within
+  br i1 %fits, label %bump, label %slow, !prof !{!"branch_weights", i32 1000, i32 1}
+bump:
+  store ptr %new_top, ptr %block
+  store i64 %size, ptr %top
+  %memory = getelementptr i8, ptr %top, i64 16
+  ret ptr %memory
+slow:
+  %from_runtime = call ptr @probad_malloc(i64 %size)
+  ret ptr %from_runtime
+}
+
+define ptr @probad.calloc(ptr %block, i64 %count, i64 %each) alwaysinline {
+  %size = mul i64 %count, %each
+  %memory = call ptr @probad.malloc(ptr %block, i64 %size)
+  call void @llvm.memset.p0.i64(ptr %memory, i8 0, i64 %size, i1 false)
+  ret ptr %memory
+}

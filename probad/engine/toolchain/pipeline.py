@@ -1,0 +1,249 @@
+"""The lists of passes, and the compilation steps that the child process runs on request.
+
+A kernel goes through `differentiate`, `hoist`, and then `emit` or `emit_ptx`.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Concatenate, Generic, ParamSpec
+
+import llvmlite.binding as llvm
+
+from . import dialects, enzyme, markers
+from .enzyme_fixes import escapes, switches, tape
+from .enzyme_fixes.branch_conditions import cache_branch_conditions
+from .enzyme_fixes.cleared_adjoints import read_cleared_adjoints
+from .enzyme_fixes.integer_types import annotate_integers
+from .enzyme_fixes.loop_bounds import hide_loop_bounds
+from .enzyme_fixes.loop_exits import unify_loop_exits
+from .enzyme_fixes.select_recurrences import hide_select_recurrences
+from .enzyme_fixes.strong_zero import fold_zero_products, guard_products, relax_arithmetic
+from .ir import Module
+from .llvm_tools import internalize, link, optimise, run_passes, target_machine
+from .optimize import compile_time, inline_allocation, licm, loop_fission
+from .targets import gpu
+from .targets.machine import ENTRY, Processor
+
+P = ParamSpec("P")
+
+
+class PassList(Generic[P]):
+    """Passes that run in order. Each edits a module in place, and takes the same arguments."""
+
+    def __init__(self, *passes: Callable[Concatenate[Module, P], None]) -> None:
+        self.passes = passes
+
+    def __call__(self, module: Module, *args: P.args, **kwargs: P.kwargs) -> Module:
+        for run in self.passes:
+            run(module, *args, **kwargs)
+        return module
+
+
+def allow_vectorisation(module: Module) -> None:
+    """Disable the attribute that kept Enzyme's LLVM from vectorising, which would block ours."""
+    module.replace_attribute("noimplicitfloat", '"vectorisable"')
+
+
+AFTER_LINKING = PassList(enzyme.declare_inactive)
+BEFORE_EITHER_MODE = PassList(switches.lower_switches, annotate_integers, hide_loop_bounds)
+BEFORE_FORWARD = PassList(tape.zero_allocations)
+BEFORE_REVERSE = PassList(
+    unify_loop_exits,
+    cache_branch_conditions,
+    hide_select_recurrences,
+    switches.forbid_new_switches,
+    escapes.escape_allocations,
+)
+AFTER_REVERSE = PassList(
+    escapes.remove_escapes,
+    switches.allow_new_switches,
+    tape.remove_frees,
+    tape.calloc_shadows,
+    tape.guard_tape_sizes,
+    tape.expand_reallocs,
+)
+BEFORE_FORWARD_OVER_REVERSE = PassList(read_cleared_adjoints)
+AFTER_ENZYME = PassList(allow_vectorisation, fold_zero_products, relax_arithmetic)
+AFTER_ENZYME_STRONG_ZERO = PassList(
+    allow_vectorisation, fold_zero_products, guard_products, relax_arithmetic
+)
+ON_ROW_FUNCTION = PassList(loop_fission.split_row)
+ON_ROW_LOOPS = PassList(licm.hoist_invariant_phis)
+BEFORE_INLINING = PassList(compile_time.limit_code_growth)
+FOR_CPU = PassList(inline_allocation.inline_allocations)
+FOR_GPU = PassList(gpu.replace_libc)
+
+_ALLOCATORS = ("malloc", "calloc", "realloc")
+# LLVM may introduce calls to these. Enzyme has rules for them, or they involve no floats.
+_FROM_LIBC = {*_ALLOCATORS, "free", "memcmp", "bcmp", "fmod", "fmodf", "fmax", "fmin"}
+_FROM_LIBC |= {"trunc", "truncf", "ceil", "ceilf", "floor", "floorf", "fabs", "fabsf"}
+_KNOWN_PREFIXES = ("llvm.", "probad.", "probad_")
+_PRIMITIVE = "probad.value."
+
+_FREE = "define void @free(ptr) alwaysinline {\n  ret void\n}"
+_NO_ARENA = f"""{_FREE}
+define ptr @probad_mark() alwaysinline {{\n  ret ptr null\n}}
+define void @probad_release(ptr) alwaysinline {{\n  ret void\n}}
+"""
+
+Target = tuple[str, str, str]  # the fields of a `Processor`
+Staged = tuple[str, list[str]]  # a function for loop fission, and the roles of its arguments
+
+
+class UndefinedSymbols(Exception):
+    """The code calls functions that have no definition."""
+
+
+def differentiate(
+    modules: Sequence[str], exports: Sequence[str], reversals: int, inactive: Collection[str] = ()
+) -> str:
+    """Link modules and expand their sweeps, innermost first. `inactive` functions are skipped."""
+    module = AFTER_LINKING(Module(dialects.to_enzyme(str(link(modules)))), inactive)
+    # Optimisation creates the forms that Enzyme gets wrong, so a first run expands no sweep.
+    module = enzyme.run(module, exports)
+    if module.declared("probad.forward.0."):
+        _check_symbols(module.declared(), inactive)
+        module = _forward(module, 0, exports)
+    for level in range(1, reversals + 1):
+        _check_symbols(module.declared(), inactive)
+        module = _reverse(module, level, exports)
+        if module.declared(f"probad.forward.{level}."):
+            module = _forward(BEFORE_FORWARD_OVER_REVERSE(module), level, exports)
+    return dialects.to_llvmlite(str(module))
+
+
+def _forward(module: Module, level: int, exports: Sequence[str]) -> Module:
+    BEFORE_FORWARD(BEFORE_EITHER_MODE(module))
+    for name in module.declared(f"probad.forward.{level}."):
+        module.rename(name, name.replace("probad.forward", "__enzyme_fwddiff"))
+    return enzyme.run(module, exports)
+
+
+def _reverse(module: Module, level: int, exports: Sequence[str]) -> Module:
+    BEFORE_REVERSE(BEFORE_EITHER_MODE(module))
+    for name in module.declared(f"probad.reverse.{level}."):
+        module.rename(name, name.replace("probad.reverse", "__enzyme_autodiff"))
+    # Loop unswitching would create conditions that `cache_branch_conditions` has not seen.
+    return AFTER_REVERSE(enzyme.run(module, exports, may_unswitch=False))
+
+
+def hoist(
+    derivatives: Sequence[str], entry: str, staged: Staged | None, strong_zero: bool, target: Target
+) -> tuple[str, list[str]]:
+    """Link the entry point's loops with the derivatives, and optimise with primitives opaque.
+
+    As single pure calls, primitives are hoisted and deduplicated far more readily than they would
+    be once inlined. Returns the module and the primitives that it needs.
+    """
+    processor = Processor(*target)
+    passes = AFTER_ENZYME_STRONG_ZERO if strong_zero else AFTER_ENZYME
+    modules = [passes(Module(text)) for text in derivatives]
+    row_allocates = any(module.calls(*_ALLOCATORS) for module in modules)
+    arena = _FREE if row_allocates or Module(entry).calls(*_ALLOCATORS) else _NO_ARENA
+    texts = [*map(str, modules), markers.definitions(*modules), arena]
+    if staged:
+        texts = _with_stages(texts, *staged, processor, may_split=not row_allocates)
+    linked = link([entry, *texts], processor)
+    for function in linked.functions:
+        if function.name.startswith(_PRIMITIVE):
+            function.add_function_attribute("speculatable")
+    internalize(linked, ENTRY)
+    optimise(linked, processor)
+    # Enzyme reverses a branch by a switch with an unreachable default, which blocks vectorisation.
+    run_passes(linked, processor, "lower_switch", "instruction_namer")
+    text = str(linked)
+    if (hoisted := str(ON_ROW_LOOPS(Module(text)))) != text:
+        linked = link([hoisted])
+        linked.verify()
+        optimise(linked, processor)
+        text = str(linked)
+    return text, _needed_primitives(linked)
+
+
+def _with_stages(
+    texts: list[str], name: str, roles: list[str], processor: Processor, *, may_split: bool
+) -> list[str]:
+    """Add the stages of loop fission for the function `name`, trivial ones if it is not split."""
+    linked = link(texts, processor)
+    types = [str(argument.type) for argument in linked.get_function(name).arguments]
+    if may_split:
+        optimise(linked, processor)
+        run_passes(linked, processor, "lower_switch", "lcssa", "instruction_namer")
+        text = str(linked)
+        if (split := str(ON_ROW_FUNCTION(Module(text), name, roles, processor))) != text:
+            return [split]
+    return [*texts, loop_fission.unsplit_stages(name, types)]
+
+
+def define_primitive(modules: Sequence[str], name: str, target: Target) -> tuple[str, list[str]]:
+    """Compile a primitive's kernel to a module. Returns it and the primitives that it needs."""
+    symbol, processor = _PRIMITIVE + name, Processor(*target)
+    parsed = [AFTER_ENZYME(Module(text)) for text in modules]
+    linked = link([*parsed, markers.definitions(*parsed)], processor)
+    internalize(linked, symbol)
+    optimise(linked, processor)
+    # A row loop vectorises only if every call is inlined, and never if it has an inner loop.
+    if not _may_have_loop(function := linked.get_function(symbol)):
+        function.add_function_attribute("alwaysinline")
+    return str(linked), _needed_primitives(linked)
+
+
+def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
+    """Inline the primitives and vectorise. Returns object code, and the optimised IR."""
+    processor = Processor(*target)
+    linked = _link_with_primitives(modules, processor)
+    internalize(linked, ENTRY)
+    optimise(linked, processor, vectorise=True)
+    for function in linked.functions:
+        if function.name in _ALLOCATORS:
+            function.name = f"probad_{function.name}"
+    text = str(linked)
+    if (redirected := str(FOR_CPU(Module(text)))) != text:
+        linked = link([redirected, inline_allocation.FAST_PATH.read_text()], processor)
+        internalize(linked, ENTRY)
+        run_passes(linked, processor, "always_inliner")
+    linked.verify()
+    return target_machine(processor).emit_object(linked), text
+
+
+def emit_ptx(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
+    """Inline the primitives and the GPU's runtime. Returns PTX, and the optimised IR."""
+    processor = Processor(*target)
+    module = FOR_GPU(Module(str(_link_with_primitives(modules, processor))))
+    linked = link([module, gpu.RUNTIME.read_text()], processor)
+    internalize(linked, ENTRY, gpu.FOLD)
+    optimise(linked, processor, unroll=True)
+    if missing := gpu.missing_functions(linked):
+        raise UndefinedSymbols([f"probad.no_gpu.{name}" for name in missing])
+    linked.verify()
+    text = str(linked)
+    return target_machine(processor).emit_assembly(linked).encode(), text
+
+
+def _link_with_primitives(texts: Sequence[str], processor: Processor) -> llvm.ModuleRef:
+    module, *libraries = map(Module, texts)
+    return link([BEFORE_INLINING(module, libraries), *libraries], processor)
+
+
+def _may_have_loop(function: llvm.ValueRef) -> bool:
+    """Return whether a phi takes a value from its own block or a later one."""
+    earlier: set[llvm.ValueRef] = set()
+    for block in function.blocks:
+        phis = (instruction for instruction in block.instructions if instruction.opcode == "phi")
+        if any(source not in earlier for phi in phis for source in phi.incoming_blocks):
+            return True
+        earlier.add(block)
+    return False
+
+
+def _needed_primitives(module: llvm.ModuleRef) -> list[str]:
+    declared = [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]
+    _check_symbols(declared)
+    if missing := [name for name in declared if name.startswith("probad.missing.")]:
+        raise UndefinedSymbols(missing)
+    return [name.removeprefix(_PRIMITIVE) for name in declared if name.startswith(_PRIMITIVE)]
+
+
+def _check_symbols(declared: Iterable[str], allowed: Collection[str] = ()) -> None:
+    known = {*_FROM_LIBC, *allowed}
+    if unknown := [x for x in declared if not x.startswith(_KNOWN_PREFIXES) and x not in known]:
+        raise UndefinedSymbols(unknown)

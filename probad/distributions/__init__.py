@@ -1,6 +1,6 @@
 """Families of distributions, with the names, parameters and defaults of `scipy.stats`.
 
-Their methods broadcast, work the same inside a log-density, and are differentiable in every
+Their methods broadcast, can be called inside a log-density, and are differentiable in every
 argument. Outside the support `logpdf` is -inf, and an invalid parameter gives NaN.
 """
 

@@ -1,4 +1,4 @@
-"""The Bernoulli family: 1 with the chance p, or else 0. `bernoulli_logit` takes the logit of p."""
+"""The Bernoulli family: 1 with probability p, or else 0. `bernoulli_logit` takes logit(p)."""
 
 from typing import Any
 
@@ -7,7 +7,12 @@ import numpy as np
 from probad.distributions._core.define import define
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
-from probad.distributions._shared.counts import CHANCE, LOGIT, chance_of, success_odds
+from probad.distributions._shared.counts import (
+    LOGIT,
+    PROBABILITY,
+    odds_to_probability,
+    success_odds,
+)
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logistic import expit, log_expit
 
@@ -22,14 +27,14 @@ def draw(rng: np.random.Generator, shape: Shape, p: Floats) -> Any:
 
 bernoulli = define(
     "bernoulli",
-    (CHANCE,),
+    (PROBABILITY,),
     is_discrete=True,
     support=support,
     log_density=lambda k, p: log(p) if k == 1.0 else log1p(-p),
     logcdf=lambda k, p: log1p(-p),
     logsf=lambda k, p: log(p),
     moments=lambda p: (p, p * (1 - p)),
-    start=lambda sample, fixed: {"p": chance_of(success_odds(sample, 1.0))},
+    start=lambda sample, fixed: {"p": odds_to_probability(success_odds(sample, 1.0))},
     draw=draw,
 )
 

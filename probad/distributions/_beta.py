@@ -7,18 +7,18 @@ from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, scaled_interval
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._core.elementwise import jitable
-from probad.special._core.implicit import held
+from probad.special._core.implicit import stop_gradient
 from probad.special._elementary.exponential import log
 
 
 @jitable
 def _to_upper_end(x: float, loc: float, scale: float) -> float:
-    """loc + scale − x, with the rounding of the sum put back. It is 0 at the support's own end."""
+    """Return loc + scale − x, compensated for the sum's rounding. It is 0 at the endpoint."""
     end = loc + scale
     added = end - loc
-    rounding = held((loc - (end - added)) + (scale - added))
+    rounding = stop_gradient((loc - (end - added)) + (scale - added))
     return (end - x) + (0.0 if x == end else rounding)
 
 
@@ -27,11 +27,11 @@ def logpdf(x: float, a: float, b: float, loc: float, scale: float) -> float:
 
 
 def logcdf(x: float, a: float, b: float, loc: float, scale: float) -> float:
-    return log_ratio_cdf(a, b, x - loc, _to_upper_end(x, loc, scale))
+    return log_beta_prime_cdf(a, b, x - loc, _to_upper_end(x, loc, scale))
 
 
 def logsf(x: float, a: float, b: float, loc: float, scale: float) -> float:
-    return log_ratio_cdf(b, a, _to_upper_end(x, loc, scale), x - loc)
+    return log_beta_prime_cdf(b, a, _to_upper_end(x, loc, scale), x - loc)
 
 
 def moments(a: Floats, b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -45,19 +45,19 @@ def draw(
     return loc + scale * rng.beta(a, b, shape)
 
 
-def _start_ends(sample: Sample, fixed: Params) -> tuple[float, float]:
-    """A loc and a scale that leave some room on each side of the data, if they are free to."""
-    lowest, highest, room = sample.lowest, sample.highest, sample.spread() / 4
+def _start_loc_scale(sample: Sample, fixed: Params) -> tuple[float, float]:
+    """Return a loc and a scale that leave a margin on each side of the data, unless fixed."""
+    lowest, highest, margin = sample.lowest, sample.highest, sample.spread() / 4
     if "scale" in fixed:
-        room = min(room, (fixed["scale"] - (highest - lowest)) / 2)
-    loc = fixed.get("loc", min(lowest - room, np.nextafter(lowest, -np.inf)))
-    end = max(highest + room, highest + 4 * np.spacing(abs(highest)))
-    return loc, fixed.get("scale", end - loc if end > loc else room)
+        margin = min(margin, (fixed["scale"] - (highest - lowest)) / 2)
+    loc = fixed.get("loc", min(lowest - margin, np.nextafter(lowest, -np.inf)))
+    end = max(highest + margin, highest + 4 * np.spacing(abs(highest)))
+    return loc, fixed.get("scale", end - loc if end > loc else margin)
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The shapes that match the mean and the variance, or the mean alone if one is fixed."""
-    loc, scale = _start_ends(sample, fixed)
+    """Return the shapes that match the mean and the variance, or the mean alone if one is fixed."""
+    loc, scale = _start_loc_scale(sample, fixed)
     z = np.clip((sample.values - loc) / scale, 0, 1)
     mean, rest = sample.mean(z) or 0.5, sample.mean(1 - z) or 0.5
     deviation = sample.root_mean_square(z - mean)
@@ -66,7 +66,7 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     if "a" in fixed or "b" in fixed:
         total = fixed["a"] / mean if "a" in fixed else fixed["b"] / rest
     total = total or 2.0
-    # A value at an end has a finite log-density only at a shape of 1.
+    # A value at an endpoint has a finite log-density only for a shape of 1.
     a = 1.0 if sample.lowest == loc else total * mean
     b = 1.0 if sample.highest == loc + scale else total * rest
     return {"a": a, "b": b, "loc": loc, "scale": scale}

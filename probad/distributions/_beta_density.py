@@ -1,6 +1,6 @@
-"""The logarithm of xᵃ⁻¹ (1 − x)ᵇ⁻¹/B(a, b), right for all shapes and at both ends.
+"""The beta log-density, log(xᵃ⁻¹ (1 − x)ᵇ⁻¹/B(a, b)), accurate for all shapes and endpoints.
 
-x comes as its distances from the two ends, in any unit, so that neither x nor 1 − x is rounded.
+x is given by its distances from both endpoints, in any unit, so neither x nor 1 − x is rounded.
 """
 
 import math
@@ -13,12 +13,12 @@ from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import log1p
 from probad.special._elementary.logarithms import log_ratio, log_series
 from probad.special._gamma import log_peak
-from probad.special._gamma_differences import digamma_step
+from probad.special._gamma_differences import digamma_diff
 
 
 @jitable
-def _log_shares(left: float, right: float) -> tuple[float, float]:
-    """log(x) and log(1 − x)."""
+def _log_fractions(left: float, right: float) -> tuple[float, float]:
+    """Return log(x) and log(1 − x)."""
     small, large = select(left < right, left, right), select(left < right, right, left)
     of_large = -log1p(small / large)
     of_small = log_ratio(small, large) + of_large
@@ -26,18 +26,18 @@ def _log_shares(left: float, right: float) -> tuple[float, float]:
 
 
 @Primitive
-def _log_left_share(left: float, right: float) -> float:
-    return _log_shares(left, right)[0]
+def _log_x(left: float, right: float) -> float:
+    return _log_fractions(left, right)[0]
 
 
 @Primitive
-def _log_right_share(left: float, right: float) -> float:
-    return _log_shares(left, right)[1]
+def _log_y(left: float, right: float) -> float:
+    return _log_fractions(left, right)[1]
 
 
 @jitable
-def _drop(a: float, excess: float, logarithm: float) -> float:
-    """a (r − 1 − log(r)), given log(r), for r = 1 + excess/a."""
+def _deviance(a: float, excess: float, logarithm: float) -> float:
+    """Return a (r − 1 − log(r)), given log(r), for r = 1 + excess/a."""
     shortfall = excess * (-1.0 / a)
     series = -excess * shortfall * log_series(shortfall)[1]
     return select(abs(shortfall) < LOG_SERIES_RADIUS, series, excess - a * logarithm)
@@ -45,42 +45,42 @@ def _drop(a: float, excess: float, logarithm: float) -> float:
 
 @Primitive
 def log_beta_density(left: float, right: float, a: float, b: float) -> float:
-    """The beta log-density at x = left/(left + right), for positive a and b."""
-    log_x, log_y = _log_shares(left, right)
+    """Return the beta log-density at x = left/(left + right), for positive a and b."""
+    log_x, log_y = _log_fractions(left, right)
     powers = select(a == 1.0, 0.0, (a - 1.0) * log_x) + select(b == 1.0, 0.0, (b - 1.0) * log_y)
 
-    # If both shapes are large, the terms are far larger than their sum. Measure from the mean.
-    at_mean, inverse = _log_shares(a, b), 1.0 / (left + right)
+    # If both shapes are large the terms cancel, so they are taken relative to the mean.
+    at_mean, inverse = _log_fractions(a, b), 1.0 / (left + right)
     excess = b * (left * inverse) - a * (right * inverse)
-    drop = _drop(a, excess, log_x - at_mean[0]) + _drop(b, -excess, log_y - at_mean[1])
-    large = (log_peak(a) + log_peak(b) - log_peak(a + b)) - drop - (log_x + log_y)
+    deviance = _deviance(a, excess, log_x - at_mean[0]) + _deviance(b, -excess, log_y - at_mean[1])
+    large = (log_peak(a) + log_peak(b) - log_peak(a + b)) - deviance - (log_x + log_y)
     is_large = (a >= STIRLING_FROM) & (b >= STIRLING_FROM) & (powers > -math.inf)
     return select(is_large, large, powers - betaln(a, b))
 
 
 @Primitive
-def _log_share_slope(part: float, rest: float) -> float:
-    """The slope of log(part/(part + rest)) in the part."""
-    return rest / (part + rest) / part
+def _log_x_dleft(left: float, right: float) -> float:
+    """Return the derivative of log(left/(left + right)) in `left`."""
+    return right / (left + right) / left
 
 
-def _other_slope(left: float, right: float) -> float:
+def _log_x_dright(left: float, right: float) -> float:
     return -(1.0 / (left + right))
 
 
-def _slope(part: float, rest: float, own: float, other: float) -> float:
-    return (own - 1.0) * _log_share_slope(part, rest) + (other - 1.0) * _other_slope(part, rest)
+def _density_dleft(left: float, right: float, a: float, b: float) -> float:
+    return (a - 1.0) * _log_x_dleft(left, right) + (b - 1.0) * _log_x_dright(left, right)
 
 
-_log_share_slope.differentiate(
-    lambda part, rest: _log_share_slope(part, rest) * (_other_slope(part, rest) - 1.0 / part),
-    lambda part, rest: _other_slope(part, rest) * _other_slope(part, rest),
+_log_x_dleft.differentiate(
+    lambda left, right: _log_x_dleft(left, right) * (_log_x_dright(left, right) - 1.0 / left),
+    lambda left, right: _log_x_dright(left, right) * _log_x_dright(left, right),
 )
-_log_left_share.differentiate(_log_share_slope, _other_slope)
-_log_right_share.differentiate(_other_slope, lambda left, right: _log_share_slope(right, left))
+_log_x.differentiate(_log_x_dleft, _log_x_dright)
+_log_y.differentiate(_log_x_dright, lambda left, right: _log_x_dleft(right, left))
 log_beta_density.differentiate(
-    lambda left, right, a, b: _slope(left, right, a, b),
-    lambda left, right, a, b: _slope(right, left, b, a),
-    lambda left, right, a, b: _log_left_share(left, right) + digamma_step(a, b),
-    lambda left, right, a, b: _log_right_share(left, right) + digamma_step(b, a),
+    lambda left, right, a, b: _density_dleft(left, right, a, b),
+    lambda left, right, a, b: _density_dleft(right, left, b, a),
+    lambda left, right, a, b: _log_x(left, right) + digamma_diff(a, b),
+    lambda left, right, a, b: _log_y(left, right) + digamma_diff(b, a),
 )

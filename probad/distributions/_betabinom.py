@@ -25,7 +25,7 @@ def draw(rng: np.random.Generator, shape: Shape, n: Floats, a: Floats, b: Floats
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The method of moments: two trials of one row have the correlation 1/(a + b + 1)."""
+    """Estimate by the method of moments: two trials of one row have correlation 1/(a + b + 1)."""
     n = fixed["n"]
     odds = success_odds(sample, n)
     if "a" in fixed or "b" in fixed:

@@ -9,15 +9,15 @@ from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._shared.count_density import log_binomial_mass, log_binomial_mass_by_logit
 from probad.distributions._shared.counts import (
-    CHANCE,
     LOGIT,
-    STEEP,
+    PROBABILITY,
+    SERIES_RATIO,
     TRIALS,
-    chance_of,
-    log_steep_sum,
+    log_tail_series,
+    odds_to_probability,
     success_odds,
 )
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import exp
 from probad.special._elementary.logistic import expit, log1mexp
@@ -32,21 +32,21 @@ def draw(rng: np.random.Generator, shape: Shape, n: Floats, p: Floats) -> Any:
 
 
 @jitable
-def _steep_at_least(k: float, m: float, logit_p: float) -> float:
+def _series_at_least(k: float, m: float, logit_p: float) -> float:
     odds = exp(logit_p)
     ratios = m / (k + 1.0) * odds, (m - 1.0) / (k + 2.0) * odds, (m - 2.0) / (k + 3.0) * odds
-    return log_binomial_mass_by_logit(k, m, logit_p) + log_steep_sum(*ratios)
+    return log_binomial_mass_by_logit(k, m, logit_p) + log_tail_series(*ratios)
 
 
 @jitable
 def _log_at_least(k: float, m: float, logit_p: float) -> float:
-    """The log-probability of k ≥ 1 successes or more in k + m trials."""
+    """Return the log-probability of k ≥ 1 successes or more in k + m trials."""
     odds = exp(logit_p)
-    if (m + 1.0) * odds < STEEP * k:
-        return _steep_at_least(k, m, logit_p)
-    if k < STEEP * (m + 1.0) * odds:
-        return log1mexp(_steep_at_least(m + 1.0, k - 1.0, -logit_p))
-    return log_ratio_cdf(k, m + 1.0, odds, 1.0)
+    if (m + 1.0) * odds < SERIES_RATIO * k:
+        return _series_at_least(k, m, logit_p)
+    if k < SERIES_RATIO * (m + 1.0) * odds:
+        return log1mexp(_series_at_least(m + 1.0, k - 1.0, -logit_p))
+    return log_beta_prime_cdf(k, m + 1.0, odds, 1.0)
 
 
 def moments_by_logit(n: Floats, logit_p: Floats) -> tuple[Floats, Floats]:
@@ -54,20 +54,20 @@ def moments_by_logit(n: Floats, logit_p: Floats) -> tuple[Floats, Floats]:
 
 
 def draw_by_logit(rng: np.random.Generator, shape: Shape, n: Floats, logit_p: Floats) -> Any:
-    rarer = draw(rng, shape, n, expit(-np.abs(logit_p)))  # a chance near 1 would be rounded
+    rarer = draw(rng, shape, n, expit(-np.abs(logit_p)))  # a probability near 1 would be rounded
     return np.where(logit_p > 0, np.asarray(n, np.int64) - rarer, rarer)
 
 
 binom = define(
     "binom",
-    (TRIALS, CHANCE),
+    (TRIALS, PROBABILITY),
     is_discrete=True,
     support=support,
     log_density=lambda k, n, p: log_binomial_mass(k, n - k, p),
-    logcdf=lambda k, n, p: log_ratio_cdf(n - k, k + 1.0, 1.0 - p, p),
-    logsf=lambda k, n, p: log_ratio_cdf(k + 1.0, n - k, p, 1.0 - p),
+    logcdf=lambda k, n, p: log_beta_prime_cdf(n - k, k + 1.0, 1.0 - p, p),
+    logsf=lambda k, n, p: log_beta_prime_cdf(k + 1.0, n - k, p, 1.0 - p),
     moments=lambda n, p: (n * p, n * p * (1 - p)),
-    start=lambda sample, fixed: {"p": chance_of(success_odds(sample, fixed["n"]))},
+    start=lambda sample, fixed: {"p": odds_to_probability(success_odds(sample, fixed["n"]))},
     draw=draw,
 )
 

@@ -1,4 +1,4 @@
-"""The categorical family: k = 0, 1, ... with the chance p[k]."""
+"""The categorical family: k = 0, 1, ... with probability p[k]."""
 
 import math
 from typing import Any
@@ -9,26 +9,26 @@ from probad.distributions._core.gufunc import Function, GUFunc
 from probad.distributions._core.random import Shape, open_uniform
 from probad.distributions._core.sample import Floats
 from probad.distributions._core.vector_family import VectorFamily
-from probad.distributions._shared.simplex import are_chances
+from probad.distributions._shared.simplex import is_on_simplex
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import log, log1p
 
-# A sum of chances that is this near to q counts as equal to it.
+# A cumulative probability within this relative distance of q counts as equal to it.
 _TIE = 1e-14
 
 
 @jitable
 def _mass(k: float, p: Floats) -> float:
     at = k + 0.0
-    if at != at or not are_chances(p):
+    if at != at or not is_on_simplex(p):
         return math.nan
     return p[int(at)] + 0.0 if 0.0 <= at < len(p) and np.floor(at) == at else 0.0
 
 
 @jitable
 def _split(lower: float, upper: float, p: Floats) -> tuple[float, float]:
-    """The chances inside and outside an interval. The smaller gives the other its last digits."""
-    if lower != lower or upper != upper or not are_chances(p):
+    """Return the probabilities inside and outside an interval. The smaller is the more accurate."""
+    if lower != lower or upper != upper or not is_on_simplex(p):
         return math.nan, math.nan
     inside = outside = 0.0
     for j in range(len(p)):
@@ -39,19 +39,19 @@ def _split(lower: float, upper: float, p: Floats) -> tuple[float, float]:
     return inside, outside
 
 
-def _chance(lower: float, upper: float, p: Floats) -> float:
+def _probability(lower: float, upper: float, p: Floats) -> float:
     inside, outside = _split(lower, upper, p)
     return 1.0 - outside if outside < inside else inside
 
 
-def _log_chance(lower: float, upper: float, p: Floats) -> float:
+def _log_probability(lower: float, upper: float, p: Floats) -> float:
     inside, outside = _split(lower, upper, p)
     return log1p(0.0 - outside) if outside < inside else log(inside)
 
 
 def _quantile(q: float, is_upper: float, p: Floats) -> float:
-    """The least k with cdf(k) ≥ q, or with sf(k) ≤ q."""
-    if not (0.0 <= q <= 1.0 and are_chances(p)):
+    """Return the least k with cdf(k) ≥ q, or with sf(k) ≤ q."""
+    if not (0.0 <= q <= 1.0 and is_on_simplex(p)):
         return math.nan
     if q == 0.0 or q == 1.0:
         return -1.0 if q == is_upper else len(p) - 1.0  # as in SciPy
@@ -73,24 +73,24 @@ def _moment(centre: float, power: float, p: Floats) -> float:
     total = 0.0
     for k in range(len(p)):
         total += p[k] * (k - centre) * (k - centre if power == 2 else 1.0)
-    return total if are_chances(p) else math.nan
+    return total if is_on_simplex(p) else math.nan
 
 
 _masses = GUFunc("categorical", _mass, k=0, p=1)
 _log_masses = GUFunc("categorical", lambda k, p: log(_mass(k, p)), k=0, p=1)
-_chances = GUFunc("categorical", _chance, lower=0, upper=0, p=1)
-_log_chances = GUFunc("categorical", _log_chance, lower=0, upper=0, p=1)
+_probabilities = GUFunc("categorical", _probability, lower=0, upper=0, p=1)
+_log_probabilities = GUFunc("categorical", _log_probability, lower=0, upper=0, p=1)
 _quantiles = GUFunc("categorical", _quantile, q=0, is_upper=0, p=1)
 _moments = GUFunc("categorical", _moment, centre=0, power=0, p=1)
 
 _METHODS: dict[str, Function] = {
     "logpmf": lambda k, p: _log_masses(k, p),
     "pmf": lambda k, p: _masses(k, p),
-    "cdf": lambda k, p: _chances(-math.inf, k, p),
-    "logcdf": lambda k, p: _log_chances(-math.inf, k, p),
-    "sf": lambda k, p: _chances(np.floor(k) + 1.0, math.inf, p),
-    "logsf": lambda k, p: _log_chances(np.floor(k) + 1.0, math.inf, p),
-    "log_mass": lambda lower, upper, p: _log_chances(lower, upper, p),
+    "cdf": lambda k, p: _probabilities(-math.inf, k, p),
+    "logcdf": lambda k, p: _log_probabilities(-math.inf, k, p),
+    "sf": lambda k, p: _probabilities(np.floor(k) + 1.0, math.inf, p),
+    "logsf": lambda k, p: _log_probabilities(np.floor(k) + 1.0, math.inf, p),
+    "log_mass": lambda lower, upper, p: _log_probabilities(lower, upper, p),
     "ppf": lambda q, p: _quantiles(q, 0.0, p),
     "isf": lambda q, p: _quantiles(q, 1.0, p),
     "mean": lambda p: _moments(0.0, 1.0, p),

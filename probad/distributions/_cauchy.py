@@ -5,7 +5,7 @@ import math
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._t_density import t_fall
+from probad.distributions._t_density import t_log_decay
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import LOG_PI, log, log1p
 from probad.special._elementary.inverse_trig import atan2
@@ -18,7 +18,7 @@ _SMALL_ANGLE = 1e-8
 
 @jitable
 def log_angle(opposite: float, adjacent: float) -> float:
-    """Of a right triangle. A small angle's own derivatives would underflow before these do."""
+    """Return log(atan2(opposite, adjacent)). A small angle's own derivatives would underflow."""
     if opposite < _SMALL_ANGLE * adjacent:
         return log_ratio(opposite, adjacent)
     return log(atan2(opposite, adjacent))
@@ -26,29 +26,29 @@ def log_angle(opposite: float, adjacent: float) -> float:
 
 @jitable
 def cot_pi(q: float) -> float:
-    """cot(πq) for 0 < q < 1, from the exact distance to the nearest pole or zero."""
+    """Return cot(πq) for 0 < q < 1, from the exact distance to the nearest pole or zero."""
     if 0.25 < q < 0.75:
         return tan(math.pi * (0.5 - q))
     return 1.0 / tan(math.pi * (q if q < 0.5 else q - 1.0))
 
 
 @jitable
-def _log_beyond(y: float, scale: float) -> float:
+def _log_upper_tail(y: float, scale: float) -> float:
     if y > 0.0:
         return log_angle(scale, y) - LOG_PI
     return log1p(-atan2(scale, -y) * (1 / math.pi))
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
-    return -t_fall(x - loc, 1.0, scale) - (log(scale) + LOG_PI)
+    return -t_log_decay(x - loc, 1.0, scale) - (log(scale) + LOG_PI)
 
 
 def logcdf(x: float, loc: float, scale: float) -> float:
-    return _log_beyond(loc - x, scale)
+    return _log_upper_tail(loc - x, scale)
 
 
 def logsf(x: float, loc: float, scale: float) -> float:
-    return _log_beyond(x - loc, scale)
+    return _log_upper_tail(x - loc, scale)
 
 
 def ppf(q: float, loc: float, scale: float) -> float:
@@ -64,7 +64,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[float, float]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The median, and the median distance from `loc`."""
+    """Return the median, and the median distance from `loc`."""
     loc = fixed.get("loc", sample.median())
     return {"loc": loc, "scale": sample.distances_from(loc).median() or sample.spread()}
 

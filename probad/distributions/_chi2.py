@@ -13,7 +13,7 @@ from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._gamma import start as gamma_start
 from probad.distributions._shared.gamma_density import log_gamma_density
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 
 
 def logpdf(x: float, df: float, loc: float, scale: float) -> float:
@@ -21,11 +21,11 @@ def logpdf(x: float, df: float, loc: float, scale: float) -> float:
 
 
 def logcdf(x: float, df: float, loc: float, scale: float) -> float:
-    return log_ratio_cdf(0.5 * df, math.inf, x - loc, 2.0 * scale)
+    return log_beta_prime_cdf(0.5 * df, math.inf, x - loc, 2.0 * scale)
 
 
 def logsf(x: float, df: float, loc: float, scale: float) -> float:
-    return log_ratio_cdf(math.inf, 0.5 * df, 2.0 * scale, x - loc)
+    return log_beta_prime_cdf(math.inf, 0.5 * df, 2.0 * scale, x - loc)
 
 
 def moments(df: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """The Crystal Ball family: exp(−z²/2) above z = −beta, and a power law below, normalised.
 
-Here z = (x − loc)/scale. The power law is exp(−beta²/2) (1 + beta d/m)⁻ᵐ at d = −beta − z, so
-the density and its slope are continuous. Masses are measured against the normal core's, as 1.
+Here z = (x − loc)/scale. The power law is exp(−beta²/2) (1 + beta d/m)⁻ᵐ at d = −beta − z, so the
+density and its derivative are continuous. Masses are relative to a full normal core's.
 """
 
 import math
@@ -15,10 +15,10 @@ from probad.distributions._core.random import Shape, open_uniform
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._crystalball_tail import (
     log_crystalball_tail,
+    log_excess_mass,
     log_odds_at_join,
-    log_surplus,
 )
-from probad.distributions._shared.generalized_log import shaped_log
+from probad.distributions._shared.generalized_log import generalized_log
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import exp, log, log1p
 from probad.special._elementary.exprel import exprel
@@ -26,20 +26,20 @@ from probad.special._elementary.logistic import log_expit, softplus
 from probad.special._error_function import ndtri
 from probad.special._gamma import LOG_SQRT_2PI
 
-# The start weighs these shapes by how well they match the data's quantiles.
+# The start averages these shapes, weighted by how well they match the data's quantiles.
 _START_BETAS = np.geomspace(0.1, 3, 14)[:, None, None]
 _START_MS = 1 + np.geomspace(0.1, 12, 12)[:, None]
-_START_CHANCES = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97])
+_START_LEVELS = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97])
 _START_ANCHORS = [6, -1]
 
 
 def logpdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
-    y, log_peak = x - loc, -(softplus(log_surplus(beta, m)) + log(scale) + LOG_SQRT_2PI)
+    y, log_peak = x - loc, -(softplus(log_excess_mass(beta, m)) + log(scale) + LOG_SQRT_2PI)
     if y > -beta * scale:
         z = y / scale
         return log_peak - 0.5 * z * z
-    fall = shaped_log(-(y + beta * scale), 1.0 / m, scale / beta)  # m log(1 + beta d/m)
-    return (log_peak - 0.5 * beta * beta) - fall
+    log_decay = generalized_log(-(y + beta * scale), 1.0 / m, scale / beta)  # m log(1 + beta d/m)
+    return (log_peak - 0.5 * beta * beta) - log_decay
 
 
 def logcdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
@@ -52,14 +52,14 @@ def logsf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
 
 @jitable
 def _quantile(log_below: float, above: float, beta: float, m: float) -> float:
-    depth = log_expit(log_odds_at_join(beta, m)) - log_below
-    if depth >= 0.0:
-        growth = depth / (m - 1.0)
-        return -beta - (depth + growth) * exprel(growth) / beta
-    surplus = exp(log_surplus(beta, m))
+    log_gap = log_expit(log_odds_at_join(beta, m)) - log_below
+    if log_gap >= 0.0:
+        growth = log_gap / (m - 1.0)
+        return -beta - (log_gap + growth) * exprel(growth) / beta
+    excess_mass = exp(log_excess_mass(beta, m))
     if above > 0.75:
-        return ndtri(exp(log_below) * (1.0 + surplus) - surplus)
-    return -ndtri(above * (1.0 + surplus))
+        return ndtri(exp(log_below) * (1.0 + excess_mass) - excess_mass)
+    return -ndtri(above * (1.0 + excess_mass))
 
 
 def ppf(q: float, beta: float, m: float, loc: float, scale: float) -> float:
@@ -71,7 +71,7 @@ def isf(q: float, beta: float, m: float, loc: float, scale: float) -> float:
 
 
 def _masses(beta: Any, m: Any) -> tuple[Floats, Floats, Floats]:
-    """The normal density at the join, and the masses below and above it."""
+    """Return the normal density at the join, and the masses below and above it."""
     from scipy import special
 
     height = np.exp(-0.5 * beta**2 - LOG_SQRT_2PI)
@@ -89,41 +89,39 @@ def moments(beta: Floats, m: Floats, loc: Floats, scale: Floats) -> tuple[Floats
 
 
 @np.errstate(all="ignore")
-def _standard_values(q: Floats, beta: Any, m: Any) -> Floats:
-    """The ppf in NumPy, so that neither a draw nor a start waits for the compiler."""
+def _standard_ppf(q: Floats, beta: Any, m: Any) -> Floats:
+    """Return the standard ppf in NumPy, so that draws and starting values need no compilation."""
     from scipy import special
 
     _, tail, core = _masses(beta, m)
-    depth = np.log(tail / (tail + core) / q)
-    below = -beta - m / beta * np.expm1(depth / (m - 1))
-    return np.where(depth > 0, below, -special.ndtri((1 - q) * (tail + core)))
+    log_gap = np.log(tail / (tail + core) / q)
+    below = -beta - m / beta * np.expm1(log_gap / (m - 1))
+    return np.where(log_gap > 0, below, -special.ndtri((1 - q) * (tail + core)))
 
 
 def draw(
     rng: np.random.Generator, shape: Shape, beta: Floats, m: Floats, loc: Floats, scale: Floats
 ) -> Floats:
-    return loc + scale * _standard_values(open_uniform(rng, shape), beta, m)
+    return loc + scale * _standard_ppf(open_uniform(rng, shape), beta, m)
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Match quantiles, since the tail may have no moments."""
     beta, m = np.broadcast_arrays(fixed.get("beta", _START_BETAS), fixed.get("m", _START_MS))
-    values = sample.quantiles(_START_CHANCES)
+    values = sample.quantiles(_START_LEVELS)
     middle, high = values[_START_ANCHORS]
-    reach = (high - middle) or sample.spread()
+    span = (high - middle) or sample.spread()
 
-    z = _standard_values(_START_CHANCES, beta, m)
+    z = _standard_ppf(_START_LEVELS, beta, m)
     z_middle, z_high = np.split(z[..., _START_ANCHORS], 2, axis=-1)
     # A power law's quantiles are compared by their ratios, and the core's by their differences.
-    gaps = np.arcsinh((z - z_middle) / (z_high - z_middle)) - np.arcsinh((values - middle) / reach)
-    misfit = np.nan_to_num((gaps**2 * _START_CHANCES).sum(-1, keepdims=True), nan=1e9, posinf=1e9)
+    gaps = np.arcsinh((z - z_middle) / (z_high - z_middle)) - np.arcsinh((values - middle) / span)
+    misfit = np.nan_to_num((gaps**2 * _START_LEVELS).sum(-1, keepdims=True), nan=1e9, posinf=1e9)
     weights = (misfit.min() + 1e-4) ** 4 / (misfit + 1e-4) ** 4
     beta, excess = (np.exp((weights * np.log(v)).sum() / weights.sum()) for v in (beta, m - 1))
 
-    z_middle, z_high = np.fmax(
-        _standard_values(_START_CHANCES[_START_ANCHORS], beta, 1 + excess), -1e3
-    )
-    scale = fixed.get("scale", reach / max(z_high - z_middle, 1.0))
+    z_middle, z_high = np.fmax(_standard_ppf(_START_LEVELS[_START_ANCHORS], beta, 1 + excess), -1e3)
+    scale = fixed.get("scale", span / max(z_high - z_middle, 1.0))
     return {"beta": beta, "m": 1 + excess, "loc": high - scale * z_high, "scale": scale}
 
 

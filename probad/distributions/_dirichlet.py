@@ -10,13 +10,13 @@ from probad.distributions._core.random import Shape, open_uniform
 from probad.distributions._core.sample import Floats
 from probad.distributions._core.vector_family import VectorFamily
 from probad.distributions._shared.gamma_density import log_gamma_density
-from probad.distributions._shared.simplex import are_chances, excess_over_one
+from probad.distributions._shared.simplex import excess_over_one, is_on_simplex
 from probad.special._core.elementwise import jitable
-from probad.special._core.implicit import held
+from probad.special._core.implicit import stop_gradient
 
 
 def _log_density(x: Floats, alpha: Floats) -> float:
-    """Independent gamma variates of any one scale, given their sum. Nothing large cancels."""
+    """Compute it as independent gamma variates given their sum, so that nothing large cancels."""
     if len(x) != len(alpha):
         raise ValueError("dirichlet: x and alpha must have the same length")
     total = 0.0
@@ -24,13 +24,13 @@ def _log_density(x: Floats, alpha: Floats) -> float:
         if not 0.0 < alpha[i] < math.inf or x[i] != x[i]:
             return math.nan
         total += alpha[i]
-    if not are_chances(x):
+    if not is_on_simplex(x):
         return -math.inf
-    scale = 1.0 / held(total)
-    value = excess_over_one(x) * held(total) - log_gamma_density(1.0, total, scale)
+    scale = 1.0 / stop_gradient(total)
+    value = excess_over_one(x) * stop_gradient(total) - log_gamma_density(1.0, total, scale)
     for i in range(len(x)):
         term = log_gamma_density(x[i], alpha[i], scale)
-        if term == -math.inf:  # whatever another zero may add
+        if term == -math.inf:  # even if another zero contributes +inf
             return term
         value += term
     return value
@@ -50,11 +50,11 @@ def pdf(x: Any, alpha: Any) -> Any:
 
 
 def draw(rng: np.random.Generator, shape: Shape, alpha: Floats) -> Floats:
-    """By the logarithms of gamma variates, which for small shapes would all round to 0."""
+    """Normalise gamma variates on the log scale, since for small shapes they would underflow."""
     shape = (*shape, alpha.shape[-1])
     logs = np.log(rng.gamma(alpha + 1, size=shape)) + np.log(open_uniform(rng, shape)) / alpha
-    shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
-    return shares / shares.sum(axis=-1, keepdims=True)
+    variates = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    return variates / variates.sum(axis=-1, keepdims=True)
 
 
 dirichlet = VectorFamily(

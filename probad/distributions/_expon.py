@@ -4,7 +4,7 @@ from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, above_loc
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._laplace import start as laplace_start
-from probad.distributions._shared.gumbel_tails import log_double_exp_complement
+from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logarithms import log_ratio
 from probad.special._elementary.logistic import log1mexp
@@ -17,7 +17,7 @@ def logpdf(x: float, loc: float, scale: float) -> float:
 def logcdf(x: float, loc: float, scale: float) -> float:
     y = x - loc
     if y < scale:  # z may underflow
-        return log_double_exp_complement(log_ratio(y, scale))
+        return gumbel_l_logcdf(log_ratio(y, scale))
     return log1mexp(-y / scale)
 
 
@@ -38,7 +38,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The sample's maximum likelihood: the lowest value, and the mean distance from `loc`."""
+    """Return the sample's MLE: the lowest value, and the mean distance from `loc`."""
     return laplace_start(sample, {"loc": sample.lowest, **fixed})
 
 

@@ -17,13 +17,13 @@ from probad.special._elementary.logistic import expit, logit, softplus
 
 @Primitive
 def log1p_power(x: float, y: float, c: float) -> float:
-    """For x, y > 0. Through the logarithm, its curvature in a small x would cancel near c = 1."""
+    """Return log(1 + (x/y)ᶜ) for x, y > 0. The chain rule's ∂²/∂x² would cancel near c = 1."""
     return softplus(c * log_ratio(x, y))
 
 
 @Primitive
 def _power_rate(x: float, y: float, c: float) -> float:
-    """Its slope in x, divided by c."""
+    """Return the derivative of `log1p_power` in x, divided by c."""
     return expit(c * log_ratio(x, y)) / x
 
 
@@ -64,7 +64,7 @@ def isf(q: float, c: float, loc: float, scale: float) -> float:
 
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """The variance has the factor tan(b)/b − 1, which cancels for a large c unless put in j₁."""
+    """Return the mean and variance. The factor tan(b)/b − 1 cancels for large c, so j₁ gives it."""
     from scipy import special
 
     b = math.pi / c

@@ -9,7 +9,7 @@ from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, a
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gamma_density import log_gamma_density
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 
 
 def logpdf(x: float, a: float, loc: float, scale: float) -> float:
@@ -17,11 +17,11 @@ def logpdf(x: float, a: float, loc: float, scale: float) -> float:
 
 
 def logcdf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_ratio_cdf(a, math.inf, x - loc, scale)
+    return log_beta_prime_cdf(a, math.inf, x - loc, scale)
 
 
 def logsf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_ratio_cdf(math.inf, a, scale, x - loc)
+    return log_beta_prime_cdf(math.inf, a, scale, x - loc)
 
 
 def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -33,18 +33,18 @@ def draw(rng: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: 
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """Approximate roots of the likelihood equations."""
-    loc, y = sample.above_edge(fixed)
+    """Return approximate roots of the likelihood equations."""
+    loc, y = sample.excess_over_loc(fixed)
     mean = y.mean(y.values)
     if "a" in fixed:
         a = fixed["a"]
     elif "scale" in fixed:
         # digamma(a) is near log(a − 1/2) for large a, and near −1/a − γ for small a.
-        target = y.mean(y.logs_over(fixed["scale"]))
+        target = y.mean(y.log_ratios(fixed["scale"]))
         a = np.exp(target) + 0.5 if target > -2.22 else -1 / (target + np.euler_gamma)
     else:
         # log(a) − digamma(a) = gap, and the left side is near (3a + 1)/(a (6a + 1)).
-        logs = y.logs_over(mean)
+        logs = y.log_ratios(mean)
         gap = y.mean(np.expm1(logs) - logs)
         a = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap) if gap > 0 else 1.0
     return {"a": a, "loc": loc, "scale": mean / a}

@@ -12,12 +12,16 @@ import numpy as np
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._shared.generalized_log import exponent_of, shaped_log, value_of
-from probad.distributions._shared.gumbel_tails import log_double_exp_complement
+from probad.distributions._shared.generalized_log import (
+    from_reduced_variate,
+    generalized_log,
+    reduced_variate,
+)
+from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
 from probad.special._elementary.logarithms import xlogy
 
-# A start keeps away from c ≥ 1, where the likelihood is unbounded, and from the support's edges.
+# Starting values avoid c ≥ 1, where the likelihood is unbounded, and the support's endpoints.
 _START_SHAPES = (-2.0, 0.5)
 _LARGEST_START_T = 30.0
 _LARGEST_START_CZ = 0.95
@@ -27,46 +31,46 @@ _SERIES_TERMS = 24
 
 
 def support(c: float, loc: float, scale: float) -> tuple[float, float]:
-    edge = loc + scale / c
-    return edge if c < 0.0 else -math.inf, edge if c > 0.0 else math.inf
+    endpoint = loc + scale / c
+    return endpoint if c < 0.0 else -math.inf, endpoint if c > 0.0 else math.inf
 
 
 def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     y = x - loc
-    if c * y >= scale:  # finite only for c = 1, and then the slopes come from the last two terms
+    if c * y >= scale:  # finite only for c = 1, where the last two terms give the derivatives
         return -math.inf if c < 0.0 else xlogy(1.0 - c, 0.0) - log(scale) + (y / scale - 1.0)
-    log_t = shaped_log(-y, c, scale)
+    log_t = generalized_log(-y, c, scale)
     if log_t > LOG_LARGEST:
         return -math.inf
     return (1.0 - c) * log_t - exp(log_t) - log(scale)
 
 
 def logcdf(x: float, c: float, loc: float, scale: float) -> float:
-    return -exp(exponent_of(loc - x, c, scale))
+    return -exp(reduced_variate(loc - x, c, scale))
 
 
 def logsf(x: float, c: float, loc: float, scale: float) -> float:
-    return log_double_exp_complement(exponent_of(loc - x, c, scale))
+    return gumbel_l_logcdf(reduced_variate(loc - x, c, scale))
 
 
 def ppf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc - value_of(log(-log(q)), c, scale)
+    return loc - from_reduced_variate(log(-log(q)), c, scale)
 
 
 def isf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc - value_of(log(-log1p(-q)), c, scale)
+    return loc - from_reduced_variate(log(-log1p(-q)), c, scale)
 
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """From log gamma(1 + c) = −γc + Σ ζ(k)(−c)ᵏ/k near c = 0, where the plain forms cancel."""
+    """Return the mean and variance. Near c = 0, use log gamma(1 + c) = −γc + Σ ζ(k)(−c)ᵏ/k."""
     from scipy import special
 
     k, near = np.arange(2, _SERIES_TERMS + 2), abs(c) < _SERIES_BELOW
     terms = special.zeta(k) * np.power.outer(-c, k - 2) / k
-    slope = np.where(near, c * terms.sum(-1) - np.euler_gamma, special.gammaln(1 + c) / c)
-    bend = np.where(near, terms @ (2.0**k - 2), (special.gammaln(1 + 2 * c) - 2 * c * slope) / c**2)
-    mean = loc - scale * slope * special.exprel(c * slope)
-    variance = scale**2 * np.exp(2 * c * slope) * bend * special.exprel(c * c * bend)
+    k1 = np.where(near, c * terms.sum(-1) - np.euler_gamma, special.gammaln(1 + c) / c)
+    k2 = np.where(near, terms @ (2.0**k - 2), (special.gammaln(1 + 2 * c) - 2 * c * k1) / c**2)
+    mean = loc - scale * k1 * special.exprel(c * k1)
+    variance = scale**2 * np.exp(2 * c * k1) * k2 * special.exprel(c * c * k2)
     return np.where(c > -1, mean, math.inf), np.where(c > -0.5, variance, math.inf)
 
 
@@ -76,7 +80,7 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     t = math.log(2) * np.array([4, 1, 1 / 4])
     low, middle, high = sample.quantiles(np.exp(-t))
     c = np.log((middle - low) / (high - middle)) / np.log(4) if low < middle < high else 0.0
-    c = fixed.get("c", np.clip(sample.trust() * c, *_START_SHAPES))
+    c = fixed.get("c", np.clip(sample.shrinkage() * c, *_START_SHAPES))
 
     z_low, z_middle, z_high = _standard_value(t, c)
     scale = fixed.get("scale", (high - low) / (z_high - z_low) or sample.spread())
@@ -85,7 +89,7 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
 
 
 def _standard_value(t: Any, c: float) -> Any:
-    """The z at which the cdf is exp(−t)."""
+    """Return the z at which the cdf is exp(−t)."""
     return -np.expm1(c * np.log(t)) / c if c else -np.log(t)
 
 
@@ -101,7 +105,7 @@ def _cover(sample: Sample, fixed: Params, c: float, loc: float, scale: float) ->
     elif "loc" not in fixed:
         loc = max(min(loc, sample.lowest - scale * z_lowest), sample.highest - scale * z_highest)
     elif "c" not in fixed and needed > scale:
-        # With c > 0 the lower tail is long, and the upper edge can be put past the highest row.
+        # With c > 0 the lower tail is long, and the upper endpoint can go past the highest row.
         c = min(_START_SHAPES[1], _LARGEST_START_CZ * scale / max(sample.highest - loc, scale))
     return {"c": c, "loc": loc, "scale": scale}
 

@@ -11,12 +11,16 @@ import numpy as np
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._shared.generalized_log import exponent_of, shaped_log, value_of
+from probad.distributions._shared.generalized_log import (
+    from_reduced_variate,
+    generalized_log,
+    reduced_variate,
+)
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logarithms import log_ratio, xlogy
 from probad.special._elementary.logistic import log1mexp
 
-# A start keeps away from c ≤ −1, where the likelihood is unbounded, and from the upper edge.
+# Starting values avoid c ≤ −1, where the likelihood is unbounded, and the upper endpoint.
 _START_SHAPES = (-0.5, 2.0)
 _LARGEST_START_CZ = 0.95
 
@@ -31,24 +35,24 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     y = x - loc
     if -c * y >= scale:  # finite only for c = −1
         return xlogy(1.0 + c, 0.0) - log(scale)
-    return -(1.0 + c) * shaped_log(y, c, scale) - log(scale)
+    return -(1.0 + c) * generalized_log(y, c, scale) - log(scale)
 
 
 def logcdf(x: float, c: float, loc: float, scale: float) -> float:
-    h = exponent_of(x - loc, c, scale)
+    h = reduced_variate(x - loc, c, scale)
     return log_ratio(x - loc, scale) if h < _NEAR_UNDERFLOW else log1mexp(-h)
 
 
 def logsf(x: float, c: float, loc: float, scale: float) -> float:
-    return -exponent_of(x - loc, c, scale)
+    return -reduced_variate(x - loc, c, scale)
 
 
 def ppf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + value_of(-log1p(-q), c, scale)
+    return loc + from_reduced_variate(-log1p(-q), c, scale)
 
 
 def isf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + value_of(-log(q), c, scale)
+    return loc + from_reduced_variate(-log(q), c, scale)
 
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -57,18 +61,18 @@ def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """Match two quantiles, as a heavy tail has no moments. The best `loc` is the lowest value."""
+    """Match two quantiles, as a heavy tail has no moments. The MLE of `loc` is the lowest value."""
     loc = fixed.get("loc", sample.lowest)
     # Each quantile leaves a quarter of the tail before it, so the two gaps differ by 4ᶜ.
     near, far = sample.quantiles([3 / 4, 15 / 16]) - loc
     c = np.log((far - near) / near) / np.log(4) if 0 < near < far else 0.0
-    c = fixed.get("c", np.clip(sample.trust() * c, *_START_SHAPES))
+    c = fixed.get("c", np.clip(sample.shrinkage() * c, *_START_SHAPES))
 
     z_near = np.expm1(c * np.log(4)) / c if c else np.log(4)
     scale = fixed.get("scale", near / z_near if near > 0 else sample.spread())
-    reach = (sample.highest - loc) / _LARGEST_START_CZ
-    if -c * reach > scale:
-        c, scale = (-scale / reach, scale) if "scale" in fixed else (c, -c * reach)
+    span = (sample.highest - loc) / _LARGEST_START_CZ
+    if -c * span > scale:
+        c, scale = (-scale / span, scale) if "scale" in fixed else (c, -c * span)
     return {"c": c, "loc": loc, "scale": scale}
 
 

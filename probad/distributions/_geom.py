@@ -1,29 +1,33 @@
-"""The geometric family, of the trial that brings the first success: p (1 − p)ᵏ⁻¹, k ≥ 1."""
+"""The geometric family, of the number of trials up to the first success: p (1 − p)ᵏ⁻¹, k ≥ 1."""
 
 import math
 
 from probad.distributions._core.define import define
-from probad.distributions._shared.counts import POSITIVE_CHANCE, chance_of, positive_mean
-from probad.special._core.implicit import held
+from probad.distributions._shared.counts import (
+    POSITIVE_PROBABILITY,
+    odds_to_probability,
+    positive_mean,
+)
+from probad.special._core.implicit import stop_gradient
 from probad.special._elementary.exponential import log, log1p, pow
 from probad.special._elementary.logistic import log1mexp, xlog1py
 
 
 def logcdf(k: float, p: float) -> float:
-    if p > 0.5:  # a power keeps the slopes at p = 1, where its logarithm has none
-        return log1p(-pow(1.0 - p, held(k)))
+    if p > 0.5:  # a power has finite derivatives at p = 1, and its logarithm does not
+        return log1p(-pow(1.0 - p, stop_gradient(k)))
     return log1mexp(k * log1p(-p))
 
 
 geom = define(
     "geom",
-    (POSITIVE_CHANCE,),
+    (POSITIVE_PROBABILITY,),
     is_discrete=True,
     support=lambda p: (1.0, math.inf),
-    log_density=lambda k, p: xlog1py(held(k) - 1.0, -p) + log(p),
+    log_density=lambda k, p: xlog1py(stop_gradient(k) - 1.0, -p) + log(p),
     logcdf=logcdf,
     logsf=lambda k, p: k * log1p(-p),
     moments=lambda p: (1 / p, (1 - p) / p / p),
-    start=lambda sample, fixed: {"p": chance_of(1 / positive_mean(sample, lowest=1.0))},
+    start=lambda sample, fixed: {"p": odds_to_probability(1 / positive_mean(sample, lowest=1.0))},
     draw=lambda rng, shape, p: rng.geometric(p, shape),
 )

@@ -7,13 +7,13 @@ import numpy as np
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._shared.gumbel_tails import log_double_exp_complement
+from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
 
 _DEVIATION = math.pi / math.sqrt(6)
 
-# A start keeps z below this in every row, so that no row swamps the others.
+# Starting values keep z below this in every row, so that no row dominates the likelihood.
 _LARGEST_START_Z = 20.0
 
 
@@ -25,7 +25,7 @@ def logpdf(x: float, loc: float, scale: float) -> float:
 
 @jitable
 def logcdf(x: float, loc: float, scale: float) -> float:
-    return log_double_exp_complement((x - loc) / scale)
+    return gumbel_l_logcdf((x - loc) / scale)
 
 
 @jitable
@@ -48,7 +48,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The scale from the variance, and the best `loc` for it."""
+    """Return the scale that matches the variance, and the MLE of `loc` given that scale."""
     mean = np.clip(sample.mean(sample.values), sample.lowest, sample.highest)
     offsets = sample.values - fixed.get("loc", mean)
     scale = max(sample.root_mean_square(offsets) / _DEVIATION, offsets[-1] / _LARGEST_START_Z)

@@ -7,38 +7,38 @@ from probad.distributions._cauchy import start as cauchy_start
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, above_loc
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._t_density import t_fall
+from probad.distributions._t_density import t_log_decay
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.inverse_trig import atan2
 from probad.special._elementary.libm import tan
 
-_RIGHT_ANGLE = math.pi / 2
-_LOG_RIGHT_ANGLE = math.log(_RIGHT_ANGLE)
+_HALF_PI = math.pi / 2
+_LOG_HALF_PI = math.log(_HALF_PI)
 
 
 @jitable
-def _log_share(opposite: float, adjacent: float) -> float:
-    """The two tails are the shares that the two acute angles of a right triangle have in π/2."""
+def _log_angle_fraction(opposite: float, adjacent: float) -> float:
+    """Return log(atan2(opposite, adjacent)/(π/2)), which gives both tails."""
     if opposite < adjacent:
-        return log_angle(opposite, adjacent) - _LOG_RIGHT_ANGLE
-    return log1p(-atan2(adjacent, opposite) * (1 / _RIGHT_ANGLE))
+        return log_angle(opposite, adjacent) - _LOG_HALF_PI
+    return log1p(-atan2(adjacent, opposite) * (1 / _HALF_PI))
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
-    return -t_fall(x - loc, 1.0, scale) - (log(scale) + _LOG_RIGHT_ANGLE)
+    return -t_log_decay(x - loc, 1.0, scale) - (log(scale) + _LOG_HALF_PI)
 
 
 def logcdf(x: float, loc: float, scale: float) -> float:
-    return _log_share(x - loc, scale)
+    return _log_angle_fraction(x - loc, scale)
 
 
 def logsf(x: float, loc: float, scale: float) -> float:
-    return _log_share(scale, x - loc)
+    return _log_angle_fraction(scale, x - loc)
 
 
 def ppf(q: float, loc: float, scale: float) -> float:
-    return loc + scale * (tan(_RIGHT_ANGLE * q) if q < 0.5 else cot_pi(0.5 * (1.0 - q)))
+    return loc + scale * (tan(_HALF_PI * q) if q < 0.5 else cot_pi(0.5 * (1.0 - q)))
 
 
 def isf(q: float, loc: float, scale: float) -> float:
@@ -50,7 +50,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[float, float]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The density only falls, so the best `loc` is the lowest value."""
+    """Start `loc` at its MLE, the lowest value, since the density is decreasing."""
     return cauchy_start(sample, {"loc": sample.lowest, **fixed})
 
 

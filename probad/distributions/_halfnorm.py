@@ -48,8 +48,8 @@ def draw(rng: np.random.Generator, shape: Shape, loc: Floats, scale: Floats) -> 
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The root mean square distance from `loc`."""
-    loc, y = sample.above_edge(fixed)
+    """Return the root mean square distance from `loc`."""
+    loc, y = sample.excess_over_loc(fixed)
     return {"loc": loc, "scale": y.root_mean_square(y.values)}
 
 

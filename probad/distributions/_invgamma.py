@@ -13,22 +13,22 @@ from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._gamma import start as gamma_start
 from probad.distributions._shared.gamma_density import log_gamma_density
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._elementary.exponential import log
 
 
 def logpdf(x: float, a: float, loc: float, scale: float) -> float:
     if x == loc:
         return -math.inf
-    return log_gamma_density(scale, a + 1.0, x - loc) + log(a)  # value and scale change places
+    return log_gamma_density(scale, a + 1.0, x - loc) + log(a)  # with value and scale exchanged
 
 
 def logcdf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_ratio_cdf(math.inf, a, x - loc, scale)
+    return log_beta_prime_cdf(math.inf, a, x - loc, scale)
 
 
 def logsf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_ratio_cdf(a, math.inf, scale, x - loc)
+    return log_beta_prime_cdf(a, math.inf, scale, x - loc)
 
 
 def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -37,13 +37,13 @@ def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def draw(rng: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats) -> Floats:
-    with np.errstate(divide="ignore", over="ignore"):  # a tiny shape reaches beyond the floats
+    with np.errstate(divide="ignore", over="ignore"):  # a tiny shape may overflow
         return loc + scale / rng.standard_gamma(a, shape)
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The gamma family's start for the reciprocals."""
-    loc, y = sample.above_edge(fixed)
+    """Return the gamma family's start for the reciprocals."""
+    loc, y = sample.excess_over_loc(fixed)
     known = {**fixed, "loc": 0.0}
     if "scale" in fixed:
         known["scale"] = 1 / fixed["scale"]

@@ -45,11 +45,11 @@ def draw(rng: np.random.Generator, shape: Shape, mu: Floats, loc: Floats, scale:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The roots of the likelihood equations."""
-    loc, y = sample.above_edge(fixed)
+    """Return the roots of the likelihood equations."""
+    loc, y = sample.excess_over_loc(fixed)
     mean = y.mean(y.values)
     ratios = y.values / mean
-    spread = y.mean((ratios - 1) ** 2 / ratios)  # the mean of 1/ratio, less 1
+    spread = y.mean((ratios - 1) ** 2 / ratios)  # the mean of 1/ratio, minus 1
     if "scale" in fixed:
         scale = fixed["scale"]
     elif "mu" in fixed:

@@ -10,7 +10,7 @@ from probad.special._elementary.exponential import LOG_2, exp, log, log1p
 
 
 @jitable
-def _log_below(z: float) -> float:
+def _standard_logcdf(z: float) -> float:
     return z - LOG_2 if z < 0.0 else log1p(-0.5 * exp(-z))
 
 
@@ -20,16 +20,16 @@ def _standard_ppf(q: float) -> float:
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
-    distance = 0.0 if x == loc else abs(x - loc)  # the kink gets the mean of its two slopes
+    distance = 0.0 if x == loc else abs(x - loc)  # at the kink, the subgradient 0
     return -distance / scale - (log(scale) + LOG_2)
 
 
 def logcdf(x: float, loc: float, scale: float) -> float:
-    return _log_below((x - loc) / scale)
+    return _standard_logcdf((x - loc) / scale)
 
 
 def logsf(x: float, loc: float, scale: float) -> float:
-    return _log_below((loc - x) / scale)
+    return _standard_logcdf((loc - x) / scale)
 
 
 def ppf(q: float, loc: float, scale: float) -> float:
@@ -45,7 +45,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The sample's maximum likelihood: the median, and the mean distance from `loc`."""
+    """Return the sample's MLE: the median, and the mean distance from `loc`."""
     loc = fixed.get("loc", sample.median())
     return {"loc": loc, "scale": sample.mean(abs(sample.values - loc)) or sample.spread()}
 

@@ -1,4 +1,4 @@
-"""The Cholesky factor x of a K × K correlation matrix with a density like det^(η − 1).
+"""The LKJ family: the Cholesky factor x of a K × K correlation matrix with density ∝ det^(η − 1).
 
 It is a density of the entries below the diagonal. The rows are independent: the i entries of row i
 lie in the unit ball, with the density xᵢᵢ^(2β − 2) gamma(β + i/2)/(π^(i/2) gamma(β)), where
@@ -18,7 +18,7 @@ from probad.distributions._shared.simplex import SUM_TOLERANCE
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import LOG_PI
 from probad.special._elementary.logarithms import xlogy
-from probad.special._gamma_differences import log_rising
+from probad.special._gamma_differences import log_poch
 
 _ANY_SIZE = 0.0
 
@@ -43,7 +43,7 @@ def _log_density(x: Floats, eta: float, dim: float) -> float:
         if i > 0:
             shape = eta + 0.5 * (size - 1 - i)
             value += xlogy(2.0 * shape - 2.0, x[i, i])
-            value += log_rising(shape, 0.5 * i) - 0.5 * i * LOG_PI
+            value += log_poch(shape, 0.5 * i) - 0.5 * i * LOG_PI
     return value if is_factor else -math.inf
 
 
@@ -69,7 +69,7 @@ def prepare(eta: Any, dim: Any) -> tuple[Any, float]:
 
 
 def draw(rng: np.random.Generator, shape: Shape, eta: Floats, dim: Floats) -> Floats:
-    """Bartlett's factor of a Wishart matrix, with its rows scaled to length 1."""
+    """Draw the Bartlett factor of a Wishart matrix, and scale its rows to length 1."""
     if dim == _ANY_SIZE:
         raise ValueError("lkj_cholesky needs dim, the number of rows, to draw a matrix.")
     size = int(dim)

@@ -7,11 +7,11 @@ from probad.distributions._core.parameters import LOC, SCALE
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._laplace import start as laplace_start
 from probad.special._elementary.exponential import log
-from probad.special._elementary.logistic import log_expit, log_expit_slope, logit
+from probad.special._elementary.logistic import log_expit, logistic_logpdf, logit
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:
-    return log_expit_slope((x - loc) / scale) - log(scale)
+    return logistic_logpdf((x - loc) / scale) - log(scale)
 
 
 def logcdf(x: float, loc: float, scale: float) -> float:
@@ -35,7 +35,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The median, and the scale from the mean distance to it, which is log(4) scales."""
+    """Return the median, and the scale from the mean absolute deviation, which is log(4) scale."""
     found = laplace_start(sample, fixed)
     return {"loc": found["loc"], "scale": found["scale"] / math.log(4)}
 

@@ -45,10 +45,10 @@ def moments(s: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The mean and deviation of the logarithms."""
-    loc, y = sample.above_edge(fixed)
+    """Match the mean and standard deviation of the logarithms."""
+    loc, y = sample.excess_over_loc(fixed)
     scale = fixed.get("scale", y.geometric_mean())
-    return {"s": y.root_mean_square(y.logs_over(scale)) or 1.0, "loc": loc, "scale": scale}
+    return {"s": y.root_mean_square(y.log_ratios(scale)) or 1.0, "loc": loc, "scale": scale}
 
 
 lognorm = define(

@@ -10,16 +10,16 @@ from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._core.vector_family import VectorFamily
 from probad.distributions._shared.count_density import log_poisson_mass
-from probad.distributions._shared.simplex import are_chances, excess_over_one
+from probad.distributions._shared.simplex import excess_over_one, is_on_simplex
 from probad.special._core.elementwise import jitable
 
 
 def _log_mass(x: Floats, n: float, p: Floats) -> float:
-    """Independent Poisson counts, given their sum. So written, nothing large cancels."""
+    """Compute it as independent Poisson counts given their sum, so that nothing large cancels."""
     if len(x) != len(p):
         raise ValueError("multinomial: x and p must have the same length")
     trials = n + 0.0
-    if not (0.0 <= trials < math.inf and np.floor(trials) == trials and are_chances(p)):
+    if not (0.0 <= trials < math.inf and np.floor(trials) == trials and is_on_simplex(p)):
         return math.nan
     value, total, are_counts = 0.0 - log_poisson_mass(trials, trials), 0.0, True
     for i in range(len(x)):

@@ -49,12 +49,12 @@ def _cholesky_or_nan(matrix: Floats) -> Any:
 
 @overload(_cholesky_or_nan, jit_options=JIT_OPTIONS, strict=False)
 def _in_compiled_code(matrix: Any) -> Function:
-    return lambda matrix: np.linalg.cholesky(matrix)  # the engine's gives NaN by itself
+    return lambda matrix: np.linalg.cholesky(matrix)  # the engine's version returns NaN on failure
 
 
 @jitable
 def _factorised(cov: Floats) -> Floats:
-    """Both triangles count alike, so that the slopes in the matrix are symmetric too."""
+    """Return the Cholesky factor of the symmetrised matrix, so that derivatives are symmetric."""
     if cov.shape[0] != cov.shape[1]:
         raise ValueError("multivariate_normal: cov must be a square matrix")
     average = np.empty(cov.shape)
@@ -67,7 +67,7 @@ def _factorised(cov: Floats) -> Floats:
     return _cholesky_or_nan(average)
 
 
-# By the number of axes that is given, or None. A size that nothing sets is 1.
+# Conversions by the argument's ndim, or None if it is absent. The default size is 1.
 _AS_MEAN = {
     None: Inlined(lambda mean, size: np.zeros(size)),
     0: Inlined(lambda mean, size: np.zeros(size) + mean),
@@ -87,11 +87,11 @@ _ONE = Inlined(lambda value, other: 1)
 def _mean_and_factor(mean: int | None, cov: int | None, cholesky: int | None) -> Function:
     if cov is not None and cholesky is not None:
         raise ValueError("multivariate_normal takes cov or cholesky, not both.")
-    spread = cov if cholesky is None else cholesky
-    if spread and spread > 2:
-        raise ValueError(f"multivariate_normal takes one matrix, not an array with {spread} axes.")
-    size_of = _LAST_LENGTH if mean else _OTHER_LAST_LENGTH if spread else _ONE
-    as_mean, as_matrix = _AS_MEAN.get(mean, _AS_IS), _AS_MATRIX.get(spread, _AS_IS)
+    ndim = cov if cholesky is None else cholesky
+    if ndim and ndim > 2:
+        raise ValueError(f"multivariate_normal takes one matrix, not an array with {ndim} axes.")
+    size_of = _LAST_LENGTH if mean else _OTHER_LAST_LENGTH if ndim else _ONE
+    as_mean, as_matrix = _AS_MEAN.get(mean, _AS_IS), _AS_MATRIX.get(ndim, _AS_IS)
 
     def by_cov(mean: Any, cov: Any, cholesky: Any) -> tuple[Floats, Floats]:
         size = size_of(mean, cov)
@@ -106,7 +106,7 @@ def _mean_and_factor(mean: int | None, cov: int | None, cholesky: int | None) ->
 
 @NdimDispatcher
 def _points(x: int | None, *params: int | None) -> Function:
-    """As in SciPy, if no parameter is an array there is one variable, and x holds its values."""
+    """Shape x as rows. As in SciPy, with no array parameter x holds values of a single variable."""
     if any(params) or x is None or x > 1:
         return lambda x, *params: x
     if x == 0:

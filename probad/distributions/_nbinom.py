@@ -11,24 +11,24 @@ from probad.distributions._core.define import define
 from probad.distributions._core.parameters import FamilyParameter, non_negative
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._nbinom_mean_density import log_dispersed_mass
-from probad.distributions._nbinom_mean_tail import log_dispersed_tail
+from probad.distributions._nbinom_mean_density import log_nbinom_mean_mass
+from probad.distributions._nbinom_mean_tail import log_nbinom_mean_tail
 from probad.distributions._shared.count_density import log_nbinom_mass
 from probad.distributions._shared.counts import (
     MEAN,
     MIN_OVERDISPERSION,
-    POSITIVE_CHANCE,
-    chance_of,
+    POSITIVE_PROBABILITY,
+    odds_to_probability,
     positive_mean,
 )
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 
-# A gamma variate of this shape is its mean, to the last digit.
+# A gamma variate of this shape equals its mean to rounding error.
 _CONSTANT_SHAPE = 1e40
 
 
 def start_by_mean(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The method of moments."""
+    """Estimate by the method of moments."""
     mu = fixed.get("mu") or positive_mean(sample)
     excess = sample.root_mean_square(sample.values - mu) ** 2 / mu - 1
     return {"mu": mu, "alpha": max(excess, MIN_OVERDISPERSION) / mu}
@@ -38,7 +38,7 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     mu, alpha = start_by_mean(sample, {}).values()
     p = fixed.get("p", 1.0)
     n = fixed.get("n", mu * p / (1 - p) if p < 1 else 1 / alpha)
-    return {"n": n, "p": chance_of(n / mu)}
+    return {"n": n, "p": odds_to_probability(n / mu)}
 
 
 def draw_by_mean(rng: np.random.Generator, shape: Shape, mu: Floats, alpha: Floats) -> Any:
@@ -48,12 +48,12 @@ def draw_by_mean(rng: np.random.Generator, shape: Shape, mu: Floats, alpha: Floa
 
 nbinom = define(
     "nbinom",
-    (FamilyParameter("n", lower=0.0, limit="the Poisson family"), POSITIVE_CHANCE),
+    (FamilyParameter("n", lower=0.0, limit="the Poisson family"), POSITIVE_PROBABILITY),
     is_discrete=True,
     support=non_negative,
     log_density=lambda k, n, p: log_nbinom_mass(k, n, p),
-    logcdf=lambda k, n, p: log_ratio_cdf(n, k + 1.0, p, 1.0 - p),
-    logsf=lambda k, n, p: log_ratio_cdf(k + 1.0, n, 1.0 - p, p),
+    logcdf=lambda k, n, p: log_beta_prime_cdf(n, k + 1.0, p, 1.0 - p),
+    logsf=lambda k, n, p: log_beta_prime_cdf(k + 1.0, n, 1.0 - p, p),
     moments=lambda n, p: (n * (1 - p) / p, n * (1 - p) / p / p),
     start=start,
     draw=lambda rng, shape, n, p: rng.negative_binomial(n, p, shape),
@@ -64,9 +64,9 @@ nbinom_mean = define(
     (MEAN, FamilyParameter("alpha", lower=0.0, closed=(0.0,))),
     is_discrete=True,
     support=non_negative,
-    log_density=lambda k, mu, alpha: log_dispersed_mass(k, mu, alpha),
-    logcdf=lambda k, mu, alpha: log_dispersed_tail(k, mu, alpha, False),
-    logsf=lambda k, mu, alpha: log_dispersed_tail(k, mu, alpha, True),
+    log_density=lambda k, mu, alpha: log_nbinom_mean_mass(k, mu, alpha),
+    logcdf=lambda k, mu, alpha: log_nbinom_mean_tail(k, mu, alpha, False),
+    logsf=lambda k, mu, alpha: log_nbinom_mean_tail(k, mu, alpha, True),
     moments=lambda mu, alpha: (mu, mu * (1 + alpha * mu)),
     start=start_by_mean,
     draw=draw_by_mean,

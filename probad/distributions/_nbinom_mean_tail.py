@@ -8,25 +8,25 @@ of (k + 1) × mass(k + 1; m, α) over log(m) up to log(mu), and P(X ≤ k) is th
 import math
 
 from probad.distributions._nbinom_mean_density import (
-    dispersion_curvature,
+    dispersion_hessian,
     dispersion_score,
-    log_dispersed_mass,
+    log_nbinom_mean_mass,
 )
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._core.elementwise import jitable
-from probad.special._core.implicit import held
+from probad.special._core.implicit import stop_gradient
 from probad.special._core.intrinsics import accumulate
-from probad.special._core.joint_derivatives import entry_of
-from probad.special._core.primitive import Primitive, no_slope
+from probad.special._core.joint_derivatives import tuple_entry
+from probad.special._core.primitive import Primitive, zero_partial
 from probad.special._elementary.exponential import exp, log
 from probad.special._elementary.logistic import log1mexp
 from probad.special._tail_quadrature import (
-    DEPTH,
-    MOST_PANELS,
+    CUTOFF,
+    MAX_PANELS,
     NODES,
     WEIGHTS,
-    Tail,
-    node,
+    Integrand,
+    integrand_terms,
     panel_width,
 )
 
@@ -35,100 +35,98 @@ _POISSON_BELOW = 1e-100
 
 
 @jitable
-def log_dispersed_tail(k: float, mu: float, alpha: float, is_upper: bool) -> float:
-    """log P(X > k) or log P(X ≤ k), for a whole k ≥ 0."""
+def log_nbinom_mean_tail(k: float, mu: float, alpha: float, is_upper: bool) -> float:
+    """Return log P(X > k) or log P(X ≤ k), for an integer k ≥ 0."""
     if alpha >= _CHAIN_RULE_FROM:
-        shape = top = 1.0 / alpha
-        change = 0.0
+        shape = den = 1.0 / alpha
+        correction = 0.0
     else:
-        shape = top = 1.0 / held(alpha)
+        shape = den = 1.0 / stop_gradient(alpha)
         if alpha < _POISSON_BELOW:
-            shape, top = math.inf, 1.0
-        change = _tail_change(k + 1.0, mu, alpha, 1.0 if is_upper else -1.0)
+            shape, den = math.inf, 1.0
+        correction = _alpha_terms(k + 1.0, mu, alpha, 1.0 if is_upper else -1.0)
     if is_upper:
-        return log_ratio_cdf(k + 1.0, shape, mu, top) + change
-    return log_ratio_cdf(shape, k + 1.0, top, mu) + change
+        return log_beta_prime_cdf(k + 1.0, shape, mu, den) + correction
+    return log_beta_prime_cdf(shape, k + 1.0, den, mu) + correction
 
 
 @jitable
 def _score_moments(count: float, mu: float, alpha: float, side: float) -> tuple[float, ...]:
-    """The integral from mu away from the peak, relative to its integrand at mu.
+    """Return the integral from mu away from the mode, relative to its integrand at mu.
 
-    Then the score at mu, how far the mean score is above that, and the slope of the mean score.
+    Then come the score at mu, the mean score minus that, and the derivative of the mean score.
     """
-    share = 1.0 / (1.0 + alpha * mu)
-    tail = Tail(alpha * mu * share, share, count * share, mu * share, abs(count - mu) * share)
+    p = 1.0 / (1.0 + alpha * mu)
+    tail = Integrand(alpha * mu * p, p, count * p, mu * p, abs(count - mu) * p)
     if side < 0.0:
-        tail = Tail(tail.y, tail.x, tail.beta, tail.alpha, tail.slope)
-    at_end = dispersion_score(count, mu, alpha)
-    mass = gains = bends = start = depth = 0.0
-    for _ in range(MOST_PANELS):
-        width = panel_width(tail, start, depth)
+        tail = Integrand(tail.y, tail.x, tail.beta, tail.alpha, tail.rate)
+    score_at_mu = dispersion_score(count, mu, alpha)
+    mass = sum_shift = sum_second = start = phi = 0.0
+    for _ in range(MAX_PANELS):
+        width = panel_width(tail, start, phi)
         for i in range(len(NODES)):
             s = start + width * NODES[i]
-            depth, m = node(tail, s)[0], mu * exp(-side * s)
-            weight = width * WEIGHTS[i] * exp(-depth)
-            gain = dispersion_score(count, m, alpha) - at_end
+            phi, m = integrand_terms(tail, s)[0], mu * exp(-side * s)
+            weight = width * WEIGHTS[i] * exp(-phi)
+            shift = dispersion_score(count, m, alpha) - score_at_mu
             mass = accumulate(mass, weight)
-            gains = accumulate(gains, weight * gain)
-            bend = gain * gain + dispersion_curvature(count, m, alpha)
-            bends = accumulate(bends, weight * bend)
-        if not depth < DEPTH:
+            sum_shift = accumulate(sum_shift, weight * shift)
+            second = shift * shift + dispersion_hessian(count, m, alpha)
+            sum_second = accumulate(sum_second, weight * second)
+        if not phi < CUTOFF:
             break
         start += width
-    if not DEPTH <= depth < math.inf:
+    if not CUTOFF <= phi < math.inf:
         mass = math.nan
-    gain = gains / mass
-    return mass, at_end, gain, bends / mass - gain * gain
+    shift = sum_shift / mass
+    return mass, score_at_mu, shift, sum_second / mass - shift * shift
 
 
 @jitable
-def _jet(count: float, mu: float, alpha: float, side: float) -> tuple[float, float, float]:
-    """The slope in alpha of the upper (side 1) or lower (−1) tail, and its slopes in both."""
+def _derivs(count: float, mu: float, alpha: float, side: float) -> tuple[float, float, float]:
+    """Return ∂/∂α, ∂²/∂α∂mu and ∂²/∂α² of the upper (side 1) or lower (side −1) log-tail."""
     if mu == 0.0:
         return 0.0, 0.0, 0.0
     small_side = 1.0 if mu < count else -1.0
-    mass, at_end, gain, curvature = _score_moments(count, mu, alpha, small_side)
+    mass, score_at_mu, shift, d_alpha_alpha = _score_moments(count, mu, alpha, small_side)
     if side == small_side:
-        return at_end + gain, -side * gain / mass / mu, curvature
-    log_end = log(count) + log_dispersed_mass(count, mu, alpha)
+        return score_at_mu + shift, -side * shift / mass / mu, d_alpha_alpha
+    log_end = log(count) + log_nbinom_mean_mass(count, mu, alpha)
     log_hazard = log_end - log1mexp(log_end + log(mass))
     odds = exp(log_hazard + log(mass))
-    slope = -odds * (at_end + gain)
-    with_mu = side * exp(log_hazard - log(mu)) * (at_end - slope)
-    return slope, with_mu, slope * (at_end + gain - slope) - odds * curvature
+    d_alpha = -odds * (score_at_mu + shift)
+    d_alpha_mu = side * exp(log_hazard - log(mu)) * (score_at_mu - d_alpha)
+    return d_alpha, d_alpha_mu, d_alpha * (score_at_mu + shift - d_alpha) - odds * d_alpha_alpha
 
 
 @Primitive
-def _tail_change(count: float, mu: float, alpha: float, side: float) -> float:
-    """Zero, with those derivatives of the tail that are lost when alpha is held."""
+def _alpha_terms(count: float, mu: float, alpha: float, side: float) -> float:
+    """Return 0, with those derivatives of the log-tail that `stop_gradient(alpha)` removes."""
     return 0.0
 
 
 @Primitive
-def _tail_slope_change(count: float, mu: float, alpha: float, side: float) -> float:
-    """The same for the tail's slope in mu."""
+def _alpha_terms_dmu(count: float, mu: float, alpha: float, side: float) -> float:
+    """Return 0, with the same derivatives of the log-tail's derivative in mu."""
     return 0.0
 
 
 @Primitive
-def _dispersed_tail_slope(count: float, mu: float, alpha: float, side: float) -> float:
-    return _dispersed_tail_curvature(0.0, count, mu, alpha, side)
+def _nbinom_tail_dalpha(count: float, mu: float, alpha: float, side: float) -> float:
+    return _nbinom_tail_hessian(0.0, count, mu, alpha, side)
 
 
 @Primitive
-def _dispersed_tail_curvature(
-    index: float, count: float, mu: float, alpha: float, side: float
-) -> float:
-    return entry_of(_jet, index, (count, mu, alpha, side))
+def _nbinom_tail_hessian(index: float, count: float, mu: float, alpha: float, side: float) -> float:
+    return tuple_entry(_derivs, index, (count, mu, alpha, side))
 
 
-def _with_mu(*at: float) -> float:
-    return _dispersed_tail_curvature(1.0, *at)
+def _d_alpha_mu(*at: float) -> float:
+    return _nbinom_tail_hessian(1.0, *at)
 
 
-_tail_change.differentiate(no_slope, _tail_slope_change, _dispersed_tail_slope, no_slope)
-_tail_slope_change.differentiate(no_slope, no_slope, _with_mu, no_slope)
-_dispersed_tail_slope.differentiate(
-    no_slope, _with_mu, lambda *at: _dispersed_tail_curvature(2.0, *at), no_slope
+_alpha_terms.differentiate(zero_partial, _alpha_terms_dmu, _nbinom_tail_dalpha, zero_partial)
+_alpha_terms_dmu.differentiate(zero_partial, zero_partial, _d_alpha_mu, zero_partial)
+_nbinom_tail_dalpha.differentiate(
+    zero_partial, _d_alpha_mu, lambda *at: _nbinom_tail_hessian(2.0, *at), zero_partial
 )

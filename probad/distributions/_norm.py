@@ -41,7 +41,7 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The mean, and the root mean square distance from `loc`."""
+    """Return the mean, and the root mean square distance from `loc`."""
     loc = fixed.get("loc", sample.mean(sample.values))
     if "loc" not in fixed or sample.lowest == sample.highest == loc:
         return {"loc": loc, "scale": sample.spread()}

@@ -14,7 +14,7 @@ from probad.special._elementary.logistic import log1mexp
 
 _LARGEST_START_SHAPE = 10.0
 
-# A mean of log(z) below this is the rounding error of rows that all lie at the edge.
+# A mean of log(z) below this is rounding error: all rows lie at the lower endpoint.
 _ROUNDING = 1e-13
 
 
@@ -23,7 +23,7 @@ def support(b: float, loc: float, scale: float) -> tuple[float, float]:
 
 
 def logpdf(x: float, b: float, loc: float, scale: float) -> float:
-    y = x - loc if x > loc else scale  # the edge rounds to loc if the scale is far smaller
+    y = x - loc if x > loc else scale  # the endpoint rounds to loc for a tiny scale
     return -(b + 1.0) * log_ratio(y, scale) + (log(b) - log(scale))
 
 
@@ -49,9 +49,9 @@ def moments(b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """Put the edge at the lowest value, and take the best b for it.
+    """Put the lower endpoint at the lowest value, and take the MLE of b given that.
 
-    That is the sample's maximum likelihood, unless `loc` and `scale` are both free.
+    That is the sample's MLE, unless `loc` and `scale` are both free.
     """
     if "loc" in fixed:
         loc = fixed["loc"]
@@ -65,13 +65,13 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
 
 
 def _largest_addend(given: float, limit: float) -> float:
-    """limit − given, rounded so that the sum does not pass the limit."""
+    """Return limit − given, rounded so that the sum does not pass the limit."""
     addend = limit - given
     return addend if given + addend <= limit else np.nextafter(addend, -np.inf)
 
 
 def _scale_of_excess(sample: Sample, fixed: Params) -> float:
-    """The excess over the edge is generalised Pareto, with the shape 1/b and the scale scale/b."""
+    """Estimate the scale from the excesses: generalised Pareto, of shape 1/b and scale scale/b."""
     c = max(genpareto_start(sample, {})["c"], 1 / _LARGEST_START_SHAPE)
     c = 1 / fixed["b"] if "b" in fixed else c
     return genpareto_start(sample, {"c": c})["scale"] / c

@@ -10,8 +10,8 @@ from probad.distributions._core.parameters import FamilyParameter, non_negative
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._shared.count_density import log_poisson_mass, log_poisson_mass_by_log
-from probad.distributions._shared.counts import MEAN, STEEP, log_steep_sum, positive_mean
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.distributions._shared.counts import MEAN, SERIES_RATIO, log_tail_series, positive_mean
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import exp
 from probad.special._elementary.logistic import log1mexp
@@ -19,12 +19,12 @@ from probad.special._elementary.logistic import log1mexp
 
 @jitable
 def logcdf(k: float, mu: float) -> float:
-    return log_ratio_cdf(math.inf, k + 1.0, 1.0, mu)
+    return log_beta_prime_cdf(math.inf, k + 1.0, 1.0, mu)
 
 
 @jitable
 def logsf(k: float, mu: float) -> float:
-    return log_ratio_cdf(k + 1.0, math.inf, mu, 1.0)
+    return log_beta_prime_cdf(k + 1.0, math.inf, mu, 1.0)
 
 
 def draw(rng: np.random.Generator, shape: Shape, mu: Floats) -> Any:
@@ -32,20 +32,20 @@ def draw(rng: np.random.Generator, shape: Shape, mu: Floats) -> Any:
 
 
 @jitable
-def _steep_logsf(k: float, log_mu: float) -> float:
+def _series_logsf(k: float, log_mu: float) -> float:
     mu = exp(log_mu)
-    rest = log_steep_sum(mu / (k + 2.0), mu / (k + 3.0), mu / (k + 4.0))
+    rest = log_tail_series(mu / (k + 2.0), mu / (k + 3.0), mu / (k + 4.0))
     return log_poisson_mass_by_log(k + 1.0, log_mu) + rest
 
 
 def logcdf_by_log(k: float, log_mu: float) -> float:
     mu = exp(log_mu)
-    return log1mexp(_steep_logsf(k, log_mu)) if mu < STEEP * (k + 1.0) else logcdf(k, mu)
+    return log1mexp(_series_logsf(k, log_mu)) if mu < SERIES_RATIO * (k + 1.0) else logcdf(k, mu)
 
 
 def logsf_by_log(k: float, log_mu: float) -> float:
     mu = exp(log_mu)
-    return _steep_logsf(k, log_mu) if mu < STEEP * (k + 1.0) else logsf(k, mu)
+    return _series_logsf(k, log_mu) if mu < SERIES_RATIO * (k + 1.0) else logsf(k, mu)
 
 
 poisson = define(

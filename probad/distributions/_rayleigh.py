@@ -5,7 +5,7 @@ import math
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, above_loc
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._shared.gumbel_tails import log_double_exp_complement
+from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._elementary.exponential import LOG_2, log, log1p
 from probad.special._elementary.libm import sqrt
 from probad.special._elementary.logarithms import log_ratio
@@ -20,7 +20,7 @@ def logpdf(x: float, loc: float, scale: float) -> float:
 def logcdf(x: float, loc: float, scale: float) -> float:
     z = (x - loc) / scale
     if z < 1.0:  # z² may underflow
-        return log_double_exp_complement(2.0 * log_ratio(x - loc, scale) - LOG_2)
+        return gumbel_l_logcdf(2.0 * log_ratio(x - loc, scale) - LOG_2)
     return log1mexp(-0.5 * z * z)
 
 
@@ -42,8 +42,8 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The best scale for a `loc` below the data."""
-    loc, y = sample.above_edge(fixed)
+    """Return the MLE of the scale, given a `loc` below the data."""
+    loc, y = sample.excess_over_loc(fixed)
     return {"loc": loc, "scale": y.root_mean_square(y.values) / math.sqrt(2)}
 
 

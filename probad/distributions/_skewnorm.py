@@ -45,19 +45,19 @@ def draw(rng: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: 
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The method of moments."""
+    """Estimate by the method of moments."""
     mean, spread = sample.mean(sample.values), sample.spread()
     if "loc" in fixed:
-        reach = sample.root_mean_square(sample.values - fixed["loc"]) or spread
-        z_mean = (mean - fixed["loc"]) / reach
+        rms = sample.root_mean_square(sample.values - fixed["loc"]) or spread
+        z_mean = (mean - fixed["loc"]) / rms
     else:
         skewness = sample.mean(((sample.values - mean) / spread) ** 3)
-        in_deviations = np.cbrt(skewness / (2 - math.pi / 2))
-        z_mean = in_deviations / np.hypot(in_deviations, 1)
+        mean_over_sd = np.cbrt(skewness / (2 - math.pi / 2))
+        z_mean = mean_over_sd / np.hypot(mean_over_sd, 1)
     delta = np.copysign(np.clip(abs(z_mean) / HALFNORM_MEAN, *_START_DELTAS), z_mean)
     a = fixed.get("a", delta / np.sqrt(1 - delta**2))
     if "loc" in fixed:
-        return {"a": a, "scale": reach}
+        return {"a": a, "scale": rms}
     z_mean = HALFNORM_MEAN * a / np.hypot(a, 1)
     scale = fixed.get("scale", spread / np.sqrt(1 - z_mean**2))
     return {"a": a, "loc": mean - scale * z_mean, "scale": scale}

@@ -1,110 +1,108 @@
-"""The log-cdf of the skew-normal law, with two derivatives.
+"""The log-cdf of the skew-normal distribution, with two derivatives.
 
-Take h = |z| and s = |a|. The short tail beyond h is twice the chance that two independent normal
-variables fall in the wedge X > h, Y > sX, whose corner is at the distance r = h √(1 + s²). With
-sine = s/√(1 + s²), that is W = exp(−r²/2) J/(π √(1 + s²)), where
-
+Take h = |z| and s = |a|. The short tail beyond h is twice the probability that two independent
+normal variables fall in the wedge X > h, Y > sX, whose vertex is at the distance r = h √(1 + s²).
+With sine = s/√(1 + s²), that is W = exp(−r²/2) J/(π √(1 + s²)), where
     J = ∫ exp(−rt − t²/2)/hazard(sine × (r + t)) dt over t > 0.
-
-The normal hazard varies slowly, so one rule serves for all h and s. The long tail is 2Φ(−h) − W.
-First derivatives have closed forms in J, and those of log J are means under its integrand.
+The normal hazard varies slowly, so one quadrature rule fits all h and s. The long tail is 2Φ(−h) −
+W. First derivatives have closed forms in J, and those of log J are means under its integrand.
 """
 
 import math
 
-from probad.distributions._shared.complement import Jet, complement
-from probad.distributions._shared.gauss_legendre import DEPTH, NODES, WEIGHTS
+from probad.distributions._shared.complement import Derivatives, complement
+from probad.distributions._shared.gauss_legendre import CUTOFF, NODES, WEIGHTS
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import accumulate, select
-from probad.special._core.joint_derivatives import differentiate_by_jet, entry_of, position
+from probad.special._core.joint_derivatives import differentiate_jointly, packed_index, tuple_entry
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import LOG_2, exp, log, log1p
 from probad.special._elementary.libm import sqrt
 from probad.special._error_function import erf, log_ndtr, ndtr
-from probad.special._mills_ratio import normal_excess, normal_hazard
+from probad.special._mills_ratio import normal_hazard, normal_mean_excess
 
 _SQRT_HALF = math.sqrt(0.5)
 _SQRT_2PI = math.sqrt(2 * math.pi)
 # At this h, the long tail holds between 0.27 and 0.55 whatever s is.
 _MIDDLE = 0.6
-# Squares are floats up to here.
-_FAR = 1e150
+# Squares do not overflow up to here.
+_LARGE = 1e150
 
 
 @jitable
 def _integrate(r: float, sine: float) -> tuple[float, float, float]:
-    """J, and the slopes of its logarithm."""
-    width = 2.0 * DEPTH / (r + sqrt(r * r + 2.0 * DEPTH))
-    mass = by_r = by_sine = 0.0
+    """Return J, and the derivatives of log J in r and in sine."""
+    width = 2.0 * CUTOFF / (r + sqrt(r * r + 2.0 * CUTOFF))
+    mass = d_r = d_sine = 0.0
     for i in range(len(NODES)):
         t = width * NODES[i]
         x = abs(sine * (r + t))
-        excess = normal_excess(x)
+        excess = normal_mean_excess(x)
         weight = WEIGHTS[i] * exp(-t * (r + 0.5 * t)) / (x + excess)
         mass = accumulate(mass, weight)
-        by_r = accumulate(by_r, weight * (t + sine * excess))
-        by_sine = accumulate(by_sine, weight * (r + t) * excess)
-    return mass * width, -by_r / mass, -by_sine / mass
+        d_r = accumulate(d_r, weight * (t + sine * excess))
+        d_sine = accumulate(d_sine, weight * (r + t) * excess)
+    return mass * width, -d_r / mass, -d_sine / mass
 
 
 @jitable
-def _jet(z: float, a: float) -> Jet:
+def _derivs(z: float, a: float) -> Derivatives:
     h, s = abs(z), abs(a)
-    k, secant = h * s, select(s > _FAR, s, sqrt(1.0 + s * s))
+    k, secant = h * s, select(s > _LARGE, s, sqrt(1.0 + s * s))
     r, sine = h * secant, s / secant
-    integral, by_r, by_sine = _integrate(select(r > _FAR, _FAR, r), sine)
-    # The slopes of log J, and then of log(J secant).
-    by_h = by_r * secant
-    by_s = by_r * h * sine + (by_sine / secant / secant + sine) / secant
-    fall_s = 1.0 / (integral * secant)
+    integral, d_r, d_sine = _integrate(select(r > _LARGE, _LARGE, r), sine)
+    # The derivatives of log J in h, and of log(J secant) in s.
+    d_h = d_r * secant
+    d_s = d_r * h * sine + (d_sine / secant / secant + sine) / secant
+    rate_s = 1.0 / (integral * secant)
     log_short = log(integral) - log(math.pi * secant) - 0.5 * (h * h + k * k)
 
     if (z > 0.0) == (a < 0.0):
-        fall_h = secant / (integral * normal_hazard(k))
-        bend_h = fall_h * (by_h + s * normal_excess(k))
-        jet = log_short, -fall_h, -fall_s, bend_h, fall_s * by_h, fall_s * by_s
+        rate_h = secant / (integral * normal_hazard(k))
+        d_hh = rate_h * (d_h + s * normal_mean_excess(k))
+        out = log_short, -rate_h, -rate_s, d_hh, rate_s * d_h, rate_s * d_s
         tail = exp(log_short)
-        rest, log_rest = 1.0 - tail, log1p(-tail)
+        other, log_other = 1.0 - tail, log1p(-tail)
     else:
-        hazard, excess = normal_hazard(h), normal_excess(h)
-        share = exp(-0.5 * k * k) * integral * hazard / (_SQRT_2PI * secant)  # W/(2Φ(−h))
-        share = select(h > _FAR, 0.0, share)
-        odds, share_by_h = share / (1.0 - share), select(share > 0.0, by_h + excess - k * s, 0.0)
-        fall_h, rise_s = hazard * ndtr(k) * (1.0 + odds), odds * fall_s
-        value = LOG_2 + log_ndtr(-h) + log1p(-share)
+        hazard, excess = normal_hazard(h), normal_mean_excess(h)
+        ratio = exp(-0.5 * k * k) * integral * hazard / (_SQRT_2PI * secant)  # W/(2Φ(−h))
+        ratio = select(h > _LARGE, 0.0, ratio)
+        odds, ratio_h = ratio / (1.0 - ratio), select(ratio > 0.0, d_h + excess - k * s, 0.0)
+        rate_h, long_d_s = hazard * ndtr(k) * (1.0 + odds), odds * rate_s
+        value = LOG_2 + log_ndtr(-h) + log1p(-ratio)
         tail = exp(value)
-        rest, log_rest = 1.0 - tail, log1p(-tail)
+        other, log_other = 1.0 - tail, log1p(-tail)
         if h < _MIDDLE:
-            rest = erf(_SQRT_HALF * h) + exp(log_short)
-            value, log_rest = log1p(-rest), log(rest)
-        jet = (
+            other = erf(_SQRT_HALF * h) + exp(log_short)
+            value, log_other = log1p(-other), log(other)
+        out = (
             value,
-            -fall_h,
-            rise_s,
-            -fall_h * (excess + s * normal_hazard(-k) + odds * share_by_h),
-            rise_s * ((1.0 + odds) * share_by_h - by_h),
-            -rise_s * ((1.0 + odds) * fall_s + by_s),
+            -rate_h,
+            long_d_s,
+            -rate_h * (excess + s * normal_hazard(-k) + odds * ratio_h),
+            long_d_s * ((1.0 + odds) * ratio_h - d_h),
+            -long_d_s * ((1.0 + odds) * rate_s + d_s),
         )
     if z > 0.0:
-        jet = complement(jet, log_rest, tail / rest)
+        out = complement(out, log_other, tail / other)
     z_sign, a_sign = select(z > 0.0, 1.0, -1.0), select(a < 0.0, -1.0, 1.0)
-    return jet[0], z_sign * jet[1], a_sign * jet[2], jet[3], z_sign * a_sign * jet[4], jet[5]
+    return out[0], z_sign * out[1], a_sign * out[2], out[3], z_sign * a_sign * out[4], out[5]
 
 
 @Primitive
 def log_skewnorm_cdf(z: float, a: float) -> float:
-    """The logarithm of the integral of 2 φ(t) Φ(at) up to z."""
-    return _skewnorm_curvature(-1.0, -1.0, z, a)
+    """Return the logarithm of the integral of 2 φ(t) Φ(at) up to z."""
+    return _skewnorm_hessian(-1.0, -1.0, z, a)
 
 
 @Primitive
-def _skewnorm_slope(row: float, z: float, a: float) -> float:
-    return _skewnorm_curvature(row, -1.0, z, a)
+def _skewnorm_gradient(row: float, z: float, a: float) -> float:
+    return _skewnorm_hessian(row, -1.0, z, a)
 
 
 @Primitive
-def _skewnorm_curvature(row: float, column: float, z: float, a: float) -> float:
-    return entry_of(_jet, position(row, column, 2.0), (z, a))
+def _skewnorm_hessian(row: float, column: float, z: float, a: float) -> float:
+    return tuple_entry(_derivs, packed_index(row, column, 2.0), (z, a))
 
 
-differentiate_by_jet(log_skewnorm_cdf, _skewnorm_slope, _skewnorm_curvature)
+differentiate_jointly(log_skewnorm_cdf, _skewnorm_gradient, _skewnorm_hessian)

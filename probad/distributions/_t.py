@@ -11,18 +11,18 @@ from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._t_density import t_centre, t_fall
+from probad.distributions._t_density import t_log_decay, t_log_peak
 from probad.distributions._t_tail import log_t_tail
 from probad.special._elementary.exponential import log
 
-# For some values of 1/df: the median of |z|, and how many times that its 90th percentile is.
+# For some values of 1/df: the median of |z|, and the ratio of its 90th percentile to that.
 _INVERSE_DFS = (1 / 30, 0.25, 0.5, 1.0, 2.0, 10.0)
 _MEDIANS = (0.683, 0.741, 0.816, 1.0, 1.55, 168.0)
 _RATIOS = (2.49, 2.88, 3.58, 6.31, 26.5, 9770000.0)
 
 
 def logpdf(x: float, df: float, loc: float, scale: float) -> float:
-    return (t_centre(df) - log(scale)) - t_fall(x - loc, df, scale)
+    return (t_log_peak(df) - log(scale)) - t_log_decay(x - loc, df, scale)
 
 
 def logcdf(x: float, df: float, loc: float, scale: float) -> float:
@@ -34,7 +34,7 @@ def logsf(x: float, df: float, loc: float, scale: float) -> float:
 
 
 def moments(df: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """Those that do not exist are as in SciPy."""
+    """Return the mean and variance. Those that do not exist are inf or NaN, as in SciPy."""
     variance = np.where(df > 2, scale**2 * (1 + 2 / (df - 2)), math.inf)
     return np.where(df > 1, loc, math.inf), np.where(df > 1, variance, math.nan)
 
@@ -44,7 +44,7 @@ def draw(rng: np.random.Generator, shape: Shape, df: Floats, loc: Floats, scale:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """From quantiles, since the moments may not exist."""
+    """Match quantiles, since the moments may not exist."""
     loc = fixed.get("loc", sample.quantiles([0.5])[0])
     median, far = sample.distances_from(loc).quantiles([0.5, 0.9])
     if median == 0:

@@ -1,14 +1,14 @@
-"""The log-density of Student's t at y/scale, right for any df up to infinity and in far tails.
+"""The log-density of Student's t at y/scale, accurate in far tails and for df up to infinity.
 
 With z = y/scale and u = z²/df, its derivatives are written in a few quantities that neither
 overflow for a large z nor cancel for a large df:
 
 | Name | Value |
 |---|---|
-| `kept` | 1/(1 + u) |
-| `square` | z²/(1 + u) |
-| `pull` | z/((1 + u) scale) |
-| `excess` | log(1 + u) − u/(1 + u) |
+| `w` | 1/(1 + u) |
+| `wz2` | z²/(1 + u) |
+| `wz` | z/((1 + u) scale) |
+| `remainder` | log(1 + u) − u/(1 + u) |
 """
 
 import math
@@ -22,138 +22,138 @@ from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logarithms import log_series
 from probad.special._gamma import LOG_SQRT_2PI
-from probad.special._gamma_differences import digamma_step, log_rising, trigamma_step
+from probad.special._gamma_differences import digamma_diff, log_poch, trigamma_diff
 
-# Below this, a number is lost beside 1.
+# Below this, 1 + x rounds to 1.
 NEGLIGIBLE = 2.0**-54
 
 # log(√(2π) pdf(0)) is an odd series in 1/df. Above _SERIES_FROM it is exact to rounding.
 _SERIES_FROM = 50.0
-_CENTRE = (-1 / 4, 1 / 24, -1 / 20, 17 / 112, -31 / 36, 691 / 88)
-_CENTRE_SLOPE = tuple(-(2 * k + 1) * term for k, term in enumerate(_CENTRE))
-_CENTRE_CURVATURE = tuple(-(2 * k + 2) * term for k, term in enumerate(_CENTRE_SLOPE))
+_PEAK = (-1 / 4, 1 / 24, -1 / 20, 17 / 112, -31 / 36, 691 / 88)
+_PEAK_D1 = tuple(-(2 * k + 1) * term for k, term in enumerate(_PEAK))
+_PEAK_D2 = tuple(-(2 * k + 2) * term for k, term in enumerate(_PEAK_D1))
 
 
 @Primitive
-def t_centre(df: float) -> float:
-    """The log-density at 0, for a scale of 1."""
+def t_log_peak(df: float) -> float:
+    """Return the log-density at 0, for a scale of 1."""
     c = 1.0 / df
-    direct = log_rising(0.5 * df, 0.5) - 0.5 * log(0.5 * df)
-    return select(df > _SERIES_FROM, c * polynomial(c * c, _CENTRE), direct) - LOG_SQRT_2PI
+    direct = log_poch(0.5 * df, 0.5) - 0.5 * log(0.5 * df)
+    return select(df > _SERIES_FROM, c * polynomial(c * c, _PEAK), direct) - LOG_SQRT_2PI
 
 
 @Primitive
-def t_centre_slope(df: float) -> float:
+def t_log_peak_d1(df: float) -> float:
     c = 1.0 / df
-    direct = 0.5 * (digamma_step(0.5 * df, 0.5) - c)
-    return select(df > _SERIES_FROM, c * c * polynomial(c * c, _CENTRE_SLOPE), direct)
+    direct = 0.5 * (digamma_diff(0.5 * df, 0.5) - c)
+    return select(df > _SERIES_FROM, c * c * polynomial(c * c, _PEAK_D1), direct)
 
 
 @Primitive
-def t_centre_curvature(df: float) -> float:
+def t_log_peak_d2(df: float) -> float:
     c = 1.0 / df
-    direct = 0.25 * trigamma_step(0.5 * df, 0.5) + 0.5 * c * c
-    return select(df > _SERIES_FROM, c * c * c * polynomial(c * c, _CENTRE_CURVATURE), direct)
+    direct = 0.25 * trigamma_diff(0.5 * df, 0.5) + 0.5 * c * c
+    return select(df > _SERIES_FROM, c * c * c * polynomial(c * c, _PEAK_D2), direct)
 
 
-class Point(NamedTuple):
-    kept: float
-    square: float
-    pull: float
-    excess: float
+class TTerms(NamedTuple):
+    w: float
+    wz2: float
+    wz: float
+    remainder: float
     logarithm: float  # log(1 + u)
-    depth: float  # df log(1 + u)/2, which is z²/2 for an infinite df
+    exponent: float  # df log(1 + u)/2, which is z²/2 for an infinite df
 
 
 @jitable
-def log_excess(logarithm: float, lost: float) -> float:
-    """logarithm − lost, where lost = 1 − exp(−logarithm)."""
-    return select(lost < LOG_SERIES_RADIUS, lost * lost * log_series(lost)[1], logarithm - lost)
+def log_remainder(logarithm: float, wu: float) -> float:
+    """Return L − wu without cancellation, where L is `logarithm` and wu = 1 − exp(−L)."""
+    return select(wu < LOG_SERIES_RADIUS, wu * wu * log_series(wu)[1], logarithm - wu)
 
 
 @jitable
-def point_at(y: float, df: float, scale: float) -> Point:
+def t_terms(y: float, df: float, scale: float) -> TTerms:
     z, c = y * (1.0 / scale), 1.0 / df
     root = select(c == 0.0, 0.0, abs(z) * math.sqrt(c))
-    is_far, u = root > 1e100, root * root
-    kept = 1.0 / (1.0 + u)
-    logarithm = select(is_far, 2.0, 1.0) * log1p(select(is_far, root, u))
-    square = select(is_far, df, z * (z * kept))
-    pull = select(is_far, df, z * kept) / select(is_far, y, scale)
-    depth = select(u < NEGLIGIBLE, 0.5 * z * z, 0.5 * df * logarithm)
-    return Point(kept, square, pull, log_excess(logarithm, c * square), logarithm, depth)
+    is_large, u = root > 1e100, root * root
+    w = 1.0 / (1.0 + u)
+    logarithm = select(is_large, 2.0, 1.0) * log1p(select(is_large, root, u))
+    wz2 = select(is_large, df, z * (z * w))
+    wz = select(is_large, df, z * w) / select(is_large, y, scale)
+    exponent = select(u < NEGLIGIBLE, 0.5 * z * z, 0.5 * df * logarithm)
+    return TTerms(w, wz2, wz, log_remainder(logarithm, c * wz2), logarithm, exponent)
 
 
 @Primitive
-def t_fall(y: float, df: float, scale: float) -> float:
-    """How far the log-density at y lies below that at 0."""
-    point = point_at(y, df, scale)
-    return point.depth + 0.5 * point.logarithm
+def t_log_decay(y: float, df: float, scale: float) -> float:
+    """Return the log-density at 0 minus that at y."""
+    terms = t_terms(y, df, scale)
+    return terms.exponent + 0.5 * terms.logarithm
 
 
 @Primitive
-def _t_kept(y: float, df: float, scale: float) -> float:
-    return point_at(y, df, scale).kept
+def _t_w(y: float, df: float, scale: float) -> float:
+    return t_terms(y, df, scale).w
 
 
 @Primitive
-def _t_square(y: float, df: float, scale: float) -> float:
-    return point_at(y, df, scale).square
+def _t_wz2(y: float, df: float, scale: float) -> float:
+    return t_terms(y, df, scale).wz2
 
 
 @Primitive
-def _t_pull(y: float, df: float, scale: float) -> float:
-    return point_at(y, df, scale).pull
+def _t_wz(y: float, df: float, scale: float) -> float:
+    return t_terms(y, df, scale).wz
 
 
 @Primitive
-def _t_excess(y: float, df: float, scale: float) -> float:
-    return point_at(y, df, scale).excess
+def _t_remainder(y: float, df: float, scale: float) -> float:
+    return t_terms(y, df, scale).remainder
 
 
-class _Parts:
-    """The terms of a rule, by their short names."""
+class _RuleTerms:
+    """The quantities in which the derivative rules are written."""
 
     def __init__(self, y: float, df: float, scale: float) -> None:
         self.c, self.inverse = 1.0 / df, 1.0 / scale
-        self.kept, self.square = _t_kept(y, df, scale), _t_square(y, df, scale)
-        self.pull, self.excess = _t_pull(y, df, scale), _t_excess(y, df, scale)
-        self.lost = self.c * self.square  # 1 − kept
+        self.w, self.wz2 = _t_w(y, df, scale), _t_wz2(y, df, scale)
+        self.wz, self.remainder = _t_wz(y, df, scale), _t_remainder(y, df, scale)
+        self.wu = self.c * self.wz2  # 1 − w
 
 
-def _differentiate(primitive: Primitive, *partials: Callable[[_Parts], float]) -> None:
-    primitive.differentiate(*(lambda *at, rule=rule: rule(_Parts(*at)) for rule in partials))
+def _differentiate(primitive: Primitive, *partials: Callable[[_RuleTerms], float]) -> None:
+    primitive.differentiate(*(lambda *at, rule=rule: rule(_RuleTerms(*at)) for rule in partials))
 
 
-t_centre.differentiate(lambda df: t_centre_slope(df))
-t_centre_slope.differentiate(lambda df: t_centre_curvature(df))
+t_log_peak.differentiate(lambda df: t_log_peak_d1(df))
+t_log_peak_d1.differentiate(lambda df: t_log_peak_d2(df))
 _differentiate(
-    t_fall,
-    lambda p: (1.0 + p.c) * p.pull,
-    lambda p: 0.5 * (p.excess - p.c * p.lost),
-    lambda p: -(1.0 + p.c) * p.square * p.inverse,
+    t_log_decay,
+    lambda p: (1.0 + p.c) * p.wz,
+    lambda p: 0.5 * (p.remainder - p.c * p.wu),
+    lambda p: -(1.0 + p.c) * p.wz2 * p.inverse,
 )
 _differentiate(
-    _t_kept,
-    lambda p: -2.0 * p.c * p.pull * p.kept,
-    lambda p: p.c * p.lost * p.kept,
-    lambda p: 2.0 * p.lost * p.kept * p.inverse,
+    _t_w,
+    lambda p: -2.0 * p.c * p.wz * p.w,
+    lambda p: p.c * p.wu * p.w,
+    lambda p: 2.0 * p.wu * p.w * p.inverse,
 )
 _differentiate(
-    _t_square,
-    lambda p: 2.0 * p.pull * p.kept,
-    lambda p: p.lost * p.lost,
-    lambda p: -2.0 * p.square * p.kept * p.inverse,
+    _t_wz2,
+    lambda p: 2.0 * p.wz * p.w,
+    lambda p: p.wu * p.wu,
+    lambda p: -2.0 * p.wz2 * p.w * p.inverse,
 )
 _differentiate(
-    _t_pull,
-    lambda p: (p.kept * p.inverse) * (p.kept * p.inverse) - p.c * p.pull * p.pull,
-    lambda p: p.c * p.lost * p.pull,
-    lambda p: -2.0 * p.pull * p.kept * p.inverse,
+    _t_wz,
+    lambda p: (p.w * p.inverse) * (p.w * p.inverse) - p.c * p.wz * p.wz,
+    lambda p: p.c * p.wu * p.wz,
+    lambda p: -2.0 * p.wz * p.w * p.inverse,
 )
 _differentiate(
-    _t_excess,
-    lambda p: 2.0 * p.c * p.pull * p.lost,
-    lambda p: -p.c * p.lost * p.lost,
-    lambda p: -2.0 * p.lost * p.lost * p.inverse,
+    _t_remainder,
+    lambda p: 2.0 * p.c * p.wz * p.wu,
+    lambda p: -p.c * p.wu * p.wu,
+    lambda p: -2.0 * p.wu * p.wu * p.inverse,
 )

@@ -11,13 +11,13 @@ from probad.special._elementary.logarithms import log_ratio
 
 
 @jitable
-def _room_above(x: float, loc: float, scale: float) -> float:
-    """loc + scale − x, in the order that rounds the smaller number."""
+def _to_upper_end(x: float, loc: float, scale: float) -> float:
+    """Return loc + scale − x, in the order that rounds the smaller number."""
     return (loc + scale) - x if abs(x) < x - loc else scale - (x - loc)
 
 
 @jitable
-def _log_share(part: float, rest: float, scale: float) -> float:
+def _log_fraction(part: float, rest: float, scale: float) -> float:
     return log_ratio(part, scale) if part < rest else log1p(-rest / scale)
 
 
@@ -26,11 +26,11 @@ def logpdf(x: float, loc: float, scale: float) -> float:
 
 
 def logcdf(x: float, loc: float, scale: float) -> float:
-    return _log_share(x - loc, _room_above(x, loc, scale), scale)
+    return _log_fraction(x - loc, _to_upper_end(x, loc, scale), scale)
 
 
 def logsf(x: float, loc: float, scale: float) -> float:
-    return _log_share(_room_above(x, loc, scale), x - loc, scale)
+    return _log_fraction(_to_upper_end(x, loc, scale), x - loc, scale)
 
 
 def ppf(q: float, loc: float, scale: float) -> float:
@@ -46,13 +46,13 @@ def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The maximum likelihood: the shortest interval that holds the data, or one centred on them."""
+    """Return the MLE: the shortest interval that covers the data, or one centred on them."""
     loc = fixed.get("loc", sample.lowest)
     width = sample.highest - loc
     if "scale" in fixed:
         centred = loc - max(fixed["scale"] - width, 0.0) / 2
-        holds_all = centred + fixed["scale"] >= sample.highest
-        return {"loc": centred if holds_all else loc, "scale": fixed["scale"]}
+        covers_data = centred + fixed["scale"] >= sample.highest
+        return {"loc": centred if covers_data else loc, "scale": fixed["scale"]}
     if loc + width < sample.highest:
         width = np.nextafter(width, np.inf)
     return {"loc": loc, "scale": width if width > 0 else sample.spread()}

@@ -1,7 +1,7 @@
 """The von Mises family: exp(kappa cos z)/(2π I₀(kappa) scale), with z = (x − loc)/scale.
 
 x is an angle, so the density is periodic and `log_mass` is the probability of an arc. Tails,
-quantiles, moments and draws need a cut in the circle, and refer to the turn on which |z| ≤ π.
+quantiles, moments and draws need a branch cut, and refer to the principal period |z| ≤ π.
 """
 
 import functools
@@ -11,28 +11,22 @@ from dataclasses import replace
 import numpy as np
 
 from probad.distributions._core.family import Definition, Family
-from probad.distributions._core.formulas import (
-    Formulas,
-    Values,
-    checked,
-    density_anywhere,
-    validity,
-)
+from probad.distributions._core.formulas import Formulas, Values, checked, extend_density, validity
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._core.quantiles import in_standard_units, solved
+from probad.distributions._core.quantiles import in_standard_units, numerical_quantile
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gauss_legendre import NODES, WEIGHTS
-from probad.distributions._vonmises_mass import log_arc_chance
-from probad.distributions._vonmises_trig import PI_REST, versine, wrapped
+from probad.distributions._vonmises_mass import log_arc_probability
+from probad.distributions._vonmises_trig import PI_TAIL, versine, wrapped
 from probad.special._bessel import log_i0e
 from probad.special._core.elementwise import Inlined, jitable
-from probad.special._core.implicit import held
+from probad.special._core.implicit import stop_gradient
 from probad.special._core.intrinsics import select
 from probad.special._elementary.exponential import LOG_HALF, exp, expm1, log
 
-_LOG_TURN = math.log(math.tau)
-# A width that exceeds a turn by no more than float32's rounding of π is one turn.
+_LOG_2PI = math.log(math.tau)
+# A width within float32's rounding error of 2π counts as the full circle.
 _WIDEST = math.tau * (1 + 1e-7)
 _NEAR_CUT = 3.14
 _START_KAPPAS = (0.01, 1e30)
@@ -44,19 +38,19 @@ def support(p: Values) -> tuple[float, float]:
 
 
 def logpdf(x: float, kappa: float, loc: float, scale: float) -> float:
-    return -kappa * versine((x - loc) / scale) - (log_i0e(kappa) + log(scale) + _LOG_TURN)
+    return -kappa * versine((x - loc) / scale) - (log_i0e(kappa) + log(scale) + _LOG_2PI)
 
 
 @jitable
 def _log_tail(z: float, kappa: float, is_upper: bool) -> float:
-    size = select(z < 0.0, -z, z)  # `abs` has no slope at 0
-    is_rest = select((z < 0.0) == is_upper, 1.0, 0.0)
-    return log_arc_chance(is_rest, size, (math.pi - size) + PI_REST, kappa)
+    magnitude = select(z < 0.0, -z, z)  # the derivative of `abs` is 0 at 0
+    outside = select((z < 0.0) == is_upper, 1.0, 0.0)
+    return log_arc_probability(outside, magnitude, (math.pi - magnitude) + PI_TAIL, kappa)
 
 
 @Inlined
 def log_tail(p: Values, x: float, is_upper: bool) -> float:
-    """NaN beyond the turn around `loc`, where 0 and 1 would be as wrong as any other number."""
+    """Return a log-tail, or NaN outside the period around `loc`, where it has no meaning."""
     kappa, loc, scale = p
     z = (x - loc) / scale
     if abs(z) <= math.pi:
@@ -67,30 +61,30 @@ def log_tail(p: Values, x: float, is_upper: bool) -> float:
 
 
 @Inlined
-def _counted_tail(p: Values, x: float, is_upper: bool) -> float:
+def _unwrapped_tail(p: Values, x: float, is_upper: bool) -> float:
     kappa, loc, scale = p
     z = (x - loc) / scale
     if abs(z) == math.inf:
         return 0.0 if (z > 0.0) == is_upper else 1.0
     angle = wrapped(z)
-    turns = np.rint(held((z - angle) * (1 / math.tau)))
+    wraps = np.rint(stop_gradient((z - angle) * (1 / math.tau)))
     # Where a tail vanishes at the cut, its logarithm's derivatives are huge and would cancel.
     is_vanishing = (angle if is_upper else -angle) > _NEAR_CUT
     logarithm = _log_tail(angle, kappa, is_upper != is_vanishing)
-    return (-expm1(logarithm) if is_vanishing else exp(logarithm)) + (-turns if is_upper else turns)
+    return (-expm1(logarithm) if is_vanishing else exp(logarithm)) + (-wraps if is_upper else wraps)
 
 
 @jitable
 def _denser_end(first: float, second: float) -> float:
-    """Where an arc or its mirror image starts, whichever starts nearer to the mode."""
-    # The ends of a narrow arc may round to one float, and then it must run downhill.
+    """Return the start of an arc or of its reflection, whichever is nearer to the mode."""
+    # If the ends of a narrow arc round to one float, it must run away from the mode.
     is_nearer = (abs(first) < abs(second)) | ((abs(first) == abs(second)) & (first >= 0.0))
     return select(is_nearer, first, -second)
 
 
 @Inlined
 def log_mass(p: Values, lower: float, upper: float) -> float:
-    """NaN for an interval that is no arc: one that overlaps itself, or has one end."""
+    """Return an arc's log-probability, or NaN if the interval is longer than the circle."""
     kappa, loc, scale = p
     if lower >= upper:
         return -math.inf
@@ -99,19 +93,22 @@ def log_mass(p: Values, lower: float, upper: float) -> float:
         return 0.0 if width <= _WIDEST or (lower == -math.inf and upper == math.inf) else math.nan
     first, second = wrapped((lower - loc) / scale), wrapped((upper - loc) / scale)
     start = _denser_end(first, second)
-    is_large = log_arc_chance(0.0, held(start), held(width), held(kappa)) > LOG_HALF
+    is_large = (
+        log_arc_probability(0.0, stop_gradient(start), stop_gradient(width), stop_gradient(kappa))
+        > LOG_HALF
+    )
     start = select(is_large, _denser_end(second, first), start)
-    width = select(is_large, (math.tau - width) + 2.0 * PI_REST, width)
-    return log_arc_chance(select(is_large, 1.0, 0.0), start, width, kappa)
+    width = select(is_large, (math.tau - width) + 2.0 * PI_TAIL, width)
+    return log_arc_probability(select(is_large, 1.0, 0.0), start, width, kappa)
 
 
-class _CountingTurns(Formulas):
-    """As in SciPy, `cdf` rises by 1 with each turn, so that its differences are right anywhere."""
+class _PeriodicFormulas(Formulas):
+    """Formulas whose `cdf` rises by 1 per period, as in SciPy, so that differences are valid."""
 
     @functools.cached_property
     def kernels(self) -> dict[str, Inlined]:
-        cdf = Inlined(lambda p, x: _counted_tail(p, x, False))
-        sf = Inlined(lambda p, x: _counted_tail(p, x, True))
+        cdf = Inlined(lambda p, x: _unwrapped_tail(p, x, False))
+        sf = Inlined(lambda p, x: _unwrapped_tail(p, x, True))
         return super().kernels | {
             "cdf": checked(self.is_valid, cdf),
             "sf": checked(self.is_valid, sf),
@@ -131,7 +128,7 @@ def draw(
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    """The mean direction, and an approximate root of I₁(kappa)/I₀(kappa) = the mean cosine."""
+    """Return the mean direction, and a kappa with I₁(kappa)/I₀(kappa) near the mean cosine."""
     scale = fixed.get("scale", sample.spread())
     z = sample.values / scale
     loc = fixed.get("loc", scale * np.arctan2(sample.mean(np.sin(z)), sample.mean(np.cos(z))))
@@ -144,12 +141,12 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
 def _define() -> Family:
     kappa = FamilyParameter("kappa", lower=0.0, closed=(0.0,))
     parameters = kappa, LOC, replace(SCALE, sets_period=True)
-    density = density_anywhere(Inlined(logpdf), support, False)
-    standard_turn = Inlined(lambda p: (-math.pi, math.pi))
+    density = extend_density(Inlined(logpdf), support, False)
+    principal_period = Inlined(lambda p: (-math.pi, math.pi))
     standard_tail = Inlined(lambda p, z, is_upper: _log_tail(z, p[0], is_upper))
-    standard = solved(standard_turn, density, standard_tail, standard_tail, False)
+    standard = numerical_quantile(principal_period, density, standard_tail, standard_tail, False)
     quantile, is_valid = in_standard_units(standard), validity(parameters)
-    formulas = _CountingTurns(
+    formulas = _PeriodicFormulas(
         False, is_valid, support, density, log_tail, log_mass, quantile, log_tail, log_mass
     )
     return Family(

@@ -1,52 +1,52 @@
-"""The probability of an arc under the von Mises law, with two derivatives.
+"""The log-probability of an arc under the von Mises distribution, with two derivatives.
 
-The density is exp(−kappa versine(t))/(2π i0e(kappa)). The arc is cut at the mode and opposite
-it, and each piece is integrated from its denser end. Turning the arc, or changing kappa, gives
-moments of the sine and the versine. They are measured from the arc's densest point.
+The density is exp(−kappa versine(t))/(2π i0e(kappa)). The arc is split at the mode and the
+antimode, and each piece is integrated from its denser end. Derivatives in the arc's position and in
+kappa are moments of the sine and the versine, taken about the arc's densest point.
 """
 
 import math
 
-from probad.distributions._shared.complement import complement_curvature
-from probad.distributions._shared.gauss_legendre import DEPTH, NODES, WEIGHTS
-from probad.distributions._vonmises_trig import PI_REST, sine_and_versine, wrapped
-from probad.special._bessel import first_ratio, i0e, second_ratio
+from probad.distributions._shared.complement import complement_hessian
+from probad.distributions._shared.gauss_legendre import CUTOFF, NODES, WEIGHTS
+from probad.distributions._vonmises_trig import PI_TAIL, sine_and_versine, wrapped
+from probad.special._bessel import bessel_rho1, bessel_rho2, i0e
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import accumulate, select
-from probad.special._core.joint_derivatives import differentiate_by_jet, entry_of, position
+from probad.special._core.joint_derivatives import differentiate_jointly, packed_index, tuple_entry
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, log, log1p
 from probad.special._elementary.libm import sqrt
 
 
 @jitable
-def _reach(sine: float, cosine: float, kappa: float) -> float:
-    """2 tan(u/2), for the step u over which the log-density falls by DEPTH."""
-    rise = DEPTH / kappa
-    square = sine * sine + rise * (2.0 * cosine - rise)
-    return select(square > 0.0, 2.0 * rise / (sine + sqrt(square)), math.inf)
+def _cutoff_length(sine: float, cosine: float, kappa: float) -> float:
+    """Return 2 tan(u/2), for the step u over which the log-density falls by CUTOFF."""
+    increase = CUTOFF / kappa
+    square = sine * sine + increase * (2.0 * cosine - increase)
+    return select(square > 0.0, 2.0 * increase / (sine + sqrt(square)), math.inf)
 
 
 @jitable
 def _integrate(start: float, width: float, kappa: float) -> tuple[float, ...]:
-    """The mass, and the moments of s and v, the changes in the sine and in the versine."""
+    """Return the mass, and the moments of s and v, the changes in the sine and in the versine."""
     peak = max(start, 0.0)
     peak_sine, peak_versine = sine_and_versine(peak)
-    to_bottom = (math.pi - start) + PI_REST
+    to_antimode = (math.pi - start) + PI_TAIL
     mass = s = v = ss = sv = vv = 0.0
     for piece in range(3):
-        # The pieces before the mode and past the bottom are mirrored, to run downhill in [0, π].
+        # The pieces before the mode and past the antimode are reflected into [0, π].
         if piece == 0:
-            sign, first, length = 1.0, peak, min(width, to_bottom) + min(start, 0.0)
+            sign, first, length = 1.0, peak, min(width, to_antimode) + min(start, 0.0)
         elif piece == 1:
             sign, first, length = -1.0, 0.0, -start
         else:
-            sign, first, length = -1.0, math.pi - (width - to_bottom), width - to_bottom
+            sign, first, length = -1.0, math.pi - (width - to_antimode), width - to_antimode
         if not length > 0.0:
             continue
         sine, versine = sine_and_versine(first)
         first_s, first_v, cosine = sign * sine - peak_sine, versine - peak_versine, 1.0 - versine
-        length = min(length, _reach(sine, cosine, kappa))
+        length = min(length, _cutoff_length(sine, cosine, kappa))
         for i in range(len(NODES)):
             step_sine, step_versine = sine_and_versine(length * NODES[i])
             node_s = first_s + sign * (cosine * step_sine - sine * step_versine)
@@ -63,53 +63,53 @@ def _integrate(start: float, width: float, kappa: float) -> tuple[float, ...]:
 
 
 @jitable
-def _jet(is_rest: float, start: float, width: float, kappa: float) -> tuple[float, ...]:
+def _derivs(outside: float, start: float, width: float, kappa: float) -> tuple[float, ...]:
     mass, s, v, ss, sv, vv = _integrate(start, width, kappa)
     peak_sine, peak_versine = sine_and_versine(max(start, 0.0))
-    mean_sine, mean_versine, whole_versine = peak_sine + s, peak_versine + v, first_ratio(kappa)
-    # The far end is measured from the peak too, since a narrow arc's ends may round to one float.
+    mean_sine, mean_versine, circle_versine = peak_sine + s, peak_versine + v, bessel_rho1(kappa)
+    # The far end is relative to the peak too, since a narrow arc's ends may round to one float.
     step_sine, step_versine = sine_and_versine(wrapped(width + min(start, 0.0)))
     end_s = (1.0 - peak_versine) * step_sine - peak_sine * step_versine
     end_v = peak_sine * step_sine + (1.0 - peak_versine) * step_versine
-    end_fall = kappa * (peak_sine + end_s)
+    end_rate = kappa * (peak_sine + end_s)
 
     value = log(mass / (math.tau * i0e(kappa))) - kappa * peak_versine
-    t, w, k = -kappa * mean_sine, exp(-kappa * end_v) / mass, whole_versine - mean_versine
+    t, w, k = -kappa * mean_sine, exp(-kappa * end_v) / mass, circle_versine - mean_versine
     tt = kappa * (kappa * ss + mean_versine - 1.0)
     tw, tk = w * kappa * (s - end_s), kappa * sv - mean_sine
-    ww, wk = -w * (end_fall + w), w * (v - end_v)
-    kk = vv + whole_versine * (whole_versine - second_ratio(kappa))
-    if is_rest > 0.0:
-        chance = exp(value)
-        value, odds = log1p(-chance), chance / (1.0 - chance)
-        tt, tw = complement_curvature(odds, t, t, tt), complement_curvature(odds, t, w, tw)
-        tk, wk = complement_curvature(odds, t, k, tk), complement_curvature(odds, w, k, wk)
-        kk = complement_curvature(odds, k, k, kk)
+    ww, wk = -w * (end_rate + w), w * (v - end_v)
+    kk = vv + circle_versine * (circle_versine - bessel_rho2(kappa))
+    if outside > 0.0:
+        probability = exp(value)
+        value, odds = log1p(-probability), probability / (1.0 - probability)
+        tt, tw = complement_hessian(odds, t, t, tt), complement_hessian(odds, t, w, tw)
+        tk, wk = complement_hessian(odds, t, k, tk), complement_hessian(odds, w, k, wk)
+        kk = complement_hessian(odds, k, k, kk)
         t, w, k = -odds * t, -odds * w, -odds * k
-        ww = -w * (end_fall + w)
+        ww = -w * (end_rate + w)
     return value, 0.0, t, w, k, 0.0, 0.0, 0.0, 0.0, tt, tw, tk, ww, wk, kk
 
 
 @Primitive
-def log_arc_chance(is_rest: float, start: float, width: float, kappa: float) -> float:
-    """Of the arc from `start` to start + width, or of the rest of the circle if `is_rest` is 1.
+def log_arc_probability(outside: float, start: float, width: float, kappa: float) -> float:
+    """Return the log-probability of the arc from `start` to start + width, or of its complement.
 
     `start` is in [−π, π], and no further from the mode than the other end. The width is positive.
     The derivatives are accurate if the arc holds no more than about half.
     """
-    return _arc_curvature(-1.0, -1.0, is_rest, start, width, kappa)
+    return _arc_hessian(-1.0, -1.0, outside, start, width, kappa)
 
 
 @Primitive
-def _arc_slope(row: float, is_rest: float, start: float, width: float, kappa: float) -> float:
-    return _arc_curvature(row, -1.0, is_rest, start, width, kappa)
+def _arc_gradient(row: float, outside: float, start: float, width: float, kappa: float) -> float:
+    return _arc_hessian(row, -1.0, outside, start, width, kappa)
 
 
 @Primitive
-def _arc_curvature(
-    row: float, column: float, is_rest: float, start: float, width: float, kappa: float
+def _arc_hessian(
+    row: float, column: float, outside: float, start: float, width: float, kappa: float
 ) -> float:
-    return entry_of(_jet, position(row, column, 4.0), (is_rest, start, width, kappa))
+    return tuple_entry(_derivs, packed_index(row, column, 4.0), (outside, start, width, kappa))
 
 
-differentiate_by_jet(log_arc_chance, _arc_slope, _arc_curvature)
+differentiate_jointly(log_arc_probability, _arc_gradient, _arc_hessian)

@@ -9,7 +9,7 @@ from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, a
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._gumbel_l import start as gumbel_l_start
-from probad.distributions._shared.gumbel_tails import log_double_exp_complement
+from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.distributions._shared.log_scale_start import start_from_logs
 from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
 from probad.special._elementary.logarithms import log_ratio, xlogy
@@ -18,7 +18,7 @@ from probad.special._gamma import gammaln
 
 def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     y = x - loc
-    if y == 0.0:  # finite only for c = 1, and then the slope in loc comes from the last term
+    if y == 0.0:  # finite only for c = 1, where the last term gives the derivative in loc
         return xlogy(c - 1.0, 0.0) - log(scale) - y / scale
     log_z = log_ratio(y, scale)
     if c * log_z > LOG_LARGEST:
@@ -27,7 +27,7 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
 
 
 def logcdf(x: float, c: float, loc: float, scale: float) -> float:
-    return log_double_exp_complement(c * log_ratio(x - loc, scale))
+    return gumbel_l_logcdf(c * log_ratio(x - loc, scale))
 
 
 def logsf(x: float, c: float, loc: float, scale: float) -> float:

@@ -1,6 +1,6 @@
 """Special functions, with the names of `scipy.special`.
 
-They broadcast, work the same inside compiled code, and are differentiated by exact rules.
+They broadcast, can be called from compiled code, and are differentiated by exact rules.
 """
 
 from probad.special._bessel import i0e, i1e

@@ -8,12 +8,12 @@ from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import log, log1p, nearest_integer
 from probad.special._elementary.logarithms import log_ratio
 from probad.special._gamma import gammaln, log_peak
-from probad.special._gamma_differences import digamma_step, log_rising
+from probad.special._gamma_differences import digamma_diff, log_poch
 
 
 @Primitive
 def betaln(a: float, b: float) -> float:
-    """log |gamma(a) gamma(b)/gamma(a + b)|."""
+    """Return log |gamma(a) gamma(b)/gamma(a + b)|, the logarithm of the beta function."""
     small, large = select(a < b, a, b), select(a < b, b, a)
     total = a + b
     # At a pole of gamma(small) that cancels one of gamma(a + b), the limit is B(1 − a − b, large).
@@ -25,12 +25,12 @@ def betaln(a: float, b: float) -> float:
 
     entropy = total * log1p(small / large) + small * log_ratio(large, small)
     peaks = log_peak(total) - log_peak(large) - log_peak(small)
-    unequal = gammaln(small) - log_rising(large, small)
-    result = select(small < STIRLING_FROM, unequal, peaks - entropy)
+    by_poch = gammaln(small) - log_poch(large, small)
+    result = select(small < STIRLING_FROM, by_poch, peaks - entropy)
     result = select((a == 1.0) | (b == 1.0), 0.0 - log(abs(a * b)), result)  # exactly 0 at (1, 1)
     at_infinity = select(small > 0.0, -math.inf, math.inf)
     result = select((large == math.inf) & (small < math.inf), at_infinity, result)
     return select(small == 0.0, math.inf + abs(large), result)
 
 
-betaln.differentiate(lambda a, b: -digamma_step(a, b), lambda a, b: -digamma_step(b, a))
+betaln.differentiate(lambda a, b: -digamma_diff(a, b), lambda a, b: -digamma_diff(b, a))

@@ -1,32 +1,37 @@
-"""log P(Gₐ/Gᵦ ≤ top/bottom) for gamma variates: every incomplete gamma and beta function.
+"""The log-cdf of the beta prime distribution, log P(Gₐ/Gᵦ ≤ num/den) for gamma variates G.
 
 | Tail | Call |
 |---|---|
-| Beta, below x | `log_ratio_cdf(a, b, x, 1 − x)` |
-| Beta, above x | `log_ratio_cdf(b, a, 1 − x, x)` |
-| Gamma, below y/scale | `log_ratio_cdf(a, inf, y, scale)` |
-| Gamma, above y/scale | `log_ratio_cdf(inf, a, scale, y)` |
+| Beta, below x | `log_beta_prime_cdf(a, b, x, 1 − x)` |
+| Beta, above x | `log_beta_prime_cdf(b, a, 1 − x, x)` |
+| Gamma, below y/scale | `log_beta_prime_cdf(a, inf, y, scale)` |
+| Gamma, above y/scale | `log_beta_prime_cdf(inf, a, scale, y)` |
 
-Only the ratio of top to bottom matters, so neither x nor 1 − x need be rounded. A tail that is
-not near 1 is integrated, and one that is follows from the other.
+These are all the incomplete gamma and beta functions. Only num/den matters, so neither x nor 1 − x
+need be rounded. A tail is found by quadrature, or as the complement of the other if it is near 1.
 """
 
 import math
 from typing import NamedTuple
 
-from probad.special._beta_prime_density import locate, log_density
+from probad.special._beta_prime_density import log_density, tail_integrand
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import select
-from probad.special._core.joint_derivatives import Jet, differentiate_by_jet, entry_of, position
+from probad.special._core.joint_derivatives import (
+    Derivatives,
+    differentiate_jointly,
+    packed_index,
+    tuple_entry,
+)
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, log
 from probad.special._elementary.logistic import log1mexp
 from probad.special._gamma import trigamma
-from probad.special._gamma_differences import trigamma_step
-from probad.special._tail_quadrature import Moments, Tail, integrate
+from probad.special._gamma_differences import trigamma_diff
+from probad.special._tail_quadrature import Integrand, Moments, integrate
 
 _ZEROS = (0.0,) * 14
-_INVALID: Jet = (math.nan,) * 15
+_INVALID: Derivatives = (math.nan,) * 15
 
 
 class _LogTail(NamedTuple):
@@ -41,68 +46,72 @@ class _LogTail(NamedTuple):
 
 
 @jitable
-def _log_tail(a: float, b: float, tail: Tail, density: Jet, moments: Moments) -> _LogTail:
+def _log_tail(
+    a: float, b: float, tail: Integrand, density: Derivatives, moments: Moments
+) -> _LogTail:
     x, y = tail.x, tail.y
     if a < math.inf and b < math.inf:
-        aa, ab, bb = trigamma_step(a, b), trigamma(a + b), trigamma_step(b, a)
+        aa, ab, bb = trigamma_diff(a, b), trigamma(a + b), trigamma_diff(b, a)
     else:
         aa, ab, bb = -trigamma(a), 0.0, -trigamma(b)
     return _LogTail(
         density[0] + log(moments.mass),
-        density[1] - y * moments.fall,
-        density[2] + x * moments.rise,
-        aa + (y * y * moments.fall_variance if y > 0.0 else 0.0),
+        density[1] - y * moments.u,
+        density[2] + x * moments.v,
+        aa + (y * y * moments.u_variance if y > 0.0 else 0.0),
         ab - (x * y * moments.covariance if x * y > 0.0 else 0.0),
-        bb + x * x * moments.rise_variance,
+        bb + x * x * moments.v_variance,
     )
 
 
 @jitable
-def _direct(b: float, top: float, bottom: float, tail: Tail, own: _LogTail, means: Moments) -> Jet:
-    """The slope in log(top/bottom) is 1/mass. By parts, its own log has the slope `bend`."""
+def _direct(
+    b: float, num: float, den: float, tail: Integrand, lower: _LogTail, means: Moments
+) -> Derivatives:
+    """Return the lower tail's derivatives. In log(num/den): 1/mass, with log-derivative `dlog`."""
     x, y = tail.x, tail.y
-    in_top, in_bottom = 1.0 / means.mass / top, -1.0 / means.mass / bottom
-    bend = -(x * means.kept + tail.beta * means.lost)
-    bend_plus_one = y + select(b < math.inf, x * (1.0 - b), -tail.beta) * means.lost
-    with_a, with_b = y * means.fall, -x * means.rise
+    d_num, d_den = 1.0 / means.mass / num, -1.0 / means.mass / den
+    dlog = -(x * means.decay + tail.beta * means.one_minus_decay)
+    dlog_plus_one = y + select(b < math.inf, x * (1.0 - b), -tail.beta) * means.one_minus_decay
+    cross_a, cross_b = y * means.u, -x * means.v
     return (
-        *(own.value, own.a, own.b, in_top, in_bottom),
-        *(own.aa, own.ab, in_top * with_a, in_bottom * with_a),
-        *(own.bb, in_top * with_b, in_bottom * with_b),
-        *(in_top * ((bend - 1.0) / top), in_bottom * (bend / top)),
-        -in_bottom * (bend_plus_one / bottom),
+        *(lower.value, lower.a, lower.b, d_num, d_den),
+        *(lower.aa, lower.ab, d_num * cross_a, d_den * cross_a),
+        *(lower.bb, d_num * cross_b, d_den * cross_b),
+        *(d_num * ((dlog - 1.0) / num), d_den * (dlog / num)),
+        -d_den * (dlog_plus_one / den),
     )
 
 
 @jitable
 def _complement(
-    a: float, top: float, bottom: float, tail: Tail, own: _LogTail, means: Moments
-) -> Jet:
-    """The jet of the upper tail, in the order (b, a, bottom, top) of its own arguments."""
-    value = log1mexp(own.value)
-    odds = exp(own.value - value)
-    # The slopes go by logarithms, because the tail may underflow where they do not.
-    log_hazard = own.value - value - log(means.mass)
-    in_top, in_bottom = -exp(log_hazard - log(top)), exp(log_hazard - log(bottom))
-    top_root, bottom_root = exp(0.5 * log_hazard - log(top)), exp(0.5 * log_hazard - log(bottom))
+    a: float, num: float, den: float, tail: Integrand, lower: _LogTail, means: Moments
+) -> Derivatives:
+    """Return the derivatives of the upper tail, in the order (b, a, den, num) of its arguments."""
+    value = log1mexp(lower.value)
+    odds = exp(lower.value - value)
+    # The derivatives are computed on the log scale, as the tail may underflow before they do.
+    log_hazard = lower.value - value - log(means.mass)
+    d_num, d_den = -exp(log_hazard - log(num)), exp(log_hazard - log(den))
+    num_root, den_root = exp(0.5 * log_hazard - log(num)), exp(0.5 * log_hazard - log(den))
     hazard = exp(log_hazard)
-    bend = tail.slope + hazard
-    bend_less_one = select(a < 2.0, (a - 1.0) * tail.y - tail.x - tail.beta + hazard, bend - 1.0)
-    in_a, in_b = -odds * own.a, -odds * own.b
-    with_a, with_b = own.a - in_a + tail.y * means.fall, own.b - in_b - tail.x * means.rise
+    dlog = tail.rate + hazard
+    dlog_minus_one = select(a < 2.0, (a - 1.0) * tail.y - tail.x - tail.beta + hazard, dlog - 1.0)
+    d_a, d_b = -odds * lower.a, -odds * lower.b
+    cross_a, cross_b = lower.a - d_a + tail.y * means.u, lower.b - d_b - tail.x * means.v
     return (
-        *(value, in_b, in_a, in_bottom, in_top),
-        *(in_b * (own.b - in_b) - odds * own.bb, in_b * (own.a - in_a) - odds * own.ab),
-        *(in_bottom * with_b, in_top * with_b),
-        *(in_a * (own.a - in_a) - odds * own.aa, in_bottom * with_a, in_top * with_a),
-        *(-bottom_root * (bottom_root * (bend + 1.0)), top_root * (bottom_root * bend)),
-        -top_root * (top_root * bend_less_one),
+        *(value, d_b, d_a, d_den, d_num),
+        *(d_b * (lower.b - d_b) - odds * lower.bb, d_b * (lower.a - d_a) - odds * lower.ab),
+        *(d_den * cross_b, d_num * cross_b),
+        *(d_a * (lower.a - d_a) - odds * lower.aa, d_den * cross_a, d_num * cross_a),
+        *(-den_root * (den_root * (dlog + 1.0)), num_root * (den_root * dlog)),
+        -num_root * (num_root * dlog_minus_one),
     )
 
 
 @jitable
-def _merged(complement: Jet, direct: Jet) -> Jet:
-    """A tail near 1 has its slopes in top and bottom right, and takes the rest from the other."""
+def _merged(complement: Derivatives, direct: Derivatives) -> Derivatives:
+    """Combine both forms for a tail near 1: the direct one is accurate only in num and den."""
     return (
         *complement[:3],
         *direct[3:5],
@@ -114,79 +123,79 @@ def _merged(complement: Jet, direct: Jet) -> Jet:
 
 
 @jitable
-def _whole(a: float, b: float, top: float) -> Jet:
-    """At bottom = 0 the result is 0. It falls like bottomᵇ, which gives the one-sided slopes."""
+def _at_zero_den(a: float, b: float, num: float) -> Derivatives:
+    """Return the one-sided derivatives at den = 0, near which the result is of order denᵇ."""
     has_a = a < math.inf
-    rate = select(has_a, a, 1.0) / top
-    slope, with_a, with_b, with_top, curvature = 0.0, 0.0, 0.0, 0.0, 0.0
+    scaled_a = select(has_a, a, 1.0) / num
+    d_den, dd_a, dd_b, dd_num, dd_den = 0.0, 0.0, 0.0, 0.0, 0.0
     if b < 1.0:
-        slope, with_a, with_b = -math.inf, -math.inf if has_a else 0.0, math.inf
-        with_top, curvature = math.inf, math.inf
+        d_den, dd_a, dd_b = -math.inf, -math.inf if has_a else 0.0, math.inf
+        dd_num, dd_den = math.inf, math.inf
     elif b == 1.0:
-        slope, with_a, with_b = -rate, -1.0 / top if has_a else 0.0, math.inf
-        with_top, curvature = rate / top, rate / top if has_a else 0.0
+        d_den, dd_a, dd_b = -scaled_a, -1.0 / num if has_a else 0.0, math.inf
+        dd_num, dd_den = scaled_a / num, scaled_a / num if has_a else 0.0
     elif b < 2.0:
-        curvature = -math.inf
+        dd_den = -math.inf
     elif b == 2.0:
-        curvature = -rate * (select(has_a, a + 1.0, 1.0) / top)
-    return (*_ZEROS[:4], slope, 0.0, 0.0, 0.0, with_a, 0.0, 0.0, with_b, 0.0, with_top, curvature)
+        dd_den = -scaled_a * (select(has_a, a + 1.0, 1.0) / num)
+    return (*_ZEROS[:4], d_den, 0.0, 0.0, 0.0, dd_a, 0.0, 0.0, dd_b, 0.0, dd_num, dd_den)
 
 
 @jitable
-def _jet(a: float, b: float, top: float, bottom: float) -> Jet:
+def _derivs(a: float, b: float, num: float, den: float) -> Derivatives:
     shapes_are_valid = a > 0.0 and b > 0.0 and min(a, b) < math.inf
-    if not (shapes_are_valid and top >= 0.0 and bottom >= 0.0 and top / bottom >= 0.0):
+    if not (shapes_are_valid and num >= 0.0 and den >= 0.0 and num / den >= 0.0):
         return _INVALID
-    if bottom == 0.0:
-        return _whole(a, b, top)
-    if top == math.inf or (b == math.inf and top / bottom == math.inf):
+    if den == 0.0:
+        return _at_zero_den(a, b, num)
+    if num == math.inf or (b == math.inf and num / den == math.inf):
         return (0.0, *_ZEROS)
-    if top == 0.0 or bottom == math.inf or (a == math.inf and bottom / top == math.inf):
-        return (-math.inf, 0.0, 0.0, select(top == 0.0, math.inf, 0.0), *_ZEROS[:11])
-    if top + bottom == math.inf:
+    if num == 0.0 or den == math.inf or (a == math.inf and den / num == math.inf):
+        return (-math.inf, 0.0, 0.0, select(num == 0.0, math.inf, 0.0), *_ZEROS[:11])
+    if num + den == math.inf:
         return _INVALID
 
-    tail, total = locate(a, b, top, bottom)
-    density = log_density(a, b, top, bottom, total, tail.slope)
-    # The tail that leads away from the peak comes first. Only a small shape takes it near 1.
-    flip, flipped, is_last = tail.slope < 0.0, False, False
+    tail, total = tail_integrand(a, b, num, den)
+    density = log_density(a, b, num, den, total, tail.rate)
+    # Start with the tail that excludes the mode. It is near 1 only for a small shape.
+    flip, flipped, is_last = tail.rate < 0.0, False, False
     direct = complement = _INVALID
     while True:
         if flip:
-            a, b, top, bottom, flipped = b, a, bottom, top, not flipped
-            tail = Tail(tail.y, tail.x, tail.beta, tail.alpha, -tail.slope)
+            a, b, num, den, flipped = b, a, den, num, not flipped
+            tail = Integrand(tail.y, tail.x, tail.beta, tail.alpha, -tail.rate)
             density = density[0], density[2], density[1]
         moments = integrate(tail)
-        own = _log_tail(a, b, tail, density, moments)
+        lower = _log_tail(a, b, tail, density, moments)
         if flipped:
-            complement = _complement(a, top, bottom, tail, own, moments)
+            complement = _complement(a, num, den, tail, lower, moments)
         else:
-            direct = _direct(b, top, bottom, tail, own, moments)
+            direct = _direct(b, num, den, tail, lower, moments)
         if is_last:
             return _merged(complement, direct) if flipped else direct
         # So near 0, the integral of the other tail would overflow.
         near_one = -1e-3 if max(tail.x, tail.beta) < 1e-290 else -0.1
-        if not own.value >= near_one:
+        if not lower.value >= near_one:
             return complement if flipped else direct
         flip = is_last = True
 
 
 @Primitive
-def log_ratio_cdf(a: float, b: float, top: float, bottom: float) -> float:
-    """log P(Gₐ/Gᵦ ≤ top/bottom), where an infinite shape stands for a variate that is 1."""
-    return _incomplete_curvature(-1.0, -1.0, a, b, top, bottom)
+def log_beta_prime_cdf(a: float, b: float, num: float, den: float) -> float:
+    """Return log P(Gₐ/Gᵦ ≤ num/den). An infinite shape stands for a variate that is always 1."""
+    return _incomplete_hessian(-1.0, -1.0, a, b, num, den)
 
 
 @Primitive
-def _incomplete_slope(row: float, a: float, b: float, top: float, bottom: float) -> float:
-    return _incomplete_curvature(row, -1.0, a, b, top, bottom)
+def _incomplete_gradient(row: float, a: float, b: float, num: float, den: float) -> float:
+    return _incomplete_hessian(row, -1.0, a, b, num, den)
 
 
 @Primitive
-def _incomplete_curvature(
-    row: float, column: float, a: float, b: float, top: float, bottom: float
+def _incomplete_hessian(
+    row: float, column: float, a: float, b: float, num: float, den: float
 ) -> float:
-    return entry_of(_jet, position(row, column, 4.0), (a, b, top, bottom))
+    return tuple_entry(_derivs, packed_index(row, column, 4.0), (a, b, num, den))
 
 
-differentiate_by_jet(log_ratio_cdf, _incomplete_slope, _incomplete_curvature)
+differentiate_jointly(log_beta_prime_cdf, _incomplete_gradient, _incomplete_hessian)

@@ -1,8 +1,8 @@
 """The gamma function, its logarithm, and the derivatives of that logarithm.
 
-gammaln, digamma and trigamma have no branches, so that loops over them vectorise. Each works on
-w = |x|: a ratio of polynomials from 1 to STIRLING_FROM, a step of the recurrence below that,
-Stirling's form above, and then the reflection formula for negative x.
+gammaln, digamma and trigamma have no branches, so that loops over them vectorise. Each works on w =
+|x|: a rational approximation from 1 to STIRLING_FROM, one step of the recurrence below that,
+Stirling's series above, and then the reflection formula for negative x.
 """
 
 import math
@@ -38,27 +38,27 @@ _HIGHEST_ORDER = 170.0
 
 @jitable
 def _sine_over_pi(r: float) -> float:
-    """sin(πr)/π for |r| ≤ 1/2."""
+    """Return sin(πr)/π for |r| ≤ 1/2."""
     return r * polynomial(r * r, SINC)
 
 
 @jitable
 def gammaln_remainder(w: float) -> float:
-    """gammaln(w) − ((w − 1/2) log(w) − w + log(2π)/2) for w ≥ STIRLING_FROM."""
+    """Return gammaln(w) − ((w − 1/2) log(w) − w + log(2π)/2) for w ≥ STIRLING_FROM."""
     inverse = 1.0 / w
     return inverse * polynomial(inverse * inverse, GAMMALN_STIRLING)
 
 
 @jitable
 def digamma_remainder(w: float) -> float:
-    """log(w) − digamma(w) for w ≥ STIRLING_FROM."""
+    """Return log(w) − digamma(w) for w ≥ STIRLING_FROM."""
     inverse = 1.0 / w
     return inverse * multiply_add(inverse, polynomial(inverse * inverse, DIGAMMA_STIRLING), 0.5)
 
 
 @Primitive
 def gammaln(x: float) -> float:
-    """log |gamma(x)|."""
+    """Return log |gamma(x)|."""
     w = abs(x)
     log_w = log(w)
     t = select(w < 1.0, w, w - 1.0)
@@ -74,7 +74,7 @@ def gammaln(x: float) -> float:
 
 @Primitive
 def digamma(x: float) -> float:
-    """The derivative of gammaln."""
+    """Return the digamma function, the derivative of `gammaln`."""
     w = abs(x)
     t = select(w < 1.0, w, w - 1.0)
     ratio = polynomial(t, DIGAMMA_NUMERATOR) / polynomial(t, DIGAMMA_DENOMINATOR)
@@ -91,7 +91,7 @@ def digamma(x: float) -> float:
 
 @Primitive
 def trigamma(x: float) -> float:
-    """The derivative of digamma."""
+    """Return the derivative of digamma."""
     w = abs(x)
     inverse = 1.0 / w
     square = inverse * inverse
@@ -109,22 +109,22 @@ def trigamma(x: float) -> float:
 
 @jitable
 def log_peak(a: float) -> float:
-    """log(aᵃ exp(−a)/gamma(a)): the peak of the density of the log of a gamma variate."""
+    """Return log(aᵃ exp(−a)/gamma(a)), the maximum log-density of the log of a gamma variate."""
     large = 0.5 * log(a) - LOG_SQRT_2PI - gammaln_remainder(a)
     return select(a < STIRLING_FROM, a * log(a) - a - gammaln(a), large)
 
 
 @jitable
-def log_peak_slope(a: float) -> float:
-    """log(a) − digamma(a)."""
+def log_minus_digamma(a: float) -> float:
+    """Return log(a) − digamma(a), the derivative of `log_peak`."""
     return select(a < STIRLING_FROM, log(a) - digamma(a), digamma_remainder(a))
 
 
 @Primitive
 def gamma(x: float) -> float:
-    """The gamma function: (x − 1)! for a positive integer, and NaN for a negative one."""
+    """Return the gamma function: (x − 1)! for a positive integer, and NaN for a negative one."""
     w = abs(x)
-    if w > 200.0:  # the result has long been 0 or inf, and only its sign is left to find
+    if w > 200.0:  # the result is 0 or ±inf, and only its sign is needed
         first, second = math.inf, 1.0
     elif w > _LAST_EXACT_GAMMA:
         # Two factors, because gamma(w) overflows before gamma(−w) underflows.
@@ -152,7 +152,7 @@ def gamma(x: float) -> float:
 
 @jitable
 def _polygamma_magnitude(n: float, x: float) -> float:
-    """n! Σₖ (x + k)⁻ⁿ⁻¹ for x > 0: the first terms one by one, the rest by Euler–Maclaurin."""
+    """Return n! Σₖ (x + k)⁻ⁿ⁻¹ for x > 0: the first terms directly, the rest by Euler–Maclaurin."""
     # The sum is taken relative to (n − 1)!/xⁿ, which overflows only if the result does.
     unit = 1.0 / x
     for j in range(1, int(n)):
@@ -175,7 +175,7 @@ def _polygamma_magnitude(n: float, x: float) -> float:
 
 @Primitive
 def polygamma(n: float, x: float) -> float:
-    """The n-th derivative of digamma, for whole n from 0 to 170."""
+    """Return the n-th derivative of `digamma`, for an integer n from 0 to 170."""
     if n == 0.0:
         return digamma(x)
     if n == 1.0:
@@ -188,9 +188,9 @@ def polygamma(n: float, x: float) -> float:
         return sign * _polygamma_magnitude(n, x)
 
     offset = x + nearest_integer(-x)
-    if offset == 0.0:  # a pole: at even orders its two sides disagree, and 0 takes the right one
+    if offset == 0.0:  # a pole: at even orders the one-sided limits differ, and 0 takes the right
         return sign * math.inf if odd or x == 0.0 else math.nan
-    # The sum over all integers k has period 1. Take away the terms with k < 0.
+    # The sum over all integers k has period 1. Subtract the terms with k < 0.
     periodic = _polygamma_magnitude(n, abs(offset))
     periodic += sign * _polygamma_magnitude(n, 1.0 - abs(offset))
     return (sign if offset > 0.0 else 1.0) * periodic - _polygamma_magnitude(n, 1.0 - x)

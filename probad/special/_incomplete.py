@@ -2,14 +2,14 @@
 
 import math
 
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._core.elementwise import Elementwise, jitable
 from probad.special._elementary.exponential import exp, expm1
 
 
 @jitable
 def _log_degenerate(is_valid: bool, is_certain: bool) -> float:
-    """A tail of a law that has all its mass at one end."""
+    """Return a log-tail of a distribution that has all its mass at one endpoint."""
     if not is_valid:
         return math.nan
     return 0.0 if is_certain else -math.inf
@@ -22,29 +22,29 @@ def _gamma_limit_exists(a: float, x: float) -> bool:
 
 @Elementwise
 def log_gammainc(a: float, x: float) -> float:
-    """log(gammainc(a, x)), accurate in both tails."""
+    """Return log(gammainc(a, x)), accurate in both tails."""
     if a == 0.0 or a == math.inf:
         return _log_degenerate(_gamma_limit_exists(a, x), a == 0.0)
-    return log_ratio_cdf(a, math.inf, x, 1.0)
+    return log_beta_prime_cdf(a, math.inf, x, 1.0)
 
 
 @Elementwise
 def log_gammaincc(a: float, x: float) -> float:
-    """log(gammaincc(a, x)), accurate in both tails."""
+    """Return log(gammaincc(a, x)), accurate in both tails."""
     if a == 0.0 or a == math.inf:
         return _log_degenerate(_gamma_limit_exists(a, x), a != 0.0)
-    return log_ratio_cdf(math.inf, a, 1.0, x)
+    return log_beta_prime_cdf(math.inf, a, 1.0, x)
 
 
 @Elementwise
 def gammainc(a: float, x: float) -> float:
-    """The regularised lower incomplete gamma function: ∫ tᵃ⁻¹ e⁻ᵗ dt from 0 to x, over gamma(a)."""
-    return 0.0 - expm1(log_gammaincc(a, x))  # whose slope is right at x = 0 too
+    """Return the regularised lower incomplete gamma function, ∫₀ˣ tᵃ⁻¹ e⁻ᵗ dt/gamma(a)."""
+    return 0.0 - expm1(log_gammaincc(a, x))  # this form has the right derivative at x = 0 too
 
 
 @Elementwise
 def gammaincc(a: float, x: float) -> float:
-    """1 − gammainc(a, x), accurate for large x."""
+    """Return the regularised upper incomplete gamma function, 1 − gammainc(a, x)."""
     return exp(log_gammaincc(a, x))
 
 
@@ -60,28 +60,28 @@ def _beta_limit_exists(a: float, b: float, x: float) -> bool:
 
 @Elementwise
 def log_betainc(a: float, b: float, x: float) -> float:
-    """log(betainc(a, b, x)), accurate in both tails."""
+    """Return log(betainc(a, b, x)), accurate in both tails."""
     if _is_degenerate(a, b):
         return _log_degenerate(_beta_limit_exists(a, b, x), x > 0.0 if a < b else x == 1.0)
-    return log_ratio_cdf(a, b, x, 1.0 - x)
+    return log_beta_prime_cdf(a, b, x, 1.0 - x)
 
 
 @Elementwise
 def log_betaincc(a: float, b: float, x: float) -> float:
-    """log(betaincc(a, b, x)), accurate in both tails."""
+    """Return log(betaincc(a, b, x)), accurate in both tails."""
     if _is_degenerate(a, b):
         return _log_degenerate(_beta_limit_exists(a, b, x), x == 0.0 if a < b else x < 1.0)
-    return log_ratio_cdf(b, a, 1.0 - x, x)
+    return log_beta_prime_cdf(b, a, 1.0 - x, x)
 
 
 @Elementwise
 def betainc(a: float, b: float, x: float) -> float:
-    """The regularised incomplete beta function: ∫ tᵃ⁻¹ (1 − t)ᵇ⁻¹ dt from 0 to x, over B(a, b)."""
-    # At each end, only the logarithm that is 0 there has finite slopes.
+    """Return the regularised incomplete beta function, ∫₀ˣ tᵃ⁻¹ (1 − t)ᵇ⁻¹ dt/B(a, b)."""
+    # At each endpoint, only the logarithm that is 0 there has finite derivatives.
     return 0.0 - expm1(log_betaincc(a, b, x)) if x < 0.5 else exp(log_betainc(a, b, x))
 
 
 @Elementwise
 def betaincc(a: float, b: float, x: float) -> float:
-    """1 − betainc(a, b, x), accurate for x near 1."""
+    """Return 1 − betainc(a, b, x), accurately for x near 1."""
     return exp(log_betaincc(a, b, x)) if x < 0.5 else 0.0 - expm1(log_betainc(a, b, x))

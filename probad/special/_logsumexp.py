@@ -1,7 +1,7 @@
-"""log(Σ b exp(a)), from Python and from compiled code.
+"""The function log(Σ b exp(a)), for Python and for compiled code.
 
-The largest term is taken out of the sum and keeps its derivative, so that the others count
-however small they are. As in `logaddexp`, terms that tie share the slope, even at −inf.
+The largest term is factored out and is differentiated too, so the others contribute however small
+they are. As in `logaddexp`, equal terms share the derivative, even at −inf.
 """
 
 import functools
@@ -19,13 +19,13 @@ from probad.special._core.elementwise import JIT_OPTIONS, jitable
 from probad.special._core.intrinsics import intrinsic, select
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, log, log1p
-from probad.special._elementary.logistic import lead
+from probad.special._elementary.logistic import safe_diff
 
 _REAL = (types.Integer, types.Float, types.Boolean)
 
 
 def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
-    """log(sum(b * exp(a), axis)) without overflow. Where `b` is 0, `a` does not count.
+    """Return log(sum(b * exp(a), axis)) without overflow. Terms in which `b` is 0 are ignored.
 
     In compiled code `axis` is one integer, and `keepdims` must be a constant.
     """
@@ -43,7 +43,7 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
 
 @Primitive
 def _weighted_exp(weight: float, x: float) -> float:
-    """weight × exp(x), which may be in range when exp(x) is not."""
+    """Return weight × exp(x), which may be in range when exp(x) is not."""
     root = exp(0.5 * x)
     return select(weight == 0.0, 0.0, weight * root * root)
 
@@ -53,33 +53,33 @@ _weighted_exp.differentiate(lambda weight, x: exp(x), lambda weight, x: _weighte
 
 @jitable
 def _sum(a: Any) -> float:
-    leader, top = 0, -math.inf
+    argmax, shift = 0, -math.inf
     for index in range(len(a)):
-        if index == 0 or a[index] > top:
-            leader, top = index, a[index]
+        if index == 0 or a[index] > shift:
+            argmax, shift = index, a[index]
     rest = 0.0
     for index in range(len(a)):
-        if index != leader:
-            rest += exp(lead(a[index], top))
-    return top + log1p(rest)
+        if index != argmax:
+            rest += exp(safe_diff(a[index], shift))
+    return shift + log1p(rest)
 
 
 @jitable
 def _weighted_sum(a: Any, b: Any) -> float:
-    leader, largest, top, weight = -1, -math.inf, 0.0, 0.0
+    argmax, largest, shift, weight = -1, -math.inf, 0.0, 0.0
     for index in range(len(a)):
         size = a[index] + log(abs(b[index]))
-        if b[index] != 0.0 and (leader < 0 or size > largest):
-            leader, largest, top, weight = index, size, a[index], b[index]
+        if b[index] != 0.0 and (argmax < 0 or size > largest):
+            argmax, largest, shift, weight = index, size, a[index], b[index]
     rest = 0.0
     for index in range(len(a)):
-        if index != leader:
-            rest += _weighted_exp(b[index], lead(a[index], top))
+        if index != argmax:
+            rest += _weighted_exp(b[index], safe_diff(a[index], shift))
     if 0.0 < weight < math.inf and rest > -weight:
-        return top + log(weight) + log1p(rest / weight)
-    if top == -math.inf:  # every term is 0, whatever the sign of its weight
-        return top + 0.0 * rest
-    return top + log(weight + rest)
+        return shift + log(weight) + log1p(rest / weight)
+    if shift == -math.inf:  # every term is 0, whatever the sign of its weight
+        return shift + 0.0 * rest
+    return shift + log(weight + rest)
 
 
 @jitable
@@ -100,7 +100,7 @@ def _compiled_blocks() -> Any:
 
 @jitable
 def _along(a: Any, b: Any, shape: Any, axis: int) -> tuple[Any, Any, Any]:
-    """The sums along an axis of flat arrays, and their shape without and with that axis."""
+    """Return the sums along an axis of flat arrays, and their shape without and with that axis."""
     if not -len(shape) <= axis < len(shape):
         raise ValueError("logsumexp(): axis is out of range")
     axis %= len(shape)
@@ -117,7 +117,7 @@ def _along(a: Any, b: Any, shape: Any, axis: int) -> tuple[Any, Any, Any]:
 
 @intrinsic
 def _as_floats(_typing_context: Any, numbers: Any) -> Any:
-    """A tuple of floats, which a loop can index, from one of mixed numbers."""
+    """Convert a tuple of mixed numbers to one of floats, which a loop can index."""
     floats = types.UniTuple(types.float64, len(numbers))
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
@@ -140,7 +140,7 @@ def _is_absent(given: Any) -> bool:
 
 @jitable
 def _flattened(a: Any, b: Any) -> tuple[Any, Any, Any]:
-    """Both as flat arrays, and the shape that they broadcast to."""
+    """Return a and b as flat arrays, and the shape that they broadcast to."""
     terms = np.atleast_1d(np.asarray(a))
     if b is None:
         return terms.ravel(), None, terms.shape
@@ -173,7 +173,7 @@ def _compiled_logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any =
             )
     ones = (1,) * ndim
 
-    def whole(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    def over_all_axes(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
         terms, weights, _ = _flattened(a, b)
         total = _weighted_sum(terms, weights) if weighted else _sum(terms)
         return np.full(ones, total) if keep else total
@@ -185,4 +185,4 @@ def _compiled_logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any =
             return sums.reshape(with_axis)
         return sums[0] if ndim == 1 else sums.reshape(without_axis)
 
-    return whole if _is_absent(axis) else along_axis
+    return over_all_axes if _is_absent(axis) else along_axis

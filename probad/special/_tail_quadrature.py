@@ -1,14 +1,12 @@
-"""The lower tail of a beta law as an integral over s, the fall in the log-odds from its end x.
+"""The lower tail of a beta distribution below x, as an integral over s = logit(x) − logit(t).
 
-On that scale the density is log-concave for all shapes. Relative to its value at the end, it is
+On that scale the density is log-concave for all shapes. Relative to its value at x, it is
+    exp(−φ) with φ(s) = α u(s) − β v(s),  α = a y,  β = b x,  y = 1 − x,
+where u = log(x/t)/y and v = log((1 − t)/y)/x. The limits x = 0 and y = 0 at fixed α and β are the
+two tails of a gamma distribution.
 
-    exp(−φ) with φ(s) = α fall(s) − β rise(s),  α = a y,  β = b x,  y = 1 − x,
-
-where log(t) has fallen by y × fall and log(1 − t) has risen by x × rise. The limits x = 0 and
-y = 0 at fixed α and β are the two tails of a gamma law.
-
-Derivatives in the shapes are moments of fall and rise, so every sum has positive terms. The
-panels follow the integrand's own scale, so a huge shape takes no more of them than a small one.
+Derivatives in the shapes are moments of u and v, so every sum has positive terms. The panel widths
+adapt to the integrand, so a huge shape takes no more panels than a small one.
 """
 
 import math
@@ -23,111 +21,111 @@ from probad.special._elementary.exponential import exp, expm1, log, log1p
 from probad.special._elementary.logarithms import log_series
 
 _nodes, _weights = np.polynomial.legendre.leggauss(16)
-# Gauss's rule on [0, 1].
+# The Gauss–Legendre rule on [0, 1].
 NODES, WEIGHTS = (_nodes + 1) / 2, _weights / 2
 
-# The integral ends where φ passes this.
-DEPTH = 38.0
-# Panels grow geometrically on a plateau, and this many cross all the floats.
-MOST_PANELS = 800
+# The integral is truncated where φ exceeds this.
+CUTOFF = 38.0
+# Panels grow geometrically where φ is flat, and this many span the range of floats.
+MAX_PANELS = 800
 
 
-class Tail(NamedTuple):
+class Integrand(NamedTuple):
     x: float
     y: float
     alpha: float
     beta: float
-    slope: float  # α − β, without cancellation
+    rate: float  # φ′(0) = α − β, computed without cancellation
 
 
 class Moments(NamedTuple):
-    """The integral of exp(−φ), and means under that weight."""
+    """The integral of exp(−φ), and moments under that weight."""
 
     mass: float
-    fall: float
-    rise: float
-    fall_variance: float
+    u: float
+    v: float
+    u_variance: float
     covariance: float
-    rise_variance: float
-    kept: float  # of exp(−s)
-    lost: float  # of 1 − exp(−s)
+    v_variance: float
+    decay: float  # the mean of exp(−s)
+    one_minus_decay: float  # of 1 − exp(−s)
 
 
 @jitable
-def node(tail: Tail, s: float) -> tuple[float, float, float, float, float]:
-    """φ, fall, rise, exp(−s) and 1 − exp(−s)."""
-    x, y, alpha, beta, slope = tail
-    kept, lost = exp(-s), -expm1(-s)
-    q = lost / (y + x * kept)  # (x − t)/(xy)
-    fall_is_small, rise_is_small = y * q < LOG_SERIES_RADIUS, x * q < LOG_SERIES_RADIUS
-    fall_excess = select(y > 0.0, y * q * q * log_series(y * q)[1], 0.0)
-    rise_deficit = x * q * q * log_series(-x * q)[1]
-    rise = select(rise_is_small, q - rise_deficit, log1p(x * q) / x)
-    fall = select((x == 0.0) | (s > 700.0), s - x * rise, log1p(y * lost / kept)) / y
-    fall = select(fall_is_small, q + fall_excess, fall)
+def integrand_terms(tail: Integrand, s: float) -> tuple[float, float, float, float, float]:
+    """Return φ, u, v, exp(−s) and 1 − exp(−s) at s."""
+    x, y, alpha, beta, rate = tail
+    decay, one_minus_decay = exp(-s), -expm1(-s)
+    q = one_minus_decay / (y + x * decay)  # (x − t)/(xy)
+    u_is_small, v_is_small = y * q < LOG_SERIES_RADIUS, x * q < LOG_SERIES_RADIUS
+    u_minus_q = select(y > 0.0, y * q * q * log_series(y * q)[1], 0.0)
+    q_minus_v = x * q * q * log_series(-x * q)[1]
+    v = select(v_is_small, q - q_minus_v, log1p(x * q) / x)
+    u = select((x == 0.0) | (s > 700.0), s - x * v, log1p(y * one_minus_decay / decay)) / y
+    u = select(u_is_small, q + u_minus_q, u)
     # While both are small, the two terms of φ cancel if the shapes are huge.
-    near = slope * q + alpha * fall_excess + beta * rise_deficit
-    depth = select(fall_is_small & rise_is_small, near, alpha * fall - beta * rise)
-    return depth, fall, rise, kept, lost
+    near = rate * q + alpha * u_minus_q + beta * q_minus_v
+    phi = select(u_is_small & v_is_small, near, alpha * u - beta * v)
+    return phi, u, v, decay, one_minus_decay
 
 
 @jitable
-def gaussian_width(slope: float, curvature: float, depth: float) -> float:
-    """How far one panel is exact for exp(−φ), where φ is a parabola and has reached `depth`."""
-    return (12.0 + depth) / (slope + 3.2 * math.sqrt(curvature))
+def gaussian_width(phi_1: float, phi_2: float, phi: float) -> float:
+    """Return the widest panel that integrates exp(−φ) to rounding error, for a quadratic φ."""
+    return (12.0 + phi) / (phi_1 + 3.2 * math.sqrt(phi_2))
 
 
 @jitable
-def panel_width(tail: Tail, s: float, depth: float) -> float:
-    """How far from s one panel of Gauss's rule is exact, where φ has reached `depth`."""
-    x, y, alpha, beta, slope = tail
-    kept = exp(-s)
-    total = y + x * kept
+def panel_width(tail: Integrand, s: float, phi: float) -> float:
+    """Return the widest panel from s that the rule integrates to rounding error, given φ(s)."""
+    x, y, alpha, beta, rate = tail
+    decay = exp(-s)
+    total = y + x * decay
     spread = (alpha * x + beta * y) / total
-    steepness = abs(slope - spread * expm1(-s))
-    curvature = spread * (kept / total)
-    allowance = max(depth, 0.0)
-    for_exponent = gaussian_width(steepness, curvature, allowance)
+    phi_1 = abs(rate - spread * expm1(-s))
+    phi_2 = spread * (decay / total)
+    allowance = max(phi, 0.0)
+    for_exponent = gaussian_width(phi_1, phi_2, allowance)
 
-    # φ bends only around t = 1/2 and where its curvature nears 1. Elsewhere it is a line.
-    bend = max(curvature, (x * kept / total) * (y / total))
-    distance = max(-log(bend), 0.0)
-    for_bend = 1.8 + 0.08 * allowance + (0.4 if x * kept > y else 1.5) * distance
-    return min(for_exponent, for_bend, 12.0 + 2.0 * s)
+    # φ is nearly linear, except around t = 1/2 and where its second derivative nears 1.
+    nonlinearity = max(phi_2, (x * decay / total) * (y / total))
+    distance = max(-log(nonlinearity), 0.0)
+    for_nonlinearity = 1.8 + 0.08 * allowance + (0.4 if x * decay > y else 1.5) * distance
+    return min(for_exponent, for_nonlinearity, 12.0 + 2.0 * s)
 
 
 @jitable
-def integrate(tail: Tail) -> Moments:
-    """All are NaN if the end of the integral is out of the range of floats."""
-    mass = falls = rises = fall_squares = products = rise_squares = keeps = losses = 0.0
-    start, depth = 0.0, 0.0
-    unit = width = panel_width(tail, start, depth)  # sums are in this unit, lest they underflow
-    for _ in range(MOST_PANELS):
+def integrate(tail: Integrand) -> Moments:
+    """Return the integral and its moments, or NaN if the cutoff is beyond the range of floats."""
+    mass = sum_u = sum_v = sum_uu = sum_uv = sum_vv = sum_decay = sum_complement = 0.0
+    start, phi = 0.0, 0.0
+    unit = width = panel_width(tail, start, phi)  # the unit of the sums, against underflow
+    for _ in range(MAX_PANELS):
         for i in range(len(NODES)):
-            depth, fall, rise, kept, lost = node(tail, start + width * NODES[i])
-            weight = width / unit * WEIGHTS[i] * exp(-depth)
+            phi, u, v, decay, one_minus_decay = integrand_terms(tail, start + width * NODES[i])
+            weight = width / unit * WEIGHTS[i] * exp(-phi)
             mass = accumulate(mass, weight)
-            falls = accumulate(falls, weight * fall)
-            rises = accumulate(rises, weight * rise)
-            fall_squares = accumulate(fall_squares, weight * fall * fall)
-            products = accumulate(products, weight * fall * rise)
-            rise_squares = accumulate(rise_squares, weight * rise * rise)
-            keeps = accumulate(keeps, weight * kept)
-            losses = accumulate(losses, weight * lost)
-        if not depth < DEPTH:
+            sum_u = accumulate(sum_u, weight * u)
+            sum_v = accumulate(sum_v, weight * v)
+            sum_uu = accumulate(sum_uu, weight * u * u)
+            sum_uv = accumulate(sum_uv, weight * u * v)
+            sum_vv = accumulate(sum_vv, weight * v * v)
+            sum_decay = accumulate(sum_decay, weight * decay)
+            sum_complement = accumulate(sum_complement, weight * one_minus_decay)
+        if not phi < CUTOFF:
             break
         start += width
-        width = panel_width(tail, start, depth)
-    if not DEPTH <= depth < math.inf:
+        width = panel_width(tail, start, phi)
+    if not CUTOFF <= phi < math.inf:
         mass = math.nan
-    fall, rise = falls / mass, rises / mass
+    u, v = sum_u / mass, sum_v / mass
     return Moments(
         mass * unit,
-        fall,
-        rise,
-        fall_squares / mass - fall * fall,
-        products / mass - fall * rise,
-        rise_squares / mass - rise * rise,
-        keeps / mass,
-        losses / mass,
+        u,
+        v,
+        sum_uu / mass - u * u,
+        sum_uv / mass - u * v,
+        sum_vv / mass - v * v,
+        sum_decay / mass,
+        sum_complement / mass,
     )

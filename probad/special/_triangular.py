@@ -1,4 +1,4 @@
-"""The solution of a triangular system, as loops that can be differentiated."""
+"""The solution of a triangular linear system by substitution, in differentiable loops."""
 
 import functools
 from typing import Any
@@ -43,7 +43,7 @@ def solve_triangular(
 
 @jitable
 def _substitute(a: Any, x: Any, trans: int, lower: bool, unit_diagonal: bool) -> None:
-    """Turn the right-hand side `x` into the solution."""
+    """Overwrite the right-hand side `x` with the solution."""
     size = len(x)
     if a.shape[0] != size or a.shape[1] != size:
         raise ValueError("a must be square, with as many rows as b")

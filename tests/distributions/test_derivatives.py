@@ -10,7 +10,7 @@ import probad as pb
 from probad import distributions as d
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
-from probad.special._core.implicit import residual
+from probad.special._core.implicit import derivative_only
 from tests.distributions.make_references import FUNCTIONS, load
 from tests.distributions.row import label
 from tests.distributions.table import ROWS
@@ -118,7 +118,7 @@ def test_a_zero_counts_when_the_shape_is_held_at_one(family):
 
 def test_the_root_of_an_equation_has_no_third_derivative():
     with pytest.raises(pb.CompileError, match="numerical_quantile"):
-        pb.jacfwd(pb.jacfwd(pb.jacfwd(lambda x: residual(x**3))))(1.0)
+        pb.jacfwd(pb.jacfwd(pb.jacfwd(lambda x: derivative_only(x**3))))(1.0)
 
 
 def test_methods_combine_inside_a_row_function():

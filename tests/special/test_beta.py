@@ -10,13 +10,13 @@ import scipy.special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.special._beta import betaln
-from probad.special._gamma_differences import log_rising
+from probad.special._gamma_differences import log_poch
 
 SIZES = (1e-100, 1e-9, 0.004, 0.7, 2.9, 3.2, 47.0, 1e7, 1e18, 1e100)
 
 
 def either(_, is_rising, a, b):
-    return log_rising(a, b) if is_rising else betaln(a, b)
+    return log_poch(a, b) if is_rising else betaln(a, b)
 
 
 @functools.cache

@@ -65,10 +65,10 @@ ONE_ARGUMENT = {
     _gamma.gammaln: (lambda x: mp.loggamma(x).real, [-3.3, 1e-100, 1, 2.5, 1e100]),
     _gamma.gamma: (mp.gamma, [-3.3, 1e-100, 1, 2.5, 160]),
     _gamma.digamma: (mp.digamma, [-3.3, 0.2, 2.5, 1e100]),
-    tails._log_complement_slope: (lambda h: mp.exp(h) / mp.expm1(mp.exp(h)), [-50, -0.1, 0.1, 6]),
-    tails.double_exp: (lambda h: mp.exp(-mp.exp(h)), [-700, -20, 0.3, 6, 800]),
-    tails.double_exp_complement: (lambda h: -mp.expm1(-mp.exp(h)), [-700, -20, 0.3, 6, 800]),
-    tails.log_double_exp_complement: (
+    tails._reversed_hazard: (lambda h: mp.exp(h) / mp.expm1(mp.exp(h)), [-50, -0.1, 0.1, 6]),
+    tails.gumbel_l_sf: (lambda h: mp.exp(-mp.exp(h)), [-700, -20, 0.3, 6, 800]),
+    tails.gumbel_l_cdf: (lambda h: -mp.expm1(-mp.exp(h)), [-700, -20, 0.3, 6, 800]),
+    tails.gumbel_l_logcdf: (
         lambda h: mp.log(-mp.expm1(-mp.exp(h))),
         [-1e4, -700, -39, -20, -0.4, -1e-3, 0.3, 6, 800],
     ),
@@ -81,7 +81,7 @@ SEVERAL_ARGUMENTS = {
     ),
     _arcs.hypot: (mp.hypot, [(3, -4), (0, 2), (1e200, 3e200), (1e-200, -3e-200), (1, 1e-20)]),
     _arcs.atan2: (mp.atan2, [(3, -4), (0, 2), (2, 0), (1e150, 3e150), (1e-150, -3e-150)]),
-    generalized_log._shaped_first: (
+    generalized_log._genlog_i1: (
         lambda y, c, scale: (mp.log1p(c * y / scale) / c - y / (scale + c * y)) / c,
         [(1.7, c, 1.3) for c in (1e-12, -0.127, 0.19, 0.3, -0.76, 40)],
     ),
@@ -89,7 +89,7 @@ SEVERAL_ARGUMENTS = {
     special.logaddexp: (exact.logsumexp, [(1, 2), (3, 3), (0, -700), (-1e4, -1e4 + 40), (800, 1)]),
     _logarithms.xlogy: (lambda x, y: x * mp.log(y), [(2, 3), (0, 3), (0, 1e-200)]),
     _logarithms.log_ratio: (lambda x, y: mp.log(x / y), [(2, 3), (1e-150, 1e150)]),
-    generalized_log.shaped_log: (
+    generalized_log.generalized_log: (
         lambda y, c, scale: mp.log1p(c * y / scale) / c if c else y / scale,
         [
             *[(1.7, c, 1.3) for c in (0, 1e-12, -1e-7, -0.127, -0.128, 0.19, 0.192, -0.76, 40)],

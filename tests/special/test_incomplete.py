@@ -15,7 +15,7 @@ from probad import special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.errors import CompileError
-from probad.special._beta_prime_cdf import log_ratio_cdf
+from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from tests.special.make_incomplete_reference import PATH, jets, log_beta_tails, log_gamma_tails
 from tests.special.reference import assert_derivatives_close, unpacked
 
@@ -40,12 +40,12 @@ def any_of(_, which, a, b, x, bottom):
         return special.log_betainc(a, b, x)
     if which == 7:
         return special.log_betaincc(a, b, x)
-    return log_ratio_cdf(a, b, x, bottom)
+    return log_beta_prime_cdf(a, b, x, bottom)
 
 
 @functools.cache
 def row_sum(name):
-    which = [*NAMES, *(f"log_{name}" for name in NAMES), "log_ratio_cdf"].index(name)
+    which = [*NAMES, *(f"log_{name}" for name in NAMES), "log_beta_prime_cdf"].index(name)
     return CpuRowSum(any_of, [Column(np.zeros(1)), Constant(which), *[Variable()] * 4])
 
 
@@ -65,7 +65,7 @@ def value_of(name, *point):
 def test_both_tails_from_tiny_shapes_to_huge_ones(side):
     order = [0, 1, 2, 3] if side == "lower" else [1, 0, 3, 2]
     for point, lower, upper in json.loads(PATH.read_text()):
-        value, gradient, hessian = derivatives("log_ratio_cdf", *np.array(point)[order])
+        value, gradient, hessian = derivatives("log_beta_prime_cdf", *np.array(point)[order])
         computed = value, gradient[order], hessian[np.ix_(order, order)]
         expected = unpacked(lower if side == "lower" else upper, 4)
         assert_derivatives_close(computed, expected, TOLERANCES)
@@ -153,8 +153,8 @@ def test_shapes_of_one(name, point):
 def test_extreme_arguments_give_tails_that_add_up_to_one():
     shapes = (1e-100, 1e-8, 1, 1e30, 1e300)
     for a, b, top in itertools.product(shapes, (*shapes, math.inf), (1e-250, 1e-8, 1, 1e250)):
-        lower = value_of("log_ratio_cdf", a, b, top, 1)
-        upper = value_of("log_ratio_cdf", b, a, 1, top)
+        lower = value_of("log_beta_prime_cdf", a, b, top, 1)
+        upper = value_of("log_beta_prime_cdf", b, a, 1, top)
         assert np.logaddexp(lower, upper) == pytest.approx(0, abs=1e-13), (a, b, top)
 
 

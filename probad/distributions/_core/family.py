@@ -1,4 +1,4 @@
-"""A family of distributions, and one member of it with its parameters set."""
+"""A univariate family of distributions, and a frozen member of it."""
 
 import functools
 import math
@@ -19,8 +19,8 @@ from probad.distributions._core.sample import Params, Sample
 
 Start = Callable[[Sample, Params], Params]
 
-_EDGE_GAPS = (0.02, 3.0)  # in standard deviations of the data
-_OWN_ARGUMENTS = {
+_ENDPOINT_GAPS = (0.02, 3.0)  # in standard deviations of the data
+_POINT_ARGUMENTS = {
     **dict.fromkeys(("logpdf", "pdf", "cdf", "logcdf", "sf", "logsf"), ("x",)),
     "log_mass": ("lower", "upper"),
     "ppf": ("q",),
@@ -30,7 +30,7 @@ _OWN_ARGUMENTS = {
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """All that is known of a family. docs/adding-a-family.md explains the parts."""
+    """The parameters, formulas and starting values of a family. See docs/adding-a-family.md."""
 
     entries: Entries
     formulas: Formulas
@@ -39,7 +39,7 @@ class Definition:
     draw: Callable[..., Any] | None = None
     default_fixed: Params = field(default_factory=dict)
     must_specify: Mapping[str, str] = field(default_factory=dict)
-    rivals: Callable[[Sample, Params], Iterable[Params]] | None = None
+    more_starts: Callable[[Sample, Params], Iterable[Params]] | None = None
     rebuild: Rebuild | None = None  # for a wrapper
 
     @functools.cached_property
@@ -50,20 +50,20 @@ class Definition:
     def is_circular(self) -> bool:
         return any(parameter.sets_period for parameter in self.parameters)
 
-    def method(self, name: str, own: tuple[str, ...], entries: Entries | None = None) -> Method:
+    def method(self, name: str, at: tuple[str, ...], entries: Entries | None = None) -> Method:
         kernel = self.formulas.kernels[name]
         if self.formulas.is_discrete:
-            name, own = name.replace("pdf", "pmf"), tuple("k" if a == "x" else a for a in own)
-        return Method(name, kernel, own, entries or self.entries)
+            name, at = name.replace("pdf", "pmf"), tuple("k" if a == "x" else a for a in at)
+        return Method(name, kernel, at, entries or self.entries)
 
     def methods(self, entries: Entries | None = None) -> dict[str, Method]:
-        made = (self.method(name, own, entries) for name, own in _OWN_ARGUMENTS.items())
+        made = (self.method(name, at, entries) for name, at in _POINT_ARGUMENTS.items())
         return {method.__name__: method for method in made}
 
     def start_for(
         self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Params
     ) -> dict[str, Any]:
-        """Rough estimates of all parameters, which follow a change of the data's units.
+        """Return starting values of all parameters, which are equivariant in the data's units.
 
         Every row with a positive weight has a positive density there, unless `fixed` rules it out.
         """
@@ -75,18 +75,20 @@ class Definition:
     def other_starts(
         self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Params
     ) -> list[Params]:
-        """Values of some parameters, from which a fit may climb to another maximum."""
+        """Return alternative starting values of some parameters, for a multimodal likelihood."""
         free = [p for p in self.parameters if p.name not in fixed]
         starts: list[Params] = [{p.name: value} for p in free for value in p.extra_starts]
         with np.errstate(all="ignore"):
             if "loc" not in fixed and ("loc" in self.default_fixed or "loc" in self.must_specify):
-                sample = Sample.of(x, weights)  # loc is an edge, and may be near or far
-                starts += [{"loc": sample.lowest - k * sample.spread()} for k in _EDGE_GAPS]
-            return starts + list(self.rivals(Sample.of(x, weights), fixed) if self.rivals else ())
+                sample = Sample.of(x, weights)  # try two distances to the lower endpoint
+                starts += [{"loc": sample.lowest - k * sample.spread()} for k in _ENDPOINT_GAPS]
+            return starts + list(
+                self.more_starts(Sample.of(x, weights), fixed) if self.more_starts else ()
+            )
 
 
 class Family(BaseFamily):
-    """Distributions that share their formulas. Calling it with parameters freezes it."""
+    """A univariate family of distributions. Calling it with parameters freezes it."""
 
     def __init__(self, name: str, definition: Definition) -> None:
         super().__init__(name, signature_of(definition.parameters), definition.rebuild)
@@ -108,21 +110,21 @@ class Family(BaseFamily):
         return Frozen(self, self._bind(args, kwargs))
 
     def support(self, *args: ArrayLike, **kwargs: ArrayLike) -> tuple[Any, Any]:
-        """The lowest and highest possible values, or NaN for invalid parameters."""
+        """Return the endpoints of the support, or NaN for invalid parameters."""
         return self._end(False, *args, **kwargs), self._end(True, *args, **kwargs)
 
     def mean(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
-        """The mean, or NaN for invalid parameters."""
+        """Return the mean, or NaN for invalid parameters."""
         return self._moment(0, self._bind(args, kwargs))
 
     def var(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
-        """The variance, or NaN for invalid parameters."""
+        """Return the variance, or NaN for invalid parameters."""
         return self._moment(1, self._bind(args, kwargs))
 
     def rvs(
         self, *args: ArrayLike, size: Size = None, random_state: Any = None, **kwargs: ArrayLike
     ) -> Any:
-        """Random draws. `random_state` is a seed, a NumPy `Generator` or a `RandomState`."""
+        """Draw random variates. `random_state` is a seed, a `Generator` or a `RandomState`."""
         params = self._bind(args, kwargs)
         is_valid = self._is_valid(params)
         if not is_valid.all():
@@ -150,7 +152,7 @@ class Family(BaseFamily):
 
 
 class Frozen(Namespace):
-    """One distribution: the methods of its family, with the parameters filled in."""
+    """A frozen distribution: the methods of a family, with the parameters filled in."""
 
     def __init__(self, family: Family, params: dict[str, Any]) -> None:
         self.name = family.name
@@ -158,7 +160,7 @@ class Frozen(Namespace):
 
     @functools.cached_property
     def _methods(self) -> dict[str, Any]:  # type: ignore[override]
-        """Compiled code can call them if the parameters are single numbers."""
+        """Bind the parameters to the methods. Compiled code needs them to be scalars."""
         definition, entries = self._family._definition, list[FamilyParameter | float]()
         for entry in definition.entries:
             values = (
@@ -178,7 +180,7 @@ class Frozen(Namespace):
         return Frozen, (self._family, self._params)
 
     def support(self) -> tuple[Any, Any]:
-        """The lowest and highest possible values."""
+        """Return the endpoints of the support."""
         return self._family.support(**self._params)
 
     def mean(self) -> Any:
@@ -188,5 +190,5 @@ class Frozen(Namespace):
         return self._family.var(**self._params)
 
     def rvs(self, size: Size = None, random_state: Any = None) -> Any:
-        """Random draws. `random_state` is a seed, a NumPy `Generator` or a `RandomState`."""
+        """Draw random variates. `random_state` is a seed, a `Generator` or a `RandomState`."""
         return self._family.rvs(size=size, random_state=random_state, **self._params)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.parameters import FamilyParameter, domain_of, inside
+from probad.distributions._core.parameters import FamilyParameter, domain_of, in_domain
 from probad.special._core.elementwise import Inlined
 from probad.special._elementary.exponential import LOG_HALF, exp, expm1, log, log1p
 from probad.special._elementary.logistic import log1mexp
@@ -17,16 +17,16 @@ Values = tuple[float, ...]
 Formula = Callable[..., Any]
 
 
-# Where two tails differ by less than this part, the density times the width is more accurate.
+# Where two tails differ by a smaller fraction, the midpoint rule is more accurate.
 _NARROW = 2e-5
 _TAIL_ERROR = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
 class Formulas:
-    """Functions of scalars. Each takes the tuple `p` of all the family's numbers first.
+    """The scalar functions of a family. Each takes the tuple `p` of its parameter values first.
 
-    All but `is_valid` need a valid `p`, and take any other argument, infinite or NaN.
+    All but `is_valid` need a valid `p`. Their other arguments may be infinite or NaN.
     """
 
     is_discrete: bool
@@ -36,14 +36,14 @@ class Formulas:
     log_tail: Inlined  # (p, x, is_upper): logsf or logcdf
     log_mass: Inlined  # (p, lower, upper), ends included
     quantile: Inlined  # (p, q, is_upper), for 0 < q < 1: isf or ppf
-    # These need no relative accuracy near a probability of 1. That serves a likelihood, and
-    # spares a wrapper most of its code.
+    # These may lose relative accuracy near a probability of 1. That is enough for a likelihood,
+    # and makes a wrapper's code much shorter.
     log_small_tail: Inlined  # like log_tail
     log_small_mass: Inlined  # like log_mass
 
     @functools.cached_property
     def kernels(self) -> dict[str, Inlined]:
-        """By name, the functions `f(p, ...)` behind the methods. An invalid `p` gives NaN."""
+        """Return the functions `f(p, ...)` behind the methods. An invalid `p` gives NaN."""
         support, log_density, log_tail = self.support, self.log_density, self.log_tail
         log_mass, quantile = self.log_mass, _with_ends(self.quantile, support, self.is_discrete)
         small_tail, small_mass, step = self.log_small_tail, self.log_small_mass, self.is_discrete
@@ -75,7 +75,7 @@ def checked(is_valid: Inlined, formula: Inlined) -> Inlined:
 
 
 def _with_ends(quantile: Inlined, support: Inlined, is_discrete: bool) -> Inlined:
-    def anywhere(p: Values, q: float, is_upper: bool) -> float:
+    def extended(p: Values, q: float, is_upper: bool) -> float:
         if 0.0 < q < 1.0:
             return quantile(p, q, is_upper)
         if q != 0.0 and q != 1.0:
@@ -83,16 +83,16 @@ def _with_ends(quantile: Inlined, support: Inlined, is_discrete: bool) -> Inline
         lowest, highest = support(p)
         return highest if (q == 0.0) == is_upper else lowest - is_discrete  # as in SciPy
 
-    return Inlined(anywhere)
+    return Inlined(extended)
 
 
 def validity(parameters: Sequence[FamilyParameter]) -> Inlined:
     domain = domain_of(parameters)
-    return Inlined(lambda p: inside(domain, p))
+    return Inlined(lambda p: in_domain(domain, p))
 
 
-def density_anywhere(formula: Inlined, support: Inlined, is_discrete: bool) -> Inlined:
-    """Extend `formula(x, *p)` beyond the finite values in the support."""
+def extend_density(formula: Inlined, support: Inlined, is_discrete: bool) -> Inlined:
+    """Extend `formula(x, *p)` to values outside the support, and to infinity and NaN."""
 
     def log_density(p: Values, x: float) -> float:
         lowest, highest = support(p)
@@ -104,8 +104,8 @@ def density_anywhere(formula: Inlined, support: Inlined, is_discrete: bool) -> I
     return Inlined(log_density)
 
 
-def tails_anywhere(logcdf: Inlined, logsf: Inlined, support: Inlined, is_discrete: bool) -> Inlined:
-    """Extend two formulas of `(x, *p)` beyond the values with some of the support on each side."""
+def extend_tails(logcdf: Inlined, logsf: Inlined, support: Inlined, is_discrete: bool) -> Inlined:
+    """Extend the two formulas of `(x, *p)` from the interior of the support to all values."""
 
     def log_tail(p: Values, x: float, is_upper: bool) -> float:
         lowest, highest = support(p)
@@ -121,7 +121,7 @@ def tails_anywhere(logcdf: Inlined, logsf: Inlined, support: Inlined, is_discret
 
 
 def with_complement(log_small_tail: Inlined) -> Inlined:
-    """Both tails, from a formula that has its relative accuracy only below one half."""
+    """Return `log_tail`, from a formula that has relative accuracy only below one half."""
 
     def log_tail(p: Values, x: float, is_upper: bool) -> float:
         direct = log_small_tail(p, x, is_upper)
@@ -130,16 +130,18 @@ def with_complement(log_small_tail: Inlined) -> Inlined:
     return Inlined(log_tail)
 
 
-def mass_with_complement(log_share: Inlined, log_small_tail: Inlined, is_discrete: bool) -> Inlined:
-    """`log_mass` from a formula that has no relative accuracy when nearly all is inside."""
+def mass_with_complement(
+    small_mass: Inlined, log_small_tail: Inlined, is_discrete: bool
+) -> Inlined:
+    """Return `log_mass`, from a formula that loses relative accuracy near a probability of 1."""
 
     def log_mass(p: Values, lower: float, upper: float) -> float:
-        direct = log_share(p, lower, upper)
+        direct = small_mass(p, lower, upper)
         if not direct > LOG_HALF:
             return direct
         below = log_small_tail(p, np.ceil(lower) - 1.0 if is_discrete else lower, False)
         outside = exp(below) + exp(log_small_tail(p, upper, True))
-        return log1p(-outside) if outside == outside else direct  # an arc may have no tails
+        return log1p(-outside) if outside == outside else direct  # a circular family may lack tails
 
     return Inlined(log_mass)
 
@@ -148,13 +150,13 @@ def mass_from_tails(log_density: Inlined, log_tail: Inlined, is_discrete: bool) 
     def log_mass(p: Values, lower: float, upper: float) -> float:
         if is_discrete:
             lower, upper = np.ceil(lower) - 1.0, np.floor(upper)
-        if lower >= upper:  # NaN passes, and spreads
+        if lower >= upper:  # NaN fails this test, and propagates
             return -math.inf
         below, above = log_tail(p, lower, False), log_tail(p, upper, True)
         outside = exp(below) + exp(above)
         if not outside >= 0.5:
             return log1p(-outside)
-        # The interval lies in one tail: take the part beyond it from that tail.
+        # The interval lies in one tail, so subtract two probabilities of that tail.
         if below < above:
             tail, beyond = log_tail(p, upper, False), below
         else:
@@ -165,10 +167,10 @@ def mass_from_tails(log_density: Inlined, log_tail: Inlined, is_discrete: bool) 
         if gap > -_NARROW:
             middle = 0.5 * (lower + upper + is_discrete)
             middle = np.floor(middle) if is_discrete else middle
-            strip = log_density(p, middle) + log(upper - lower)
-            # If it is not within the tails' own error, the density is not flat there.
-            if abs(exp(strip - tail) + expm1(gap)) <= _TAIL_ERROR * (1.0 - tail):
-                return strip
+            midpoint_rule = log_density(p, middle) + log(upper - lower)
+            # The midpoint rule holds only if it agrees with the tails to within their error.
+            if abs(exp(midpoint_rule - tail) + expm1(gap)) <= _TAIL_ERROR * (1.0 - tail):
+                return midpoint_rule
         return -math.inf if gap >= 0.0 else tail + log1mexp(gap)
 
     return Inlined(log_mass)

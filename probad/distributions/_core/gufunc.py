@@ -1,4 +1,4 @@
-"""Functions of vectors and matrices that broadcast over leading axes, in Python and compiled."""
+"""Generalised ufuncs: functions of vectors and matrices that broadcast over leading axes."""
 
 import functools
 import math
@@ -21,9 +21,10 @@ _NO_ROWS = -1
 
 
 class NdimDispatcher:
-    """`choose` is given each argument's number of axes, or None for None, and returns the code.
+    """A function whose implementation depends on the number of axes of its arguments.
 
-    It may raise a ValueError instead. Lists and tuples reach the code as arrays.
+    `choose` takes each argument's `ndim`, or None for None, and returns the implementation or
+    raises ValueError. Lists and tuples are converted to arrays. It works in compiled code too.
     """
 
     def __init__(self, choose: Callable[..., Function]) -> None:
@@ -45,16 +46,16 @@ class NdimDispatcher:
                 raise TypingError(str(error)) from None
             if not any(map(_is_sequence, given)):
                 return function.function
-            arrays = _each([_to_array if _is_sequence(each) else _whole for each in given])
+            arrays = _each([_to_array if _is_sequence(each) else _identity for each in given])
             return lambda *args: function(*arrays(args, 0))
 
         return overloaded(self._choose, for_types)
 
 
 class GUFunc(NdimDispatcher):
-    """`kernel` for each row of its arguments. `axes` gives those that one row of each has.
+    """Apply `kernel` to each row of its arguments. `axes` gives each one's number of core axes.
 
-    They all have one length. In compiled code an argument can have only one axis more.
+    All core axes have the same length. In compiled code there can be only one leading axis.
     """
 
     def __init__(self, owner: str, kernel: Function, **axes: int) -> None:
@@ -72,15 +73,15 @@ class GUFunc(NdimDispatcher):
         return values.reshape(shape)[()]
 
     def as_rows(self, name: str, array: Floats, shape: tuple[int, ...]) -> Column | Constant:
-        """An argument of the kernel, for leading axes of the given shape."""
-        own = array.shape[array.ndim - self.axes[name] :]
-        if own == array.shape and name != next(iter(self.axes)):
-            return Constant(np.ascontiguousarray(array) if own else float(array))
-        rows = np.broadcast_to(array, shape + own).reshape(math.prod(shape), *own)
+        """Convert an array to an argument of the kernel, broadcast to the given leading shape."""
+        core = array.shape[array.ndim - self.axes[name] :]
+        if core == array.shape and name != next(iter(self.axes)):
+            return Constant(np.ascontiguousarray(array) if core else float(array))
+        rows = np.broadcast_to(array, shape + core).reshape(math.prod(shape), *core)
         return Column(np.ascontiguousarray(rows))
 
     def leading_shape(self, arrays: dict[str, Floats]) -> tuple[int, ...]:
-        """What the other axes of some of the arguments broadcast to, if their shapes agree."""
+        """Check some arguments' core axes, and return the broadcast shape of the others."""
         leading, lengths = [], set[int]()
         for name, array in arrays.items():
             self._require_axes(name, array.ndim, math.inf)
@@ -105,19 +106,19 @@ class GUFunc(NdimDispatcher):
     def _loop(self, *given: int | None) -> Function:
         for name, count in zip(self.axes, given, strict=True):
             self._require_axes(name, count, 1)
-        has_rows = [count != own for count, own in zip(given, self.axes.values(), strict=True)]
+        has_rows = [count != core for count, core in zip(given, self.axes.values(), strict=True)]
         if not any(has_rows):
             return self.kernel
-        kernel, fault = Inlined(self.kernel), f"{self.owner}: the numbers of rows differ"
+        kernel, message = Inlined(self.kernel), f"{self.owner}: the numbers of rows differ"
         lengths = _each([_length if each else _no_length for each in has_rows])
-        row = _each([_row if each else _whole for each in has_rows])
+        row = _each([_row if each else _identity for each in has_rows])
 
         def loop(*args: Any) -> Floats:
             count = 1
             for length in lengths(args, 0):
                 if length != _NO_ROWS and length != 1:
                     if count != 1 and count != length:
-                        raise ValueError(fault)
+                        raise ValueError(message)
                     count = length
             values = np.empty(count)
             for index in range(count):
@@ -142,7 +143,7 @@ def _axes_of(given: types.Type) -> int | None:
 
 
 def _each(functions: Sequence[Inlined]) -> Inlined:
-    """Apply one function to each entry of a tuple, whose types a loop could not mix."""
+    """Apply one function to each item of a tuple. Numba cannot loop over items of mixed types."""
     first = functions[0]
     if len(functions) == 1:
         return Inlined(lambda args, index: (first(args[0], index),))
@@ -150,7 +151,7 @@ def _each(functions: Sequence[Inlined]) -> Inlined:
     return Inlined(lambda args, index: (first(args[0], index),) + rest(args[1:], index))  # noqa: RUF005
 
 
-_whole = Inlined(lambda value, index: value)
+_identity = Inlined(lambda value, index: value)
 _to_array = Inlined(lambda value, index: np.array(value))
 _row = Inlined(lambda rows, index: rows[index if len(rows) > 1 else 0])
 _length = Inlined(lambda rows, index: len(rows))

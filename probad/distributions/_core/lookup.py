@@ -10,7 +10,7 @@ from probad.distributions._core.vector_family import VectorFamily
 
 
 def find_family(model: Any) -> Family | None:
-    """The family meant by `model`, or None if it is no family, name or SciPy distribution."""
+    """Return the family that `model` names, or None if it is no family, name or SciPy object."""
     if isinstance(model, Family):
         return model
     if vector := find_vector_family(model):
@@ -20,7 +20,7 @@ def find_family(model: Any) -> Family | None:
         )
     if isinstance(model, str):
         return _by_name(model)
-    stats = sys.modules.get("scipy.stats")  # whoever holds one of its objects has imported it
+    stats = sys.modules.get("scipy.stats")  # already imported, if `model` is one of its objects
     if stats is None or not isinstance(model, stats.rv_continuous | stats.rv_discrete):
         return None
     name = model.name
@@ -33,7 +33,7 @@ def find_family(model: Any) -> Family | None:
 
 
 def find_vector_family(model: object) -> VectorFamily | None:
-    """The same for the families that take vectors."""
+    """Return the vector family that `model` names, or None."""
     stats = sys.modules.get("scipy.stats")
     for name, family in FAMILIES.items():
         if not isinstance(family, VectorFamily):

@@ -1,4 +1,4 @@
-"""One method of a family: a kernel on a tuple of numbers, behind SciPy's arguments."""
+"""A method of a family: a kernel on a tuple of numbers, called with SciPy's arguments."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ from probad.backends.cpu.rows import CpuRowMap
 from probad.distributions._core.parameters import FamilyParameter, as_floats
 from probad.special._core.elementwise import Elementwise, Inlined
 
-# What makes up a kernel's tuple: parameters, and numbers that are already set.
+# The items of a kernel's tuple: parameters, and constants such as truncation limits.
 Entries = tuple[FamilyParameter | float, ...]
 
 
@@ -33,7 +33,7 @@ def size_of(entries: Entries) -> int:
 
 
 def flatten(entries: Entries, values: Iterable[Any]) -> list[Any]:
-    """The numbers of a kernel's tuple. `values` has one for each parameter, or each fraction."""
+    """Return a kernel's tuple as a list. `values` has one item for each parameter or fraction."""
     values = iter(values)
     return [
         next(values) if isinstance(entry, FamilyParameter) else entry
@@ -43,7 +43,7 @@ def flatten(entries: Entries, values: Iterable[Any]) -> list[Any]:
 
 
 def as_arrays(parameter: FamilyParameter, value: Any) -> list[np.ndarray]:
-    """One float array, or one for each fraction."""
+    """Convert a parameter's value to one float array, or to one for each mixture fraction."""
     array = as_floats(parameter.name, value)
     if parameter.length is None:
         return [array]
@@ -56,28 +56,28 @@ def as_arrays(parameter: FamilyParameter, value: Any) -> list[np.ndarray]:
 
 
 class Method(Elementwise):
-    """`kernel(p, *own)`, called with its own arguments first and then the parameters."""
+    """The function `kernel(p, *at)`, called with the evaluation point and then the parameters."""
 
-    def __init__(self, name: str, kernel: Inlined, own: Sequence[str], entries: Entries) -> None:
+    def __init__(self, name: str, kernel: Inlined, at: Sequence[str], entries: Entries) -> None:
         self.__name__ = self.__qualname__ = name
-        self._inlined, self._own, self._entries = kernel, tuple(own), entries
-        declared = [*map(FamilyParameter, own), *entries]
+        self._inlined, self._at, self._entries = kernel, tuple(at), entries
+        declared = [*map(FamilyParameter, at), *entries]
         self._parameters = {p.name: p for p in declared if isinstance(p, FamilyParameter)}
         self.signature = self.__signature__ = signature_of(self._parameters.values())
         self._size = size_of(entries)
 
     def __probad_source__(self) -> object:
         entries = [e if isinstance(e, float) else astuple(e) for e in self._entries]
-        return self._inlined, self._own, *entries
+        return self._inlined, self._at, *entries
 
     def flat(self) -> "Method":
-        """The same with an argument for every number, so that none is compiled in."""
-        return _flat(self.__name__, self._inlined, self._own, self._size)
+        """Return this method with an argument for every number, so that none is compiled in."""
+        return _flat(self.__name__, self._inlined, self._at, self._size)
 
     def _broadcast(self, *args: Any) -> Any:
         given = zip(self._parameters.values(), args, strict=True)
         arrays = [array for each in given for array in as_arrays(*each)]
-        own, numbers = arrays[: len(self._own)], flatten(self._entries, arrays[len(self._own) :])
+        at, numbers = arrays[: len(self._at)], flatten(self._entries, arrays[len(self._at) :])
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
 
         def column(value: Any) -> Column:
@@ -86,7 +86,7 @@ class Method(Elementwise):
         # Only two kernels are ever compiled: for scalar parameters, and for arrays of them.
         are_scalars = not any(map(np.ndim, numbers))
         rest = [Constant(float(value)) if are_scalars else column(value) for value in numbers]
-        rows = CpuRowMap(self.flat(), [*map(column, own), *rest])
+        rows = CpuRowMap(self.flat(), [*map(column, at), *rest])
         return rows.at(np.empty(0), order=0).reshape(shape)[()]
 
     def _operand_types(self, name: str, given: types.Type) -> list[types.Type]:
@@ -116,11 +116,11 @@ class Method(Elementwise):
         return types.float64(*scalars)
 
     def _kernel_signature(self, typing_context: Any) -> Any:
-        arguments = [types.UniTuple(types.float64, self._size), *[types.float64] * len(self._own)]
+        arguments = [types.UniTuple(types.float64, self._size), *[types.float64] * len(self._at)]
         return super()._scalar_signature(typing_context, arguments)
 
     def _call_scalar(self, context: Any, builder: Any, scalar_signature: Any, args: Any) -> Any:
-        signature, count = self._kernel_signature(context.typing_context), len(self._own)
+        signature, count = self._kernel_signature(context.typing_context), len(self._at)
         numbers = [
             context.get_constant(types.float64, number) if isinstance(number, float) else number
             for number in flatten(self._entries, args[count:])
@@ -131,8 +131,8 @@ class Method(Elementwise):
 
 
 @functools.lru_cache(maxsize=1024)
-def _flat(name: str, kernel: Inlined, own: tuple[str, ...], size: int) -> Method:
-    return Method(name, kernel, own, tuple(FamilyParameter(f"p{index}") for index in range(size)))
+def _flat(name: str, kernel: Inlined, at: tuple[str, ...], size: int) -> Method:
+    return Method(name, kernel, at, tuple(FamilyParameter(f"p{index}") for index in range(size)))
 
 
 def _fraction(fractions: Any, index: int, length: int) -> float:

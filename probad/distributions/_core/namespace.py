@@ -18,7 +18,7 @@ from probad._numba import AttributeTemplate
 
 
 class Namespace:
-    """Each of `_methods` is the attribute of its own name. Numba must be able to call them."""
+    """An object with each of `_methods` as an attribute. Numba must be able to call them."""
 
     name: str
     _methods: Mapping[str, Any]
@@ -37,12 +37,12 @@ class Namespace:
         return [*super().__dir__(), *self._methods]
 
     def __probad_source__(self) -> object:
-        """What compiled code depends on, for the engine's cache key."""
+        """Return what the compiled code depends on, for the engine's cache key."""
         return tuple(self._methods.items())
 
 
 class NamespaceType(types.Dummy):
-    """Numba's view of one `Namespace`. The type says everything, so its values are empty."""
+    """The Numba type of one `Namespace`. It identifies the object, so its values are empty."""
 
     def __init__(self, namespace: Namespace) -> None:
         self.namespace = namespace

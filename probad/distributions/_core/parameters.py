@@ -16,7 +16,7 @@ Domain = tuple[tuple[float, float, float], ...]
 
 @dataclass(frozen=True)
 class FamilyParameter:
-    """A parameter that lies strictly between its bounds, but for those listed in `closed`.
+    """A parameter of a family. Its bounds are excluded, except those listed in `closed`.
 
     A shape has no default. With a `length` it is a vector of fractions that sum to 1.
     """
@@ -29,14 +29,14 @@ class FamilyParameter:
     is_integer: bool = False
     length: int | None = None
     sets_period: bool = False  # the scale of an angle, which is never fitted
-    # What a fit should know. docs/adding-a-family.md explains these.
+    # Hints for fitting, which docs/adding-a-family.md explains.
     extra_starts: tuple[float, ...] = field(default=(), compare=False)
     limit: str = field(default="", compare=False)
     has_kink: bool = field(default=False, compare=False)
 
     @property
     def extremes(self) -> tuple[float, float]:
-        """The lowest and highest floats that are allowed."""
+        """Return the lowest and highest floats that are allowed."""
         lowest, highest = (
             float(end) if end in self.closed else math.nextafter(end, other)
             for end, other in ((self.lower, self.upper), (self.upper, self.lower))
@@ -44,8 +44,8 @@ class FamilyParameter:
         return lowest, highest
 
     def allows(self, value: Any) -> bool:
-        (lowest, highest), is_whole = self.extremes, value == np.floor(value)
-        return bool(np.all((lowest <= value) & (value <= highest) & (is_whole >= self.is_integer)))
+        (lowest, highest), is_int = self.extremes, value == np.floor(value)
+        return bool(np.all((lowest <= value) & (value <= highest) & (is_int >= self.is_integer)))
 
 
 LOC = FamilyParameter("loc", default=0.0)
@@ -76,13 +76,13 @@ def as_floats(name: str, value: Any) -> np.ndarray:
 
 
 def domain_of(parameters: Sequence[FamilyParameter]) -> Domain:
-    """A constant that compiled code can give to `inside`."""
+    """Return the parameters' domains as a constant that compiled code can pass to `in_domain`."""
     return tuple((*parameter.extremes, float(parameter.is_integer)) for parameter in parameters)
 
 
 @intrinsic
-def inside(_typing_context: Any, domain: Any, values: Any) -> Any:
-    """Whether every value of a tuple is in its domain. NaN is not.
+def in_domain(_typing_context: Any, domain: Any, values: Any) -> Any:
+    """Return whether every value of a tuple is in its domain. NaN is not.
 
     The comparisons are written out one by one: a loop over a tuple would compile to a switch.
     """
@@ -97,9 +97,9 @@ def inside(_typing_context: Any, domain: Any, values: Any) -> Any:
                 builder.extract_value(args[0], [position, part]) for part in range(3)
             )
             floor = builder.module.declare_intrinsic("llvm.floor", [value.type])
-            is_whole = builder.fcmp_ordered("==", builder.call(floor, [value]), value)
+            is_int = builder.fcmp_ordered("==", builder.call(floor, [value]), value)
             may_be_real = builder.fcmp_ordered("==", is_integer, value.type(0))
-            result = builder.and_(result, builder.or_(may_be_real, is_whole))
+            result = builder.and_(result, builder.or_(may_be_real, is_int))
             result = builder.and_(result, builder.fcmp_ordered("<=", lowest, value))
             result = builder.and_(result, builder.fcmp_ordered("<=", value, highest))
         return result

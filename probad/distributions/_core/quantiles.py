@@ -1,4 +1,4 @@
-"""Quantiles by solving for a tail's logarithm, where there is no closed form."""
+"""Quantiles by root finding on the log-cdf or log-sf, for families with no closed form."""
 
 import math
 
@@ -6,39 +6,39 @@ import numpy as np
 
 from probad.distributions._core.formulas import Values
 from probad.special._core.elementwise import Inlined, jitable
-from probad.special._core.implicit import all_held, held, residual
+from probad.special._core.implicit import derivative_only, stop_gradient, stop_gradients
 from probad.special._core.intrinsics import from_bits, to_bits
 from probad.special._elementary.exponential import exp, log, log1p
 
 _NEWTON_STEPS = 40
 _BISECTIONS = 66  # enough to reach any float
-_SOLVED = 1e-12
-_LAST_STEP = 1e-6
+_TOLERANCE = 1e-12
+_MAX_FINAL_STEP = 1e-6
 _FORMULA_ERROR = 1e-14
 _ROUNDING = 2.0**-52
 
 
 @jitable
-def _rank(x: float) -> int:
+def _ordinal(x: float) -> int:
     return to_bits(abs(x)) if x > 0.0 else -to_bits(abs(x))
 
 
 @jitable
 def _middle(low: float, high: float) -> float:
-    """The float with as many floats between it and either end."""
-    first, last = _rank(low), _rank(high)
-    rank = (first >> 1) + (last >> 1) + (first & last & 1)
-    return from_bits(rank) if rank >= 0 else -from_bits(-rank)
+    """Return the midpoint in the ordering of floats, which has as many floats on either side."""
+    first, last = _ordinal(low), _ordinal(high)
+    ordinal = (first >> 1) + (last >> 1) + (first & last & 1)
+    return from_bits(ordinal) if ordinal >= 0 else -from_bits(-ordinal)
 
 
-def solved(
+def numerical_quantile(
     support: Inlined,
     log_density: Inlined,
     log_tail: Inlined,
     log_small_tail: Inlined,
     is_discrete: bool,
 ) -> Inlined:
-    """`log_small_tail` may be shorter code than `log_tail`, and accurate only below one half."""
+    """Return a quantile function. `log_small_tail` need be accurate only below one half."""
     if is_discrete:
         return _discrete_quantile(support, log_tail)
     return _continuous_quantile(support, log_density, log_small_tail)
@@ -47,17 +47,17 @@ def solved(
 def _continuous_quantile(support: Inlined, log_density: Inlined, log_tail: Inlined) -> Inlined:
     @Inlined
     def root(p: Values, target: float, is_upper: bool) -> tuple[float, float]:
-        """Newton's method within a bracket. Also the slope of the root in the target."""
+        """Return the root by safeguarded Newton iteration, and its derivative in the target."""
         low, high = support(p)
         x, last_step, sign = _middle(low, high), math.inf, -1.0 if is_upper else 1.0
         for count in range(_NEWTON_STEPS + _BISECTIONS):
             tail = log_tail(p, x, is_upper)
             if tail != tail:
                 break
-            slope = sign * exp(tail - log_density(p, x))
-            step = (target - tail) * slope
-            if abs(target - tail) <= -_SOLVED * target:
-                return (x + step if abs(step) <= _LAST_STEP * abs(x) else x), slope
+            dx_dtarget = sign * exp(tail - log_density(p, x))
+            step = (target - tail) * dx_dtarget
+            if abs(target - tail) <= -_TOLERANCE * target:
+                return (x + step if abs(step) <= _MAX_FINAL_STEP * abs(x) else x), dx_dtarget
             low, high = (x, high) if sign * (target - tail) > 0.0 else (low, x)
             if count < _NEWTON_STEPS and low < x + step < high and abs(step) < 0.5 * last_step:
                 x, last_step = x + step, abs(step)
@@ -67,25 +67,25 @@ def _continuous_quantile(support: Inlined, log_density: Inlined, log_tail: Inlin
                 lowest, highest = support(p)
                 if low == lowest or high == highest:
                     return (low if low == lowest else high), 0.0
-                return x, slope
+                return x, dx_dtarget
             x, last_step = middle, math.inf
         return math.nan, math.nan
 
     def quantile(p: Values, q: float, is_upper: bool) -> float:
         target, is_upper = (log(q), is_upper) if q <= 0.5 else (log1p(-q), not is_upper)
-        x, slope = root(all_held(p), held(target), is_upper)
-        if slope == 0.0:  # it has rounded to an end, and moves with that
+        x, dx_dtarget = root(stop_gradients(p), stop_gradient(target), is_upper)
+        if dx_dtarget == 0.0:  # the root has rounded to an endpoint, and takes its derivatives
             lowest, highest = support(p)
             return lowest if x == lowest else highest if x == highest else x
-        # Each step leaves the value alone, and makes one more derivative exact.
-        x += residual((target - log_tail(p, x, is_upper)) * slope)
-        return x + residual((target - log_tail(p, x, is_upper)) * slope)
+        # Each Newton step leaves the value unchanged, and makes one more derivative exact.
+        x += derivative_only((target - log_tail(p, x, is_upper)) * dx_dtarget)
+        return x + derivative_only((target - log_tail(p, x, is_upper)) * dx_dtarget)
 
     return Inlined(quantile)
 
 
 def in_standard_units(quantile: Inlined) -> Inlined:
-    """Solve at loc = 0 and scale = 1, where a distance from the edge is not rounded away."""
+    """Solve at loc = 0 and scale = 1, where a distance from the endpoint is not rounded away."""
     return Inlined(
         lambda p, q, is_upper: p[-2] + p[-1] * quantile(p[:-2] + (0.0, 1.0), q, is_upper)  # noqa: RUF005
     )
@@ -93,8 +93,8 @@ def in_standard_units(quantile: Inlined) -> Inlined:
 
 def _discrete_quantile(support: Inlined, log_tail: Inlined) -> Inlined:
     def quantile(p: Values, q: float, is_upper: bool) -> float:
-        """The least k with cdf(k) ≥ q, or sf(k) ≤ q. A tie within rounding counts."""
-        p, target = all_held(p), held(log(q))
+        """Return the least k with cdf(k) ≥ q, or sf(k) ≤ q. A tie within rounding counts."""
+        p, target = stop_gradients(p), stop_gradient(log(q))
         slack = _ROUNDING - _FORMULA_ERROR * target
         low, high = support(p)
         low -= 1.0

@@ -1,4 +1,4 @@
-"""What every `rvs` shares: its source of random numbers, and the shape of its result."""
+"""Helpers of `rvs`: the random generator, and the shape of the result."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,11 +21,13 @@ def shape_of_draws(size: Size, of_parameters: Shape) -> Shape:
         return of_parameters
     shape = np.broadcast_shapes(size)
     pairs = zip(shape[::-1], of_parameters[::-1], strict=False)
-    if len(of_parameters) > len(shape) or any(own not in (1, wanted) for wanted, own in pairs):
+    if len(of_parameters) > len(shape) or any(
+        length not in (1, wanted) for wanted, length in pairs
+    ):
         raise ValueError(f"size={size} does not fit parameters of the shape {of_parameters}.")
     return shape
 
 
 def open_uniform(rng: np.random.Generator, shape: Shape) -> NDArray[np.float64]:
-    """Uniform draws that are never 0 or 1, where a quantile may be infinite."""
+    """Return uniform draws that are never 0 or 1, where a quantile may be infinite."""
     return (rng.integers(2**52, size=shape) + 0.5) / 2**52

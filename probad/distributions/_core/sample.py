@@ -1,4 +1,4 @@
-"""A small stand-in for the data, from which families work out where to start a fit."""
+"""A small weighted sample of the data, from which families compute starting values."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from probad.errors import DataError
 Floats = NDArray[np.float64]
 Params = Mapping[str, Any]  # parameter values by name
 
-# Enough rows for a start within a few per cent. No temporary array is longer.
+# Enough rows for starting values within a few per cent. No temporary array is longer.
 _SIZE = 8192
 
 # More than the rounding error in a running sum of the weights.
@@ -31,13 +31,13 @@ class Sample:
         if not len(x) or (weights is not None and not weights.max() > 0):
             raise DataError("there is no row with a positive weight")
         if len(x) <= _SIZE:
-            values, shares = next(_blocks(x, np.ones(len(x)) if weights is None else weights))
+            values, masses = next(_blocks(x, np.ones(len(x)) if weights is None else weights))
         else:
-            values = _thin(x, weights)
-            shares = np.full(len(values), 1 / _SIZE)
-            shares[:2] = 1 / len(x)
+            values = _stratified_sample(x, weights)
+            masses = np.full(len(values), 1 / _SIZE)
+            masses[:2] = 1 / len(x)
         order = np.argsort(values)
-        return cls(values[order], shares[order] / shares.sum())
+        return cls(values[order], masses[order] / masses.sum())
 
     @property
     def lowest(self) -> float:
@@ -48,15 +48,15 @@ class Sample:
         return self.values[-1]
 
     def mean(self, terms: Floats) -> float:
-        """The weighted mean of one term per value."""
+        """Return the weighted mean of one term per value."""
         return (self.weights * terms).sum()
 
     def root_mean_square(self, terms: Floats) -> float:
-        largest = np.abs(terms).max()  # taken out, so that squares neither overflow nor vanish
+        largest = np.abs(terms).max()  # factored out, against overflow and underflow
         return largest and largest * np.sqrt(self.mean((terms / largest) ** 2))
 
-    def logs_over(self, unit: float) -> Floats:
-        """log(value/unit) for positive values, however far apart they are."""
+    def log_ratios(self, unit: float) -> Floats:
+        """Return log(value/unit) for positive values, however far apart they are."""
         return np.log(self.values) - np.log(unit)
 
     def geometric_mean(self) -> float:
@@ -67,16 +67,16 @@ class Sample:
         return np.interp(np.asarray(probabilities, dtype=float), midpoints, self.values)
 
     def median(self) -> float:
-        """The value nearest to all others in the mean, or the midpoint of two that tie."""
+        """Return the weighted median, or the midpoint of the two values that qualify."""
         ends = np.searchsorted(np.cumsum(self.weights), [0.5 - _ROUNDING, 0.5 + _ROUNDING])
         return self.values[ends[0]] / 2 + self.values[ends[1]] / 2
 
-    def trust(self) -> float:
-        """n/(n + 20), by which to shrink a shape: few rows say little about it."""
+    def shrinkage(self) -> float:
+        """Return n/(n + 20), a factor that shrinks a shape estimated from few rows."""
         return 1 / (1 + 20 * self.mean(self.weights))
 
     def spread(self) -> float:
-        """A positive length in the data's units, even if all values are equal."""
+        """Return the standard deviation, or another positive scale if all values are equal."""
         deviation = self.root_mean_square(self.values - self.mean(self.values))
         return deviation if self.lowest < self.highest else abs(self.lowest) or 1.0
 
@@ -85,8 +85,8 @@ class Sample:
         order = np.argsort(distances)
         return Sample(distances[order], self.weights[order])
 
-    def above_edge(self, fixed: Params) -> tuple[float, "Sample"]:
-        """A `loc` for a support that begins there, and the values' positive distances from it."""
+    def excess_over_loc(self, fixed: Params) -> tuple[float, "Sample"]:
+        """Return a lower endpoint `loc`, and the positive excesses of the values over it."""
         if "loc" in fixed:
             loc = fixed["loc"]
         else:
@@ -101,25 +101,25 @@ class Sample:
 
 
 def _blocks(x: NDArray[Any], weights: NDArray[Any]) -> Iterator[tuple[Floats, Floats]]:
-    """The values and weights of the rows that count, a few at a time."""
+    """Yield the values and weights of the rows with a positive weight, in blocks."""
     for first in range(0, len(x), _SIZE):
         rows = slice(first, first + _SIZE)
-        counts = weights[rows] > 0
-        if counts.any():
-            yield x[rows][counts].astype(float), weights[rows][counts].astype(float)
+        is_positive = weights[rows] > 0
+        if is_positive.any():
+            yield x[rows][is_positive].astype(float), weights[rows][is_positive].astype(float)
 
 
-def _thin(x: NDArray[Any], weights: NDArray[Any] | None) -> Floats:
-    """The two extremes, then one row from each of _SIZE equal slices of the total weight."""
-    # A fixed jitter keeps the fit repeatable, and periodic data from showing only one phase.
-    marks = (np.arange(_SIZE) + np.random.default_rng(0).random(_SIZE)) / _SIZE
+def _stratified_sample(x: NDArray[Any], weights: NDArray[Any] | None) -> Floats:
+    """Return the two extremes, then a stratified sample: one row per 1/_SIZE of the weight."""
+    # The jitter avoids aliasing with periodic data. Its fixed seed keeps the fit repeatable.
+    targets = (np.arange(_SIZE) + np.random.default_rng(0).random(_SIZE)) / _SIZE
     if weights is None:
-        return np.concatenate([[x.min(), x.max()], x[(marks * len(x)).astype(int)]], dtype=float)
-    marks *= weights.sum(dtype=float)
-    chosen, lowest, highest, passed = [], np.inf, -np.inf, 0.0
-    for values, shares in _blocks(x, weights):
-        ends = passed + np.cumsum(shares)
-        first, last = np.searchsorted(marks, [passed, ends[-1]])
-        chosen.append(values[np.searchsorted(ends, marks[first:last])])
-        lowest, highest, passed = min(lowest, values.min()), max(highest, values.max()), ends[-1]
+        return np.concatenate([[x.min(), x.max()], x[(targets * len(x)).astype(int)]], dtype=float)
+    targets *= weights.sum(dtype=float)
+    chosen, lowest, highest, before = [], np.inf, -np.inf, 0.0
+    for values, masses in _blocks(x, weights):
+        ends = before + np.cumsum(masses)
+        first, last = np.searchsorted(targets, [before, ends[-1]])
+        chosen.append(values[np.searchsorted(ends, targets[first:last])])
+        lowest, highest, before = min(lowest, values.min()), max(highest, values.max()), ends[-1]
     return np.concatenate([[lowest, highest], *chosen])

@@ -1,4 +1,4 @@
-"""A family whose values or parameters are vectors, and one member of it."""
+"""A family whose values or parameters are vectors, and a frozen member of it."""
 
 import functools
 import inspect
@@ -18,7 +18,7 @@ from probad.special._core.elementwise import Inlined
 
 
 class VectorFamily(BaseFamily):
-    """Calling it with parameters freezes it. docs/adding-a-family.md explains the parts."""
+    """A family of vectors. Calling it with parameters freezes it. See docs/adding-a-family.md."""
 
     def __init__(
         self,
@@ -47,12 +47,12 @@ class VectorFamily(BaseFamily):
         return FrozenVector(self, params)
 
     def rvs(self, *args: Any, size: Size = None, random_state: Any = None, **kwargs: Any) -> Any:
-        """Random draws, whose own axes come after those of `size`."""
+        """Draw random variates, whose core axes follow those of `size`."""
         return self(*args, **kwargs).rvs(size, random_state)
 
 
 class FrozenVector(Namespace):
-    """One distribution: the methods of its family, with the parameters filled in."""
+    """A frozen distribution: the methods of a vector family, with the parameters filled in."""
 
     def __init__(self, family: VectorFamily, params: dict[str, Any]) -> None:
         self.name = family.name
@@ -66,9 +66,9 @@ class FrozenVector(Namespace):
     @functools.cached_property
     def _methods(self) -> dict[str, Any]:  # type: ignore[override]
         params = tuple(self._params.values())
-        # Parameters that are all numbers may change how x is read, and have nothing to prepare.
+        # Scalar parameters are passed as given, since they may change how x is interpreted.
         params = self._prepared if any(map(np.ndim, params)) else params
-        return {name: _Filled(each, params) for name, each in self._family._methods.items()}
+        return {name: _BoundMethod(each, params) for name, each in self._family._methods.items()}
 
     def __repr__(self) -> str:
         given = {name: value for name, value in self._params.items() if value is not None}
@@ -78,7 +78,7 @@ class FrozenVector(Namespace):
         return FrozenVector, (self._family, self._params)
 
     def rvs(self, size: Size = None, random_state: Any = None) -> Any:
-        """Random draws, whose own axes come after those of `size`."""
+        """Draw random variates, whose core axes follow those of `size`."""
         rows = self._family._rows
         lengths = [value.shape[-1] for name, value in self._settings.items() if rows.axes[name]]
         length = int(max([*lengths, self._settings.get("dim", 0), 1]))
@@ -88,20 +88,20 @@ class FrozenVector(Namespace):
         return np.asarray(draws, np.int64 if self._family._is_discrete else float)[()]
 
     def _require_valid(self, shape_of_value: Shape) -> None:
-        """Only invalid parameters make the log-density NaN."""
+        """Raise ValueError for invalid parameters, which alone make the log-density NaN."""
         at_zero: Floats = self._family._rows(np.zeros(shape_of_value), *self._settings.values())
         if np.isnan(at_zero).any():
             raise ValueError(f"The parameters of {self} are not valid.")
 
 
-class _Filled(Inlined):
-    """A function whose last arguments are set."""
+class _BoundMethod(Inlined):
+    """A method whose trailing arguments are bound."""
 
     def __init__(self, method: Function, params: tuple[Any, ...]) -> None:
-        super().__init__(lambda *own: method(*(own + params)))
-        self._own = inspect.Signature(
+        super().__init__(lambda *leading: method(*(leading + params)))
+        self._leading = inspect.Signature(
             list(inspect.signature(method).parameters.values())[: -len(params)]
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*self._own.bind(*args, **kwargs).args)
+        return self.function(*self._leading.bind(*args, **kwargs).args)

@@ -1,28 +1,28 @@
-"""The derivatives of log(1 − p) from those of log(p), for kernels that return a jet."""
+"""The derivatives of log(1 − p) from those of log(p)."""
 
 from probad.special._core.elementwise import jitable
 
 # A value, its gradient in two variables, and the Hessian's upper triangle.
-Jet = tuple[float, float, float, float, float, float]
+Derivatives = tuple[float, float, float, float, float, float]
 
 
 @jitable
-def complement_curvature(odds: float, first: float, second: float, curvature: float) -> float:
-    """An entry of the Hessian, from log(p)'s and its two slopes. The odds are p/(1 − p)."""
-    return -odds * curvature - (odds * first) * (second + odds * second)
+def complement_hessian(odds: float, first: float, second: float, hessian: float) -> float:
+    """Return a Hessian entry of log(1 − p), from log(p)'s derivatives and the odds p/(1 − p)."""
+    return -odds * hessian - (odds * first) * (second + odds * second)
 
 
 @jitable
-def complement(jet: Jet, value: float, odds: float) -> Jet:
-    """The caller gives log(1 − p) and the odds, since it may know them better than log(p) does."""
+def complement(derivs: Derivatives, value: float, odds: float) -> Derivatives:
+    """Return the derivatives of log(1 − p). The caller gives its value and the odds accurately."""
     if odds == 0.0:
         return value, 0.0, 0.0, 0.0, 0.0, 0.0
-    _, x, y, xx, xy, yy = jet
+    _, x, y, xx, xy, yy = derivs
     return (
         value,
         -odds * x,
         -odds * y,
-        complement_curvature(odds, x, x, xx),
-        complement_curvature(odds, x, y, xy),
-        complement_curvature(odds, y, y, yy),
+        complement_hessian(odds, x, x, xx),
+        complement_hessian(odds, x, y, xy),
+        complement_hessian(odds, y, y, yy),
     )

@@ -1,7 +1,7 @@
-"""The logarithm of yᵃ⁻¹ exp(−y/scale)/(gamma(a) scaleᵃ), right for every shape.
+"""The gamma log-density, log(yᵃ⁻¹ exp(−y/scale)/(gamma(a) scaleᵃ)), accurate for every shape.
 
-For a large shape its terms are far larger than their sum. Stirling's form lets them cancel on
-paper, if y is measured from the mean a × scale and not from the scale.
+For a large shape its terms cancel. Stirling's series cancels them analytically, if y is taken
+relative to the mean a × scale and not to the scale.
 """
 
 from probad.special._core.coefficients import LOG_SERIES_RADIUS, STIRLING_FROM
@@ -22,7 +22,7 @@ from probad.special._gamma import (
 
 @jitable
 def _relative_position(y: float, a: float, scale: float) -> tuple[float, float]:
-    """log(y/unit) and 1 − y/unit, where the unit is the mean for a large shape, else the scale."""
+    """Return log(y/unit) and 1 − y/unit. The unit is the mean for a large shape, else the scale."""
     multiple = select(a < STIRLING_FROM, 1.0, a)
     unit = multiple * scale
     return log_ratio(y, unit), multiply_add(multiple, scale, -y) / unit
@@ -30,7 +30,7 @@ def _relative_position(y: float, a: float, scale: float) -> tuple[float, float]:
 
 @Primitive
 def log_gamma_density(y: float, a: float, scale: float) -> float:
-    """The gamma log-density at a finite y ≥ 0, for positive a and scale."""
+    """Return the gamma log-density at a finite y ≥ 0, for positive a and scale."""
     logarithm, shortfall = _relative_position(y, a, scale)
     power = select(a == 1.0, 0.0, (a - 1.0) * logarithm)
     small = power - y / scale - gammaln(a)
@@ -43,23 +43,23 @@ def log_gamma_density(y: float, a: float, scale: float) -> float:
 
 @Primitive
 def _gamma_shape_score(y: float, a: float, scale: float) -> float:
-    """log(y/scale) − digamma(a)."""
+    """Return log(y/scale) − digamma(a)."""
     logarithm = _relative_position(y, a, scale)[0]
     return logarithm + select(a < STIRLING_FROM, -digamma(a), digamma_remainder(a))
 
 
 @Primitive
-def _gamma_slope(y: float, a: float, scale: float) -> float:
-    """(a − 1)/y − 1/scale, whose terms cancel near the mode."""
+def _gamma_density_dy(y: float, a: float, scale: float) -> float:
+    """Return (a − 1)/y − 1/scale, whose terms cancel near the mode."""
     return select(a == 1.0, -1.0 / scale, ((a - 1.0) - y / scale) / y)
 
 
 log_gamma_density.differentiate(
-    lambda y, a, scale: _gamma_slope(y, a, scale),
+    lambda y, a, scale: _gamma_density_dy(y, a, scale),
     lambda y, a, scale: _gamma_shape_score(y, a, scale),
     lambda y, a, scale: (y / scale - a) / scale,
 )
-_gamma_slope.differentiate(
+_gamma_density_dy.differentiate(
     lambda y, a, scale: (1.0 - a) * (1.0 / y) * (1.0 / y),
     lambda y, a, scale: 1.0 / y,
     lambda y, a, scale: (1.0 / scale) * (1.0 / scale),

@@ -1,4 +1,4 @@
-"""One panel of Gauss's rule that spans a whole tail, of exponential or of normal shape."""
+"""A Gauss–Legendre rule for one panel over a whole tail, of exponential or of normal shape."""
 
 import numpy as np
 
@@ -6,5 +6,5 @@ _nodes, _weights = np.polynomial.legendre.leggauss(32)
 # The rule on [0, 1].
 NODES, WEIGHTS = (_nodes + 1) / 2, _weights / 2
 
-# It is exact from the integrand's peak to where its logarithm has fallen by this much.
-DEPTH = 40.0
+# It is accurate from the integrand's maximum to where its logarithm has fallen by this much.
+CUTOFF = 40.0

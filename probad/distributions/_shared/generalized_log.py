@@ -1,4 +1,4 @@
-"""h = log(1 + cy/scale)/c and its inverse, which give a tail of extremes its shape c."""
+"""The reduced variate h = log(1 + cy/scale)/c of extreme-value theory, and its inverse."""
 
 import math
 
@@ -12,23 +12,23 @@ from probad.special._elementary.logarithms import log_ratio, log_series
 
 
 @Primitive
-def _shaped_slope(y: float, c: float, scale: float) -> float:
+def _genlog_dy(y: float, c: float, scale: float) -> float:
     return 1.0 / (scale + c * y)
 
 
 @Primitive
-def _shaped_ratio(y: float, c: float, scale: float) -> float:
-    return y * _shaped_slope(y, c, scale)
+def _genlog_q(y: float, c: float, scale: float) -> float:
+    return y * _genlog_dy(y, c, scale)
 
 
 @jitable
-def _shaped_integrals(y: float, c: float, scale: float) -> tuple[float, float, float, float]:
-    """Iₙ = ∫ tⁿ/(1 + ct)ⁿ⁺¹ dt from 0 to y/scale, for n = 0 to 3.
+def _integrals(y: float, c: float, scale: float) -> tuple[float, float, float, float]:
+    """Return Iₙ = ∫ tⁿ/(1 + ct)ⁿ⁺¹ dt from 0 to y/scale, for n = 0 to 3.
 
     With q = y/(scale + cy), they obey c Iₙ = Iₙ₋₁ − qⁿ/n. That cancels for small cq, where
     the series Iₙ = qⁿ⁺¹ Σₖ (cq)ᵏ/(n + 1 + k) takes over.
     """
-    q = _shaped_ratio(y, c, scale)
+    q = _genlog_q(y, c, scale)
     near = abs(c * y) < LOG_SERIES_RADIUS * (scale + c * y)
     series = log_series(c * q)
     inverse = 1.0 / c
@@ -45,66 +45,66 @@ def _shaped_integrals(y: float, c: float, scale: float) -> tuple[float, float, f
 
 
 @Primitive
-def shaped_log(y: float, c: float, scale: float) -> float:
-    """log(1 + cy/scale)/c for finite y, smooth through c = 0, where it is y/scale.
+def generalized_log(y: float, c: float, scale: float) -> float:
+    """Return log(1 + cy/scale)/c for finite y, smooth through c = 0, where it is y/scale.
 
     The scale is an argument because second derivatives in y/scale underflow in a heavy tail.
     """
-    return _shaped_integrals(y, c, scale)[0]
+    return _integrals(y, c, scale)[0]
 
 
 @Primitive
-def _shaped_first(y: float, c: float, scale: float) -> float:
-    return _shaped_integrals(y, c, scale)[1]
+def _genlog_i1(y: float, c: float, scale: float) -> float:
+    return _integrals(y, c, scale)[1]
 
 
 @Primitive
-def _shaped_second(y: float, c: float, scale: float) -> float:
-    return _shaped_integrals(y, c, scale)[2]
+def _genlog_i2(y: float, c: float, scale: float) -> float:
+    return _integrals(y, c, scale)[2]
 
 
 @Primitive
-def _shaped_third(y: float, c: float, scale: float) -> float:
-    return _shaped_integrals(y, c, scale)[3]
+def _genlog_i3(y: float, c: float, scale: float) -> float:
+    return _integrals(y, c, scale)[3]
 
 
-def _differentiate_shaped(integral: Primitive, n: int, following: Primitive | None) -> None:
-    """∂Iₙ/∂y = qⁿ/(scale + cy), ∂Iₙ/∂c = −(n + 1) Iₙ₊₁ and ∂Iₙ/∂scale = −qⁿ⁺¹/scale."""
+def _differentiate_integral(integral: Primitive, n: int, following: Primitive | None) -> None:
+    """Set the rules ∂Iₙ/∂y = qⁿ/(scale + cy), ∂Iₙ/∂c = −(n + 1) Iₙ₊₁, ∂Iₙ/∂scale = −qⁿ⁺¹/scale."""
 
     def times_power(factor: float, y: float, c: float, scale: float) -> float:
-        return math.prod([_shaped_ratio(y, c, scale)] * n, start=factor)
+        return math.prod([_genlog_q(y, c, scale)] * n, start=factor)
 
     integral.differentiate(
-        lambda y, c, scale: times_power(_shaped_slope(y, c, scale), y, c, scale),
+        lambda y, c, scale: times_power(_genlog_dy(y, c, scale), y, c, scale),
         following and (lambda y, c, scale: -(n + 1.0) * following(y, c, scale)),
-        lambda y, c, scale: times_power(-_shaped_ratio(y, c, scale) * (1.0 / scale), y, c, scale),
+        lambda y, c, scale: times_power(-_genlog_q(y, c, scale) * (1.0 / scale), y, c, scale),
     )
 
 
 @jitable
-def exponent_of(y: float, c: float, scale: float) -> float:
-    if -c * y >= scale:  # the edge of the support is rounded, and this is past the true one
+def reduced_variate(y: float, c: float, scale: float) -> float:
+    if -c * y >= scale:  # beyond the exact endpoint of the support, but within the rounded one
         return math.inf if y > 0.0 else -math.inf
-    return shaped_log(y, c, scale)
+    return generalized_log(y, c, scale)
 
 
 @jitable
-def value_of(h: float, c: float, scale: float) -> float:
-    # The product is smooth through c = 0, but its slope in h cancels near the edge.
+def from_reduced_variate(h: float, c: float, scale: float) -> float:
+    # The product is smooth through c = 0, but its derivative in h cancels near the endpoint.
     return scale * (h * exprel(c * h) if c * h > -1.0 else expm1(c * h) / c)
 
 
-_shaped_slope.differentiate(
-    lambda y, c, scale: -(c * _shaped_slope(y, c, scale)) * _shaped_slope(y, c, scale),
-    lambda y, c, scale: -_shaped_ratio(y, c, scale) * _shaped_slope(y, c, scale),
-    lambda y, c, scale: -_shaped_slope(y, c, scale) * _shaped_slope(y, c, scale),
+_genlog_dy.differentiate(
+    lambda y, c, scale: -(c * _genlog_dy(y, c, scale)) * _genlog_dy(y, c, scale),
+    lambda y, c, scale: -_genlog_q(y, c, scale) * _genlog_dy(y, c, scale),
+    lambda y, c, scale: -_genlog_dy(y, c, scale) * _genlog_dy(y, c, scale),
 )
-_shaped_ratio.differentiate(
-    lambda y, c, scale: (scale * _shaped_slope(y, c, scale)) * _shaped_slope(y, c, scale),
-    lambda y, c, scale: -_shaped_ratio(y, c, scale) * _shaped_ratio(y, c, scale),
-    lambda y, c, scale: -_shaped_ratio(y, c, scale) * _shaped_slope(y, c, scale),
+_genlog_q.differentiate(
+    lambda y, c, scale: (scale * _genlog_dy(y, c, scale)) * _genlog_dy(y, c, scale),
+    lambda y, c, scale: -_genlog_q(y, c, scale) * _genlog_q(y, c, scale),
+    lambda y, c, scale: -_genlog_q(y, c, scale) * _genlog_dy(y, c, scale),
 )
-_differentiate_shaped(shaped_log, 0, _shaped_first)
-_differentiate_shaped(_shaped_first, 1, _shaped_second)
-_differentiate_shaped(_shaped_second, 2, _shaped_third)
-_differentiate_shaped(_shaped_third, 3, None)
+_differentiate_integral(generalized_log, 0, _genlog_i1)
+_differentiate_integral(_genlog_i1, 1, _genlog_i2)
+_differentiate_integral(_genlog_i2, 2, _genlog_i3)
+_differentiate_integral(_genlog_i3, 3, None)

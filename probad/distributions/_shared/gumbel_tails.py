@@ -1,6 +1,6 @@
-"""exp(−eʰ) and its complement: the two tails of every extreme-value family.
+"""The two tails exp(−eʰ) and 1 − exp(−eʰ) of the Gumbel distribution of minima.
 
-They take h, not t = eʰ, so that they and their derivatives outlast t's overflow and underflow.
+They take h, not t = eʰ, so that they and their derivatives hold where t overflows or underflows.
 """
 
 import math
@@ -15,45 +15,45 @@ _LINEAR_BELOW = -40.0
 
 
 @Primitive
-def double_exp(h: float) -> float:
-    """exp(−eʰ)."""
+def gumbel_l_sf(h: float) -> float:
+    """Return exp(−eʰ)."""
     return exp(-exp(h))
 
 
 @Primitive
-def double_exp_complement(h: float) -> float:
-    """1 − exp(−eʰ)."""
+def gumbel_l_cdf(h: float) -> float:
+    """Return 1 − exp(−eʰ)."""
     return -expm1(-exp(h))
 
 
 @Primitive
-def log_double_exp_complement(h: float) -> float:
-    """log(1 − exp(−eʰ))."""
-    rest = double_exp(h)
-    result = select(rest < 0.5, log1p(-rest), log(double_exp_complement(h)))
+def gumbel_l_logcdf(h: float) -> float:
+    """Return log(1 − exp(−eʰ))."""
+    sf = gumbel_l_sf(h)
+    result = select(sf < 0.5, log1p(-sf), log(gumbel_l_cdf(h)))
     return select(h < _LINEAR_BELOW, h, result)
 
 
 @Primitive
-def _log_complement_slope(h: float) -> float:
-    """t/(eᵗ − 1)."""
+def _reversed_hazard(h: float) -> float:
+    """Return the reversed hazard t/(eᵗ − 1), the derivative of the log-cdf."""
     t = exp(h)
-    slope = t * double_exp(h) / double_exp_complement(h)
-    return select(h < _LINEAR_BELOW, 1.0, select(t == math.inf, 0.0, slope))
+    ratio = t * gumbel_l_sf(h) / gumbel_l_cdf(h)
+    return select(h < _LINEAR_BELOW, 1.0, select(t == math.inf, 0.0, ratio))
 
 
 @Primitive
-def _log_complement_decay(h: float) -> float:
-    """t/(1 − e⁻ᵗ) − 1, the rate at which that slope falls."""
+def _reversed_hazard_decay(h: float) -> float:
+    """Return t/(1 − e⁻ᵗ) − 1, minus the derivative of the logarithm of the reversed hazard."""
     t = exp(h)
     series = t * multiply_add(t, polynomial(t * t, BERNOULLI), 0.5)
-    return select(t < 1.0, series, t / double_exp_complement(h) - 1.0)
+    return select(t < 1.0, series, t / gumbel_l_cdf(h) - 1.0)
 
 
-double_exp.differentiate(lambda h: -exp(h) * double_exp(h))
-double_exp_complement.differentiate(lambda h: exp(h) * double_exp(h))
-log_double_exp_complement.differentiate(lambda h: _log_complement_slope(h))
-_log_complement_slope.differentiate(lambda h: -_log_complement_slope(h) * _log_complement_decay(h))
-_log_complement_decay.differentiate(
-    lambda h: exp(h) - _log_complement_slope(h) * _log_complement_decay(h)
+gumbel_l_sf.differentiate(lambda h: -exp(h) * gumbel_l_sf(h))
+gumbel_l_cdf.differentiate(lambda h: exp(h) * gumbel_l_sf(h))
+gumbel_l_logcdf.differentiate(lambda h: _reversed_hazard(h))
+_reversed_hazard.differentiate(lambda h: -_reversed_hazard(h) * _reversed_hazard_decay(h))
+_reversed_hazard_decay.differentiate(
+    lambda h: exp(h) - _reversed_hazard(h) * _reversed_hazard_decay(h)
 )

@@ -1,4 +1,4 @@
-"""The start of a family in which log(x − loc) has the location log(scale) and the scale 1/c."""
+"""Starting values for a family in which log(x − loc) has location log(scale) and scale 1/c."""
 
 import numpy as np
 
@@ -7,10 +7,10 @@ from probad.distributions._core.sample import Params, Sample
 
 
 def start_from_logs(sample: Sample, fixed: Params, start_of_logs: Start) -> dict[str, float]:
-    loc, y = sample.above_edge(fixed)
+    loc, y = sample.excess_over_loc(fixed)
     unit = fixed.get("scale", y.geometric_mean())
     known = {"loc": 0.0} if "scale" in fixed else {}
     if "c" in fixed:
         known["scale"] = 1 / fixed["c"]
-    found = start_of_logs(Sample(y.logs_over(unit), y.weights), known)
+    found = start_of_logs(Sample(y.log_ratios(unit), y.weights), known)
     return {"c": 1 / found["scale"], "loc": loc, "scale": np.exp(np.log(unit) + found["loc"])}

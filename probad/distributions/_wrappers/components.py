@@ -1,4 +1,4 @@
-"""The families in a mixture, and what follows from theirs in Python."""
+"""The components of a mixture: their parameter names, moments and random variates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,32 +15,32 @@ from probad.distributions._core.sample import Params
 class Components:
     families: tuple[Family, ...]
 
-    def joined(self, parts: Sequence[Params]) -> dict[str, Any]:
-        """Something by name for each component, under the mixture's names."""
+    def merge(self, parts: Sequence[Params]) -> dict[str, Any]:
+        """Merge one mapping per component into one under the mixture's parameter names."""
         return {
             f"{name}_{i}": value for i, part in enumerate(parts) for name, value in part.items()
         }
 
-    def parted(self, whole: Params) -> list[dict[str, Any]]:
-        """The inverse of `joined`."""
+    def split(self, merged: Params) -> list[dict[str, Any]]:
+        """Split a mapping under the mixture's parameter names into one per component."""
         return [
-            {name.rpartition("_")[0]: v for name, v in whole.items() if name.endswith(f"_{i}")}
+            {name.rpartition("_")[0]: v for name, v in merged.items() if name.endswith(f"_{i}")}
             for i in range(len(self.families))
         ]
 
     def moments(self, fractions: Any, *params: Any) -> tuple[Any, Any]:
         parts = [
-            (share, frozen.mean(), frozen.var())
-            for share, frozen in zip(
+            (weight, frozen.mean(), frozen.var())
+            for weight, frozen in zip(
                 np.moveaxis(fractions, -1, 0), self._frozen(params), strict=True
             )
         ]
-        mean = sum(np.where(share > 0, share * centre, 0) for share, centre, _ in parts)
-        spreads = (
-            np.where(share > 0, share * (variance + (centre - mean) ** 2), 0)
-            for share, centre, variance in parts
+        mean = sum(np.where(weight > 0, weight * part_mean, 0) for weight, part_mean, _ in parts)
+        variances = (
+            np.where(weight > 0, weight * (variance + (part_mean - mean) ** 2), 0)
+            for weight, part_mean, variance in parts
         )
-        return mean, np.where(np.isinf(mean), np.inf, sum(spreads))
+        return mean, np.where(np.isinf(mean), np.inf, sum(variances))
 
     def draw(self, rng: np.random.Generator, shape: Shape, fractions: Any, *params: Any) -> Any:
         chosen = (rng.random((*shape, 1)) >= np.cumsum(fractions, axis=-1)[..., :-1]).sum(-1)

@@ -1,4 +1,4 @@
-"""A weighted sum of families."""
+"""Finite mixtures of families."""
 
 import functools
 import math
@@ -17,17 +17,17 @@ from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._wrappers.components import Components
 from probad.distributions._wrappers.mixture_start import ranked_starts
 from probad.special._core.elementwise import Inlined, jitable
-from probad.special._core.implicit import held
+from probad.special._core.implicit import stop_gradient
 from probad.special._elementary.exponential import exp, log
 
 _SUM_TOLERANCE = 1e-8
 _MAX_STARTS = 6  # a few EM iterations cannot tell which start leads to the highest maximum
 _LARGEST = sys.float_info.max
-_LARGEST_LEAD = 700.0
+_MAX_EXPONENT = 700.0
 
 
 def mixture(*families: Any) -> Family:
-    """The family of a value that comes from one of `families`, without saying which.
+    """Return the family of finite mixtures with one component from each of `families`.
 
     Its parameters are `fractions`, which sum to 1, and then those of each component with its
     position: `loc_0`, `scale_0`, `loc_1`, and so on.
@@ -54,9 +54,9 @@ def mixture(*families: Any) -> Family:
         components.moments,
         lambda *data: ranked_starts(components, *data)[0],
         components.draw,
-        default_fixed=components.joined([part.default_fixed for part in parts]),
-        must_specify=components.joined([part.must_specify for part in parts]),
-        rivals=lambda *data: ranked_starts(components, *data)[1:_MAX_STARTS],
+        default_fixed=components.merge([part.default_fixed for part in parts]),
+        must_specify=components.merge([part.must_specify for part in parts]),
+        more_starts=lambda *data: ranked_starts(components, *data)[1:_MAX_STARTS],
         rebuild=(mixture, components.families),
     )
     return Family(name, definition)
@@ -64,11 +64,11 @@ def mixture(*families: Any) -> Family:
 
 @functools.lru_cache(maxsize=256)
 def _mixed(*parts: tuple[Formulas, int]) -> Formulas:
-    """`p` is the fractions, and then the numbers of each part, whose count comes with it."""
+    """Combine each part's formulas and size. `p` holds the fractions, then each part's values."""
     ends = np.cumsum([len(parts), *(size for _, size in parts)]).tolist()
 
     def fold(step: Any, first: Any, name: str) -> Inlined:
-        """Chain one step for each part: Numba cannot loop over functions."""
+        """Compose one step for each component, since Numba cannot loop over functions."""
         chain = Inlined(lambda p, *at: first)
         for index, (part, _) in enumerate(parts):
             chain = step(chain, getattr(part, name), index, ends[index], ends[index + 1])
@@ -87,11 +87,11 @@ def _mixed(*parts: tuple[Formulas, int]) -> Formulas:
 
     valid_total = fold(_total_if_valid, 0.0, "is_valid")
     is_valid = Inlined(lambda p: abs(valid_total(p) - 1.0) <= _SUM_TOLERANCE)
-    support = fold(_cover, (math.inf, -math.inf), "support")
+    support = fold(_extend_support, (math.inf, -math.inf), "support")
     is_discrete = parts[0][0].is_discrete
     log_density, log_small_tail = log_sum("log_density"), log_sum("log_small_tail")
-    log_share = log_sum("log_small_mass")
-    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, log_share)
+    small_mass = log_sum("log_small_mass")
+    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, small_mass)
 
 
 def _total_if_valid(before: Inlined, is_valid: Inlined, index: int, i: int, j: int) -> Inlined:
@@ -100,28 +100,28 @@ def _total_if_valid(before: Inlined, is_valid: Inlined, index: int, i: int, j: i
     )
 
 
-def _cover(before: Inlined, support: Inlined, index: int, i: int, j: int) -> Inlined:
-    def covered(p: Values) -> tuple[float, float]:
+def _extend_support(before: Inlined, support: Inlined, index: int, i: int, j: int) -> Inlined:
+    def extended(p: Values) -> tuple[float, float]:
         (lowest, highest), (low, high) = before(p), support(p[i:j])
         return min(lowest, low), max(highest, high)
 
-    return Inlined(covered)
+    return Inlined(extended)
 
 
 def _add(before: Inlined, log_term: Inlined, index: int, i: int, j: int) -> Inlined:
-    """The fraction stays outside the logarithm, so that a fraction of 0 has its slope."""
+    """Add a term to a log-sum-exp. Its fraction is outside the log, to have a derivative at 0."""
 
     def added(p: Values, *at: float) -> tuple[float, float]:
         (old, total), term = before(p, *at), log_term(p[i:j], *at)
-        counts, is_first = p[index] > 0.0, (total == 0.0) & (term > -math.inf)
-        sets_shift = (term > old) & (counts | is_first) | counts & is_first
-        shift = held(min(term, _LARGEST) if sets_shift else old)
+        has_weight, is_first = p[index] > 0.0, (total == 0.0) & (term > -math.inf)
+        sets_shift = (term > old) & (has_weight | is_first) | has_weight & is_first
+        shift = stop_gradient(min(term, _LARGEST) if sets_shift else old)
         return shift, total * _capped_exp(old - shift) + p[index] * _capped_exp(term - shift)
 
     return Inlined(added)
 
 
 @jitable
-def _capped_exp(lead: float) -> float:
-    """Only what has a fraction of 0 can lead by much, and their product must stay 0."""
-    return exp(_LARGEST_LEAD if lead > _LARGEST_LEAD else lead)
+def _capped_exp(x: float) -> float:
+    """Return exp(x), capped to be finite. Only a term with a fraction of 0 reaches the cap."""
+    return exp(_MAX_EXPONENT if x > _MAX_EXPONENT else x)

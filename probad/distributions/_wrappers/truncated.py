@@ -1,4 +1,4 @@
-"""A family cut off at known limits, and renormalised."""
+"""Truncated families: a family restricted to known limits, and renormalised."""
 
 import functools
 import math
@@ -17,34 +17,34 @@ from probad.special._core.elementwise import Inlined
 
 
 def truncated(family: Any, lower: float | None = None, upper: float | None = None) -> Family:
-    """The family that `family` gives when only values from `lower` to `upper` can be seen.
+    """Return `family` truncated to the values from `lower` to `upper`.
 
-    The limits are in the data's units, and belong to the range: a Poisson count that cannot be
-    zero has `lower=1`. The parameters are those of `family`.
+    The limits are in the data's units, and are inclusive: a zero-truncated Poisson has `lower=1`.
+    The parameters are those of `family`.
     """
     family = require_family(family, "truncated")
-    whole = family._definition
+    base = family._definition
     limits = _read_limit("lower", lower, -math.inf), _read_limit("upper", upper, math.inf)
     name = f"truncated({family.name}, {limits[0]:g}, {limits[1]:g})"
-    if whole.formulas.is_discrete:
+    if base.formulas.is_discrete:
         limits = float(np.ceil(limits[0])), float(np.floor(limits[1]))
-    is_one_count = whole.formulas.is_discrete and -math.inf < limits[0] == limits[1] < math.inf
+    is_one_count = base.formulas.is_discrete and -math.inf < limits[0] == limits[1] < math.inf
     if not (limits[0] < limits[1] or is_one_count):
         raise ValueError(f"{name} is empty: no value lies between its limits.")
-    if whole.is_circular and math.inf in map(abs, limits):
+    if base.is_circular and math.inf in map(abs, limits):
         raise ValueError(f"{name} needs both limits, since a circle has no ends of its own.")
 
     def moments(*params: Any) -> tuple[Any, Any]:
         return numerical_moments(result, *params)
 
     def start(sample: Sample, fixed: Params) -> Params:
-        # Rows stand in for censored ones too, and those may lie beyond a limit.
-        return whole.start(replace(sample, values=np.clip(sample.values, *limits)), fixed)
+        # Censored rows are represented by imputed values, which may lie beyond a limit.
+        return base.start(replace(sample, values=np.clip(sample.values, *limits)), fixed)
 
     definition = replace(
-        whole,
-        entries=(*whole.entries, *limits),
-        formulas=_truncated(whole.formulas),
+        base,
+        entries=(*base.entries, *limits),
+        formulas=_truncated(base.formulas),
         moments=moments,
         start=start,
         draw=None,
@@ -65,41 +65,41 @@ def _read_limit(name: str, given: Any, if_absent: float) -> float:
 
 
 @functools.lru_cache(maxsize=256)
-def _truncated(whole: Formulas) -> Formulas:
-    """The limits are the last two numbers of `p`, so the code is the same for all limits."""
-    is_whole_valid, whole_support = whole.is_valid, whole.support
-    whole_density, whole_mass, is_discrete = (
-        whole.log_density,
-        whole.log_small_mass,
-        whole.is_discrete,
+def _truncated(base: Formulas) -> Formulas:
+    """Return the truncated formulas. The limits end `p`, so the code is the same for all limits."""
+    is_base_valid, base_support = base.is_valid, base.support
+    base_density, base_mass, is_discrete = (
+        base.log_density,
+        base.log_small_mass,
+        base.is_discrete,
     )
 
     @Inlined
     def support(p: Values) -> tuple[float, float]:
-        lowest, highest = whole_support(p[:-2])
+        lowest, highest = base_support(p[:-2])
         return max(lowest, p[-2]), min(highest, p[-1])
 
     @Inlined
     def is_valid(p: Values) -> bool:
-        if not is_whole_valid(p[:-2]):
+        if not is_base_valid(p[:-2]):
             return False
         lowest, highest = support(p)
         return lowest <= highest if is_discrete else lowest < highest
 
     @Inlined
     def log_density(p: Values, x: float) -> float:
-        log_kept = whole_mass(p[:-2], p[-2], p[-1])  # first, so that it can leave the row loop
-        return -math.inf if x < p[-2] or x > p[-1] else whole_density(p[:-2], x) - log_kept
+        log_total = base_mass(p[:-2], p[-2], p[-1])  # first, so that it is hoisted out of loops
+        return -math.inf if x < p[-2] or x > p[-1] else base_density(p[:-2], x) - log_total
 
     @Inlined
-    def log_share(p: Values, lower: float, upper: float) -> float:
-        log_kept = whole_mass(p[:-2], p[-2], p[-1])
+    def log_mass(p: Values, lower: float, upper: float) -> float:
+        log_total = base_mass(p[:-2], p[-2], p[-1])
         lower, upper = p[-2] if lower < p[-2] else lower, p[-1] if upper > p[-1] else upper
-        return whole_mass(p[:-2], lower, upper) - log_kept
+        return base_mass(p[:-2], lower, upper) - log_total
 
     @Inlined
     def log_small_tail(p: Values, x: float, is_upper: bool) -> float:
         above = np.floor(x) + 1.0 if is_discrete else x
-        return log_share(p, above if is_upper else -math.inf, math.inf if is_upper else x)
+        return log_mass(p, above if is_upper else -math.inf, math.inf if is_upper else x)
 
-    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, log_share)
+    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, log_mass)

@@ -1,7 +1,7 @@
-"""The loop that takes a function of scalars over arrays, as IR.
+"""Generate the LLVM IR of a loop that broadcasts a scalar function over arrays.
 
-Numba's own carries an index for each array from turn to turn, and a reverse sweep has to keep them
-all on its tape. Here each index follows from the loop's.
+Numba's own loop carries one index per array between iterations, all of which reverse mode has to
+store on its tape. Here each index is computed from the induction variables.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,24 +27,24 @@ def broadcast(
     args: Sequence[ir.Value],
     compute: Callable[[list[ir.Value]], ir.Value],
 ) -> ir.Value:
-    """`compute` is given one entry of each argument, and gives the result's."""
+    """Emit the loop. `compute` maps one element of each argument to one element of the result."""
     operands = [
         _operand(context, builder, *each) for each in zip(signature.args, args, strict=True)
     ]
     result_type = signature.return_type
     if not isinstance(result_type, types.Array):
         return compute([_entry(context, builder, each, [], []) for each in operands])
-    rivals = [
+    axis_lengths = [
         [each.shape[axis] for each in operands if len(each.shape) >= -axis]
         for axis in range(-result_type.ndim, 0)
     ]
-    shape = [_common_length(context, builder, name, lengths) for lengths in rivals]
-    may_repeat = [len(lengths) > 1 for lengths in rivals]
+    shape = [_common_length(context, builder, name, lengths) for lengths in axis_lengths]
+    may_repeat = [len(lengths) > 1 for lengths in axis_lengths]
     result = arrayobj()._empty_nd_impl(context, builder, result_type, shape)
     with cgutils.loop_nest(builder, shape, shape[0].type) as indices:
         value = compute([_entry(context, builder, each, indices, may_repeat) for each in operands])
-        place = cgutils.get_item_pointer(context, builder, result_type, result, indices)
-        arrayobj().store_item(context, builder, result_type, value, place)
+        pointer = cgutils.get_item_pointer(context, builder, result_type, result, indices)
+        arrayobj().store_item(context, builder, result_type, value, pointer)
     return impl_ret_new_ref(context, builder, result_type, result._getvalue())
 
 
@@ -85,5 +85,5 @@ def _entry(
             is_single = builder.icmp_signed("==", shape[axis], index.type(1))
             index = builder.select(is_single, index.type(0), index)
         own.append(index)
-    place = cgutils.get_item_pointer(context, builder, kind, array, own)
-    return arrayobj().load_item(context, builder, kind, place)
+    pointer = cgutils.get_item_pointer(context, builder, kind, array, own)
+    return arrayobj().load_item(context, builder, kind, pointer)

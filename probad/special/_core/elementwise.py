@@ -1,4 +1,4 @@
-"""Functions written on scalars and called on arrays, from Python or from compiled code."""
+"""Scalar functions that broadcast over arrays, when called from Python or from compiled code."""
 
 import functools
 import inspect
@@ -15,12 +15,12 @@ from probad.special._core.broadcasting import broadcast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Said outright, or a caller's own options would be inherited.
+# These are explicit, or Numba would inherit the caller's options.
 JIT_OPTIONS = {"error_model": "numpy", "fastmath": False}
 
 
 def jitable(function: F) -> F:
-    """Let a helper be called from any Numba code. It stays a plain function in Python."""
+    """Make a function callable from any Numba code. It stays a plain function in Python."""
     return register_jitable(**JIT_OPTIONS)(function)
 
 
@@ -31,7 +31,7 @@ def overloaded(function: Callable[..., Any], choose: Callable[..., Any]) -> type
 
 
 class Inlined:
-    """Like `jitable`, for functions made at run time: it enters no registry, and costs nothing."""
+    """A function that Numba code can call. Unlike `jitable` it is cheap, and is not registered."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -67,7 +67,7 @@ class Elementwise:
         return f"<function {self.__name__}{self.signature}>"
 
     def __probad_source__(self) -> object:
-        """What compiled code depends on, for the engine's cache key."""
+        """Return what the compiled code depends on, for the engine's cache key."""
         return self.kernel
 
     def _broadcast(self, *args: Any) -> Any:
@@ -80,7 +80,7 @@ class Elementwise:
         return numba.vectorize([types.float64(*floats)])(self.kernel)
 
     def _operand_types(self, name: str, given: types.Type) -> list[types.Type]:
-        """The things to broadcast that an argument stands for."""
+        """Return the types of the operands that one argument expands to."""
         scalar = given.dtype if isinstance(given, types.Array) else given
         if not isinstance(scalar, types.Integer | types.Float | types.Boolean):
             raise TypingError(
@@ -92,7 +92,7 @@ class Elementwise:
         return [value]
 
     def _scalar_type(self, given: types.Type) -> types.Type:
-        """The type that the kernel receives for a scalar of the given type."""
+        """Return the type that the kernel receives for a scalar of the given type."""
         return types.float64
 
     def _scalar_signature(self, typing_context: Any, scalars: list[types.Type]) -> Any:
@@ -115,7 +115,7 @@ class Elementwise:
 
 
 class ElementwiseType(types.Callable, types.Dummy):
-    """Numba's view of one `Elementwise`."""
+    """The Numba type of one `Elementwise` function."""
 
     def __init__(self, function: Elementwise) -> None:
         self.function = function
@@ -128,7 +128,7 @@ class ElementwiseType(types.Callable, types.Dummy):
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
         given = self._fold(args, kws)
         operands = self.operand_types(given)
-        self.scalar_signature(context, operands)  # so that a fault in the kernel is found now
+        self.scalar_signature(context, operands)  # reports an error in the kernel at typing time
         result = types.float64
         ndim = max((arg.ndim for arg in operands if isinstance(arg, types.Array)), default=0)
         if ndim:
@@ -150,7 +150,7 @@ class ElementwiseType(types.Callable, types.Dummy):
         return [operand for each in named for operand in self.function._operand_types(*each)]
 
     def _fold(self, args: Any, kws: Any) -> list[types.Type]:
-        """Put keywords and defaults in their positions."""
+        """Return the argument types in positional order, with defaults filled in."""
         try:
             bound = self.function.signature.bind(*args, **kws)
         except TypeError as error:

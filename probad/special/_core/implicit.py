@@ -1,4 +1,4 @@
-"""Part a value from its derivatives, to differentiate a root and not the search for it."""
+"""Primitives for implicit differentiation: of a root, and not of the iterations that find it."""
 
 import functools
 from typing import Any
@@ -8,40 +8,42 @@ from probad.special._core.primitive import Primitive
 
 
 @functools.partial(Primitive, is_flat=True)
-def held(x: float) -> float:
-    """x, as a constant."""
+def stop_gradient(x: float) -> float:
+    """Return x, with all its derivatives set to zero."""
     return x
 
 
 @intrinsic
-def all_held(_typing_context: Any, values: Any) -> Any:
-    """A tuple of floats, as constants."""
+def stop_gradients(_typing_context: Any, values: Any) -> Any:
+    """Apply `stop_gradient` to each float of a tuple."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         signature = values.dtype(values.dtype)
         items = [builder.extract_value(args[0], index) for index in range(len(values))]
-        constants = [held._call_scalar(context, builder, signature, [item]) for item in items]
+        constants = [
+            stop_gradient._call_scalar(context, builder, signature, [item]) for item in items
+        ]
         return context.make_tuple(builder, values, constants)
 
     return values(values), generate
 
 
 @Primitive
-def residual(x: float) -> float:
-    """Zero, with the derivatives of x. It ends at the second, as two steps to a root do."""
+def derivative_only(x: float) -> float:
+    """Return 0 with the derivatives of x, up to the second: two Newton steps give no more."""
     return 0.0
 
 
 @Primitive
-def _residual_slope(x: float) -> float:
+def _derivative_only_prime(x: float) -> float:
     return 1.0
 
 
 @Primitive
 def _numerical_quantile(x: float) -> float:
-    """The curvature of `residual`, named for the error that a third derivative raises."""
+    """Return the second derivative of `derivative_only`. The error for a third shows this name."""
     return 0.0
 
 
-residual.differentiate(lambda x: _residual_slope(x))
-_residual_slope.differentiate(lambda x: _numerical_quantile(x))
+derivative_only.differentiate(lambda x: _derivative_only_prime(x))
+_derivative_only_prime.differentiate(lambda x: _numerical_quantile(x))

@@ -1,4 +1,4 @@
-"""Single instructions that Numba lacks, for kernels that must have no branches to vectorise."""
+"""LLVM instructions that Numba lacks, for branch-free kernels that vectorise."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _DOUBLE = ir.DoubleType()
 
 @intrinsic
 def to_bits(_typing_context: Any, x: Any) -> Any:
-    """The int64 with the same bits as a float."""
+    """Reinterpret a float as an int64."""
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], ir.IntType(64))
@@ -24,7 +24,7 @@ def to_bits(_typing_context: Any, x: Any) -> Any:
 
 @intrinsic
 def from_bits(_typing_context: Any, bits: Any) -> Any:
-    """The float with the same bits as an int64."""
+    """Reinterpret an int64 as a float."""
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], _DOUBLE)
@@ -34,7 +34,7 @@ def from_bits(_typing_context: Any, bits: Any) -> Any:
 
 @intrinsic
 def select(_typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    """One of two floats, both already computed."""
+    """Choose between two floats without a branch. Both are evaluated."""
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.select(*args)
@@ -44,7 +44,7 @@ def select(_typing_context: Any, condition: Any, if_true: Any, if_false: Any) ->
 
 @intrinsic
 def multiply_add(_typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    """a × b + c, fused where the processor can. Callers must be accurate either way."""
+    """Return a × b + c, fused where the processor can. Callers must be accurate either way."""
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return _multiply_add(builder, *args)
@@ -54,7 +54,7 @@ def multiply_add(_typing_context: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def accumulate(_typing_context: Any, total: Any, term: Any) -> Any:
-    """total + term, in a sum whose terms may be added in any order."""
+    """Return total + term, and allow the compiler to reassociate the sum."""
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.fadd(*args, flags=("reassoc",))
@@ -64,9 +64,9 @@ def accumulate(_typing_context: Any, total: Any, term: Any) -> Any:
 
 @intrinsic
 def polynomial(_typing_context: Any, x: Any, coefficients: Any) -> Any:
-    """The polynomial with a tuple of coefficients in rising powers.
+    """Evaluate a polynomial, given a tuple of its coefficients in ascending powers.
 
-    Estrin's scheme pairs up the terms, so that few operations wait for each other.
+    Estrin's scheme has a shorter dependency chain than Horner's.
     """
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:

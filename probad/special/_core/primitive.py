@@ -1,6 +1,6 @@
-"""Functions that are differentiated by a rule, and not through their code.
+"""Primitives: functions that are differentiated by a custom rule, and not through their code.
 
-The table is passive: nothing here knows of LLVM or Enzyme. The engine reads `PRIMITIVES`.
+Nothing here depends on LLVM or Enzyme. The engine reads the registry `PRIMITIVES`.
 """
 
 from collections.abc import Callable
@@ -16,12 +16,12 @@ PRIMITIVES: dict[str, "Primitive"] = {}
 
 
 class Primitive(Elementwise):
-    """A function of floats with a table entry for its first partial derivatives.
+    """A function of floats, registered with rules for its first partial derivatives.
 
-    The kernel must be pure, must not raise or allocate, and must end quickly for any input,
-    NaN and infinity included: the optimiser may run it ahead of the branch that guards it.
-    With `libm`, code for a CPU calls the C function of the same name instead of the kernel.
-    With `is_flat`, all its derivatives are zero.
+    The kernel must be pure, must not raise or allocate, and must end quickly for any input, NaN and
+    infinity included: the optimiser may run it ahead of the branch that guards it. With `libm`,
+    code for a CPU calls the C function of the same name instead of the kernel. With `is_flat`, all
+    its derivatives are zero.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Primitive(Elementwise):
             raise ValueError(f"there is already a primitive named {self.name}")
 
     def differentiate(self, *partials: Partial | None) -> None:
-        """Give one partial derivative per argument, or None where the rules end.
+        """Set one partial derivative per argument, or None where differentiating is an error.
 
         A partial takes all the arguments and combines them with + - * /, numbers and other
         primitives, without branches. Higher derivatives follow from the rules of its parts.
@@ -64,8 +64,8 @@ class Primitive(Elementwise):
         return super()._call_scalar(context, builder, typed, args)
 
 
-def no_slope(*_: float) -> float:
-    """The partial in an argument that is a count or a switch."""
+def zero_partial(*_: float) -> float:
+    """Return 0, the partial derivative in an argument that is a count or a flag."""
     return 0.0
 
 

@@ -1,4 +1,4 @@
-"""exp, expm1, log, log1p and pow, without branches, tables or conversions to integers.
+"""The functions exp, expm1, log, log1p and pow, without branches, tables or integer conversions.
 
 Any of those would keep a loop from vectorising on some processor. Each function is within
 2 ulp of the true value, with or without a fused multiply-add.
@@ -60,9 +60,9 @@ def high_part(x: float) -> float:
 
 @jitable
 def power_of_two(x: float, scale: float) -> tuple[float, float, float]:
-    """The integer k nearest to x × scale, and 2ᵏ.
+    """Return the integer k nearest to x × scale, and 2ᵏ as two factors.
 
-    That comes as two factors, since it leaves the normal range before exp(x) reaches 0 or inf.
+    A single factor would leave the normal range before exp(x) reaches 0 or inf.
     """
     rounded = multiply_add(x, scale, _EXPONENT_ROUNDER)
     exponents = to_bits(rounded)
@@ -72,7 +72,7 @@ def power_of_two(x: float, scale: float) -> tuple[float, float, float]:
 
 @jitable
 def _reduce_exp(x: float) -> tuple[float, float, float, float]:
-    """Write x as head + k LOG2_HEAD exactly, with |head| about log(2)/2 at most. 2ᵏ follows."""
+    """Reduce x exactly to head + k LOG2_HEAD, with |head| ≲ log(2)/2. Return head, k and 2ᵏ."""
     x = select(x < -746.0, -746.0, x)
     x = select(x > 710.0, 710.0, x)
     k, first, second = power_of_two(x, _LOG2_E)
@@ -81,7 +81,7 @@ def _reduce_exp(x: float) -> tuple[float, float, float, float]:
 
 @Primitive
 def exp(x: float) -> float:
-    """The exponential function."""
+    """Return the exponential function."""
     head, k, first, second = _reduce_exp(x)
     r = multiply_add(k, -LOG2_TAIL, head)
     return (1.0 + multiply_add(r * r, polynomial(r, EXP), r)) * first * second
@@ -89,7 +89,7 @@ def exp(x: float) -> float:
 
 @Primitive
 def expm1(x: float) -> float:
-    """exp(x) − 1, accurate near 0."""
+    """Return exp(x) − 1, accurate near 0."""
     head, k, first, second = _reduce_exp(x)
     r = multiply_add(k, -LOG2_TAIL, head)
     rest = multiply_add(r * r, polynomial(r, EXP), k * -LOG2_TAIL)
@@ -110,13 +110,13 @@ def reduce_log(x: float) -> tuple[float, float]:
 
 @jitable
 def with_log_limits(x: float, ordinary: float) -> float:
-    """`ordinary` where x is positive and finite, and log(x) elsewhere."""
+    """Return `ordinary` where x is positive and finite, and log(x) elsewhere."""
     return select(x > 0.0, select(x < math.inf, ordinary, x), select(x == 0.0, -math.inf, math.nan))
 
 
 @jitable
 def _log_of_reduced(f: float, k: float) -> float:
-    """log((1 + f) 2ᵏ). With s = f/(2 + f), the series' first term 2s is f − sf, and f is exact."""
+    """Return log((1 + f) 2ᵏ). With s = f/(2 + f), the leading term 2s is f − sf, and f is exact."""
     s = f / (2.0 + f)
     z = s * s
     rest = multiply_add(s, multiply_add(z, polynomial(z, LOG), -f), k * LOG2_TAIL)
@@ -125,14 +125,14 @@ def _log_of_reduced(f: float, k: float) -> float:
 
 @Primitive
 def log(x: float) -> float:
-    """The natural logarithm."""
+    """Return the natural logarithm."""
     m, k = reduce_log(x)
     return with_log_limits(x, _log_of_reduced(m - 1.0, k))
 
 
 @Primitive
 def log1p(x: float) -> float:
-    """log(1 + x), accurate near 0."""
+    """Return log(1 + x), accurate near 0."""
     total = 1.0 + x
     exponent = ((to_bits(total) + _CARRY_AT_SQRT2) >> 52) & 0xFFF
     k = from_bits(exponent | _INTEGER_SPACING_BITS) - (_INTEGER_SPACING + _BIAS)
@@ -144,9 +144,9 @@ def log1p(x: float) -> float:
 
 @jitable
 def extended_log(x: float) -> tuple[float, float]:
-    """log(x) to about 64 bits, as a head of 26 bits and a tail.
+    """Return log(x) to about 64 bits, as a head of 26 bits and a tail.
 
-    The leading terms are products of numbers cut so short that nothing is rounded.
+    The factors of the leading terms are truncated, so that their products are exact.
     """
     m, k = reduce_log(x)
     f = m - 1.0
@@ -178,9 +178,9 @@ def nearest_integer(x: float) -> float:
 
 @Primitive
 def pow(a: float, b: float) -> float:
-    """a to the power b, with the special cases of C99."""
+    """Return a to the power b, with the special cases of C99."""
     log_head, log_tail = extended_log(abs(a))
-    # Any exponent past 2⁷⁰ acts like infinity, and a finite one spares us inf × 0 at |a| = 1.
+    # Any exponent past 2⁷⁰ acts like infinity. Clamping it avoids inf × 0 at |a| = 1.
     bounded = select(abs(b) > 2.0**70, math.copysign(2.0**70, b), b)
     b_head = high_part(bounded)
     tail = multiply_add(bounded - b_head, log_head, bounded * log_tail)
@@ -194,10 +194,10 @@ def pow(a: float, b: float) -> float:
     rest = multiply_add(r * r, polynomial(r, EXP), tail + ((1.0 - leading) + head))
     magnitude = (leading + rest) * first * second
 
-    whole = nearest_integer(abs(b)) == abs(b)
-    odd = whole & (nearest_integer(0.5 * abs(b)) != 0.5 * abs(b))
-    result = math.copysign(magnitude, select(odd, a, 1.0))
-    result = select((a < 0.0) & (a > -math.inf) & ~whole, math.nan, result)
+    is_integer = nearest_integer(abs(b)) == abs(b)
+    is_odd = is_integer & (nearest_integer(0.5 * abs(b)) != 0.5 * abs(b))
+    result = math.copysign(magnitude, select(is_odd, a, 1.0))
+    result = select((a < 0.0) & (a > -math.inf) & ~is_integer, math.nan, result)
     return select((a == 1.0) | (b == 0.0), 1.0, result)
 
 

@@ -1,4 +1,4 @@
-"""(eˣ − 1)/x and its derivatives, which are smooth through 0."""
+"""The relative exponential (eˣ − 1)/x and its derivatives, which are smooth through 0."""
 
 import math
 
@@ -20,25 +20,25 @@ def exprel(x: float) -> float:
 
 
 @jitable
-def _following(x: float, n: float, before: float, series: tuple[float, ...]) -> float:
-    """Integration by parts gives each derivative from the one before, but cancels for small x."""
-    by_parts = select(before == math.inf, before, (exp(x) - n * before) / x)
+def _nth_derivative(x: float, n: float, previous: float, series: tuple[float, ...]) -> float:
+    """Return the n-th derivative from the previous one, or by its series where that cancels."""
+    by_parts = select(previous == math.inf, previous, (exp(x) - n * previous) / x)
     return select(abs(x) < _SERIES_RADIUS, polynomial(x, series), by_parts)
 
 
 @Primitive
 def _exprel_first(x: float) -> float:
-    return _following(x, 1.0, exprel(x), _FIRST)
+    return _nth_derivative(x, 1.0, exprel(x), _FIRST)
 
 
 @Primitive
 def _exprel_second(x: float) -> float:
-    return _following(x, 2.0, _exprel_first(x), _SECOND)
+    return _nth_derivative(x, 2.0, _exprel_first(x), _SECOND)
 
 
 @Primitive
 def _exprel_third(x: float) -> float:
-    return _following(x, 3.0, _exprel_second(x), _THIRD)
+    return _nth_derivative(x, 3.0, _exprel_second(x), _THIRD)
 
 
 exprel.differentiate(lambda x: _exprel_first(x))

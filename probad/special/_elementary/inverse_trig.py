@@ -1,7 +1,7 @@
-"""The inverse circular functions and hypot, without branches.
+"""The inverse trigonometric functions and hypot, without branches.
 
-Where differentiating the textbook slope again would cancel or overflow, the slope is a
-primitive with a rule of its own.
+Where differentiating the textbook derivative again would cancel or overflow, that derivative is a
+primitive with its own rule.
 """
 
 import math
@@ -14,43 +14,43 @@ from probad.special._elementary.libm import sqrt
 
 
 @jitable
-def _angle(y: float, x: float) -> float:
-    """A whole number of eighths of a turn, and an angle whose tangent is at most 1/2."""
+def _atan2(y: float, x: float) -> float:
+    """Return atan2(y, x), as a multiple of π/4 plus an angle whose tangent is at most 1/2."""
     is_steep = abs(y) > abs(x)
-    short, long = select(is_steep, abs(x), abs(y)), select(is_steep, abs(y), abs(x))
-    is_diagonal = 2.0 * short > long
-    scale = select(long > 1.0, 0.5, 1.0)  # or the sum could overflow
-    rise = select(is_diagonal, scale * (short - long), short)
-    t = rise / select(is_diagonal, scale * short + scale * long, long)
-    t = select(short == long, 0.0, t)
-    eighths = select(is_diagonal | (short == math.inf), 1.0, 0.0)
+    smaller, larger = select(is_steep, abs(x), abs(y)), select(is_steep, abs(y), abs(x))
+    is_diagonal = 2.0 * smaller > larger
+    scale = select(larger > 1.0, 0.5, 1.0)  # or the sum could overflow
+    numerator = select(is_diagonal, scale * (smaller - larger), smaller)
+    t = numerator / select(is_diagonal, scale * smaller + scale * larger, larger)
+    t = select(smaller == larger, 0.0, t)
+    octants = select(is_diagonal | (smaller == math.inf), 1.0, 0.0)
     is_left = math.copysign(1.0, x) < 0.0
-    eighths = select(is_steep, 2.0 - eighths, eighths)
-    eighths = select(is_left, 4.0 - eighths, eighths)
+    octants = select(is_steep, 2.0 - octants, octants)
+    octants = select(is_left, 4.0 - octants, octants)
     t = select(is_steep != is_left, -t, t)
     z = t * t
-    small = multiply_add(t * z, polynomial(z, ATAN), eighths * QUARTER_PI_TAIL)
-    return math.copysign(multiply_add(eighths, QUARTER_PI_HEAD, t + small), y)
+    small = multiply_add(t * z, polynomial(z, ATAN), octants * QUARTER_PI_TAIL)
+    return math.copysign(multiply_add(octants, QUARTER_PI_HEAD, t + small), y)
 
 
 @Primitive
 def atan2(y: float, x: float) -> float:
-    return _angle(y, x)
+    return _atan2(y, x)
 
 
 @Primitive
 def atan(x: float) -> float:
-    return _angle(x, 1.0)
+    return _atan2(x, 1.0)
 
 
 @Primitive
 def asin(x: float) -> float:
-    return _angle(x, sqrt((1.0 - x) * (1.0 + x)))
+    return _atan2(x, sqrt((1.0 - x) * (1.0 + x)))
 
 
 @Primitive
 def acos(x: float) -> float:
-    return _angle(sqrt((1.0 - x) * (1.0 + x)), x)
+    return _atan2(sqrt((1.0 - x) * (1.0 + x)), x)
 
 
 @Primitive
@@ -63,43 +63,41 @@ def hypot(x: float, y: float) -> float:
 
 
 @Primitive
-def _atan_slope(x: float) -> float:
+def _atan_prime(x: float) -> float:
     return 1.0 / (1.0 + x * x)
 
 
 @Primitive
-def _atanh_slope(x: float) -> float:
+def _atanh_prime(x: float) -> float:
     return 1.0 / ((1.0 - x) * (1.0 + x))
 
 
 @Primitive
-def _hypot_slope(x: float, y: float) -> float:
-    """x/hypot(x, y). It is 0 at the origin, so that a row of zeros contributes nothing."""
+def _hypot_dx(x: float, y: float) -> float:
+    """Return x/hypot(x, y), or 0 at the origin, so that a row of zeros contributes nothing."""
     return 0.0 if x == 0.0 else x / hypot(x, y)
 
 
 @Primitive
-def _atan2_slope(x: float, y: float) -> float:
-    """x/(x² + y²), without squaring."""
+def _atan2_dy(x: float, y: float) -> float:
+    """Return x/(x² + y²), without squaring."""
     length = hypot(x, y)
     return x / length / length
 
 
-asin.differentiate(lambda x: sqrt(_atanh_slope(x)))
-acos.differentiate(lambda x: -sqrt(_atanh_slope(x)))
-atan.differentiate(lambda x: _atan_slope(x))
-_atan_slope.differentiate(lambda x: -2.0 * (x * _atan_slope(x)) * _atan_slope(x))
-_atanh_slope.differentiate(lambda x: 2.0 * x * _atanh_slope(x) * _atanh_slope(x))
+asin.differentiate(lambda x: sqrt(_atanh_prime(x)))
+acos.differentiate(lambda x: -sqrt(_atanh_prime(x)))
+atan.differentiate(lambda x: _atan_prime(x))
+_atan_prime.differentiate(lambda x: -2.0 * (x * _atan_prime(x)) * _atan_prime(x))
+_atanh_prime.differentiate(lambda x: 2.0 * x * _atanh_prime(x) * _atanh_prime(x))
 
-hypot.differentiate(lambda x, y: _hypot_slope(x, y), lambda x, y: _hypot_slope(y, x))
-_hypot_slope.differentiate(
-    lambda x, y: _hypot_slope(y, x) * (_hypot_slope(y, x) * (1.0 / hypot(x, y))),
-    lambda x, y: -_hypot_slope(x, y) * (_hypot_slope(y, x) * (1.0 / hypot(x, y))),
+hypot.differentiate(lambda x, y: _hypot_dx(x, y), lambda x, y: _hypot_dx(y, x))
+_hypot_dx.differentiate(
+    lambda x, y: _hypot_dx(y, x) * (_hypot_dx(y, x) * (1.0 / hypot(x, y))),
+    lambda x, y: -_hypot_dx(x, y) * (_hypot_dx(y, x) * (1.0 / hypot(x, y))),
 )
-atan2.differentiate(lambda y, x: _atan2_slope(x, y), lambda y, x: -_atan2_slope(y, x))
-_atan2_slope.differentiate(
-    lambda x, y: (
-        (_atan2_slope(y, x) - _atan2_slope(x, y)) * (_atan2_slope(y, x) + _atan2_slope(x, y))
-    ),
-    lambda x, y: -2.0 * _atan2_slope(x, y) * _atan2_slope(y, x),
+atan2.differentiate(lambda y, x: _atan2_dy(x, y), lambda y, x: -_atan2_dy(y, x))
+_atan2_dy.differentiate(
+    lambda x, y: (_atan2_dy(y, x) - _atan2_dy(x, y)) * (_atan2_dy(y, x) + _atan2_dy(x, y)),
+    lambda x, y: -2.0 * _atan2_dy(x, y) * _atan2_dy(y, x),
 )

@@ -1,4 +1,4 @@
-"""The functions that a CPU has good code for already. A GPU has none for angles, so runs ours."""
+"""Functions that call the C library on a CPU. The kernels here run on a GPU, which has none."""
 
 import functools
 import math

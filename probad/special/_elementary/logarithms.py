@@ -1,4 +1,4 @@
-"""Logarithms of ratios and products that stay right where the plain expression does not."""
+"""Logarithms of ratios and products that stay accurate where the naive expression does not."""
 
 from probad.special._core.coefficients import LOG, LOG2_HEAD, LOG2_TAIL, LOG_SERIES
 from probad.special._core.elementwise import jitable
@@ -9,27 +9,27 @@ from probad.special._elementary.exponential import SQRT_2, log, reduce_log, with
 
 @Primitive
 def xlogy(x: float, y: float) -> float:
-    """x log(y), which is 0 at x = 0 even for y = 0."""
+    """Return x log(y), which is 0 at x = 0 even for y = 0."""
     return select((x == 0.0) & (y == y), 0.0, x * log(y))
 
 
 @Primitive
 def log_ratio(x: float, y: float) -> float:
-    """log(x/y) for x, y ≥ 0. The ratio is never formed, so it cannot round, overflow or vanish."""
-    top, top_exponent = reduce_log(x)
-    bottom, bottom_exponent = reduce_log(y)
-    above, below = top > SQRT_2 * bottom, top < 0.5 * SQRT_2 * bottom
-    bottom *= select(above, 2.0, select(below, 0.5, 1.0))
-    k = top_exponent - bottom_exponent + select(above, 1.0, select(below, -1.0, 0.0))
+    """Return log(x/y) for x, y ≥ 0, without forming a ratio that could overflow or be rounded."""
+    x_mantissa, x_exponent = reduce_log(x)
+    y_mantissa, y_exponent = reduce_log(y)
+    above, below = x_mantissa > SQRT_2 * y_mantissa, x_mantissa < 0.5 * SQRT_2 * y_mantissa
+    y_mantissa *= select(above, 2.0, select(below, 0.5, 1.0))
+    k = x_exponent - y_exponent + select(above, 1.0, select(below, -1.0, 0.0))
 
-    s = (top - bottom) / (top + bottom)
+    s = (x_mantissa - y_mantissa) / (x_mantissa + y_mantissa)
     rest = multiply_add(s, multiply_add(s * s, polynomial(s * s, LOG), 2.0), k * LOG2_TAIL)
     return with_log_limits(x, multiply_add(k, LOG2_HEAD, rest)) - with_log_limits(y, 0.0)
 
 
 @jitable
 def log_series(v: float) -> tuple[float, float, float, float]:
-    """Σₖ vᵏ/(n + k) for n = 1 to 4 and |v| ≤ LOG_SERIES_RADIUS: the tails of −log(1 − v)."""
+    """Return Σₖ vᵏ/(n + k) for n = 1 to 4 and |v| ≤ LOG_SERIES_RADIUS, from −log(1 − v)."""
     fourth = polynomial(v, LOG_SERIES)
     third = multiply_add(v, fourth, 1 / 3)
     second = multiply_add(v, third, 1 / 2)

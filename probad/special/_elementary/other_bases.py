@@ -1,4 +1,4 @@
-"""exp2, log2, log10 and cbrt, without branches. Each is exact where a float can be."""
+"""The functions exp2, log2, log10 and cbrt, without branches. Representable results are exact."""
 
 import math
 
@@ -52,7 +52,7 @@ def log10(x: float) -> float:
 
 @Primitive
 def cbrt(x: float) -> float:
-    """One step of Halley's method, from a guess so short that its square is exact."""
+    """Return the cube root, by one Halley step from a 26-bit estimate whose square is exact."""
     size = abs(x)
     guess = from_bits((to_bits(exp(log(size) / 3.0)) + (1 << 26)) & KEEP_26_BITS)
     other = size / (guess * guess)

@@ -1,4 +1,4 @@
-"""The sine and cosine of any float, from its distance to the nearest multiple of π/2."""
+"""The sine and cosine of any float, by argument reduction modulo π/2."""
 
 import math
 
@@ -13,7 +13,7 @@ _LARGE = 2.0**20  # below this, a multiple of each piece of π/2 is exact
 
 _BITS = 24
 _BASE = 1 << _BITS
-_PLACES = 7  # after the point. The float nearest to a multiple of π/2 cancels under three.
+_PLACES = 7  # fractional digits. Fewer than three cancel, even in the worst case.
 _LEADING_ZEROS = 4
 _DIGITS = np.array(
     [0] * _LEADING_ZEROS + [int(TWO_OVER_PI[k : k + 6], 16) for k in range(0, len(TWO_OVER_PI), 6)]
@@ -43,19 +43,19 @@ def _reduce(x: float) -> tuple[int, float]:
 
 @jitable
 def _reduce_large(x: float) -> tuple[int, float]:
-    """Payne and Hanek's way: long multiplication by 2/π, of the places near the point alone."""
+    """Reduce x by the Payne–Hanek method, which computes only the needed digits of x × 2/π."""
     shift = ((to_bits(x) >> 52) - 1075) // _BITS
-    whole = x * from_bits((1023 - _BITS * shift) << 52)  # an integer of up to four digits
-    upper = np.floor(whole / _BASE**2)
-    halves = int(whole - upper * _BASE**2), int(upper)
-    carry, above, below = 0, 0.0, 0.0
+    integer = x * from_bits((1023 - _BITS * shift) << 52)  # an integer of up to four digits
+    upper = np.floor(integer / _BASE**2)
+    halves = int(integer - upper * _BASE**2), int(upper)
+    carry, frac, cofrac = 0, 0.0, 0.0
     for place in range(_PLACES, -1, -1):
         first = _LEADING_ZEROS + shift + place - 1
         for k in range(4):
             digit = halves[0] if k < 2 else halves[1]
             carry += (digit >> _BITS if k & 1 else digit % _BASE) * _DIGITS[first + k]
         if place:
-            above = (above + carry % _BASE) / _BASE
-            below = (below + (_BASE - 1 - carry % _BASE)) / _BASE
+            frac = (frac + carry % _BASE) / _BASE
+            cofrac = (cofrac + (_BASE - 1 - carry % _BASE)) / _BASE
             carry >>= _BITS
-    return (carry, above * (math.pi / 2)) if above < 0.5 else (carry + 1, -below * (math.pi / 2))
+    return (carry, frac * (math.pi / 2)) if frac < 0.5 else (carry + 1, -cofrac * (math.pi / 2))

@@ -1,4 +1,4 @@
-"""Derive the approximations behind `probad.special` and write them to `_coefficients.py`.
+"""Derive the approximations behind `probad.special` and write them to `coefficients.py`.
 
 Run `python tools/make_coefficients.py` after changing a degree or an interval.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 import mpmath as mp
 
 TARGET = Path(__file__).resolve().parent.parent / "probad" / "special" / "_core" / "coefficients.py"
-HEADER = '''"""Coefficients in rising powers, written by tools/make_coefficients.py.
+HEADER = '''"""Coefficients in ascending powers, written by tools/make_coefficients.py.
 
 Each error is the largest that the fit adds to the result, relative to the result.
 """
@@ -23,7 +23,7 @@ ROUNDS = 8
 
 @dataclass
 class Approximation:
-    """`function` on an interval, as a polynomial or as a ratio of two."""
+    """A polynomial or rational approximation of `function` on an interval."""
 
     name: str
     formula: str
@@ -31,8 +31,8 @@ class Approximation:
     interval: tuple
     degree: int
     denominator_degree: int = 0
-    # How much of an error in `function` reaches the result. By default, its relative error.
-    influence: object = None
+    # The weight that converts an error in `function` to one in the result. By default, relative.
+    error_weight: object = None
 
     def source(self):
         numerator, denominator, error = self.fit()
@@ -45,26 +45,30 @@ class Approximation:
         return "\n".join(lines)
 
     def fit(self):
-        """Least squares at Chebyshev nodes, reweighted towards equal ripples (Lawson's method)."""
+        """Approach the minimax fit at Chebyshev nodes, by Lawson's reweighted least squares."""
         lower, upper = map(mp.mpf, self.interval)
         angles = [mp.pi * (i + 0.5) / NODES for i in range(NODES)]
         nodes = [(lower + upper) / 2 + (upper - lower) / 2 * mp.cos(angle) for angle in angles]
         values = [self.function(x) for x in nodes]
-        influences = [self.influence(x) if self.influence else 1 / self.function(x) for x in nodes]
-        emphases, denominator = [mp.mpf(1)] * NODES, [1]
+        error_weights = [
+            self.error_weight(x) if self.error_weight else 1 / self.function(x) for x in nodes
+        ]
+        lawson_weights, denominator = [mp.mpf(1)] * NODES, [1]
         for round_number in range(ROUNDS):
             weights = [
-                mp.sqrt(emphasis) * influence / evaluate(denominator, x)
-                for x, emphasis, influence in zip(nodes, emphases, influences, strict=True)
+                mp.sqrt(lawson_weight) * error_weight / evaluate(denominator, x)
+                for x, lawson_weight, error_weight in zip(
+                    nodes, lawson_weights, error_weights, strict=True
+                )
             ]
             numerator, denominator = self.solve(nodes, values, weights)
             errors = [
-                abs(influence * (evaluate(numerator, x) / evaluate(denominator, x) - value))
-                for x, value, influence in zip(nodes, values, influences, strict=True)
+                abs(error_weight * (evaluate(numerator, x) / evaluate(denominator, x) - value))
+                for x, value, error_weight in zip(nodes, values, error_weights, strict=True)
             ]
             if round_number >= 2:  # by now the denominator has settled
-                emphases = [
-                    e * error / max(errors) for e, error in zip(emphases, errors, strict=True)
+                lawson_weights = [
+                    e * error / max(errors) for e, error in zip(lawson_weights, errors, strict=True)
                 ]
         return numerator, denominator, max(errors)
 
@@ -91,14 +95,14 @@ def format_tuple(name, values):
 
 
 def format_split(name, value, bits):
-    """A constant as a head with few enough bits for exact products, and the rest."""
+    """Format a constant as a head with few enough bits for exact products, and a tail."""
     with mp.workprec(bits):
         head = +value
     return f"{name}_HEAD = {float(head)!r}\n{name}_TAIL = {float(value - head)!r}"
 
 
 def format_pieces(name, value, bits, count):
-    """A constant as a sum of short numbers. The last has all that a float can hold of the rest."""
+    """Format a constant as a sum of `count` floats, all but the last with `bits` bits."""
     pieces = []
     for _ in range(count - 1):
         rest = value - mp.fsum(pieces)
@@ -117,7 +121,7 @@ def two_over_pi(bits):
 
 
 def atanh_remainder(z, terms):
-    """What is left of 2 atanh(s)/s, with z = s², after its first terms, over the next power."""
+    """Return the remainder of 2 atanh(s)/s after `terms` terms in z = s², divided by z^terms."""
     s = mp.sqrt(z)
     return (2 * mp.atanh(s) / s - sum(2 * z**k / (2 * k + 1) for k in range(terms))) / z**terms
 
@@ -129,7 +133,7 @@ def gammaln_remainder(w):
 def approximations(digamma_root):
     half_log2 = 1.001 * mp.log(2) / 2
     atanh_range = (0, 1.001 * (3 - 2 * mp.sqrt(2)) ** 2)
-    quarter_turn = (0, 1.001 * (mp.pi / 4) ** 2)
+    trig_range = (0, 1.001 * (mp.pi / 4) ** 2)
     small, large = (0, STIRLING_FROM - 1), (0, mp.mpf(1) / STIRLING_FROM**2)
 
     def of_inverse_square(function):
@@ -142,7 +146,7 @@ def approximations(digamma_root):
             lambda r: (mp.expm1(r) - r) / r**2,
             (-half_log2, half_log2),
             degree=9,
-            influence=lambda r: r**2 / abs(mp.expm1(r)),
+            error_weight=lambda r: r**2 / abs(mp.expm1(r)),
         ),
         Approximation(
             "LOG",
@@ -150,7 +154,7 @@ def approximations(digamma_root):
             lambda z: atanh_remainder(z, 1),
             atanh_range,
             degree=6,
-            influence=lambda z: z / 2,
+            error_weight=lambda z: z / 2,
         ),
         Approximation(
             "EXTENDED_LOG",
@@ -158,7 +162,7 @@ def approximations(digamma_root):
             lambda z: atanh_remainder(z, 2),
             atanh_range,
             degree=7,
-            influence=lambda z: z**2 / 2,
+            error_weight=lambda z: z**2 / 2,
         ),
         Approximation(
             "LOG_SERIES",
@@ -178,17 +182,17 @@ def approximations(digamma_root):
             "SIN",
             "sin(r) = r + r³ P(r²) for |r| ≤ π/4",
             lambda z: (mp.sinc(mp.sqrt(z)) - 1) / z,
-            quarter_turn,
+            trig_range,
             degree=5,
-            influence=lambda z: z,
+            error_weight=lambda z: z,
         ),
         Approximation(
             "COS",
             "cos(r) = 1 + r² P(r²) for |r| ≤ π/4",
             lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
-            quarter_turn,
+            trig_range,
             degree=6,
-            influence=lambda z: z,
+            error_weight=lambda z: z,
         ),
         Approximation(
             "ATAN",
@@ -196,7 +200,7 @@ def approximations(digamma_root):
             lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
             (0, 0.25),
             degree=11,
-            influence=lambda z: z,
+            error_weight=lambda z: z,
         ),
         Approximation(
             "GAMMALN",
@@ -228,7 +232,7 @@ def approximations(digamma_root):
             of_inverse_square(gammaln_remainder),
             large,
             degree=11,
-            influence=mp.sqrt,
+            error_weight=mp.sqrt,
         ),
         Approximation(
             "DIGAMMA_STIRLING",
@@ -236,7 +240,7 @@ def approximations(digamma_root):
             of_inverse_square(lambda w: (mp.log(w) - 1 / (2 * w) - mp.digamma(w)) * w**2),
             large,
             degree=11,
-            influence=mp.sqrt,
+            error_weight=mp.sqrt,
         ),
         Approximation(
             "TRIGAMMA_STIRLING",
@@ -244,7 +248,7 @@ def approximations(digamma_root):
             of_inverse_square(lambda w: (mp.polygamma(1, w) - 1 / w - 1 / (2 * w**2)) * w**3),
             large,
             degree=11,
-            influence=lambda t: t,
+            error_weight=lambda t: t,
         ),
     ]
 
@@ -262,7 +266,7 @@ def main():
         format_pieces("HALF_PI_PIECES", mp.pi / 2, 33, 4),
         two_over_pi(1248),
         format_split("TWO_THIRDS", mp.mpf(2) / 3, 8),
-        "# The positive zero of digamma, less one.\n"
+        "# The positive zero of digamma, minus 1.\n"
         + format_split("DIGAMMA_ROOT", digamma_root, 53),
         "\n".join(["# B₂ⱼ/(2j)! for j = 1, 2, ...", *format_tuple("BERNOULLI", bernoulli)]),
         *(approximation.source() for approximation in approximations(digamma_root)),

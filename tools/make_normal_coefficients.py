@@ -13,7 +13,7 @@ BESSEL_ASYMPTOTIC_FROM = 8.0
 
 
 class OnHalfLine(Approximation):
-    """A function of x ≥ 0 that falls like 1/x, as a ratio whose denominator has one more degree.
+    """A rational approximation for x ≥ 0 of a function that decays like 1/x.
 
     The fit is of (x + c) f(x), in t = x/(x + c), which runs over `interval`.
     """
@@ -43,13 +43,13 @@ class OnHalfLine(Approximation):
 
 
 def normal_moment_ratio(x):
-    """The third step of the continued fraction for the normal hazard."""
+    """Return the third tail T₃ of the continued fraction for the normal hazard."""
     first = mp.npdf(x) / mp.ncdf(-x) - x
     return 2 / (1 / first - x) - x
 
 
 def bessel_moment_ratio(x):
-    """The ratio of the fourth and third moments of 1 − cos(θ) under a von Mises law."""
+    """The ratio of the fourth and third moments of 1 − cos(θ) under a von Mises distribution."""
     ratio = 1 - mp.besseli(1, x) / mp.besseli(0, x)
     for n in range(3):
         ratio = 2 - ((2 * n + 1) / ratio - (n + 1)) / x
@@ -73,7 +73,7 @@ APPROXIMATIONS = [
         lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
         (0, ERF_SERIES_RADIUS**2),
         degree=11,
-        influence=lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
+        error_weight=lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
     ),
     OnHalfLine(
         "NORMAL_RATIO",

@@ -7,12 +7,7 @@ import numpy as np
 from probad.distributions._core.define import define
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
-from probad.distributions._shared.counts import (
-    LOGIT,
-    PROBABILITY,
-    odds_to_probability,
-    success_odds,
-)
+from probad.distributions._shared.counts import LOGIT, PROBABILITY, odds_to_p, success_odds
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logistic import expit, log_expit
 
@@ -34,7 +29,7 @@ bernoulli = define(
     logcdf=lambda k, p: log1p(-p),
     logsf=lambda k, p: log(p),
     moments=lambda p: (p, p * (1 - p)),
-    start=lambda sample, fixed: {"p": odds_to_probability(success_odds(sample, 1.0))},
+    start=lambda sample, fixed: {"p": odds_to_p(success_odds(sample, 1.0))},
     draw=draw,
 )
 

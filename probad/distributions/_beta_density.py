@@ -30,11 +30,6 @@ def _log_x(left: float, right: float) -> float:
     return _log_fractions(left, right)[0]
 
 
-@Primitive
-def _log_y(left: float, right: float) -> float:
-    return _log_fractions(left, right)[1]
-
-
 @jitable
 def _deviance(a: float, excess: float, logarithm: float) -> float:
     """Return a (r − 1 − log(r)), given log(r), for r = 1 + excess/a."""
@@ -77,10 +72,9 @@ _log_x_dleft.differentiate(
     lambda left, right: _log_x_dright(left, right) * _log_x_dright(left, right),
 )
 _log_x.differentiate(_log_x_dleft, _log_x_dright)
-_log_y.differentiate(_log_x_dright, lambda left, right: _log_x_dleft(right, left))
 log_beta_density.differentiate(
     lambda left, right, a, b: _density_dleft(left, right, a, b),
     lambda left, right, a, b: _density_dleft(right, left, b, a),
     lambda left, right, a, b: _log_x(left, right) + digamma_diff(a, b),
-    lambda left, right, a, b: _log_y(left, right) + digamma_diff(b, a),
+    lambda left, right, a, b: _log_x(right, left) + digamma_diff(b, a),
 )

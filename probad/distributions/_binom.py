@@ -14,7 +14,7 @@ from probad.distributions._shared.counts import (
     SERIES_RATIO,
     TRIALS,
     log_tail_series,
-    odds_to_probability,
+    odds_to_p,
     success_odds,
 )
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
@@ -67,7 +67,7 @@ binom = define(
     logcdf=lambda k, n, p: log_beta_prime_cdf(n - k, k + 1.0, 1.0 - p, p),
     logsf=lambda k, n, p: log_beta_prime_cdf(k + 1.0, n - k, p, 1.0 - p),
     moments=lambda n, p: (n * p, n * p * (1 - p)),
-    start=lambda sample, fixed: {"p": odds_to_probability(success_odds(sample, fixed["n"]))},
+    start=lambda sample, fixed: {"p": odds_to_p(success_odds(sample, fixed["n"]))},
     draw=draw,
 )
 

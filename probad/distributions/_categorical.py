@@ -56,16 +56,11 @@ def _quantile(q: float, is_upper: float, p: Floats) -> float:
     if q == 0.0 or q == 1.0:
         return -1.0 if q == is_upper else len(p) - 1.0  # as in SciPy
     total, last = 0.0, 0
-    if is_upper:
-        for k in range(len(p) - 1, -1, -1):
-            total, last = total + p[k], k if p[k] > 0.0 else last
-            if total > q * (1.0 + _TIE):
-                break
-    else:
-        for k in range(len(p)):
-            total, last = total + p[k], k if p[k] > 0.0 else last
-            if total >= q * (1.0 - _TIE):
-                break
+    for step in range(len(p)):
+        k = len(p) - 1 - step if is_upper else step
+        total, last = total + p[k], k if p[k] > 0.0 else last
+        if total > q * (1.0 + _TIE) if is_upper else total >= q * (1.0 - _TIE):
+            break
     return float(last)
 
 

@@ -18,7 +18,7 @@ from probad.distributions._crystalball_tail import (
     log_excess_mass,
     log_odds_at_join,
 )
-from probad.distributions._shared.generalized_log import generalized_log
+from probad.distributions._shared.genlog import genlog
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import exp, log, log1p
 from probad.special._elementary.exprel import exprel
@@ -38,7 +38,7 @@ def logpdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
     if y > -beta * scale:
         z = y / scale
         return log_peak - 0.5 * z * z
-    log_decay = generalized_log(-(y + beta * scale), 1.0 / m, scale / beta)  # m log(1 + beta d/m)
+    log_decay = genlog(-(y + beta * scale), 1.0 / m, scale / beta)  # m log(1 + beta d/m)
     return (log_peak - 0.5 * beta * beta) - log_decay
 
 

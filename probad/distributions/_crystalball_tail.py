@@ -7,7 +7,7 @@ automatic derivatives, a tail is so much code that a censored fit takes minutes 
 from probad.distributions._shared.complement import complement_hessian
 from probad.special._core.coefficients import LOG_SERIES_RADIUS
 from probad.special._core.elementwise import jitable
-from probad.special._core.joint_derivatives import differentiate_jointly, packed_index, tuple_entry
+from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, expm1, log, log1p
 from probad.special._elementary.logarithms import log_series
@@ -15,9 +15,6 @@ from probad.special._elementary.logistic import expit, log1mexp, log_expit, loga
 from probad.special._error_function import log_ndtr
 from probad.special._gamma import LOG_SQRT_2PI
 from probad.special._mills_ratio import normal_hazard, normal_mean_excess
-
-# A value, its gradient in z, beta and m, and the Hessian's upper triangle.
-_Derivatives = tuple[float, float, float, float, float, float, float, float, float, float]
 
 
 @jitable
@@ -35,7 +32,8 @@ def log_odds_at_join(beta: float, m: float) -> float:
 
 
 @jitable
-def _in_core(z: float, beta: float, m: float, is_upper: bool) -> _Derivatives:
+def _in_core(z: float, beta: float, m: float, is_upper: bool) -> Derivatives:
+    """Return a log-tail above the join, with derivatives in z, beta and m."""
     log_excess = log_excess_mass(beta, m)
     log_total = softplus(log_excess)
     above = log_ndtr(-z) - log_total
@@ -69,7 +67,7 @@ def _in_core(z: float, beta: float, m: float, is_upper: bool) -> _Derivatives:
 
 
 @jitable
-def _below_join(d: float, unit: float, beta: float, m: float) -> _Derivatives:
+def _below_join(d: float, unit: float, beta: float, m: float) -> Derivatives:
     """Return the log-cdf at a distance d below the join, with derivatives in z/unit, beta and m."""
     odds, power, hazard = log_odds_at_join(beta, m), m - 1.0, normal_hazard(-beta)
     core, tail = expit(-odds), expit(odds)
@@ -96,7 +94,7 @@ def _below_join(d: float, unit: float, beta: float, m: float) -> _Derivatives:
 
 
 @jitable
-def _derivs(is_upper: float, y: float, beta: float, m: float, scale: float) -> tuple[float, ...]:
+def _derivs(is_upper: float, y: float, beta: float, m: float, scale: float) -> Derivatives:
     at, unit = y / scale, 1.0
     if at > -beta:
         value, z, b, n, zz, zb, zn, bb, bn, nn = _in_core(at, beta, m, is_upper > 0.0)

@@ -1,12 +1,13 @@
 """The log-logistic family: c zᶜ⁻¹/((1 + zᶜ)² scale), with z = (x − loc)/scale ≥ 0."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core.sample import Floats
 from probad.distributions._logistic import start as logistic_start
 from probad.distributions._shared.log_scale_start import start_from_logs
 from probad.special._core.primitive import Primitive
@@ -73,10 +74,6 @@ def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return np.where(c > 1, loc + mean, math.nan), np.where(c > 2, variance, math.nan)
 
 
-def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    return start_from_logs(sample, fixed, logistic_start)
-
-
 fisk = define(
     "fisk",
     (FamilyParameter("c", lower=0.0), LOC, SCALE),
@@ -86,6 +83,6 @@ fisk = define(
     logsf=logsf,
     quantiles=(ppf, isf),
     moments=moments,
-    start=start,
+    start=partial(start_from_logs, logistic_start),
     default_fixed={"loc": 0.0},
 )

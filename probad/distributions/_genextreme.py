@@ -12,11 +12,7 @@ import numpy as np
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._shared.generalized_log import (
-    from_reduced_variate,
-    generalized_log,
-    reduced_variate,
-)
+from probad.distributions._shared.genlog import genexp, genlog, reduced_variate
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
 from probad.special._elementary.logarithms import xlogy
@@ -39,7 +35,7 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     y = x - loc
     if c * y >= scale:  # finite only for c = 1, where the last two terms give the derivatives
         return -math.inf if c < 0.0 else xlogy(1.0 - c, 0.0) - log(scale) + (y / scale - 1.0)
-    log_t = generalized_log(-y, c, scale)
+    log_t = genlog(-y, c, scale)
     if log_t > LOG_LARGEST:
         return -math.inf
     return (1.0 - c) * log_t - exp(log_t) - log(scale)
@@ -54,11 +50,11 @@ def logsf(x: float, c: float, loc: float, scale: float) -> float:
 
 
 def ppf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc - from_reduced_variate(log(-log(q)), c, scale)
+    return loc - genexp(log(-log(q)), c, scale)
 
 
 def isf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc - from_reduced_variate(log(-log1p(-q)), c, scale)
+    return loc - genexp(log(-log1p(-q)), c, scale)
 
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:

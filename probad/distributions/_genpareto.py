@@ -11,11 +11,7 @@ import numpy as np
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.sample import Floats, Params, Sample
-from probad.distributions._shared.generalized_log import (
-    from_reduced_variate,
-    generalized_log,
-    reduced_variate,
-)
+from probad.distributions._shared.genlog import genexp, genlog, reduced_variate
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logarithms import log_ratio, xlogy
 from probad.special._elementary.logistic import log1mexp
@@ -35,7 +31,7 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     y = x - loc
     if -c * y >= scale:  # finite only for c = −1
         return xlogy(1.0 + c, 0.0) - log(scale)
-    return -(1.0 + c) * generalized_log(y, c, scale) - log(scale)
+    return -(1.0 + c) * genlog(y, c, scale) - log(scale)
 
 
 def logcdf(x: float, c: float, loc: float, scale: float) -> float:
@@ -48,11 +44,11 @@ def logsf(x: float, c: float, loc: float, scale: float) -> float:
 
 
 def ppf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + from_reduced_variate(-log1p(-q), c, scale)
+    return loc + genexp(-log1p(-q), c, scale)
 
 
 def isf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + from_reduced_variate(-log(q), c, scale)
+    return loc + genexp(-log(q), c, scale)
 
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:

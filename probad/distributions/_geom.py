@@ -3,11 +3,7 @@
 import math
 
 from probad.distributions._core.define import define
-from probad.distributions._shared.counts import (
-    POSITIVE_PROBABILITY,
-    odds_to_probability,
-    positive_mean,
-)
+from probad.distributions._shared.counts import POSITIVE_PROBABILITY, odds_to_p, positive_mean
 from probad.special._core.implicit import stop_gradient
 from probad.special._elementary.exponential import log, log1p, pow
 from probad.special._elementary.logistic import log1mexp, xlog1py
@@ -28,6 +24,6 @@ geom = define(
     logcdf=logcdf,
     logsf=lambda k, p: k * log1p(-p),
     moments=lambda p: (1 / p, (1 - p) / p / p),
-    start=lambda sample, fixed: {"p": odds_to_probability(1 / positive_mean(sample, lowest=1.0))},
+    start=lambda sample, fixed: {"p": odds_to_p(1 / positive_mean(sample, lowest=1.0))},
     draw=lambda rng, shape, p: rng.geometric(p, shape),
 )

@@ -8,11 +8,11 @@ the first derivatives of log D.
 
 import math
 
-from probad.distributions._shared.complement import Derivatives, complement
+from probad.distributions._shared.complement import complement
 from probad.special._beta_prime_density import split_product
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import select
-from probad.special._core.joint_derivatives import differentiate_jointly, packed_index, tuple_entry
+from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, log, log1p
 from probad.special._elementary.libm import sqrt

@@ -18,7 +18,7 @@ from probad.distributions._shared.counts import (
     MEAN,
     MIN_OVERDISPERSION,
     POSITIVE_PROBABILITY,
-    odds_to_probability,
+    odds_to_p,
     positive_mean,
 )
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
@@ -38,7 +38,7 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     mu, alpha = start_by_mean(sample, {}).values()
     p = fixed.get("p", 1.0)
     n = fixed.get("n", mu * p / (1 - p) if p < 1 else 1 / alpha)
-    return {"n": n, "p": odds_to_probability(n / mu)}
+    return {"n": n, "p": odds_to_p(n / mu)}
 
 
 def draw_by_mean(rng: np.random.Generator, shape: Shape, mu: Floats, alpha: Floats) -> Any:

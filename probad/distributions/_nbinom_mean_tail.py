@@ -16,7 +16,7 @@ from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._core.elementwise import jitable
 from probad.special._core.implicit import stop_gradient
 from probad.special._core.intrinsics import accumulate
-from probad.special._core.joint_derivatives import tuple_entry
+from probad.special._core.joint import tuple_entry
 from probad.special._core.primitive import Primitive, zero_partial
 from probad.special._elementary.exponential import exp, log
 from probad.special._elementary.logistic import log1mexp

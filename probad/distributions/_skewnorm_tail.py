@@ -10,11 +10,11 @@ W. First derivatives have closed forms in J, and those of log J are means under 
 
 import math
 
-from probad.distributions._shared.complement import Derivatives, complement
+from probad.distributions._shared.complement import complement
 from probad.distributions._shared.gauss_legendre import CUTOFF, NODES, WEIGHTS
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import accumulate, select
-from probad.special._core.joint_derivatives import differentiate_jointly, packed_index, tuple_entry
+from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import LOG_2, exp, log, log1p
 from probad.special._elementary.libm import sqrt
@@ -60,7 +60,7 @@ def _derivs(z: float, a: float) -> Derivatives:
     if (z > 0.0) == (a < 0.0):
         rate_h = secant / (integral * normal_hazard(k))
         d_hh = rate_h * (d_h + s * normal_mean_excess(k))
-        out = log_short, -rate_h, -rate_s, d_hh, rate_s * d_h, rate_s * d_s
+        out: Derivatives = log_short, -rate_h, -rate_s, d_hh, rate_s * d_h, rate_s * d_s
         tail = exp(log_short)
         other, log_other = 1.0 - tail, log1p(-tail)
     else:

@@ -21,12 +21,7 @@ from probad.distributions._t_density import (
 )
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import accumulate, select
-from probad.special._core.joint_derivatives import (
-    Derivatives,
-    differentiate_jointly,
-    packed_index,
-    tuple_entry,
-)
+from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, expm1, log
 from probad.special._elementary.logistic import log1mexp

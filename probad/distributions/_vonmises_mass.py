@@ -13,7 +13,7 @@ from probad.distributions._vonmises_trig import PI_TAIL, sine_and_versine, wrapp
 from probad.special._bessel import bessel_rho1, bessel_rho2, i0e
 from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import accumulate, select
-from probad.special._core.joint_derivatives import differentiate_jointly, packed_index, tuple_entry
+from probad.special._core.joint import differentiate_jointly, packed_index, tuple_entry
 from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, log, log1p
 from probad.special._elementary.libm import sqrt

@@ -1,13 +1,14 @@
 """The Weibull family: c zᶜ⁻¹ exp(−zᶜ)/scale, with z = (x − loc)/scale ≥ 0."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from probad.distributions._core.define import define
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
 from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core.sample import Floats
 from probad.distributions._gumbel_l import start as gumbel_l_start
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.distributions._shared.log_scale_start import start_from_logs
@@ -51,10 +52,6 @@ def draw(rng: np.random.Generator, shape: Shape, c: Floats, loc: Floats, scale: 
     return loc + scale * rng.weibull(c, shape)
 
 
-def start(sample: Sample, fixed: Params) -> dict[str, float]:
-    return start_from_logs(sample, fixed, gumbel_l_start)
-
-
 weibull_min = define(
     "weibull_min",
     (FamilyParameter("c", lower=0.0), LOC, SCALE),
@@ -64,7 +61,7 @@ weibull_min = define(
     logsf=logsf,
     quantiles=(ppf, isf),
     moments=moments,
-    start=start,
+    start=partial(start_from_logs, gumbel_l_start),
     draw=draw,
     default_fixed={"loc": 0.0},
 )

@@ -21,12 +21,12 @@ FOLDER = Path(__file__).with_name("references")
 FUNCTIONS = ("logpdf", "logcdf", "logsf")
 
 # The log-probabilities that are sought in each tail.
-TYPICAL_DEPTHS = (-0.9, -5, -40, -700, -3000)
-OTHER_DEPTHS = (-2, -30, -700)
+TYPICAL_LEVELS = (-0.9, -5, -40, -700, -3000)
+OTHER_LEVELS = (-2, -30, -700)
 
-# Beyond these, second derivatives are not floats.
+# Beyond these, second derivatives overflow or underflow.
 SMALLEST, LARGEST = 1e-140, 1e140
-# Nearer to an edge than this part of it, a rounding of x or the edge decides the result.
+# Within this relative distance of an endpoint, rounding errors in x or in it dominate.
 NEAREST = 0.01
 
 
@@ -44,18 +44,18 @@ def _unpacked(part):
     return value, np.array(gradient, float), hessian + np.triu(hessian, 1).T
 
 
-def _rank(x):
+def _ordinal(x):
     return int(math.copysign(1, x)) * struct.unpack("q", struct.pack("d", abs(x)))[0]
 
 
-def _at_rank(rank):
-    return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)
+def _from_ordinal(ordinal):
+    return math.copysign(struct.unpack("d", struct.pack("q", abs(ordinal)))[0], ordinal)
 
 
 def _searchable(row, setting):
     """The part of the support in which points are sought."""
     lowest, highest = map(
-        float, row.turn(*setting) if row.turn else row.frozen_in_scipy(*setting).support()
+        float, row.period(*setting) if row.period else row.frozen_in_scipy(*setting).support()
     )
     if row.is_discrete:
         return lowest, min(highest, 2.0**52)
@@ -63,15 +63,15 @@ def _searchable(row, setting):
     return np.fmax(lowest + gaps[0], -LARGEST), np.fmin(highest - gaps[1], LARGEST)
 
 
-def _point_at_depth(row, setting, tail, depth):
-    """Near the x at which a tail is e^depth, or as far out as floats go."""
+def _point_at_level(row, setting, tail, level):
+    """Return an x at which a log-tail is near `level`, or the farthest x that is searched."""
     rounded = round if row.is_discrete else float
     outward = -1 if tail == "logcdf" else 1
     end = float(_searchable(row, setting)[outward > 0])
 
     def is_past(x):
         with mp.workdps(30):
-            return row.exact(tail, *map(mp.mpf, (rounded(x), *setting))) < depth
+            return row.exact(tail, *map(mp.mpf, (rounded(x), *setting))) < level
 
     # Step outwards first: mpmath can take very long over a point that is needlessly far.
     inner = outer = float(row.frozen_in_scipy(*setting).median())
@@ -79,11 +79,11 @@ def _point_at_depth(row, setting, tail, depth):
     while outer != end and not is_past(outer):
         inner, outer = outer, min(outer + outward * step, end, key=lambda x: outward * x)
         step *= 4
-    inner, outer = _rank(inner), _rank(outer)
+    inner, outer = _ordinal(inner), _ordinal(outer)
     while abs(outer - inner) > 2**30:
         middle = (inner + outer) // 2
-        inner, outer = (inner, middle) if is_past(_at_rank(middle)) else (middle, outer)
-    return rounded(float(f"{_at_rank(inner):.7g}"))
+        inner, outer = (inner, middle) if is_past(_from_ordinal(middle)) else (middle, outer)
+    return rounded(float(f"{_from_ordinal(inner):.7g}"))
 
 
 def _derivatives(row, point, is_special):
@@ -110,9 +110,9 @@ def _derivatives(row, point, is_special):
 def make(row):
     points = {}
     for setting in row.settings:
-        for depth in TYPICAL_DEPTHS if setting is row.settings[0] else OTHER_DEPTHS:
+        for level in TYPICAL_LEVELS if setting is row.settings[0] else OTHER_LEVELS:
             for tail in FUNCTIONS[1:]:
-                points[_point_at_depth(row, setting, tail, depth), *setting] = False
+                points[_point_at_level(row, setting, tail, level), *setting] = False
     points |= dict.fromkeys(row.points, True)
     lines = [
         json.dumps([point, is_special, *_derivatives(row, point, is_special)], separators=",:")

@@ -1,4 +1,4 @@
-"""What the shared battery needs to know about one family."""
+"""The description of one family for the tests that all families share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import scipy.stats
 
 
 def decay(t):
-    """exp(−t). mpmath takes seconds over a huge t, and no float could tell the result from 0."""
+    """Return exp(−t), or 0 for a huge t, where mpmath is slow and a float would underflow."""
     return mp.exp(-t) if t < 1e5 else mp.mpf(0)
 
 
@@ -18,7 +18,7 @@ def log_complement(log_tail):
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """The formulas are in mpmath. They take (z, *shapes), at loc = 0 and scale = 1 if any.
+    """A family's test settings, and its mpmath formulas of (z, *shapes) at loc = 0 and scale = 1.
 
     A tail is used only where it is the smaller, and either may be left out.
     """
@@ -30,7 +30,7 @@ class Row:
     logsf: Callable | None = None
     points: list = field(default_factory=list)  # special (x, *parameters), checked in every entry
     in_scipy: Callable | None = None  # the frozen distribution, if SciPy has it in another form
-    turn: Callable | None = None  # the ends between which an angle has tails
+    period: Callable | None = None  # the period on which a circular family has tails
     digits: int = 80  # with which the formulas are differenced, at points that are not special
 
     @property
@@ -59,8 +59,8 @@ class Row:
             x = (x - loc) / scale
         if name == "logpdf":
             return self.logpdf(x, *shapes) - mp.log(scale)
-        own, other = (self.logcdf, self.logsf)[:: 1 if name == "logcdf" else -1]
-        value = own(x, *shapes) if own else 0
+        direct, other = (self.logcdf, self.logsf)[:: 1 if name == "logcdf" else -1]
+        value = direct(x, *shapes) if direct else 0
         return value if value < -0.5 or not other else log_complement(other(x, *shapes))
 
     def units(self, x, *parameters):
@@ -74,8 +74,8 @@ class Row:
             return [1, *units]
         *_, loc, scale = parameters
         lowest, highest = self.frozen_in_scipy(*parameters).support()
-        reach = min(x - lowest, highest - x, max(scale, abs(x - loc))) or scale
-        return [reach, *units[:-2], reach, scale]
+        distance = min(x - lowest, highest - x, max(scale, abs(x - loc))) or scale
+        return [distance, *units[:-2], distance, scale]
 
     def variables(self):
         """Which of x and the parameters have derivatives."""

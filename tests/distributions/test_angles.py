@@ -1,4 +1,4 @@
-"""What is special to vonmises, whose values are directions."""
+"""Tests of `vonmises` as a circular family."""
 
 import math
 
@@ -17,23 +17,23 @@ PI = math.pi
 
 
 def exact_arc(lower, upper, kappa, loc):
-    """log_mass with its gradient and Hessian in (kappa, loc), from integrals of the density."""
+    """Return log_mass with its gradient and Hessian in (kappa, loc), by quadrature."""
     with mp.workdps(40):
         low, high = mp.mpf(lower) - loc, mp.mpf(upper) - loc
-        turns = range(int(mp.ceil(low / mp.pi)), int(mp.floor(high / mp.pi)) + 1)
-        cuts = [low, *(k * mp.pi for k in turns), high]
+        multiples = range(int(mp.ceil(low / mp.pi)), int(mp.floor(high / mp.pi)) + 1)
+        cuts = [low, *(k * mp.pi for k in multiples), high]
         i0, i1, i2 = (mp.besseli(n, kappa) for n in range(3))
-        mean, top = i1 / i0, max(map(mp.cos, cuts))
+        mean, peak = i1 / i0, max(map(mp.cos, cuts))
 
         def moment(n):
             return mp.quad(
-                lambda t: (mp.cos(t) - mean) ** n * mp.exp(kappa * (mp.cos(t) - top)),
+                lambda t: (mp.cos(t) - mean) ** n * mp.exp(kappa * (mp.cos(t) - peak)),
                 cuts,
                 method="gauss-legendre",
             )
 
         def across(factor):
-            at_low, at_high = (factor(t) * mp.exp(kappa * (mp.cos(t) - top)) for t in (low, high))
+            at_low, at_high = (factor(t) * mp.exp(kappa * (mp.cos(t) - peak)) for t in (low, high))
             return (at_low - at_high) / mass
 
         mass = moment(0)
@@ -41,7 +41,7 @@ def exact_arc(lower, upper, kappa, loc):
         kk = moment(2) / mass - k * k - ((i0 + i2) / (2 * i0) - mean**2)
         km = across(lambda t: mp.cos(t) - mean) - k * m
         mm = across(lambda t: kappa * mp.sin(t)) - m * m
-        value = mp.log(mass / (2 * mp.pi * i0)) + kappa * top
+        value = mp.log(mass / (2 * mp.pi * i0)) + kappa * peak
     return float(value), np.array([k, m], float), np.array([[kk, km], [km, mm]], float)
 
 
@@ -67,14 +67,14 @@ def test_the_mass_of_an_arc(arc):
     assert_derivatives_close(computed, exact_arc(*arc), TOLERANCES)
 
 
-def test_an_interval_that_is_no_arc_has_no_mass():
+def test_empty_full_and_overlong_intervals():
     lower = [0, -PI, np.float32(-PI), -math.inf, 1, 0, 0, -math.inf, math.nan]
     upper = [2 * PI, PI, np.float32(PI), math.inf, 1, 7, math.inf, 0, 1]
     expected = [0, 0, 0, 0, -math.inf, *[math.nan] * 4]
     np.testing.assert_array_equal(d.vonmises.log_mass(lower, upper, 2, 0.5), expected)
 
 
-def test_other_turns_are_as_in_scipy_but_have_no_log_tails():
+def test_other_periods_are_as_in_scipy_but_have_no_log_tails():
     x = np.array([-1e6, -20, -3, 3.7, 6, 9.5, 1e4])
     for name in ("logpdf", "cdf", "sf"):
         expected = getattr(scipy.stats.vonmises(2.5, 0.5), name)(x)
@@ -86,10 +86,10 @@ def test_other_turns_are_as_in_scipy_but_have_no_log_tails():
 
 @pytest.mark.parametrize("x", [-PI, PI, 3 * PI])
 def test_the_cdf_is_smooth_at_the_cut(x):
-    value, slope, curvature = derivatives(d.vonmises.cdf, [x, 2, 0, 1], [False, False, True, False])
+    value, first, second = derivatives(d.vonmises.cdf, [x, 2, 0, 1], [False, False, True, False])
     assert value == pytest.approx((x + PI) / (2 * PI), abs=1e-15)
-    assert_allclose(slope, -scipy.stats.vonmises.pdf(PI, 2), rtol=1e-12)
-    assert_allclose(curvature, 0, atol=1e-15)
+    assert_allclose(first, -scipy.stats.vonmises.pdf(PI, 2), rtol=1e-12)
+    assert_allclose(second, 0, atol=1e-15)
 
 
 def test_a_fit_does_not_depend_on_where_the_circle_is_cut():

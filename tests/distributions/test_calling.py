@@ -36,10 +36,10 @@ def test_methods_work_in_compiled_code_with_keywords_and_defaults():
 
 
 def test_a_changed_frozen_distribution_is_not_stale(monkeypatch):
-    slope = pb.grad(lambda x: PRIOR.logpdf(x))
-    assert slope(2.0) == pytest.approx(-0.5)
+    gradient = pb.grad(lambda x: PRIOR.logpdf(x))
+    assert gradient(2.0) == pytest.approx(-0.5)
     monkeypatch.setitem(globals(), "PRIOR", d.lognorm(1, scale=2 * np.e))
-    assert slope(2.0) == pytest.approx(0, abs=1e-15)
+    assert gradient(2.0) == pytest.approx(0, abs=1e-15)
 
 
 def test_mistakes_are_explained():
@@ -69,10 +69,10 @@ def test_arrays_broadcast_under_a_derivative_as_in_numpy():
     def total(loc, x, scale):
         return d.norm.logpdf(x, loc, scale).sum()
 
-    slope, scale = pb.grad(total), np.array([1, 2, 4], np.int32)
+    gradient, scale = pb.grad(total), np.array([1, 2, 4], np.int32)
     loc = np.array([[0.5], [-1.0]])
     for x in (np.arange(12.0).reshape(3, 4).T[::2], np.arange(12.0).reshape(3, 4).T[::4]):
         expected = ((x - loc) / scale**2).sum(axis=1, keepdims=True)
-        assert_allclose(slope(loc, x, scale), expected, rtol=1e-14)
+        assert_allclose(gradient(loc, x, scale), expected, rtol=1e-14)
     with pytest.raises(ValueError, match=r"logpdf\(\) have shapes that do not broadcast"):
-        slope(loc, np.arange(12.0).reshape(3, 4).T[1:], scale)
+        gradient(loc, np.arange(12.0).reshape(3, 4).T[1:], scale)

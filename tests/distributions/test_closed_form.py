@@ -1,4 +1,4 @@
-"""What the battery cannot check by differences: kinks, edges, and maxima that lie on them."""
+"""Cases that finite differences cannot check: kinks, endpoints, and maxima that lie on them."""
 
 import math
 import warnings
@@ -20,7 +20,7 @@ def start(family, x, fixed, weights=None):
 
 
 @pytest.mark.parametrize("name", ["fisk", "genpareto", "pareto"])
-def test_moments_end_where_scipys_do(name):
+def test_undefined_moments_match_scipy(name):
     shapes = [0.2, 0.5, 0.7, 1, 1.5, 2, 7]
     with warnings.catch_warnings(action="ignore"):
         expected = [getattr(scipy.stats, name).stats(shape, 0.2, 1.3) for shape in shapes]
@@ -32,7 +32,7 @@ def test_the_variance_of_a_narrow_fisk_does_not_cancel():
     assert_allclose(d.fisk.var(1e9), (math.pi / 1e9) ** 2 / 3, rtol=1e-13)
 
 
-def test_the_kink_of_laplace_has_the_mean_of_its_slopes():
+def test_the_kink_of_laplace_has_the_mean_of_its_one_sided_derivatives():
     value, gradient, _ = derivatives(d.laplace.logpdf, [0.2, 0.2, 2], [True] * 3)
     assert_allclose([value, *gradient], [-math.log(4), 0, 0, -0.5])
     for tail, sign in [(d.laplace.logcdf, 1), (d.laplace.logsf, -1)]:
@@ -51,7 +51,7 @@ def test_the_kink_of_laplace_has_the_mean_of_its_slopes():
     ],
     ids=lambda each: getattr(each, "name", ""),
 )
-def test_an_edge_has_the_derivatives_of_the_inside(family, point, exact):
+def test_an_endpoint_has_one_sided_derivatives(family, point, exact):
     expected = exact_derivatives(
         lambda x, *p: exact((x - p[-2]) / p[-1], *p[:-2]) - mp.log(p[-1]), point
     )
@@ -59,10 +59,10 @@ def test_an_edge_has_the_derivatives_of_the_inside(family, point, exact):
     assert_derivatives_close(computed, expected, TOLERANCES)
 
 
-def test_the_edges_of_fisk_rayleigh_and_genpareto_depend_on_the_power():
-    at_edge = [math.inf, -math.log(2), -math.inf]
-    assert_allclose(d.fisk.logpdf(1, [0.5, 1, 2], 1, 2), at_edge)
-    assert_allclose(d.genpareto.logpdf([2, 3, 5], [-2, -1, -0.5], 1, 2), at_edge)
+def test_the_density_at_an_endpoint_depends_on_the_shape():
+    at_endpoint = [math.inf, -math.log(2), -math.inf]
+    assert_allclose(d.fisk.logpdf(1, [0.5, 1, 2], 1, 2), at_endpoint)
+    assert_allclose(d.genpareto.logpdf([2, 3, 5], [-2, -1, -0.5], 1, 2), at_endpoint)
     assert d.rayleigh.logpdf(1, 1, 2) == -math.inf
     _, gradient, hessian = derivatives(d.fisk.logpdf, [0, 1, 0, 2], [True] * 4)
     assert_allclose(gradient[2:], [1, -0.5])
@@ -70,11 +70,11 @@ def test_the_edges_of_fisk_rayleigh_and_genpareto_depend_on_the_power():
 
 
 @pytest.mark.parametrize("family", [d.expon(0, 1e200), d.genpareto(0.3, 0, 1e200)], ids=str)
-def test_the_lower_tail_outlasts_the_underflow_of_z(family):
+def test_logcdf_is_accurate_where_z_underflows(family):
     assert_allclose(family.logcdf(1e-200), -400 * math.log(10), rtol=1e-14)
 
 
-def test_a_genpareto_quantile_keeps_its_slopes_near_the_edge():
+def test_genpareto_quantile_derivatives_near_the_endpoint():
     point = 1e-30, -0.7, 1, 1.5
     expected = exact_derivatives(lambda q, c, loc, scale: loc + scale * (q**-c - 1) / c, point)
     assert_derivatives_close(derivatives(d.genpareto.isf, point, [True] * 4), expected, TOLERANCES)
@@ -102,6 +102,6 @@ def test_rounding_leaves_no_row_outside_the_start(family):
             assert np.isfinite(family.logpdf(x, **start(family, x, fixed))).all(), (x, fixed)
 
 
-def test_pareto_blames_the_rows_that_no_scale_allows():
+def test_pareto_reports_the_rows_that_no_scale_allows():
     with pytest.raises(pb.DataError, match="2 rows, first in row 2"):
         pb.fit(d.pareto, [1.0, 2.0, 0.0, 3.0, -1.0])

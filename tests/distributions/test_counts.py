@@ -1,4 +1,4 @@
-"""The families of counts at the ends of their parameters, and with counts of any size."""
+"""The discrete families at the bounds of their parameters, and with counts of any size."""
 
 import math
 
@@ -23,7 +23,7 @@ def row_of(name):
     return next(row for row in ROWS if row.name == name)
 
 
-def jet(family, name, point):
+def derivatives_of(family, name, point):
     row = row_of(family)
     return derivatives(row.method(name), point, row.variables())
 
@@ -33,7 +33,9 @@ def test_hard_cases(case_id):
     case = cases.load(case_id)
     for point, expected in cases.points(case):
         at = [point[name] for name in ["x", *case["input"]["params"]]]
-        cases.assert_point(*jet(case["input"]["family"], "logpmf", at), expected, case["tol"])
+        cases.assert_point(
+            *derivatives_of(case["input"]["family"], "logpmf", at), expected, case["tol"]
+        )
 
 
 @pytest.mark.parametrize(
@@ -67,8 +69,10 @@ def test_hard_cases(case_id):
         ("betabinom", "logpmf", (0, 0, 2, 3), [0, 0], [0, 0, 0, 0]),
     ],
 )
-def test_a_certain_event_has_one_sided_slopes(family, name, point, gradient, hessian):
-    assert_derivatives_close(jet(family, name, point), (0, gradient, hessian), TOLERANCES)
+def test_a_certain_event_has_one_sided_derivatives(family, name, point, gradient, hessian):
+    assert_derivatives_close(
+        derivatives_of(family, name, point), (0, gradient, hessian), TOLERANCES
+    )
 
 
 @pytest.mark.parametrize(
@@ -114,7 +118,7 @@ def test_nothing_cancels_in_the_mass_of_a_huge_count(family, point):
     count = row.variables().count(False)  # they come first
     counts = [mp.mpf(each) for each in point[:count]]
     expected = exact_derivatives(lambda *rest: row.logpdf(*counts, *rest), point[count:])
-    assert_derivatives_close(jet(family, "logpmf", point), expected, TOLERANCES)
+    assert_derivatives_close(derivatives_of(family, "logpmf", point), expected, TOLERANCES)
 
 
 @pytest.mark.parametrize(("a", "b"), [(0.3, 0.5), (2.5, 4), (0.01, 50), (900, 2000), (3e8, 5e8)])
@@ -132,7 +136,7 @@ def test_a_tail_of_betabinom_with_more_terms_than_could_be_added():
         n, k = mp.mpf(10**15), mp.mpf(2 * 10**14)
         return mp.log1p(-mp.gammaprod([n - k + b, n + 1], [n - k, n + b + 1]))
 
-    value, gradient, hessian = jet("betabinom", "logcdf", (2e14, 1e15, 1, 2.5))
+    value, gradient, hessian = derivatives_of("betabinom", "logcdf", (2e14, 1e15, 1, 2.5))
     expected = exact_derivatives(logcdf, [2.5])
     assert_derivatives_close((value, gradient[1], hessian[1, 1]), expected, TOLERANCES)
 
@@ -172,7 +176,7 @@ def test_what_cannot_be_counts_is_refused(family, data, fixed, message):
         pb.fit(family, data, fixed=fixed)
 
 
-def test_counts_narrower_than_poisson_are_diagnosed():
+def test_underdispersed_counts_are_diagnosed():
     case = cases.load("nbinom-underdispersed")
     x, expected = case["input"]["data"]["x"], case["expect"]
     with pytest.warns(pb.ProbadWarning, match="The limit is the Poisson family"):

@@ -17,7 +17,7 @@ from tests.distributions.table import ROWS
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 
 TOLERANCES = (1e-12, 1e-9, 1e-7)
-# An entry counts as near its zero below this part of the largest one, in their natural units.
+# An entry is compared absolutely below this fraction of the largest, in natural units.
 ROUNDING = 1e-14
 
 each_family = pytest.mark.parametrize("row", ROWS, ids=label)
@@ -33,14 +33,14 @@ def derivatives(method, point, variables):
 
 @np.errstate(over="ignore", invalid="ignore")
 def assert_close(computed, expected, units, is_special, note):
-    """At a special point, only exact zeros and the Hessian's negligible corners count as zeros."""
+    """Compare by order. At a special point, only zeros and tiny off-diagonals get any slack."""
     scales = 1.0, units, np.outer(units, units)
     diagonal = np.sqrt(np.abs(np.diag(expected[2])))
-    corners = 0, 0, ROUNDING * np.outer(diagonal, diagonal)
+    off_diagonal = 0, 0, ROUNDING * np.outer(diagonal, diagonal)
     largest = 0.0
     for order, (got, exact, scale) in enumerate(zip(computed, expected, scales, strict=True)):
         largest = max(largest, np.nanmax(np.abs(exact * scale))) if order else 0.0
-        floor = np.where(is_special & (exact != 0), corners[order], ROUNDING * largest / scale)
+        floor = np.where(is_special & (exact != 0), off_diagonal[order], ROUNDING * largest / scale)
         is_right = np.abs(got - exact) <= TOLERANCES[order] * np.abs(exact) + np.fmax(floor, 1e-307)
         assert is_right.all(), f"order {order} at {note}:\n{got}\nshould be\n{exact}"
 
@@ -57,7 +57,7 @@ def test_against_mpmath(row, name):
     assert {tuple(point) for point, _, _ in references} >= set(row.points)
     for point, is_special, expected in references:
         computed = derivatives(row.method(name), point, row.variables())
-        if expected[name][0] == -math.inf:  # there is no slope to compare
+        if expected[name][0] == -math.inf:  # there are no derivatives to compare
             assert computed[0] == -math.inf, point
         else:
             assert_close(computed, expected[name], units_of(row, point), is_special, point)
@@ -72,22 +72,25 @@ def test_quantiles_against_the_implicit_function_theorem(row, name, tail):
     for point, (value, gradient, hessian) in references:
         # tail(x, parameters) = log(q) is differentiated twice, in (q, parameters).
         q = math.exp(value)
-        slopes = np.array([1 / q, *-gradient[1:]]) / gradient[0]
-        moves = np.vstack([slopes, np.eye(len(slopes))[1:]])
-        bends, sizes = moves.T @ hessian @ moves, np.abs(moves.T) @ np.abs(hessian) @ np.abs(moves)
-        bends[0, 0] += 1 / q**2
+        dx = np.array([1 / q, *-gradient[1:]]) / gradient[0]
+        jacobian = np.vstack([dx, np.eye(len(dx))[1:]])
+        quadratic, sizes = (
+            jacobian.T @ hessian @ jacobian,
+            np.abs(jacobian.T) @ np.abs(hessian) @ np.abs(jacobian),
+        )
+        quadratic[0, 0] += 1 / q**2
         sizes[0, 0] += 1 / q**2
         x, first, second = derivatives(row.method(name), [q, *point[1:]], row.variables())
         units = np.array([q, *units_of(row, point)[1:]])
-        floor = ROUNDING * np.abs(slopes * units).max()
+        floor = ROUNDING * np.abs(dx * units).max()
         assert x == pytest.approx(point[0], rel=1e-12, abs=1e-12 * abs(value / gradient[0])), point
-        assert np.all(np.abs(first - slopes) <= 1e-9 * np.abs(slopes) + floor / units), point
+        assert np.all(np.abs(first - dx) <= 1e-9 * np.abs(dx) + floor / units), point
         allowed = 1e-7 * sizes / abs(gradient[0]) + floor / np.outer(units, units)
-        assert np.all(np.abs(second + bends / gradient[0]) <= allowed), point
+        assert np.all(np.abs(second + quadratic / gradient[0]) <= allowed), point
 
 
 @each_family
-def test_tails_are_flat_outside_the_support(row):
+def test_tails_are_constant_outside_the_support(row):
     lowest, highest = row.family.support(*row.settings[0])
     for name, x in [("logsf", lowest - 1), ("logcdf", highest + 1)]:
         value, gradient, hessian = derivatives(
@@ -111,7 +114,7 @@ def test_probabilities_follow_from_their_logarithms(name):
 
 
 @pytest.mark.parametrize("family", [d.gamma, d.weibull_min], ids=str)
-def test_a_zero_counts_when_the_shape_is_held_at_one(family):
+def test_a_zero_contributes_when_the_shape_is_fixed_at_one(family):
     computed = derivatives(family.logpdf, [0, 1, 0, 2], [False, False, False, True])
     assert_derivatives_close(computed, (-math.log(2), -0.5, 0.25), TOLERANCES)
 

@@ -22,7 +22,7 @@ def draw(row, setting, size):
 
 
 def not_fitted(row, truth):
-    """What a fit holds by default, or has to be told."""
+    """Return the parameters that a fit fixes by default, or that the user must specify."""
     definition = row.family._definition
     names = [*definition.default_fixed, *definition.must_specify]
     return {p.name: truth[p.name] for p in row.parameters if p.name in names or p.is_integer}
@@ -44,10 +44,10 @@ def test_recovers_known_parameters_in_any_units(row):
     result = pb.fit(row.family, x, fixed=fixed)
     assert result.converged
     assert result.loglik >= row.method("logpdf")(x, **truth).sum()
-    # An edge of the support has no standard error, and is found to within about 1/n.
-    at_edge = {name for problem in result.problems for name in problem.parameters}
-    assert at_edge == {"uniform": {"loc", "scale"}, "pareto": {"scale"}}.get(row.name, set())
-    errors = result.stderr | dict.fromkeys(at_edge, 2 * truth.get("scale", 1) / len(x))
+    # An endpoint of the support has no standard error, and is found to within about 1/n.
+    at_endpoint = {name for problem in result.problems for name in problem.parameters}
+    assert at_endpoint == {"uniform": {"loc", "scale"}, "pareto": {"scale"}}.get(row.name, set())
+    errors = result.stderr | dict.fromkeys(at_endpoint, 2 * truth.get("scale", 1) / len(x))
     for name in truth.keys() - fixed.keys():
         assert abs(result.params[name] - truth[name]) < 4 * errors[name], name
     for unit in () if row.is_discrete else (1e-6, 1e6):
@@ -102,7 +102,7 @@ def test_the_start_takes_weights_like_repeated_rows(row, size):
     assert start(row, x, fixed, weights) == pytest.approx(expected, rel=0.1, abs=0.1)
 
 
-def test_the_start_needs_a_row_that_counts():
+def test_the_start_needs_a_positive_weight():
     with pytest.raises(pb.DataError, match="no row with a positive weight"):
         d.norm._definition.start_for(np.ones(3), np.zeros(3), {})
 

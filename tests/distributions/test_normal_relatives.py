@@ -1,4 +1,4 @@
-"""What the battery does not reach in the relatives of the normal family."""
+"""Cases of skewnorm, invgauss and crystalball that the shared tests do not reach."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""What every family must do when it is called from Python."""
+"""Tests that every univariate family must pass when it is called from Python."""
 
 import math
 import pickle
@@ -16,7 +16,7 @@ from tests.distributions.make_references import FUNCTIONS, load
 from tests.distributions.row import label
 from tests.distributions.table import ROWS
 
-AT_THE_ENDS = {
+AT_INFINITY = {
     "pdf": [0, 0],
     "logpdf": [-math.inf, -math.inf],
     "cdf": [0, 1],
@@ -24,7 +24,7 @@ AT_THE_ENDS = {
     "sf": [1, 0],
     "logsf": [0, -math.inf],
 }
-CHANCES = np.array([0.001, 0.1, 0.37, 0.9, 0.999])
+PROBABILITIES = np.array([0.001, 0.1, 0.37, 0.9, 0.999])
 
 each_family = pytest.mark.parametrize("row", ROWS, ids=label)
 
@@ -39,9 +39,9 @@ def test_agrees_with_scipy(row):
     for setting in row.settings:
         theirs = row.frozen_in_scipy(*setting)
         ends = np.array(theirs.support(), float)
-        x = np.array([*theirs.ppf(CHANCES), *(ends + np.array([-1, 1]))[np.isfinite(ends)]])
-        for name in [*AT_THE_ENDS, "ppf", "isf"]:
-            at, method = x if name in AT_THE_ENDS else [0, *CHANCES, 1], row.method(name)
+        x = np.array([*theirs.ppf(PROBABILITIES), *(ends + np.array([-1, 1]))[np.isfinite(ends)]])
+        for name in [*AT_INFINITY, "ppf", "isf"]:
+            at, method = x if name in AT_INFINITY else [0, *PROBABILITIES, 1], row.method(name)
             with warnings.catch_warnings(action="ignore"):
                 expected = getattr(theirs, method.__name__)(at)
             assert_allclose(method(at, *setting), expected, 1e-9, err_msg=f"{name}{setting}")
@@ -87,7 +87,7 @@ def test_quantiles_invert_the_tails(row):
 @each_family
 def test_infinite_and_missing_values(row):
     for setting in row.settings:
-        for name, expected in AT_THE_ENDS.items():
+        for name, expected in AT_INFINITY.items():
             computed = row.method(name)([-math.inf, math.inf, math.nan], *setting)
             assert_array_equal(computed, [*expected, math.nan])
         assert np.isnan(row.family.ppf([-0.1, 1.1, math.nan], *setting)).all()
@@ -100,7 +100,7 @@ def test_an_invalid_parameter_gives_nan(row):
         beyond = [end for end in (parameter.lower - 1, parameter.upper + 1) if math.isfinite(end)]
         for value in [*ends, *beyond, math.nan, *[1.5] * parameter.is_integer]:
             setting = [*row.settings[0][:position], value, *row.settings[0][position + 1 :]]
-            for name in [*AT_THE_ENDS, "ppf", "isf"]:
+            for name in [*AT_INFINITY, "ppf", "isf"]:
                 assert np.isnan(row.method(name)([-math.inf, -1, 0, 0.5, 1], *setting)).all()
             assert np.isnan([*row.family.support(*setting), row.family.mean(*setting)]).all()
             with pytest.raises(ValueError, match="not valid"):
@@ -120,7 +120,10 @@ def test_draws_follow_the_cdf(row):
 @each_family
 def test_freezing_fills_in_the_parameters(row):
     setting = row.settings[0]
-    frozen, x = pickle.loads(pickle.dumps(row.family(*setting))), row.family.ppf(CHANCES, *setting)
+    frozen, x = (
+        pickle.loads(pickle.dumps(row.family(*setting))),
+        row.family.ppf(PROBABILITIES, *setting),
+    )
     assert_array_equal(frozen.logsf(x), row.family.logsf(x, *setting))
     assert_array_equal(frozen.support(), row.family.support(*setting))
     assert_array_equal(frozen.rvs(3, 1), row.family.rvs(*setting, size=3, random_state=1))

@@ -71,7 +71,7 @@ def test_dirichlet_and_multinomial_agree_with_scipy():
     assert d.dirichlet.logpdf(POINTS[:0], ALPHA).shape == (0,)
 
 
-def test_lkj_cholesky_in_two_dimensions_is_a_beta_law():
+def test_lkj_cholesky_in_two_dimensions_is_a_beta_distribution():
     r = np.array([-0.9, 0, 0.4])
     factors = [[[1, 0], [each, math.sqrt(1 - each**2)]] for each in r]
     for eta in (0.3, 1, 40):
@@ -157,8 +157,8 @@ def test_draws_have_the_right_moments():
     assert_mean(d.categorical.rvs(P, **options)[:, None] == np.arange(3), P)
     assert_mean(d.multinomial.rvs([10, 4], P, size=(5000, 2), random_state=5), np.outer([10, 4], P))
     for alpha in (ALPHA, ALPHA * 1e-4):
-        law = stats.dirichlet(alpha)
-        assert_mean(d.dirichlet.rvs(alpha, **options) ** 2, law.var() + law.mean() ** 2)
+        reference = stats.dirichlet(alpha)
+        assert_mean(d.dirichlet.rvs(alpha, **options) ** 2, reference.var() + reference.mean() ** 2)
     z = pickle.loads(pickle.dumps(FROZEN_NORMAL)).rvs(**options) - MEAN
     assert_mean(z[:, None] * z[..., None], COV)
     factors = d.lkj_cholesky.rvs(1.5, dim=4, **options)
@@ -166,7 +166,7 @@ def test_draws_have_the_right_moments():
     assert FROZEN_NORMAL.rvs().shape == d.multinomial(3, P).rvs().shape == (3,)
 
 
-def jet(function, point, *data):
+def derivatives_of(function, point, *data):
     arguments = [*[Variable()] * len(point), *map(Constant, data)]
     return CpuRowSum(function, arguments).hessian(np.array(point, float))
 
@@ -187,10 +187,10 @@ def test_derivatives_on_the_simplex_against_mpmath():
         return total
 
     for point in ([0.2, 0.5, 1.7], [1e-100, 0.25, 0.1], [0.01, 0.02, 30]):
-        computed = jet(function, point, np.array([2, 0, 2]), COUNTS)
+        computed = derivatives_of(function, point, np.array([2, 0, 2]), COUNTS)
         assert_derivatives_close(computed, exact_derivatives(exact, point, digits=200), TOLERANCES)
     with pytest.raises(ValueError, match="x and p must have the same length"):
-        jet(function, point, np.array([2]), COUNTS[:, :2].copy())
+        derivatives_of(function, point, np.array([2]), COUNTS[:, :2].copy())
 
 
 def test_derivatives_in_matrices_against_mpmath():
@@ -212,8 +212,8 @@ def test_derivatives_in_matrices_against_mpmath():
 
     x, point = POINTS[:, :2].copy(), [0.4, 1.7, -0.6]
     expected = exact_derivatives(exact, point, digits=80)
-    assert_derivatives_close(jet(function, point, x), expected, TOLERANCES)
-    assert math.isnan(jet(function, [0.4, 0.0, -0.6], x)[0])
+    assert_derivatives_close(derivatives_of(function, point, x), expected, TOLERANCES)
+    assert math.isnan(derivatives_of(function, [0.4, 0.0, -0.6], x)[0])
 
 
 def advised_likelihood(family):

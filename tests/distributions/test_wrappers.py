@@ -49,20 +49,20 @@ def test_a_truncated_normal_agrees_with_scipy(limits):
     ours = pickle.loads(pickle.dumps(d.truncated("norm", *limits)(0.5, 2)))
     lower, upper = -INF if limits[0] is None else limits[0], limits[1] or INF
     theirs = st.truncnorm((lower - 0.5) / 2, (upper - 0.5) / 2, 0.5, 2)
-    chances = np.array([0, 1e-4, 0.3, 0.9, 1])
-    x = np.array([lower - 1, *theirs.ppf(chances[1:-1]), upper + 1])
+    probabilities = np.array([0, 1e-4, 0.3, 0.9, 1])
+    x = np.array([lower - 1, *theirs.ppf(probabilities[1:-1]), upper + 1])
     for name in ("logpdf", "cdf", "logsf"):
         assert_allclose(getattr(ours, name)(x), getattr(theirs, name)(x), rtol=1e-9, err_msg=name)
-    assert_allclose(ours.ppf(chances), theirs.ppf(chances), rtol=1e-10)
+    assert_allclose(ours.ppf(probabilities), theirs.ppf(probabilities), rtol=1e-10)
     assert_allclose([ours.mean(), ours.var()], theirs.stats(), rtol=1e-8)
     assert st.kstest(ours.rvs(2000, 0), theirs.cdf).pvalue > 1e-3
 
 
-def test_a_count_that_cannot_be_zero():
+def test_a_zero_truncated_poisson():
     positive, k = d.truncated(d.poisson, lower=1), np.arange(6)
-    chances = np.where(k > 0, st.poisson.pmf(k, 1.5), 0) / -math.expm1(-1.5)
-    assert_allclose(positive.pmf(k, 1.5), chances, rtol=1e-13)
-    assert_allclose(positive.cdf(k, 1.5), np.cumsum(chances), rtol=1e-13)
+    probabilities = np.where(k > 0, st.poisson.pmf(k, 1.5), 0) / -math.expm1(-1.5)
+    assert_allclose(positive.pmf(k, 1.5), probabilities, rtol=1e-13)
+    assert_allclose(positive.cdf(k, 1.5), np.cumsum(probabilities), rtol=1e-13)
     assert positive.ppf([1e-9, 0.6, 0.9], 1.5).tolist() == [1, 2, 3]
     counts = positive.rvs(1.5, size=400, random_state=0)
     assert_allclose(pb.fit(positive, counts).distribution.mean(), counts.mean(), rtol=1e-9)

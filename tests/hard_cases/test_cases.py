@@ -1,4 +1,4 @@
-"""The check itself must be able to fail."""
+"""Tests that `assert_point` fails where it should."""
 
 import numpy as np
 import pytest

@@ -39,7 +39,7 @@ TERMS = {
 
 
 def fit(case, **changes):
-    """The result, whose problems must be exactly what it warned of."""
+    """Fit a case, and check that the result's problems are exactly the warnings."""
     given = case["input"]
     data = given["data"]
     options = {name: given[name] for name in ("start", "fixed", "bounds")}
@@ -159,8 +159,8 @@ def test_underdispersed_counts_tend_to_poisson():
     ends = result.conf_int(method="profile")
     assert ends.upper.tolist() == [math.inf, 1.0]
     for name, lower in ends.lower.items():
-        held = fit(case, free=(), fixed={name: lower})
-        assert result.loglik - held.loglik == pytest.approx(1.920729, abs=1e-5)
+        restricted = fit(case, free=(), fixed={name: lower})
+        assert result.loglik - restricted.loglik == pytest.approx(1.920729, abs=1e-5)
 
 
 def test_separation_leaves_a_one_sided_limit():
@@ -169,8 +169,8 @@ def test_separation_leaves_a_one_sided_limit():
     assert "b2 goes to inf" in result.problems[0].message
     lower, upper = result.conf_int("b2", method="profile").loc["b2"]
     assert upper == math.inf
-    held = fit(case, fixed={"b2": lower})
-    assert result.loglik - held.loglik == pytest.approx(1.920729, abs=1e-5)
+    restricted = fit(case, fixed={"b2": lower})
+    assert result.loglik - restricted.loglik == pytest.approx(1.920729, abs=1e-5)
 
 
 def test_a_yield_at_its_bound_has_a_one_sided_limit():
@@ -179,8 +179,8 @@ def test_a_yield_at_its_bound_has_a_one_sided_limit():
     assert 'conf_int(method="profile")' in result.problems[0].message
     upper = pytest.approx(case["expect"]["extra"]["profile95_upper_s"], rel=1e-6)
     assert result.conf_int("s", method="profile").loc["s"].tolist() == [0, upper]
-    slope = np.dot(np.divide(data["k"], result.params["b"]) - 1, data["f"])
-    assert slope == extra(case, "slope_in_s")
+    score = np.dot(np.divide(data["k"], result.params["b"]) - 1, data["f"])
+    assert score == extra(case, "slope_in_s")
 
 
 def test_redundant_parameters_have_an_identified_combination():

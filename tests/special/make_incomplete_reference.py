@@ -17,7 +17,7 @@ PATH = Path(__file__).with_name("incomplete_reference.json")
 
 
 def continued_fraction(first, terms):
-    """first + n₁/(d₁ + n₂/(d₂ + ...)), by Lentz's method."""
+    """Evaluate first + n₁/(d₁ + n₂/(d₂ + ...)) by Lentz's method."""
     value, c, d = first, first, 0
     for numerator, denominator in terms:
         d = 1 / (denominator + numerator * d)
@@ -39,10 +39,10 @@ def log_gamma_tails(a, x):
         terms = ((k * (a - k), x + 2 * k + 1 - a) for k in itertools.count(1))
         return with_complement(front - mp.log(continued_fraction(x + 1 - a, terms)))[::-1]
     terms = ((-(a + k // 2) * x if k % 2 else k // 2 * x, a + k) for k in itertools.count(1))
-    return with_complement(front - mp.log(continued_fraction(a, nudged(terms))))
+    return with_complement(front - mp.log(continued_fraction(a, perturbed(terms))))
 
 
-def nudged(terms):
+def perturbed(terms):
     """Keep a partial denominator from being exactly 0."""
     return ((numerator * (1 + 4 * mp.eps), denominator) for numerator, denominator in terms)
 
@@ -63,14 +63,14 @@ def log_beta_tails(a, b, x, y):
     return with_complement(front - mp.log(continued_fraction(mp.mpf(1), terms())))
 
 
-def log_ratio_tails(a, b, top, bottom):
+def log_beta_prime_tails(a, b, num, den):
     if b == math.inf:
-        return log_gamma_tails(a, top / bottom)
-    return log_beta_tails(a, b, top / (top + bottom), bottom / (top + bottom))
+        return log_gamma_tails(a, num / den)
+    return log_beta_tails(a, b, num / (num + den), den / (num + den))
 
 
-def jets(function, point, digits):
-    """Value, gradient and Hessian of each of the function's results. Infinite arguments stay."""
+def central_differences(function, point, digits):
+    """Return the value, gradient and Hessian of each result. Infinite arguments are constants."""
     with mp.workdps(digits):
         axes, relative = range(len(point)), mp.mpf(10) ** (-digits // 4)
         steps = [x * relative if x < math.inf else 1 for x in point]
@@ -83,14 +83,18 @@ def jets(function, point, digits):
         def moved(sign, *which):
             return at(*(sign * (i in which) for i in axes))
 
-        def bend(*which):
+        def second_difference(*which):
             return moved(1, *which) + moved(-1, *which) - 2 * moved(0)
 
         entries = [moved(0), *((moved(1, i) - moved(-1, i)) / (2 * steps[i]) for i in axes)]
         for i, j in itertools.combinations_with_replacement(axes, 2):
-            change = bend(i) if i == j else (bend(i, j) - bend(i) - bend(j)) / 2
-            is_held = math.inf in (point[i], point[j])
-            entries.append(change * (not is_held) / (steps[i] * steps[j]))
+            change = (
+                second_difference(i)
+                if i == j
+                else (second_difference(i, j) - second_difference(i) - second_difference(j)) / 2
+            )
+            is_constant = math.inf in (point[i], point[j])
+            entries.append(change * (not is_constant) / (steps[i] * steps[j]))
         return [
             [float(f"{float(entry[k]):.15e}") for entry in entries] for k in range(len(entries[0]))
         ]
@@ -118,14 +122,14 @@ def beta_points():
     yield 0.5, 1e30, 3e-30, 1.0
 
 
-def digits_for(a, b, top, bottom):
-    size = abs(math.log10(top / bottom)) + max(math.log10(s) for s in (a, b, 1) if s < math.inf)
+def digits_for(a, b, num, den):
+    size = abs(math.log10(num / den)) + max(math.log10(s) for s in (a, b, 1) if s < math.inf)
     return 72 + 2 * int(size)
 
 
 if __name__ == "__main__":
     rows = [
-        [point, *jets(log_ratio_tails, point, digits_for(*point))]
+        [point, *central_differences(log_beta_prime_tails, point, digits_for(*point))]
         for point in (*gamma_points(), *beta_points())
     ]
     lines = (json.dumps(row, separators=(",", ":")) for row in rows)

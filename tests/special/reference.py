@@ -8,7 +8,7 @@ import numpy as np
 
 
 def largest_ulp_error(computed, exact_function, *arguments):
-    """In units of the last place of the exact result. Where that overflows, only inf is right."""
+    """Return the largest error in ulp. Where the exact result overflows, only inf is right."""
     errors = []
     with mp.workdps(40):
         for value, *point in zip(computed, *arguments, strict=True):
@@ -21,14 +21,14 @@ def largest_ulp_error(computed, exact_function, *arguments):
 
 
 def assert_identical(computed, expected):
-    """Equal in every entry, the sign of zero included."""
+    """Assert equality in every entry, the sign of zero included."""
     np.testing.assert_array_equal(computed, expected)
     numbers = ~np.isnan(expected)
     np.testing.assert_array_equal(np.signbit(computed)[numbers], np.signbit(expected)[numbers])
 
 
 def exact_derivatives(function, point, units=None, digits=400):
-    """Value, gradient and Hessian, by central differences with digits to spare.
+    """Return the value, gradient and Hessian, by central differences in high precision.
 
     `units` are the distances over which the function changes, if not the coordinates' sizes.
     """
@@ -67,15 +67,15 @@ def _differences(function, point, steps):
     return gradient + hessian
 
 
-def unpacked(jet, size):
-    """Value, gradient and Hessian, from a flat list that ends with the upper triangle."""
+def unpacked(packed, size):
+    """Return the value, gradient and Hessian, from a list that ends with the upper triangle."""
     hessian = np.zeros((size, size))
-    hessian[np.triu_indices(size)] = jet[1 + size :]
-    return jet[0], np.array(jet[1 : 1 + size]), hessian + np.triu(hessian, 1).T
+    hessian[np.triu_indices(size)] = packed[1 + size :]
+    return packed[0], np.array(packed[1 : 1 + size]), hessian + np.triu(hessian, 1).T
 
 
 def assert_derivatives_close(computed, expected, tolerances):
-    """Relative tolerances by order. Where the exact result overflows, no finite one will do."""
+    """Compare with one relative tolerance per order. An overflowed result must not be finite."""
     parts = zip(("value", "gradient", "Hessian"), computed, expected, tolerances, strict=True)
     for name, got, exact, tolerance in parts:
         got, exact = np.ravel(got), np.ravel(exact)

@@ -45,9 +45,11 @@ def test_a_callers_fastmath_does_not_reach_the_kernels():
     assert numba.njit(fastmath=True)(function)(5.3) == function(5.3)
 
 
-def test_only_the_rules_that_must_end_do():
-    ends = {name for name, each in PRIMITIVES.items() if None in each.partials and not each.is_flat}
-    assert {name for name in ends if PRIMITIVES[name].__module__.startswith("probad")} == {
+def test_only_the_listed_primitives_lack_a_partial():
+    incomplete = {
+        name for name, each in PRIMITIVES.items() if None in each.partials and not each.is_flat
+    }
+    assert {name for name in incomplete if PRIMITIVES[name].__module__.startswith("probad")} == {
         "polygamma",
         "_hazard_curvature",
         "_bessel_rho4",

@@ -9,44 +9,45 @@ import pytest
 from probad import special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
-from probad.distributions._shared import gamma_density as _gamma_density
-from probad.distributions._shared import generalized_log
+from probad.distributions._shared import gamma_density, genlog
 from probad.distributions._shared import gumbel_tails as tails
 from probad.errors import CompileError
 from probad.special import _bessel, _gamma
-from probad.special._elementary import exponential as _exponential
-from probad.special._elementary import hyperbolic as _hyperbolic
-from probad.special._elementary import inverse_trig as _arcs
-from probad.special._elementary import libm as _libm
-from probad.special._elementary import logarithms as _logarithms
-from probad.special._elementary import other_bases as _bases
+from probad.special._elementary import (
+    exponential,
+    hyperbolic,
+    inverse_trig,
+    libm,
+    logarithms,
+    other_bases,
+)
 from tests.special import exact
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 
 TOLERANCES = (1e-13, 1e-12, 1e-12)
 
 ONE_ARGUMENT = {
-    _exponential.exp: (mp.exp, [-700, 0, 1.3, 700]),
-    _exponential.expm1: (mp.expm1, [-300, 0, 1e-20, 1.3]),
-    _exponential.log: (mp.log, [1e-150, 1, 1.3, 1e150]),
-    _exponential.log1p: (mp.log1p, [-1 + 1e-15, 0, 1e-20, 1e150]),
-    _libm.sqrt: (mp.sqrt, [1e-200, 1.3, 1e200]),
-    _bases.cbrt: (lambda x: mp.sign(x) * mp.cbrt(abs(x)), [-8, 1e-180, 1.3, 1e180]),
-    _bases.exp2: (lambda x: 2**x, [-1000, 0, 1.3]),
-    _bases.log2: (lambda x: mp.log(x, 2), [1e-150, 1.3, 1e150]),
-    _bases.log10: (mp.log10, [1e-150, 1.3, 1e150]),
-    _libm.sin: (mp.sin, [0, 1.3, -100]),
-    _libm.cos: (mp.cos, [0, 1.3, -100]),
-    _libm.tan: (mp.tan, [0, 1e-20, 1.57, -100]),
-    _arcs.asin: (mp.asin, [0, 1e-20, -0.3, 1 - 1e-9]),
-    _arcs.acos: (mp.acos, [0, 1e-20, -0.3, 1 - 1e-9]),
-    _arcs.atan: (mp.atan, [0, 1e-20, 1.3, -1e100, 1e200]),
-    _hyperbolic.sinh: (mp.sinh, [0, 1.3, -700]),
-    _hyperbolic.cosh: (mp.cosh, [0, 1.3, -700]),
-    _hyperbolic.tanh: (mp.tanh, [0, 1e-20, 1.3, -25, 300, 800]),
-    _hyperbolic.asinh: (mp.asinh, [0, 1e-20, -1.3, 1e150, 1e200]),
-    _hyperbolic.acosh: (mp.acosh, [1 + 1e-9, 1.3, 1e150, 1e200]),
-    _hyperbolic.atanh: (mp.atanh, [0, 1e-20, -0.3, 1 - 1e-9]),
+    exponential.exp: (mp.exp, [-700, 0, 1.3, 700]),
+    exponential.expm1: (mp.expm1, [-300, 0, 1e-20, 1.3]),
+    exponential.log: (mp.log, [1e-150, 1, 1.3, 1e150]),
+    exponential.log1p: (mp.log1p, [-1 + 1e-15, 0, 1e-20, 1e150]),
+    libm.sqrt: (mp.sqrt, [1e-200, 1.3, 1e200]),
+    other_bases.cbrt: (lambda x: mp.sign(x) * mp.cbrt(abs(x)), [-8, 1e-180, 1.3, 1e180]),
+    other_bases.exp2: (lambda x: 2**x, [-1000, 0, 1.3]),
+    other_bases.log2: (lambda x: mp.log(x, 2), [1e-150, 1.3, 1e150]),
+    other_bases.log10: (mp.log10, [1e-150, 1.3, 1e150]),
+    libm.sin: (mp.sin, [0, 1.3, -100]),
+    libm.cos: (mp.cos, [0, 1.3, -100]),
+    libm.tan: (mp.tan, [0, 1e-20, 1.57, -100]),
+    inverse_trig.asin: (mp.asin, [0, 1e-20, -0.3, 1 - 1e-9]),
+    inverse_trig.acos: (mp.acos, [0, 1e-20, -0.3, 1 - 1e-9]),
+    inverse_trig.atan: (mp.atan, [0, 1e-20, 1.3, -1e100, 1e200]),
+    hyperbolic.sinh: (mp.sinh, [0, 1.3, -700]),
+    hyperbolic.cosh: (mp.cosh, [0, 1.3, -700]),
+    hyperbolic.tanh: (mp.tanh, [0, 1e-20, 1.3, -25, 300, 800]),
+    hyperbolic.asinh: (mp.asinh, [0, 1e-20, -1.3, 1e150, 1e200]),
+    hyperbolic.acosh: (mp.acosh, [1 + 1e-9, 1.3, 1e150, 1e200]),
+    hyperbolic.atanh: (mp.atanh, [0, 1e-20, -0.3, 1 - 1e-9]),
     special.erf: (mp.erf, [0, 1e-20, 1.3, -20, 1e3]),
     special.erfc: (mp.erfc, [0, -1.3, 20]),
     special.erfcx: (exact.erfcx, [-26, -1.3, 0, 0.4, 7, 1e6, 1e100]),
@@ -75,21 +76,24 @@ ONE_ARGUMENT = {
 }
 
 SEVERAL_ARGUMENTS = {
-    _exponential.pow: (
+    exponential.pow: (
         mp.power,
         [(1.3, 2.5), (1e-100, 0.3), (1e100, -0.7), (2, 0), (1, 1), (3, 2)],
     ),
-    _arcs.hypot: (mp.hypot, [(3, -4), (0, 2), (1e200, 3e200), (1e-200, -3e-200), (1, 1e-20)]),
-    _arcs.atan2: (mp.atan2, [(3, -4), (0, 2), (2, 0), (1e150, 3e150), (1e-150, -3e-150)]),
-    generalized_log._genlog_i1: (
+    inverse_trig.hypot: (
+        mp.hypot,
+        [(3, -4), (0, 2), (1e200, 3e200), (1e-200, -3e-200), (1, 1e-20)],
+    ),
+    inverse_trig.atan2: (mp.atan2, [(3, -4), (0, 2), (2, 0), (1e150, 3e150), (1e-150, -3e-150)]),
+    genlog._genlog_i1: (
         lambda y, c, scale: (mp.log1p(c * y / scale) / c - y / (scale + c * y)) / c,
         [(1.7, c, 1.3) for c in (1e-12, -0.127, 0.19, 0.3, -0.76, 40)],
     ),
     special.xlog1py: (lambda x, y: x * mp.log1p(y), [(2, 3), (0, 3), (2, 1e-20), (0, -1 + 1e-15)]),
     special.logaddexp: (exact.logsumexp, [(1, 2), (3, 3), (0, -700), (-1e4, -1e4 + 40), (800, 1)]),
-    _logarithms.xlogy: (lambda x, y: x * mp.log(y), [(2, 3), (0, 3), (0, 1e-200)]),
-    _logarithms.log_ratio: (lambda x, y: mp.log(x / y), [(2, 3), (1e-150, 1e150)]),
-    generalized_log.generalized_log: (
+    logarithms.xlogy: (lambda x, y: x * mp.log(y), [(2, 3), (0, 3), (0, 1e-200)]),
+    logarithms.log_ratio: (lambda x, y: mp.log(x / y), [(2, 3), (1e-150, 1e150)]),
+    genlog.genlog: (
         lambda y, c, scale: mp.log1p(c * y / scale) / c if c else y / scale,
         [
             *[(1.7, c, 1.3) for c in (0, 1e-12, -1e-7, -0.127, -0.128, 0.19, 0.192, -0.76, 40)],
@@ -97,7 +101,7 @@ SEVERAL_ARGUMENTS = {
             (1e200, 2, 1.3),
         ],
     ),
-    _gamma_density.log_gamma_density: (
+    gamma_density.log_gamma_density: (
         lambda y, a, scale: (a - 1) * mp.log(y) - y / scale - mp.loggamma(a) - a * mp.log(scale),
         [(3.1, 2.5, 1.2), (3.1, 3, 1.2), (1e-20, 1, 1), (1e-100, 0.01, 3), (9, 400, 1.25)],
     ),
@@ -165,7 +169,7 @@ def test_functions_of_several_arguments(function, point):
     [(2, [0, 0], [[2, 0], [0, 0]]), (2.5, [0, 0], [[0, 0], [0, 0]])],
 )
 def test_pow_at_a_zero_base(b, gradient, hessian):
-    computed = of_all_arguments(_exponential.pow).hessian(np.array([0.0, b]))
+    computed = of_all_arguments(exponential.pow).hessian(np.array([0.0, b]))
     assert_derivatives_close(computed, (0, gradient, hessian), TOLERANCES)
 
 

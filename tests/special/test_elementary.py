@@ -68,9 +68,9 @@ def assert_like_numpy(function, numpy_function, *args):
 
 @pytest.mark.parametrize("function", CASES, ids=name_of)
 def test_against_mpmath_and_at_the_edges(function):
-    exact, x, most = CASES[function]
+    exact, x, bound = CASES[function]
     x = np.array(x)
-    assert largest_ulp_error(function(x), exact, x) < most
+    assert largest_ulp_error(function(x), exact, x) < bound
     assert_like_numpy(function, getattr(np, function.name), np.array(EDGES))
 
 
@@ -83,7 +83,7 @@ def test_two_arguments(function):
     assert_like_numpy(function, getattr(np, function.name), *pairs)
 
 
-def test_results_that_a_float_can_hold_are_exact():
+def test_representable_results_are_exact():
     k, whole = np.arange(-1074.0, 1024), np.arange(1.0, 2000)
     np.testing.assert_array_equal(exp2(k), 2**k)
     np.testing.assert_array_equal(log2(2**k), k)
@@ -94,7 +94,7 @@ def test_results_that_a_float_can_hold_are_exact():
     assert [atan(1.0), asin(1.0), acos(-1.0)] == [math.pi / 4, math.pi / 2, math.pi]
 
 
-def test_neighbours_and_exponents():
+def test_nextafter_and_binary_exponent():
     pairs = np.array(list(itertools.product(EDGES, EDGES))).T
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(scalars._next_after(*pairs), np.nextafter(*pairs))

@@ -112,7 +112,7 @@ def test_pow_is_exact_when_the_result_is_a_float():
 
 
 def test_all_of_this_holds_on_a_baseline_processor():
-    """On x86-64 that means SSE2 alone, so no multiply-add is fused."""
+    """Rerun this file without fused multiply-add: on x86-64, with SSE2 alone."""
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not baseline"]
     run = subprocess.run(
         [*command, "-p", "no:cacheprovider"],

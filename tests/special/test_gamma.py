@@ -72,7 +72,7 @@ def test_polygamma_is_nan_for_other_orders():
     assert np.isnan(polygamma([-1, 0.5, 2.5, 171, 1e300, math.inf, math.nan], 2.0)).all()
 
 
-def test_poles_and_ends():
+def test_poles_and_infinities():
     inf, nan = math.inf, math.nan
     x = [0.0, -0.0, -1.0, -4.0, -1e300, inf, -inf, nan]
     assert_identical(gamma(x), np.array([inf, -inf, nan, nan, nan, inf, nan, nan]))

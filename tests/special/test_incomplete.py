@@ -16,14 +16,19 @@ from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.errors import CompileError
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
-from tests.special.make_incomplete_reference import PATH, jets, log_beta_tails, log_gamma_tails
+from tests.special.make_incomplete_reference import (
+    PATH,
+    central_differences,
+    log_beta_tails,
+    log_gamma_tails,
+)
 from tests.special.reference import assert_derivatives_close, unpacked
 
 TOLERANCES = (1e-12, 1e-9, 1e-7)
 NAMES = ("gammainc", "gammaincc", "betainc", "betaincc")
 
 
-def any_of(_, which, a, b, x, bottom):
+def any_of(_, which, a, b, x, den):
     if which == 0:
         return special.gammainc(a, x)
     if which == 1:
@@ -40,7 +45,7 @@ def any_of(_, which, a, b, x, bottom):
         return special.log_betainc(a, b, x)
     if which == 7:
         return special.log_betaincc(a, b, x)
-    return log_beta_prime_cdf(a, b, x, bottom)
+    return log_beta_prime_cdf(a, b, x, den)
 
 
 @functools.cache
@@ -88,19 +93,23 @@ def test_public_functions_in_every_argument(point):
     def exact(*arguments):
         x = arguments[-1]
         logs = log_gamma_tails(*arguments) if len(point) == 2 else log_beta_tails(*arguments, 1 - x)
-        # Of the two plain tails, the one near 1 is the negative of the other but for a constant.
+        # The tail near 1 is the complement of the small one, so its derivatives are negated.
         return [*logs, mp.exp(min(logs))]
 
-    *logs, small = jets(exact, point, 80)
+    *logs, small = central_differences(exact, point, 80)
     large = [1 - small[0], *-np.array(small[1:])]
     plain = [small, large] if logs[0][0] < logs[1][0] else [large, small]
     names = NAMES[:2] if len(point) == 2 else NAMES[2:]
-    for name, jet in zip([*(f"log_{name}" for name in names), *names], logs + plain, strict=True):
-        assert_derivatives_close(derivatives(name, *point), unpacked(jet, len(point)), TOLERANCES)
+    for name, packed in zip(
+        [*(f"log_{name}" for name in names), *names], logs + plain, strict=True
+    ):
+        assert_derivatives_close(
+            derivatives(name, *point), unpacked(packed, len(point)), TOLERANCES
+        )
 
 
 @pytest.mark.parametrize(("a", "b", "x"), [(3e11, 7e11, 0.30001), (1e9, 1e15, 9.99e-7)])
-def test_one_less_x_is_not_rounded(a, b, x):
+def test_one_minus_x_is_not_rounded(a, b, x):
     with mp.workdps(50):
         exact = log_beta_tails(*map(mp.mpf, (a, b, x)), 1 - mp.mpf(x))
     computed = [value_of(name, a, b, x) for name in ("log_betainc", "log_betaincc")]
@@ -108,7 +117,7 @@ def test_one_less_x_is_not_rounded(a, b, x):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_edges_are_scipys(name):
+def test_special_values_match_scipy(name):
     shapes = (-1, 0, 0.5, 2, math.inf, math.nan)
     xs = (-math.inf, -1, 0, 0.25, 1, 2, math.inf, math.nan)
     points = list(itertools.product(*[shapes] * (2 if "beta" in name else 1), xs))
@@ -117,7 +126,7 @@ def test_edges_are_scipys(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "point", "slope", "curvature"),
+    ("name", "point", "first", "second"),
     [
         ("gammainc", (1, 0), 1, -1),
         ("gammainc", (2, 0), 0, 1),
@@ -129,10 +138,10 @@ def test_edges_are_scipys(name):
         ("betaincc", (3, 2, 1), 0, 12),
     ],
 )
-def test_one_sided_slopes_at_the_ends(name, point, slope, curvature):
+def test_one_sided_derivatives_at_the_endpoints(name, point, first, second):
     _, gradient, hessian = derivatives(name, *point)
-    np.testing.assert_allclose(gradient, [0] * (len(point) - 1) + [slope], rtol=1e-15)
-    np.testing.assert_allclose(hessian[-1, -1], curvature, rtol=1e-15)
+    np.testing.assert_allclose(gradient, [0] * (len(point) - 1) + [first], rtol=1e-15)
+    np.testing.assert_allclose(hessian[-1, -1], second, rtol=1e-15)
 
 
 @pytest.mark.parametrize(
@@ -145,17 +154,17 @@ def test_shapes_of_one(name, point):
         "log_gammainc": lambda a, x: mp.log(mp.gammainc(a, 0, x, regularized=True)),
         "betainc": lambda a, b, x: mp.betainc(a, b, 0, x, regularized=True),
     }[name]
-    (expected,) = jets(lambda *at: [formula(*at)], point, 80)
+    (expected,) = central_differences(lambda *at: [formula(*at)], point, 80)
     for got, exact in zip(derivatives(name, *point), unpacked(expected, len(point)), strict=True):
         np.testing.assert_allclose(got, exact, rtol=1e-12, atol=1e-14)
 
 
 def test_extreme_arguments_give_tails_that_add_up_to_one():
     shapes = (1e-100, 1e-8, 1, 1e30, 1e300)
-    for a, b, top in itertools.product(shapes, (*shapes, math.inf), (1e-250, 1e-8, 1, 1e250)):
-        lower = value_of("log_beta_prime_cdf", a, b, top, 1)
-        upper = value_of("log_beta_prime_cdf", b, a, 1, top)
-        assert np.logaddexp(lower, upper) == pytest.approx(0, abs=1e-13), (a, b, top)
+    for a, b, num in itertools.product(shapes, (*shapes, math.inf), (1e-250, 1e-8, 1, 1e250)):
+        lower = value_of("log_beta_prime_cdf", a, b, num, 1)
+        upper = value_of("log_beta_prime_cdf", b, a, 1, num)
+        assert np.logaddexp(lower, upper) == pytest.approx(0, abs=1e-13), (a, b, num)
 
 
 def test_the_median_of_a_huge_shape():

@@ -53,7 +53,7 @@ def test_agrees_with_scipy(axis, b, keepdims):
         ([0, 800], [1e300, 1e-300], math.log(1e300)),
     ],
 )
-def test_ends(a, b, expected):
+def test_special_values(a, b, expected):
     assert_close(logsumexp(a, b=b), float(expected))
 
 

@@ -1,4 +1,4 @@
-"""The error, Bessel and logistic functions: values, ends, and what the table of rules omits."""
+"""The error, Bessel and logistic functions: accuracy, special values and higher derivatives."""
 
 import math
 
@@ -59,7 +59,7 @@ def test_within_a_few_ulp(name):
 
 
 @pytest.mark.parametrize("name", sorted(set(ACCURACY) - {"log1mexp", "softplus"}))
-def test_ends_are_those_of_scipy(name):
+def test_special_values_match_scipy(name):
     x = np.array([0, 0.5, 1, -1, 1 + 2**-52, -1e-300, 1.7e308, -1.7e308, np.inf, -np.inf, np.nan])
     computed, expected = getattr(special, name)(x), getattr(scipy.special, name)(x)
     np.testing.assert_allclose(computed, expected, rtol=1e-14)
@@ -71,7 +71,7 @@ def test_odd_functions_keep_the_sign_of_zero(function):
     assert_identical(function([0.0, -0.0]), np.array([0.0, -0.0]))
 
 
-def test_ends_of_the_logarithmic_sums():
+def test_special_values_of_the_log_scale_sums():
     inf, nan = math.inf, math.nan
     equal = np.testing.assert_array_equal
     equal(special.softplus([-inf, inf, nan]), [0, inf, nan])
@@ -103,18 +103,18 @@ def test_third_derivatives(which, function):
         assert third(x, which) == pytest.approx(expected, rel=1e-12, abs=0)
 
 
-def test_a_derivative_past_the_rules_raises():
+def test_a_derivative_of_too_high_an_order_raises():
     with pytest.raises(CompileError, match="_hazard_curvature"):
         pb.grad(pb.grad(pb.grad(pb.grad(lambda x: special.log_ndtr(x)))))(1.0)
 
 
 @pytest.mark.parametrize(
-    ("which", "x", "slope", "curvature"),
+    ("which", "x", "first", "second"),
     [
         *[(0, -math.inf, math.inf, -1), (0, math.inf, 0, 0), (1, math.inf, 0, 0)],
         *[(2, math.inf, 0, 0), (3, -math.inf, 0, 0), (2, 0, -1, 1.5), (3, 0, 0.5, -1)],
     ],
 )
-def test_derivatives_at_infinity_and_from_the_right_of_a_kink(which, x, slope, curvature):
-    assert pb.grad(one_of)(x, which) == slope
-    assert pb.hessian(one_of)(x, which) == curvature
+def test_derivatives_at_infinity_and_from_the_right_of_a_kink(which, x, first, second):
+    assert pb.grad(one_of)(x, which) == first
+    assert pb.hessian(one_of)(x, which) == second

@@ -21,9 +21,7 @@ def shape_of_draws(size: Size, of_parameters: Shape) -> Shape:
         return of_parameters
     shape = np.broadcast_shapes(size)
     pairs = zip(shape[::-1], of_parameters[::-1], strict=False)
-    if len(of_parameters) > len(shape) or any(
-        length not in (1, wanted) for wanted, length in pairs
-    ):
+    if len(of_parameters) > len(shape) or any(n not in (1, wanted) for wanted, n in pairs):
         raise ValueError(f"size={size} does not fit parameters of the shape {of_parameters}.")
     return shape
 

@@ -1,9 +1,7 @@
 """The derivatives of log(1 − p) from those of log(p)."""
 
 from probad.special._core.elementwise import jitable
-
-# A value, its gradient in two variables, and the Hessian's upper triangle.
-Derivatives = tuple[float, float, float, float, float, float]
+from probad.special._core.joint import Derivatives
 
 
 @jitable
@@ -14,7 +12,7 @@ def complement_hessian(odds: float, first: float, second: float, hessian: float)
 
 @jitable
 def complement(derivs: Derivatives, value: float, odds: float) -> Derivatives:
-    """Return the derivatives of log(1 − p). The caller gives its value and the odds accurately."""
+    """Return the derivatives of log(1 − p) in two variables, given its value and the odds."""
     if odds == 0.0:
         return value, 0.0, 0.0, 0.0, 0.0, 0.0
     _, x, y, xx, xy, yy = derivs

@@ -42,5 +42,5 @@ def success_odds(sample: Sample, trials: float) -> float:
     return positive_mean(sample) / positive_mean(failures)
 
 
-def odds_to_probability(odds: float) -> float:
+def odds_to_p(odds: float) -> float:
     return min(odds / (1.0 + odds), NEARLY_ONE)

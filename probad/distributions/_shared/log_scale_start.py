@@ -6,7 +6,7 @@ from probad.distributions._core.family import Start
 from probad.distributions._core.sample import Params, Sample
 
 
-def start_from_logs(sample: Sample, fixed: Params, start_of_logs: Start) -> dict[str, float]:
+def start_from_logs(start_of_logs: Start, sample: Sample, fixed: Params) -> dict[str, float]:
     loc, y = sample.excess_over_loc(fixed)
     unit = fixed.get("scale", y.geometric_mean())
     known = {"loc": 0.0} if "scale" in fixed else {}

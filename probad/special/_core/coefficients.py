@@ -1,4 +1,4 @@
-"""Coefficients in rising powers, written by tools/make_coefficients.py.
+"""Coefficients in ascending powers, written by tools/make_coefficients.py.
 
 Each error is the largest that the fit adds to the result, relative to the result.
 """
@@ -36,7 +36,7 @@ TWO_OVER_PI = (
 TWO_THIRDS_HEAD = 0.66796875
 TWO_THIRDS_TAIL = -0.0013020833333333333
 
-# The positive zero of digamma, less one.
+# The positive zero of digamma, minus 1.
 DIGAMMA_ROOT_HEAD = 0.46163214496836236
 DIGAMMA_ROOT_TAIL = -1.5522348162858677e-17
 

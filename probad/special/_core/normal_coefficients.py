@@ -1,4 +1,4 @@
-"""Coefficients in rising powers, written by tools/make_normal_coefficients.py.
+"""Coefficients in ascending powers, written by tools/make_normal_coefficients.py.
 
 Each error is the largest that the fit adds to the result, relative to the result.
 """

@@ -12,7 +12,7 @@ from tests.special.make_incomplete_reference import log_beta_tails, log_gamma_ta
 
 
 def tails(both):
-    """From a function that gives logcdf and logsf together."""
+    """Return `Row`'s arguments, from a function that gives logcdf and logsf together."""
     return {"logcdf": lambda *at: both(*at)[0], "logsf": lambda *at: both(*at)[1]}
 
 
@@ -20,7 +20,7 @@ def log_choose(n, k):
     return mp.loggamma(n + 1) - mp.loggamma(n - k + 1) - mp.loggamma(k + 1)
 
 
-def chances(logit_p):
+def probabilities(logit_p):
     return 1 / (1 + mp.exp(-logit_p)), 1 / (1 + mp.exp(logit_p))
 
 
@@ -56,7 +56,7 @@ def nbinom_tails(k, n, p, q):
 
 
 def by_dispersion(negative_binomial, poisson, binomial):
-    """Differences at alpha = 0 step to its other side, where the family goes on as a binomial."""
+    """Extend a formula to alpha < 0 as a binomial, for central differences at alpha = 0."""
 
     def function(k, mu, alpha):
         if alpha > 0:
@@ -73,8 +73,8 @@ def nbinom_mean_in_scipy(mu, alpha):
 
 
 def betabinom_mass(k, n, a, b):
-    rises = ((a, k), (b, n - k), (a + b + n, -n))
-    return log_choose(n, k) + sum(mp.loggamma(x + step) - mp.loggamma(x) for x, step in rises)
+    shifts = ((a, k), (b, n - k), (a + b + n, -n))
+    return log_choose(n, k) + sum(mp.loggamma(x + step) - mp.loggamma(x) for x, step in shifts)
 
 
 def betabinom_logcdf(k, n, a, b):
@@ -116,9 +116,9 @@ ROWS = [
     Row(
         d.bernoulli_logit,
         settings=[(-0.8,), (0,), (9,)],
-        logpdf=lambda k, logit_p: mp.log(chances(logit_p)[k == 0]),
-        logcdf=lambda k, logit_p: 0 if k else mp.log(chances(logit_p)[1]),
-        logsf=lambda k, logit_p: -mp.inf if k else mp.log(chances(logit_p)[0]),
+        logpdf=lambda k, logit_p: mp.log(probabilities(logit_p)[k == 0]),
+        logcdf=lambda k, logit_p: 0 if k else mp.log(probabilities(logit_p)[1]),
+        logsf=lambda k, logit_p: -mp.inf if k else mp.log(probabilities(logit_p)[0]),
         points=[(k, logit_p) for k in (0, 1) for logit_p in (-800, -40, 40, 600, 800)],
         in_scipy=lambda logit_p: scipy.stats.bernoulli(scipy.special.expit(logit_p)),
     ),
@@ -138,8 +138,8 @@ ROWS = [
     Row(
         d.binom_logit,
         settings=[(20, -0.8), (1, 0.4), (3000, 0.2), (500, 7)],
-        logpdf=lambda k, n, logit_p: binom_mass(k, n, *chances(logit_p)),
-        **tails(lambda k, n, logit_p: binom_tails(k, n, *chances(logit_p))),
+        logpdf=lambda k, n, logit_p: binom_mass(k, n, *probabilities(logit_p)),
+        **tails(lambda k, n, logit_p: binom_tails(k, n, *probabilities(logit_p))),
         points=[
             *[(k, 7, logit_p) for k in (0, 3, 6, 7) for logit_p in (-800, -30, 30, 800)],
             *[(1, 9, logit_p) for logit_p in (-10.7, -10.5)],

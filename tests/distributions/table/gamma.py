@@ -16,7 +16,7 @@ def log_beta(a, b):
 
 
 def log_t_cdf(z, df):
-    """The chance of a larger |z| is a tail of a beta distribution."""
+    """Return the log-cdf of t. The probability of a larger |z| is a tail of a beta distribution."""
     outside, inside = log_beta_tails(df / 2, mp.mpf(0.5), df / (df + z * z), z * z / (df + z * z))
     return (outside if z < 0 else mp.log1p(mp.exp(inside))) - mp.log(2)
 

@@ -16,7 +16,7 @@ def log_normal_density(z):
 
 
 def integral(function, lower, upper):
-    """Good to 25 digits for a fall of e⁷⁰. The rule is fixed, so its error has no steps in it."""
+    """Integrate to 25 digits over a decay of e⁷⁰. The rule is fixed, so its error is smooth."""
     radius = (upper - lower) / 2
     return radius * mp.fsum(w * function(lower + radius * (1 + x)) for x, w in gauss_rule())
 
@@ -27,7 +27,7 @@ def gauss_rule():
 
 
 def invgauss_log_tail(z, mu, side):
-    """The textbook sum, with digits to spare for what cancels."""
+    """Return the textbook sum, with extra digits against cancellation."""
     with mp.extradps(40):
         first = log_ndtr(side * (z / mu - 1) / mp.sqrt(z))
         second = 2 / mu + log_ndtr(-(z / mu + 1) / mp.sqrt(z))
@@ -43,8 +43,8 @@ def crystalball_log_total(beta, m):
 
 
 def crystalball_logpdf(z, beta, m):
-    fall = z**2 / 2 if z > -beta else beta**2 / 2 + m * mp.log1p(-beta * (z + beta) / m)
-    return -fall - crystalball_log_total(beta, m)
+    exponent = z**2 / 2 if z > -beta else beta**2 / 2 + m * mp.log1p(-beta * (z + beta) / m)
+    return -exponent - crystalball_log_total(beta, m)
 
 
 def crystalball_logcdf(z, beta, m):
@@ -60,7 +60,7 @@ def crystalball_logsf(z, beta, m):
 
 
 @functools.lru_cache(maxsize=1000)
-def owens_rest(h, a, _precision):
+def owens_t_complement(h, a, _precision):
     """2T(h, ∞) − 2T(h, a) for Owen's T: exp(−h²(1 + t²)/2)/(π(1 + t²)), summed over t > a."""
     radius_squared = h**2 * (1 + a**2)
     if radius_squared > 200:
@@ -80,8 +80,8 @@ def owens_rest(h, a, _precision):
 
 def skewnorm_logcdf(z, a):
     if z < 0 and a * z < 0.5:  # one formula for both sides of a = 0
-        return mp.log(owens_rest(-z, a, mp.mp.prec))
-    rest = owens_rest(abs(z), abs(a), mp.mp.prec)
+        return mp.log(owens_t_complement(-z, a, mp.mp.prec))
+    rest = owens_t_complement(abs(z), abs(a), mp.mp.prec)
     if a >= 0:
         return mp.log(rest + mp.erf(max(z, 0) / mp.sqrt(2)))
     return mp.log(2 * mp.ncdf(min(z, 0)) - rest)
@@ -98,7 +98,7 @@ def vonmises_logpdf(z, kappa):
 
 @functools.lru_cache(maxsize=1000)
 def vonmises_log_area(z, kappa, _precision):
-    """Of exp(kappa cos t), from z to π."""
+    """Return the log of the integral of exp(kappa cos t) from z to π."""
     cosine = mp.cos(z)
     upper = mp.acos(cosine - 70 / kappa) if kappa * (1 + cosine) > 70 else mp.pi
     area = integral(lambda t: mp.exp(kappa * (mp.cos(t) - cosine)), z, upper)
@@ -191,6 +191,6 @@ ROWS = [
             (3.14159, 2.5, 0, 1),
             (350, 2.5, 200, 57.3),
         ],
-        turn=lambda kappa, loc, scale: (loc - math.pi * scale, loc + math.pi * scale),
+        period=lambda kappa, loc, scale: (loc - math.pi * scale, loc + math.pi * scale),
     ),
 ]

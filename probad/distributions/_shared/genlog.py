@@ -1,4 +1,4 @@
-"""The reduced variate h = log(1 + cy/scale)/c of extreme-value theory, and its inverse."""
+"""The generalised logarithm log(1 + cy/scale)/c of extreme-value theory, and its inverse."""
 
 import math
 
@@ -45,7 +45,7 @@ def _integrals(y: float, c: float, scale: float) -> tuple[float, float, float, f
 
 
 @Primitive
-def generalized_log(y: float, c: float, scale: float) -> float:
+def genlog(y: float, c: float, scale: float) -> float:
     """Return log(1 + cy/scale)/c for finite y, smooth through c = 0, where it is y/scale.
 
     The scale is an argument because second derivatives in y/scale underflow in a heavy tail.
@@ -83,13 +83,15 @@ def _differentiate_integral(integral: Primitive, n: int, following: Primitive | 
 
 @jitable
 def reduced_variate(y: float, c: float, scale: float) -> float:
+    """Return `genlog`, or ±inf at and beyond the endpoint of the support."""
     if -c * y >= scale:  # beyond the exact endpoint of the support, but within the rounded one
         return math.inf if y > 0.0 else -math.inf
-    return generalized_log(y, c, scale)
+    return genlog(y, c, scale)
 
 
 @jitable
-def from_reduced_variate(h: float, c: float, scale: float) -> float:
+def genexp(h: float, c: float, scale: float) -> float:
+    """Return scale (exp(ch) − 1)/c, the inverse of `genlog`."""
     # The product is smooth through c = 0, but its derivative in h cancels near the endpoint.
     return scale * (h * exprel(c * h) if c * h > -1.0 else expm1(c * h) / c)
 
@@ -104,7 +106,7 @@ _genlog_q.differentiate(
     lambda y, c, scale: -_genlog_q(y, c, scale) * _genlog_q(y, c, scale),
     lambda y, c, scale: -_genlog_q(y, c, scale) * _genlog_dy(y, c, scale),
 )
-_differentiate_integral(generalized_log, 0, _genlog_i1)
+_differentiate_integral(genlog, 0, _genlog_i1)
 _differentiate_integral(_genlog_i1, 1, _genlog_i2)
 _differentiate_integral(_genlog_i2, 2, _genlog_i3)
 _differentiate_integral(_genlog_i3, 3, None)

@@ -10,6 +10,7 @@ from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import intrinsic
 from probad.special._core.primitive import Primitive, zero_partial
 
+# A value, its gradient, and the upper triangle of its Hessian by rows.
 Derivatives = tuple[float, ...]
 
 _PURE = ("nounwind", "willreturn", "nofree", "nosync", "memory(none)")
@@ -52,7 +53,7 @@ def tuple_entry(typing_context: Any, kernel: Any, index: Any, arguments: Any) ->
 
 @jitable
 def packed_index(row: float, column: float, size: float) -> float:
-    """Return an entry's index in the tuple: the value, the gradient, the Hessian's upper triangle.
+    """Return the index in `Derivatives` of a Hessian entry, for `size` variables.
 
     The gradient is row −1, and the value is its column −1.
     """

@@ -1,5 +1,7 @@
 """The ways to call a family, which all families share."""
 
+import pickle
+
 import numba
 import numpy as np
 import pytest
@@ -76,3 +78,12 @@ def test_arrays_broadcast_under_a_derivative_as_in_numpy():
         assert_allclose(gradient(loc, x, scale), expected, rtol=1e-14)
     with pytest.raises(ValueError, match=r"logpdf\(\) have shapes that do not broadcast"):
         gradient(loc, np.arange(12.0).reshape(3, 4).T[1:], scale)
+
+
+def test_a_family_is_pickled_by_name_and_a_wrapper_by_its_arguments():
+    for family in (d.norm, d.dirichlet):
+        assert pickle.loads(pickle.dumps(family)) is family
+    wrapper = d.truncated(d.mixture(d.norm, d.expon), lower=1)
+    assert repr(pickle.loads(pickle.dumps(wrapper))) == repr(wrapper)
+    with pytest.raises(ValueError, match="no family named"):
+        find_family(wrapper.name)

@@ -105,13 +105,13 @@ def _quantile(y: float, tail: float) -> float:
 
 @Primitive
 def erfinv(y: float) -> float:
-    """Return the inverse of `erf`."""
+    """Return the inverse error function."""
     return _quantile(y, 0.5 * (1.0 - abs(y)))
 
 
 @Primitive
 def ndtri(p: float) -> float:
-    """Return the inverse of `ndtr`."""
+    """Return the quantile of the standard normal, the inverse of `ndtr`."""
     return SQRT_2 * _quantile(2.0 * p - 1.0, select(p < 0.5, p, 1.0 - p))
 
 

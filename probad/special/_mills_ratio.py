@@ -32,7 +32,7 @@ def exp_of_square(x: float, factor: float) -> float:
 
 @jitable
 def _convergents(x: float) -> tuple[float, float, float, float, float]:
-    """Five numbers whose successive ratios are 1/hazard, T₁, T₂ and T₃, for 0 ≤ x ≤ _LARGE."""
+    """Return five numbers whose successive ratios are 1/hazard, T₁, T₂ and T₃, for x ≥ 0."""
     x = select(x > _LARGE, _LARGE, x)
     third = polynomial(x, NORMAL_RATIO_NUMERATOR)
     second = polynomial(x, NORMAL_RATIO_DENOMINATOR)

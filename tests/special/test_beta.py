@@ -30,7 +30,7 @@ def exact(x):
     return mp.loggamma(x).real, mp.digamma(x), mp.psi(1, x)
 
 
-@pytest.mark.parametrize("is_rising", [False, True])
+@pytest.mark.parametrize("is_poch", [False, True])
 def test_nothing_cancels_whatever_the_sizes(is_poch):
     negative = [(47.0, -3.0), (1e18, -3.0), (0.7, -0.3), (0.7, -1.5), (-2.3, 0.1)]
     for a, b in [*itertools.product(SIZES, SIZES), *negative[0 if is_poch else 2 :]]:

@@ -13,7 +13,7 @@ from numba import types
 from probad._numba import arrayobj, cgutils, impl_ret_new_ref
 
 
-class _Operand(NamedTuple):
+class _BroadcastArg(NamedTuple):
     kind: types.Type
     value: Any  # a scalar, or an array's structure
     shape: list[ir.Value]
@@ -48,11 +48,13 @@ def broadcast(
     return impl_ret_new_ref(context, builder, result_type, result._getvalue())
 
 
-def _operand(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> _Operand:
+def _operand(
+    context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value
+) -> _BroadcastArg:
     if not isinstance(kind, types.Array):
-        return _Operand(kind, value, [])
+        return _BroadcastArg(kind, value, [])
     array = context.make_array(kind)(context, builder, value)
-    return _Operand(kind, array, cgutils.unpack_tuple(builder, array.shape, kind.ndim))
+    return _BroadcastArg(kind, array, cgutils.unpack_tuple(builder, array.shape, kind.ndim))
 
 
 def _common_length(
@@ -71,7 +73,7 @@ def _common_length(
 def _entry(
     context: Any,
     builder: ir.IRBuilder,
-    operand: _Operand,
+    operand: _BroadcastArg,
     indices: Sequence[ir.Value],
     may_repeat: Sequence[bool],
 ) -> ir.Value:

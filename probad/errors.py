@@ -2,7 +2,7 @@
 
 
 class ProbadError(Exception):
-    """Base of every error that probad raises on its own account."""
+    """The base class of probad's own errors."""
 
 
 class CompileError(ProbadError):

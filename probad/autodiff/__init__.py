@@ -1,1 +1,1 @@
-"""`grad` and its relatives, and `vectorize`."""
+"""The derivative transforms, such as `grad` and `hessian`, and `vectorize`."""

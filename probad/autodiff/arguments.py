@@ -1,23 +1,40 @@
-"""A caller's arguments, in the forms that compiled code reads."""
+"""The conversion of a caller's arguments to the forms that compiled code reads.
 
+A tree is a number, an array, or a tuple of trees. Its leaves are the numbers and the arrays.
+"""
+
+import inspect
 import numbers
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
+Args = tuple[Any, ...]
+
 _SCALARS = {float: float, np.float64: float, int: int, bool: bool, type(None): None}
 _CONTIGUOUS_AND_ALIGNED = 0x101  # NumPy's flags, as in its C API
 
 
-def kind(value: Any) -> Hashable:
-    """What decides a value's type in compiled code."""
+def type_key(value: Any) -> Hashable:
+    """Return a cheap key that determines a value's type in compiled code."""
     cls = type(value)
     if cls is np.ndarray:
         return value.dtype, value.ndim, value.flags.num & _CONTIGUOUS_AND_ALIGNED
     if isinstance(value, tuple):
-        return cls, *map(kind, value)
+        return cls, *map(type_key, value)
     return _SCALARS.get(cls, cls)
+
+
+def as_positional(name: str, signature: inspect.Signature | None, args: Args, kwargs: Any) -> Args:
+    """Put the keywords and the defaults of a call in their positions."""
+    if signature is None:
+        if kwargs:
+            raise TypeError(f"{name} takes no keywords")
+        return args
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    return tuple(bound.arguments.values())
 
 
 def map_leaves(change: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -36,7 +53,7 @@ def leaves(tree: Any) -> Iterator[Any]:
 
 
 def as_constant(value: Any, label: str) -> Any:
-    """Lists, Series and the like become arrays. An array that can be read in place is kept."""
+    """Convert an argument that is not differentiated. Only what must be copied is copied."""
 
     def convert(leaf: Any) -> Any:
         if leaf is None or type(leaf) in (bool, int, float, complex):
@@ -52,12 +69,12 @@ def as_constant(value: Any, label: str) -> Any:
 
 
 def as_variable(value: Any, label: str) -> Any:
-    """An argument that is differentiated, in float64."""
+    """Convert an argument that is differentiated to float64."""
 
     def convert(leaf: Any) -> Any:
         array = _as_array(float(leaf) if isinstance(leaf, numbers.Real) else leaf, label)
         if array.dtype.kind == "c":
-            raise TypeError(f"{label} is complex. Pass its real and imaginary parts apart.")
+            raise TypeError(f"{label} is complex. Pass its real and imaginary parts separately.")
         return np.ascontiguousarray(array, np.float64) if array.ndim else float(array)
 
     return map_leaves(convert, value)

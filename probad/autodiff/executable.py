@@ -1,4 +1,4 @@
-"""Calling any compiled function from Python, with its result brought back as arrays and floats."""
+"""Calls of a compiled function from Python, with its result returned as arrays and floats."""
 
 import copy
 import functools
@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
 from probad._numba import cgutils
+from probad._typing import Array
+from probad.autodiff.arguments import Args
 from probad.autodiff.trees import Trees, as_floats, ranks
 from probad.engine import frame, symbols
 from probad.engine.codegen.program import Program
@@ -25,12 +26,11 @@ from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
 # the numbers. If it is too short, only the size is set.
 SIZE, HAS_NAN, LENGTHS = range(3)
 
-Args = tuple[Any, ...]
-Vector = NDArray[np.float64]
-
 
 @dataclass(frozen=True)
 class _PlainCall:
+    """The recipe for a single call, which writes its result into a vector."""
+
     argument_types: tuple[types.Type, ...]
 
     def __repr__(self) -> str:
@@ -80,7 +80,7 @@ class _PlainCall:
 
 
 class Executable:
-    """A function's machine code for some argument types, with its globals as they are now.
+    """The machine code of a function for some argument types, with its globals as they are now.
 
     `replay` calls the function in Python. For a derivative, a result that holds NaN is computed
     again by strong-zero code.
@@ -112,24 +112,18 @@ class Executable:
             return self._finish(args, self.kernel, status, vector)
         return read(vector)
 
-    def _finish(self, args: Args, kernel: Kernel, status: int, vector: Vector) -> Any:
-        """Deal with an exception, a NaN, or a result of another shape than the last."""
+    def _finish(self, args: Args, kernel: Kernel, status: int, vector: Array) -> Any:
+        """Handle an exception, a NaN, or a result whose shape differs from the last one's."""
         if status:
             raise kernel.exception(status, lambda: self._replay(copy.deepcopy(args)))
         header = vector[: self.header_size].tolist()
         size = self.capacity = int(header[SIZE])
         fits = size <= len(vector)
-        needs_strong_zero = (
-            fits and header[HAS_NAN] and self._is_derivative and kernel is self.kernel
-        )
-        if needs_strong_zero or not fits:
-            kernel, vector = (
-                self._strong_zero_kernel if needs_strong_zero else kernel,
-                np.empty(size),
-            )
-            return self._finish(
-                args, kernel, kernel.run(self._pack(args), None, vector, None), vector
-            )
+        needs_strong_zero = fits and header[HAS_NAN] and self._is_derivative
+        if not fits or (needs_strong_zero and kernel is self.kernel):
+            kernel, vector = self._strong_zero_kernel if fits else kernel, np.empty(size)
+            status = kernel.run(self._pack(args), None, vector, None)
+            return self._finish(args, kernel, status, vector)
         read = _reader(kernel.result_type, map(int, header[LENGTHS:]), [self.header_size])
         self._last = size, np.array([size, 0.0, *header[LENGTHS:]]).tobytes(), read
         return read(vector if size == len(vector) else vector[:size].copy())
@@ -140,7 +134,7 @@ class Executable:
 
 
 def _packer(argument_types: Sequence[types.Type]) -> Callable[[Args], bytes]:
-    """`frame.pack`, made quick for the usual types."""
+    """Return `frame.pack`, or a faster equivalent for the usual types."""
     codes = {types.float64: "d", types.int64: "q", types.boolean: "q"}
     layout = ["Q" if isinstance(t, types.Array) else codes.get(t, "") for t in argument_types]
     if not all(layout):
@@ -152,10 +146,8 @@ def _packer(argument_types: Sequence[types.Type]) -> Callable[[Args], bytes]:
     return lambda args: pack(*map(operator.call, converters, args))
 
 
-def _reader(
-    typ: types.Type, lengths: Iterator[int], position: list[int]
-) -> Callable[[Vector], Any]:
-    """A function that takes a tree out of a vector. `position` moves on past the tree."""
+def _reader(typ: types.Type, lengths: Iterator[int], position: list[int]) -> Callable[[Array], Any]:
+    """Return a function that reads a tree from a vector, and advance `position` past the tree."""
     if isinstance(typ, types.BaseTuple):
         readers = [_reader(item, lengths, position) for item in typ]
         make = typ.instance_class._make if hasattr(typ, "instance_class") else tuple

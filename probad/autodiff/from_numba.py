@@ -1,4 +1,4 @@
-"""Calling a derivative from the user's own `@njit` code.
+"""Calls of a derivative from the user's own `@njit` code.
 
 The call goes straight to the machine code. Only the rare cases go through Python: the first call
 with its self-check, a result that is larger than the last or holds NaN, and an exception.
@@ -12,52 +12,55 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, unbox
+from numba.extending import intrinsic, typeof_impl, unbox
 
 from probad._numba import cgutils, target_extension
-from probad.autodiff import executable as result_vector
-from probad.autodiff.executable import Executable
+from probad.autodiff.executable import HAS_NAN, LENGTHS, SIZE, Executable
 from probad.autodiff.functions import TransformedFunction
 from probad.autodiff.operators import Operator, Types, Values, signature_of
-from probad.autodiff.trees import Trees, map_types
+from probad.autodiff.trees import Trees
 from probad.engine import frame
 from probad.engine.frontend.overloads import TARGET
 from probad.engine.symbols import DOUBLE, WORD
 
 
-def operator_for(function: TransformedFunction) -> Operator:
-    """Under probad's own target it is compiled in, to be differentiated with its caller."""
-    is_ours = target_extension.current_target() == TARGET
-    return function._operator() if is_ours else _Foreign(function)
+@typeof_impl.register(TransformedFunction)
+def _type_of_transformed(function: TransformedFunction, _context: Any) -> Operator:
+    """Under probad's target, inline the function so that it is differentiated with its caller."""
+    if target_extension.current_target() == TARGET:
+        return function._operator_class(function._function, *function._settings)
+    return _ExternalOperator(function)
 
 
-class _Foreign(Operator):
+class _ExternalOperator(Operator):
+    """The type of a transformed function under Numba's own target, which calls its kernel."""
+
     def __init__(self, function: TransformedFunction) -> None:
         super().__init__(function)
         self.pysig = signature_of(function)
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
-        return _bridge(self.settings[0], tuple(given))[1]
+        return _bridge(self._function, tuple(given))[1]
 
     def emit(self, trees: Trees, given: Types, args: Values) -> ir.Value:
         context, builder = trees.context, trees.builder
-        bridge = types.Dispatcher(_bridge(self.settings[0], tuple(given))[0])
+        bridge = types.Dispatcher(_bridge(self._function, tuple(given))[0])
         packed = types.Tuple(given)
         signature = bridge.get_call_type(context.typing_context, [packed], {})
         call = context.get_function(bridge, signature)
         return call(builder, [context.make_tuple(builder, packed, args)])
 
 
-@unbox(_Foreign)
-def _unbox_derivative(_type: _Foreign, _function: Any, unboxing: Any) -> Any:
+@unbox(_ExternalOperator)
+def _unbox_derivative(_type: _ExternalOperator, _function: Any, unboxing: Any) -> Any:
     return numba.extending.NativeValue(unboxing.context.get_dummy_value())
 
 
 # Never evicted: the user's machine code holds the addresses of what is made here.
 @functools.cache
 def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tuple[Any, types.Type]:
-    """A jitted function of the tuple of arguments, and the type of its result."""
-    code = function._compile([map_types(typ, _as_in_frame) for typ in given])
+    """Return a jitted function of the tuple of arguments, and the type of its result."""
+    code = function._compile([frame.map_types(typ, _as_in_frame) for typ in given])
     result_type = code.kernel.result_type
     capacity = np.zeros(1, dtype=np.int64)  # 0 until Python has made the first call
     run, read = _native_call(code), _result_reader(code)
@@ -68,10 +71,9 @@ def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tup
         return result
 
     current_capacity = _loader(capacity)
-    size, has_nan = result_vector.SIZE, result_vector.HAS_NAN
 
     @numba.njit
-    def slowly(args: Any) -> Any:
+    def in_object_mode(args: Any) -> Any:
         with numba.objmode(result=result_type):
             result = through_python(args)
         return result
@@ -79,14 +81,10 @@ def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tup
     @numba.njit
     def bridge(args: Any) -> Any:
         vector = np.empty(current_capacity())
-        if (
-            vector.size
-            and not run(args, vector)
-            and vector[size] <= vector.size
-            and not vector[has_nan]
-        ):
+        has_run = vector.size > 0 and not run(args, vector)
+        if has_run and vector[SIZE] <= vector.size and not vector[HAS_NAN]:
             return read(vector)
-        return slowly(args)
+        return in_object_mode(args)
 
     return bridge, result_type
 
@@ -107,7 +105,7 @@ def _as_in_frame(typ: types.Type) -> types.Type:
 
 
 def _address(context: Any, builder: ir.IRBuilder, address: int, typ: ir.Type) -> ir.Value:
-    """Through Numba's own hook, so that it declines to cache the caller on disk."""
+    """Embed an address through Numba's hook, so that Numba does not cache the caller on disk."""
     return builder.bitcast(context.add_dynamic_addr(builder, address, "probad"), typ.as_pointer())
 
 
@@ -140,9 +138,9 @@ def _native_call(code: Executable) -> Any:
 
 
 def _words(context: Any, builder: ir.IRBuilder, typ: types.Type, value: ir.Value) -> list[ir.Value]:
-    """What `frame.pack` does in Python."""
+    """Emit the equivalent of `frame.pack`."""
     if isinstance(typ, types.BaseTuple):
-        items = zip(typ, cgutils.unpack_tuple(builder, value, len(typ)), strict=True)
+        items = frame.flatten(builder, typ, value)
         return [word for item in items for word in _words(context, builder, *item)]
     if isinstance(typ, types.Array):
         array = context.make_array(typ)(context, builder, value)
@@ -160,7 +158,7 @@ def _result_reader(code: Executable) -> Any:
         def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Sequence[Any]) -> ir.Value:
             array = context.make_array(vector)(context, builder, values[0])
             trees = Trees(context, builder, owner=array.meminfo)
-            header = range(result_vector.LENGTHS, code.header_size)
+            header = range(LENGTHS, code.header_size)
             lengths = [builder.load(trees.at(array.data, WORD(index))) for index in header]
             layout = trees.layout_from(result_type, (builder.fptosi(n, WORD) for n in lengths))
             result = trees.view(layout, trees.at(array.data, WORD(code.header_size)))

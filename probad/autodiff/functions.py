@@ -1,4 +1,4 @@
-"""TransformedFunction functions as Python objects: compiled on demand, and checked on first use."""
+"""Transformed functions as Python objects, compiled on demand and checked on first use."""
 
 import functools
 import inspect
@@ -6,18 +6,25 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from numba.extending import typeof_impl
 
 from probad.autodiff import checks, operators
-from probad.autodiff.arguments import as_constant, as_variable, kind, leaves
-from probad.autodiff.executable import Args, Executable
+from probad.autodiff.arguments import (
+    Args,
+    as_constant,
+    as_positional,
+    as_variable,
+    leaves,
+    type_key,
+)
+from probad.autodiff.executable import Executable
 from probad.engine import frame, selfcheck
 
 
 class CompiledFunction:
-    """A function itself, run as machine code. Subclasses are its derivatives."""
+    """A function that is run as machine code. Its subclasses are derivatives."""
 
     _is_derivative = False
+    _primals: int | slice = slice(None)  # which of the arguments are those of `_function`
 
     def __init__(self, function: Any) -> None:
         self._function = function
@@ -25,11 +32,11 @@ class CompiledFunction:
 
     def _run(self, args: Args) -> Any:
         # Only arguments that need no conversion are ever keys, so most calls skip that step.
-        compiled = self._compiled.get(tuple(map(kind, args)))
+        compiled = self._compiled.get(tuple(map(type_key, args)))
         if compiled is not None and compiled.is_current() and compiled.kernel.is_checked:
             return compiled.run(args)
         args = self._converted(args)
-        key = tuple(map(kind, args))
+        key = tuple(map(type_key, args))
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.is_current():
             compiled = self._compiled[key] = self._compile([*map(frame.type_of, args)])
@@ -52,15 +59,17 @@ class CompiledFunction:
         return tuple(as_constant(arg, f"Argument {at}") for at, arg in enumerate(args))
 
     def _size_hint(self, args: Args) -> int:
-        """How many numbers the result is likely to hold. Too few costs the first call a rerun."""
+        """Estimate the size of the result. If it is too low, the first call runs twice."""
         return 0
 
     def _replay(self, args: Args) -> None:
-        """Call the user's own function in Python, to learn the message of an exception."""
+        """Call the user's function in Python, to obtain the message of an exception."""
+
+        primals: Any = args[self._primals]
         if isinstance(self._function, CompiledFunction):
-            self._function._replay(args)
+            self._function._replay(primals)
         else:
-            self._function(*args)
+            self._function(*primals)
 
     def _check(self, args: Args, result: Any) -> None:
         """Raise if finite differences contradict a derivative."""
@@ -79,25 +88,24 @@ class CompiledFunction:
 
 
 class TransformedFunction(CompiledFunction):
-    _is_derivative = True
+    """A transform of a function, whose code is emitted by an operator with the same settings."""
 
-    def _operator(self) -> operators.Operator:
-        return operators.Operator()
+    _is_derivative = True
+    _operator_class: type[operators.Operator]
+
+    def __init__(self, function: Any, *settings: Any) -> None:
+        super().__init__(function)
+        self._settings = settings
 
     def __probad_source__(self) -> object:
-        """What compiled code depends on, for the engine's cache key."""
-        return self._function
-
-
-@typeof_impl.register(TransformedFunction)
-def _typeof_transformed(function: TransformedFunction, _context: Any) -> operators.Operator:
-    from probad.autodiff.from_numba import operator_for  # which builds on this module
-
-    return operator_for(function)
+        """Return what the compiled code depends on, for the engine's cache key."""
+        return self._function, self._settings
 
 
 class Derivative(TransformedFunction):
-    """What `grad`, `jacobian` and their relatives return."""
+    """The function that `grad`, `jacobian` and the like return."""
+
+    _operator_class = operators.JacobianOperator
 
     def __init__(
         self,
@@ -125,21 +133,11 @@ class Derivative(TransformedFunction):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) < self._arity:
-            if self._pysig is None:
-                raise TypeError(f"{self.__name__} takes no keywords")
-            bound = self._pysig.bind(*args, **kwargs)
-            bound.apply_defaults()
-            args = tuple(bound.arguments.values())
+            args = as_positional(self.__name__, self._pysig, args, kwargs)
         return self._run(args)
 
     def __repr__(self) -> str:
         return f"<function {self.__name__}>"
-
-    def __probad_source__(self) -> object:
-        return self._function, self._settings
-
-    def _operator(self) -> operators.Operator:
-        return operators.JacobianOperator(self._function, *self._settings)
 
     def _active(self, args: Args) -> list[int]:
         return operators.positions(self._argnums, self._pysig, len(args))
@@ -147,9 +145,9 @@ class Derivative(TransformedFunction):
     def _converted(self, args: Args) -> Args:
         if self._pysig and len(args) > self._arity:
             raise TypeError(f"{self.__name__} takes {self._arity} arguments, not {len(args)}")
-        return _with_variables(
-            args, self._active(args), list(self._pysig.parameters) if self._pysig else []
-        )
+
+        names = list(self._pysig.parameters) if self._pysig else []
+        return _with_variables(args, self._active(args), names)
 
     def _size_hint(self, args: Args) -> int:
         inner = self._function._size_hint(args) if isinstance(self._function, Derivative) else 1
@@ -161,62 +159,52 @@ class Derivative(TransformedFunction):
         checks.jacobian(self._function, self._evaluate, args, self._active(args), blocks)
 
 
-class _WithTangents(TransformedFunction):
-    """Called on a tuple of primals and a tuple of tangents."""
+class Jvp(TransformedFunction):
+    """A Jacobian-vector product, called on a tuple of primals and a tuple of tangents."""
+
+    _operator_class: type[operators.Operator] = operators.JvpOperator
+    _primals = 0
 
     def _converted(self, args: Args) -> Args:
-        primals, tangents = args
-        active = [at for at, tangent in enumerate(tangents) if tangent is not None]
-        labels = [f"The tangent of argument {at}" for at in range(len(tangents))]
-        vectors = [
-            None if t is None else as_variable(t, label)
-            for t, label in zip(tangents, labels, strict=True)
-        ]
-        primals = _with_variables(primals, active, [])
-        for at in active:
-            require_same_shape(vectors[at], primals[at], labels[at])
-        return primals, tuple(vectors)
-
-    def _replay(self, args: Args) -> None:
-        super()._replay(args[0])
-
-
-class Jvp(_WithTangents):
-    def _operator(self) -> operators.Operator:
-        return operators.JvpOperator(self._function)
+        primals, tangents = args[0], list(args[1])
+        labels = {at: f"The tangent of argument {at}" for at in _with_tangents(args)}
+        for at, label in labels.items():
+            tangents[at] = as_variable(tangents[at], label)
+        primals = _with_variables(primals, list(labels), [])
+        for at, label in labels.items():
+            require_same_shape(tangents[at], primals[at], label)
+        return primals, tuple(tangents)
 
     def _check(self, args: Args, result: Any) -> None:
         checks.tangent(self._function, self._evaluate, args[0], args[1], result[1])
 
 
-class Hvp(_WithTangents):
-    def _operator(self) -> operators.Operator:
-        return operators.HvpOperator(self._function)
+class Hvp(Jvp):
+    """A Hessian-vector product, with the same arguments as a `Jvp`."""
+
+    _operator_class = operators.HvpOperator
 
     def _check(self, args: Args, result: Any) -> None:
-        active = tuple(at for at, tangent in enumerate(args[1]) if tangent is not None)
-        gradient = Derivative(
-            "grad", self._function, active, "reverse", is_gradient=True, with_value=False
-        )
+        gradient = Derivative("grad", self._function, _with_tangents(args), "reverse", True, False)
         checks.tangent(self._function, gradient._run, args[0], args[1], result[1])
 
 
 class Vjp(TransformedFunction):
-    """Called on a tuple of primals and a cotangent."""
+    """A vector-Jacobian product, called on a tuple of primals and a cotangent."""
 
-    def _operator(self) -> operators.Operator:
-        return operators.VjpOperator(self._function)
+    _operator_class, _primals = operators.VjpOperator, 0
 
     def _converted(self, args: Args) -> Args:
         primals, cotangent = args
         variables = _with_variables(primals, range(len(primals)), [])
         return variables, as_variable(cotangent, "The cotangent")
 
-    def _replay(self, args: Args) -> None:
-        super()._replay(args[0])
-
     def _check(self, args: Args, result: Any) -> None:
         checks.cotangent(self._function, self._evaluate, args[0], args[1], result)
+
+
+def _with_tangents(args: Args) -> tuple[int, ...]:
+    return tuple(at for at, tangent in enumerate(args[1]) if tangent is not None)
 
 
 def _with_variables(args: Args, active: Sequence[int], names: Sequence[str]) -> Args:

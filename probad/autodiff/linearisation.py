@@ -1,4 +1,4 @@
-"""A function at a point, in compiled code: its products with vectors, and its Jacobian."""
+"""Code generation for a function's Jacobian at a point, and for its products with vectors."""
 
 import contextlib
 import itertools
@@ -13,29 +13,25 @@ from probad._numba import cgutils
 from probad.autodiff.trees import Shape, TreeLayout, Trees, as_floats, ranks
 from probad.engine import frame, symbols
 from probad.engine.codegen import sweeps
-from probad.engine.codegen.callee import Callee, depth_of, symbols_beneath
+from probad.engine.codegen.callee import Callee, depth_of, reachable_symbols
 from probad.engine.codegen.sweeps import Flat
-from probad.engine.frontend.memory import MOVES_A_LIST
+from probad.engine.frontend.memory import REALLOCATES_LIST
+from probad.engine.source import UnsupportedError
 from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
 
 Mode = Literal["forward", "reverse", "cheaper"]
 
-# Directions in one sweep, over a plain function and over a derivative. docs/dev/benchmarks.md has
-# the times that chose them.
+# The directions in one sweep over a plain function, and over a derivative, chosen by timing.
 WIDTHS = {"plain": 8, "nested": 4}
 
 
 class CallTypes:
-    """The types in a call of which some arguments are differentiated."""
+    """The types in a call whose arguments at the `active` positions are differentiated."""
 
     def __init__(
-        self,
-        typing_context: Any,
-        function: types.Type,
-        given: Sequence[types.Type],
-        active: Sequence[int],
+        self, typing_context: Any, function: Any, given: Sequence[types.Type], active: Sequence[int]
     ) -> None:
-        self.function, self.given, self.active = function, given, active
+        self.given, self.active = given, active
         self.passed = [
             as_floats(typ, "argument") if position in active else typ
             for position, typ in enumerate(given)
@@ -45,13 +41,21 @@ class CallTypes:
         self.output_type = as_floats(self.callee.result_type, "function's result")
 
 
+def require_same_ranks(vector: types.Type, primal: types.Type) -> None:
+    if ranks(as_floats(vector, "tangent")) != ranks(primal):
+        raise UnsupportedError(
+            f"a product with {vector}, where the primal is {primal}",
+            "A tangent or cotangent must have the shape of its primal.",
+        )
+
+
 class Linearisation:
+    """Emits the sweeps that differentiate one call."""
+
     def __init__(self, trees: Trees, call: CallTypes, args: Sequence[ir.Value]) -> None:
         self._trees, self._call = trees, call
         context, builder = trees.context, trees.builder
-        given = types.Tuple([call.given[position] for position in call.active])
-        point = context.make_tuple(builder, given, [args[position] for position in call.active])
-        self.inputs, self._x = trees.flattened(given, point)
+        self.inputs, self._x = trees.flattened(*trees.select(call.given, args, call.active))
         self._constants = self.inputs.lengths
         for position, (typ, arg) in enumerate(zip(call.given, args, strict=True)):
             if position not in call.active:
@@ -61,18 +65,22 @@ class Linearisation:
         self._y = trees.zeros(self.outputs.size)
 
     def value(self) -> ir.Value:
-        """The function's result, after any one of the methods below."""
+        """Return the function's result. One of the methods below must have been called."""
         return self._trees.view(self.outputs, self._y)
 
-    def push_forward(self, tangent: ir.Value) -> ir.Value:
-        """The Jacobian times a flat vector, as a tree like the result."""
+    def push_forward(self, typ: types.Type, tree: ir.Value) -> ir.Value:
+        """Emit the Jacobian-vector product, as a tree like the result."""
+
+        tangent = self._flattened_like(self.inputs, typ, tree)
         builder, result = self._trees.builder, self._trees.zeros(self.outputs.size)
         sweeps.forward(builder, self._flat, [self._x, tangent], [self._y, result], self._constants)
-        self._spoil_rows(result, WORD(1))
+        self._propagate_nan(result, WORD(1))
         return self._trees.view(self.outputs, result)
 
-    def pull_back(self, cotangent: ir.Value) -> ir.Value:
-        """A flat vector times the Jacobian, as a tree like the differentiated arguments."""
+    def pull_back(self, typ: types.Type, tree: ir.Value) -> ir.Value:
+        """Emit the vector-Jacobian product, as a tree like the active arguments."""
+
+        cotangent = self._flattened_like(self.outputs, typ, tree)
         builder, result = self._trees.builder, self._trees.zeros(self.inputs.size)
         if self._flat.depth.reversals:
             self._add_weighted_rows(result, cotangent)
@@ -82,8 +90,17 @@ class Linearisation:
             )
         return self._trees.view(self.inputs, result)
 
+    def _flattened_like(self, primal: TreeLayout, typ: types.Type, tree: ir.Value) -> ir.Value:
+        context, builder = self._trees.context, self._trees.builder
+        layout, vector = self._trees.flattened(typ, tree)
+        for length, expected in zip(layout.lengths, primal.lengths, strict=True):
+            with builder.if_then(builder.icmp_signed("!=", length, expected), likely=False):
+                message = "a tangent or cotangent does not have the shape of its primal"
+                context.call_conv.return_user_exc(builder, ValueError, (message,))
+        return vector
+
     def _add_weighted_rows(self, result: ir.Value, weights: ir.Value) -> None:
-        """A row of the Jacobian whose weight is zero adds nothing, whatever it holds."""
+        """Add up the weighted rows of the Jacobian, by forward sweeps. A zero weight is strong."""
         trees, builder = self._trees, self._trees.builder
         rows, columns = self.outputs.size, self.inputs.size
         matrix = trees.zeros(rows, columns)
@@ -99,14 +116,14 @@ class Linearisation:
                 builder.store(builder.fadd(builder.load(total), builder.fmul(weight, entry)), total)
 
     def jacobian(self, mode: Mode) -> list[ir.Value]:
-        """Its block for each leaf of the result, and within that for each leaf of the arguments."""
+        """Emit a block of the Jacobian for each leaf of the result and each of the arguments."""
         trees, builder = self._trees, self._trees.builder
         rows, columns = self.outputs.size, self.inputs.size
         matrix = trees.zeros(rows, columns)
         if self._flat.depth.reversals:
             mode = "forward"
         elif mode == "cheaper":
-            mode = self._cheaper_mode()
+            mode = self._mode_from_types()
         if mode == "cheaper":
             # A reverse sweep costs about two forward ones.
             is_tall = builder.icmp_signed(">=", builder.mul(rows, WORD(2)), columns)
@@ -117,12 +134,12 @@ class Linearisation:
                     self._fill(matrix, "reverse")
         else:
             self._fill(matrix, mode)
-        self._spoil_rows(matrix, columns)
+        self._propagate_nan(matrix, columns)
         leaves = range(len(self.outputs.shapes)), range(len(self.inputs.shapes))
         return [self._block(matrix, row, column) for row, column in itertools.product(*leaves)]
 
-    def _cheaper_mode(self) -> Mode:
-        """As far as the types tell."""
+    def _mode_from_types(self) -> Mode:
+        """Choose the cheaper mode, or "cheaper" if that depends on sizes at run time."""
         rows, columns = (_known(layout.size) for layout in (self.outputs, self.inputs))
         if rows is None:
             return "cheaper" if columns is None else "forward"
@@ -131,19 +148,18 @@ class Linearisation:
         return "forward" if rows >= columns > 1 else "reverse"
 
     def _fill(self, matrix: ir.Value, mode: str) -> None:
-        """Sweep with unit seeds, several at a time, for the Jacobian's columns or its rows."""
+        """Fill in the Jacobian's columns or rows, by sweeps with several unit seeds each."""
         trees, builder = self._trees, self._trees.builder
         rows, columns = self.outputs.size, self.inputs.size
         count, length = (columns, rows) if mode == "forward" else (rows, columns)
         widest = WIDTHS["nested" if self._flat.depth.order else "plain"]
-        # With several directions, Enzyme looks for a list's adjoints where the list ended up.
-        if mode == "reverse" and MOVES_A_LIST in symbols_beneath(
-            trees.context, self._flat.function
-        ):
+        # With several directions, Enzyme looks for a list's adjoints at its final address.
+        called = reachable_symbols(trees.context, self._flat.function) if mode == "reverse" else ()
+        if REALLOCATES_LIST in called:
             widest = 1
         width = min(widest, _known(count) or widest)
         steps = (WORD(1), columns) if mode == "forward" else (columns, WORD(1))
-        # Even with nothing to differentiate in, one sweep must run, for the value.
+        # Even with no active entries, one sweep must run, for the value.
         stop = symbols.call(builder, "llvm.smax.i64", WORD, [count, WORD(1)])
         with (
             cgutils.for_range_slice(builder, WORD(0), stop, WORD(width)) as (first, _),
@@ -169,7 +185,7 @@ class Linearisation:
     def _directions(
         self, first: ir.Value, vectors: Sequence[ir.Value], count: ir.Value
     ) -> Iterator[tuple[ir.Value, ir.Value]]:
-        """Each vector of a sweep with its direction, under a test that there is such a one."""
+        """Yield each vector of a sweep with its direction, guarded by a test that it exists."""
         builder = self._trees.builder
         for lane, vector in enumerate(vectors):
             direction = builder.add(first, WORD(lane))
@@ -178,7 +194,7 @@ class Linearisation:
 
     @contextlib.contextmanager
     def _temporary_memory(self) -> Iterator[None]:
-        """Reuse a sweep's memory, unless an outer derivative may have its tape there."""
+        """Release a sweep's memory after it, unless an outer derivative may have a tape there."""
         builder = self._trees.builder
         if not getattr(builder, "is_outermost", False):
             yield
@@ -187,8 +203,8 @@ class Linearisation:
         yield
         symbols.call(builder, "probad_release", VOID, [mark])
 
-    def _spoil_rows(self, matrix: ir.Value, columns: ir.Value) -> None:
-        """Where the result is NaN so are its derivatives, even if it was a constant NaN."""
+    def _propagate_nan(self, matrix: ir.Value, columns: ir.Value) -> None:
+        """Set the derivatives of each NaN result to NaN, even if it was a constant."""
         trees, builder = self._trees, self._trees.builder
         with cgutils.for_range(builder, self.outputs.size) as row:
             value = builder.load(trees.at(self._y, row.index))
@@ -220,7 +236,7 @@ class Linearisation:
         if not any(ranks(call.output_type)):
             return [[] for _ in ranks(call.output_type)]
         args = self._arguments(trees, self._x, self._constants)
-        predict = getattr(call.function, "result_shapes", None)
+        predict = getattr(call.callee.function_type, "result_shapes", None)
         if predict and (shapes := predict(trees, call.passed, args)):
             return shapes
         result = call.callee.call(trees.context, trees.builder, args)

@@ -9,9 +9,9 @@ from numba import TypingError, types
 from numba.extending import lower_builtin, models, register_model
 
 from probad._numba import signature
-from probad.autodiff.linearisation import CallTypes, Linearisation, Mode
-from probad.autodiff.trees import Shape, TreeLayout, Trees, as_floats, float_type, map_types, ranks
-from probad.engine.codegen.callee import type_of_function
+from probad.autodiff.linearisation import CallTypes, Linearisation, Mode, require_same_ranks
+from probad.autodiff.trees import Shape, Trees, float_type, ranks
+from probad.engine.frame import map_types
 from probad.engine.source import UnsupportedError
 
 Argnums = int | str | tuple[int | str, ...]
@@ -20,12 +20,13 @@ Values = Sequence[ir.Value]
 
 
 class Operator(types.Callable, types.Dummy):
-    """A callable whose type says everything about it. `settings` tell one from another."""
+    """The Numba type of a transformed function. `settings` identify it, the function first."""
 
     pysig: inspect.Signature | None = None
 
     def __init__(self, *settings: Any) -> None:
-        self.settings = settings
+
+        self.settings, self._function = settings, settings[0]
         super().__init__(f"{type(self).__name__}{settings}")
 
     def __init_subclass__(cls) -> None:
@@ -38,7 +39,8 @@ class Operator(types.Callable, types.Dummy):
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
         raise TypingError(f"{self} cannot be called")
 
-    def emit(self, trees: Trees, given: Types, args: Values) -> ir.Value:
+    def emit(self, trees: Trees, given: Types, args: Values) -> Any:
+        """Emit a call, and return its result, or a Python tuple of the result's items."""
         return trees.context.get_dummy_value()
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
@@ -46,7 +48,7 @@ class Operator(types.Callable, types.Dummy):
         if kws and self.pysig is None:
             raise TypingError("this function takes no keywords")
         if self.pysig and (kws or len(args) < len(self.pysig.parameters)):
-            pysig, given = self.pysig, _in_order(context, self.pysig, args, kws)
+            pysig, given = self.pysig, _positional_types(context, self.pysig, args, kws)
         given = self.as_received(given)
         return signature(self.result_type(context, given), *given, recvr=self).replace(pysig=pysig)
 
@@ -62,10 +64,15 @@ class Operator(types.Callable, types.Dummy):
 
 @lower_builtin(Operator, Operator, types.VarArg(types.Any))
 def _lower_operator(context: Any, builder: ir.IRBuilder, sig: Any, args: Values) -> ir.Value:
-    return sig.args[0].emit(Trees(context, builder), sig.args[1:], args[1:])
+
+    result = sig.args[0].emit(Trees(context, builder), sig.args[1:], args[1:])
+    is_unpacked = isinstance(result, tuple)
+    return context.make_tuple(builder, sig.return_type, result) if is_unpacked else result
 
 
-def _in_order(context: Any, pysig: inspect.Signature, args: Any, kws: Any) -> list[types.Type]:
+def _positional_types(
+    context: Any, pysig: inspect.Signature, args: Any, kws: Any
+) -> list[types.Type]:
     try:
         bound = pysig.bind(*args, **kws).arguments
     except TypeError as error:
@@ -77,7 +84,7 @@ def _in_order(context: Any, pysig: inspect.Signature, args: Any, kws: Any) -> li
 
 
 def signature_of(function: Any) -> inspect.Signature | None:
-    """Of a function or of its type. None if it is unknown, or has * or ** arguments."""
+    """Return the signature of a function or its type, or None if it is unknown or variadic."""
     if isinstance(function, types.Type):
         known = getattr(function, "dispatcher", None) or getattr(function, "function", None)
         return signature_of(known) if known else getattr(function, "pysig", None)
@@ -85,13 +92,15 @@ def signature_of(function: Any) -> inspect.Signature | None:
         pysig = inspect.signature(function)
     except (TypeError, ValueError):
         return None
-    is_open = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in pysig.parameters.values())
+    is_variadic = any(
+        p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in pysig.parameters.values()
+    )
     is_python = not isinstance(function, type(len)) and not hasattr(function, "nin")
-    return pysig if is_python and not is_open else None
+    return pysig if is_python and not is_variadic else None
 
 
 def positions(argnums: Argnums, pysig: inspect.Signature | None, count: int) -> list[int]:
-    """The positions that `argnums` stands for, in a call with so many arguments."""
+    """Return the positions that `argnums` stands for, in a call with `count` arguments."""
     names = list(pysig.parameters) if pysig else []
     found = []
     for argnum in argnums if isinstance(argnums, tuple) else (argnums,):
@@ -106,26 +115,21 @@ def positions(argnums: Argnums, pysig: inspect.Signature | None, count: int) -> 
     return found
 
 
-def _resolved(typing_context: Any, function: Any) -> types.Type:
-    """A Python function is looked up anew each time, since its globals may have changed."""
-    is_type = isinstance(function, types.Type)
-    return function if is_type else type_of_function(typing_context, function)
-
-
 class JacobianOperator(Operator):
-    """`grad` and all its relatives that return whole derivatives."""
+    """The type of a function that returns whole derivatives, as those of `grad` do."""
 
     def __init__(
         self, function: Any, argnums: Argnums, mode: Mode, is_gradient: bool, with_value: bool
     ) -> None:
         super().__init__(function, argnums, mode, is_gradient, with_value)
-        self._function, self._argnums, self._mode = function, argnums, mode
+
+        self._argnums, self._mode = argnums, mode
         self._is_gradient, self._with_value = is_gradient, with_value
         self.pysig = signature_of(function)
 
     def _call(self, typing_context: Any, given: Types) -> CallTypes:
         active = positions(self._argnums, self.pysig, len(given))
-        call = CallTypes(typing_context, _resolved(typing_context, self._function), given, active)
+        call = CallTypes(typing_context, self._function, given, active)
         if self._is_gradient and call.output_type != types.float64:
             raise UnsupportedError(
                 f"the gradient of a function that returns {call.callee.result_type}",
@@ -147,7 +151,7 @@ class JacobianOperator(Operator):
         return types.Tuple([call.output_type, blocks]) if self._with_value else blocks
 
     def result_shapes(self, trees: Trees, given: Types, args: Values) -> list[Shape] | None:
-        """If they are known without running it, which spares a Hessian a second gradient."""
+        """Return the result's shapes if they are known, which saves a Hessian one gradient."""
         call = self._call(trees.context.typing_context, given)
         if any(ranks(call.output_type)):
             return None
@@ -155,71 +159,35 @@ class JacobianOperator(Operator):
         inputs = [shape for at in call.active for shape in trees.layout(given[at], args[at]).shapes]
         return [[]] * (outputs * self._with_value) + inputs * outputs
 
-    def emit(self, trees: Trees, given: Types, args: Values) -> ir.Value:
-        typing_context = trees.context.typing_context
-        call = self._call(typing_context, given)
-        linearisation = Linearisation(trees, call, args)
-        blocks = trees.build(self._blocks_type(call), iter(linearisation.jacobian(self._mode)))
-        if not self._with_value:
-            return blocks
-        pair = self.result_type(typing_context, given)
-        return trees.context.make_tuple(trees.builder, pair, [linearisation.value(), blocks])
+    def emit(self, trees: Trees, given: Types, args: Values) -> Any:
+        call = self._call(trees.context.typing_context, given)
+        linear = Linearisation(trees, call, args)
+        blocks = trees.build(self._blocks_type(call), iter(linear.jacobian(self._mode)))
+        return (linear.value(), blocks) if self._with_value else blocks
 
 
-class _Product(Operator):
-    """Called on a tuple of primals and on a vector, in the form of a tree."""
-
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        self._function = function
-
-    def _vector(self, trees: Trees, typ: types.Type, value: ir.Value, like: TreeLayout) -> ir.Value:
-        layout, vector = trees.flattened(typ, value)
-        builder = trees.builder
-        for length, expected in zip(layout.lengths, like.lengths, strict=True):
-            with builder.if_then(builder.icmp_signed("!=", length, expected), likely=False):
-                message = "a tangent or cotangent does not have the shape of its primal"
-                trees.context.call_conv.return_user_exc(builder, ValueError, (message,))
-        return vector
-
-    def _require_like(self, vector: types.Type, primal: types.Type) -> None:
-        if ranks(as_floats(vector, "tangent")) != ranks(primal):
-            raise UnsupportedError(
-                f"a product with {vector}, where the primal is {primal}",
-                "A tangent or cotangent must have the shape of its primal.",
-            )
-
-
-class JvpOperator(_Product):
-    """`jvp`. A primal whose tangent is None is a constant."""
+class JvpOperator(Operator):
+    """The type of `jvp` for one function. A primal whose tangent is None is a constant."""
 
     def _call(self, typing_context: Any, given: Types) -> CallTypes:
         primals, tangents = given
-        call = CallTypes(
-            typing_context,
-            _resolved(typing_context, self._function),
-            list(primals),
-            active_tangents(primals, tangents),
-        )
-        self._require_like(types.Tuple([tangents[at] for at in call.active]), call.input_type)
+        active = _active_tangents(primals, tangents)
+        call = CallTypes(typing_context, self._function, list(primals), active)
+        require_same_ranks(types.Tuple([tangents[at] for at in active]), call.input_type)
         return call
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
         return types.UniTuple(self._call(typing_context, given).output_type, 2)
 
-    def emit(self, trees: Trees, given: Types, args: Values) -> ir.Value:
-        context, builder = trees.context, trees.builder
-        call = self._call(context.typing_context, given)
-        primals, tangents = (trees.items(*pair) for pair in zip(given, args, strict=True))
-        linearisation = Linearisation(trees, call, primals)
-        typ = types.Tuple([given[1][at] for at in call.active])
-        active = context.make_tuple(builder, typ, [tangents[at] for at in call.active])
-        product = linearisation.push_forward(self._vector(trees, typ, active, linearisation.inputs))
-        pair = types.UniTuple(call.output_type, 2)
-        return context.make_tuple(builder, pair, [linearisation.value(), product])
+    def emit(self, trees: Trees, given: Types, args: Values) -> Any:
+        call = self._call(trees.context.typing_context, given)
+        primals, tangents = map(trees.items, given, args)
+        linear = Linearisation(trees, call, primals)
+        product = linear.push_forward(*trees.select(given[1], tangents, call.active))
+        return linear.value(), product
 
 
-def active_tangents(primals: types.Type, tangents: types.Type) -> list[int]:
+def _active_tangents(primals: types.Type, tangents: types.Type) -> list[int]:
     are_tuples = isinstance(primals, types.BaseTuple) and isinstance(tangents, types.BaseTuple)
     if not are_tuples or len(primals) != len(tangents):
         raise UnsupportedError(
@@ -228,43 +196,36 @@ def active_tangents(primals: types.Type, tangents: types.Type) -> list[int]:
     return [position for position, tangent in enumerate(tangents) if tangent != types.none]
 
 
-class VjpOperator(_Product):
-    """The pullback of `vjp`."""
+class VjpOperator(Operator):
+    """The type of the pullback of `vjp`, which takes the primals and a cotangent."""
 
-    def _call(self, typing_context: Any, given: Types) -> CallTypes:
-        primals, cotangent = given
-        function = _resolved(typing_context, self._function)
-        call = CallTypes(typing_context, function, list(primals), range(len(primals)))
-        self._require_like(cotangent, call.output_type)
-        return call
+    def _call(self, typing_context: Any, primals: types.Type) -> CallTypes:
+        return CallTypes(typing_context, self._function, list(primals), range(len(primals)))
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
-        return self._call(typing_context, given).input_type
+        call = self._call(typing_context, given[0])
+        require_same_ranks(given[1], call.output_type)
+        return call.input_type
 
-    def emit(self, trees: Trees, given: Types, args: Values) -> ir.Value:
-        call = self._call(trees.context.typing_context, given)
-        linearisation = Linearisation(trees, call, trees.items(given[0], args[0]))
-        return linearisation.pull_back(
-            self._vector(trees, given[1], args[1], linearisation.outputs)
-        )
+    def emit(self, trees: Trees, given: Types, args: Values) -> Any:
+        call = self._call(trees.context.typing_context, given[0])
+        linear = Linearisation(trees, call, trees.items(given[0], args[0]))
+        return linear.pull_back(given[1], args[1])
 
 
 class HvpOperator(Operator):
-    """`hvp`: the function's value, and the tangent of its gradient."""
+    """The type of `hvp` for one function, computed as the `jvp` of its value and gradient."""
 
-    def _tangent(self, given: Types) -> JvpOperator:
-        active = tuple(active_tangents(*given))
+    def _jvp(self, given: Types) -> JvpOperator:
+        active = tuple(_active_tangents(*given))
         argnums = active if len(active) != 1 else active[0]
-        gradient = JacobianOperator(
-            self.settings[0], argnums, "reverse", is_gradient=True, with_value=True
+        return JvpOperator(
+            JacobianOperator(self._function, argnums, "reverse", is_gradient=True, with_value=True)
         )
-        return JvpOperator(gradient)
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
-        return self._tangent(given).result_type(typing_context, given)[0]
+        return self._jvp(given).result_type(typing_context, given)[0]
 
-    def emit(self, trees: Trees, given: Types, args: Values) -> ir.Value:
-        both = self._tangent(given).emit(trees, given, args)
-        parts = [trees.builder.extract_value(both, [index, index]) for index in range(2)]
-        pair = self.result_type(trees.context.typing_context, given)
-        return trees.context.make_tuple(trees.builder, pair, parts)
+    def emit(self, trees: Trees, given: Types, args: Values) -> Any:
+        primal, tangent = self._jvp(given).emit(trees, given, args)
+        return trees.builder.extract_value(primal, 0), trees.builder.extract_value(tangent, 1)

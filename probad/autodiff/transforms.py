@@ -3,11 +3,12 @@
 import copy
 import numbers
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from numba import TypingError, types
 
-from probad.autodiff import functions, operators
+from probad.autodiff import from_numba, functions, operators  # noqa: F401 - it registers a type
 from probad.autodiff.arguments import as_variable
 from probad.autodiff.operators import Argnums
 from probad.engine.frontend.overloads import substitute
@@ -28,7 +29,7 @@ _SWEEPS: dict[str, list[tuple[operators.Mode, bool, bool]]] = {
 
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:
-    """The gradient of a function that returns one number.
+    """Return the gradient of a function that returns one number.
 
     `argnums` is a position, an argument's name, or a tuple of those, which gives a tuple of
     gradients. Each has the shape of its argument.
@@ -37,37 +38,37 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
-    """Like `grad`, but the function returns `(value, gradient)`, for the cost of the gradient."""
+    """Return a function like `grad(f)` that gives `(value, gradient)`, at no extra cost."""
     return _derivative("value_and_grad", f, argnums)
 
 
 def jacfwd(f: Function, argnums: Argnums = 0) -> Function:
-    """The Jacobian by columns, of shape `result.shape + argument.shape`."""
+    """Return the Jacobian in forward mode, of shape `result.shape + argument.shape`."""
     return _derivative("jacfwd", f, argnums)
 
 
 def jacrev(f: Function, argnums: Argnums = 0) -> Function:
-    """The Jacobian by rows, of shape `result.shape + argument.shape`."""
+    """Return the Jacobian in reverse mode, of shape `result.shape + argument.shape`."""
     return _derivative("jacrev", f, argnums)
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """The Jacobian, by whichever of `jacfwd` and `jacrev` is cheaper for the sizes in each call."""
+    """Return the Jacobian, by whichever of `jacfwd` and `jacrev` is cheaper in each call."""
     return _derivative("jacobian", f, argnums)
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:
-    """The Hessian. For a tuple of `argnums` it is a tuple of tuples of blocks."""
+    """Return the Hessian. For a tuple of `argnums` it gives a tuple of tuples of blocks."""
     return _derivative("hessian", f, argnums)
 
 
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-    """`f(*primals)`, and its derivative along `tangents`. A tangent of None marks a constant."""
+    """Return `f(*primals)` and its derivative along `tangents`, where None marks a constant."""
     return _product(functions.Jvp, f)._run(_as_tuples(primals, tangents))
 
 
 def hvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-    """`f(*primals)`, and its Hessian times `tangents`. A tangent of None marks a constant.
+    """Return `f(*primals)` and its Hessian times `tangents`, where None marks a constant.
 
     The product has the shape of the one tangent, or is a tuple if there are several.
     """
@@ -75,7 +76,7 @@ def hvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
-    """`f(*primals)`, and a function from a cotangent to a tuple with an entry for each primal."""
+    """Return `f(*primals)`, and its pullback from a cotangent to a tuple of one for each primal."""
     product = _product(functions.Vjp, f)
     # Copies, since the pullback runs the function again and the caller's arrays may change.
     point = copy.deepcopy(tuple(as_variable(x, f"Argument {at}") for at, x in enumerate(primals)))
@@ -89,8 +90,8 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     return value, pullback
 
 
-# Calls such as grad(f)(x) in a loop should not pay each time for finding their machine code.
-_made: LRUCache[tuple[Any, ...], Any] = LRUCache(256)
+# Memoised, so that grad(f)(x) in a loop does not look up its machine code each time.
+_transformed: LRUCache[tuple[Any, ...], Any] = LRUCache(256)
 
 
 def _derivative(name: str, f: Function, argnums: Any) -> Function:
@@ -105,13 +106,13 @@ def _derivative(name: str, f: Function, argnums: Any) -> Function:
         function.__name__ = f"{name}({getattr(f, '__name__', f)})"
         return function
 
-    return _made.get((name, id(f), argnums), lambda: (make(), f))[0]
+    return _transformed.get((name, id(f), argnums), lambda: (make(), f))[0]
 
 
 def _product(
     kind: type[functions.TransformedFunction], f: Function
 ) -> functions.TransformedFunction:
-    return _made.get((kind, id(f)), lambda: (kind(_unwrapped(f)), f))[0]
+    return _transformed.get((kind, id(f)), lambda: (kind(_unwrapped(f)), f))[0]
 
 
 def _argnum(argnum: Any) -> int | str:
@@ -134,8 +135,8 @@ def _as_tuples(primals: Any, tangents: Any) -> tuple[tuple[Any, ...], ...]:
     return tuple(primals), tuple(tangents)
 
 
-class _TransformInCode(operators.Operator):
-    """`grad` itself and its relatives, inside a function that probad compiles."""
+class _TransformOperator(operators.Operator):
+    """The type of `grad` itself, or a similar transform, inside a compiled function."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -159,8 +160,8 @@ def _constant(typ: types.Type) -> Any:
     return typ.literal_value
 
 
-class _ProductInCode(operators.Operator):
-    """`jvp` and `hvp`, likewise."""
+class _ProductOperator(operators.Operator):
+    """The type of `jvp` or `hvp` itself, inside a compiled function."""
 
     def result_type(self, typing_context: Any, given: operators.Types) -> types.Type:
         return self.settings[0](given[0]).result_type(typing_context, given[1:])
@@ -169,12 +170,11 @@ class _ProductInCode(operators.Operator):
         return self.settings[0](given[0]).emit(trees, given[1:], args[1:])
 
 
-class _StandIn:
-    def __init__(self, operator: operators.Operator) -> None:
-        self._numba_type_ = operator
+def _type_as(transform: Function, operator: operators.Operator) -> None:
+    substitute(transform)(SimpleNamespace(_numba_type_=operator))
 
 
 for _transform in (grad, value_and_grad, jacfwd, jacrev, jacobian, hessian):
-    substitute(_transform)(_StandIn(_TransformInCode(_transform.__name__)))
-substitute(jvp)(_StandIn(_ProductInCode(operators.JvpOperator)))
-substitute(hvp)(_StandIn(_ProductInCode(operators.HvpOperator)))
+    _type_as(_transform, _TransformOperator(_transform.__name__))
+_type_as(jvp, _ProductOperator(operators.JvpOperator))
+_type_as(hvp, _ProductOperator(operators.HvpOperator))

@@ -1,7 +1,7 @@
-"""Numbers, arrays and nested tuples of them, as flat vectors in compiled code."""
+"""Code generation for trees (numbers, arrays and nested tuples of them) as flat vectors."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -14,44 +14,35 @@ from probad.engine.symbols import DOUBLE, DOUBLES, WORD
 
 Shape = list[ir.Value]
 
-_REAL = (types.Float, types.Integer, types.Boolean)
-
-
-def map_types(typ: types.Type, change: Callable[[types.Type], types.Type]) -> types.Type:
-    if not isinstance(typ, types.BaseTuple):
-        return change(typ)
-    items = [map_types(item, change) for item in typ]
-    return types.BaseTuple.from_types(items, getattr(typ, "instance_class", None))
-
 
 def float_type(ndim: int) -> types.Type:
     return types.Array(types.float64, ndim, "C") if ndim else types.float64
 
 
 def as_floats(typ: types.Type, role: str) -> types.Type:
-    """The same structure, in float64."""
+    """Return the type of the same tree in float64."""
 
     def change(leaf: types.Type) -> types.Type:
         is_array = isinstance(leaf, types.Array)
-        if not isinstance(leaf.dtype if is_array else leaf, _REAL):
+        if not isinstance(leaf.dtype if is_array else leaf, frame.REAL_TYPES):
             raise UnsupportedError(
                 f"a derivative whose {role} is {leaf}",
                 "It must be a real number, an array of them, or a tuple of those, on every path.",
             )
         return float_type(leaf.ndim if is_array else 0)
 
-    return map_types(typ, change)
+    return frame.map_types(typ, change)
 
 
 def ranks(typ: types.Type) -> list[int]:
-    """The number of axes of each leaf."""
+    """List the number of axes of each leaf."""
     if isinstance(typ, types.BaseTuple):
         return [rank for item in typ for rank in ranks(item)]
     return [getattr(typ, "ndim", 0)]
 
 
 class TreeLayout:
-    """Where the leaves of a tree lie in its flat vector."""
+    """The shapes of the leaves of a tree, and their offsets in its flat vector."""
 
     def __init__(self, builder: ir.IRBuilder, typ: types.Type, shapes: Sequence[Shape]) -> None:
         self.type, self.shapes = typ, shapes
@@ -68,7 +59,7 @@ class TreeLayout:
 
 
 class Trees:
-    """Emits code on trees. `owner` is the meminfo that views keep alive, where that is counted."""
+    """Emits code on trees. `owner` is the meminfo of views, where references are counted."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, owner: ir.Value | None = None) -> None:
         self.context, self.builder, self._owner = context, builder, owner
@@ -76,8 +67,13 @@ class Trees:
     def items(self, typ: types.BaseTuple, value: ir.Value) -> list[ir.Value]:
         return cgutils.unpack_tuple(self.builder, value, len(typ))
 
+    def select(self, kinds: Any, items: Sequence[ir.Value], positions: Sequence[int]) -> Any:
+        """Return the type and the value of the tuple of the items at some positions."""
+        typ = types.Tuple([kinds[at] for at in positions])
+        return typ, self.context.make_tuple(self.builder, typ, [items[at] for at in positions])
+
     def layout(self, typ: types.Type, value: ir.Value) -> TreeLayout:
-        shapes = [self._shape(*leaf) for leaf in self._leaves(typ, value)]
+        shapes = [self._shape(*leaf) for leaf in frame.flatten(self.builder, typ, value)]
         return TreeLayout(self.builder, as_floats(typ, "value"), shapes)
 
     def layout_from(self, typ: types.Type, lengths: Iterator[ir.Value]) -> TreeLayout:
@@ -85,7 +81,7 @@ class Trees:
         return TreeLayout(self.builder, typ, shapes)
 
     def at(self, vector: ir.Value, *factors: ir.Value) -> ir.Value:
-        """The address of the entry whose index is the product of the factors."""
+        """Return the address of the entry whose index is the product of the factors."""
         return self.builder.gep(vector, [frame.product(self.builder, factors)], inbounds=True)
 
     def allocate(self, count: ir.Value) -> ir.Value:
@@ -93,7 +89,7 @@ class Trees:
         return self.builder.bitcast(memory, DOUBLES)
 
     def zeros(self, *factors: ir.Value) -> ir.Value:
-        """A vector as long as the product of the factors. On the stack, if they are all known."""
+        """Allocate as many zeros as the product of the factors, on the stack if it is known."""
         builder = self.builder
         count = frame.product(builder, factors)
         if all(isinstance(factor, ir.Constant) for factor in factors):
@@ -111,16 +107,16 @@ class Trees:
         return layout, vector
 
     def write(self, typ: types.Type, value: ir.Value, vector: ir.Value, add: bool = False) -> None:
-        """Put a tree's numbers into a vector, or add them to it."""
+        """Store a tree's numbers in a vector, or add them to it."""
         builder = self.builder
-        leaves = list(self._leaves(typ, value))
+        leaves = frame.flatten(builder, typ, value)
         for leaf, offset in zip(leaves, self.layout(typ, value).offsets, strict=True):
             for index, number in self._numbers(*leaf):
                 place = self.at(vector, builder.add(offset, index))
                 builder.store(builder.fadd(builder.load(place), number) if add else number, place)
 
     def view(self, layout: TreeLayout, vector: ir.Value) -> ir.Value:
-        """The tree whose numbers are in a vector."""
+        """Build the tree whose numbers are in a vector."""
         places = zip(layout.shapes, layout.offsets, strict=True)
         leaves = (self.leaf(shape, self.at(vector, offset)) for shape, offset in places)
         return self.build(layout.type, leaves)
@@ -136,13 +132,6 @@ class Trees:
             return next(leaves)
         return self.context.make_tuple(self.builder, typ, [self.build(t, leaves) for t in typ])
 
-    def _leaves(self, typ: types.Type, value: ir.Value) -> Iterator[tuple[types.Type, ir.Value]]:
-        if isinstance(typ, types.BaseTuple):
-            for index, item in enumerate(typ):
-                yield from self._leaves(item, self.builder.extract_value(value, index))
-        else:
-            yield typ, value
-
     def _shape(self, typ: types.Type, value: ir.Value) -> Shape:
         if not isinstance(typ, types.Array):
             return []
@@ -150,7 +139,7 @@ class Trees:
         return cgutils.unpack_tuple(self.builder, array.shape, typ.ndim)
 
     def _numbers(self, typ: types.Type, value: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
-        """Yields once, inside a loop over a leaf: the position in C order, and the number there."""
+        """Emit a loop over a leaf, and yield the position in C order and the number, once."""
         context, builder = self.context, self.builder
         if not isinstance(typ, types.Array):
             yield WORD(0), context.cast(builder, value, typ, types.float64)

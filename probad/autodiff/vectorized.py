@@ -20,7 +20,7 @@ from probad.special._core.elementwise import Elementwise
 
 
 class Vectorized(Elementwise):
-    """Results are float64. Integer arguments stay integers unless they are differentiated."""
+    """A broadcasting function with float64 results. Integers that are not active stay integers."""
 
     def __init__(
         self, function: Callable[..., Any], hardware: Hardware = CPU, stream: Any = None
@@ -35,14 +35,14 @@ class Vectorized(Elementwise):
         return self._map(args, kwargs, (), 0)
 
     def gradient(self, **chosen: bool) -> Callable[..., Any]:
-        """A function that gives the partial derivatives in the chosen arguments, on a last axis.
+        """Return a function that gives the partials in the chosen arguments, on a last axis.
 
         They come in the order of the function's arguments: `f.gradient(a=True, b=True)(x, 1, 2)`.
         """
         return self._derivative(chosen, order=1)
 
     def hessian(self, **chosen: bool) -> Callable[..., Any]:
-        """Like `gradient`, with two last axes of second derivatives."""
+        """Return a function like that of `gradient`, with two last axes of second derivatives."""
         return self._derivative(chosen, order=2)
 
     def _derivative(self, chosen: dict[str, bool], order: int) -> Callable[..., Any]:
@@ -91,7 +91,7 @@ class Vectorized(Elementwise):
         order: int,
         stream: int | None,
     ) -> Any:
-        """The result stays there if any argument was there."""
+        """Run on the GPU. The result stays on the device if any argument was there."""
         gpu, columns = gpu_of(list(values.values())), dict(values)
         stream = OWN_STREAM if stream is None else stream
         for name, value in values.items():
@@ -148,7 +148,7 @@ def _handle(stream: Any, hardware: Hardware) -> int | None:
 def vectorize(
     function: Callable[..., Any] | None = None, *, device: str = "cpu", stream: Any = None
 ) -> Any:
-    """Let a function that is written on scalars broadcast over arrays, as a NumPy ufunc does.
+    """Make a function of scalars broadcast over arrays, as a NumPy ufunc does.
 
     The result has `gradient` and `hessian`, and can be called from compiled code too.
 

@@ -1,1 +1,1 @@
-"""What `python -m probad` reports and tests."""
+"""The environment report and the self-test of `python -m probad`."""

@@ -1,4 +1,4 @@
-"""The facts about this machine that a report of a fault needs."""
+"""A description of this machine and installation, for bug reports."""
 
 import os
 import platform
@@ -17,7 +17,7 @@ _VECTOR_FEATURES = "sse2", "avx2", "fma", "avx512f", "neon", "sve"
 
 
 def describe() -> Iterator[tuple[str, str]]:
-    """Labelled lines."""
+    """Yield the label and the text of each line of the report."""
     yield "probad", _version("probad") or "not installed, so run from its source"
     yield "Python", f"{platform.python_version()} on {platform.platform()}"
     for label, names in ("Compilers", _COMPILERS), ("Libraries", _LIBRARIES):

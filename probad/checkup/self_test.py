@@ -1,11 +1,11 @@
-"""A gradient, a Hessian and a fit, from Python source to numbers that have closed forms."""
+"""A self-test that compares a gradient, a Hessian and a fit with their closed forms."""
 
-import contextlib
 import math
 import os
 import tempfile
 from collections.abc import Iterator
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -16,29 +16,16 @@ _POINT = np.array([0.5, -1.5, 2.0])
 
 
 def run() -> Iterator[tuple[str, str | None]]:
-    """Each test's label, and None or what went wrong."""
-    with _empty_cache():
+    """Run each test, and yield its label with its error message or None."""
+    # The cache starts empty, since cached code would prove nothing about the compilers.
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, PROBAD_CACHE_DIR=folder):
         for label, test in ("Gradient", _gradient), ("Hessian", _hessian), ("Fit", _fit):
             try:
                 test()
-            except Exception as error:  # the other tests may still tell something
+            except Exception as error:  # it is reported, and the other tests still run
                 yield label, f"{type(error).__name__}: {error}"
             else:
                 yield label, None
-
-
-@contextlib.contextmanager
-def _empty_cache() -> Iterator[None]:
-    """Code from the user's cache would prove nothing about the compilers."""
-    before = os.environ.get("PROBAD_CACHE_DIR")
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["PROBAD_CACHE_DIR"] = folder
-        try:
-            yield
-        finally:
-            del os.environ["PROBAD_CACHE_DIR"]
-            if before is not None:
-                os.environ["PROBAD_CACHE_DIR"] = before
 
 
 def _piecewise(x: Any) -> float:

@@ -1,1 +1,1 @@
-"""Python function in, machine code of its derivatives out. Private to probad."""
+"""The compiler from a Python function to the machine code of its derivatives. It is private."""

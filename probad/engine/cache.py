@@ -1,4 +1,4 @@
-"""The disk cache. Whatever goes wrong with it costs a recompile and nothing else."""
+"""The disk cache of compiled code. If it cannot be read or written, the code is compiled again."""
 
 import contextlib
 import functools
@@ -22,7 +22,7 @@ _SUFFIX = ".probad"
 
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
-    """The bytes stored under a key for this version of everything, made if there are none."""
+    """Return the bytes stored under a key by these library versions, or make and store them."""
     name = hashlib.sha256(f"{_versions()} {key}".encode()).hexdigest()
     path = directory() / (name + _SUFFIX)
     content = _read(path)
@@ -63,21 +63,21 @@ def _read(path: Path) -> bytes | None:
     if stored[:_DIGEST_SIZE] != _checksum(path, content):
         return None
     with contextlib.suppress(OSError):
-        os.utime(path)  # eviction goes by last use
+        os.utime(path)  # the least recently used entries are evicted first
     return content
 
 
 def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # With the same suffix, a draft left by a killed process is evicted in its turn.
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix="draft-", suffix=_SUFFIX)
+    # With the same suffix, a temporary file left by a killed process is evicted like any entry.
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix="partial-", suffix=_SUFFIX)
     with os.fdopen(descriptor, "wb") as file:
         file.write(_checksum(path, content) + content)
-    os.replace(draft, path)
+    os.replace(temporary, path)
 
 
 def entries(folder: Path) -> list[tuple[int, int, str]]:
-    """Each one's time of last use, size and path."""
+    """List the time of last use, the size and the path of each cache entry."""
     found = []
     for entry in os.scandir(folder):
         if entry.name.endswith(_SUFFIX):

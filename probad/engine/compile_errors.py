@@ -1,22 +1,23 @@
-"""Turn a failure anywhere in the engine into a `CompileError` at a line of the user's code."""
+"""Translation of each failure in the engine into a `CompileError` at a line of the user's code."""
 
+import bisect
 import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from numba.core import errors
+from numba import NumbaError, UnsupportedBytecodeError
 
 from probad.engine.codegen.program import Program
 from probad.engine.fingerprint import fingerprint
-from probad.engine.frontend.unsupported import LIST_OF_ARRAYS
-from probad.engine.source import Line, UnsupportedError, is_user_file
+from probad.engine.frontend.unsupported import LIST_OF_ARRAYS, RANDOM_NUMBERS
+from probad.engine.source import Line, UnsupportedError, is_user_file, located_at
 from probad.engine.worker import ToolchainFailure, UnknownSymbols, time_limit, worker
 
 _SUPPORTED = "docs/language.md lists what a log-density may use."
 
-# By what Numba's report says. The construct may quote the pattern's groups.
+# A construct and a remedy for each pattern in Numba's report. The construct may quote its groups.
 _KNOWN_REPORTS = {
     # Numba turns np.array([... for ...]) into a loop that sets one number at a time.
     r"setitem\(array\(undefined, 1d, C\), int64, (?:readonly )?array": LIST_OF_ARRAYS,
@@ -31,11 +32,10 @@ _KNOWN_REPORTS = {
     r"opcode \(UNPACK_EX\)": ("a starred name in an assignment", "Use indices and slices."),
 }
 
-# By the start of the symbol that Numba's code for the construct calls.
-_KNOWN_REFUSALS = {
+# A construct and a remedy for each prefix of an external symbol that Numba's code calls.
+_KNOWN_SYMBOLS = {
     ("numba_get_np_random", "numba_get_py_random", "numba_rnd", "numba_get_internal_random"): (
-        "random numbers",
-        "Draw them beforehand and pass them in as data.",
+        RANDOM_NUMBERS
     ),
     ("PySys_", "PyObject_Print"): ("print()", "Call the plain Python function to see its values."),
     ("numba_dict", "numba_list", "numba_set"): (
@@ -59,19 +59,19 @@ _KNOWN_REFUSALS = {
 
 @contextlib.contextmanager
 def for_numba_errors(function: Any) -> Iterator[None]:
+    """Convert Numba's errors in compiling a function to `UnsupportedError`."""
+    definition = fingerprint(function).line
     try:
-        yield
-    except UnsupportedError as error:
-        error.line = error.line or _definition(function)
-        raise
-    except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
+        with located_at(definition):
+            yield
+    except (NumbaError, UnsupportedBytecodeError, NotImplementedError) as error:
         report = re.sub(r"\x1b\[\d+m", "", str(error))
         report = re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", report)
         places = re.findall(r"Raised from (.*) \((\d+)\)", report)
         places += re.findall(r'File "([^"]+)", line (\d+)', report)
         lines = [Line(_full_path(name), int(number)) for name, number in places]
         lines = [line for line in lines if is_user_file(line.filename)]
-        line = lines[0] if lines else _definition(function)
+        line = lines[0] if lines else definition
         for pattern, (construct, remedy) in _KNOWN_REPORTS.items():
             if found := re.search(pattern, report):
                 raise UnsupportedError(construct.format(*found.groups()), remedy, line) from error
@@ -81,19 +81,19 @@ def for_numba_errors(function: Any) -> Iterator[None]:
 
 
 def _full_path(name: str) -> str:
-    """Numba prints paths relative to the working directory."""
+    """Make a path absolute, since Numba prints it relative to the working directory."""
     return os.path.abspath(name) if os.path.exists(name) else name
 
 
 def _numba_reason(report: str) -> str:
-    """The first finding in Numba's report, without its list of candidates and its stack."""
+    """Extract the first cause from Numba's report, without its candidates and its stack."""
     report = re.sub(
         r"Failed in nopython mode pipeline \(.*\)\n|- Resolution failure.*\n", "", report
     )
     first = re.split(r"\n\s*(?:There are \d+ candidate|During:|File \")", report)[0]
     reason = " ".join(first.split())
     reason = re.sub(r"Function\(<[^>]*?(\w+)(?: at 0x\w+|')?>\)", r"\1", reason)
-    # Errors nest, one for each call on the way down. The first that is not such a step says why.
+    # Numba nests one "No implementation" error for each enclosing call. The next is the cause.
     details = re.findall(r"raised a specific error:\s+\w+:\s+(.*)", report)
     causes = [detail.strip() for detail in details if not detail.startswith("No implementation")]
     return (causes[0] if causes else reason)[:600]
@@ -107,10 +107,10 @@ def for_unknown_symbols(
             _, _, name, argument = symbol.split(".")
             return UnsupportedError(
                 f"a derivative of {name} in its argument {argument}",
-                "Its rules end below the order that is asked for here.",
-                _definition(function),
+                "It has no derivative rule of the order that is needed here.",
+                fingerprint(function).line,
             )
-    for prefixes, (construct, remedy) in _KNOWN_REFUSALS.items():
+    for prefixes, (construct, remedy) in _KNOWN_SYMBOLS.items():
         for symbol in unknown:
             if symbol.startswith(prefixes):
                 return UnsupportedError(construct, remedy, _line_calling(symbol, function, program))
@@ -124,41 +124,37 @@ def for_unknown_symbols(
 def for_enzyme_failure(
     failure: ToolchainFailure, function: Any, program: Program, request: tuple[Any, ...]
 ) -> UnsupportedError:
-    """Find the call at fault by halving: hide some from Enzyme, and see if it then succeeds."""
+    """Find the call that Enzyme fails on by bisection, hiding some of the calls from it."""
     libraries = program.library.closure()
     defined = {symbol for library in libraries for symbol in library.defined}
-    # Callees come first, so the innermost culprit is the one found.
+    # Callees come first, so the innermost failing call is the one found.
     calls = {s: line for lib in libraries for s, line in lib.call_lines.items() if s in defined}
-    suspects = list(calls)
+    candidates = list(calls)
 
     def succeeds_without(count: int) -> bool:
         try:
-            worker.request("differentiate", *request, suspects[:count], seconds=time_limit() / 8)
+            worker.request("differentiate", *request, candidates[:count], seconds=time_limit() / 8)
         except (ToolchainFailure, UnknownSymbols):
             return False
         return True
 
     remedy = f"Enzyme's report: {_summary(failure)}\nTry writing it as plain loops. {_SUPPORTED}"
-    if not suspects or not succeeds_without(len(suspects)):
-        return UnsupportedError("the derivative of this function", remedy, _definition(function))
-    failing, succeeding = 0, len(suspects)
-    while succeeding - failing > 1:
-        middle = (failing + succeeding) // 2
-        failing, succeeding = (
-            (failing, middle) if succeeds_without(middle) else (middle, succeeding)
+    if not candidates or not succeeds_without(len(candidates)):
+        return UnsupportedError(
+            "the derivative of this function", remedy, fingerprint(function).line
         )
-    return UnsupportedError(
-        "the derivative of the call on this line", remedy, calls[suspects[failing]]
-    )
+    count = bisect.bisect_left(range(len(candidates)), True, lo=1, key=succeeds_without)
+    line = calls[candidates[count - 1]]
+    return UnsupportedError("the derivative of the call on this line", remedy, line)
 
 
 def for_llvm_failure(failure: ToolchainFailure, function: Any) -> UnsupportedError:
     remedy = f"LLVM's report: {_summary(failure)}\nThis is a fault in probad. Please report it."
-    return UnsupportedError("this function", remedy, _definition(function))
+    return UnsupportedError("this function", remedy, fingerprint(function).line)
 
 
 def _summary(failure: ToolchainFailure) -> str:
-    """The gist of a report that may hold pages of IR."""
+    """Summarise a report that may hold pages of IR."""
     report = str(failure).strip()
     first = report.splitlines()[0] if report.startswith("it ") else ""
     patterns = (r"Enzyme: (\w[^\n%@{]*)", r"^(cannot [^\n%@{]*)", r"(?:ERROR|Error): ([^\n%@{]*)")
@@ -166,13 +162,8 @@ def _summary(failure: ToolchainFailure) -> str:
     return "; ".join(filter(None, [first, *found[:1]]))[:300] or "it found no derivative"
 
 
-def _definition(function: Any) -> Line | None:
-    functions = fingerprint(function).functions
-    return Line.of(functions[0]) if functions else None
-
-
 def _line_calling(symbol: str, function: Any, program: Program) -> Line | None:
-    """The innermost line of the user's from which a symbol is reached."""
+    """Find the innermost line of the user's code from which a symbol is reached."""
     reaching = {symbol}
     for library in program.library.closure():
         if library.declared & reaching:
@@ -180,4 +171,4 @@ def _line_calling(symbol: str, function: Any, program: Program) -> Line | None:
                 if called in reaching:
                     return line
             reaching |= library.defined
-    return _definition(function)
+    return fingerprint(function).line

@@ -1,4 +1,4 @@
-"""The path of one function through the engine, from Python to object code."""
+"""The compilation pipeline, from a Python function to object code."""
 
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ class CompiledKernel(NamedTuple):
 def compile_kernel(
     function: Any, recipe: Recipe, processor: Processor, *, strong_zero: bool = False
 ) -> CompiledKernel:
+    """Lower, differentiate and optimise a function. This bypasses the caches."""
     worker.start()
     with (
         compile_errors.for_numba_errors(function),

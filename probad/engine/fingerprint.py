@@ -1,31 +1,31 @@
-"""A digest of everything that a function's machine code depends on, found without compiling."""
+"""A digest of everything that a function's machine code depends on, computed without compiling."""
 
 import dis
 import enum
 import functools
 import hashlib
 import sys
-from collections.abc import Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core.typing.templates import builtin_registry
+from numba.extending import is_jitted
 
+from probad._numba import builtin_registry
 from probad.engine.lru import LRUCache
-from probad.engine.source import is_user_file
+from probad.engine.source import Line, is_user_file
 
 _UNSET = object()
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, slice, range, np.generic, np.dtype)
 
 
 class Fingerprint:
-    """Covers bytecode, defaults, closures, globals and module attributes, through all helpers."""
+    """A hash of bytecode, defaults, closures, globals and module attributes, callees included."""
 
     def __init__(self, function: object) -> None:
-        self.functions: list[FunctionType] = []  # the user's own
-        # False if something could only be told by its address, which another process may reuse.
+        self.functions: list[FunctionType] = []  # those that the user wrote
+        # False if something is identified only by its address, which another process may reuse.
         self.outlives_process = True
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, object]] = {}
@@ -38,8 +38,13 @@ class Fingerprint:
         self._add_module_attributes()
         self.digest = self._hash.hexdigest()
 
+    @property
+    def line(self) -> Line | None:
+        """The first line of the outermost function that the user wrote."""
+        return Line.of(self.functions[0]) if self.functions else None
+
     def is_current(self) -> bool:
-        """Whether all is as it was. Plain loops, since every call from Python pays for this."""
+        """Return whether nothing has changed. Every call from Python runs this, so it is plain."""
         for namespace, name, value in self._entries:
             if namespace.get(name, _UNSET) is not value:
                 return False
@@ -81,10 +86,10 @@ class Fingerprint:
             self._write(value.dtype, value.shape, value.flags.c_contiguous, value.flags.fnc)
             self._hash.update(content)
             self._arrays.append((value, value.shape, content))
-        elif isinstance(value, numba.core.dispatcher.Dispatcher):
+        elif is_jitted(value):
             declared = None if value._can_compile else value.nopython_signatures
             self._write(declared, value.locals, bool(value.targetoptions.get("parallel")))
-            self._add_function(value.py_func, is_jitted=True)
+            self._add_function(value.py_func, is_compiled=True)
         elif hasattr(type(value), "__probad_source__"):
             self._write(type(value))
             self._add(value.__probad_source__())
@@ -106,11 +111,11 @@ class Fingerprint:
         self._write("address", id(value))
         self.outlives_process = False
 
-    def _add_function(self, function: FunctionType, is_jitted: bool = False) -> None:
+    def _add_function(self, function: FunctionType, is_compiled: bool = False) -> None:
         self._write(function.__module__, function.__qualname__)
         if is_user_file(function.__code__.co_filename):
             self.functions.append(function)
-            if not is_jitted and has_overload(function):
+            if not is_compiled and has_overload(function):
                 self._add_by_address(function)  # its @overload is compiled, not its body
             self._add_attribute(function, "__code__")
             self._add_attribute(function, "__defaults__")
@@ -146,7 +151,7 @@ class Fingerprint:
         self._add(value)
 
     def _add_module_attributes(self) -> None:
-        """A module can be passed around, so take each attribute that any of the code names."""
+        """Add each module attribute that any of the code names, since a module can be an alias."""
         done: set[tuple[int, str]] = set()
         while pending := [
             (index, name)
@@ -160,14 +165,14 @@ class Fingerprint:
 
 
 def has_overload(function: FunctionType) -> bool:
-    """Whether Numba was given other code for it. `register_jitable` gives only its own body."""
-    choosers = [
+    """Return whether Numba has other code for a function. `register_jitable` does not count."""
+    overloads = [
         getattr(template, "_overload_func", None)
         for known, typ in builtin_registry.globals
         if known is function
         for template in getattr(typ, "templates", [None])
     ]
-    names = [getattr(chooser, "__qualname__", "") for chooser in choosers]
+    names = [getattr(overload, "__qualname__", "") for overload in overloads]
     return not all(name.startswith("register_jitable.") for name in names)
 
 
@@ -180,7 +185,7 @@ def _is_builtin(module: ModuleType) -> bool:
 
 
 def _belongs_to_library(value: object) -> bool:
-    """Whether this is a class or compiled function that its name and a version pin down."""
+    """Return whether a class or built-in function is identified by its name and a version."""
     if isinstance(value, np.ufunc):
         return True
     module = sys.modules.get(getattr(value, "__module__", None) or "")
@@ -198,13 +203,9 @@ def _library_name(value: Any) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _global_names(code: CodeType) -> list[str]:
-    def names(code: CodeType) -> Iterator[str]:
-        yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
-        for constant in code.co_consts:
-            if isinstance(constant, CodeType):
-                yield from names(constant)
-
-    return sorted(set(names(code)))
+    own = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
+    inner = [_global_names(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return sorted(own.union(*inner))
 
 
 # A fingerprint keeps its function alive, so the id is not reused while it is here.

@@ -1,13 +1,13 @@
-"""How values travel: from Python as a frame of 8-byte words, and between functions as leaves.
+"""Argument marshalling: from Python as a frame of 8-byte words, and between functions as leaves.
 
 A number is one word. An array is the address of its ndarray object, whose fields the machine
-code reads itself, since that is far quicker than asking for them from Python. Leaves are the
+code reads itself, since that is far quicker than reading them in Python. Leaves are the
 LLVM scalars of a value: for an array its data pointer, its shape and, if strided, its strides.
 """
 
 import functools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -18,10 +18,13 @@ from numba import types
 from probad._numba import cgutils
 from probad.engine.symbols import BYTES, WORD, WORDS
 
-# PyArrayObject, which is part of NumPy's stable ABI, in words.
+# Offsets in words into PyArrayObject, which is part of NumPy's stable ABI.
 _DATA_FIELD = object.__basicsize__ // 8
 _SHAPE_FIELD = _DATA_FIELD + 2
 _STRIDES_FIELD = _DATA_FIELD + 3
+
+
+REAL_TYPES = (types.Float, types.Integer, types.Boolean)
 
 
 def array_type(array: np.ndarray) -> types.Array:
@@ -30,16 +33,17 @@ def array_type(array: np.ndarray) -> types.Array:
 
 
 @functools.lru_cache(maxsize=256)  # Numba takes microseconds to make a type
-def _array_type(dtype: np.dtype, ndim: int, is_aligned: bool, is_in_order: bool) -> types.Array:
+def _array_type(dtype: np.dtype, ndim: int, is_aligned: bool, is_contiguous: bool) -> types.Array:
     if dtype.kind not in "biufc" or not dtype.isnative or not is_aligned:
         raise TypeError(f"compiled code cannot read this array of {dtype} in place")
-    return types.Array(numba.from_dtype(dtype), ndim, "C" if is_in_order else "A", readonly=True)
+    return types.Array(numba.from_dtype(dtype), ndim, "C" if is_contiguous else "A", readonly=True)
 
 
 _tuple_type = functools.lru_cache(maxsize=256)(types.BaseTuple.from_types)
 
 
 def type_of(value: Any) -> types.Type:
+    """Return the Numba type that a Python value has in a frame."""
     if isinstance(value, float | np.floating):
         return types.float64
     if isinstance(value, np.ndarray) or hasattr(type(value), "__cuda_array_interface__"):
@@ -61,14 +65,32 @@ def type_of(value: Any) -> types.Type:
 
 
 def describe(typ: types.Type) -> str:
-    """A type for a cache key. Numba's own name leaves out the fields of a named tuple."""
+    """Describe a type for a cache key. Numba's own name omits the fields of a named tuple."""
     if isinstance(typ, types.BaseTuple):
         return f"{getattr(typ, 'fields', '')}({', '.join(map(describe, typ))})"
     return str(typ)
 
 
+def map_types(typ: types.Type, change: Callable[[types.Type], types.Type]) -> types.Type:
+    """Apply a function to each type within nested tuples."""
+    if not isinstance(typ, types.BaseTuple):
+        return change(typ)
+    items = [map_types(item, change) for item in typ]
+    return types.BaseTuple.from_types(items, getattr(typ, "instance_class", None))
+
+
+def flatten(
+    builder: ir.IRBuilder, typ: types.Type, value: ir.Value
+) -> list[tuple[types.Type, ir.Value]]:
+    """List the type and the value of each item within nested tuples."""
+    if not isinstance(typ, types.BaseTuple):
+        return [(typ, value)]
+    items = zip(typ, cgutils.unpack_tuple(builder, value, len(typ)), strict=True)
+    return [pair for item in items for pair in flatten(builder, *item)]
+
+
 def pack(values: Sequence[Any]) -> bytes:
-    """The frame of some values. The caller must keep their arrays alive and unreshaped."""
+    """Pack values into a frame. The caller must keep their arrays alive and not reshape them."""
     return b"".join(map(_words, values))
 
 
@@ -85,7 +107,7 @@ def _words(value: Any) -> bytes:
 
 
 class FrameReader:
-    """Emits the code that takes values out of a frame, in order."""
+    """Emits the code that loads values from a frame, in order."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, frame: ir.Value) -> None:
         self._context, self._builder, self._frame = context, builder, frame
@@ -119,7 +141,7 @@ def array_length(builder: ir.IRBuilder, ndarray: ir.Value) -> ir.Value:
 def imitate_ndarray(
     builder: ir.IRBuilder, data: ir.Value, shape: ir.Value, strides: ir.Value
 ) -> ir.Value:
-    """The address of those fields of an ndarray object that machine code reads, on the stack."""
+    """Put the ndarray fields that machine code reads on the stack, and return their address."""
     fields = cgutils.alloca_once(builder, WORD, size=_STRIDES_FIELD + 1)
     vectors = [cgutils.alloca_once_value(builder, vector) for vector in (shape, strides)]
     for field, pointer in zip(
@@ -158,8 +180,11 @@ def leaves_of(
     context: Any, builder: ir.IRBuilder, typ: types.Type, value: ir.Value
 ) -> list[ir.Value]:
     if isinstance(typ, types.BaseTuple):
-        items = zip(typ, cgutils.unpack_tuple(builder, value, len(typ)), strict=True)
-        return [leaf for item in items for leaf in leaves_of(context, builder, *item)]
+        return [
+            leaf
+            for item in flatten(builder, typ, value)
+            for leaf in leaves_of(context, builder, *item)
+        ]
     if isinstance(typ, types.Array):
         array = context.make_array(typ)(context, builder, value)
         vectors = [array.shape] if typ.layout == "C" else [array.shape, array.strides]
@@ -173,7 +198,7 @@ def leaves_of(
 def assemble(
     context: Any, builder: ir.IRBuilder, typ: types.Type, leaves: Iterator[ir.Value]
 ) -> ir.Value:
-    """Numba's value of a type, from the next leaves."""
+    """Build Numba's value of a type from the next leaves."""
     if isinstance(typ, types.BaseTuple):
         items = [assemble(context, builder, item, leaves) for item in typ]
         return context.make_tuple(builder, typ, items)
@@ -195,7 +220,7 @@ def make_array(
     strides: Sequence[ir.Value] | None = None,
     meminfo: ir.Value | None = None,
 ) -> ir.Value:
-    """A view of memory, in C order unless strides are given."""
+    """Build an array that views some memory, in C order unless strides are given."""
     itemsize = WORD(context.get_abi_sizeof(context.get_data_type(typ.dtype)))
     if strides is None:
         strides = [product(builder, [itemsize, *shape[axis + 1 :]]) for axis in range(typ.ndim)]

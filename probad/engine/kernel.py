@@ -1,4 +1,4 @@
-"""Machine code for a function and a recipe, from memory, from disk or newly compiled."""
+"""Machine code for a function and a recipe, taken from memory or disk, or newly compiled."""
 
 import pickle
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class _Code:
         self, function: Any, recipe: Recipe, strong_zero: bool, processor: Processor
     ) -> None:
         self._fingerprint = source = fingerprint(function)
-        self.is_checked = False  # for its users to set, once they have run the self-check
+        self.is_checked = False  # set by the caller, once it has run the self-check
 
         def make() -> bytes:
             compiled = compile_kernel(function, recipe, processor, strong_zero=strong_zero)
@@ -34,6 +34,8 @@ class _Code:
 
 
 class Kernel(_Code):
+    """A kernel that is loaded for this CPU."""
+
     def __init__(self, function: Any, recipe: Recipe, *, strong_zero: bool = False) -> None:
         super().__init__(function, recipe, strong_zero, host())
         self.result_type = self._compiled.result_type
@@ -47,7 +49,7 @@ class Kernel(_Code):
 
 
 class GpuKernel(_Code):
-    """PTX, and the IR that it came from, which a CPU can run over a simulated grid."""
+    """A kernel as PTX, with its IR, which a CPU can run over a simulated grid."""
 
     def __init__(self, function: Any, recipe: Recipe, *, strong_zero: bool = False) -> None:
         super().__init__(function, recipe, strong_zero, GPU)
@@ -61,9 +63,10 @@ _loaded: LRUCache[tuple[type, str, Recipe, bool], Any] = LRUCache(1024)
 
 
 def get_kernel(function: Any, recipe: Recipe, *, strong_zero: bool = False) -> Kernel:
-    """`strong_zero` asks for slower code with a strong zero in every product of the derivative.
+    """Return the kernel for a function and a recipe, compiling it if no cache has it.
 
-    It gives the same numbers wherever the usual code gives no NaN, so it is run only then.
+    `strong_zero` asks for slower code in whose derivatives 0 * inf and 0 * NaN are 0. It gives the
+    same numbers wherever the usual code gives no NaN, so it is run only after a NaN.
     """
     return _get(Kernel, function, recipe, strong_zero)
 
@@ -76,5 +79,5 @@ def _get(kind: type, function: Any, recipe: Recipe, strong_zero: bool) -> Any:
     key = kind, fingerprint(function).digest, recipe, strong_zero
     try:
         return _loaded.get(key, lambda: kind(function, recipe, strong_zero=strong_zero))
-    except UnsupportedError as error:  # the engine's own stack would only bury the message
+    except UnsupportedError as error:  # the engine's traceback would only obscure the message
         raise CompileError(str(error)) from None

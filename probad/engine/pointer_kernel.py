@@ -1,6 +1,6 @@
-"""A function of probad's own, as machine code that loads and is called in next to no time.
+"""One of probad's own functions as a kernel, which is quick to load and to call.
 
-Numba's own would take a large part of a second to load, since it first sets up its compiler.
+A Numba dispatcher would take a large part of a second to load, since it first sets up its compiler.
 """
 
 import functools
@@ -21,13 +21,13 @@ class _OnPointers:
     def build(self, program: Program, function: Any) -> None:
         builder, signature = program.entry, types.int64(*[types.CPointer(types.float64)] * 3)
         pointers = [frame.array_data(builder, each, DOUBLE) for each in builder.function.args[1:]]
-        builder.call(program.export(program.define("routine", function, signature)), pointers)
+        builder.call(program.export(program.define("on_pointers", function, signature)), pointers)
         builder.ret_void()
 
 
 @functools.cache
 def pointer_kernel(function: Callable[[Any, Any, Any], int]) -> Callable[[Any, Any, Any], None]:
-    """It is called with three contiguous float64 arrays, and gets pointers to their entries."""
+    """Compile a function of three pointers, to be called on three contiguous float64 arrays."""
     kernel = get_kernel(function, _OnPointers())
 
     def call(first: Any, second: Any, third: Any) -> None:

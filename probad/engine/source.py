@@ -1,12 +1,15 @@
-"""Places in the user's source, and errors that point at them."""
+"""Locations in the user's source code, and the error that reports one."""
 
+import contextlib
 import functools
 import linecache
 import os
 import sysconfig
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import FunctionType
+from typing import Any
 
 import numba
 import numpy as np
@@ -21,7 +24,7 @@ _LIBRARIES = (PACKAGE, Path(numba.__file__).parent, _SITE / "numpy", _SITE / "sc
 
 @functools.lru_cache(maxsize=1024)
 def is_user_file(filename: str) -> bool:
-    """Whether a file is outside probad, the numerical libraries and Python's own."""
+    """Return whether a file is outside probad, the numerical libraries and the standard library."""
     if filename.startswith(tuple(f"{folder}{os.sep}" for folder in _LIBRARIES)):
         return False
     in_standard_library = filename.startswith((sysconfig.get_path("stdlib") + os.sep, "<frozen "))
@@ -30,13 +33,20 @@ def is_user_file(filename: str) -> bool:
 
 @dataclass(frozen=True)
 class Line:
+    """A line of a source file."""
+
     filename: str
     number: int
 
     @classmethod
     def of(cls, function: FunctionType, offset: int = 0) -> "Line":
-        """The line at an offset from the start of a function."""
+        """Return the line at an offset from the start of a function."""
         return cls(function.__code__.co_filename, function.__code__.co_firstlineno + offset)
+
+    @classmethod
+    def at(cls, location: Any) -> "Line":
+        """Return the line of a location in Numba's IR."""
+        return cls(location.filename, location.line)
 
     def __str__(self) -> str:
         text = linecache.getline(self.filename, self.number).strip()
@@ -44,7 +54,7 @@ class Line:
 
 
 class UnsupportedError(CompileError):
-    """A construct that cannot be compiled. The line is added by whoever first knows it."""
+    """A construct that cannot be compiled, with its line and what to write instead."""
 
     def __init__(self, construct: str, remedy: str, line: Line | None = None) -> None:
         super().__init__(construct, remedy, line)
@@ -55,3 +65,13 @@ class UnsupportedError(CompileError):
     def __str__(self) -> str:
         place = f"\n  {self.line}" if self.line else ""
         return f"probad cannot compile {self.construct}.{place}\n{self.remedy}"
+
+
+@contextlib.contextmanager
+def located_at(line: Line | None) -> Iterator[None]:
+    """Give a line to any `UnsupportedError` that is raised without one."""
+    try:
+        yield
+    except UnsupportedError as error:
+        error.line = error.line or line
+        raise

@@ -1,4 +1,4 @@
-"""Declaring the functions that stand for themselves until after differentiation."""
+"""LLVM types and attributes, and helpers that declare, call and define LLVM functions."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ WORDS = WORD.as_pointer()
 BYTES = ir.IntType(8).as_pointer()
 VOID = ir.VoidType()
 
-# Not `speculatable`: an operation lifted out of the branch that guards it can turn a
+# Not `speculatable`: an operation hoisted out of the branch that guards it can turn a
 # derivative into NaN.
 PURE = ("nounwind", "willreturn", "nofree", "nosync", "memory(none)")
 INACTIVE = enzyme.INACTIVE
@@ -45,7 +45,7 @@ def call(
 def define(
     module: ir.Module, name: str, result: ir.Type, arguments: Sequence[ir.Type]
 ) -> ir.IRBuilder:
-    """Start a function that is private to its module, under a name that is still free."""
+    """Start an internal function, with a name that is unique in its module."""
     function = ir.Function(module, ir.FunctionType(result, arguments), module.get_unique_name(name))
     function.linkage = "internal"
     add_attributes(function, "alwaysinline")

@@ -1,6 +1,6 @@
-"""A probad function as a differentiable operation in JAX, PyTorch or TensorFlow.
+"""Adapters that make a probad function a differentiable operation in JAX, PyTorch or TensorFlow.
 
-Each adapter takes a plain or `@njit` function, a `Model`, what `grad` and its relatives return, a
+Each adapter takes a plain or `@njit` function, a `Model`, a derivative such as `grad(f)`, a
 `@vectorize` function or a bound `LogDensity`. It imports its framework when it is called.
 """
 
@@ -13,7 +13,7 @@ _Function = _Callable[..., _Any]
 
 
 def to_jax(f: _Function, *, result_shape: _Function | None = None) -> _Function:
-    """`f` as a JAX function, with first and second derivatives, for use under `jit` and `vmap` too.
+    """Wrap `f` as a JAX function with first and second derivatives, also under `jit` and `vmap`.
 
     `jit` needs the shape of an array result before there are any numbers, so `f` is run once on
     stand-ins: 0.5 for each traced float and 0 for each traced integer. If `f` cannot take those,
@@ -25,14 +25,14 @@ def to_jax(f: _Function, *, result_shape: _Function | None = None) -> _Function:
 
 
 def to_torch(f: _Function) -> _Function:
-    """`f` as a PyTorch function, with first and second derivatives in autograd and `torch.func`."""
+    """Wrap `f` as a PyTorch function with first and second derivatives, also in `torch.func`."""
     from probad.interop import _torch
 
     return _torch.wrap(f)
 
 
 def to_tensorflow(f: _Function) -> _Function:
-    """`f` as a TensorFlow function, with first and second derivatives, in `tf.function` too."""
+    """Wrap `f` as a TensorFlow function with first and second derivatives, also in graphs."""
     from probad.interop import _tensorflow
 
     return _tensorflow.wrap(f)

@@ -1,16 +1,16 @@
-"""One call of a wrapped function: the framework's tensors apart, and all else held as it was."""
+"""One call of a wrapped function, with the framework's tensors separated from its constants."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from probad.autodiff.arguments import as_constant, leaves, map_leaves
+from probad.autodiff.arguments import Args, as_constant, as_positional, leaves, map_leaves
 from probad.autodiff.vectorized import Vectorized
 from probad.interop._density import DensityOperation
 from probad.interop._elementwise import ElementwiseOperation
 from probad.interop._function import FunctionOperation
-from probad.interop._operation import Args, Leaves, Operation, Shape
+from probad.interop._operation import Leaves, Operation, Shape
 from probad.modeling.log_density import LogDensity
 
 _TENSOR = object()
@@ -32,61 +32,56 @@ def named_after(operation: Operation, wrapper: Any) -> Callable[..., Any]:
     return wrapper
 
 
-def in_order(operation: Operation, args: Args, kwargs: dict[str, Any]) -> Args:
-    """Put keywords and defaults in their positions."""
-    if operation.signature:
-        bound = operation.signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        args = tuple(bound.arguments.values())
-    elif kwargs:
-        raise TypeError(f"{operation.name} takes no keywords")
+def bind(operation: Operation, args: Args, kwargs: dict[str, Any]) -> Args:
+    """Return positional arguments, with tuples as lists where they stand for arrays."""
+    args = as_positional(operation.name, operation.signature, args, kwargs)
     if operation.takes_tuples:
         return args
     return tuple(list(arg) if isinstance(arg, tuple) else arg for arg in args)
 
 
 class WrappedCall:
-    """It keeps no tensor. `places` has the position of each among the leaves of the arguments."""
+    """A call's arguments without its tensors. `places` has their positions among the leaves."""
 
     def __init__(self, operation: Operation, args: Args, is_tensor: Callable[[Any], bool]) -> None:
         self.operation = operation
         self.places = [at for at, leaf in enumerate(leaves(args)) if is_tensor(leaf)]
         names = list(operation.signature.parameters) if operation.signature else range(len(args))
 
-        def hold(arg: Any, name: object) -> Any:
+        def save(arg: Any, name: object) -> Any:
             label = f"Argument {name}"
             return map_leaves(
-                lambda x: _TENSOR if is_tensor(x) else _held(x, label, is_tensor), arg
+                lambda x: _TENSOR if is_tensor(x) else _as_saved_constant(x, label, is_tensor), arg
             )
 
-        self._held = tuple(map(hold, args, names))
+        self._template = tuple(map(save, args, names))
 
     def __repr__(self) -> str:
         return self.operation.name
 
     def arguments(self, arrays: Iterable[Any]) -> Args:
-        """With these in the places of the tensors."""
+        """Return the arguments, with these arrays in the places of the tensors."""
         given = map(widened, arrays)
-        return map_leaves(lambda leaf: next(given) if leaf is _TENSOR else leaf, self._held)
+        return map_leaves(lambda leaf: next(given) if leaf is _TENSOR else leaf, self._template)
 
     def stand_ins(self, shapes: Iterable[Shape], dtypes: Iterable[Any]) -> Args:
-        """Arguments that suit most functions: a valid index, and a probability or a scale."""
+        """Return arguments that suit most functions: 0 for an index, and 0.5 for a float."""
         pairs = zip(shapes, dtypes, strict=True)
         return self.arguments(np.full(shape, 0.5 * _is_float(t), t) for shape, t in pairs)
 
     def result_ranks(self, ranks: Sequence[int], dtypes: Iterable[Any]) -> Any:
-        """For tensors of these ranks and NumPy dtypes. It compiles, and runs nothing."""
+        """Return the result's ranks for tensors of these ranks and dtypes, without running."""
         return self.operation.ranks(self.stand_ins([(1,) * rank for rank in ranks], dtypes))
 
 
 def shaped_like(ranks: Any, results: Leaves) -> Any:
-    """The leaves of a result, back in their tuples."""
+    """Put the leaves of a result back into their tuples."""
     given = iter(results)
     return map_leaves(lambda _: next(given), ranks)
 
 
 def widened(leaf: Any) -> Any:
-    """In float64 or int64, so that precision is full and one compilation serves every dtype."""
+    """Convert to float64 or int64, for full precision and one compilation for every dtype."""
     array = np.asarray(leaf)
     if _is_float(array.dtype):
         array = array.astype(np.float64, order="C", copy=False)
@@ -99,7 +94,7 @@ def _is_float(dtype: Any) -> bool:
     return np.dtype(dtype).kind in "fV"  # to NumPy, bfloat16 is of the kind "void"
 
 
-def _held(leaf: Any, label: str, is_tensor: Callable[[Any], bool]) -> Any:
+def _as_saved_constant(leaf: Any, label: str, is_tensor: Callable[[Any], bool]) -> Any:
     if _holds_tensor(leaf, is_tensor):
         raise TypeError(
             f"{label} is a sequence of tensors, whose derivatives would be lost. "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.interop._operation import Args, Leaves, Operation, Shape, scaled
+from probad.interop._operation import Args, Leaves, Operation, Shape, strong_zero_product
 from probad.modeling.log_density import LogDensity
 
 
@@ -27,16 +27,16 @@ class DensityOperation(Operation):
     def value(self, args: Args) -> Leaves:
         return [self._density(*args)]
 
-    def push(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
-        return [scaled(self._slopes(args, directions[1:]), directions[0][0]).sum()]
+    def push_forward(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
+        return [strong_zero_product(self._gradient(args, directions[1:]), directions[0][0]).sum()]
 
-    def pull(
+    def pull_back(
         self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
     ) -> Leaves:
-        return [scaled(self._slopes(args, directions), weights[0])]
+        return [strong_zero_product(self._gradient(args, directions), weights[0])]
 
-    def _slopes(self, args: Args, directions: Sequence[Leaves]) -> Any:
-        """The gradient, or its derivative along a direction."""
+    def _gradient(self, args: Args, directions: Sequence[Leaves]) -> Any:
+        """Return the gradient, or its derivative along a direction."""
         if directions:
             return self._density.hvp(args[0], directions[0][0])
         return self._density.value_and_grad(args[0])[1]
@@ -56,11 +56,11 @@ class DensityWithGradient(DensityOperation):
     def value(self, args: Args) -> Leaves:
         return self._density.value_and_grad(*args)
 
-    def push(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
-        return [*super().push(args, active, directions), self._slopes(args, directions)]
+    def push_forward(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
+        return [*super().push_forward(args, active, directions), self._gradient(args, directions)]
 
-    def pull(
+    def pull_back(
         self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
     ) -> Leaves:
-        (of_value,) = super().pull(args, active, weights[:1], directions)
-        return [of_value + self._slopes(args, [weights[1:]])]
+        (of_value,) = super().pull_back(args, active, weights[:1], directions)
+        return [of_value + self._gradient(args, [weights[1:]])]

@@ -1,4 +1,4 @@
-"""A `@vectorize` function as an operation, on its own loops and its own device."""
+"""A `@vectorize` function as an operation, which uses that function's own loops and device."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from probad.autodiff.vectorized import Vectorized
-from probad.interop._operation import Args, Leaves, Operation, Shape, scaled, summed_to
+from probad.interop._operation import (
+    Args,
+    Leaves,
+    Operation,
+    Shape,
+    strong_zero_product,
+    unbroadcast,
+)
 
 
 class ElementwiseOperation(Operation):
@@ -25,25 +32,27 @@ class ElementwiseOperation(Operation):
     def value(self, args: Args) -> Leaves:
         return [self._function(*args)]
 
-    def push(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
+    def push_forward(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
         return [self._contracted(args, active, len(directions), directions)]
 
-    def pull(
+    def pull_back(
         self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
     ) -> Leaves:
         partials = self._contracted(args, active, len(directions) + 1, directions)
         return [
-            summed_to(scaled(partial, weights[0]), np.shape(args[at]))
+            unbroadcast(strong_zero_product(partial, weights[0]), np.shape(args[at]))
             for at, partial in zip(active, partials, strict=True)
         ]
 
     def _contracted(
         self, args: Args, active: Shape, order: int, directions: Sequence[Leaves]
     ) -> Any:
-        """The partial derivatives on leading axes, each direction having used up one of those."""
+        """Return the partial derivatives on leading axes, contracted with each direction."""
         derivative = self._function.gradient if order == 1 else self._function.hessian
         partials = derivative(**{self._names[at]: True for at in active})(*args)
         partials = np.moveaxis(partials, range(-order, 0), range(order))
         for direction in directions:
-            partials = sum(scaled(*pair) for pair in zip(partials, direction, strict=True))
+            partials = sum(
+                strong_zero_product(*pair) for pair in zip(partials, direction, strict=True)
+            )
         return partials

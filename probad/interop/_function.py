@@ -12,7 +12,7 @@ from probad.autodiff.functions import CompiledFunction, TransformedFunction
 from probad.autodiff.operators import signature_of
 from probad.engine import frame
 from probad.interop._operation import Args, Leaves, Operation, Shape
-from probad.interop._sweeps import InVariables, Pulled, Pushed
+from probad.interop._products import ActiveLeaves, Pullback, Pushforward
 
 
 class FunctionOperation(Operation):
@@ -21,45 +21,47 @@ class FunctionOperation(Operation):
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = getattr(function, "__name__", type(function).__name__)
         self.signature, self._function = signature_of(function), function
-        self._evaluation = (
+        self._compiled = (
             function if isinstance(function, CompiledFunction) else CompiledFunction(function)
         )
-        self._sweeps: dict[tuple[Shape, bool, int], TransformedFunction] = {}
+        self._products: dict[tuple[Shape, bool, int], TransformedFunction] = {}
 
     def ranks(self, args: Args) -> Any:
-        given = [*map(frame.type_of, self._evaluation._converted(args))]
-        return _ranks(self._evaluation._compile(given).kernel.result_type)
+        given = [*map(frame.type_of, self._compiled._converted(args))]
+        return _ranks(self._compiled._compile(given).kernel.result_type)
 
     def shapes(self, args: Args) -> list[Shape]:
         ranks = list(leaves(self.ranks(args)))
         return [*map(np.shape, self.value(args))] if any(ranks) else [()] * len(ranks)
 
     def value(self, args: Args) -> Leaves:
-        return list(leaves(self._evaluation._run(args)))
+        return list(leaves(self._compiled._run(args)))
 
-    def push(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
-        return list(leaves(self._swept(args, active, directions, is_reverse=False)))
+    def push_forward(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
+        return list(leaves(self._product(args, active, directions, is_reverse=False)))
 
-    def pull(
+    def pull_back(
         self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
     ) -> Leaves:
-        result, product = self._swept(args, active, [weights, *directions], is_reverse=True)
+        result, product = self._product(args, active, [weights, *directions], is_reverse=True)
         # Where a value is NaN so are its derivatives, even if it was a constant NaN.
         pairs = zip(leaves(result), weights, strict=True)
         if any((np.isnan(part) & (weight != 0)).any() for part, weight in pairs):
             return [leaf * math.nan for leaf in leaves(product)]
         return list(leaves(product))
 
-    def _swept(self, args: Args, active: Shape, vectors: Sequence[Leaves], is_reverse: bool) -> Any:
-        """One sweep for each vector. Only the first can be in reverse."""
+    def _product(
+        self, args: Args, active: Shape, vectors: Sequence[Leaves], is_reverse: bool
+    ) -> Any:
+        """Compute a product by one sweep for each vector. Only the first can be in reverse."""
         key = active, is_reverse, len(vectors)
-        if key not in self._sweeps:
-            sweep: TransformedFunction = InVariables(self._function, active)
-            sweep = Pulled(sweep) if is_reverse else Pushed(sweep)
-            self._sweeps[key] = Pushed(sweep) if len(vectors) == 2 else sweep
+        if key not in self._products:
+            product: TransformedFunction = ActiveLeaves(self._function, active)
+            product = Pullback(product) if is_reverse else Pushforward(product)
+            self._products[key] = Pushforward(product) if len(vectors) == 2 else product
         given = list(leaves(args))
         variables = tuple(given[at] for at in active)
-        return self._sweeps[key]._run((variables, args, *map(tuple, vectors)))
+        return self._products[key]._run((variables, args, *map(tuple, vectors)))
 
 
 def _ranks(typ: types.Type) -> Any:

@@ -1,4 +1,4 @@
-"""Steps as one JAX primitive, which calls back to the host."""
+"""The JAX adapter: nodes as one JAX primitive, which calls back to the host."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -14,16 +14,16 @@ from probad.autodiff.arguments import leaves, map_leaves
 from probad.errors import ProbadError
 from probad.interop._call import (
     WrappedCall,
-    in_order,
+    bind,
     named_after,
     operation_for,
     shaped_like,
     widened,
 )
 from probad.interop._density import DensityWithGradient
+from probad.interop._evaluation import run
 from probad.interop._node import Node, Tensors
 from probad.interop._operation import Operation, Shape
-from probad.interop._running import run
 from probad.modeling.log_density import LogDensity
 
 Function = Callable[..., Any]
@@ -50,7 +50,7 @@ def wrap(f: Any, result_shape: Function | None) -> Function:
 
 def _as_function(operation: Operation, result_shape: Function | None) -> Function:
     def function(*args: Any, **kwargs: Any) -> Any:
-        args = map_leaves(_as_array, in_order(operation, args, kwargs))
+        args = map_leaves(_as_array, bind(operation, args, kwargs))
         floats = [x for x in leaves(args) if hasattr(x, "dtype") and _is_float(x)]
         dtype = jnp.result_type(float, *floats)
         # What is not traced never passes through JAX, which might round it to 32 bits.
@@ -64,7 +64,7 @@ def _as_function(operation: Operation, result_shape: Function | None) -> Functio
 
 
 def _with_gradient(value: Function, value_and_gradient: Function) -> Function:
-    """Make a sampler's node one callback and one pass over the data, where it would be two."""
+    """Compute the value and the gradient in one callback and one pass over the data."""
     traced = jax.custom_jvp(lambda u: value(u))
 
     @traced.defjvp
@@ -118,7 +118,7 @@ def _outputs(*inputs: Any, node: Node, result_shape: Function | None) -> Tensors
 
 
 def _varies_by_device(aval: Any) -> bool:
-    """JAX would take our outputs for the same on every device, and sum their cotangents."""
+    """Detect shard_map, where JAX would treat the outputs as replicated and sum cotangents."""
     return bool(aval.mat.varying if hasattr(aval, "mat") else getattr(aval, "vma", ()))
 
 
@@ -160,9 +160,9 @@ def _transposed(cotangents: Tensors, *inputs: Any, node: Node, result_shape: obj
     in_x, in_vectors = node.split(wanted)
     if any(in_x) or sum(any(vector.values()) for vector in in_vectors) > 1:
         raise TypeError(f"{node.call} is not linear, so it has no transpose. Use jax.vjp.")
-    models = [x.aval if is_wanted else x for x, is_wanted in zip(inputs, wanted, strict=True)]
+    templates = [x.aval if is_wanted else x for x, is_wanted in zip(inputs, wanted, strict=True)]
     given = [None if isinstance(each, ad.Zero) else each for each in cotangents]
-    return node.backward(_apply, models, given, wanted)
+    return node.backward(_apply, templates, given, wanted)
 
 
 def _mapped(
@@ -176,7 +176,7 @@ def _mapped(
 
 
 def _lowered(context: Any, *inputs: Any, node: Node, result_shape: object) -> Tensors:
-    """Outputs travel as bytes. JAX would round float64 on a thread that lacks `enable_x64`."""
+    """Lower to a callback that returns bytes, since JAX rounds float64 without `enable_x64`."""
     avals = context.avals_out
     raw = [ShapedArray((*aval.shape, aval.dtype.itemsize), np.uint8) for aval in avals]
 

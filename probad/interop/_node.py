@@ -1,9 +1,9 @@
-"""A call or one of its derivatives, as a node in a framework's graph, with the rules for its own.
+"""A call or one of its derivatives as a node in a framework's graph, with its own derivative rules.
 
 Every derivative is part of the number  w · Dᵏf(x)[v₁ … vₖ],  which is linear in each of its
 vectors: the weights w and the directions v. A node takes x and all vectors but one, and gives the
-coefficients of that *open* one. So the value is (k = 0, w open), a tangent is (k = 1, w open) and a
-gradient is (k = 1, v₁ open). Derivatives of a node are again steps, in every framework alike.
+coefficients of that *free* one. So the value is (k = 0, w free), a tangent is (k = 1, w free) and a
+gradient is (k = 1, v₁ free). The derivatives of a node are again nodes, in every framework.
 """
 
 import dataclasses
@@ -22,19 +22,19 @@ Apply = Callable[["Node", Tensors], Tensors]
 
 @dataclasses.dataclass(frozen=True)
 class Node:
-    """Its inputs are the tensors of x, and then those of each vector that is not open."""
+    """A node whose inputs are the tensors of x, and then those of each vector that is not free."""
 
     call: WrappedCall
     result_count: int
-    slots: tuple[tuple[int, ...], ...]  # the positions that each vector has, the weights first
-    open: int
+    slots: tuple[tuple[int, ...], ...]  # the nonzero positions of each vector, the weights first
+    free: int
     dtypes: tuple[Any, ...]  # of the outputs, in the framework's terms
     shapes: tuple[Shape, ...] | None = None  # those of a value are known only once it has run
     batch: Shape = ()  # leading axes from vmap, which any input or output may have as length 1
 
     def __post_init__(self) -> None:
         if self.order > self.call.operation.highest_order:
-            raise too_high(self.call)
+            raise order_error(self.call)
 
     @classmethod
     def of_value(cls, call: WrappedCall, count: int, dtype: Any) -> "Node":
@@ -45,82 +45,84 @@ class Node:
         return len(self.slots) - 1
 
     @property
-    def is_last(self) -> bool:
-        """Whether it has derivatives in its vectors alone."""
+    def is_highest_order(self) -> bool:
+        """Whether it is of the highest order, so that it has no derivative in x."""
         return self.order == self.call.operation.highest_order
 
     def mapped(self, size: int) -> "Node":
-        """With one more leading axis."""
+        """Return the same node with one more batch axis."""
         shapes = self.shapes and tuple((size, *shape) for shape in self.shapes)
         return dataclasses.replace(self, batch=(size, *self.batch), shapes=shapes)
 
     def split(self, inputs: Iterable[Any]) -> tuple[list[Any], list[Vector]]:
-        """x, and every vector. The open one is empty."""
+        """Split the inputs into x and every vector. The free vector is empty."""
         given = iter(inputs)
         x = [next(given) for _ in self.call.places]
-        slots = [() if at == self.open else slot for at, slot in enumerate(self.slots)]
+        slots = [() if at == self.free else slot for at, slot in enumerate(self.slots)]
         return x, [{position: next(given) for position in slot} for slot in slots]
 
     def forward(
         self, apply: Apply, inputs: Tensors, tangents: Tensors, outputs: Tensors
     ) -> list[Tensors]:
-        """Terms whose sum is the outputs' tangents. None is a tangent of zero."""
+        """Return terms whose sum is the outputs' tangents. None is a tangent of zero."""
         (x, vectors), (dx, changes) = self.split(inputs), self.split(tangents)
-        vectors[self.open] = dict(zip(self.slots[self.open], outputs, strict=True))
+        vectors[self.free] = dict(zip(self.slots[self.free], outputs, strict=True))
         terms = [
             [*vectors[:at], change, *vectors[at + 1 :]]
             for at, each in enumerate(changes)
-            if (change := _given(each.items()))
+            if (change := _nonzero(each.items()))
         ]
-        if direction := _given(enumerate(dx)):
+        if direction := _nonzero(enumerate(dx)):
             terms.append([*vectors, direction])
-        return [list(self._relative(apply, x, term, self.open).values()) for term in terms]
+        return [list(self._apply_related(apply, x, term, self.free).values()) for term in terms]
 
     def backward(
         self, apply: Apply, inputs: Tensors, cotangents: Tensors, wanted: Sequence[bool]
     ) -> list[Any]:
-        """The cotangent of each input that is wanted, and None for the others.
+        """Return the cotangent of each input that is wanted, and None for the others.
 
-        PyTorch and TensorFlow want all that they might need. So a last node answers for x with
-        NaN, and they put a node before it that raises if that answer is ever passed on.
+        PyTorch and TensorFlow ask for all that they might need. So a node of the highest order
+        gives NaN for x, and the adapters put a guard before it that raises if that is ever used.
         """
         x, vectors = self.split(inputs)
-        vectors[self.open] = _given(zip(self.slots[self.open], cotangents, strict=True))
-        if not vectors[self.open]:
+        vectors[self.free] = _nonzero(zip(self.slots[self.free], cotangents, strict=True))
+        if not vectors[self.free]:
             return [None] * len(inputs)
         chosen, parts = self.split(t if w else None for t, w in zip(inputs, wanted, strict=True))
-        of_x = _given(enumerate(chosen))
-        if self.is_last:
+        of_x = _nonzero(enumerate(chosen))
+        if self.is_highest_order:
             of_x = {at: tensor * math.nan for at, tensor in of_x.items()}
         elif of_x:
-            of_x = self._relative(apply, x, [*vectors, of_x], len(vectors))
+            of_x = self._apply_related(apply, x, [*vectors, of_x], len(vectors))
         results = [of_x.get(at) for at in range(len(x))]
         for at, part in enumerate(parts):
-            if found := _given(part.items()):
-                found = self._relative(apply, x, [*vectors[:at], found, *vectors[at + 1 :]], at)
+            if found := _nonzero(part.items()):
+                found = self._apply_related(
+                    apply, x, [*vectors[:at], found, *vectors[at + 1 :]], at
+                )
             results += map(found.get, part)
         return results
 
-    def _relative(self, apply: Apply, x: Tensors, vectors: list[Vector], open: int) -> Vector:
-        """Apply another node of this call. Of its open vector only shapes and dtypes are read."""
-        models = vectors[open].values()
+    def _apply_related(self, apply: Apply, x: Tensors, vectors: list[Vector], free: int) -> Vector:
+        """Apply another node of this call. Only shapes and dtypes are read from the free vector."""
+        templates = vectors[free].values()
         node = dataclasses.replace(
             self,
             slots=tuple(map(tuple, vectors)),
-            open=open,
-            dtypes=tuple(model.dtype for model in models),
-            shapes=tuple(tuple(model.shape) for model in models),
+            free=free,
+            dtypes=tuple(template.dtype for template in templates),
+            shapes=tuple(tuple(template.shape) for template in templates),
         )
-        given = [t for at, vector in enumerate(vectors) if at != open for t in vector.values()]
-        return dict(zip(vectors[open], apply(node, [*x, *given]), strict=True))
+        given = [t for at, vector in enumerate(vectors) if at != free for t in vector.values()]
+        return dict(zip(vectors[free], apply(node, [*x, *given]), strict=True))
 
 
-def too_high(call: WrappedCall) -> ProbadError:
+def order_error(call: WrappedCall) -> ProbadError:
     return ProbadError(
         f"A third derivative of {call.operation.name} was asked for, and an adapter gives only "
         "the first and second. For more of a plain function, wrap probad.grad(f) in place of f."
     )
 
 
-def _given(entries: Iterable[tuple[int, Any]]) -> Vector:
+def _nonzero(entries: Iterable[tuple[int, Any]]) -> Vector:
     return {position: tensor for position, tensor in entries if tensor is not None}

@@ -1,4 +1,4 @@
-"""What the adapters need from the thing that they wrap, all in NumPy and float64."""
+"""The interface between the adapters and what they wrap, in NumPy and float64."""
 
 import abc
 import inspect
@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
-Args = tuple[Any, ...]
+from probad.autodiff.arguments import Args
+
 Shape = tuple[int, ...]
 Leaves = Sequence[Any]  # numbers and arrays, in order, with no nesting
 
 
 class Operation(abc.ABC):
-    """`active` gives positions among the leaves of `args`. A direction has an entry for each."""
+    """A function with its derivatives, as the adapters use it.
+
+    `active` gives positions among the leaves of `args`. A direction has an entry for each.
+    """
 
     name: str
     signature: inspect.Signature | None
@@ -23,34 +27,34 @@ class Operation(abc.ABC):
 
     @abc.abstractmethod
     def ranks(self, args: Args) -> Any:
-        """The result with each leaf's number of axes in its place, from the arguments' types."""
+        """Return the result's tree with the number of axes for each leaf, from types alone."""
 
     @abc.abstractmethod
     def shapes(self, args: Args) -> list[Shape]:
-        """Those of the result's leaves. The arguments may be stand-ins of the right shapes."""
+        """Return the shapes of the result's leaves. The arguments may be stand-ins."""
 
     @abc.abstractmethod
     def value(self, args: Args) -> Leaves:
-        """The leaves of the result."""
+        """Return the leaves of the result."""
 
     @abc.abstractmethod
-    def push(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
-        """The result's derivative along one direction, or its second derivative along two."""
+    def push_forward(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
+        """Return the derivative along one direction, or the second derivative along two."""
 
     @abc.abstractmethod
-    def pull(
+    def pull_back(
         self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
     ) -> Leaves:
-        """The gradient of a weighted sum of the result, or its derivative along a direction."""
+        """Return the gradient of a weighted sum of the result, or its directional derivative."""
 
 
-def scaled(derivative: Any, factor: Any) -> Any:
-    """As in compiled code, zero is strong: it cancels a derivative that is infinite or NaN."""
+def strong_zero_product(derivative: Any, factor: Any) -> Any:
+    """Multiply with a strong zero, as compiled code does: 0 * inf and 0 * NaN are 0."""
     return np.where(factor == 0, 0.0, derivative * factor)
 
 
-def summed_to(array: Any, shape: Shape) -> Any:
-    """Undo broadcasting: add up along the axes that `shape` lacks, or has with length 1."""
+def unbroadcast(array: Any, shape: Shape) -> Any:
+    """Undo broadcasting, by summing over the axes that `shape` lacks or has with length 1."""
     extra = np.ndim(array) - len(shape)
     axes = [axis for axis in range(np.ndim(array)) if axis < extra or shape[axis - extra] == 1]
     return np.sum(array, axis=tuple(axes)).reshape(shape)

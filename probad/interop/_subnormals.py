@@ -1,4 +1,4 @@
-"""XLA and TensorFlow set the processor to take subnormal numbers for zero, even in a callback.
+"""Restoration of subnormal numbers, which XLA and TensorFlow flush to zero even in a callback.
 
 That would change results, and any thread that probad started meanwhile would keep the setting.
 """
@@ -9,10 +9,10 @@ import math
 from collections.abc import Iterator
 
 _SMALLEST = math.ulp(0.0)
-_Environment = ctypes.c_uint64 * 32  # roomier than any platform's fenv_t
+_Environment = ctypes.c_uint64 * 32  # larger than any platform's fenv_t
 _libm = ctypes.CDLL(None)  # Python itself is linked to the math library
-_usual = _Environment()
-_libm.fegetenv(_usual)
+_default = _Environment()
+_libm.fegetenv(_default)
 
 
 @contextlib.contextmanager
@@ -21,10 +21,10 @@ def with_subnormals() -> Iterator[None]:
     if _SMALLEST + _SMALLEST > 0:
         yield
         return
-    theirs = _Environment()
-    _libm.fegetenv(theirs)
-    _libm.fesetenv(_usual)
+    previous = _Environment()
+    _libm.fegetenv(previous)
+    _libm.fesetenv(_default)
     try:
         yield
     finally:
-        _libm.fesetenv(theirs)
+        _libm.fesetenv(previous)

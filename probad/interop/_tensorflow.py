@@ -1,4 +1,4 @@
-"""Steps as TensorFlow operations with custom gradients."""
+"""The TensorFlow adapter: nodes as operations with custom gradients."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from probad.autodiff.arguments import leaves
-from probad.interop._call import WrappedCall, in_order, named_after, operation_for, shaped_like
-from probad.interop._node import Node, Tensors, too_high
-from probad.interop._running import run
+from probad.interop._call import WrappedCall, bind, named_after, operation_for, shaped_like
+from probad.interop._evaluation import run
+from probad.interop._node import Node, Tensors, order_error
 
 _RULE_LOST = (
     "TensorFlow loses the derivative of a probad function in two places. Around vectorized_map or "
@@ -23,7 +23,7 @@ def wrap(f: Any) -> Callable[..., Any]:
 
     @tf.autograph.experimental.do_not_convert
     def function(*args: Any, **kwargs: Any) -> Any:
-        args = in_order(operation, args, kwargs)
+        args = bind(operation, args, kwargs)
         call = WrappedCall(operation, args, _is_tensor)
         x = [_as_tensor(leaf) for leaf in leaves(args) if _is_tensor(leaf)]
         ranks = call.result_ranks([t.shape.rank for t in x], [t.dtype.as_numpy_dtype for t in x])
@@ -49,7 +49,7 @@ def _as_tensor(leaf: Any) -> Any:
 
 
 def _apply(node: Node, inputs: Tensors, shapes: Any = None) -> Tensors:
-    if node.is_last:
+    if node.is_highest_order:
         count = len(node.call.places)
         inputs = [*(_guarded(node.call, x) for x in inputs[:count]), *inputs[count:]]
     shapes = shapes or node.shapes
@@ -73,14 +73,16 @@ def _outputs(node: Node, inputs: Tensors, shapes: Any) -> Tensors:
     def on_host(*arrays: Any) -> Tensors:
         return run(node, [*map(np.asarray, arrays)], dtypes)
 
-    if tf.executing_eagerly():  # so that an exception stays what it is
+    if tf.executing_eagerly():  # so that an exception keeps its type
         return [*map(tf.constant, on_host(*inputs))]
-    outputs = tf.numpy_function(on_host, _fenced(inputs), list(node.dtypes), stateful=False)
-    return [*map(_with_shape, _fenced(outputs), shapes)]
+    outputs = tf.numpy_function(
+        on_host, _prevent_gradient(inputs), list(node.dtypes), stateful=False
+    )
+    return [*map(_with_shape, _prevent_gradient(outputs), shapes)]
 
 
-def _fenced(tensors: Tensors) -> Tensors:
-    """Where TensorFlow drops a custom gradient, it would give zeros. Now either mode raises."""
+def _prevent_gradient(tensors: Tensors) -> Tensors:
+    """Make differentiation raise where TensorFlow drops a custom gradient and would give zeros."""
     return [tf.raw_ops.PreventGradient(input=each, message=_RULE_LOST) for each in tensors]
 
 
@@ -91,10 +93,10 @@ def _with_shape(value: Any, shape: Any) -> Any:
 
 
 def _guarded(call: WrappedCall, tensor: Any) -> Any:
-    """The same tensor, which refuses to be differentiated."""
+    """Return the same tensor, through an operation that raises if it is differentiated."""
 
-    def refuse(_: Any) -> None:
-        raise too_high(call)
+    def backward(_: Any) -> None:
+        raise order_error(call)
 
-    guard = tf.custom_gradient(lambda x: (tf.identity(x), refuse))
+    guard = tf.custom_gradient(lambda x: (tf.identity(x), backward))
     return guard(tensor) if tensor.dtype.is_floating else tensor

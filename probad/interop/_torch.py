@@ -1,4 +1,4 @@
-"""Steps as one `torch.autograd.Function`."""
+"""The PyTorch adapter: nodes as one `torch.autograd.Function`."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -10,9 +10,9 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from probad.autodiff.arguments import leaves
 from probad.errors import ProbadError
-from probad.interop._call import WrappedCall, in_order, named_after, operation_for, shaped_like
-from probad.interop._node import Node, Tensors, too_high
-from probad.interop._running import run
+from probad.interop._call import WrappedCall, bind, named_after, operation_for, shaped_like
+from probad.interop._evaluation import run
+from probad.interop._node import Node, Tensors, order_error
 
 
 def wrap(f: Any) -> Callable[..., Any]:
@@ -20,7 +20,7 @@ def wrap(f: Any) -> Callable[..., Any]:
 
     @torch.compiler.disable  # or torch.compile would try to trace probad itself
     def function(*args: Any, **kwargs: Any) -> Any:
-        args = in_order(operation, args, kwargs)
+        args = bind(operation, args, kwargs)
         call = WrappedCall(operation, args, torch.is_tensor)
         x = [*filter(torch.is_tensor, leaves(args))]
         ranks = call.result_ranks([t.ndim for t in x], map(_numpy_dtype, x))
@@ -40,7 +40,7 @@ def _numpy_dtype(tensor: Any) -> Any:
 
 
 def _apply(node: Node, inputs: Tensors) -> Tensors:
-    if node.is_last:
+    if node.is_highest_order:
         count = len(node.call.places)
         x = [_Guard.apply(node.call, t) if t.is_floating_point() else t for t in inputs[:count]]
         inputs = [*x, *inputs[count:]]
@@ -65,7 +65,7 @@ class _NodeFunction(torch.autograd.Function):
     @staticmethod
     def setup_context(context: Any, inputs: Tensors, outputs: Tensors) -> None:
         context.node, *tensors = inputs
-        context.models = [torch.empty(t.shape, dtype=t.dtype, device="meta") for t in outputs]
+        context.templates = [torch.empty(t.shape, dtype=t.dtype, device="meta") for t in outputs]
         context.save_for_backward(*tensors)
         context.save_for_forward(*tensors)
         context.set_materialize_grads(False)
@@ -78,7 +78,7 @@ class _NodeFunction(torch.autograd.Function):
 
     @staticmethod
     def jvp(context: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
-        terms = context.node.forward(_apply, context.saved_tensors, tangents, context.models)
+        terms = context.node.forward(_apply, context.saved_tensors, tangents, context.templates)
         return tuple(functools.reduce(_Add.apply, each) for each in zip(*terms, strict=True))
 
     @staticmethod
@@ -89,7 +89,7 @@ class _NodeFunction(torch.autograd.Function):
 
 
 class _Add(torch.autograd.Function):
-    """Inside a `jvp` method, an enclosing forward mode takes a plain `a + b` for a constant."""
+    """Addition, since an outer forward mode treats a plain `a + b` in a `jvp` as a constant."""
 
     generate_vmap_rule = True
 
@@ -99,7 +99,7 @@ class _Add(torch.autograd.Function):
 
     @staticmethod
     def setup_context(context: Any, inputs: Tensors, output: Any) -> None:
-        """The rules of a sum need nothing saved."""
+        """Save nothing, since the derivatives of a sum do not depend on its inputs."""
 
     @staticmethod
     def backward(context: Any, cotangent: Any) -> tuple[Any, Any]:
@@ -111,7 +111,7 @@ class _Add(torch.autograd.Function):
 
 
 class _Guard(torch.autograd.Function):
-    """The identity, which refuses to be differentiated."""
+    """The identity, which raises if it is differentiated."""
 
     generate_vmap_rule = True
 
@@ -125,8 +125,8 @@ class _Guard(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, cotangent: Any) -> None:
-        raise too_high(context.call)
+        raise order_error(context.call)
 
     @staticmethod
     def jvp(context: Any, *tangents: Any) -> None:
-        raise too_high(context.call)
+        raise order_error(context.call)

@@ -1,4 +1,4 @@
-"""A Python function compiled for some argument types, to be called from hand-built IR."""
+"""A Python function that is compiled for some argument types, to be called from generated IR."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,15 +6,16 @@ from typing import Any
 from llvmlite import ir
 from numba import TypingError, types
 
+from probad.engine import frame
 from probad.engine.codegen.sweeps import Depth
 from probad.engine.source import UnsupportedError
 
 
 class Callee:
-    """Its arrays are read-only. A function that writes to one works on copies instead."""
+    """A function with its argument types. Arrays are read-only, or copied if it writes to one."""
 
-    def __init__(self, typing_context: Any, function: types.Type, given: Sequence[types.Type]):
-        self._function, self._given = function, tuple(given)
+    def __init__(self, typing_context: Any, function: Any, given: Sequence[types.Type]) -> None:
+        self.function_type, self._given = _type_of(typing_context, function), tuple(given)
         self._passed = tuple(_with_access(typ, readonly=True) for typ in given)
         try:
             self._signature = self._resolve(typing_context)
@@ -27,9 +28,9 @@ class Callee:
         self.result_type = types.unliteral(self._signature.return_type)
 
     def _resolve(self, typing_context: Any) -> Any:
-        signature = typing_context.resolve_function_type(self._function, self._passed, {})
+        signature = typing_context.resolve_function_type(self.function_type, self._passed, {})
         if signature is None:
-            raise TypingError(f"{self._function} does not take {self._passed}")
+            raise TypingError(f"{self.function_type} does not take {self._passed}")
         return signature
 
     def call(self, context: Any, builder: ir.IRBuilder, args: Sequence[ir.Value]) -> ir.Value:
@@ -39,14 +40,14 @@ class Callee:
             for each in zip(args, self._given, self._passed, strict=True)
         ]
         values = self._as_declared(context, builder, values)
-        implementation = context.get_function(self._function, signature)
+        implementation = context.get_function(self.function_type, signature)
         result = implementation(builder, [dummy, *values] if signature.recvr else values)
         return context.cast(builder, result, signature.return_type, self.result_type)
 
     def _as_declared(
         self, context: Any, builder: ir.IRBuilder, values: list[ir.Value]
     ) -> list[ir.Value]:
-        """Convert, fill in defaults and gather *args, as a call in Python would."""
+        """Cast the arguments, fill in defaults and gather *args, as a call in Python would."""
         passed, declared = list(self._passed), self._signature.args
         parameters = (
             list(self._signature.pysig.parameters.values()) if self._signature.pysig else []
@@ -63,7 +64,10 @@ class Callee:
         return converted
 
 
-def type_of_function(typing_context: Any, function: Any) -> types.Type:
+def _type_of(typing_context: Any, function: Any) -> types.Type:
+    """Type a Python function anew each time, since its globals may have changed."""
+    if isinstance(function, types.Type):
+        return function
     try:
         return typing_context.resolve_value_type(function)
     except ValueError:
@@ -74,11 +78,11 @@ def type_of_function(typing_context: Any, function: Any) -> types.Type:
 
 
 def depth_of(context: Any, function: ir.Function) -> Depth:
-    """The deepest nesting of sweeps in a function that is being built, and in all that it calls."""
-    return Depth.of(symbols_beneath(context, function))
+    """Return the deepest nesting of sweeps in a function that is being built and its callees."""
+    return Depth.of(reachable_symbols(context, function))
 
 
-def symbols_beneath(context: Any, function: ir.Function) -> list[str]:
+def reachable_symbols(context: Any, function: ir.Function) -> list[str]:
     called: dict[str, ir.Function] = {}
     pending = [function]
     while pending:
@@ -94,12 +98,12 @@ def symbols_beneath(context: Any, function: ir.Function) -> list[str]:
 
 
 def _with_access(typ: types.Type, *, readonly: bool) -> types.Type:
-    if isinstance(typ, types.Array):
-        return typ.copy(readonly=True) if readonly else types.Array(typ.dtype, typ.ndim, "C")
-    if isinstance(typ, types.BaseTuple):
-        items = [_with_access(item, readonly=readonly) for item in typ]
-        return types.BaseTuple.from_types(items, getattr(typ, "instance_class", None))
-    return typ
+    def change(item: types.Type) -> types.Type:
+        if not isinstance(item, types.Array):
+            return item
+        return item.copy(readonly=True) if readonly else types.Array(item.dtype, item.ndim, "C")
+
+    return frame.map_types(typ, change)
 
 
 def _convert(

@@ -1,4 +1,4 @@
-"""The code behind the primitives, which joins a kernel only after differentiation."""
+"""The code of the primitives, which is linked into a kernel only after differentiation."""
 
 import functools
 import json
@@ -17,7 +17,7 @@ from probad.special._core.primitive import PRIMITIVES, Primitive
 
 
 def definitions(names: Iterable[str], processor: Processor) -> list[str]:
-    """Modules that define some primitives and all that those call."""
+    """Return the modules that define some primitives and all that those call."""
     modules: dict[str, str] = {}
     pending = list(names)
     while pending:
@@ -43,7 +43,7 @@ def _definition(name: str, processor: Processor) -> tuple[str, list[str]]:
 
 
 def _from_libm(primitive: Primitive) -> str:
-    """An intrinsic does not stop a loop from vectorising, though only sqrt runs on vectors."""
+    """Define a primitive by LLVM's intrinsic, which unlike a call lets a loop be vectorised."""
     arguments = [DOUBLE] * len(primitive.partials)
     function = symbols.declare(ir.Module(), f"probad.value.{primitive.name}", DOUBLE, arguments)
     builder = ir.IRBuilder(function.append_basic_block())

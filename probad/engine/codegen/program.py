@@ -1,4 +1,4 @@
-"""The IR of one kernel, while a recipe builds it."""
+"""The IR of one kernel, and the interface of the recipes that build it."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from numba import types
 
 from probad.engine import symbols
 from probad.engine.codegen import rules
-from probad.engine.codegen.callee import Callee, type_of_function
+from probad.engine.codegen.callee import Callee
 from probad.engine.codegen.sweeps import Depth
 from probad.engine.frontend import target
 from probad.engine.frontend.overloads import EXTERNALS
@@ -19,13 +19,16 @@ from probad.engine.toolchain.targets.machine import ENTRY
 
 
 class Recipe(Protocol):
-    """What to build around a function. It is hashable, and its repr says all that it does."""
+    """A description of the code around a function. It is hashable, and its repr is a cache key."""
 
     def build(self, program: "Program", function: Any) -> None: ...
 
 
 class Program:
-    """Two modules. Enzyme sees `module`. It never sees the entry, so its loops stay as built."""
+    """The two modules of a kernel: `module`, which Enzyme differentiates, and `entry_module`.
+
+    Enzyme never sees the entry point, so the loops there stay as they were built.
+    """
 
     def __init__(self, context: Any, for_gpu: bool) -> None:
         self.context, self.is_for_gpu = context, for_gpu
@@ -39,14 +42,13 @@ class Program:
             self.entry = self.start_entry([WORDS] * 4)
 
     def start_entry(self, arguments: Sequence[ir.Type]) -> ir.IRBuilder:
-        """A recipe for a GPU calls this itself."""
+        """Begin the entry point. A recipe for a GPU calls this with its own arguments."""
         entry = ir.Function(self.entry_module, ir.FunctionType(VOID, arguments), ENTRY)
         entry.calling_convention = "ptx_kernel" if self.is_for_gpu else ""
         return ir.IRBuilder(entry.append_basic_block("entry"))
 
     def callee(self, function: Any, argument_types: Sequence[types.Type]) -> Callee:
-        typing_context = self.context.typing_context
-        return Callee(typing_context, type_of_function(typing_context, function), argument_types)
+        return Callee(self.context.typing_context, function, argument_types)
 
     def define(self, symbol: str, function: Any, signature: Any) -> ir.Function:
         """Add a C function of scalars and pointers to `module`."""
@@ -60,21 +62,21 @@ class Program:
         return builder.function
 
     def export(self, function: ir.Function) -> ir.Function:
-        """Make a function of `module` callable from the entry."""
+        """Make a function of `module` callable from the entry point."""
         function.linkage = ""
         self.exports.append(function.name)
         result, arguments = function.function_type.return_type, function.function_type.args
         return symbols.declare(self.entry_module, function.name, result, arguments)
 
     def export_in_stages(self, function: ir.Function, roles: Sequence[Role]) -> list[ir.Function]:
-        """The same, as the three parts of `loop_fission`. Each takes a buffer first."""
+        """Export a function as the three stages of loop fission. Each takes a buffer first."""
         arguments = [WORDS, *self.export(function).function_type.args]
         self.staged = function.name, [role.value for role in roles]
         names = (f"{function.name}.{stage}" for stage in STAGES)
         return [symbols.declare(self.entry_module, name, VOID, arguments) for name in names]
 
     def finish(self) -> tuple[list[str], Depth]:
-        """All that Enzyme is to see, with rules of the order that its sweeps need."""
+        """Return the modules for Enzyme, with derivative rules to the order that they need."""
         for symbol in sorted(self.library.called() & EXTERNALS.keys()):
             self.define(symbol, *EXTERNALS[symbol])
         self.library.add_ir_module(self.module)
@@ -86,7 +88,11 @@ class Program:
 
 @contextlib.contextmanager
 def new_program(*, for_gpu: bool = False) -> Iterator[Program]:
-    with target.activated() as context:
+    """Yield an empty program, with Numba's compiler locked and set to probad's target."""
+    with target.activated():
+        import probad.engine.language  # noqa: F401 - slow, and needed only to compile
+
+        context = target.refreshed_context()
         program = Program(context, for_gpu)
         with context.push_code_library(program.library):
             yield program

@@ -1,13 +1,13 @@
-"""Give Enzyme the derivatives of division and of the primitives, to a chosen order.
+"""The derivative rules of division and of the primitives, to a chosen order.
 
 Enzyme's custom rules crash in vector mode, and its built-in ones overflow or give 0 at
 singular points. So each function is replaced by a polynomial with the same derivatives:
 
     f(x) = f(x₀) + δ · ∫₀¹ f′(x₀ + tδ) dt
 
-Here x₀ is x with its derivative cut off, and δ = increment(x) has value 0 and derivative 1.
-Gauss's rule makes the integral exact to the order wanted, and f′ is expanded in the same way
-to one order less. At order 0 a function is an opaque call, defined only after differentiation.
+Here x₀ is x treated as a constant, and δ = increment(x) has value 0 and derivative 1.
+Gaussian quadrature makes the integral exact to the order wanted, and f′ is expanded likewise to
+one order less. At order 0 a function is an opaque call, defined only after differentiation.
 """
 
 import functools
@@ -41,7 +41,7 @@ def _rules_module(names: tuple[str, ...], order: int) -> str:
     return str(module)
 
 
-class _Term:
+class _Expression:
     """A value in a formula. Arithmetic on it emits IR that is exact to `order` derivatives."""
 
     __array_ufunc__ = None  # NumPy scalars must defer to the reflected operators
@@ -49,58 +49,61 @@ class _Term:
     def __init__(self, builder: ir.IRBuilder, value: ir.Value, order: int) -> None:
         self.builder, self.value, self.order = builder, value, order
 
-    def _emit(self, operation: Callable[..., ir.Value], *operands: "_Term | float") -> "_Term":
-        return _Term(self.builder, operation(*map(_value, operands)), self.order)
+    def _emit(self, operation: Callable[..., ir.Value], *operands: "_Operand") -> "_Expression":
+        return _Expression(self.builder, operation(*map(_value, operands)), self.order)
 
-    def call(self, callee: ir.Function, *args: "_Term | float") -> "_Term":
+    def call(self, callee: ir.Function, *args: "_Operand") -> "_Expression":
         return self._emit(lambda *values: self.builder.call(callee, values), *args)
 
-    def apply(self, name: str, *args: "_Term | float") -> "_Term":
+    def apply(self, name: str, *args: "_Operand") -> "_Expression":
         return self.call(_expansion(self.builder.module, name, self.order), *args)
 
-    def apply_primitive(self, primitive: Primitive, args: Sequence["_Term | float"]) -> "_Term":
+    def apply_primitive(self, primitive: Primitive, args: Sequence["_Operand"]) -> "_Expression":
         return self.apply(primitive.name, *args)
 
-    def at_order(self, order: int) -> "_Term":
-        return _Term(self.builder, self.value, order)
+    def at_order(self, order: int) -> "_Expression":
+        return _Expression(self.builder, self.value, order)
 
-    def frozen(self) -> "_Term":
+    def stop_gradient(self) -> "_Expression":
         return self.call(_opaque(self.builder.module, "probad.freeze", 1), self)
 
-    def increment(self) -> "_Term":
-        # Enzyme knows that fmod(x, c) has slope 1. The call is later defined as -0.0.
+    def increment(self) -> "_Expression":
+        # Enzyme knows that fmod(x, c) has derivative 1. The call is later defined as -0.0.
         attributes = (*PURE, '"enzyme_math"="fmod"', '"enzyme_shouldrecompute"')
         module = self.builder.module
         callee = symbols.declare(module, "probad.increment", DOUBLE, [DOUBLE] * 2, *attributes)
         return self.call(callee, self, 1.0)
 
-    def __add__(self, other: "_Term | float") -> "_Term":
+    def __add__(self, other: "_Operand") -> "_Expression":
         return self._emit(self.builder.fadd, self, other)
 
-    def __sub__(self, other: "_Term | float") -> "_Term":
+    def __sub__(self, other: "_Operand") -> "_Expression":
         return self._emit(self.builder.fsub, self, other)
 
-    def __rsub__(self, other: float) -> "_Term":
+    def __rsub__(self, other: float) -> "_Expression":
         return self._emit(self.builder.fsub, other, self)
 
-    def __mul__(self, other: "_Term | float") -> "_Term":
+    def __mul__(self, other: "_Operand") -> "_Expression":
         return self._emit(self.builder.fmul, self, other)
 
-    def __neg__(self) -> "_Term":
+    def __neg__(self) -> "_Expression":
         return self._emit(self.builder.fneg, self)
 
-    def __truediv__(self, other: "_Term | float") -> "_Term":
+    def __truediv__(self, other: "_Operand") -> "_Expression":
         return self.apply(DIVIDE, self, other)
 
-    def __rtruediv__(self, other: float) -> "_Term":
+    def __rtruediv__(self, other: float) -> "_Expression":
         return self.apply(DIVIDE, other, self)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
 
-def _value(operand: _Term | float) -> ir.Value:
-    return operand.value if isinstance(operand, _Term) else DOUBLE(float(operand))
+_Operand = _Expression | float
+
+
+def _value(operand: _Operand) -> ir.Value:
+    return operand.value if isinstance(operand, _Expression) else DOUBLE(float(operand))
 
 
 def _opaque(module: ir.Module, symbol: str, arity: int) -> ir.Function:
@@ -114,8 +117,8 @@ def _expansion(module: ir.Module, name: str, order: int) -> ir.Function:
     symbol = f"{name}.order{order}"
     if symbol not in module.globals:
         builder = symbols.define(module, symbol, DOUBLE, [DOUBLE] * arity)
-        args = [_Term(builder, arg, 0) for arg in builder.function.args]
-        centre = [arg.frozen() for arg in args]
+        args = [_Expression(builder, arg, 0) for arg in builder.function.args]
+        centre = [arg.stop_gradient() for arg in args]
         steps = [arg.increment() for arg in args]
         value = centre[0].apply(name, *centre)
         if name == DIVIDE:
@@ -126,8 +129,10 @@ def _expansion(module: ir.Module, name: str, order: int) -> ir.Function:
     return module.globals[symbol]
 
 
-def _quotient(value: _Term, denominator: _Term, steps: list[_Term], order: int) -> _Term:
-    """A geometric series in the relative change of the denominator, which is never squared."""
+def _quotient(
+    value: _Expression, denominator: _Expression, steps: list[_Expression], order: int
+) -> _Expression:
+    """Expand in the relative change of the denominator, so that it is never squared."""
     reciprocal = 1.0 / denominator
     relative = steps[1] * reciprocal
     change = steps[0] * reciprocal - value * relative
@@ -138,8 +143,8 @@ def _quotient(value: _Term, denominator: _Term, steps: list[_Term], order: int) 
 
 
 def _integrated_partials(
-    primitive: Primitive, centre: list[_Term], steps: list[_Term], order: int
-) -> _Term:
+    primitive: Primitive, centre: list[_Expression], steps: list[_Expression], order: int
+) -> _Expression:
     nodes, weights = np.polynomial.legendre.leggauss((order + 1) // 2)
     terms = []
     for node, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
@@ -150,13 +155,13 @@ def _integrated_partials(
             ]
         for index, step in enumerate(steps):
             terms.append(weight * step * _partial(primitive, index, point))
-    return functools.reduce(_Term.__add__, terms)
+    return functools.reduce(_Expression.__add__, terms)
 
 
-def _partial(primitive: Primitive, index: int, point: list[_Term]) -> _Term:
+def _partial(primitive: Primitive, index: int, point: list[_Expression]) -> _Expression:
     if formula := primitive.partials[index]:
         return formula(*point)
-    # It is an error only if this call is still there after dead code has gone.
+    # It is an error only if this call survives dead-code elimination.
     argument = list(primitive.signature.parameters)[index]
     symbol = f"probad.missing.{primitive.name}.{argument}"
     return point[0].call(_opaque(point[0].builder.module, symbol, len(point)), *point)

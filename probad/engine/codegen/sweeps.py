@@ -1,12 +1,12 @@
-"""Forward and reverse sweeps over flat functions.
+"""Forward-mode and reverse-mode sweeps over flat functions.
 
-A flat function is `void f(double *x, double *y, constants...)`. It reads the entries that
-derivatives are taken in from x, and *adds* its results to y. A sweep is a call to a marker,
-which the toolchain hands to Enzyme once everything beneath it has been differentiated. A constant
-that is given to a sweep as a list is one more vector with derivatives, like the xs or ys.
+A flat function is `void f(double *x, double *y, constants...)`. It reads its active inputs from x,
+and *adds* its results to y. A sweep is a call to a marker function, which the toolchain passes to
+Enzyme once its callees have been differentiated. A constant that is given to a sweep as a list is
+one more active vector with its shadows, like the xs or ys.
 
-A reverse sweep never holds another. Enzyme's reverse of its own tapes can crash or hang at run
-time, so the outer derivative is then taken by forward sweeps.
+Reverse sweeps are never nested. Enzyme's adjoint of its own tapes can crash or hang at run time,
+so the outer derivative is then taken by forward sweeps.
 """
 
 import re
@@ -21,7 +21,7 @@ from probad.engine.symbols import BYTES, DOUBLE, DOUBLES, VOID, WORD
 
 
 class Depth(NamedTuple):
-    """How many sweeps are nested inside a function, and how many of those are in reverse."""
+    """The number of sweeps that are nested in a function, and of reverse sweeps among them."""
 
     order: int = 0
     reversals: int = 0
@@ -34,6 +34,8 @@ class Depth(NamedTuple):
 
 
 class Flat(NamedTuple):
+    """A flat function, with the depth of the sweeps in it."""
+
     function: ir.Function
     depth: Depth
     # The length of x, from the constants. Only `with_gradient` needs it.
@@ -59,9 +61,9 @@ def forward(
     ys: Sequence[ir.Value],
     constants: Sequence[ir.Value],
 ) -> Depth:
-    """Run `flat` on xs[0] and ys[0], and add its derivative along each other x to that y."""
+    """Run `flat` on xs[0] and ys[0], and add the Jacobian times each other x to its y."""
     depth = Depth(flat.depth.order + 1, flat.depth.reversals)
-    _mark(builder, "forward", depth, flat, xs, ys, constants)
+    _call_marker(builder, "forward", depth, flat, xs, ys, constants)
     return depth
 
 
@@ -72,21 +74,21 @@ def reverse(
     ys: Sequence[ir.Value],
     constants: Sequence[ir.Value],
 ) -> Depth:
-    """Run `flat` on xs[0] and ys[0], and add each other y times the Jacobian to that x."""
+    """Run `flat` on xs[0] and ys[0], and add each other y times the Jacobian to its x."""
     assert not flat.depth.reversals
     depth = Depth(flat.depth.order + 1, 1)
-    _mark(builder, "reverse", depth, flat, xs, ys, constants)
+    _call_marker(builder, "reverse", depth, flat, xs, ys, constants)
     return depth
 
 
 def with_gradient(flat: Flat) -> Flat:
-    """From a flat function with one result, another whose results are that and its gradient."""
+    """Build a flat function that gives the one result of `flat`, followed by its gradient."""
     builder = start_flat(flat.function.module, "with_gradient", flat.constant_types)
     x, y, *constants = builder.function.args
     gradient = builder.gep(y, [WORD(1)])
     if flat.depth.reversals:
         builder.call(flat.function, [x, y, *constants])
-        depth = _gradient_by_entries(builder, flat, x, gradient, constants)
+        depth = _forward_gradient(builder, flat, x, gradient, constants)
     else:
         seed = cgutils.alloca_once_value(builder, DOUBLE(1.0))
         depth = reverse(builder, flat, [x, gradient], [y, seed], constants)
@@ -94,7 +96,7 @@ def with_gradient(flat: Flat) -> Flat:
     return Flat(builder.function, depth)
 
 
-def _gradient_by_entries(
+def _forward_gradient(
     builder: ir.IRBuilder,
     flat: Flat,
     x: ir.Value,
@@ -110,16 +112,16 @@ def _gradient_by_entries(
         seed = builder.bitcast(memory, DOUBLES)
     with cgutils.for_range(builder, dim) as entry:
         builder.store(DOUBLE(0), builder.gep(seed, [entry.index]))
-    waste = cgutils.alloca_once_value(builder, DOUBLE(0))
+    ignored = cgutils.alloca_once_value(builder, DOUBLE(0))
     with cgutils.for_range(builder, dim) as entry:
-        one, slope = (builder.gep(vector, [entry.index]) for vector in (seed, gradient))
+        one, partial = (builder.gep(vector, [entry.index]) for vector in (seed, gradient))
         builder.store(DOUBLE(1), one)
-        depth = forward(builder, flat, [x, seed], [waste, slope], constants)
+        depth = forward(builder, flat, [x, seed], [ignored, partial], constants)
         builder.store(DOUBLE(0), one)
     return depth
 
 
-def _mark(
+def _call_marker(
     builder: ir.IRBuilder,
     mode: str,
     depth: Depth,

@@ -1,1 +1,1 @@
-"""Python to unoptimised LLVM IR, through a Numba target that the user's own code never sees."""
+"""The front end: a private Numba target that lowers Python to unoptimised LLVM IR."""

@@ -1,4 +1,4 @@
-"""Which argument goes to which parameter. For two kinds of function Numba mixes them up."""
+"""Argument binding for keyword-only parameters and inner functions, which Numba gets wrong."""
 
 import inspect
 from types import FunctionType
@@ -10,11 +10,11 @@ from numba.core.compiler_machinery import register_pass
 from probad.engine.source import Line, UnsupportedError
 
 _numba_arguments = inline_closurecall._get_callee_args
-_OPEN = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 class _RequiredKeyword:
-    """Stands for a missing default. Numba asks for its type only if the argument is left out."""
+    """A placeholder for a missing default. Numba types it only if the argument is left out."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -25,11 +25,11 @@ class _RequiredKeyword:
 
 
 def without_keyword_only(function: FunctionType) -> FunctionType:
-    """Numba gives keyword-only parameters the last positional arguments, whatever was passed."""
+    """Make keyword-only parameters positional, since Numba binds the wrong arguments to them."""
     code = function.__code__
     if not code.co_kwonlyargcount:
         return function
-    if code.co_flags & _OPEN:
+    if code.co_flags & _VARIADIC:
         raise UnsupportedError(
             f"{function.__name__}(), which has both * or ** and keyword-only parameters",
             "Name each of its parameters.",
@@ -48,23 +48,23 @@ def without_keyword_only(function: FunctionType) -> FunctionType:
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class InlineInnerFunctions(untyped_passes.InlineClosureLikes):
-    """Numba drops the keywords in a call of an inner function, and misplaces its defaults."""
+    """Numba's pass that inlines inner functions, corrected for keywords and defaults."""
 
     _name = "probad_inner_functions"
 
     def run_pass(self, state: Any) -> bool:
         # There is no hook for this. No other thread sees it, since we hold the compiler's lock.
-        before, inline_closurecall._get_callee_args = inline_closurecall._get_callee_args, _bound
+        before, inline_closurecall._get_callee_args = inline_closurecall._get_callee_args, _bind
         try:
             return super().run_pass(state)
         finally:
             inline_closurecall._get_callee_args = before
 
 
-def _bound(call: ir.Expr, callee: Any, place: ir.Loc, function: ir.FunctionIR) -> Any:
+def _bind(call: ir.Expr, callee: Any, location: ir.Loc, function: ir.FunctionIR) -> Any:
     if not isinstance(callee, ir.Expr):
-        return _numba_arguments(call, callee, place, function)
-    code, line = callee.code, Line(place.filename, place.line)
+        return _numba_arguments(call, callee, location, function)
+    code, line = callee.code, Line.at(location)
     if call.vararg:
         raise UnsupportedError("* in a call of an inner function", "Write out each argument.", line)
     defaults = _defaults(callee, function)
@@ -85,9 +85,9 @@ def _bound(call: ir.Expr, callee: Any, place: ir.Loc, function: ir.FunctionIR) -
 
 
 def _defaults(callee: ir.Expr, function: ir.FunctionIR) -> list[Any]:
-    """As they were when the function was defined."""
-    held = callee.defaults
-    if not isinstance(held, ir.Var):
-        return list(held or ())
-    count = len(function.get_definition(held).items)
-    return [ir.Expr.static_getitem(held, index, None, callee.loc) for index in range(count)]
+    """Return the defaults of an inner function, as they were when it was defined."""
+    defaults = callee.defaults
+    if not isinstance(defaults, ir.Var):
+        return list(defaults or ())
+    count = len(function.get_definition(defaults).items)
+    return [ir.Expr.static_getitem(defaults, index, None, callee.loc) for index in range(count)]

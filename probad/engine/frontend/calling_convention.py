@@ -1,4 +1,4 @@
-"""Exceptions as a call that never returns.
+"""A calling convention in which raising an exception is a call that never returns.
 
 With Numba's status codes every bounds check would be one more exit from its loop, and Enzyme
 could not size its tape ahead. A path that ends in `unreachable` costs it nothing.
@@ -18,7 +18,7 @@ from probad.engine.source import Line, UnsupportedError, is_user_file
 
 
 class _RaisedInLibrary(Raised):
-    """Library code is shared between its callers, so only Python can tell which one it was."""
+    """An exception from library code, whose caller is found by replaying the call in Python."""
 
     def exception(
         self, functions: Iterable[FunctionType], replay: Callable[[], object]

@@ -1,4 +1,4 @@
-"""Large global arrays, kept out of the IR text until the last link.
+"""Large global arrays, which are kept out of the IR text until the last link.
 
 Every step of compiling prints and parses that text, and most have no use for the bytes.
 """
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from probad.engine import frame
 from probad.engine.frontend.library import Library
 from probad.engine.symbols import WORD
 
@@ -18,13 +19,13 @@ _ALIGNMENT = 16
 
 
 def may_be_in_text(array: np.ndarray) -> bool:
-    """LLVM folds a small table's entries into the code. It must not see an infinity, though."""
+    """Return whether LLVM may fold an array's entries into the code: it is small and finite."""
     is_finite = array.dtype.kind not in "fc" or bool(np.isfinite(array).all())
     return is_finite and array.nbytes <= _LARGEST_IN_TEXT
 
 
 def refer_to(context: Any, builder: ir.IRBuilder, typ: Any, array: np.ndarray) -> ir.Value:
-    """Numba's structure for a contiguous array whose data is only declared."""
+    """Build Numba's structure for a contiguous array whose data is only declared."""
     content = array.tobytes(order="A")
     symbol = f"probad.constant.{hashlib.sha256(content).hexdigest()[:32]}"
     context.active_code_library.constants[symbol] = content
@@ -32,20 +33,13 @@ def refer_to(context: Any, builder: ir.IRBuilder, typ: Any, array: np.ndarray) -
     if data is None:
         data = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), len(content)), symbol)
         data.global_constant, data.align = True, _ALIGNMENT
-    result = context.make_array(typ)(context, builder)
-    context.populate_array(
-        result,
-        data=builder.bitcast(data, result.data.type),
-        shape=[WORD(length) for length in array.shape],
-        strides=[WORD(stride) for stride in array.strides],
-        itemsize=WORD(array.itemsize),
-        meminfo=None,
-    )
-    return result._getvalue()
+    data = builder.bitcast(data, context.get_data_type(typ.dtype).as_pointer())
+    shape, strides = ([*map(WORD, each)] for each in (array.shape, array.strides))
+    return frame.make_array(context, builder, typ, data, shape, strides)
 
 
 def definitions(libraries: Iterable[Library]) -> list[str]:
-    """A module for each array that the libraries refer to."""
+    """Return a module for each array that the libraries refer to."""
     contents = {symbol: data for each in libraries for symbol, data in each.constants.items()}
     return [_definition(*each) for each in contents.items()]
 

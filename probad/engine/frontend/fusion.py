@@ -1,4 +1,4 @@
-"""Numba runs an array expression as one loop. Here a part stays out if that would change it."""
+"""A limit on Numba's fusion of array expressions, where fusion would change the result."""
 
 import operator
 from typing import Any
@@ -6,37 +6,28 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import ir
-from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from probad.engine.frontend import statements
 from probad.engine.source import is_user_file
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class LimitFusion(FunctionPass):
-    _name = "probad_fusion"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        type_of = state.typemap
-        for block, part in statements.assignments(state.func_ir):
-            result = type_of[part.target.name]
-            is_part = statements.operation(part.value) in ("binop", "unary", "call")
-            if not (is_part and part.target.is_temp and isinstance(result, types.Array)):
-                continue
-            after = statements.position(block, part) + 1
-            # NumPy's sum of masks is their `or`. Inside the loop it would be a count.
-            is_union = result.dtype == types.boolean and _is_sum(part.value, type_of)
-            if is_union or _may_change_before_use(part.target, block.body[after:], type_of):
-                # Numba does not fuse through a second name.
-                first_name = block.scope.make_temp(part.loc)
-                type_of[first_name.name] = result
-                block.body.insert(after, ir.Assign(first_name, part.target, part.loc))
-                part.target = first_name
-        statements.note_changes(state.func_ir)
-        return True
+@statements.function_pass
+def limit_fusion(state: Any) -> None:
+    """Assign each such subexpression to a second name, through which Numba does not fuse."""
+    type_of = state.typemap
+    for block, part in statements.assignments(state.func_ir):
+        result = type_of[part.target.name]
+        is_part = statements.operation(part.value) in ("binop", "unary", "call")
+        if not (is_part and part.target.is_temp and isinstance(result, types.Array)):
+            continue
+        after = statements.position(block, part) + 1
+        # NumPy's sum of masks is their `or`. Inside the loop it would be a count.
+        is_union = result.dtype == types.boolean and _is_sum(part.value, type_of)
+        if is_union or _may_change_before_use(part.target, block.body[after:], type_of):
+            first_name = block.scope.make_temp(part.loc)
+            type_of[first_name.name] = result
+            block.body.insert(after, ir.Assign(first_name, part.target, part.loc))
+            part.target = first_name
 
 
 def _is_sum(value: ir.Expr, type_of: Any) -> bool:
@@ -46,7 +37,7 @@ def _is_sum(value: ir.Expr, type_of: Any) -> bool:
 
 
 def _may_change_before_use(part: ir.Var, rest: list[ir.Stmt], type_of: Any) -> bool:
-    """As in `(state + 1) * advance(state)`, where the helper writes to its argument."""
+    """Detect a call that may write to an operand first, as in `(state + 1) * advance(state)`."""
     for statement in rest:
         if any(variable.name == part.name for variable in statement.list_vars()):
             return False

@@ -1,47 +1,37 @@
-"""Everyday NumPy that has to be put differently before Numba gives it types."""
+"""A pass that rewrites common NumPy idioms into forms that Numba can type."""
 
 import operator
 from typing import Any
 
 import numpy as np
 from numba.core import ir
-from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from probad.engine.frontend import statements, unsupported
 from probad.engine.frontend.overloads import is_ufunc_method
-from probad.engine.frontend.statements import definition, named_object, operation
+from probad.engine.frontend.statements import definition, identity, named_object, operation
 from probad.engine.source import Line, UnsupportedError
 
 _NUMBERS = (bool, int, float, complex)
 _STACKS = (np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
-_JOINERS = (np.array, np.asarray, np.concatenate, np.select, *_STACKS)
+_TAKE_SEQUENCES = (np.array, np.asarray, np.concatenate, np.select, *_STACKS)
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class RewriteIdioms(FunctionPass):
-    _name = "probad_idioms"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        function = state.func_ir
-        unsupported.check_with_statements(function)
-        for block, statement in statements.assignments(function):
-            value = statement.value
-            if is_ufunc_method(method := named_object(function, value)):
-                name = f"np.{method.__self__.__name__}.{method.__name__}"
-                statement.value = ir.Global(name, method, statement.loc)
-            elif operation(value) == "call":
-                _rewrite_arguments(function, block, statement)
-            elif operation(value) == "make_function" and value.code.co_name == "<genexpr>":
-                line = Line(statement.loc.filename, statement.loc.line)
-                remedy = "Put square brackets around it, or write a loop."
-                raise UnsupportedError("a generator expression", remedy, line)
-            elif operation(value) == "binop" and value.fn is operator.pow:
-                _square_without_root(function, statement)
-        statements.note_changes(function)
-        return True
+@statements.function_pass
+def rewrite_idioms(state: Any) -> None:
+    function = state.func_ir
+    unsupported.check_with_statements(function)
+    for block, statement in statements.assignments(function):
+        value = statement.value
+        if is_ufunc_method(method := named_object(function, value)):
+            name = f"np.{method.__self__.__name__}.{method.__name__}"
+            statement.value = ir.Global(name, method, statement.loc)
+        elif operation(value) == "call":
+            _rewrite_arguments(function, block, statement)
+        elif operation(value) == "make_function" and value.code.co_name == "<genexpr>":
+            remedy = "Put square brackets around it, or write a loop."
+            raise UnsupportedError("a generator expression", remedy, Line.at(statement.loc))
+        elif operation(value) == "binop" and value.fn is operator.pow:
+            _square_without_root(function, statement)
 
 
 def _rewrite_arguments(function: ir.FunctionIR, block: ir.Block, statement: ir.Assign) -> None:
@@ -54,32 +44,32 @@ def _rewrite_arguments(function: ir.FunctionIR, block: ir.Block, statement: ir.A
             if variable is not call.func:
                 _type_to_dtype(function, variable)
     for index, argument in enumerate(call.args):
-        if any(callee is joiner for joiner in _JOINERS):
+        if any(callee is each for each in _TAKE_SEQUENCES):
             _list_to_tuple(function, argument)
         if isinstance(callee, np.ufunc) and _list_to_tuple(function, argument):
             call.args[index] = statements.call_before(block, statement, np.array, [argument])
         elif callee is np.array and index == 0 and not argument.is_temp:
             # Numba would make a named list an array for all its other uses too.
-            call.args[index] = statements.call_before(block, statement, _itself, [argument])
+            call.args[index] = statements.call_before(block, statement, identity, [argument])
 
 
-def _written_in_place(function: ir.FunctionIR, variable: ir.Var) -> Any:
-    """The value of an argument that is spelled out in the call, and so has no other use."""
+def _inline_value(function: ir.FunctionIR, variable: ir.Var) -> Any:
+    """Return the value of an argument that is written out in the call, and has no other use."""
     values = function._definitions[variable.name]
     return values[0] if variable.is_temp and len(values) == 1 else None
 
 
 def _type_to_dtype(function: ir.FunctionIR, variable: ir.Var) -> None:
-    """As in `np.zeros(3, int)`."""
-    name = _written_in_place(function, variable)
+    """Replace a Python type by NumPy's, as in `np.zeros(3, int)`."""
+    name = _inline_value(function, variable)
     if isinstance(name, ir.Global) and any(name.value is kind for kind in _NUMBERS):
         name.value = np.dtype(name.value).type
         name.name = f"np.{name.value.__name__}"
 
 
 def _list_to_tuple(function: ir.FunctionIR, variable: ir.Var) -> bool:
-    """A tuple needs no heap, and may hold arrays."""
-    display = _written_in_place(function, variable)
+    """Replace a list display by a tuple, which needs no heap and may hold arrays."""
+    display = _inline_value(function, variable)
     if operation(display) != "build_list" or not display.items:
         return False
     display.op = "build_tuple"
@@ -88,20 +78,16 @@ def _list_to_tuple(function: ir.FunctionIR, variable: ir.Var) -> bool:
     return True
 
 
-def _itself(value: Any) -> Any:
-    return value
-
-
 def _square_without_root(function: ir.FunctionIR, power: ir.Assign) -> None:
-    """`np.linalg.norm(x) ** 2` is smooth at 0, but the root inside it would hide its curvature."""
+    """Rewrite `np.linalg.norm(x) ** 2`, whose square root would lose its Hessian at 0."""
     exponent, base = definition(function, power.value.rhs), definition(function, power.value.lhs)
     if not (isinstance(exponent, ir.Const) and exponent.value == 2 and operation(base) == "call"):
         return
     callee = named_object(function, definition(function, base.func))
     if callee is np.linalg.norm and len(base.args) == 1 and not (base.kws or base.vararg):
-        for home, statement in statements.assignments(function):
+        for block, statement in statements.assignments(function):
             if statement.value is base:
-                power.value = statements.call_before(home, statement, _squared_norm, base.args)
+                power.value = statements.call_before(block, statement, _squared_norm, base.args)
 
 
 def _squared_norm(x: Any) -> Any:

@@ -18,7 +18,7 @@ class Library(codegen.CodeLibrary):
         self.defined: set[str] = set()
         self.declared: set[str] = set()
         self.constants: dict[str, bytes] = {}  # large arrays, which the modules only declare
-        # For a function of the user's: where it first calls each symbol.
+        # For a user's function, the line of its first call to each symbol.
         self.call_lines: dict[str, Line] = {}
         self._dependencies: dict[Library, None] = {}
 
@@ -37,7 +37,7 @@ class Library(codegen.CodeLibrary):
         self._dependencies[library] = None
 
     def closure(self) -> list["Library"]:
-        """This library and all that it links to, callees first."""
+        """List this library and all that it links to, callees first."""
         seen: set[Library] = set()
 
         def visit(library: Library) -> Iterator[Library]:
@@ -50,7 +50,7 @@ class Library(codegen.CodeLibrary):
         return list(visit(self))
 
     def called(self) -> set[str]:
-        """Every symbol that is called from outside the module that defines it."""
+        """Return every symbol that is called from outside the module that defines it."""
         return {symbol for library in self.closure() for symbol in library.declared}
 
     def finalize(self) -> None:
@@ -67,7 +67,7 @@ class Library(codegen.CodeLibrary):
 
 
 class Codegen:
-    """The little that Numba asks of a code generator while it only lowers."""
+    """The part of Numba's code generator that lowering needs."""
 
     def __init__(self) -> None:
         self.target_data = host().target_machine().target_data

@@ -1,4 +1,4 @@
-"""Numba's heap, reduced to `malloc`.
+"""Numba's memory management, reduced to `malloc`.
 
 Enzyme cannot follow reference counts, so there are none. Nothing is freed either: the finished
 code takes its memory from an arena that is emptied after each call.
@@ -16,7 +16,7 @@ from probad.engine import symbols
 from probad.engine.frontend.overloads import CallSite, before_call
 from probad.engine.symbols import BYTES, WORD
 
-MOVES_A_LIST = "probad.moves_a_list"  # declared by code that does, and never called
+REALLOCATES_LIST = "probad.reallocates_list"  # declared by code that may reallocate a list
 
 _MEMINFO = ir.LiteralStructType([BYTES, WORD])  # data, and its size in bytes
 
@@ -72,17 +72,17 @@ class Heap(NRTContext):
     def meminfo_varsize_realloc(
         self, builder: ir.IRBuilder, meminfo: ir.Value, size: ir.Value
     ) -> ir.Value:
-        """Move a list. In one copy, Enzyme would take the items for integers, like the header."""
-        symbols.declare(builder.module, MOVES_A_LIST, symbols.VOID, [])
+        """Reallocate a list. In a single copy, Enzyme would type its items as integers."""
+        symbols.declare(builder.module, REALLOCATES_LIST, symbols.VOID, [])
         old = self.meminfo_data(builder, meminfo)
         old_size = builder.load(_field(builder, meminfo, 1))
         new = self.meminfo_varsize_alloc(builder, meminfo, size)
-        kept = builder.select(builder.icmp_unsigned("<", old_size, size), old_size, size)
+        size_kept = builder.select(builder.icmp_unsigned("<", old_size, size), old_size, size)
         cgutils.raw_memcpy(builder, new, old, WORD(_LIST_HEADER_SIZE), 1)
         offset = WORD(_LIST_ITEMS_OFFSET)
         pointer = getattr(builder, "list_item", BYTES.pointee).as_pointer()
         items = [builder.bitcast(builder.gep(payload, [offset]), pointer) for payload in (new, old)]
-        cgutils.raw_memcpy(builder, *items, builder.sub(kept, offset), 1)
+        cgutils.raw_memcpy(builder, *items, builder.sub(size_kept, offset), 1)
         return new
 
     meminfo_varsize_realloc_unchecked = meminfo_varsize_realloc
@@ -90,13 +90,13 @@ class Heap(NRTContext):
 
 @before_call(*_RESIZING, operator.iadd, operator.imul, operator.setitem, operator.delitem)
 def _note_list_item(call: CallSite) -> None:
-    """So that the move can say what it moves. Enzyme cannot always infer that."""
+    """Record the type of a list's items for its reallocation, since Enzyme may not infer it."""
     if isinstance(container := call.signature.args[0], types.List):
         call.builder.list_item = call.context.get_data_type(container.dtype)
 
 
 def define_move(module: ir.Module, item: ir.Type) -> ir.Function:
-    """`memmove` for items of one type, as a loop that starts at the end that is safe."""
+    """Define `memmove` for items of one type, as a loop that starts at the safe end."""
     builder = symbols.define(module, "move", symbols.VOID, [BYTES, BYTES, WORD])
     target, source, size = builder.function.args
     item_size = builder.ptrtoint(builder.gep(item.as_pointer()(None), [WORD(1)]), WORD)

@@ -1,4 +1,4 @@
-"""What stands in for a function under the private target."""
+"""The registration of overloads, substitutes and call hooks, for probad's target alone."""
 
 import functools
 from collections.abc import Callable
@@ -19,19 +19,19 @@ TARGET = "probad"
 
 
 class ProbadTarget(target_extension.CPU):
-    """Overloads for this target take precedence under it, and are not seen elsewhere."""
+    """probad's Numba target. Its overloads take precedence under it, and are not seen elsewhere."""
 
 
 target_extension.target_registry[TARGET] = ProbadTarget
 
-# Not strict, or Numba would compare the annotations of a chooser and its implementation.
+# Not strict, or Numba would compare the annotations of an overload and its implementation.
 overload = functools.partial(numba.extending.overload, target=TARGET, strict=False)
 
 
 def overload_method(
     owner: type, name: str, applies: Callable[[Any], bool] = lambda _: True
 ) -> Callable[[F], F]:
-    """It goes by a private name, since all targets share one lowering for each name."""
+    """Overload a method under a private name, since all targets share one lowering per name."""
     private = f"{TARGET}_{name}"
 
     @infer_getattr
@@ -49,6 +49,7 @@ def overload_method(
 
 _substitutes: dict[object, tuple[object, Any]] = {}
 _finders: list[Callable[[Any], Any]] = []
+_hooks: dict[object, list[Callable[["CallSite"], None]]] = {}
 
 # C functions of Numba's runtime, by symbol: a Python version, and its signature.
 EXTERNALS: dict[str, tuple[Callable[..., Any], Any]] = {}
@@ -65,7 +66,7 @@ def substitute(*originals: object) -> Callable[[F], F]:
 
 
 def finds_substitutes(finder: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """For originals that cannot be listed beforehand. A finder returns None for all others."""
+    """Register a function that returns a value's substitute or None, where no list would do."""
     _finders.append(finder)
     return finder
 
@@ -79,7 +80,7 @@ def substitute_for(value: object) -> Any:
 
 
 def _key(value: Any) -> object:
-    """A method such as `np.add.reduce` is a new object each time it is named."""
+    """Return a value's key. A method such as `np.add.reduce` is a new object at each access."""
     return (value.__self__, value.__name__) if is_ufunc_method(value) else id(value)
 
 
@@ -88,20 +89,20 @@ def is_ufunc_method(value: object) -> bool:
 
 
 def reimplement(*originals: object, method: str | None = None) -> Callable[[F], F]:
-    """An overload that sees literals and never falls back on Numba's, also as an array's method."""
+    """Replace functions, and an array method if named, by an overload that sees literals."""
 
-    def register(chooser: F) -> F:
-        overload(chooser, prefer_literal=True)(chooser)
-        substitute(*originals)(chooser)
+    def register(function: F) -> F:
+        overload(function, prefer_literal=True)(function)
+        substitute(*originals)(function)
         if method:
-            overload_method(types.Array, method)(chooser)
-        return chooser
+            overload_method(types.Array, method)(function)
+        return function
 
     return register
 
 
 class CallSite(NamedTuple):
-    """One call, as it is being lowered."""
+    """A call that is being lowered."""
 
     context: Any
     builder: ir.IRBuilder
@@ -117,34 +118,28 @@ class CallSite(NamedTuple):
         return self.context.make_array(typ)(self.context, self.builder, self.args[position])
 
 
-class Amendment(NamedTuple):
-    """Code that goes before Numba's own for a call. It may replace items of `CallSite.args`."""
+def before_call(*functions: object) -> Callable[[Callable[[CallSite], None]], Any]:
+    """Register a hook that emits checks before Numba's own code. It may replace the arguments."""
 
-    prepare: Callable[[CallSite], None]
-
-    def around(self, lowering: Any, context: Any, signature: Any) -> Any:
-        def amended(builder: ir.IRBuilder, args: Any, loc: Any = None) -> Any:
-            call = CallSite(context, builder, signature, list(args))
-            self.prepare(call)
-            return lowering(builder, call.args, loc)
-
-        return amended
-
-
-AMENDMENTS: dict[object, list[Amendment]] = {}
-
-
-def before_call(
-    *functions: object,
-) -> Callable[[Callable[[CallSite], None]], Callable[[CallSite], None]]:
-    """Add the checks that Numba's code for some functions lacks."""
-
-    def register(prepare: Callable[[CallSite], None]) -> Callable[[CallSite], None]:
+    def register(hook: Callable[[CallSite], None]) -> Any:
         for function in functions:
-            AMENDMENTS.setdefault(function, []).append(Amendment(prepare))
-        return prepare
+            _hooks.setdefault(function, []).insert(0, hook)
+        return hook
 
     return register
+
+
+def with_hooks(context: Any, function: Any, signature: Any, lowering: Any) -> Any:
+    """Return the lowering of a function, preceded by its hooks."""
+    hooks = _hooks.get(getattr(function, "typing_key", function), ())
+
+    def lower(builder: ir.IRBuilder, args: Any, loc: Any = None) -> Any:
+        call = CallSite(context, builder, signature.as_function(), list(args))
+        for hook in hooks:
+            hook(call)
+        return lowering(builder, call.args, loc)
+
+    return lower if hooks else lowering
 
 
 def external(symbol: str, result: types.Type, *arguments: types.Type) -> Callable[[Any], Any]:

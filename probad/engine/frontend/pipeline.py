@@ -1,4 +1,4 @@
-"""Numba's compiler for the user's own functions, with our own passes and their lines."""
+"""Numba's pipeline for the user's functions, with probad's passes and a record of source lines."""
 
 from typing import Any
 
@@ -8,15 +8,15 @@ from numba.core.compiler_machinery import register_pass
 
 from probad.engine.frontend import unsupported
 from probad.engine.frontend.binding import InlineInnerFunctions
-from probad.engine.frontend.fusion import LimitFusion
-from probad.engine.frontend.idioms import RewriteIdioms
-from probad.engine.frontend.unbound import CheckUnbound
-from probad.engine.source import Line, UnsupportedError
+from probad.engine.frontend.fusion import limit_fusion
+from probad.engine.frontend.idioms import rewrite_idioms
+from probad.engine.frontend.unbound import check_unbound
+from probad.engine.source import Line, UnsupportedError, located_at
 
 
 class _Lower(lowering.Lower):
     def lower_inst(self, statement: Any) -> None:
-        line = Line(statement.loc.filename, statement.loc.line)
+        line = Line.at(statement.loc)
         identity = self.func_ir.func_id
         self.builder.user_line = (
             (identity.func.__qualname__, line.number - identity.code.co_firstlineno)
@@ -25,15 +25,13 @@ class _Lower(lowering.Lower):
         )
         block, blocks = self.builder.block, self.function.blocks
         instructions_before, blocks_before = len(block.instructions), len(blocks)
-        try:
+
+        with located_at(line):
             unsupported.check_types(statement, self.fndesc.typemap)
             super().lower_inst(statement)
             self._note_calls(block.instructions[instructions_before:], line)
             for new_block in blocks[blocks_before:]:
                 self._note_calls(new_block.instructions, line)
-        except UnsupportedError as error:
-            error.line = error.line or line
-            raise
 
     def _note_calls(self, instructions: list[ir.Instruction], line: Line) -> None:
         for instruction in instructions:
@@ -56,14 +54,14 @@ class _LoweringWithLines(typed_passes.NativeLowering):
 class UserCompiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        ours = {
+        replacements = {
             typed_passes.NativeLowering: _LoweringWithLines,
             untyped_passes.InlineClosureLikes: InlineInnerFunctions,
         }
-        pipeline.passes = [(ours.get(step, step), name) for step, name in pipeline.passes]
-        pipeline.add_pass_after(RewriteIdioms, untyped_passes.IRProcessing)
-        pipeline.add_pass_after(CheckUnbound, untyped_passes.LiteralUnroll)
-        pipeline.add_pass_after(unsupported.CheckNames, CheckUnbound)
-        pipeline.add_pass_after(LimitFusion, typed_passes.PreLowerStripPhis)
+        pipeline.passes = [(replacements.get(step, step), name) for step, name in pipeline.passes]
+        pipeline.add_pass_after(rewrite_idioms, untyped_passes.IRProcessing)
+        pipeline.add_pass_after(check_unbound, untyped_passes.LiteralUnroll)
+        pipeline.add_pass_after(unsupported.check_names, check_unbound)
+        pipeline.add_pass_after(limit_fusion, typed_passes.PreLowerStripPhis)
         pipeline.finalize()
         return [pipeline]

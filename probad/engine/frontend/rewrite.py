@@ -1,4 +1,4 @@
-"""Make one freshly lowered module safe to differentiate."""
+"""Rewrites of a newly lowered LLVM module that make it safe to differentiate."""
 
 import math
 import re
@@ -34,13 +34,13 @@ def _prepare_function(function: ir.Function) -> None:
 def _prepared(instruction: ir.Instruction) -> ir.Instruction:
     operation = instruction.opname
     if operation in ("fadd", "fsub", "fmul"):
-        # This flag changes nothing for these three. It tells them from Enzyme's own arithmetic.
+        # This flag changes nothing for these three. It distinguishes them from Enzyme's own.
         # A sum that a kernel has marked with `accumulate` stays free to be reordered.
         instruction.flags = ["reassoc", "afn"] if instruction.flags == ["reassoc"] else ["afn"]
     elif operation == "fdiv":
         return _as_call(instruction, "probad.divide", instruction.operands)
     elif operation == "fcmp":
-        # Seeing `a == 1.0`, LLVM would put the constant for `a` and lose its derivative.
+        # Seeing `a == 1.0`, LLVM would substitute the constant for `a` and lose its derivative.
         name = f"probad.compare.{instruction.op}"
         return _as_call(instruction, name, instruction.operands, *PURE, INACTIVE)
     elif operation == "load":
@@ -58,7 +58,7 @@ def _prepared(instruction: ir.Instruction) -> ir.Instruction:
 
 
 def _hide_non_finite_constants(function: ir.Function) -> None:
-    """LLVM would fold their product with a zero adjoint to NaN, before zero could win."""
+    """Make non-finite constants opaque, or LLVM would fold their product with a zero to NaN."""
     calls: list[ir.Instruction] = []
     entry = function.entry_basic_block
     for instruction in [each for block in function.blocks for each in block.instructions]:
@@ -76,14 +76,14 @@ def _is_non_finite(value: ir.Value) -> bool:
 
 
 def _as_loop(memmove: ir.Instruction) -> ir.Instruction:
-    """Enzyme reverses a `memmove` as if its two ranges did not overlap."""
+    """Replace a `memmove` by a loop, since Enzyme's adjoint assumes that there is no overlap."""
     move = memory.define_move(memmove.module, _pointee(memmove.args[0]))
     _prepare_function(move)
     return ir.CallInstr(memmove.parent, move, memmove.args[:3])
 
 
 def _primitive_for(symbol: str) -> str | None:
-    """The primitive for a name such as `llvm.exp.f64`, `exp` or `expf`."""
+    """Return the primitive for a name such as `llvm.exp.f64`, `exp` or `expf`."""
     name = re.sub(r"^llvm\.(\w+).*", r"\1", symbol)
     for candidate in (name, name.removesuffix("f")):
         candidate = _C_NAMES.get(candidate, candidate)
@@ -95,7 +95,7 @@ def _primitive_for(symbol: str) -> str | None:
 def _as_call(
     old: ir.Instruction, name: str, args: list[ir.Value], *attributes: str
 ) -> ir.Instruction:
-    """A call of a function of doubles, which the users of `old` will refer to in its place."""
+    """Build a call on doubles that takes the name of `old`, and so replaces it for its users."""
     new = _call(old.parent, old.type, name, args, *attributes)
     new._name = old.name
     return new
@@ -124,7 +124,7 @@ def _through_doubles(callee: ir.Function, result: ir.Type, given: list[ir.Type])
 
 
 def _pointee(pointer: ir.Value) -> ir.Type:
-    """What a byte pointer pointed at before it was cast."""
+    """Return the type that a byte pointer pointed to before it was cast."""
     while pointer.type == symbols.BYTES and getattr(pointer, "opname", None) == "bitcast":
         pointer = pointer.operands[0]
     return getattr(pointer.type, "pointee", symbols.BYTES.pointee)
@@ -139,9 +139,9 @@ def _element_type(pointer: ir.Value) -> ir.Type:
     return element
 
 
-def _tag_memory_type(instruction: ir.Instruction, held: ir.Type) -> None:
-    """Tell Enzyme what memory holds. With a root for each type, this says nothing of aliasing."""
-    name = "any pointer" if isinstance(held, ir.PointerType) else _TBAA_NAMES.get(str(held))
+def _tag_memory_type(instruction: ir.Instruction, stored: ir.Type) -> None:
+    """Tell Enzyme the type in memory by TBAA. A root for each type implies nothing of aliasing."""
+    name = "any pointer" if isinstance(stored, ir.PointerType) else _TBAA_NAMES.get(str(stored))
     if name:
         module, offset = instruction.module, symbols.WORD(0)
         kind = module.add_metadata([name, module.add_metadata([f"root of {name}"]), offset])

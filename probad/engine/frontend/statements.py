@@ -1,13 +1,32 @@
-"""Reading and adding statements of Numba's own IR, before it has types."""
+"""Helpers for the passes over Numba's own IR."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numba.core import ir, ir_utils
+from numba.core.compiler_machinery import FunctionPass, register_pass
 
 UNKNOWN = object()
+
+
+def function_pass(run: Callable[[Any], None]) -> Any:
+    """Turn a function of the compiler's state into a Numba pass, which may change the IR."""
+
+    @register_pass(mutates_CFG=True, analysis_only=False)
+    class Pass(FunctionPass):
+        _name = f"probad_{run.__name__}"
+
+        def __init__(self) -> None:  # abstract in Numba
+            super().__init__()
+
+        def run_pass(self, state: Any) -> bool:
+            run(state)
+            state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+            return True
+
+    return Pass
 
 
 def assignments(function: ir.FunctionIR) -> Iterator[tuple[ir.Block, ir.Assign]]:
@@ -17,7 +36,7 @@ def assignments(function: ir.FunctionIR) -> Iterator[tuple[ir.Block, ir.Assign]]
 
 
 def definition(function: ir.FunctionIR, variable: ir.Var) -> Any:
-    """What a variable holds, or None if it is assigned more than once."""
+    """Return the value of a variable, or None if it is assigned more than once."""
     return ir_utils.guard(ir_utils.get_definition, function, variable)
 
 
@@ -26,7 +45,7 @@ def operation(value: Any) -> str | None:
 
 
 def named_object(function: ir.FunctionIR, value: Any) -> Any:
-    """The Python object behind a global name or a dotted one such as `np.add.reduce`."""
+    """Return the Python object of a global name, or of a dotted one such as `np.add.reduce`."""
     if isinstance(value, ir.Global | ir.FreeVar):
         return value.value
     if operation(value) == "getattr":
@@ -37,7 +56,7 @@ def named_object(function: ir.FunctionIR, value: Any) -> Any:
 
 
 def position(block: ir.Block, statement: ir.Stmt) -> int:
-    """By identity, since statements that look alike compare equal."""
+    """Find a statement in its block by identity, since similar statements compare equal."""
     return next(index for index, other in enumerate(block.body) if other is statement)
 
 
@@ -53,5 +72,5 @@ def call_before(block: ir.Block, statement: ir.Stmt, callee: Any, args: list[ir.
     return insert_before(block, statement, ir.Expr.call(name, args, (), statement.loc))
 
 
-def note_changes(function: ir.FunctionIR) -> None:
-    function._definitions = ir_utils.build_definitions(function.blocks)
+def identity(value: Any) -> Any:
+    return value

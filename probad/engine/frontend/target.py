@@ -23,7 +23,7 @@ from probad.engine.frontend import binding, constants, unsupported
 from probad.engine.frontend.calling_convention import CallingConvention
 from probad.engine.frontend.library import Codegen
 from probad.engine.frontend.memory import Heap
-from probad.engine.frontend.overloads import AMENDMENTS, TARGET, ProbadTarget, substitute_for
+from probad.engine.frontend.overloads import TARGET, ProbadTarget, substitute_for, with_hooks
 from probad.engine.frontend.pipeline import UserCompiler
 from probad.engine.lru import LRUCache
 from probad.engine.source import PACKAGE, Line, UnsupportedError, is_user_file
@@ -40,7 +40,7 @@ class Context(cpu.CPUContext):
         self._internal_codegen = Codegen()
 
     def load_additional_registries(self) -> None:
-        # Numba's runtime is built once, by whoever comes first. It must not be built by us.
+        # Numba's runtime is built once, by the first target to need it. That must be the CPU's.
         with target_extension.target_override("cpu"):
             rtsys.initialize(registry.cpu_target.target_context)
         super().load_additional_registries()
@@ -58,7 +58,7 @@ class Context(cpu.CPUContext):
         return Heap(self, enabled=True)
 
     def subtarget(self, **options: Any) -> "Context":
-        """Whatever a function asks for: IEEE arithmetic, bounds checks, and x / 0 is infinite."""
+        """Ignore a function's options: always use IEEE arithmetic and bounds checks."""
         for ignored in ("fastmath", "enable_boundscheck", "enable_debuginfo"):
             options.pop(ignored, None)
         options["error_model"] = callconv.create_error_model("numpy", self)
@@ -66,11 +66,8 @@ class Context(cpu.CPUContext):
 
     def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
         lowering = super().get_function(function, signature, _firstcall)
-        if not _firstcall:  # Numba is trying again, inside the call that will amend the result
-            return lowering
-        for amendment in AMENDMENTS.get(getattr(function, "typing_key", function), ()):
-            lowering = amendment.around(lowering, self, signature.as_function())
-        return lowering
+        # If this is not the first call, Numba is retrying within it, and that call adds the hooks.
+        return with_hooks(self, function, signature, lowering) if _firstcall else lowering
 
     def cast(self, builder: ir.IRBuilder, value: ir.Value, old: Any, new: Any) -> ir.Value:
         converted = super().cast(builder, value, old, new)
@@ -90,13 +87,13 @@ class Context(cpu.CPUContext):
                 f"a global array of {array.nbytes >> 20} MB into machine code",
                 "Pass it as an argument.",
             )
-        laid_out = np.array(array, order="F" if typ.layout == "F" else "C")
-        if not constants.may_be_in_text(laid_out):
-            return constants.refer_to(self, builder, typ, laid_out)
-        return super().make_constant_array(builder, typ, laid_out)
+        contiguous = np.array(array, order="F" if typ.layout == "F" else "C")
+        if not constants.may_be_in_text(contiguous):
+            return constants.refer_to(self, builder, typ, contiguous)
+        return super().make_constant_array(builder, typ, contiguous)
 
     def add_dynamic_addr(self, builder: ir.IRBuilder, *_: Any, **__: Any) -> ir.Value:
-        # Numba takes the address of every helper and never uses it. Any real use is refused
+        # Numba takes the address of every helper and never uses it. Any real use is rejected
         # later, as a call to an unknown function.
         return symbols.call(builder, "python_object_address", symbols.BYTES, [], *symbols.PURE)
 
@@ -117,19 +114,19 @@ class _TypingContext(typing.Context):
         """Recompile `@njit` helpers for this target, and compile plain ones like them."""
         value = substitute_for(value)
         if isinstance(value, registry.CPUDispatcher) or _is_plain_helper(value):
-            return twin_type(value)
+            return dispatcher_type(value)
         try:
             return super().resolve_value_type(value)
         except ValueError:
             if isinstance(value, FunctionType) and not _is_foreign(value):
-                return twin_type(value)
+                return dispatcher_type(value)
             raise
 
     def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
         try:
             return super().resolve_function_type(function, args, kws)
         except (AttributeError, AssertionError, IndexError, KeyError, TypeError) as error:
-            # Some of Numba's templates stumble instead of declining, as for += on a constant.
+            # Some of Numba's templates raise instead of returning None, as for += on a constant.
             given = ", ".join(map(str, args))
             raise TypingError(f"{function} does not take ({given})") from error
 
@@ -138,7 +135,7 @@ class _TypingContext(typing.Context):
 
 
 def _is_plain_helper(value: object) -> bool:
-    """Numba would compile a `register_jitable` helper once, and miss changes to its globals."""
+    """Detect a user's helper. Numba would compile it once, and miss changes to its globals."""
     return (
         isinstance(value, FunctionType)
         and is_user_file(value.__code__.co_filename)
@@ -147,7 +144,7 @@ def _is_plain_helper(value: object) -> bool:
 
 
 def _is_foreign(function: FunctionType) -> bool:
-    """Library code that Numba does not know is better refused by name than compiled."""
+    """Detect a function of another library, which is better reported by name than compiled."""
     filename = function.__code__.co_filename
     return not is_user_file(filename) and not Path(filename).is_relative_to(PACKAGE)
 
@@ -184,16 +181,16 @@ class _Dispatcher(dispatcher.Dispatcher):
 
 
 def _with_arrays_as_given(declared: Any, given: Sequence[types.Type]) -> Any:
-    """Our arrays are read-only, which no declared array type would accept."""
+    """Keep only the scalar types of a signature, since no declared array type is read-only."""
     pairs = zip(declared.args, given, strict=True)
     return declared.replace(args=tuple(d if isinstance(d, types.Number) else g for d, g in pairs))
 
 
-_twins: LRUCache[tuple[str, Line], _Dispatcher] = LRUCache(512)
+_dispatchers: LRUCache[tuple[str, Line], _Dispatcher] = LRUCache(512)
 
 
-def twin_type(function: Any) -> types.Dispatcher:
-    """A plain or Numba function as this target compiles it."""
+def dispatcher_type(function: Any) -> types.Dispatcher:
+    """Return the type of a plain or `@njit` function, as this target compiles it."""
     python_function = getattr(function, "py_func", function)
     name, line = python_function.__name__, Line.of(python_function)
     if getattr(function, "targetoptions", {}).get("parallel"):
@@ -201,21 +198,23 @@ def twin_type(function: Any) -> types.Dispatcher:
             f"{name}(), which has parallel=True",
             "Remove that option. probad runs rows on threads by itself.",
         )
-    twin = _twins.get((fingerprint(function).digest, line), lambda: _make_twin(function))
-    if twin.is_compiling:
+    recompiled = _dispatchers.get(
+        (fingerprint(function).digest, line), lambda: _new_dispatcher(function)
+    )
+    if recompiled.is_compiling:
         raise UnsupportedError(f"the recursion in {name}()", "Write it as a loop.")
-    return types.Dispatcher(twin)
+    return types.Dispatcher(recompiled)
 
 
-def _make_twin(function: Any) -> _Dispatcher:
+def _new_dispatcher(function: Any) -> _Dispatcher:
     python_function = binding.without_keyword_only(getattr(function, "py_func", function))
     unsupported.check_inner_functions(python_function.__code__)
     options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     pipeline = UserCompiler if is_user_file(python_function.__code__.co_filename) else Compiler
-    twin = _Dispatcher(python_function, getattr(function, "locals", {}), options, pipeline)
+    recompiled = _Dispatcher(python_function, getattr(function, "locals", {}), options, pipeline)
     if not getattr(function, "_can_compile", True):
-        twin.declared_signatures = function.nopython_signatures
-    return twin
+        recompiled.declared_signatures = function.nopython_signatures
+    return recompiled
 
 
 target_extension.dispatcher_registry[ProbadTarget] = _Dispatcher
@@ -224,7 +223,7 @@ target_extension.jit_registry[ProbadTarget] = functools.partial(numba.jit, _targ
 
 @functools.cache
 def _import_array_math() -> None:
-    """Numba's module would import SciPy's BLAS to see if it is there: a fifth of a first fit."""
+    """Import Numba's array math without its probe for BLAS, which costs a fifth of a first fit."""
     linalg: Any = importlib.import_module("numba.np.linalg")
     ensure_blas, linalg.ensure_blas = linalg.ensure_blas, lambda: None
     try:
@@ -234,12 +233,16 @@ def _import_array_math() -> None:
 
 
 @contextlib.contextmanager
-def activated() -> Iterator[Context]:
-    """Hold Numba's compiler, with this target as the current one."""
+def activated() -> Iterator[None]:
+    """Lock Numba's compiler, and make this target the current one."""
     with global_compiler_lock, target_extension.target_override(TARGET):
         _import_array_math()
-        importlib.import_module("probad.engine.language")
-        context = _Dispatcher.targetdescr.target_context
-        context.typing_context.refresh()
-        context.refresh()
-        yield context.subtarget()
+        yield
+
+
+def refreshed_context() -> Context:
+    """Return the target's context, with all the overloads that have been registered."""
+    context = _Dispatcher.targetdescr.target_context
+    context.typing_context.refresh()
+    context.refresh()
+    return context.subtarget()

@@ -1,47 +1,37 @@
-"""Reading a variable that no branch has set raises, as in Python. Numba would give 0."""
+"""A pass that makes reading an unassigned variable raise, as in Python. Numba would give 0."""
 
 from typing import Any
 
 from numba.core import analysis, ir
-from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from probad.engine.frontend import statements
 
 
-@register_pass(mutates_CFG=True, analysis_only=False)
-class CheckUnbound(FunctionPass):
-    """Gives each doubtful variable a flag, which is set with it and tested where it is read."""
-
-    _name = "probad_unbound"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        function = state.func_ir
-        reads = _doubtful_reads(function.blocks)
-        entry = function.blocks[min(function.blocks)]
-        names = sorted({name for _, name in reads})
-        flags = {name: entry.scope.redefine(f"{name}$is_set", entry.loc) for name in names}
-        for block, statement in statements.assignments(function):
-            if flag := flags.get(statement.target.name):
-                after = statements.position(block, statement) + 1
-                block.body.insert(after, _assign(flag, True, statement.loc))
-        for flag in flags.values():
-            entry.prepend(_assign(flag, False, entry.loc))
-        for statement, name in reads:
-            _raise_unless(function, flags[name], statement, name)
-        statements.note_changes(function)
-        return bool(reads)
+@statements.function_pass
+def check_unbound(state: Any) -> None:
+    """Give each possibly unbound variable a flag, which assignments set and reads test."""
+    function = state.func_ir
+    reads = _possibly_unbound_reads(function.blocks)
+    entry = function.blocks[min(function.blocks)]
+    names = sorted({name for _, name in reads})
+    flags = {name: entry.scope.redefine(f"{name}$is_set", entry.loc) for name in names}
+    for block, statement in statements.assignments(function):
+        if flag := flags.get(statement.target.name):
+            after = statements.position(block, statement) + 1
+            block.body.insert(after, _assign(flag, True, statement.loc))
+    for flag in flags.values():
+        entry.prepend(_assign(flag, False, entry.loc))
+    for statement, name in reads:
+        _raise_unless(function, flags[name], statement, name)
 
 
-def _assign(flag: ir.Var, value: bool, place: ir.Loc) -> ir.Assign:
-    return ir.Assign(ir.Const(value, place, use_literal_type=False), flag, place)
+def _assign(flag: ir.Var, value: bool, loc: ir.Loc) -> ir.Assign:
+    return ir.Assign(ir.Const(value, loc, use_literal_type=False), flag, loc)
 
 
 def _raise_unless(function: ir.FunctionIR, flag: ir.Var, read: ir.Stmt, name: str) -> None:
     """Split the block before a statement, with a branch to a block that raises."""
-    blocks, place = function.blocks, read.loc
+    blocks, loc = function.blocks, read.loc
     block, position = next(
         (block, position)
         for block in blocks.values()
@@ -49,16 +39,16 @@ def _raise_unless(function: ir.FunctionIR, flag: ir.Var, read: ir.Stmt, name: st
         if statement is read
     )
     rest, failure = max(blocks) + 1, max(blocks) + 2
-    blocks[rest], blocks[failure] = ir.Block(block.scope, place), ir.Block(block.scope, place)
+    blocks[rest], blocks[failure] = ir.Block(block.scope, loc), ir.Block(block.scope, loc)
     blocks[rest].body = block.body[position:]
-    block.body[position:] = [ir.Branch(flag, rest, failure, place)]
+    block.body[position:] = [ir.Branch(flag, rest, failure, loc)]
     message = f"the variable '{name.partition('.')[0]}' is read before it is given a value"
-    blocks[failure].append(ir.StaticRaise(UnboundLocalError, (message,), place))
+    blocks[failure].append(ir.StaticRaise(UnboundLocalError, (message,), loc))
 
 
-def _doubtful_reads(blocks: dict[int, ir.Block]) -> list[tuple[ir.Stmt, str]]:
+def _possibly_unbound_reads(blocks: dict[int, ir.Block]) -> list[tuple[ir.Stmt, str]]:
     reads = []
-    for label, known in _set_on_every_path(blocks).items():
+    for label, known in _definitely_assigned(blocks).items():
         for statement in blocks[label].body:
             is_assignment = isinstance(statement, ir.Assign)
             for variable in _read_by(statement.value if is_assignment else statement):
@@ -76,8 +66,8 @@ def _read_by(node: Any) -> list[ir.Var]:
     return node.list_vars() if isinstance(node, ir.Inst) else []
 
 
-def _set_on_every_path(blocks: dict[int, ir.Block]) -> dict[int, set[str]]:
-    """For each block, the variables that certainly have a value at its start."""
+def _definitely_assigned(blocks: dict[int, ir.Block]) -> dict[int, set[str]]:
+    """Find the variables that are definitely assigned at the start of each block."""
     graph, assigned = analysis.compute_cfg_from_blocks(blocks), analysis.compute_use_defs(blocks)
     known: dict[int, set[str]] = {graph.entry_point(): set()}
     pending = [graph.entry_point()]

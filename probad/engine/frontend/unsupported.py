@@ -1,4 +1,4 @@
-"""What the user's code may not use, found at its line and with what to write instead."""
+"""Checks that reject unsupported constructs, with their line and what to write instead."""
 
 import operator
 import random
@@ -10,17 +10,17 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core import errors, ir
-from numba.core.compiler_machinery import AnalysisPass, register_pass
+from numba.core import ir
 
 from probad.engine.frontend import statements
-from probad.engine.source import Line, UnsupportedError
+from probad.engine.source import Line, UnsupportedError, located_at
 
 LIST_OF_ARRAYS = (
     "a list of arrays or of lists",
     "Make one array with another axis, as in np.empty((n, k)), and fill its rows. "
     "A few arrays can go in a tuple.",
 )
+RANDOM_NUMBERS = "random numbers", "Draw them beforehand and pass them in as data."
 _FROM_DATA = "Compute it beforehand and pass it in as data."
 _PLAIN_GLOBALS = (
     "A global may be a number, a string, an array, a tuple, a named tuple, a module or a def. "
@@ -51,29 +51,17 @@ _REMEDIES: dict[Any, str] = {
 _RAW_MEMORY = ("view", "ctypes", "tobytes")
 
 
-@register_pass(mutates_CFG=False, analysis_only=True)
-class CheckNames(AnalysisPass):
-    """Looks at each global name before Numba's typing does, which would not say where it was."""
-
-    _name = "probad_names"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        for _, statement in statements.assignments(state.func_ir):
-            value = statements.named_object(state.func_ir, statement.value)
-            try:
-                _check_object(value, state.typingctx)
-            except UnsupportedError as error:
-                error.line = error.line or Line(statement.loc.filename, statement.loc.line)
-                raise
-        return False
+@statements.function_pass
+def check_names(state: Any) -> None:
+    """Check each global name before Numba's type inference, whose error would have no line."""
+    for _, statement in statements.assignments(state.func_ir):
+        with located_at(Line.at(statement.loc)):
+            _check_object(statements.named_object(state.func_ir, statement.value), state.typingctx)
 
 
 def _check_object(value: Any, typing_context: Any) -> None:
     if _is_random(value):
-        raise UnsupportedError("random numbers", "Draw them beforehand and pass them in as data.")
+        raise UnsupportedError(*RANDOM_NUMBERS)
     if isinstance(value, list | dict | set):
         raise UnsupportedError(f"a global {type(value).__name__}", "Make it an array or a tuple.")
     if value is ir.UNDEFINED:
@@ -84,12 +72,12 @@ def _check_object(value: Any, typing_context: Any) -> None:
         raise UnsupportedError("np.r_ or np.c_", "Use np.hstack or np.column_stack.")
     if value is statements.UNKNOWN:
         return
-    for refused, remedy in _REMEDIES.items():
-        if value is refused:
+    for function, remedy in _REMEDIES.items():
+        if value is function:
             raise UnsupportedError(f"{value.__name__}()", remedy)
     try:
         typing_context.resolve_value_type(value)
-    except (ValueError, errors.NumbaTypeError):
+    except (ValueError, numba.NumbaTypeError):
         _check_scipy(value)
         # Typing will report a function or class that it does not know.
         if not hasattr(value, "__name__"):
@@ -116,7 +104,7 @@ def _is_random(value: object) -> bool:
 
 
 def check_inner_functions(code: CodeType) -> None:
-    """Numba cannot even read some of these, so this comes before any pass."""
+    """Reject unsupported inner functions before any pass, since Numba cannot parse some."""
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             line = Line(inner.co_filename, inner.co_firstlineno)
@@ -136,13 +124,12 @@ def check_inner_functions(code: CodeType) -> None:
 def check_with_statements(function: ir.FunctionIR) -> None:
     for block in function.blocks.values():
         for statement in block.find_insts(ir.EnterWith):
-            line = Line(statement.loc.filename, statement.loc.line)
             remedy = "Remove it. Compiled code never warns, so it needs no np.errstate."
-            raise UnsupportedError("a with statement", remedy, line)
+            raise UnsupportedError("a with statement", remedy, Line.at(statement.loc))
 
 
 def check_types(statement: ir.Stmt, type_of: Any) -> None:
-    """Refuse what shows only once a statement has types."""
+    """Reject the constructs that can be recognised only after type inference."""
     if isinstance(statement, ir.SetItem | ir.StaticSetItem):
         _check_list_item(type_of[statement.target.name], type_of[statement.value.name])
     if not isinstance(statement, ir.Assign):
@@ -158,21 +145,23 @@ def check_types(statement: ir.Stmt, type_of: Any) -> None:
 
 
 def _check_list_item(container: types.Type, new: types.Type) -> None:
-    """Numba would cut the item down to the type of those that the list began with."""
+    """Reject an item that Numba would truncate to the type of a list's first items."""
     if not isinstance(container, types.List):
         return
-    held, item = container.dtype, types.unliteral(getattr(new, "dtype", new))
-    if isinstance(held, types.BaseTuple) and isinstance(new, types.BaseTuple):
-        for pair in zip(held, new, strict=False):
+    element, item = container.dtype, types.unliteral(getattr(new, "dtype", new))
+    if isinstance(element, types.BaseTuple) and isinstance(new, types.BaseTuple):
+        for pair in zip(element, new, strict=False):
             _check_list_item(types.List(pair[0]), pair[1])
-    elif isinstance(held, types.Number | types.Boolean) and _breadth(item) > _breadth(held):
+    elif isinstance(element, types.Number | types.Boolean) and _promotion_rank(
+        item
+    ) > _promotion_rank(element):
         raise UnsupportedError(
-            f"a {item} put into a list of {held}",
+            f"a {item} put into a list of {element}",
             "A list holds one type. Start it with that type, as in [0.0] * n for floats.",
         )
 
 
-def _breadth(typ: types.Type) -> tuple[int, int]:
+def _promotion_rank(typ: types.Type) -> tuple[int, int]:
     kinds = (types.Integer, types.Float, types.Complex)
     rank = next((rank for rank, kind in enumerate(kinds, 1) if isinstance(typ, kind)), 0)
     return rank, getattr(typ, "bitwidth", 0)

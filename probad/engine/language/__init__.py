@@ -1,6 +1,6 @@
-"""Python and NumPy functions that Numba lacks, or has in a form that is unsafe or loses slopes.
+"""Python and NumPy functions that Numba lacks, or whose code is unsafe or loses derivatives.
 
-Importing a module registers its functions, for the private target alone.
+Importing a module registers its functions, for probad's target alone.
 """
 
 from probad.engine.language import (  # noqa: F401

@@ -1,4 +1,4 @@
-"""Apply a function of one vector along any axis of an array."""
+"""The application of a function of one vector along any axis of an array."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ is_none = cgutils.is_nonelike
 
 
 def constant(typ: Any, name: str) -> Any:
-    """The value of an argument that must be known when compiling."""
+    """Return the value of an argument that must be a compile-time constant."""
     if isinstance(typ, types.Literal):
         return typ.literal_value
     if isinstance(typ, types.Omitted):
@@ -23,7 +23,7 @@ def constant(typ: Any, name: str) -> Any:
 
 
 def ndim_of(typ: Any) -> int:
-    """How many axes `np.asarray` would give it."""
+    """Return the number of axes that `np.asarray` would give a value of this type."""
     if isinstance(typ, types.BaseTuple):
         return 1 + ndim_of(typ[0]) if len(typ) else 1
     return 1 + ndim_of(typ.dtype) if isinstance(typ, types.List) else getattr(typ, "ndim", 0)
@@ -31,22 +31,22 @@ def ndim_of(typ: Any) -> int:
 
 @reimplement()
 def as_vector(a: Any) -> Any:
-    """All the entries, in C order."""
+    """Return all the entries as a vector, in C order."""
     if isinstance(a, types.Array) and a.ndim == 1:
         return lambda a: a
     return lambda a: np.asarray(a).ravel()
 
 
-def from_start(axis: int, ndim: int) -> int:
+def normalize_axis(axis: int, ndim: int) -> int:
     if not -ndim <= axis < ndim:
         raise ValueError("axis is out of bounds for the array's dimension")
     return axis + ndim if axis < 0 else axis
 
 
-def lanes(a: Any, axis: int) -> Any:
-    """The array with three axes: all before the given one, that one, and all after it."""
+def around_axis(a: Any, axis: int) -> Any:
+    """Reshape an array to three axes: all before the given one, that one, and all after it."""
     before = length = after = 1
-    axis = from_start(axis, a.ndim)
+    axis = normalize_axis(axis, a.ndim)
     for index, size in enumerate(a.shape):
         before *= size if index < axis else 1
         length *= size if index == axis else 1
@@ -56,25 +56,25 @@ def lanes(a: Any, axis: int) -> Any:
 
 def _without(shape: Any, axis: int) -> Any:
     rest = shape[1:]
-    for index in range(from_start(axis, len(shape))):
+    for index in range(normalize_axis(axis, len(shape))):
         rest = tuple_setitem(rest, index, shape[index])
     return rest
 
 
 def _with_one(shape: Any, axis: int) -> Any:
-    return tuple_setitem(shape, from_start(axis, len(shape)), 1)
+    return tuple_setitem(shape, normalize_axis(axis, len(shape)), 1)
 
 
 def _result_type(kernel: Any, array: Any, extra: Any) -> Any:
-    """The type of what a kernel gives for one lane."""
-    lane = array.copy(ndim=1, layout="A")
-    given = (lane, *map(types.unliteral, extra))
+    """Return the type of a kernel's result for one vector along an axis."""
+    vector = array.copy(ndim=1, layout="A")
+    given = (vector, *map(types.unliteral, extra))
     return kernel.get_call_type(kernel.dispatcher.typingctx, given, {}).return_type
 
 
 @reimplement()
 def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
-    """`kernel(vector, *extra)` gives a scalar. Axes are treated as in `np.sum`."""
+    """Reduce by `kernel(vector, *extra)`, which gives a scalar. Axes are as in `np.sum`."""
     keep, ndim = bool(constant(keepdims, "keepdims")), ndim_of(a)
     ones = (1,) * ndim
     count = ndim if is_none(axis) else len(axis) if isinstance(axis, types.BaseTuple) else 1
@@ -89,7 +89,7 @@ def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> A
         return reduce_along(kernel, np.asarray(a), axis, keep, extra)
 
     def only_axis(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
-        from_start(axis, 1)
+        normalize_axis(axis, 1)
         return kernel(a, *extra)
 
     if keep and count == ndim:
@@ -107,7 +107,7 @@ def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> A
     kind, shaped = _result_type(kernel, a, extra), _with_one if keep else _without
 
     def one_axis(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
-        source = lanes(a, axis)
+        source = around_axis(a, axis)
         result = np.empty((source.shape[0], source.shape[2]), kind)
         for i in range(source.shape[0]):
             for j in range(source.shape[2]):
@@ -118,7 +118,7 @@ def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> A
 
 
 def _over_several(ndim: int, axes: list[int]) -> Any:
-    """Move the axes to the end, and merge them."""
+    """Build a reduction over several axes, which moves them to the end and merges them."""
     if not all(-ndim <= axis < ndim for axis in axes):
         raise TypingError("axis is out of bounds for the array's dimension")
     merged = [axis % ndim for axis in axes]
@@ -135,10 +135,10 @@ def _over_several(ndim: int, axes: list[int]) -> Any:
 
 @reimplement()
 def map_along(kernel: Any, a: Any, axis: Any) -> Any:
-    """`kernel(vector)` gives a vector of the same length. With no axis, `a` is flattened."""
+    """Apply `kernel(vector)`, which keeps the length, along an axis or to the flattened array."""
 
     def only_axis(kernel: Any, a: Any, axis: Any) -> Any:
-        from_start(axis, 1)
+        normalize_axis(axis, 1)
         return kernel(as_vector(a))
 
     if is_none(axis):
@@ -150,7 +150,7 @@ def map_along(kernel: Any, a: Any, axis: Any) -> Any:
     kind = _result_type(kernel, a, ()).dtype
 
     def one_axis(kernel: Any, a: Any, axis: Any) -> Any:
-        source = lanes(a, axis)
+        source = around_axis(a, axis)
         result = np.empty(source.shape, kind)
         for i in range(source.shape[0]):
             for j in range(source.shape[2]):

@@ -1,4 +1,4 @@
-"""Making arrays from others, in ways that Numba lacks."""
+"""Array creation functions, and arguments of them, that Numba lacks."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ def _array_as_copy(a: Any, dtype: Any = None) -> Any:
     return lambda a, dtype=None: a.astype(dtype)
 
 
-# Numba's two make a read-only array writable without copying it.
+# Numba's versions of these two make a read-only array writable without copying it.
 @reimplement(np.ascontiguousarray)
 def _in_c_order(a: Any) -> Any:
     if getattr(a, "layout", None) == "C":
@@ -51,18 +51,18 @@ def _linspace(start: Any, stop: Any, num: Any, endpoint: Any) -> Any:
 @reimplement(np.tile)
 def _tile(a: Any, reps: Any) -> Any:
     if isinstance(reps, types.Integer):
-        return lambda a, reps: _side_by_side(a, reps)
+        return lambda a, reps: _tile_last_axis(a, reps)
     if not isinstance(reps, types.BaseTuple) or len(reps) != 2 or ndim_of(a) > 2:
         raise TypingError("tile takes one count, or two for a vector or a matrix")
 
     def in_rows(a: Any, reps: Any) -> Any:
-        row = _side_by_side(np.atleast_2d(np.asarray(a)), reps[1])
-        return _side_by_side(row.T, reps[0]).T.copy()
+        row = _tile_last_axis(np.atleast_2d(np.asarray(a)), reps[1])
+        return _tile_last_axis(row.T, reps[0]).T.copy()
 
     return in_rows
 
 
-def _side_by_side(a: Any, reps: int) -> Any:
+def _tile_last_axis(a: Any, reps: int) -> Any:
     block = np.atleast_1d(np.asarray(a))
     width = block.shape[-1]
     result = np.empty(block.shape[:-1] + (width * reps,), block.dtype)  # noqa: RUF005

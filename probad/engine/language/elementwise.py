@@ -1,4 +1,4 @@
-"""Elementwise functions that Numba lacks, or cuts short at a special value and so flattens."""
+"""Elementwise functions that Numba lacks, or whose special cases there lose a derivative."""
 
 import math
 import operator
@@ -8,42 +8,42 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from probad.engine.frame import REAL_TYPES
 from probad.engine.frontend.overloads import overload, reimplement, substitute
 from probad.engine.language.axes import is_none
 from probad.engine.language.ufuncs import Broadcast
 from probad.special._core.elementwise import Elementwise
 
-_REAL = (types.Float, types.Integer, types.Boolean)
 _HUGE = sys.float_info.max
 
 
 def _are_real(*given: Any) -> bool:
-    """Whether all are real numbers or arrays of them."""
-    return all(isinstance(t.dtype if isinstance(t, types.Array) else t, _REAL) for t in given)
+    """Return whether all types are real numbers or arrays of them."""
+    return all(isinstance(t.dtype if isinstance(t, types.Array) else t, REAL_TYPES) for t in given)
 
 
 def _are_scalars(kind: type, *given: Any) -> bool:
-    """Whether all are numbers, and some are of a kind."""
+    """Return whether all types are numbers, and some are of the given kind."""
     are_numbers = all(isinstance(typ, types.Number) for typ in given)
     return are_numbers and any(isinstance(typ, kind) for typ in given)
 
 
 @Broadcast
-def _chosen(condition: Any, x: Any, y: Any) -> Any:
+def _select(condition: Any, x: Any, y: Any) -> Any:
     return x if condition else y
 
 
 @overload(np.where)
 def _where(condition: Any, x: Any, y: Any) -> Any:
-    """One loop, and a number rather than an array when given numbers."""
+    """Select in one loop, and return a number rather than an array when given numbers."""
     if _are_real(condition, x, y):
-        return lambda condition, x, y: _chosen(condition, x, y)
+        return lambda condition, x, y: _select(condition, x, y)
     return None
 
 
 @reimplement(np.clip, method="clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
-    """Numba's takes no scalars, and rounds the limits of an array of integers."""
+    """Clip by `minimum` and `maximum`. Numba's takes no scalars, and rounds bounds for integers."""
     if is_none(a_min):
         return lambda a, a_min=None, a_max=None: np.minimum(a, a_max)
     if is_none(a_max):
@@ -53,12 +53,12 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
 
 @overload(np.sign)
 def _sign(x: Any) -> Any:
-    """At 0 Numba returns x itself, whose slope is 1."""
+    """Return the sign as a constant. At 0 Numba returns x itself, whose derivative is 1."""
 
-    def flat(x: Any) -> Any:
+    def sign(x: Any) -> Any:
         return x if math.isnan(x) else type(x)((x > 0) - (x < 0))
 
-    return flat if isinstance(x, types.Float) else None
+    return sign if isinstance(x, types.Float) else None
 
 
 @substitute(np.signbit)
@@ -76,7 +76,7 @@ def heaviside(x1: float, x2: float) -> float:
 @substitute(np.sinc)
 @Elementwise
 def sinc(x: float) -> float:
-    """Near 0 the quotient's derivatives cancel, and at 0 Numba has a constant."""
+    """Compute sinc, by its series near 0, where the quotient's derivatives would cancel."""
     angle = math.pi * x
     if not abs(angle) < 1:
         return math.sin(angle) / angle
@@ -121,18 +121,18 @@ def _allclose(
 @overload(operator.imod)
 @overload(operator.mod)
 def _remainder(x: Any, y: Any) -> Any:
-    """Numba makes a remainder of 0 a constant, as where a phase starts at 0."""
+    """Compute x % y by `fmod`. Numba makes a remainder of 0 a constant, with no derivative."""
 
-    def with_slopes(x: Any, y: Any) -> Any:
+    def by_fmod(x: Any, y: Any) -> Any:
         rest = np.fmod(x, y)
         return rest + y if rest != 0 and (rest < 0) != (y < 0) else rest
 
-    return with_slopes if _are_scalars(types.Float, x, y) else None
+    return by_fmod if _are_scalars(types.Float, x, y) else None
 
 
 @overload(np.fmod)
 def _fmod(x: Any, y: Any) -> Any:
-    """Numba takes integers for unsigned here."""
+    """Compute `fmod` of integers, which Numba treats as unsigned."""
 
     def with_sign_of_x(x: Any, y: Any) -> Any:
         rest = x % y
@@ -143,7 +143,7 @@ def _fmod(x: Any, y: Any) -> Any:
 
 @overload(np.floor_divide)
 def _floor_divide(x: Any, y: Any) -> Any:
-    """Numba floors the rounded quotient, so that 1 // 0.1 is 10."""
+    """Divide as Python does. Numba floors the rounded quotient, so that 1 // 0.1 is 10."""
     return (lambda x, y: x // y) if _are_scalars(types.Float, x, y) else None
 
 
@@ -158,7 +158,7 @@ def _divmod(x: Any, y: Any) -> Any:
 @overload(operator.ipow)
 @overload(operator.pow)
 def _complex_power(z: Any, exponent: Any) -> Any:
-    """Numba calls C for this."""
+    """Compute a complex power, for which Numba calls a C function."""
 
     def by_squaring(z: Any, exponent: Any) -> complex:
         result, factor, count = 1 + 0j, z + 0j, abs(exponent)
@@ -171,7 +171,7 @@ def _complex_power(z: Any, exponent: Any) -> Any:
         return np.reciprocal(result) if exponent < 0 else result
 
     def by_logarithm(z: Any, exponent: Any) -> complex:
-        # At 0 the logarithm has no derivative, though a whole power has.
+        # At 0 the logarithm has no derivative, though an integer power has.
         if z == 0 and exponent.imag == 0 and exponent.real % 1 == 0:
             return complex(z) ** int(exponent.real)
         if z == 0 and exponent.real > 0:

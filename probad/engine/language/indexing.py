@@ -1,13 +1,12 @@
-"""The indices that Numba does not check or does not take: masks, lists and `.flat`."""
+"""Indexing that Numba does not check or does not support: masks, lists and `.flat`."""
 
 import operator
 from typing import Any
 
 import numpy as np
 from numba import TypingError, types
-from numba.np import arrayobj
 
-from probad._numba import cgutils
+from probad._numba import arrayobj, cgutils
 from probad.engine.frontend.overloads import CallSite, before_call, overload, reimplement
 from probad.engine.source import UnsupportedError
 
@@ -24,9 +23,9 @@ def _check_flat_index(call: CallSite) -> None:
     if written and not flat.array_type.mutable:
         raise TypingError("this array is read-only")
     context, builder = call.context, call.builder
-    iterator = arrayobj.make_array_flat_cls(flat)(context, builder, value=call.args[0])
+    iterator = arrayobj().make_array_flat_cls(flat)(context, builder, value=call.args[0])
     size = context.make_array(flat.array_type)(context, builder, iterator.array).nitems
-    call.args[1] = arrayobj.fix_integer_index(context, builder, index_type, call.args[1], size)
+    call.args[1] = arrayobj().fix_integer_index(context, builder, index_type, call.args[1], size)
     cgutils.do_boundscheck(context, builder, call.args[1], size)
 
 
@@ -40,7 +39,7 @@ def _check_mask_length(call: CallSite) -> None:
     if _needs_integers(array_type, index_type):
         return
     position = _position_of_only_mask(kinds)
-    # An ellipsis takes up the axes that no index does, so after one we count from the end.
+    # An ellipsis spans the axes that have no index, so after one the count is from the end.
     if types.ellipsis in kinds[:position]:
         axis = array_type.ndim - sum(kind != types.none for kind in kinds[position:])
     else:
@@ -54,10 +53,10 @@ def _check_mask_length(call: CallSite) -> None:
 
 
 def _position_of_only_mask(kinds: list[types.Type]) -> int:
-    """With other arrays or with integers apart from it, Numba would lay out the result wrongly."""
+    """Find the mask. Numba misplaces axes if there are other arrays or non-adjacent integers."""
     arrays = [i for i, kind in enumerate(kinds) if isinstance(kind, types.Array)]
-    picking = [i for i, kind in enumerate(kinds) if isinstance(kind, types.Array | types.Integer)]
-    if len(arrays) > 1 or kinds[arrays[0]].ndim != 1 or picking[-1] - picking[0] >= len(picking):
+    advanced = [i for i, kind in enumerate(kinds) if isinstance(kind, types.Array | types.Integer)]
+    if len(arrays) > 1 or kinds[arrays[0]].ndim != 1 or advanced[-1] - advanced[0] >= len(advanced):
         raise UnsupportedError(
             "a mask together with these other indices",
             "Index in two steps, or turn the mask into integers with np.nonzero.",
@@ -67,7 +66,7 @@ def _position_of_only_mask(kinds: list[types.Type]) -> int:
 
 @reimplement()
 def _as_integers(array: Any, index: Any) -> Any:
-    """A list or a mask of several axes, as an index that Numba takes."""
+    """Convert a list, or a mask of several axes, to an index that Numba supports."""
     if isinstance(index, types.List):
         return lambda array, index: np.array(index)
     ndim = index.ndim
@@ -101,11 +100,11 @@ def _setitem(array: Any, index: Any, value: Any) -> Any:
     return by_integers if _needs_integers(array, index) else None
 
 
-@overload(arrayobj.raise_with_shape_context)
+@overload(arrayobj().raise_with_shape_context)
 def _raise_for_shapes(source: Any, target: Any) -> Any:
-    """Numba formats both shapes, which takes far longer to compile than the assignment."""
+    """Raise a fixed message. Numba's formats both shapes, which is very slow to compile."""
 
-    def plainly(source: Any, target: Any) -> None:
+    def raise_error(source: Any, target: Any) -> None:
         raise ValueError("could not broadcast the array into the slice that it is assigned to")
 
-    return plainly
+    return raise_error

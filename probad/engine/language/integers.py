@@ -1,4 +1,4 @@
-"""Where a 64-bit integer cannot hold Python's answer, raise rather than give another."""
+"""Checks that raise where a 64-bit integer cannot hold Python's result."""
 
 import math
 import operator
@@ -13,7 +13,7 @@ _TOO_LARGE = "this float is too large for a 64-bit integer: np.floor and np.roun
 
 @before_call(operator.pow, operator.ipow, pow, np.power)
 def _check_exponent(call: CallSite) -> None:
-    """Numba rounds 2 ** -1 to 0."""
+    """Raise for a negative power of an integer, since Numba rounds 2 ** -1 to 0."""
     given = call.signature.args
     if all(isinstance(typ, types.Integer) for typ in given) and given[1].signed:
         exponent = call.args[1]

@@ -1,4 +1,4 @@
-"""`np.linalg` as loops. None of them takes a short cut at a zero, which would lose a slope."""
+"""`np.linalg` as loops. None of them skips a zero entry, which would lose its derivative."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ def _square_copy(a: Any) -> Any:
 
 @substitute(np.linalg.cholesky)
 def cholesky(a: Any) -> Any:
-    """It reads the lower triangle, as NumPy does. All is NaN if `a` is not positive definite."""
+    """Factorise the lower triangle. The result is all NaN if `a` is not positive definite."""
     factor, scale = _square_copy(a), 1.0
     size = len(factor)
     for i in range(size):
@@ -61,7 +61,7 @@ def _swap_rows(a: Any, first: int, second: int) -> None:
 
 
 def _eliminate(a: Any, k: int) -> None:
-    """Clear the column below a pivot, and keep the multipliers in its place."""
+    """Eliminate the column below a pivot, and store the multipliers in its place."""
     for i in range(k + 1, len(a)):
         multiplier = np.divide(a[i, k], a[k, k])
         a[i, k] = multiplier
@@ -70,7 +70,7 @@ def _eliminate(a: Any, k: int) -> None:
 
 
 def _lu(a: Any) -> tuple[Any, Any, float]:
-    """Both factors in one matrix, the order of the rows and its sign, which is 0 if singular."""
+    """Return L and U in one matrix, the row permutation, and its sign, which is 0 if singular."""
     factors = _square_copy(a)
     size, sign = len(factors), 1.0
     order = np.arange(size)
@@ -92,12 +92,12 @@ def _lu(a: Any) -> tuple[Any, Any, float]:
 
 @substitute(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
-    """All is NaN if `a` is singular."""
+    """Solve by LU factorisation. The result is all NaN if `a` is singular."""
     factors, order, sign = _lu(a)
     if len(b) != len(order):
         raise ValueError("the shapes of a and b do not match")
-    halfway = solve_triangular(factors, b[order], 0, True, True)
-    return solve_triangular(factors, halfway) * (1.0 if sign else np.nan)
+    forward = solve_triangular(factors, b[order], 0, True, True)
+    return solve_triangular(factors, forward) * (1.0 if sign else np.nan)
 
 
 @substitute(np.linalg.inv)
@@ -120,7 +120,7 @@ _SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
 
 @substitute(np.linalg.det)
 def det(a: Any) -> Any:
-    """Complete pivoting leaves all that is singular to a last block, which needs no division."""
+    """Eliminate by complete pivoting, which leaves any singular block last and undivided."""
     work = _square_copy(a)
     size, product, k = len(work), 1.0, 0
     while size - k > 2:
@@ -143,7 +143,7 @@ def det(a: Any) -> Any:
 
 
 def _det_of_zeros(block: Any) -> Any:
-    """0, with its derivatives, by Bird's algorithm. It has no division, but takes n⁴ steps."""
+    """Return 0 with its derivatives, by Bird's division-free algorithm, in O(n⁴) steps."""
     size, power = len(block), block.copy()
     if size > _LARGEST_ZERO_BLOCK:
         return 0.0
@@ -157,7 +157,7 @@ def _det_of_zeros(block: Any) -> Any:
     return power[0, 0] if size % 2 else -power[0, 0]
 
 
-def _length(vector: Any) -> float:
+def _euclidean_norm(vector: Any) -> float:
     total = 0.0
     for index in range(vector.size):
         entry = vector[index] * 1.0
@@ -186,7 +186,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
     is_named = isinstance(ord, types.StringLiteral | types.UnicodeType)
     if is_none(ord) or (is_named and constant(ord, "ord") == "fro"):
         return lambda x, ord=None, axis=None, keepdims=False: reduce_along(
-            _length, x, axis, keepdims, ()
+            _euclidean_norm, x, axis, keepdims, ()
         )
     if not is_named and (ndim_of(x) == 1 or isinstance(axis, types.Integer)):
         return lambda x, ord=None, axis=None, keepdims=False: reduce_along(

@@ -1,4 +1,4 @@
-"""Functions that look values up in a table, or count them into one."""
+"""Searching, interpolation and counting: `searchsorted`, `interp` and `bincount`."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from probad.engine.language.axes import as_vector, constant, is_none, ndim_of
 
 
 def _count_before(ordered: Any, x: Any, includes_equal: bool) -> int:
-    """By bisection, with NaN as the largest number."""
+    """Count the entries before x by bisection, with NaN as the largest number."""
     low, high = 0, ordered.size
     while low < high:
         middle = (low + high) >> 1
@@ -25,7 +25,7 @@ def _count_before(ordered: Any, x: Any, includes_equal: bool) -> int:
 
 @reimplement(np.searchsorted, method="searchsorted")
 def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
-    """Numba's reads the first entry of an empty `v`."""
+    """Search a sorted vector. Numba's version reads the first entry of an empty `v`."""
     if (name := constant(side, "side")) not in ("left", "right") or ndim_of(a) != 1:
         raise TypingError("searchsorted takes a vector, and 'left' or 'right'")
     is_right = name == "right"
@@ -43,7 +43,7 @@ def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
 
 
 def _interpolated(x: Any, knots: Any, heights: Any, left: Any, right: Any) -> Any:
-    """On a knot the slope is that of the next segment, or of the last. Numba's is 0 there."""
+    """Interpolate, with the slope of the next or last segment on a knot. Numba's is 0 there."""
     if knots.size == 0 or knots.size != heights.size:
         raise ValueError("xp and fp must have the same length, and not be empty")
     if x < knots[0]:
@@ -80,7 +80,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
 
 @reimplement(np.bincount)
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
-    """Numba's counts a negative first entry from the end."""
+    """Count each value. Numba's version takes a negative first entry as an index from the end."""
     kind = types.intp if is_none(weights) else types.float64
 
     def count(x: Any, weights: Any = None, minlength: Any = 0) -> Any:

@@ -7,7 +7,14 @@ from numba import TypingError, types
 
 from probad._numba import tuple_setitem
 from probad.engine.frontend.overloads import overload, reimplement
-from probad.engine.language.axes import as_vector, constant, from_start, is_none, lanes, ndim_of
+from probad.engine.language.axes import (
+    around_axis,
+    as_vector,
+    constant,
+    is_none,
+    ndim_of,
+    normalize_axis,
+)
 
 
 @reimplement()
@@ -17,32 +24,32 @@ def _as_arrays(parts: Any) -> Any:
     return lambda parts: _as_arrays(parts[:1]) + _as_arrays(parts[1:])
 
 
-def _has_loose_numbers(parts: Any) -> bool:
-    """As in `np.concatenate([[0.0], x])`."""
+def _has_non_arrays(parts: Any) -> bool:
+    """Detect a tuple whose items are not all arrays, as in `np.concatenate([[0.0], x])`."""
     return isinstance(parts, types.BaseTuple) and not all(isinstance(p, types.Array) for p in parts)
 
 
 @overload(np.concatenate)
 def _concatenate(parts: Any, axis: Any = 0) -> Any:
-    if _has_loose_numbers(parts) and all(map(ndim_of, parts)):
+    if _has_non_arrays(parts) and all(map(ndim_of, parts)):
         return lambda parts, axis=0: np.concatenate(_as_arrays(parts), axis)
     return None
 
 
 @overload(np.hstack)
 def _hstack(parts: Any) -> Any:
-    return (lambda parts: np.hstack(_as_arrays(parts))) if _has_loose_numbers(parts) else None
+    return (lambda parts: np.hstack(_as_arrays(parts))) if _has_non_arrays(parts) else None
 
 
 def _with_length(a: Any, source: Any, axis: int) -> Any:
-    """From three axes, as `lanes` gives them, back to those of `a`."""
-    return source.reshape(tuple_setitem(a.shape, from_start(axis, a.ndim), source.shape[1]))
+    """Reshape the three axes of `around_axis` back to those of `a`."""
+    return source.reshape(tuple_setitem(a.shape, normalize_axis(axis, a.ndim), source.shape[1]))
 
 
 @overload(np.flip)
 def _flip(m: Any, axis: Any) -> Any:
     def along(m: Any, axis: Any) -> Any:
-        return lanes(m, axis)[:, ::-1].reshape(m.shape)  # a read-only copy, for NumPy's view
+        return around_axis(m, axis)[:, ::-1].reshape(m.shape)  # a read-only copy, not a view
 
     return along if isinstance(axis, types.Integer) else None
 
@@ -50,7 +57,7 @@ def _flip(m: Any, axis: Any) -> Any:
 @overload(np.repeat)
 def _repeat(a: Any, repeats: Any, axis: Any) -> Any:
     def along(a: Any, repeats: Any, axis: Any) -> Any:
-        source = lanes(a, axis)
+        source = around_axis(a, axis)
         return _with_length(a, source[:, np.repeat(np.arange(source.shape[1]), repeats)], axis)
 
     return along if isinstance(axis, types.Integer) else None
@@ -75,7 +82,7 @@ def _differences(a: Any, n: int, axis: int) -> Any:
     if n < 0:
         raise ValueError("the order of a difference must not be negative")
     values = np.asarray(a)
-    result = lanes(values, axis).copy()
+    result = around_axis(values, axis).copy()
     for _ in range(n):
         old, (before, length, after) = result, result.shape
         result = np.empty((before, max(length - 1, 0), after), old.dtype)

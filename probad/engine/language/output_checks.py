@@ -1,6 +1,6 @@
-"""Writing one array into another: `a += b`, `a[i] = b` and a ufunc's `out`.
+"""Checks on writing one array into another: `a += b`, `a[i] = b` and a ufunc's `out`.
 
-Numba trusts the shapes to fit, and reads entries that it has already overwritten.
+Numba does not check that the shapes match, and reads entries that it has already overwritten.
 """
 
 import functools
@@ -8,10 +8,8 @@ import operator
 
 import numpy as np
 from numba import TypingError, types
-from numba.core.typing.npydecl import NumpyRulesInplaceArrayOperator
-from numba.np import ufunc_db
 
-from probad._numba import cgutils
+from probad._numba import NumpyRulesInplaceArrayOperator, cgutils, get_ufuncs
 from probad.engine.frontend.overloads import CallSite, before_call
 
 
@@ -21,7 +19,7 @@ def _before_ufunc(ufunc: np.ufunc, call: CallSite) -> None:
             _prepare_source(call, source, target)
 
 
-for _ufunc in ufunc_db.get_ufuncs():
+for _ufunc in get_ufuncs():
     before_call(_ufunc)(functools.partial(_before_ufunc, _ufunc))
 
 
@@ -33,7 +31,7 @@ def _before_operator(call: CallSite) -> None:
 
 @before_call(operator.setitem)
 def _before_assignment(call: CallSite) -> None:
-    """Numba's own test for overlap is right only when every index is a slice."""
+    """Copy an overlapping source. Numba's test is right only if every index is a slice."""
     target, index, source = call.signature.args
     if isinstance(target, types.Array) and isinstance(source, types.Array):
         kinds = index if isinstance(index, types.BaseTuple) else [index]
@@ -48,10 +46,10 @@ def _prepare_source(call: CallSite, source: int, target: int) -> None:
     given, wanted = (cgutils.unpack_tuple(builder, call.array(i).shape) for i in (source, target))
     if len(given) > len(wanted):
         raise TypingError("the result has more axes than the array that it is written into")
-    for length, room in zip(reversed(given), reversed(wanted), strict=False):
-        differs = builder.icmp_signed("!=", length, room)
-        misfit = builder.and_(differs, builder.icmp_signed("!=", length, length.type(1)))
-        call.raise_if(misfit, ValueError, "operands could not be broadcast to the output's shape")
+    for length, target_length in zip(reversed(given), reversed(wanted), strict=False):
+        differs = builder.icmp_signed("!=", length, target_length)
+        mismatch = builder.and_(differs, builder.icmp_signed("!=", length, length.type(1)))
+        call.raise_if(mismatch, ValueError, "operands could not be broadcast to the output's shape")
     _copy_if_shared(call, source, target)
 
 

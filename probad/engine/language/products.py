@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from numba import TypingError, types
-from numba.np.numpy_support import as_dtype
 
+from probad._numba import as_dtype
 from probad.engine.frontend.overloads import overload, reimplement, substitute
 
 _MISMATCH = "the shapes in a matrix product do not match"

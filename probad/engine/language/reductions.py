@@ -14,13 +14,13 @@ Kernel = Callable[..., Any]
 
 @reimplement()
 def _accumulator(vector: Any, start: Any) -> Any:
-    """A number of the type in which NumPy would add up these entries."""
+    """Return a number of the type in which NumPy would accumulate these entries."""
     kind = vector.dtype if isinstance(vector.dtype, types.Float | types.Complex) else types.int64
     return lambda vector, start: kind(start)
 
 
 def _sum(vector: Any) -> Any:
-    """In double precision, since a float32 total would stop growing at 2 ** 24 times a term."""
+    """Sum in double precision, since a float32 total stops growing at 2 ** 24 times a term."""
     zero = _accumulator(vector, 0)
     total = zero + np.int64(0)
     for index in range(vector.size):
@@ -95,20 +95,20 @@ def skipping_nan(kernel: Kernel, if_empty: float | None = None) -> Kernel:
     return of_numbers if if_empty is None else or_else
 
 
-def _refuse_given(**options: Any) -> None:
+def _require_none(**options: Any) -> None:
     for name, typ in options.items():
         if not is_none(typ):
             raise TypingError(f"a reduction takes no {name}; assign or convert its result")
 
 
-def define_total(kernel: Kernel, *originals: object, method: str | None = None) -> None:
-    """A reduction with the arguments of `np.sum`."""
+def _define_like_sum(kernel: Kernel, *originals: object, method: str | None = None) -> None:
+    """Define a reduction with the arguments of `np.sum`."""
 
     @reimplement(*originals, method=method)
-    def total(
+    def reduction(
         a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
     ) -> Any:
-        _refuse_given(out=out)
+        _require_none(out=out)
         if is_none(dtype):
             return lambda a, axis=None, dtype=None, out=None, keepdims=False: reduce_along(
                 kernel, a, axis, keepdims, ()
@@ -118,22 +118,22 @@ def define_total(kernel: Kernel, *originals: object, method: str | None = None) 
         )
 
 
-def define_choice(kernel: Kernel, *originals: object, method: str | None = None) -> None:
-    """A reduction with the arguments of `np.max`."""
+def _define_like_max(kernel: Kernel, *originals: object, method: str | None = None) -> None:
+    """Define a reduction with the arguments of `np.max`."""
 
     @reimplement(*originals, method=method)
-    def choice(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-        _refuse_given(out=out)
+    def reduction(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+        _require_none(out=out)
         return lambda a, axis=None, out=None, keepdims=False: reduce_along(
             kernel, a, axis, keepdims, ()
         )
 
 
-def _define_spread(kernel: Kernel, *originals: object, method: str | None = None) -> None:
-    """A reduction with the arguments of `np.var`."""
+def _define_like_var(kernel: Kernel, *originals: object, method: str | None = None) -> None:
+    """Define a reduction with the arguments of `np.var`."""
 
     @reimplement(*originals, method=method)
-    def spread(
+    def reduction(
         a: Any,
         axis: Any = None,
         dtype: Any = None,
@@ -141,32 +141,32 @@ def _define_spread(kernel: Kernel, *originals: object, method: str | None = None
         ddof: Any = 0,
         keepdims: Any = False,
     ) -> Any:
-        _refuse_given(dtype=dtype, out=out)
+        _require_none(dtype=dtype, out=out)
         return lambda a, axis=None, dtype=None, out=None, ddof=0, keepdims=False: reduce_along(
             kernel, a, axis, keepdims, (float(ddof),)
         )
 
 
-define_total(_sum, np.sum, method="sum")
-define_total(_prod, np.prod, method="prod")
-define_total(_mean, np.mean, method="mean")
-define_total(skipping_nan(_sum), np.nansum)
-define_total(skipping_nan(_prod), np.nanprod)
-define_total(skipping_nan(_mean), np.nanmean)
-define_choice(_max, np.max, np.amax, method="max")
-define_choice(_min, np.min, np.amin, method="min")
-define_choice(_ptp, np.ptp)
-define_choice(_any, np.any, method="any")
-define_choice(_all, np.all, method="all")
-define_choice(skipping_nan(_max, np.nan), np.nanmax)
-define_choice(skipping_nan(_min, np.nan), np.nanmin)
-_define_spread(_var, np.var, method="var")
-_define_spread(_std, np.std, method="std")
-_define_spread(skipping_nan(_var), np.nanvar)
-_define_spread(skipping_nan(_std), np.nanstd)
+_define_like_sum(_sum, np.sum, method="sum")
+_define_like_sum(_prod, np.prod, method="prod")
+_define_like_sum(_mean, np.mean, method="mean")
+_define_like_sum(skipping_nan(_sum), np.nansum)
+_define_like_sum(skipping_nan(_prod), np.nanprod)
+_define_like_sum(skipping_nan(_mean), np.nanmean)
+_define_like_max(_max, np.max, np.amax, method="max")
+_define_like_max(_min, np.min, np.amin, method="min")
+_define_like_max(_ptp, np.ptp)
+_define_like_max(_any, np.any, method="any")
+_define_like_max(_all, np.all, method="all")
+_define_like_max(skipping_nan(_max, np.nan), np.nanmax)
+_define_like_max(skipping_nan(_min, np.nan), np.nanmin)
+_define_like_var(_var, np.var, method="var")
+_define_like_var(_std, np.std, method="std")
+_define_like_var(skipping_nan(_var), np.nanvar)
+_define_like_var(skipping_nan(_std), np.nanstd)
 
 
-def _running_product(vector: Any) -> Any:
+def _cumulative_product(vector: Any) -> Any:
     total = _accumulator(vector, 1)
     result = np.full(vector.size, total)
     for index in range(vector.size):
@@ -177,16 +177,16 @@ def _running_product(vector: Any) -> Any:
 
 @reimplement(np.cumprod, method="cumprod")
 def _cumprod(a: Any, axis: Any = None) -> Any:
-    return lambda a, axis=None: map_along(_running_product, a, axis)
+    return lambda a, axis=None: map_along(_cumulative_product, a, axis)
 
 
 @reimplement(np.average)
 def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     def weighted(a: Any, axis: Any = None, weights: Any = None) -> Any:
-        values, shares = np.asarray(a), np.asarray(weights)
-        if values.shape != shares.shape:
+        values, factors = np.asarray(a), np.asarray(weights)
+        if values.shape != factors.shape:
             raise ValueError("the weights must have the shape of the array")
-        return np.sum(values * shares, axis) / np.sum(shares, axis)
+        return np.sum(values * factors, axis) / np.sum(factors, axis)
 
     def along_axis(a: Any, axis: Any = None, weights: Any = None) -> Any:
         return reduce_along(_weighted_mean, a, axis, False, (as_vector(weights),))

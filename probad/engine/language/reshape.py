@@ -1,13 +1,14 @@
-"""`reshape`, with the one C function behind it and behind all that flattens an array."""
+"""`reshape`, and a body for the C function that Numba calls to reshape or flatten an array."""
 
 from typing import Any
 
-from numba.core.types import Array, CPointer, int32, intp
-from numba.np.arrayobj import get_readonly_array
+from numba import int32, intp, types
 
+from probad._numba import arrayobj
 from probad.engine.frontend.overloads import external, overload_method
 
-_VECTOR = CPointer(intp)
+_VECTOR = types.CPointer(intp)
+_as_readonly = arrayobj().get_readonly_array
 
 
 @external(
@@ -24,22 +25,22 @@ def _reshape_in_place(
     _is_fortran: int,
 ) -> int:
     """Fill in the new strides and return 1, or return 0 if the array is not in C order."""
-    stride, in_order = itemsize, True
+    stride, is_contiguous = itemsize, True
     for axis in range(ndim - 1, -1, -1):
-        in_order &= shape[axis] <= 1 or strides[axis] == stride
+        is_contiguous &= shape[axis] <= 1 or strides[axis] == stride
         stride *= shape[axis]
     is_empty = stride == 0
     stride = itemsize
     for axis in range(new_ndim - 1, -1, -1):
         new_strides[axis] = stride
         stride *= new_shape[axis]
-    return int(in_order or is_empty)
+    return int(is_contiguous or is_empty)
 
 
-@overload_method(Array, "reshape", lambda array: array.layout != "C")
+@overload_method(types.Array, "reshape", lambda array: array.layout != "C")
 def _reshape_copy(array: Any, *shape: Any) -> Any:
-    """Numba's is right only in C order.
+    """Reshape a copy, since Numba's version is right only in C order.
 
     The copy is read-only, since NumPy might have made a view and a write would then be lost.
     """
-    return lambda array, *shape: get_readonly_array(array.copy().reshape(*shape))
+    return lambda array, *shape: _as_readonly(array.copy().reshape(*shape))

@@ -1,4 +1,4 @@
-"""The real functions of `math` that are not primitives, and their NumPy twins."""
+"""The real functions of `math` that are not primitives, and their NumPy counterparts."""
 
 import math
 from typing import Any
@@ -32,7 +32,7 @@ _binary_exponent.differentiate(lambda x: 0.0)
 _next_after = substitute(np.nextafter)(Primitive(nextafter))
 _next_after.differentiate(lambda x, y: 1.0, lambda x, y: 0.0)
 
-# Numba writes np.cbrt as a power, which is inexact and has no slope at 0.
+# Numba writes np.cbrt as a power, which is inexact and has no derivative at 0.
 substitute(math.cbrt, np.cbrt)(PRIMITIVES["cbrt"])
 
 
@@ -42,7 +42,7 @@ def _log_in_base(x: Any, base: Any) -> Any:
 
 
 @overload(float)
-def _float_of_truth(x: Any) -> Any:
+def _float_of_boolean(x: Any) -> Any:
     return (lambda x: np.float64(x)) if isinstance(x, types.Boolean) else None
 
 
@@ -74,7 +74,7 @@ def _fmod(x: float, y: float) -> float:
 
 @substitute(math.remainder)
 def _remainder(x: float, y: float) -> float:
-    """Modulo 2|y| the quotient's parity is known, which settles ties."""
+    """Compute the IEEE remainder. Reducing modulo 2|y| keeps the parity that breaks ties."""
     size = abs(np.float64(y))
     rest = np.fmod(abs(np.float64(x)), 2 * size)
     if 2 * rest > size:
@@ -93,7 +93,7 @@ def _modf(x: float) -> tuple[float, float]:
 @substitute(math.ldexp, np.ldexp)
 @Elementwise
 def ldexp(x: float, exponent: float) -> float:
-    """In three factors, since 2 to the exponent may be out of range when the result is not."""
+    """Scale in three factors, since 2 ** exponent may be out of range when the result is not."""
     exponent = min(max(exponent, -2200.0), 2200.0)
     third = np.trunc(exponent / 3)
     return x * np.exp2(exponent - 2 * third) * np.exp2(third) * np.exp2(third)
@@ -118,13 +118,13 @@ def _isclose(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) ->
 
 @substitute(math.fsum)
 def _fsum(terms: Any) -> float:
-    """Neumaier's compensated sum: nearly, but not exactly, as accurate as Python's."""
-    total = lost = 0.0
+    """Sum by Neumaier's compensation, which is nearly but not exactly as accurate as Python."""
+    total = compensation = 0.0
     for term in terms:
         new = total + term
-        lost += (total - new) + term if abs(total) >= abs(term) else (term - new) + total
+        compensation += (total - new) + term if abs(total) >= abs(term) else (term - new) + total
         total = new
-    return total + lost if math.isfinite(total) else total
+    return total + compensation if math.isfinite(total) else total
 
 
 @substitute(math.prod)
@@ -134,7 +134,7 @@ def _prod(factors: Any, start: Any = 1) -> Any:
     return start
 
 
-# Counts come back as floats, because int64 would overflow in silence from 21! on.
+# Counts are returned as floats, because int64 would silently overflow from 21! on.
 @substitute(math.factorial)
 def _factorial(n: int) -> float:
     return math.perm(n, n)
@@ -179,7 +179,7 @@ if hasattr(math, "fma"):  # Python 3.13
         return x * y + z
 
 
-# Numba's has a shortcut for x == y that gives all the slope to x.
+# Numba's version has a special case for x == y that gives the whole derivative to x.
 substitute(np.logaddexp)(logaddexp)
 
 

@@ -1,4 +1,4 @@
-"""SciPy's functions stand for ours of the same name. SciPy is never imported for this."""
+"""The substitution of probad's functions for SciPy's of the same name, without importing SciPy."""
 
 import sys
 from typing import Any
@@ -27,8 +27,8 @@ def _cho_solve(
     c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
     factor, lower = c_and_lower
-    halfway = solve_triangular(factor, b, 0 if lower else 2, lower)
-    return solve_triangular(factor, halfway, 2 if lower else 0, lower)
+    forward = solve_triangular(factor, b, 0 if lower else 2, lower)
+    return solve_triangular(factor, forward, 2 if lower else 0, lower)
 
 
 _COUNTERPARTS: dict[str, dict[str, Any]] = {
@@ -47,9 +47,9 @@ _COUNTERPARTS: dict[str, dict[str, Any]] = {
 
 @finds_substitutes
 def _for_scipy(value: object) -> Any:
-    for module, ours in _COUNTERPARTS.items():
-        theirs = vars(sys.modules[module]) if module in sys.modules else {}
-        for name, function in ours.items():
-            if theirs.get(name) is value:
+    for module, counterparts in _COUNTERPARTS.items():
+        originals = vars(sys.modules[module]) if module in sys.modules else {}
+        for name, function in counterparts.items():
+            if originals.get(name) is value:
                 return function
     return None

@@ -1,7 +1,7 @@
 """Sorting and order statistics.
 
-Enzyme hangs on a sort, and has no need to see one: the order is found in a call that it leaves
-alone, and the entries are then only moved.
+Enzyme hangs on a sort, and need not differentiate one: the permutation is found in an inactive
+call, and the entries are then only moved.
 """
 
 from typing import Any
@@ -11,14 +11,14 @@ from numba import TypingError, types
 from numba.extending import intrinsic
 
 from probad.engine import symbols
+from probad.engine.frame import REAL_TYPES
 from probad.engine.frontend.overloads import TARGET, overload_method, reimplement, substitute
+from probad.engine.frontend.statements import identity
 from probad.engine.language.axes import as_vector, is_none, map_along, ndim_of, reduce_along
 from probad.engine.language.reductions import skipping_nan
 
-_REAL = (types.Float, types.Integer, types.Boolean)
 
-
-def _merge_sort(keys: Any, order: Any, spare: Any, size: int) -> None:
+def _merge_sort(keys: Any, order: Any, scratch: Any, size: int) -> None:
     """Fill `order` with the indices that sort `keys`. It is stable, and NaN comes last."""
     for index in range(size):
         order[index] = index
@@ -32,20 +32,22 @@ def _merge_sort(keys: Any, order: Any, spare: Any, size: int) -> None:
                 if left < middle and right < stop:
                     earlier, later = keys[order[left]], keys[order[right]]
                     takes_right = later < earlier or (earlier != earlier and later == later)
-                spare[index] = order[right if takes_right else left]
+                scratch[index] = order[right if takes_right else left]
                 right += takes_right
                 left += not takes_right
         for index in range(size):
-            order[index] = spare[index]
+            order[index] = scratch[index]
         width *= 2
 
 
 @intrinsic(target=TARGET)
-def _sort_unseen(_typing_context: Any, keys: Any, order: Any, spare: Any) -> Any:
-    """`_merge_sort` on contiguous vectors, in a function that is marked as having no derivative."""
-    if not isinstance(keys.dtype, _REAL):
+def _sort_inactive(_typing_context: Any, keys: Any, order: Any, scratch: Any) -> Any:
+    """Call `_merge_sort` on contiguous vectors, in a function that is marked as inactive."""
+    if not isinstance(keys.dtype, REAL_TYPES):
         raise TypingError(f"only real numbers can be sorted, not {keys.dtype}")
-    inner = types.none(*(types.CPointer(array.dtype) for array in (keys, order, spare)), types.intp)
+    inner = types.none(
+        *(types.CPointer(array.dtype) for array in (keys, order, scratch)), types.intp
+    )
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         arrays = [
@@ -53,44 +55,44 @@ def _sort_unseen(_typing_context: Any, keys: Any, order: Any, spare: Any) -> Any
             for typ, value in zip(signature.args, args, strict=True)
         ]
         values = [*(array.data for array in arrays), arrays[0].nitems]
-        unseen = symbols.define(builder.module, "sort", symbols.VOID, [v.type for v in values])
-        unseen.function.attributes.clear()
-        symbols.add_attributes(unseen.function, symbols.INACTIVE, "nofree")
-        context.compile_internal(unseen, _merge_sort, inner, unseen.function.args)
-        unseen.ret_void()
-        builder.call(unseen.function, values)
+        inactive = symbols.define(builder.module, "sort", symbols.VOID, [v.type for v in values])
+        inactive.function.attributes.clear()
+        symbols.add_attributes(inactive.function, symbols.INACTIVE, "nofree")
+        context.compile_internal(inactive, _merge_sort, inner, inactive.function.args)
+        inactive.ret_void()
+        builder.call(inactive.function, values)
         return context.get_dummy_value()
 
-    return types.none(keys, order, spare), emit
+    return types.none(keys, order, scratch), emit
 
 
-def _order(vector: Any) -> Any:
+def _permutation(vector: Any) -> Any:
     order = np.empty(vector.size, np.intp)
-    _sort_unseen(np.ascontiguousarray(vector), order, np.empty(vector.size, np.intp))
+    _sort_inactive(np.ascontiguousarray(vector), order, np.empty(vector.size, np.intp))
     return order
 
 
-def _in_order(vector: Any) -> Any:
+def _sorted(vector: Any) -> Any:
     result = np.empty(vector.size, vector.dtype)
-    for place, index in enumerate(_order(vector)):
+    for place, index in enumerate(_permutation(vector)):
         result[place] = vector[index]
     return result
 
 
 @reimplement(np.sort)
 def _sort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
-    return lambda a, axis=-1, kind=None: map_along(_in_order, a, axis)
+    return lambda a, axis=-1, kind=None: map_along(_sorted, a, axis)
 
 
 @reimplement(np.argsort, method="argsort")
 def _argsort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
-    return lambda a, axis=-1, kind=None: map_along(_order, a, axis)
+    return lambda a, axis=-1, kind=None: map_along(_permutation, a, axis)
 
 
 @reimplement(method="sort")
 def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None) -> Any:
     def in_place(a: Any, axis: Any = -1, kind: Any = None) -> None:
-        a[:] = map_along(_in_order, a, axis)
+        a[:] = map_along(_sorted, a, axis)
 
     return in_place
 
@@ -115,24 +117,20 @@ def _argpartition(a: Any, kth: Any, axis: int = -1) -> Any:
 
 @overload_method(types.List, "sort")
 def _sort_list(items: Any, key: Any = None, reverse: Any = False) -> Any:
-    key_of = _itself if is_none(key) else key.dispatcher
+    key_of = identity if is_none(key) else key.dispatcher
 
     def in_place(items: Any, key: Any = None, reverse: Any = False) -> None:
         # Reversing before and after keeps equal items in their order, as Python does.
         given = items[::-1] if reverse else items[:]
-        order = _order(np.array([key_of(item) for item in given]))
+        order = _permutation(np.array([key_of(item) for item in given]))
         for place, index in enumerate(order):
             items[-1 - place if reverse else place] = given[index]
 
     return in_place
 
 
-def _itself(item: Any) -> Any:
-    return item
-
-
 def _interpolated(ordered: Any, fraction: float) -> float:
-    """NumPy's default quantile of a sorted vector."""
+    """Return NumPy's default quantile of a sorted vector."""
     if not 0 <= fraction <= 1:
         raise ValueError("quantiles must be in the range [0, 1], and percentiles in [0, 100]")
     if ordered.size == 0 or np.isnan(ordered[-1]):
@@ -148,11 +146,11 @@ def _interpolated(ordered: Any, fraction: float) -> float:
 
 
 def _quantile(vector: Any, fraction: float) -> float:
-    return _interpolated(_in_order(vector), fraction)
+    return _interpolated(_sorted(vector), fraction)
 
 
 def _quantiles(vector: Any, fractions: Any) -> Any:
-    ordered, result = _in_order(vector), np.empty(fractions.size)
+    ordered, result = _sorted(vector), np.empty(fractions.size)
     for index in range(fractions.size):
         result[index] = _interpolated(ordered, fractions[index])
     return result

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.np.ufunc.dufunc import DUFunc
-from numba.np.ufunc.gufunc import GUFunc
 
+from probad._numba import DUFunc, GUFunc
 from probad.engine.frontend.overloads import finds_substitutes, reimplement, substitute
-from probad.engine.frontend.target import twin_type
+from probad.engine.frontend.target import dispatcher_type
 from probad.engine.language.axes import as_vector, map_along, reduce_along
 from probad.engine.source import UnsupportedError
 from probad.special._core.elementwise import Elementwise
@@ -25,16 +24,16 @@ class Broadcast(Elementwise):
 class _Vectorized(Broadcast):
     def __init__(self, ufunc: DUFunc) -> None:
         super().__init__(ufunc._dispatcher.py_func)
-        self._ufunc_given = ufunc
+        self._original = ufunc
 
     @property
     def _kernel_type(self) -> types.Dispatcher:
-        return twin_type(self.kernel)
+        return dispatcher_type(self.kernel)
 
     def _scalar_signature(self, typing_context: Any, scalars: list[types.Type]) -> Any:
         """Convert the arguments as the declared signatures would, if there are any."""
-        if self._ufunc_given._frozen:
-            declared, _ = self._ufunc_given.find_ewise_function(tuple(scalars))
+        if self._original._frozen:
+            declared, _ = self._original.find_ewise_function(tuple(scalars))
             scalars = list(declared.args) if declared else scalars
         return super()._scalar_signature(typing_context, scalars)
 
@@ -54,7 +53,7 @@ def _for_numba_ufunc(value: object) -> Elementwise | None:
 def _define_methods(ufunc: np.ufunc) -> None:
     identity, has_identity = ufunc.identity or 0, ufunc.identity is not None
 
-    def folded(vector: Any) -> Any:
+    def reduce_vector(vector: Any) -> Any:
         if vector.size == 0:
             if has_identity:
                 return identity
@@ -64,7 +63,7 @@ def _define_methods(ufunc: np.ufunc) -> None:
             total = ufunc(total, vector[index])
         return total
 
-    def running(vector: Any) -> Any:
+    def accumulate_vector(vector: Any) -> Any:
         result = ufunc(vector * 1, vector)  # for its type
         for index in range(vector.size):
             result[index] = ufunc(result[index - 1], vector[index]) if index else vector[0]
@@ -72,11 +71,11 @@ def _define_methods(ufunc: np.ufunc) -> None:
 
     @reimplement(ufunc.reduce)
     def reduce(array: Any, axis: Any = 0) -> Any:
-        return lambda array, axis=0: reduce_along(folded, array, axis, False, ())
+        return lambda array, axis=0: reduce_along(reduce_vector, array, axis, False, ())
 
     @reimplement(ufunc.accumulate)
     def accumulate(array: Any, axis: Any = 0) -> Any:
-        return lambda array, axis=0: map_along(running, array, axis)
+        return lambda array, axis=0: map_along(accumulate_vector, array, axis)
 
     @substitute(ufunc.outer)
     def outer(a: Any, b: Any) -> Any:

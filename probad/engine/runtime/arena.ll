@@ -1,4 +1,4 @@
-; The runtime: a per-thread arena for temporaries and tapes, and the exit taken by exceptions.
+; The runtime: a per-thread arena for temporaries and tapes, and the longjmp that raises.
 ;
 ; An arena is a chain of blocks, each at least twice as large as the one before. A thread-local
 ; slot points at the newest. Nothing is freed during a call, so leaving by longjmp leaks nothing.
@@ -155,7 +155,7 @@ define ptr @probad_mark() {
   ret ptr %top
 }
 
-; Take back what was allocated since a mark. If that lies in an older block, all of this one is.
+; Release what was allocated since a mark. If the mark is in an older block, empty this one.
 define void @probad_release(ptr %mark) {
   %block = call ptr @probad_block()
   %top = load ptr, ptr %block
@@ -242,8 +242,8 @@ newest:
   %size_field = getelementptr %block, ptr %block, i32 0, i32 5
   %size = load i64, ptr %size_field
   %is_large = icmp ugt i64 %size, 268435456
-  br i1 %is_large, label %give_back, label %keep
-give_back:
+  br i1 %is_large, label %discard, label %keep
+discard:
   call void @make_current(ptr null)
   call void @free(ptr %block)
   ret void

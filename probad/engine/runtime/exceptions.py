@@ -1,4 +1,4 @@
-"""An exception on its way from machine code to Python."""
+"""The transfer of exceptions from machine code to Python."""
 
 import ctypes
 import pickle
@@ -11,7 +11,7 @@ from probad.engine.source import Line
 
 
 class Raised(NamedTuple):
-    """What a `raise` statement knows before it runs. Compiled code holds it as a pickle."""
+    """What is known of a `raise` statement at compile time. Compiled code holds it as a pickle."""
 
     kind: type[BaseException]
     args: tuple[Any, ...] | None  # None if they are computed at run time
@@ -27,7 +27,7 @@ class Raised(NamedTuple):
     def exception(
         self, functions: Iterable[FunctionType], replay: Callable[[], object]
     ) -> BaseException:
-        """The exception itself. `replay` repeats the call in Python, for a computed message."""
+        """Build the exception. `replay` repeats the call in Python, for a computed message."""
         error = self._replayed(replay) if self.args is None else self.kind(*self.args)
         for function in functions:
             if self.place and function.__qualname__ == self.place[0]:
@@ -41,6 +41,6 @@ class Raised(NamedTuple):
                 replay()
         except self.kind as error:
             return error
-        except Exception:  # Python stopped earlier, where compiled code gives inf or NaN
+        except Exception:  # Python raised earlier, at a point where compiled code gives inf or NaN
             pass
         return self.kind("raised in compiled code, which cannot format this message")

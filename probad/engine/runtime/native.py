@@ -1,4 +1,4 @@
-"""Load machine code into this process, and call it."""
+"""The loading of machine code into this process, and the means to call it."""
 
 import ctypes
 import functools
@@ -18,7 +18,7 @@ _OUT_OF_MEMORY = 1
 
 
 class MachineCode:
-    """`void entry(frame, x, y, plan)`, loaded for as long as this object lives."""
+    """An entry point `void entry(frame, x, y, plan)`, loaded for as long as this object lives."""
 
     def __init__(self, object_code: bytes) -> None:
         with global_compiler_lock:  # it guards LLVM's global state, and the runtime's creation
@@ -30,7 +30,7 @@ class MachineCode:
 
 
 class Runtime:
-    """The functions of arena.ll."""
+    """The loaded functions of arena.ll."""
 
     def __init__(self) -> None:
         self._engine = _new_engine(Path(__file__).with_name("arena.ll").read_text())
@@ -38,14 +38,18 @@ class Runtime:
         address = self._engine.get_function_address
         for name in ("block", "malloc", "calloc", "realloc", "mark", "release", "raise"):
             llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
+
+        # The largest block is half of memory, since the blocks before it add up to as much again.
+        # Beyond that the system would overcommit, and kill the process when it used the pages.
         start = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(address("probad_start"))
-        if error := start(_largest_block()):
+        if error := start(memory_size() // 2):
             raise OSError(error, os.strerror(error))
         self.call_address = address("probad_call")
         self._method = self._engine.get_global_value_address("probad_method")
+        self._engine.detach()  # never unloaded: other threads may be inside it at exit
 
     def builtin(self, entry: int) -> Callable[[bytes, Any, Any, Any], int]:
-        """`run(frame, x, y, plan)`, which drops the GIL and returns a status."""
+        """Return `run(frame, x, y, plan)`, which releases the GIL and returns a status."""
         kinds = ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
         new = ctypes.PYFUNCTYPE(*kinds)(("PyCFunction_NewEx", ctypes.pythonapi))
         return new(self._method, entry, None)
@@ -58,11 +62,7 @@ def decode_failure(status: int) -> Raised:
     return Raised.at_address(status)
 
 
-@functools.cache
-def _runtime() -> Runtime:
-    runtime = Runtime()
-    runtime._engine.detach()  # never unloaded: other threads may be inside it at exit
-    return runtime
+_runtime = functools.cache(Runtime)
 
 
 def _new_engine(source: str) -> llvm.ExecutionEngine:
@@ -73,16 +73,8 @@ def _new_engine(source: str) -> llvm.ExecutionEngine:
     return llvm.create_mcjit_compiler(module, generic.target_machine())
 
 
-def _largest_block() -> int:
-    """Half of memory, since the blocks before it add up to as much again.
-
-    Past that the system would hand out addresses and then kill the process for using them.
-    """
-    return memory_size() // 2
-
-
 def memory_size() -> int:
-    """In bytes: that of the machine, or of the container if it has less."""
+    """Return the memory of the machine in bytes, or that of the container if it has less."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     container_limit = Path("/sys/fs/cgroup/memory.max")
     if container_limit.exists() and (text := container_limit.read_text().strip()).isdigit():

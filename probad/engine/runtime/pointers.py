@@ -1,4 +1,4 @@
-"""Raw addresses in probad's own Numba code, which is never differentiated. Nothing is checked."""
+"""Unchecked access to raw addresses, for probad's own Numba code, which is never differentiated."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ yield_processor = types.ExternalFunction("sched_yield", types.int32())
 
 
 def padded_zeros(length: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Zeros that share no cache line with another thread's data."""
+    """Allocate zeros that share no cache line with other data, to avoid false sharing."""
     margin = -(-_CACHE_LINE // np.dtype(dtype).itemsize)
     return np.zeros(length + 2 * margin, dtype)[margin:-margin]
 
@@ -29,15 +29,12 @@ def address(array: NDArray[Any]) -> int:
     return array.ctypes.data
 
 
+def _from_address(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+
 def _pointer_to(element: types.Type) -> Any:
-    @intrinsic
-    def pointer(_typing: Any, address: Any) -> tuple[Any, Any]:
-        def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-            return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
-
-        return types.CPointer(element)(types.int64), generate
-
-    return pointer
+    return intrinsic(lambda _typing, address: (types.CPointer(element)(types.int64), _from_address))
 
 
 doubles_at, words_at = _pointer_to(types.float64), _pointer_to(types.int64)
@@ -45,15 +42,12 @@ doubles_at, words_at = _pointer_to(types.float64), _pointer_to(types.int64)
 
 @intrinsic
 def record_at(_typing: Any, address: Any, dtype: Any) -> tuple[Any, Any]:
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
-
-    return dtype.dtype(types.int64, dtype), generate
+    return dtype.dtype(types.int64, dtype), _from_address
 
 
 @intrinsic
 def call_at(_typing: Any, address: Any, words: Any) -> tuple[Any, Any]:
-    """Call a C function that takes a tuple's 64-bit words and returns one."""
+    """Call a C function that takes the 64-bit words of a tuple and returns one word."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         kind = ir.FunctionType(WORD, [WORD] * len(words))
@@ -65,7 +59,7 @@ def call_at(_typing: Any, address: Any, words: Any) -> tuple[Any, Any]:
 
 @intrinsic
 def compare_and_swap(_typing: Any, address: Any, expected: Any, new: Any) -> tuple[Any, Any]:
-    """Atomically replace a word if it is as expected. Returns what it was."""
+    """Atomically replace a word if it has the expected value, and return its old value."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         pointer = builder.inttoptr(args[0], WORD.as_pointer())

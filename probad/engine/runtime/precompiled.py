@@ -10,15 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core.compiler import CompileResult
 
-from probad._numba import global_compiler_lock, serialize
+from probad._numba import CompileResult, global_compiler_lock, serialize
 from probad.engine import cache
 
 
 @functools.cache
 def precompiled(function: Callable[..., Any], argument_types: Callable[[], tuple[Any, ...]]) -> Any:
-    """A dispatcher for these types alone, which runs without the GIL."""
+    """Return a dispatcher that takes only these types, and runs without the GIL."""
     dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
     context = dispatcher.targetctx
 
@@ -38,7 +37,7 @@ def precompiled(function: Callable[..., Any], argument_types: Callable[[], tuple
 
 
 def address_of(dispatcher: Any) -> int:
-    """That of a precompiled function's C entry point."""
+    """Return the address of a precompiled function's C entry point."""
     (result,) = dispatcher.overloads.values()
     with global_compiler_lock:
         return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)

@@ -122,6 +122,6 @@ REFUSED = {
     [(*words, function) for words, functions in REFUSED.items() for function in functions],
 )
 def test_refusal_names_the_line_and_a_remedy(construct, remedy, function):
-    pattern = rf'{construct}.*\n.*test_refusals.py", line \d+\n.*# at fault\n{remedy}'
+    pattern = rf'{construct}.*\n.*test_unsupported.py", line \d+\n.*# at fault\n{remedy}'
     with pytest.raises(pb.CompileError, match=pattern):
         pb.grad(function)(X)

@@ -1,4 +1,4 @@
-"""Running a node on NumPy arrays."""
+"""The evaluation of a node on NumPy arrays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,14 +7,14 @@ import numpy as np
 
 from probad.interop._call import widened
 from probad.interop._node import Node, Vector
-from probad.interop._operation import Args, Leaves, Shape, summed_to
+from probad.interop._operation import Args, Leaves, Shape, unbroadcast
 from probad.interop._subnormals import with_subnormals
 
 Arrays = Sequence[np.ndarray]
 
 
 def run(node: Node, inputs: Arrays, dtypes: Sequence[Any]) -> list[np.ndarray]:
-    """The outputs, computed in float64 and then rounded once to these NumPy dtypes."""
+    """Compute a node's outputs in float64, and round them once to these NumPy dtypes."""
     with with_subnormals(), np.errstate(all="ignore"):
         outputs = _over_batch(node, inputs) if node.batch else _at_point(node, inputs)
         return [np.array(output, dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
@@ -26,26 +26,26 @@ def _at_point(node: Node, inputs: Arrays) -> Leaves:
     args = call.arguments(x)
     if not node.order:
         return operation.value(args)
-    moved = sorted({position for slot in node.slots[1:] for position in slot})
-    active = tuple(call.places[position] for position in moved)
-    shapes = {position: x[position].shape for position in moved}
-    along = [_completed(direction, shapes) for direction in directions if direction]
-    if node.open == 0:
-        results = operation.push(args, active, along)
+    varied = sorted({position for slot in node.slots[1:] for position in slot})
+    active = tuple(call.places[position] for position in varied)
+    shapes = {position: x[position].shape for position in varied}
+    along = [_zero_filled(direction, shapes) for direction in directions if direction]
+    if node.free == 0:
+        results = operation.push_forward(args, active, along)
         return [results[position] for position in node.slots[0]]
-    gradient = operation.pull(args, active, _all_weights(node, args, weights), along)
-    return [gradient[moved.index(position)] for position in node.slots[node.open]]
+    gradient = operation.pull_back(args, active, _all_weights(node, args, weights), along)
+    return [gradient[varied.index(position)] for position in node.slots[node.free]]
 
 
-def _completed(vector: Vector, shapes: dict[int, Shape]) -> Leaves:
+def _zero_filled(vector: Vector, shapes: dict[int, Shape]) -> Leaves:
     return [widened(vector[at] if at in vector else np.zeros(shapes[at])) for at in shapes]
 
 
 def _all_weights(node: Node, args: Args, weights: Vector) -> Leaves:
-    """A result that nothing used has no weights yet."""
+    """Return a weight for each result, which is zero for a result that nothing used."""
     if len(weights) == node.result_count:
         return [*map(widened, weights.values())]
-    return _completed(weights, dict(enumerate(node.call.operation.shapes(args))))
+    return _zero_filled(weights, dict(enumerate(node.call.operation.shapes(args))))
 
 
 def _over_batch(node: Node, inputs: Arrays) -> Leaves:
@@ -61,19 +61,19 @@ def _over_batch(node: Node, inputs: Arrays) -> Leaves:
     if node.shapes is None:
         return outputs
     pairs = zip(outputs, node.shapes, strict=True)
-    return [summed_to(output, shape[:axes] + output.shape[axes:]) for output, shape in pairs]
+    return [unbroadcast(output, shape[:axes] + output.shape[axes:]) for output, shape in pairs]
 
 
 def _in_one_call(node: Node, inputs: Arrays) -> Leaves:
-    """Give each input as many axes of its own as the result has, and the batch broadcasts too."""
+    """Evaluate a batch by broadcasting, with each input padded to the rank of the result."""
     axes = len(node.batch)
     x = node.split(inputs)[0]
     rank = node.call.result_ranks([array.ndim - axes for array in x], [array.dtype for array in x])
     padded = [np.expand_dims(a, tuple(range(axes, 2 * axes + rank - a.ndim))) for a in inputs]
     outputs = _at_point(node, padded)
-    if node.open == 0:
+    if node.free == 0:
         return outputs
-    pairs = zip(outputs, node.slots[node.open], strict=True)
+    pairs = zip(outputs, node.slots[node.free], strict=True)
     return [output.reshape(x[position].shape) for output, position in pairs]
 
 
@@ -88,7 +88,7 @@ def _stacked(node: Node, points: Sequence[Any]) -> np.ndarray:
 
 
 def _shapes_at_a_point(node: Node, inputs: Arrays) -> list[Shape]:
-    """Those of the outputs, less the batch, for a batch that has no point to learn them from."""
+    """Return the outputs' shapes without the batch axes, for an empty batch."""
     axes = len(node.batch)
     if node.shapes is not None:
         return [shape[axes:] for shape in node.shapes]

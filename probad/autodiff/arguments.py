@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-Args = tuple[Any, ...]
+from probad._typing import Args
 
 _SCALARS = {float: float, np.float64: float, int: int, bool: bool, type(None): None}
 _CONTIGUOUS_AND_ALIGNED = 0x101  # NumPy's flags, as in its C API

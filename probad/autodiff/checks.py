@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from probad._typing import Array
-from probad.autodiff.arguments import Args, leaves, map_leaves
+from probad._typing import Args, Array
+from probad.autodiff.arguments import leaves, map_leaves
 from probad.engine import selfcheck
 
 Evaluate = Callable[[Args], Any]

@@ -13,8 +13,7 @@ import numpy as np
 from numba import types
 
 from probad._numba import cgutils
-from probad._typing import Array
-from probad.autodiff.arguments import Args
+from probad._typing import Args, Array
 from probad.autodiff.trees import Trees, as_floats, ranks
 from probad.engine import frame, symbols
 from probad.engine.codegen.program import Program

@@ -21,6 +21,7 @@ from probad.autodiff.operators import Operator, Types, Values, signature_of
 from probad.autodiff.trees import Trees
 from probad.engine import frame
 from probad.engine.frontend.overloads import TARGET
+from probad.engine.runtime.pointers import address, words_at
 from probad.engine.symbols import DOUBLE, WORD
 
 
@@ -70,7 +71,7 @@ def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tup
         capacity[0] = code.capacity
         return result
 
-    current_capacity = _loader(capacity)
+    capacity_address = address(capacity)
 
     @numba.njit
     def in_object_mode(args: Any) -> Any:
@@ -80,7 +81,7 @@ def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tup
 
     @numba.njit
     def bridge(args: Any) -> Any:
-        vector = np.empty(current_capacity())
+        vector = np.empty(words_at(capacity_address)[0])
         has_run = vector.size > 0 and not run(args, vector)
         if has_run and vector[SIZE] <= vector.size and not vector[HAS_NAN]:
             return read(vector)
@@ -104,22 +105,6 @@ def _as_in_frame(typ: types.Type) -> types.Type:
     raise numba.TypingError(f"a derivative takes numbers, arrays and tuples of them, not {typ}")
 
 
-def _address(context: Any, builder: ir.IRBuilder, address: int, typ: ir.Type) -> ir.Value:
-    """Embed an address through Numba's hook, so that Numba does not cache the caller on disk."""
-    return builder.bitcast(context.add_dynamic_addr(builder, address, "probad"), typ.as_pointer())
-
-
-def _loader(cell: np.ndarray) -> Any:
-    @intrinsic
-    def load(_typing_context: Any) -> Any:
-        def emit(context: Any, builder: ir.IRBuilder, *_: Any) -> ir.Value:
-            return builder.load(_address(context, builder, cell.ctypes.data, WORD))
-
-        return types.int64(), emit
-
-    return load
-
-
 def _native_call(code: Executable) -> Any:
     @intrinsic
     def run(_typing_context: Any, args: Any, vector: Any) -> Any:
@@ -128,7 +113,9 @@ def _native_call(code: Executable) -> Any:
             packed = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, words, WORD))
             (result,) = _words(context, builder, sig.args[1], values[1])
             trampoline, entry = code.kernel.addresses
-            call = _address(context, builder, trampoline, ir.FunctionType(WORD, [WORD] * 5))
+            # Numba does not cache a caller on disk if it embeds an address through this hook.
+            pointer = context.add_dynamic_addr(builder, trampoline, "probad")
+            call = builder.bitcast(pointer, ir.FunctionType(WORD, [WORD] * 5).as_pointer())
             frame_address = builder.ptrtoint(packed, WORD)
             return builder.call(call, [WORD(entry), frame_address, WORD(0), result, WORD(0)])
 

@@ -7,15 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Args
 from probad.autodiff import checks, operators
-from probad.autodiff.arguments import (
-    Args,
-    as_constant,
-    as_positional,
-    as_variable,
-    leaves,
-    type_key,
-)
+from probad.autodiff.arguments import as_constant, as_positional, as_variable, leaves, type_key
 from probad.autodiff.executable import Executable
 from probad.engine import frame, selfcheck
 
@@ -64,7 +58,6 @@ class CompiledFunction:
 
     def _replay(self, args: Args) -> None:
         """Call the user's function in Python, to obtain the message of an exception."""
-
         primals: Any = args[self._primals]
         if isinstance(self._function, CompiledFunction):
             self._function._replay(primals)
@@ -76,15 +69,16 @@ class CompiledFunction:
 
     @functools.cached_property
     def _evaluate(self) -> Callable[[Args], Any]:
-        function = self._function
-        return (
-            function if isinstance(function, CompiledFunction) else CompiledFunction(function)
-        )._run
+        return as_compiled(self._function)._run
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_compiled": {}}
         state.pop("_evaluate", None)
         return state
+
+
+def as_compiled(function: Any) -> CompiledFunction:
+    return function if isinstance(function, CompiledFunction) else CompiledFunction(function)
 
 
 class TransformedFunction(CompiledFunction):
@@ -116,13 +110,7 @@ class Derivative(TransformedFunction):
         is_gradient: bool,
         with_value: bool,
     ) -> None:
-        super().__init__(function)
-        self._settings = (
-            argnums,
-            mode,
-            is_gradient,
-            with_value,
-        )  # those of operators.JacobianOperator
+        super().__init__(function, argnums, mode, is_gradient, with_value)
         self._argnums, self._with_value = argnums, with_value
         self._pysig = operators.signature_of(function)
         self._arity = len(self._pysig.parameters) if self._pysig else 0
@@ -145,7 +133,6 @@ class Derivative(TransformedFunction):
     def _converted(self, args: Args) -> Args:
         if self._pysig and len(args) > self._arity:
             raise TypeError(f"{self.__name__} takes {self._arity} arguments, not {len(args)}")
-
         names = list(self._pysig.parameters) if self._pysig else []
         return _with_variables(args, self._active(args), names)
 

@@ -70,7 +70,6 @@ class Linearisation:
 
     def push_forward(self, typ: types.Type, tree: ir.Value) -> ir.Value:
         """Emit the Jacobian-vector product, as a tree like the result."""
-
         tangent = self._flattened_like(self.inputs, typ, tree)
         builder, result = self._trees.builder, self._trees.zeros(self.outputs.size)
         sweeps.forward(builder, self._flat, [self._x, tangent], [self._y, result], self._constants)
@@ -79,7 +78,6 @@ class Linearisation:
 
     def pull_back(self, typ: types.Type, tree: ir.Value) -> ir.Value:
         """Emit the vector-Jacobian product, as a tree like the active arguments."""
-
         cotangent = self._flattened_like(self.outputs, typ, tree)
         builder, result = self._trees.builder, self._trees.zeros(self.inputs.size)
         if self._flat.depth.reversals:
@@ -170,12 +168,8 @@ class Linearisation:
             for seed, direction in self._directions(first, seeds, count):
                 builder.store(DOUBLE(1), trees.at(seed, direction))
             cgutils.memset(builder, self._y, builder.mul(rows, WORD(8)), 0)
-            sweep, xs, ys = (
-                (sweeps.forward, seeds, results)
-                if mode == "forward"
-                else (sweeps.reverse, results, seeds)
-            )
-            sweep(builder, self._flat, [self._x, *xs], [self._y, *ys], self._constants)
+            xs, ys = (seeds, results) if mode == "forward" else (results, seeds)
+            sweeps.sweep(mode, builder, self._flat, [self._x, *xs], [self._y, *ys], self._constants)
             for result, direction in self._directions(first, results, count):
                 line = trees.at(matrix, direction, steps[0])
                 with cgutils.for_range(builder, length) as entry:

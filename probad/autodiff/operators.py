@@ -25,7 +25,6 @@ class Operator(types.Callable, types.Dummy):
     pysig: inspect.Signature | None = None
 
     def __init__(self, *settings: Any) -> None:
-
         self.settings, self._function = settings, settings[0]
         super().__init__(f"{type(self).__name__}{settings}")
 
@@ -64,7 +63,6 @@ class Operator(types.Callable, types.Dummy):
 
 @lower_builtin(Operator, Operator, types.VarArg(types.Any))
 def _lower_operator(context: Any, builder: ir.IRBuilder, sig: Any, args: Values) -> ir.Value:
-
     result = sig.args[0].emit(Trees(context, builder), sig.args[1:], args[1:])
     is_unpacked = isinstance(result, tuple)
     return context.make_tuple(builder, sig.return_type, result) if is_unpacked else result
@@ -122,7 +120,6 @@ class JacobianOperator(Operator):
         self, function: Any, argnums: Argnums, mode: Mode, is_gradient: bool, with_value: bool
     ) -> None:
         super().__init__(function, argnums, mode, is_gradient, with_value)
-
         self._argnums, self._mode = argnums, mode
         self._is_gradient, self._with_value = is_gradient, with_value
         self.pysig = signature_of(function)

@@ -1,5 +1,6 @@
 """Code generation for trees (numbers, arrays and nested tuples of them) as flat vectors."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -47,10 +48,7 @@ class TreeLayout:
     def __init__(self, builder: ir.IRBuilder, typ: types.Type, shapes: Sequence[Shape]) -> None:
         self.type, self.shapes = typ, shapes
         self.sizes = [frame.product(builder, shape) for shape in shapes]
-        ends = [WORD(0)]
-        for size in self.sizes:
-            ends.append(builder.add(ends[-1], size))
-        *self.offsets, end = ends
+        *self.offsets, end = itertools.accumulate(self.sizes, builder.add, initial=WORD(0))
         self.size = end if any(shapes) else WORD(len(shapes))  # a constant, if it can be
 
     @property

@@ -10,9 +10,8 @@ from typing import Any
 from numba import NumbaError, UnsupportedBytecodeError
 
 from probad.engine.codegen.program import Program
-from probad.engine.fingerprint import fingerprint
 from probad.engine.frontend.unsupported import LIST_OF_ARRAYS, RANDOM_NUMBERS
-from probad.engine.source import Line, UnsupportedError, is_user_file, located_at
+from probad.engine.source import Line, UnsupportedError, is_user_file
 from probad.engine.worker import ToolchainFailure, UnknownSymbols, time_limit, worker
 
 _SUPPORTED = "docs/language.md lists what a log-density may use."
@@ -58,12 +57,10 @@ _KNOWN_SYMBOLS = {
 
 
 @contextlib.contextmanager
-def for_numba_errors(function: Any) -> Iterator[None]:
+def for_numba_errors() -> Iterator[None]:
     """Convert Numba's errors in compiling a function to `UnsupportedError`."""
-    definition = fingerprint(function).line
     try:
-        with located_at(definition):
-            yield
+        yield
     except (NumbaError, UnsupportedBytecodeError, NotImplementedError) as error:
         report = re.sub(r"\x1b\[\d+m", "", str(error))
         report = re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", report)
@@ -71,13 +68,12 @@ def for_numba_errors(function: Any) -> Iterator[None]:
         places += re.findall(r'File "([^"]+)", line (\d+)', report)
         lines = [Line(_full_path(name), int(number)) for name, number in places]
         lines = [line for line in lines if is_user_file(line.filename)]
-        line = lines[0] if lines else definition
+        line = lines[0] if lines else None
         for pattern, (construct, remedy) in _KNOWN_REPORTS.items():
             if found := re.search(pattern, report):
                 raise UnsupportedError(construct.format(*found.groups()), remedy, line) from error
-        raise UnsupportedError(
-            "this line", f"{_numba_reason(report)}\n{_SUPPORTED}", line
-        ) from error
+        reason = f"{_numba_reason(report)}\n{_SUPPORTED}"
+        raise UnsupportedError("this line", reason, line) from error
 
 
 def _full_path(name: str) -> str:
@@ -99,30 +95,25 @@ def _numba_reason(report: str) -> str:
     return (causes[0] if causes else reason)[:600]
 
 
-def for_unknown_symbols(
-    unknown: Sequence[str], function: Any, program: Program
-) -> UnsupportedError:
+def for_unknown_symbols(unknown: Sequence[str], program: Program) -> UnsupportedError:
     for symbol in unknown:
         if symbol.startswith("probad.missing."):
             _, _, name, argument = symbol.split(".")
-            return UnsupportedError(
-                f"a derivative of {name} in its argument {argument}",
-                "It has no derivative rule of the order that is needed here.",
-                fingerprint(function).line,
-            )
+            remedy = "It has no derivative rule of the order that is needed here."
+            return UnsupportedError(f"a derivative of {name} in its argument {argument}", remedy)
     for prefixes, (construct, remedy) in _KNOWN_SYMBOLS.items():
         for symbol in unknown:
             if symbol.startswith(prefixes):
-                return UnsupportedError(construct, remedy, _line_calling(symbol, function, program))
+                return UnsupportedError(construct, remedy, _line_calling(symbol, program))
     return UnsupportedError(
         f"a call to the external function {unknown[0]}",
         f"There is no code behind it to differentiate. {_SUPPORTED}",
-        _line_calling(unknown[0], function, program),
+        _line_calling(unknown[0], program),
     )
 
 
 def for_enzyme_failure(
-    failure: ToolchainFailure, function: Any, program: Program, request: tuple[Any, ...]
+    failure: ToolchainFailure, program: Program, request: tuple[Any, ...]
 ) -> UnsupportedError:
     """Find the call that Enzyme fails on by bisection, hiding some of the calls from it."""
     libraries = program.library.closure()
@@ -140,17 +131,15 @@ def for_enzyme_failure(
 
     remedy = f"Enzyme's report: {_summary(failure)}\nTry writing it as plain loops. {_SUPPORTED}"
     if not candidates or not succeeds_without(len(candidates)):
-        return UnsupportedError(
-            "the derivative of this function", remedy, fingerprint(function).line
-        )
+        return UnsupportedError("the derivative of this function", remedy)
     count = bisect.bisect_left(range(len(candidates)), True, lo=1, key=succeeds_without)
     line = calls[candidates[count - 1]]
     return UnsupportedError("the derivative of the call on this line", remedy, line)
 
 
-def for_llvm_failure(failure: ToolchainFailure, function: Any) -> UnsupportedError:
+def for_llvm_failure(failure: ToolchainFailure) -> UnsupportedError:
     remedy = f"LLVM's report: {_summary(failure)}\nThis is a fault in probad. Please report it."
-    return UnsupportedError("this function", remedy, fingerprint(function).line)
+    return UnsupportedError("this function", remedy)
 
 
 def _summary(failure: ToolchainFailure) -> str:
@@ -162,7 +151,7 @@ def _summary(failure: ToolchainFailure) -> str:
     return "; ".join(filter(None, [first, *found[:1]]))[:300] or "it found no derivative"
 
 
-def _line_calling(symbol: str, function: Any, program: Program) -> Line | None:
+def _line_calling(symbol: str, program: Program) -> Line | None:
     """Find the innermost line of the user's code from which a symbol is reached."""
     reaching = {symbol}
     for library in program.library.closure():
@@ -171,4 +160,4 @@ def _line_calling(symbol: str, function: Any, program: Program) -> Line | None:
                 if called in reaching:
                     return line
             reaching |= library.defined
-    return fingerprint(function).line
+    return None

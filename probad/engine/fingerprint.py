@@ -79,7 +79,7 @@ class Fingerprint:
             self._add_code(value)
         elif isinstance(value, ModuleType):
             self._write("module", value.__name__)
-            if is_user_file(getattr(value, "__file__", None) or "") and not _is_builtin(value):
+            if _is_user_module(value):
                 self._modules.append(value)
         elif isinstance(value, np.ndarray):
             content = value.tobytes()
@@ -102,8 +102,10 @@ class Fingerprint:
             self._add(tuple((name, member.value) for name, member in members.items()))
         elif isinstance(value, type) and hasattr(value, "_fields"):
             self._add((value.__name__, value._fields, value.__new__.__defaults__))
-        elif isinstance(value, numba.types.Type) or _belongs_to_library(value):
-            self._write(_library_name(value))
+        elif isinstance(value, numba.types.Type | np.ufunc):
+            self._write(value)
+        elif _belongs_to_library(value):
+            self._write(value.__module__, value.__qualname__)
         else:
             self._add_by_address(value)
 
@@ -180,25 +182,16 @@ def _exact_repr(value: object) -> object:
     return (value.dtype, value.tobytes()) if isinstance(value, np.generic) else repr(value)
 
 
-def _is_builtin(module: ModuleType) -> bool:
-    return module.__name__ in sys.builtin_module_names
+def _is_user_module(module: ModuleType) -> bool:
+    is_builtin = module.__name__ in sys.builtin_module_names
+    return not is_builtin and is_user_file(getattr(module, "__file__", None) or "")
 
 
 def _belongs_to_library(value: object) -> bool:
     """Return whether a class or built-in function is identified by its name and a version."""
-    if isinstance(value, np.ufunc):
-        return True
     module = sys.modules.get(getattr(value, "__module__", None) or "")
     is_named = isinstance(value, type | BuiltinFunctionType | type(np.sum))
-    if module is None or not is_named:
-        return False
-    return _is_builtin(module) or not is_user_file(getattr(module, "__file__", None) or "")
-
-
-def _library_name(value: Any) -> str:
-    if isinstance(value, numba.types.Type | np.ufunc):
-        return repr(value)
-    return f"{value.__module__}.{value.__qualname__}"
+    return is_named and module is not None and not _is_user_module(module)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -231,7 +231,4 @@ def make_array(
 
 
 def product(builder: ir.IRBuilder, factors: Sequence[ir.Value]) -> ir.Value:
-    result = WORD(1)
-    for factor in factors:
-        result = builder.mul(result, factor)
-    return result
+    return functools.reduce(builder.mul, factors, WORD(1))

@@ -11,6 +11,7 @@ from probad.engine.compiler import CompiledKernel, compile_kernel
 from probad.engine.fingerprint import fingerprint
 from probad.engine.lru import LRUCache
 from probad.engine.runtime import native
+from probad.engine.runtime.exceptions import Raised
 from probad.engine.source import UnsupportedError
 from probad.engine.toolchain.targets.machine import GPU, Processor, host
 from probad.errors import CompileError
@@ -45,7 +46,7 @@ class Kernel(_Code):
         self.run = self._code.runtime.builtin(self._code.address)
 
     def exception(self, status: int, replay: Callable[[], object]) -> BaseException:
-        return native.decode_failure(status).exception(self._fingerprint.functions, replay)
+        return Raised.from_status(status).exception(self._fingerprint.functions, replay)
 
 
 class GpuKernel(_Code):

@@ -5,6 +5,7 @@ smallest steps that rounding allows agree with each other, from both sides, and 
 derivative.
 """
 
+import functools
 import itertools
 import math
 import os
@@ -57,15 +58,13 @@ def check(
     second: float | None = None,
 ) -> bool:
     """Check the derivatives of `value_at` at 0, and return whether they were confirmed."""
-    values: dict[float, float] = {}
 
+    @functools.cache
     def value(step: float) -> float:
-        if step not in values:
-            try:
-                values[step] = value_at(step)
-            except Exception:  # the user's code may raise anything outside its domain
-                values[step] = math.nan
-        return values[step]
+        try:
+            return value_at(step)
+        except Exception:  # the user's code may raise anything outside its domain
+            return math.nan
 
     derivatives = [(1, "first", first), (2, "second", second)]
     confirmed = [

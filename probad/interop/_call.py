@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from probad.autodiff.arguments import Args, as_constant, as_positional, leaves, map_leaves
+from probad._typing import Args
+from probad.autodiff.arguments import as_constant, leaves, map_leaves
 from probad.autodiff.vectorized import Vectorized
 from probad.interop._density import DensityOperation
 from probad.interop._elementwise import ElementwiseOperation
@@ -24,20 +25,6 @@ def operation_for(f: Any) -> Operation:
     if not callable(f):
         raise TypeError(f"Only a function or a LogDensity can be wrapped, not {type(f).__name__}.")
     return FunctionOperation(getattr(f, "__probad_function__", f))
-
-
-def named_after(operation: Operation, wrapper: Any) -> Callable[..., Any]:
-    wrapper.__name__ = wrapper.__qualname__ = operation.name
-    wrapper.__signature__ = operation.signature
-    return wrapper
-
-
-def bind(operation: Operation, args: Args, kwargs: dict[str, Any]) -> Args:
-    """Return positional arguments, with tuples as lists where they stand for arrays."""
-    args = as_positional(operation.name, operation.signature, args, kwargs)
-    if operation.takes_tuples:
-        return args
-    return tuple(list(arg) if isinstance(arg, tuple) else arg for arg in args)
 
 
 class WrappedCall:

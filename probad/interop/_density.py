@@ -1,12 +1,12 @@
 """A bound `LogDensity` as an operation."""
 
 import inspect
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from probad.interop._operation import Args, Leaves, Operation, Shape, strong_zero_product
+from probad._typing import Args
+from probad.interop._operation import Directions, Leaves, Operation, Shape, strong_product
 from probad.modeling.log_density import LogDensity
 
 
@@ -27,18 +27,16 @@ class DensityOperation(Operation):
     def value(self, args: Args) -> Leaves:
         return [self._density(*args)]
 
-    def push_forward(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
-        return [strong_zero_product(self._gradient(args, directions[1:]), directions[0][0]).sum()]
+    def push_forward(self, args: Args, active: Shape, along: Directions) -> Leaves:
+        return [strong_product(self._gradient(args, along[1:]), along[0][0]).sum()]
 
-    def pull_back(
-        self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
-    ) -> Leaves:
-        return [strong_zero_product(self._gradient(args, directions), weights[0])]
+    def pull_back(self, args: Args, active: Shape, weights: Leaves, along: Directions) -> Leaves:
+        return [strong_product(self._gradient(args, along), weights[0])]
 
-    def _gradient(self, args: Args, directions: Sequence[Leaves]) -> Any:
+    def _gradient(self, args: Args, along: Directions) -> Any:
         """Return the gradient, or its derivative along a direction."""
-        if directions:
-            return self._density.hvp(args[0], directions[0][0])
+        if along:
+            return self._density.hvp(args[0], along[0][0])
         return self._density.value_and_grad(args[0])[1]
 
 
@@ -56,11 +54,9 @@ class DensityWithGradient(DensityOperation):
     def value(self, args: Args) -> Leaves:
         return self._density.value_and_grad(*args)
 
-    def push_forward(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
-        return [*super().push_forward(args, active, directions), self._gradient(args, directions)]
+    def push_forward(self, args: Args, active: Shape, along: Directions) -> Leaves:
+        return [*super().push_forward(args, active, along), self._gradient(args, along)]
 
-    def pull_back(
-        self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
-    ) -> Leaves:
-        (of_value,) = super().pull_back(args, active, weights[:1], directions)
+    def pull_back(self, args: Args, active: Shape, weights: Leaves, along: Directions) -> Leaves:
+        (of_value,) = super().pull_back(args, active, weights[:1], along)
         return [of_value + self._gradient(args, [weights[1:]])]

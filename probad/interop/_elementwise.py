@@ -1,17 +1,17 @@
 """A `@vectorize` function as an operation, which uses that function's own loops and device."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from probad._typing import Args
 from probad.autodiff.vectorized import Vectorized
 from probad.interop._operation import (
-    Args,
+    Directions,
     Leaves,
     Operation,
     Shape,
-    strong_zero_product,
+    strong_product,
     unbroadcast,
 )
 
@@ -32,27 +32,21 @@ class ElementwiseOperation(Operation):
     def value(self, args: Args) -> Leaves:
         return [self._function(*args)]
 
-    def push_forward(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
-        return [self._contracted(args, active, len(directions), directions)]
+    def push_forward(self, args: Args, active: Shape, along: Directions) -> Leaves:
+        return [self._contracted(args, active, len(along), along)]
 
-    def pull_back(
-        self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
-    ) -> Leaves:
-        partials = self._contracted(args, active, len(directions) + 1, directions)
+    def pull_back(self, args: Args, active: Shape, weights: Leaves, along: Directions) -> Leaves:
+        partials = self._contracted(args, active, len(along) + 1, along)
         return [
-            unbroadcast(strong_zero_product(partial, weights[0]), np.shape(args[at]))
+            unbroadcast(strong_product(partial, weights[0]), np.shape(args[at]))
             for at, partial in zip(active, partials, strict=True)
         ]
 
-    def _contracted(
-        self, args: Args, active: Shape, order: int, directions: Sequence[Leaves]
-    ) -> Any:
+    def _contracted(self, args: Args, active: Shape, order: int, along: Directions) -> Any:
         """Return the partial derivatives on leading axes, contracted with each direction."""
         derivative = self._function.gradient if order == 1 else self._function.hessian
         partials = derivative(**{self._names[at]: True for at in active})(*args)
         partials = np.moveaxis(partials, range(-order, 0), range(order))
-        for direction in directions:
-            partials = sum(
-                strong_zero_product(*pair) for pair in zip(partials, direction, strict=True)
-            )
+        for direction in along:
+            partials = sum(strong_product(*pair) for pair in zip(partials, direction, strict=True))
         return partials

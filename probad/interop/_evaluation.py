@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Args
 from probad.interop._call import widened
 from probad.interop._node import Node, Vector
-from probad.interop._operation import Args, Leaves, Shape, unbroadcast
+from probad.interop._operation import Leaves, Shape, unbroadcast
 from probad.interop._subnormals import with_subnormals
 
 Arrays = Sequence[np.ndarray]

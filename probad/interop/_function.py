@@ -1,17 +1,18 @@
 """Any function that probad can compile, as an operation."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
 
+from probad._typing import Args
 from probad.autodiff.arguments import leaves
-from probad.autodiff.functions import CompiledFunction, TransformedFunction
+from probad.autodiff.functions import TransformedFunction, as_compiled
 from probad.autodiff.operators import signature_of
 from probad.engine import frame
-from probad.interop._operation import Args, Leaves, Operation, Shape
+from probad.interop._operation import Directions, Leaves, Operation, Shape
 from probad.interop._products import ActiveLeaves, Pullback, Pushforward
 
 
@@ -21,9 +22,7 @@ class FunctionOperation(Operation):
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = getattr(function, "__name__", type(function).__name__)
         self.signature, self._function = signature_of(function), function
-        self._compiled = (
-            function if isinstance(function, CompiledFunction) else CompiledFunction(function)
-        )
+        self._compiled = as_compiled(function)
         self._products: dict[tuple[Shape, bool, int], TransformedFunction] = {}
 
     def ranks(self, args: Args) -> Any:
@@ -37,22 +36,18 @@ class FunctionOperation(Operation):
     def value(self, args: Args) -> Leaves:
         return list(leaves(self._compiled._run(args)))
 
-    def push_forward(self, args: Args, active: Shape, directions: Sequence[Leaves]) -> Leaves:
-        return list(leaves(self._product(args, active, directions, is_reverse=False)))
+    def push_forward(self, args: Args, active: Shape, along: Directions) -> Leaves:
+        return list(leaves(self._product(args, active, along, is_reverse=False)))
 
-    def pull_back(
-        self, args: Args, active: Shape, weights: Leaves, directions: Sequence[Leaves]
-    ) -> Leaves:
-        result, product = self._product(args, active, [weights, *directions], is_reverse=True)
+    def pull_back(self, args: Args, active: Shape, weights: Leaves, along: Directions) -> Leaves:
+        result, product = self._product(args, active, [weights, *along], is_reverse=True)
         # Where a value is NaN so are its derivatives, even if it was a constant NaN.
         pairs = zip(leaves(result), weights, strict=True)
         if any((np.isnan(part) & (weight != 0)).any() for part, weight in pairs):
             return [leaf * math.nan for leaf in leaves(product)]
         return list(leaves(product))
 
-    def _product(
-        self, args: Args, active: Shape, vectors: Sequence[Leaves], is_reverse: bool
-    ) -> Any:
+    def _product(self, args: Args, active: Shape, vectors: Directions, is_reverse: bool) -> Any:
         """Compute a product by one sweep for each vector. Only the first can be in reverse."""
         key = active, is_reverse, len(vectors)
         if key not in self._products:

@@ -12,14 +12,7 @@ from jax.interpreters import ad, batching, mlir
 
 from probad.autodiff.arguments import leaves, map_leaves
 from probad.errors import ProbadError
-from probad.interop._call import (
-    WrappedCall,
-    bind,
-    named_after,
-    operation_for,
-    shaped_like,
-    widened,
-)
+from probad.interop._call import WrappedCall, operation_for, shaped_like, widened
 from probad.interop._density import DensityWithGradient
 from probad.interop._evaluation import run
 from probad.interop._node import Node, Tensors
@@ -45,12 +38,12 @@ def wrap(f: Any, result_shape: Function | None) -> Function:
     function = _as_function(operation, result_shape)
     if isinstance(f, LogDensity):
         function = _with_gradient(function, _as_function(DensityWithGradient(f), None))
-    return named_after(operation, function)
+    return operation.update_wrapper(function)
 
 
 def _as_function(operation: Operation, result_shape: Function | None) -> Function:
     def function(*args: Any, **kwargs: Any) -> Any:
-        args = map_leaves(_as_array, bind(operation, args, kwargs))
+        args = map_leaves(_as_array, operation.bind(args, kwargs))
         floats = [x for x in leaves(args) if hasattr(x, "dtype") and _is_float(x)]
         dtype = jnp.result_type(float, *floats)
         # What is not traced never passes through JAX, which might round it to 32 bits.

@@ -9,8 +9,9 @@ from typing import Any
 
 from numba import types
 
+from probad._typing import Args
 from probad.autodiff import checks
-from probad.autodiff.arguments import Args, map_leaves
+from probad.autodiff.arguments import map_leaves
 from probad.autodiff.functions import TransformedFunction
 from probad.autodiff.linearisation import CallTypes, Linearisation, require_same_ranks
 from probad.autodiff.operators import Operator, Types, Values

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from probad.autodiff.arguments import leaves
-from probad.interop._call import WrappedCall, bind, named_after, operation_for, shaped_like
+from probad.interop._call import WrappedCall, operation_for, shaped_like
 from probad.interop._evaluation import run
 from probad.interop._node import Node, Tensors, order_error
 
@@ -23,7 +23,7 @@ def wrap(f: Any) -> Callable[..., Any]:
 
     @tf.autograph.experimental.do_not_convert
     def function(*args: Any, **kwargs: Any) -> Any:
-        args = bind(operation, args, kwargs)
+        args = operation.bind(args, kwargs)
         call = WrappedCall(operation, args, _is_tensor)
         x = [_as_tensor(leaf) for leaf in leaves(args) if _is_tensor(leaf)]
         ranks = call.result_ranks([t.shape.rank for t in x], [t.dtype.as_numpy_dtype for t in x])
@@ -32,7 +32,7 @@ def wrap(f: Any) -> Callable[..., Any]:
         shapes = [[None] * rank for rank in leaves(ranks)]
         return shaped_like(ranks, _apply(Node.of_value(call, len(shapes), dtype), x, shapes))
 
-    return named_after(operation, function)
+    return operation.update_wrapper(function)
 
 
 def _is_tensor(leaf: Any) -> bool:

@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from probad.autodiff.arguments import leaves
 from probad.errors import ProbadError
-from probad.interop._call import WrappedCall, bind, named_after, operation_for, shaped_like
+from probad.interop._call import WrappedCall, operation_for, shaped_like
 from probad.interop._evaluation import run
 from probad.interop._node import Node, Tensors, order_error
 
@@ -20,7 +20,7 @@ def wrap(f: Any) -> Callable[..., Any]:
 
     @torch.compiler.disable  # or torch.compile would try to trace probad itself
     def function(*args: Any, **kwargs: Any) -> Any:
-        args = bind(operation, args, kwargs)
+        args = operation.bind(args, kwargs)
         call = WrappedCall(operation, args, torch.is_tensor)
         x = [*filter(torch.is_tensor, leaves(args))]
         ranks = call.result_ranks([t.ndim for t in x], map(_numpy_dtype, x))
@@ -28,7 +28,7 @@ def wrap(f: Any) -> Callable[..., Any]:
         dtype = functools.reduce(torch.promote_types, floats)
         return shaped_like(ranks, _apply(Node.of_value(call, len([*leaves(ranks)]), dtype), x))
 
-    return named_after(operation, function)
+    return operation.update_wrapper(function)
 
 
 def _numpy_dtype(tensor: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Meanings and shapes, against JAX on the same source."""
+"""The values and shapes of the transforms, against JAX on the same source."""
 
 import collections
 import functools

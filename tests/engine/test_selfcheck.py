@@ -10,15 +10,15 @@ from probad.errors import CompileError
 
 
 def detached(a):
-    """Equal to `a`, but a staircase to any derivative."""
+    """Equal to `a`, but piecewise constant, so that its derivative is 0."""
     return np.floor(a * 2.0**80) / 2.0**80
 
 
-def wrong_slope(x, a, b):
+def wrong_gradient(x, a, b):
     return -((x - a) ** 2) * detached(b)
 
 
-def wrong_curvature(x, a, b):
+def wrong_hessian(x, a, b):
     return x * a + detached(b) ** 2 + 2 * detached(b) * (b - detached(b))
 
 
@@ -27,15 +27,15 @@ ARGUMENTS = [Column(np.linspace(-1, 2, 1000)), Variable(), Variable()]
 
 def test_wrong_gradient_raises_every_time_until_turned_off(monkeypatch):
     for _ in range(2):
-        with pytest.raises(CompileError, match=r"first derivative(?s:.*)def wrong_slope"):
-            CpuRowSum(wrong_slope, ARGUMENTS).gradient([0.3, 1.2])
+        with pytest.raises(CompileError, match=r"first derivative(?s:.*)def wrong_gradient"):
+            CpuRowSum(wrong_gradient, ARGUMENTS).gradient([0.3, 1.2])
     monkeypatch.setenv("PROBAD_SELF_CHECK", "0")
-    assert CpuRowSum(wrong_slope, ARGUMENTS).gradient([0.3, 1.2])[1][1] == 0
+    assert CpuRowSum(wrong_gradient, ARGUMENTS).gradient([0.3, 1.2])[1][1] == 0
 
 
 def test_wrong_hessian_raises():
     with pytest.raises(CompileError, match="second derivative"):
-        CpuRowSum(wrong_curvature, ARGUMENTS).hessian([0.3, 1.2])
+        CpuRowSum(wrong_hessian, ARGUMENTS).hessian([0.3, 1.2])
 
 
 def test_checked_again_on_request():
@@ -48,7 +48,7 @@ def test_checked_again_on_request():
         rows.self_check([0.3, 2.5])
 
 
-def refuses_negatives(t):
+def rejects_negatives(t):
     if t < 0:
         raise ValueError("outside")
     return 1 + t
@@ -64,7 +64,7 @@ def refuses_negatives(t):
         (lambda t: 1 + t + (t >= 0), 1.0, 0.0),
         (lambda t: 1 + t if t >= 0 else -math.inf, 1.0, 0.0),
         (lambda t: 1 + t if t >= 0 else math.nan, 1.0, 0.0),
-        (refuses_negatives, 1.0, 0.0),
+        (rejects_negatives, 1.0, 0.0),
         (lambda t: 1e16 + t, 1.0, 0.0),
         (lambda t: (1e16 + t) - 1e16, 1.0, 0.0),
         (lambda t: (1e8 + math.sin(t + 1)) - 1e8, math.cos(1), -math.sin(1)),
@@ -78,9 +78,9 @@ def refuses_negatives(t):
         (lambda t: 1 + abs(t) ** 2.01, 0.0, 0.0),
     ],
 )
-def test_kinks_edges_and_bad_scaling_are_not_mismatches(value_at, slope, curvature):
+def test_kinks_boundaries_and_bad_scaling_are_not_mismatches(value_at, slope, curvature):
     try:
-        selfcheck.check(refuses_negatives, value_at, slope, curvature)
+        selfcheck.check(rejects_negatives, value_at, slope, curvature)
     except CompileError as error:
         pytest.fail(f"false alarm: {error}")
 

@@ -1,4 +1,4 @@
-"""What the three adapters wrap, each with an answer that owes nothing to probad."""
+"""What the three adapters wrap, each with an answer that is independent of probad."""
 
 import functools
 import math
@@ -40,7 +40,7 @@ def native_walk(where, exp, stack, x, rate):
 
 
 def power(x):
-    """x⁴, but for two kinds of refusal."""
+    """x⁴, but for two inputs that raise."""
     if x > 100:
         raise ValueError("x is too large")
     return x**4 if x > -100 else math.nan

@@ -172,7 +172,7 @@ def test_exceptions_reach_the_caller():
         jax.jit(to_jax(lambda x: open(x)))(1.0)  # noqa: SIM115
 
 
-def test_a_nan_spoils_the_gradient_unless_it_is_masked():
+def test_a_nan_propagates_to_the_gradient_unless_it_is_masked():
     def masked(x):
         return jnp.where(x > -100, jax.vmap(power)(x), 0.0).sum()
 
@@ -187,7 +187,7 @@ def test_an_array_that_changes_after_the_call_does_not_change_the_derivative():
     assert_same(pullback(1.0), jax.jit(jax.grad(lambda *a: native_walk(*a).total, (0, 1)))(X, 0.3))
 
 
-def test_a_shape_that_stand_ins_cannot_tell():
+def test_a_shape_that_stand_ins_cannot_determine():
     def traced_steps(x, rate, steps):
         return walk(x, (rate, ORDER), steps).path.sum()
 
@@ -220,7 +220,7 @@ def test_bad_input_is_named():
         jax.linear_transpose(power, 1.0)(1.0)
 
 
-def test_shard_map_is_right_or_refuses():
+def test_shard_map_is_right_or_raises():
     mesh, split = jax.make_mesh((1,), ("i",)), jax.P("i")
 
     def sharded(**options):

@@ -9,6 +9,7 @@ Reverse sweeps are never nested. Enzyme's adjoint of its own tapes can crash or 
 so the outer derivative is then taken by forward sweeps.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -54,31 +55,39 @@ def start_flat(module: ir.Module, name: str, constant_types: Sequence[ir.Type]) 
     return builder
 
 
-def forward(
+def sweep(
+    mode: str,
     builder: ir.IRBuilder,
     flat: Flat,
     xs: Sequence[ir.Value],
     ys: Sequence[ir.Value],
     constants: Sequence[ir.Value],
 ) -> Depth:
-    """Run `flat` on xs[0] and ys[0], and add the Jacobian times each other x to its y."""
-    depth = Depth(flat.depth.order + 1, flat.depth.reversals)
-    _call_marker(builder, "forward", depth, flat, xs, ys, constants)
+    """Run `flat` on xs[0] and ys[0], with the other xs and ys as their shadows, in pairs.
+
+    The "forward" mode adds the Jacobian times each shadow of x to that of y. The "reverse" mode
+    adds each shadow of y times the Jacobian to that of x.
+    """
+    depth = Depth(flat.depth.order + 1, flat.depth.reversals + (mode == "reverse"))
+    assert depth.reversals <= 1
+
+    def keyword(name: str) -> ir.Value:
+        return ir.MetaDataString(builder.module, f"enzyme_{name}")
+
+    # Without runtime activity, a variable that holds sometimes data and sometimes a parameter
+    # makes Enzyme write derivatives into the data.
+    args = [flat.function, keyword("width"), WORD(len(xs) - 1), keyword("runtime_activity")]
+    args += [keyword("dup"), *xs, keyword("dup"), *ys]
+    for constant in constants:
+        is_vector = isinstance(constant, Sequence)
+        args += [keyword("dup"), *constant] if is_vector else [keyword("const"), constant]
+    name = f"probad.{mode}.{depth.reversals}.{depth.order}"
+    marker_type = ir.FunctionType(VOID, [], var_arg=True)
+    builder.call(cgutils.get_or_insert_function(builder.module, marker_type, name), args)
     return depth
 
 
-def reverse(
-    builder: ir.IRBuilder,
-    flat: Flat,
-    xs: Sequence[ir.Value],
-    ys: Sequence[ir.Value],
-    constants: Sequence[ir.Value],
-) -> Depth:
-    """Run `flat` on xs[0] and ys[0], and add each other y times the Jacobian to its x."""
-    assert not flat.depth.reversals
-    depth = Depth(flat.depth.order + 1, 1)
-    _call_marker(builder, "reverse", depth, flat, xs, ys, constants)
-    return depth
+forward, reverse = functools.partial(sweep, "forward"), functools.partial(sweep, "reverse")
 
 
 def with_gradient(flat: Flat) -> Flat:
@@ -119,27 +128,3 @@ def _forward_gradient(
         depth = forward(builder, flat, [x, seed], [ignored, partial], constants)
         builder.store(DOUBLE(0), one)
     return depth
-
-
-def _call_marker(
-    builder: ir.IRBuilder,
-    mode: str,
-    depth: Depth,
-    flat: Flat,
-    xs: Sequence[ir.Value],
-    ys: Sequence[ir.Value],
-    constants: Sequence[ir.Value],
-) -> None:
-    def keyword(name: str) -> ir.Value:
-        return ir.MetaDataString(builder.module, f"enzyme_{name}")
-
-    # Without runtime activity, a variable that holds sometimes data and sometimes a parameter
-    # makes Enzyme write derivatives into the data.
-    args = [flat.function, keyword("width"), WORD(len(xs) - 1), keyword("runtime_activity")]
-    args += [keyword("dup"), *xs, keyword("dup"), *ys]
-    for constant in constants:
-        is_vector = isinstance(constant, Sequence)
-        args += [keyword("dup"), *constant] if is_vector else [keyword("const"), constant]
-    name = f"probad.{mode}.{depth.reversals}.{depth.order}"
-    marker_type = ir.FunctionType(VOID, [], var_arg=True)
-    builder.call(cgutils.get_or_insert_function(builder.module, marker_type, name), args)

@@ -41,9 +41,5 @@ def refer_to(context: Any, builder: ir.IRBuilder, typ: Any, array: np.ndarray) -
 def definitions(libraries: Iterable[Library]) -> list[str]:
     """Return a module for each array that the libraries refer to."""
     contents = {symbol: data for each in libraries for symbol, data in each.constants.items()}
-    return [_definition(*each) for each in contents.items()]
-
-
-def _definition(symbol: str, content: bytes) -> str:
-    escaped = content.hex("\\")
-    return f'@{symbol} = constant [{len(content)} x i8] c"\\{escaped}", align {_ALIGNMENT}'
+    template = '@{} = constant [{} x i8] c"\\{}", align {}'
+    return [template.format(k, len(v), v.hex("\\"), _ALIGNMENT) for k, v in contents.items()]

@@ -25,7 +25,6 @@ class _Lower(lowering.Lower):
         )
         block, blocks = self.builder.block, self.function.blocks
         instructions_before, blocks_before = len(block.instructions), len(blocks)
-
         with located_at(line):
             unsupported.check_types(statement, self.fndesc.typemap)
             super().lower_inst(statement)

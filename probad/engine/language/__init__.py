@@ -3,20 +3,8 @@
 Importing a module registers its functions, for probad's target alone.
 """
 
-from probad.engine.language import (  # noqa: F401
-    creation,
-    elementwise,
-    indexing,
-    integers,
-    linear_algebra,
-    lookups,
-    manipulation,
-    output_checks,
-    products,
-    reductions,
-    reshape,
-    scalars,
-    scipy_functions,
-    sorting,
-    ufuncs,
-)
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

@@ -43,7 +43,7 @@ def normalize_axis(axis: int, ndim: int) -> int:
     return axis + ndim if axis < 0 else axis
 
 
-def around_axis(a: Any, axis: int) -> Any:
+def as_3d(a: Any, axis: int) -> Any:
     """Reshape an array to three axes: all before the given one, that one, and all after it."""
     before = length = after = 1
     axis = normalize_axis(axis, a.ndim)
@@ -52,6 +52,11 @@ def around_axis(a: Any, axis: int) -> Any:
         length *= size if index == axis else 1
         after *= size if index > axis else 1
     return np.ascontiguousarray(a).reshape(before, length, after)
+
+
+def from_3d(a: Any, source: Any, axis: int) -> Any:
+    """Reshape the three axes of `as_3d` back to those of `a`. The middle length may differ."""
+    return source.reshape(tuple_setitem(a.shape, normalize_axis(axis, a.ndim), source.shape[1]))
 
 
 def _without(shape: Any, axis: int) -> Any:
@@ -107,7 +112,7 @@ def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> A
     kind, shaped = _result_type(kernel, a, extra), _with_one if keep else _without
 
     def one_axis(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
-        source = around_axis(a, axis)
+        source = as_3d(a, axis)
         result = np.empty((source.shape[0], source.shape[2]), kind)
         for i in range(source.shape[0]):
             for j in range(source.shape[2]):
@@ -150,7 +155,7 @@ def map_along(kernel: Any, a: Any, axis: Any) -> Any:
     kind = _result_type(kernel, a, ()).dtype
 
     def one_axis(kernel: Any, a: Any, axis: Any) -> Any:
-        source = around_axis(a, axis)
+        source = as_3d(a, axis)
         result = np.empty(source.shape, kind)
         for i in range(source.shape[0]):
             for j in range(source.shape[2]):

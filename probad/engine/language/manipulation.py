@@ -5,16 +5,8 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
-from probad._numba import tuple_setitem
 from probad.engine.frontend.overloads import overload, reimplement
-from probad.engine.language.axes import (
-    around_axis,
-    as_vector,
-    constant,
-    is_none,
-    ndim_of,
-    normalize_axis,
-)
+from probad.engine.language.axes import as_3d, as_vector, constant, from_3d, is_none, ndim_of
 
 
 @reimplement()
@@ -41,15 +33,10 @@ def _hstack(parts: Any) -> Any:
     return (lambda parts: np.hstack(_as_arrays(parts))) if _has_non_arrays(parts) else None
 
 
-def _with_length(a: Any, source: Any, axis: int) -> Any:
-    """Reshape the three axes of `around_axis` back to those of `a`."""
-    return source.reshape(tuple_setitem(a.shape, normalize_axis(axis, a.ndim), source.shape[1]))
-
-
 @overload(np.flip)
 def _flip(m: Any, axis: Any) -> Any:
     def along(m: Any, axis: Any) -> Any:
-        return around_axis(m, axis)[:, ::-1].reshape(m.shape)  # a read-only copy, not a view
+        return as_3d(m, axis)[:, ::-1].reshape(m.shape)  # a read-only copy, not a view
 
     return along if isinstance(axis, types.Integer) else None
 
@@ -57,8 +44,8 @@ def _flip(m: Any, axis: Any) -> Any:
 @overload(np.repeat)
 def _repeat(a: Any, repeats: Any, axis: Any) -> Any:
     def along(a: Any, repeats: Any, axis: Any) -> Any:
-        source = around_axis(a, axis)
-        return _with_length(a, source[:, np.repeat(np.arange(source.shape[1]), repeats)], axis)
+        source = as_3d(a, axis)
+        return from_3d(a, source[:, np.repeat(np.arange(source.shape[1]), repeats)], axis)
 
     return along if isinstance(axis, types.Integer) else None
 
@@ -82,7 +69,7 @@ def _differences(a: Any, n: int, axis: int) -> Any:
     if n < 0:
         raise ValueError("the order of a difference must not be negative")
     values = np.asarray(a)
-    result = around_axis(values, axis).copy()
+    result = as_3d(values, axis).copy()
     for _ in range(n):
         old, (before, length, after) = result, result.shape
         result = np.empty((before, max(length - 1, 0), after), old.dtype)
@@ -90,7 +77,7 @@ def _differences(a: Any, n: int, axis: int) -> Any:
             for k in range(length - 1):
                 for j in range(after):
                     result[i, k, j] = old[i, k + 1, j] - old[i, k, j]
-    return _with_length(values, result, axis)
+    return from_3d(values, result, axis)
 
 
 @reimplement(np.meshgrid)

@@ -9,6 +9,11 @@ from typing import Any, NamedTuple
 
 from probad.engine.source import Line
 
+_OUT_OF_MEMORY = 1
+_OUT_OF_MEMORY_MESSAGE = (
+    "the temporary arrays and the derivative's tape of one call do not fit in memory"
+)
+
 
 class Raised(NamedTuple):
     """What is known of a `raise` statement at compile time. Compiled code holds it as a pickle."""
@@ -20,9 +25,12 @@ class Raised(NamedTuple):
     place: tuple[str, int] | None
 
     @classmethod
-    def at_address(cls, address: int) -> "Raised":
-        size = int.from_bytes(ctypes.string_at(address, 8), "little")
-        return pickle.loads(ctypes.string_at(address + 8, size))
+    def from_status(cls, status: int) -> "Raised":
+        """Decode a kernel's status, which is the address of a pickle unless memory ran out."""
+        if status == _OUT_OF_MEMORY:
+            return cls(MemoryError, (_OUT_OF_MEMORY_MESSAGE,), None)
+        size = int.from_bytes(ctypes.string_at(status, 8), "little")
+        return pickle.loads(ctypes.string_at(status + 8, size))
 
     def exception(
         self, functions: Iterable[FunctionType], replay: Callable[[], object]

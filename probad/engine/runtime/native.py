@@ -10,11 +10,8 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from probad._numba import global_compiler_lock
-from probad.engine.runtime.exceptions import Raised
 from probad.engine.toolchain.llvm_tools import run_passes
 from probad.engine.toolchain.targets.machine import ENTRY, Processor, host
-
-_OUT_OF_MEMORY = 1
 
 
 class MachineCode:
@@ -38,7 +35,6 @@ class Runtime:
         address = self._engine.get_function_address
         for name in ("block", "malloc", "calloc", "realloc", "mark", "release", "raise"):
             llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
-
         # The largest block is half of memory, since the blocks before it add up to as much again.
         # Beyond that the system would overcommit, and kill the process when it used the pages.
         start = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(address("probad_start"))
@@ -53,13 +49,6 @@ class Runtime:
         kinds = ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
         new = ctypes.PYFUNCTYPE(*kinds)(("PyCFunction_NewEx", ctypes.pythonapi))
         return new(self._method, entry, None)
-
-
-def decode_failure(status: int) -> Raised:
-    if status == _OUT_OF_MEMORY:
-        message = "the temporary arrays and the derivative's tape of one call do not fit in memory"
-        return Raised(MemoryError, (message,), None)
-    return Raised.at_address(status)
 
 
 _runtime = functools.cache(Runtime)

@@ -48,6 +48,6 @@ def test_gradient_and_hessian(name):
 
 
 @pytest.mark.parametrize(("name", "remedy"), REFUSED.items())
-def test_refused_with_a_remedy(name, remedy):
+def test_rejected_with_a_remedy(name, remedy):
     with pytest.raises(pb.CompileError, match=rf'corpus.py", line \d+\n.*\n{remedy}'):
         pb.grad(CASES[name][0])(*inputs(0))

@@ -46,7 +46,7 @@ def test_third_derivative_of_a_determinant_of_zeros():
     assert third(0.0) == pytest.approx(6 * np.linalg.det(direction), rel=1e-12)
 
 
-def test_pivoting_keeps_the_slopes_of_zero_entries():
+def test_pivoting_keeps_the_derivative_of_zero_entries():
     def solved(x):
         a = x.reshape(3, 3)
         sign, logarithm = np.linalg.slogdet(a)

@@ -1,4 +1,4 @@
-"""Inputs stay as they are, and nothing is read from where it should not be."""
+"""Inputs are never modified, and no access is out of bounds."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Whole models, as they are written with no thought of differentiation."""
+"""Whole models, written as ordinary Python."""
 
 import cmath
 import math

@@ -1,4 +1,4 @@
-"""A function of `scipy.special` stands for ours of the same name."""
+"""A function of `scipy.special` is compiled as probad's of the same name."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Where Numba's own code has the right value, but a short cut that loses a derivative."""
+"""Where Numba's own code has the right value, but a special case that loses a derivative."""
 
 import math
 
@@ -63,5 +63,5 @@ def test_single_precision_sum_does_not_stall():
     assert pb.grad(lambda a, data: a * data.sum())(1.0, data) == 2**24 + 100
 
 
-def test_a_truth_value_as_a_float():
+def test_a_boolean_as_a_float():
     assert pb.grad(lambda a, flag: a * float(flag) + a * float(a > 0))(1.5, True) == 2

@@ -1,4 +1,4 @@
-"""What cannot be made right is refused at the user's line, with what to write instead."""
+"""Unsupported code is rejected at the user's line, with what to write instead."""
 
 import functools
 import random
@@ -121,7 +121,7 @@ REFUSED = {
     ("construct", "remedy", "function"),
     [(*words, function) for words, functions in REFUSED.items() for function in functions],
 )
-def test_refusal_names_the_line_and_a_remedy(construct, remedy, function):
+def test_the_error_names_the_line_and_a_remedy(construct, remedy, function):
     pattern = rf'{construct}.*\n.*test_unsupported.py", line \d+\n.*# at fault\n{remedy}'
     with pytest.raises(pb.CompileError, match=pattern):
         pb.grad(function)(X)

@@ -1,4 +1,4 @@
-"""Ordinary Python to which Numba, left alone, gives another meaning in silence."""
+"""Ordinary Python whose semantics plain Numba silently changes."""
 
 import numpy as np
 import pytest
@@ -78,7 +78,7 @@ def replaces_a_pair(x):
 
 
 @pytest.mark.parametrize("function", [extends, replaces_a_pair])
-def test_float_is_not_cut_down_to_fit_a_list(function):
+def test_float_is_not_truncated_to_fit_a_list(function):
     with pytest.raises(pb.CompileError, match="a float64 put into a list of int64"):
         pb.grad(function)(X)
 

@@ -1,4 +1,4 @@
-"""Ordinary code that Enzyme gets wrong in silence, unless the engine steps in."""
+"""Ordinary code that Enzyme silently gets wrong without the engine's fixes."""
 
 import math
 
@@ -205,7 +205,7 @@ def test_logaddexp_of_equal_arguments():
     np.testing.assert_allclose(hessian, [[0.25, -0.25], [-0.25, 0.25]], rtol=1e-15)
 
 
-def test_infinite_slope_is_not_reported_as_zero():
+def test_infinite_derivative_is_not_reported_as_zero():
     def root(a):
         return math.sqrt(a)
 
@@ -216,6 +216,6 @@ def factorial(x, n):
     return 1.0 if n == 0 else x * factorial(x, n - 1)
 
 
-def test_recursion_is_refused():
+def test_recursion_is_rejected():
     with pytest.raises(CompileError, match=r"recursion in factorial(?s:.*)loop"):
         CpuRowSum(factorial, [A, Constant(3)]).gradient([1.5])

@@ -81,7 +81,7 @@ def test_supported(cell):
 @pytest.mark.parametrize(
     "example", [e for _, cell, _ in table(PAGE, "Unsupported") for e in examples(cell)]
 )
-def test_refused_at_its_line(example):
+def test_rejected_at_its_line(example):
     function = defined(f"def example(x, A, y, k):\n    {example}\n    return x[0]")
     with pytest.raises(pb.CompileError, match=r'File "<page>", line 2\n') as caught:
         pb.grad(function)(X, Y, K)

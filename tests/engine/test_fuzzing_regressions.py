@@ -218,7 +218,7 @@ def guarded_lookup(k, codes, a, b):
     return t
 
 
-def test_a_condition_that_never_ran_is_not_worked_out_in_reverse():
+def test_a_condition_that_never_ran_is_not_recomputed_in_reverse():
     arguments = [Column(np.array([1, 2**57, 3])), Constant(np.array([2, 2, 2, 0])), A, B]
     assert_exact(guarded_lookup, arguments, [0.3, 0.7])
 

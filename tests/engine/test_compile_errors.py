@@ -1,4 +1,4 @@
-"""Whatever goes wrong in compiling, the user gets a line of their own code and carries on."""
+"""Each compilation failure names a line of the user's code, and the next compilation works."""
 
 import ctypes
 import ctypes.util

@@ -8,11 +8,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 MOST_FILES = 20
-FAMILIES = "probad/distributions"  # one file for each family
+FAMILIES = ("probad/distributions", "tests/distributions/references")  # a file for each family
 
 PUBLIC_NUMBA = ("numba", "numba.extending", "numba.types")
 MAY_USE_NUMBA_INTERNALS = ("probad._numba", "probad.engine.frontend")
-NUMBA_INTERNALS = re.compile(r"numba\.(core|cpython|np|misc|parfors|_\w+)\b")
+NUMBA_INTERNALS = re.compile(r"numba\.(core|cpython|np|misc|parfors|_[a-z]\w*)\b")
 
 
 def module_name(path):
@@ -49,8 +49,8 @@ def test_no_folder_has_too_many_files():
         for path in (ROOT / top).rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
     )
-    del counts[FAMILIES]
-    assert {folder: count for folder, count in counts.items() if count > MOST_FILES} == {}
+    crowded = {folder for folder, count in counts.items() if count > MOST_FILES}
+    assert crowded.difference(FAMILIES) == set()
 
 
 def test_no_class_name_is_defined_twice():

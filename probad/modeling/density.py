@@ -43,9 +43,9 @@ class Density:
     def __post_init__(self) -> None:
         terms, family = self.given_terms, self.family
         data = [term.data for term in terms if term.data and term.nobs]
-        self.nobs = sum(each.nobs or 0 for each in data) or None
-        self.n_omitted = sum(each.n_omitted for each in data)
-        self.has_prior = any(term.role is Role.PRIOR for term in terms)
+        self.nobs = sum([each.nobs or 0 for each in data]) or None
+        self.n_omitted = sum([each.n_omitted for each in data])
+        self.has_prior = Role.PRIOR in [term.role for term in terms]
         self.family_parameters = family._definition.parameters if isinstance(family, Family) else ()
         self.sampled_fraction = 1.0  # of the rows of the density that this is a subsample of
         if self.weight_kind == "sampling":  # scale the likelihood so that the mean weight is 1
@@ -58,14 +58,14 @@ class Density:
         self._set_terms(terms)
 
     def _set_terms(self, terms: Sequence[Term]) -> None:
-        self.terms = terms
+        self.terms, self._only_sum = terms, None
         self._rows = self.terms_with(Role.ROWS)
-        self._n_rows = sum(term.row_sum.n_rows for term in self._rows)
+        self._n_rows = sum([term.row_sum.n_rows for term in self._rows])
         # A single unscaled term of all of theta needs no indexing, which matters in a small fit.
-        is_whole = [(t.factor, t.constant, t.entries.tolist()) for t in terms] == [
-            (1, 0, list(range(self.layout.start.size)))
-        ]
-        self._only_sum = terms[0].row_sum if is_whole else None
+        match terms:
+            case [Term(factor=1, constant=0) as only]:
+                is_whole = only.entries.tolist() == list(range(self.layout.start.size))
+                self._only_sum = only.row_sum if is_whole else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the fields alone, since the rest holds compiled code."""

@@ -30,8 +30,10 @@ class Parameter:
 
     def sized(self, name: str, size_of: Callable[[str, str], int]) -> Self:
         """Return the declaration with `size_of(axis, name)` for each string in its shape."""
-        shape = tuple(size_of(n, name) if isinstance(n, str) else n for n in self.shape or ())
-        return replace(self, shape=shape) if shape and shape != self.shape else self
+        if self.shape is None:
+            return self
+        shape = tuple(size_of(n, name) if isinstance(n, str) else n for n in self.shape)
+        return self if shape == self.shape else replace(self, shape=shape)
 
 
 def real(*, start: ArrayLike | None = None, shape: Shape | None = None) -> Parameter:

@@ -48,14 +48,15 @@ class Layout:
         self.parameters = {p.name: p for p in parameters}
         self.positions: dict[str, range] = {}
         start: list[float] = []
-        bounds: list[tuple[float, float]] = []
+        lower: list[float] = []
+        upper: list[float] = []
         for p in parameters:
             if not p.is_fixed:
                 self.positions[p.name] = range(len(start), len(start) + p.value.size)
                 start += p.value.ravel().tolist()
-                bounds += [(p.lower, p.upper)] * p.value.size
-        self.start = np.array(start)
-        self.lower, self.upper = np.array(bounds).reshape(-1, 2).T
+                lower += [p.lower] * p.value.size
+                upper += [p.upper] * p.value.size
+        self.start, self.lower, self.upper = (np.array(v, float) for v in (start, lower, upper))
 
     def entry_names(self) -> list[str]:
         """Return a name for each entry of theta."""

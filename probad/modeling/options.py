@@ -57,7 +57,8 @@ class Options:
         """Raise if an option names something other than a parameter of the model `owner`."""
         what = f"the parameters of {owner}"
         for option in ("start", "fixed", "bounds", "free"):
-            require_known(option, getattr(self, option), parameters, what)
+            if names := getattr(self, option):
+                require_known(option, names, parameters, what)
         for name in self.free:
             if name in self.fixed:
                 raise ValueError(f"{name} is in both fixed and free.")

@@ -8,7 +8,6 @@ import numpy as np
 
 from probad._typing import Array
 from probad.backends.arguments import Argument, Column, Variable
-from probad.backends.hardware import Hardware
 from probad.data.signature import Function, Signature
 from probad.distributions import dirichlet, lkj_cholesky, multivariate_normal
 from probad.distributions._core.family import Family, Frozen
@@ -20,7 +19,6 @@ from probad.modeling.terms import Role, Term, function_term
 from probad.modeling.transforms import constraints
 
 _USE_A_FUNCTION = "Give prior as a function of the parameters, which is used as written."
-_ONE_THREAD = Hardware(threads=1)
 
 # Each of these is a density with respect to the same entries as its constraint's Jacobian.
 _JOINT_PRIORS: dict[constraints.Constraint | None, VectorFamily] = {
@@ -107,7 +105,7 @@ def _distribution_term(frozen: Frozen | FrozenVector, p: ResolvedParameter, span
         (hyperparameters, log_mass), shape = _scalar_hyperparameters(frozen, p, label), (len(span),)
     arguments = dict(enumerate([Variable(shape), Column(np.arange(shape[0])), *hyperparameters]))
     function, entries = _ItemLogpdf(family), np.array(span, dtype=np.intp)
-    return Term(Role.PRIOR, function, arguments, entries, None, _ONE_THREAD, -log_mass, label)
+    return Term(Role.PRIOR, function, arguments, entries, constant=-log_mass, label=label)
 
 
 def _scalar_hyperparameters(

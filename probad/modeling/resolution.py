@@ -37,7 +37,7 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
         elif constraint:
             value = np.full(shape, constraint.default_start(shape[-1]))
         else:
-            value = np.full(shape, _default_start(declared.lower, declared.upper))
+            value = read_array(_default_start(declared.lower, declared.upper), shape, label)
         if name in options.bounds:
             value.flat[:] = [move_inside(entry, lower, upper) for entry in value.flat]
     return ResolvedParameter(name, value, is_fixed, lower, upper, constraint)

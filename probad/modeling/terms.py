@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.backends.arguments import Argument, Constant
-from probad.backends.hardware import CPU, Hardware
+from probad.backends.hardware import Hardware
 from probad.backends.row_sum import Backend, RowSum
 from probad.data.dataset import Data
 from probad.data.signature import Function, Signature
 from probad.modeling.layout import Layout
+
+_ONE_THREAD = Hardware(threads=1)  # for a term without `data`, which has few rows
 
 
 class Role(enum.Enum):
@@ -41,7 +43,6 @@ class Term:
     arguments: Mapping[Any, Argument]  # in the function's order, with the data's under its names
     entries: NDArray[np.intp]  # the positions in theta of the variables among the arguments
     data: Data | None = None  # the user's rows, with their weights, count and labels
-    hardware: Hardware = CPU  # for a term without `data`, which has its own
     constant: float = 0.0
     label: str = ""  # for messages; by default the role's
     scale: float = 1.0  # the factor for all the rows, of which a subsample has a multiple
@@ -49,7 +50,7 @@ class Term:
     def __post_init__(self) -> None:
         self.label, self.factor, data = self.label or self.role.value, self.scale, self.data
         self.nobs, self.weights = (data.nobs, data.weights) if data else (None, None)
-        backend: Backend = data.rows if data else self.hardware
+        backend: Backend = data.rows if data else _ONE_THREAD
         arguments = list(self.arguments.values())
         self.row_sum: RowSum = backend.row_sum(self.function.positional, arguments, self.weights)
         if data:

@@ -15,7 +15,7 @@ from probad.distributions._categorical import categorical
 from probad.distributions._core.vector_family import FrozenVector
 from probad.errors import DataError
 from probad.modeling.descriptions.base import Declarations, ModelDescription
-from probad.modeling.descriptions.observations import check_columns, only_column
+from probad.modeling.descriptions.observations import read_observations
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import simplex
@@ -28,6 +28,9 @@ def _row(k: float, p: NDArray[Any]) -> float:
     return categorical.logpmf(k, p)
 
 
+_ROW = Signature(_row)
+
+
 class CategoricalDescription(ModelDescription[Data]):
     """One column of category codes, with a simplex `p` of probabilities."""
 
@@ -36,12 +39,11 @@ class CategoricalDescription(ModelDescription[Data]):
     def read(self, data: Any, options: Options) -> tuple[Data, Declarations]:
         if as_censored(data, has_weights=False) is not None:
             raise DataError("For censored categories, use categorical.log_mass in a likelihood.")
-        column = only_column(self.name, data, "k", options.weights)
-        checked = check_columns({"k": column}, _row, data, options, category_rows)
-        return checked, {"p": simplex(_count_categories(checked, column.label, options))}
+        checked, label = read_observations(self.name, _ROW, data, options, category_rows)
+        return checked, {"p": simplex(_count_categories(checked, label, options))}
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
-        return [function_term(Role.ROWS, Signature(_row), layout, data)]
+        return [function_term(Role.ROWS, _ROW, layout, data)]
 
 
 def _count_categories(data: Data, label: str, options: Options) -> int:
@@ -59,7 +61,7 @@ def _count_categories(data: Data, label: str, options: Options) -> int:
         size = np.shape(given)[-1]
         refuse(lambda k: k >= size, f"is beyond the {size} categories of p")
         return size
-    codes = data.arguments["k"].values  # type: ignore[union-attr]
+    (codes,) = data.rows.columns
     size, seen = int(codes.max()) + 1, len(np.unique(codes))
     if size > 2 * seen:
         raise DataError(

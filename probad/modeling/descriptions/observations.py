@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probad.backends.arguments import Column
 from probad.data.censored import as_censored
 from probad.data.columns import ParsedColumn, read_column
 from probad.data.containers import column_names, column_of
@@ -15,7 +14,7 @@ from probad.data.dataset import Data
 from probad.data.names import listing
 from probad.data.row_names import Mask
 from probad.data.selectors import RowSelector, extreme_rows
-from probad.data.signature import Function, Signature
+from probad.data.signature import Signature
 from probad.data.validation import CENSORED_LABEL
 from probad.data.weights import read_weights
 from probad.distributions._core.family import Family
@@ -32,18 +31,15 @@ class Observations:
     """
 
     def __init__(self, family: Family, data: Any, options: Options) -> None:
-        self._family = family
-        if (censored := as_censored(data, options.weights is not None)) is not None:
-            self.kernel, self._label, columns = "censored", CENSORED_LABEL, censored._columns()
-        else:
-            variate = "k" if family._definition.formulas.is_discrete else "x"
-            column = only_column(family.name, data, variate, options.weights)
-            self.kernel, self._label, columns = "logpdf", column.label, {variate: column}
-        self.checked = check_columns(columns, family._log_density, data, options, extreme_rows)
-        ends = [each.values for each in self.checked.arguments.values() if isinstance(each, Column)]
+        self._family, self.kernel = family, "logpdf"
+        self.checked, self._label = read_observations(
+            family.name, Signature(family._log_density), data, options, extreme_rows
+        )
+        ends = self.checked.rows.columns
         self.lower, self.upper = lower, upper = ends[0], ends[-1]
-        if censored is not None and not (np.isfinite(upper) & (lower != upper)).any():
-            self.kernel = "right_censored"
+        if len(ends) == 2:
+            is_only_right = not (np.isfinite(upper) & (lower != upper)).any()
+            self.kernel = "right_censored" if is_only_right else "censored"
 
     def representative_values(self, layout: Layout) -> tuple[NDArray[Any], NDArray[Any] | None]:
         """Return a plausible value and the weight of each informative row, to estimate a start.
@@ -106,7 +102,7 @@ class Observations:
             is_at_open_end = (low == high) & np.isin(low, open_ends)
             return (high < lowest) | (low > highest) | only_touches | is_at_open_end
 
-        fixed = [f"{s.name} = {_short(s.value)}" for s in layout.parameters.values() if s.is_fixed]
+        fixed = [f"{p.name} = {_short(p.value)}" for p in layout.parameters.values() if p.is_fixed]
         cause = f"The fixed parameters ({listing(fixed)}) set that support: change or free them, d"
         self._refuse(
             is_outside,
@@ -167,35 +163,29 @@ def _points(layout: Layout, thetas: Iterable[NDArray[Any]]) -> list[dict[str, An
     return [layout.values(theta) | constrained for theta in thetas]
 
 
-def check_columns(
-    columns: dict[str, ParsedColumn],
-    row: Function,
-    data: Any,
-    options: Options,
-    selector: RowSelector,
-) -> Data:
-    """Check the columns that were taken from a user's `data`, together with the weights."""
-    signature, weights = Signature(row), read_weights(options.weights, data)
-    policy = options.nan_policy
-    location = options.location
-    return Data(
-        columns,
-        signature,
-        list(columns),
-        weights,
-        nan_policy=policy,
-        selector=selector,
-        location=location,
+def read_observations(
+    owner: str, row: Signature, data: Any, options: Options, selector: RowSelector
+) -> tuple[Data, str]:
+    """Return the checked values of `row`'s first argument, or their two ends, and their label."""
+    if (censored := as_censored(data, options.weights is not None)) is not None:
+        columns, label = censored._columns(), CENSORED_LABEL
+    else:
+        column = _only_column(owner, data, row.arguments[0], options.weights)
+        columns, label = {row.arguments[0]: column}, column.label
+    weights = read_weights(options.weights, data)
+    policy, location = options.nan_policy, options.location
+    checked = Data(
+        columns, row, [*columns], weights, nan_policy=policy, selector=selector, location=location
     )
+    return checked, label
 
 
-def only_column(owner: str, data: Any, variate: str, weights: Any) -> ParsedColumn:
+def _only_column(owner: str, data: Any, variate: str, weights: Any) -> ParsedColumn:
     """Return the observations: the data itself, or a table's only column besides the weights."""
     if data is None:
         raise DataError(f"Fitting {owner} needs data.")
     name = getattr(data, "name", None)
-    names = column_names(data)
-    if names is not None:
+    if (names := column_names(data)) is not None:
         names = [each for each in names if not (isinstance(weights, str) and each == weights)]
         if len(names) != 1 and variate not in names:
             raise DataError(
@@ -206,7 +196,6 @@ def only_column(owner: str, data: Any, variate: str, weights: Any) -> ParsedColu
         data = column_of(data, name)
     column = read_column(data, f"Column {name!r}" if isinstance(name, str) and name else "The data")
     if column.values.ndim > 1:
-        shape = column.values.shape
-        raise DataError(f"{owner} is fitted to one column, not to shape {shape}.")
+        raise DataError(f"{owner} is fitted to one column, not to shape {column.values.shape}.")
     column.title = "the data"
     return column if column.values.ndim else column.flat()

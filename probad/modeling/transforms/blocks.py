@@ -75,6 +75,7 @@ class Block:
         return gradient[self.free_size :], added
 
     def gradient(self, u: Array, cotangent: Array) -> Array:
+        """Return the gradient in u of the log-density whose gradient is `cotangent`."""
         return self.pairing.gradient(np.concatenate([u, cotangent]))[1][: self.free_size]
 
     def tangent(self, u: Array, direction: Array) -> Array:

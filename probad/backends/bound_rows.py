@@ -73,7 +73,10 @@ class BoundRows(ABC):
         `run(kernel, *args)` returns the result, and whether it has such a NaN.
         """
         result, has_nan = run(self._kernel(loop), *args)
-        return run(self._kernel(loop, True), *args)[0] if has_nan else result
+        if not has_nan:
+            return result
+        del result  # it may fill much of the device's memory
+        return run(self._kernel(loop, True), *args)[0]
 
     def _raise(
         self, kernel: Any, failure: Any, rerun: Callable[[int, int], Any], x: Array, rows: range

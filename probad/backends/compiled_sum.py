@@ -3,7 +3,6 @@
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from probad.backends.bound_rows import SELF_CHECK_ROWS, BoundRows, Loop
 from probad.backends.codegen import loops
 from probad.backends.codegen.row_function import packed_positions, packed_size
 from probad.backends.row_map import RowMap
-from probad.backends.row_sum import Groups, RowSum, group_score_products
+from probad.backends.row_sum import RowSum
 from probad.engine import selfcheck
 
 _SWEEP_WIDTH = 4  # directions in one forward sweep
@@ -33,10 +32,6 @@ class CompiledRowSum(BoundRows, RowSum):
     @abstractmethod
     def _sums_by_row(self, kernel: Any, theta: Array, rows: range) -> Any:
         """Run a gradient kernel with each row as a chunk, and return a (rows, 1 + dim) array."""
-
-    @abstractmethod
-    def _row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
-        """Return `score_products` without groups."""
 
     @abstractmethod
     def _new_map(self) -> RowMap:
@@ -76,11 +71,6 @@ class CompiledRowSum(BoundRows, RowSum):
         self._check_once(loop, theta, "hvp")
         return float(sums[0]), sums[1:], products[0]
 
-    def evaluate_batch(
-        self, points: Iterable[Array], find_nonfinite: bool = False
-    ) -> Iterator[float]:
-        return map(self.value, points)
-
     def row_values(self, theta: Array, rows: range | None = None) -> Array:
         return np.asarray(self._map.at(self._point(theta), 0, rows))
 
@@ -95,19 +85,6 @@ class CompiledRowSum(BoundRows, RowSum):
         self._check_once(self._gradient_loop, theta, "gradient")
         sums[np.isnan(sums[:, 0])] = math.nan
         return sums[:, 1:]
-
-    def score_products(
-        self,
-        theta: Array,
-        basis: Array | None = None,
-        *,
-        square_weights: bool = False,
-        groups: Groups | None = None,
-    ) -> Array:
-        theta, basis = self._point(theta), np.eye(self.dim) if basis is None else basis
-        if groups is not None:
-            return group_score_products(self, theta, basis, groups)
-        return self._row_score_products(theta, basis, square_weights)
 
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         first, count = -1, 0

@@ -10,15 +10,14 @@ from probad._typing import Array
 from probad.backends.arguments import Argument
 from probad.backends.native_sum import NativeSum
 
-Groups = NDArray[np.integer]  # the number of each row's group, from 0
-
 _MAX_SCORE_ENTRIES = 1 << 21  # held at once
 
 
 class RowSum(Protocol):
     """The weighted sum of a function over rows, as a function of the flat vector theta.
 
-    Rows of weight 0 are skipped. Where `rows` is a range of row numbers, None means all.
+    Rows of weight 0 are skipped. Where `rows` is a range of row numbers, None means all. A back
+    end inherits the methods that have a body.
     """
 
     n_rows: int
@@ -44,6 +43,7 @@ class RowSum(Protocol):
         Data in memory is evaluated lazily. Partitioned data takes one pass for all the points,
         and caches the results for `value`, and with `find_nonfinite` for `nonfinite_rows` too.
         """
+        return map(self.value, points)
 
     def row_values(self, theta: Array, rows: range | None = None) -> Array:
         """Return the unweighted value of each row."""
@@ -57,7 +57,7 @@ class RowSum(Protocol):
         basis: Array | None = None,
         *,
         square_weights: bool = False,
-        groups: Groups | None = None,
+        groups: NDArray[np.integer] | None = None,  # the number of each row's group, from 0
     ) -> Array:
         """Return the sum of the outer products of the scores, which are the rows' gradients.
 
@@ -65,15 +65,29 @@ class RowSum(Protocol):
         a score is the weighted sum over a group. With a `basis`, scores are first projected on
         its columns, which keeps the digits that nearly collinear scores would lose in the sum.
         """
+        basis = np.eye(self.dim) if basis is None else basis
+        if groups is None:
+            return self.row_score_products(theta, basis, square_weights)
+        if groups.shape != (self.n_rows,):
+            raise ValueError(f"expected a group for each of {self.n_rows} rows, not {groups.shape}")
+        sums = np.zeros((int(groups.max()) + 1, basis.shape[1]))
+        for rows, scores in score_blocks(self, theta, basis):
+            np.add.at(sums, groups[rows], scores)
+        return sums.T @ sums
+
+    def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
+        """Return `score_products` without groups, which a back end computes where the rows are."""
 
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         """Return the first row whose value is not finite (or -1), and the number of such rows."""
 
     def subsample(self, count: int) -> "RowSum | None":
         """Return the sum over at most `count` evenly spread rows, or None if it saves no time."""
+        return None
 
     def native(self, threads: int) -> NativeSum | None:
         """Return `gradient` in a form that compiled code can call, or None if there is none."""
+        return None
 
     def self_check(self, theta: Array) -> None:
         """Raise `CompileError` if derivatives and finite differences disagree on a few rows."""
@@ -94,13 +108,3 @@ def score_blocks(total: RowSum, theta: Array, basis: Array) -> Iterator[tuple[sl
     for start in range(0, total.n_rows if used.size else 0, step):
         rows = slice(start, start + step)
         yield rows, total.row_gradients(theta, range(total.n_rows)[rows])[:, used] @ basis[used]
-
-
-def group_score_products(total: RowSum, theta: Array, basis: Array, groups: Groups) -> Array:
-    """Return the sum over groups of the outer product of each group's total score."""
-    if groups.shape != (total.n_rows,):
-        raise ValueError(f"expected a group for each of {total.n_rows} rows, not {groups.shape}")
-    sums = np.zeros((int(groups.max()) + 1, basis.shape[1]))
-    for rows, scores in score_blocks(total, theta, basis):
-        np.add.at(sums, groups[rows], scores)
-    return sums.T @ sums

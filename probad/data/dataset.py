@@ -51,7 +51,7 @@ class Data:
             data = {} if data is None else {wanted[0]: data}
             names = list(data)
         self._source, self._names, self._defaults = data, names, row.defaults
-        self.has_rows, self.location = has_rows, location
+        self.has_rows = has_rows
         self._keep_shape: set[str] = set()
 
         self.arguments: dict[str, Column | Constant] = {}

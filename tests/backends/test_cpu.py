@@ -39,7 +39,7 @@ def test_hessian_loop_is_vectorised(name):
     assert len(re.findall(r"fadd reassoc .*<\d+ x double>", body)) >= len(model)
     # No calls to libm, and nothing done a lane at a time.
     assert not re.search(r"call .*@(?!llvm\.(fmuladd|fabs|copysign))|extractelement", body)
-    # Of the divisions, those in the parameters alone have left the loop.
+    # Of the divisions, those in the parameters alone are hoisted out of the loop.
     vectors = len(re.findall(r"= load <\d+ x double>", body))
     assert len(re.findall(r"= fdiv ", body)) <= vectors * 5
 
@@ -53,7 +53,7 @@ def test_a_row_that_may_be_nan_is_vectorised():
     assert re.search(r"fdiv <\d+ x double>", code)
 
 
-def test_checks_of_fixed_indices_leave_the_loop():
+def test_checks_of_fixed_indices_are_hoisted():
     def line(x, beta):
         return math.exp(beta[0] + beta[1] * x)
 
@@ -134,7 +134,7 @@ def test_rows_of_a_fortran_matrix():
     np.testing.assert_array_equal(rows.gradient(np.ones(3))[1], matrix.sum(axis=0))
 
 
-def test_weights_multiply_and_zero_weights_hide():
+def test_weights_multiply_and_rows_of_weight_zero_are_skipped():
     weighted = CpuRowSum(
         normal, [Column(np.array([1.0, math.inf, 3.0])), A, B], np.array([2.0, 0, 1])
     )

@@ -106,7 +106,7 @@ def test_many_weighted_rows_on_any_threads_agree_with_sweeps():
         np.testing.assert_allclose(found, expected, rtol=1e-10)
 
 
-def test_a_row_of_zeros_wins_over_an_infinite_slope():
+def test_a_row_of_zeros_cancels_an_infinite_derivative():
     X = Column(np.array([[0.0, 0.0], [1.0, 3.0]]))
     rows = CpuRowSum(lambda X, beta: math.sqrt(X @ beta), [X, Variable((2,))])
     value, gradient, hessian = rows.hessian([1.0, 1.0])

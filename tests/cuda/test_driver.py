@@ -1,4 +1,4 @@
-"""What crosses to the driver, and what becomes of its failures."""
+"""Transfers to and from the GPU, and the handling of the driver's failures."""
 
 import subprocess
 import sys
@@ -31,9 +31,9 @@ def assert_all_refused(reason):
             call()
 
 
-def test_without_the_extra(fake, monkeypatch):
+def test_without_cuda_bindings(fake, monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    assert_all_refused(r"pip install 'probad\[cuda\]'")
+    assert_all_refused("pip install cuda-bindings")
 
 
 def test_without_a_driver(fake, monkeypatch):
@@ -86,14 +86,14 @@ def test_every_return_code_is_checked(fake):
 
 
 @pytest.mark.parametrize("cov", ["hessian", "sandwich"])
-def test_the_data_crosses_once_and_only_sums_come_back(fake, cov):
+def test_the_data_is_uploaded_once_and_only_sums_are_downloaded(fake, cov):
     x = lifetimes(100_000)
     pb.fit(weibull, x, cov=cov, device="cuda").conf_int(["shape"], method="wald")
     assert x.nbytes < fake.bytes_sent < 1.05 * x.nbytes
     assert fake.bytes_received < 0.01 * x.nbytes
 
 
-def test_data_that_is_there_already_does_not_cross(fake):
+def test_data_on_the_gpu_is_not_copied(fake):
     there = Foreign(x := lifetimes(600_000))
     fake.bytes_sent = 0
     pb.fit("expon", there, device="cuda")

@@ -23,7 +23,7 @@ def test_a_fit_with_vector_parameters(cov):
     assert_same_fit(pb.fit(grouped, data, cov=cov, device="cuda"), pb.fit(grouped, data, cov=cov))
 
 
-def test_what_a_result_works_out_later(tmp_path):
+def test_what_a_result_computes_later(tmp_path):
     found, expected = (pb.fit(weibull, lifetimes(), device=each) for each in ("cuda", "cpu"))
     profile = expected.conf_int(method="profile")
     np.testing.assert_allclose(found.conf_int(method="profile"), profile, rtol=1e-6)
@@ -40,7 +40,7 @@ def test_arrays_on_the_gpu_beside_arrays_on_the_host():
     assert_same_fit(pb.fit(grouped, mixed, device="cuda"), pb.fit(grouped, data))
 
 
-def test_a_family_finds_its_start_and_takes_weights_there():
+def test_a_family_takes_data_and_weights_on_the_gpu():
     x = lifetimes(20_000).astype(np.float32)
     weights = np.random.default_rng(0).integers(3, size=x.size)
     assert_same_fit(pb.fit("gamma", Foreign(x), device="cuda"), pb.fit("gamma", x))

@@ -52,7 +52,7 @@ def test_rows_that_share_entries_of_a_vector(n, groups):
 
 
 @pytest.mark.parametrize("square_weights", [False, True])
-def test_weights_and_what_is_worked_out_by_row(square_weights):
+def test_weights_and_results_by_row(square_weights):
     x, weights, theta = lifetimes(), rng.integers(4, size=3000) / 2, np.array([1.4, 2.1])
     x[weights == 0] = -1.0
     on_gpu, on_cpu = both(weibull, [Column(x), Variable(), Variable()], weights)
@@ -107,7 +107,7 @@ def test_a_strong_zero_cancels_an_infinite_derivative():
     assert np.isfinite(found[1]).all()
 
 
-def test_an_index_out_of_range_names_the_first_row_and_spoils_nothing():
+def test_an_index_out_of_range_names_the_first_row_and_leaves_the_gpu_usable():
     data = grouped_data()
     data["group"][[1234, 2900]] = 5
     with pytest.raises(IndexError, match="row 1234 of the data"):

@@ -1,4 +1,4 @@
-"""However the data is held, a fit gives what plain arrays give."""
+"""In any container, a fit gives what plain arrays give."""
 
 import math
 from decimal import Decimal

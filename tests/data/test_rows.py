@@ -1,5 +1,7 @@
 """Which rows belong together, which are omitted, and what they are called. Nothing compiles."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -136,7 +138,7 @@ def test_omit_drops_a_matrix_row_with_one_gap(block):
         ({"x": [None, "<1"], "y": 1}, None, "not a number in 1 row, row 1"),
     ],
 )
-def test_what_omit_does_not_excuse(data, weights, message):
+def test_errors_that_omit_does_not_remove(data, weights, message):
     with pytest.raises(pb.DataError, match=message):
         omit(data, weights)
 
@@ -146,7 +148,7 @@ def test_an_unknown_policy_is_refused():
         read(FRAME, nan_policy="propagate")
 
 
-def test_rows_in_use_lead_back_to_their_positions():
+def test_rows_in_use_map_to_their_original_positions():
     is_omitted = np.random.default_rng(0).random(200) < 0.5
     rows, kept = RowNames(omitted=np.flatnonzero(is_omitted)), np.flatnonzero(~is_omitted)
     assert [rows.position(row) for row in range(len(kept))] == kept.tolist()
@@ -163,3 +165,11 @@ def test_rows_in_use_lead_back_to_their_positions():
 )
 def test_a_label_is_given_where_it_is_not_the_position(index, name):
     assert RowNames(index, np.array([0])).name(1) == name
+
+
+def test_an_error_about_rows_has_fields_that_survive_pickling():
+    with pytest.raises(pb.DataError) as caught:
+        omit({"x": [np.nan, 1, np.inf, np.inf], "y": np.ones(4)})
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.problem, error.first_row, error.row_count) == ("Column 'x' is infinite", 2, 2)
+    assert str(error) == str(caught.value) and str(error).endswith(error.detail)

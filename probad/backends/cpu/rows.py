@@ -98,7 +98,7 @@ class CpuRowSum(_OnCpu, CompiledRowSum):
         upper = sums[1 + dim :].reshape(dim, dim)
         return loop, sums, np.where(np.tri(dim, dtype=bool), upper.T, upper)
 
-    def _row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
+    def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
         total = np.zeros((basis.shape[1],) * 2)
         for rows, scores in score_blocks(self, theta, basis):
             if self._weights and not square_weights:

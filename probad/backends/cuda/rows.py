@@ -80,9 +80,6 @@ class GpuRowMap(_OnGpu, RowMap):
 class GpuRowSum(_OnGpu, CompiledRowSum):
     """A `RowSum` on a GPU. Each thread has its own partial sums, so results are reproducible."""
 
-    def subsample(self, count: int) -> None:
-        return None
-
     def native(self, threads: int) -> NativeSum:
         return NativeSum.calling_python(self.gradient, self.dim)
 
@@ -100,7 +97,8 @@ class GpuRowSum(_OnGpu, CompiledRowSum):
         self._launch(kernel, theta, rows, len(rows), y=sums._address, cleared=sums.size)
         return sums
 
-    def _row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
+    def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
+        theta = self._point(theta)
         weights = self._on_device[-1] if self._weights and not square_weights else None
 
         def run(kernel: GpuKernel, rows: range) -> tuple[Array, bool]:

@@ -14,7 +14,7 @@ from probad._typing import Array
 from probad.backends.arguments import Argument, Column
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.dask.serialization import SerializedFunction
-from probad.backends.row_sum import Groups, RowSum, group_score_products
+from probad.backends.row_sum import RowSum
 from probad.engine.kernel import Kernel, get_kernel
 from probad.errors import CompileError
 
@@ -42,6 +42,7 @@ class DaskRowSum(RowSum):
     """A `RowSum` whose methods each take one pass over the partitions.
 
     `arguments` and `weights` hold a sample of the rows, with the columns in a partition's order.
+    It offers no subsample, since reading the partitions is most of the cost.
     """
 
     def __init__(
@@ -94,29 +95,14 @@ class DaskRowSum(RowSum):
     def row_gradients(self, theta: Array, rows: range | None = None) -> Array:
         return self._gather("row_gradients", theta, rows)
 
-    def score_products(
-        self,
-        theta: Array,
-        basis: Array | None = None,
-        *,
-        square_weights: bool = False,
-        groups: Groups | None = None,
-    ) -> Array:
-        basis = np.eye(self.dim) if basis is None else basis
-        if groups is not None:  # a group may span partitions
-            return group_score_products(self, theta, basis, groups)
-        return self._pass(functools.partial(_score_products, theta, basis, square_weights))[0]
+    def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
+        args = theta, basis, square_weights
+        return self._pass(functools.partial(_call, "row_score_products", args))[0]
 
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         if not self._is_cached(theta, self._nonfinite):
             self.evaluate_batch([theta], find_nonfinite=True)
         return self._nonfinite[theta.tobytes()]
-
-    def subsample(self, count: int) -> None:
-        return None  # reading the partitions is most of the cost
-
-    def native(self, threads: int) -> None:
-        return None
 
     def self_check(self, theta: Array) -> None:
         self._sample.self_check(theta)
@@ -210,18 +196,15 @@ def _with_columns(arguments: Sequence[Argument], columns: list[NDArray[Any]]) ->
     return [like(each.values) if isinstance(each, Column) else each for each in arguments]
 
 
-def _call(method: str, vectors: Sequence[Array], total: RowSum, _first: int) -> Any:
-    return getattr(total, method)(*vectors)
+def _call(method: str, args: Sequence[Any], total: RowSum, _first: int) -> tuple[Any, ...]:
+    with np.errstate(all="ignore"):
+        result = getattr(total, method)(*args)
+    return result if isinstance(result, tuple) else (result,)
 
 
 def _by_row(method: str, theta: Array, rows: range, total: RowSum, first: int) -> tuple[Array]:
-    own = range(total.n_rows)[max(rows.start - first, 0) : rows.stop - first]
+    own = range(total.n_rows)[max(rows.start - first, 0) : max(rows.stop - first, 0)]
     return (getattr(total, method)(theta, own),)
-
-
-def _score_products(theta: Array, basis: Array, square: bool, total: RowSum, _first: int) -> Any:
-    with np.errstate(all="ignore"):
-        return (total.score_products(theta, basis, square_weights=square),)
 
 
 def _at_points(points: Any, find_nonfinite: bool, total: RowSum, first: int) -> Any:

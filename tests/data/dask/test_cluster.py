@@ -17,7 +17,7 @@ import probad as pb
 from probad import distributions as d
 from probad import special
 from probad.backends.dask.serialization import SerializedFunction
-from tests.dask.cases import (
+from tests.data.dask.cases import (
     POSITIVE,
     TABLE,
     X,
@@ -125,7 +125,7 @@ def test_a_model_from_a_notebook_is_compiled_once_on_each_worker(client):
         pb.fit(names["model"], array(values))
 
 
-def test_probad_s_own_functions_arrive_as_themselves(client):
+def test_probad_s_own_functions_keep_their_identity_on_workers(client):
     def arrives(parcel):
         cells = [cell.cell_contents for cell in parcel.load().__closure__]
         return cells == [[d.categorical.logpmf, special.gammainc, d.norm.logpdf]]

@@ -11,7 +11,17 @@ import pytest
 import probad as pb
 from probad.data.dask.columns import wrap_column
 from probad.data.dask.rows import DaskRows
-from tests.dask.cases import TABLE, X, Y, array, assert_same_fit, frame, line, passes, regression
+from tests.data.dask.cases import (
+    TABLE,
+    X,
+    Y,
+    array,
+    assert_same_fit,
+    frame,
+    line,
+    passes,
+    regression,
+)
 
 
 def test_checks_take_one_pass_and_each_newton_step_another():
@@ -57,7 +67,7 @@ def test_the_moves_that_repair_a_start_share_a_pass():
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_the_sample_stands_for_uneven_partitions(is_weighted):
+def test_the_sample_represents_uneven_partitions(is_weighted):
     values, sizes = np.linspace(0, 1, 200_000), (150_000, *[5_000] * 10)
     weights = values**3 if is_weighted else np.ones_like(values)
     table = {"x": values, "weights": weights} if is_weighted else {"x": values}

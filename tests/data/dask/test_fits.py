@@ -14,7 +14,7 @@ from scipy.special import polygamma
 
 import probad as pb
 from probad import distributions as d
-from tests.dask.cases import (
+from tests.data.dask.cases import (
     POSITIVE,
     SIZES,
     TABLE,
@@ -205,7 +205,7 @@ def test_intervals_and_derived_quantities():
     ("table", "options", "code"),
     [(TABLE.assign(x=1.0), {}, "not_identified"), (TABLE, {"bounds": {"b": (0, 1)}}, "at_bound")],
 )
-def test_verdicts(table, options, code):
+def test_problems(table, options, code):
     with pytest.warns(pb.ProbadWarning):
         found, expected = (pb.fit(line, t, **options) for t in (frame(table, (600, 400)), table))
     assert [(p.code, p.parameters) for p in found.problems] == [

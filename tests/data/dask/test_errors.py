@@ -11,7 +11,7 @@ import pytest
 
 import probad as pb
 from probad import distributions as d
-from tests.dask.cases import (
+from tests.data.dask.cases import (
     POSITIVE,
     TABLE,
     WEIGHTS,
@@ -33,7 +33,7 @@ def error_of(model, data, kind=pb.DataError, **options):
     return "\n".join([str(caught.value), *getattr(caught.value, "__notes__", ())])
 
 
-def spoilt(table=TABLE, **changes):
+def modified(table=TABLE, **changes):
     """Each change is a column's rows and their new value."""
     table = table.astype({name: object for name, (_, new) in changes.items() if type(new) is str})
     for name, (rows, new) in changes.items():
@@ -44,15 +44,15 @@ def spoilt(table=TABLE, **changes):
 LABELLED = TABLE.set_axis([f"id ({n})" for n in range(N)])
 OMIT = {"nan_policy": "omit"}
 TABLES = {
-    "NaN": (spoilt(y=([140, 141, 990], np.nan)), {}, "3 rows, first in row 140 "),
-    "two columns": (spoilt(x=([5, 600], np.nan), y=([601, 999], np.nan)), {}, "'y' is NaN"),
-    "NaN before inf": (spoilt(y=([5], np.inf), x=([6, 900], np.nan)), {}, "'x' is NaN"),
-    "label": (spoilt(LABELLED, x=([531], np.nan)), {}, "index label 'id (531)'"),
-    "inf": (spoilt(LABELLED, x=([3, 140], np.nan), y=([140, 150, 800], np.inf)), OMIT, "row 150"),
-    "odd cell": (spoilt(TABLE.astype({"x": str}), x=([700, 980], "n.d.")), {}, "2 rows"),
+    "NaN": (modified(y=([140, 141, 990], np.nan)), {}, "3 rows, first in row 140 "),
+    "two columns": (modified(x=([5, 600], np.nan), y=([601, 999], np.nan)), {}, "'y' is NaN"),
+    "NaN before inf": (modified(y=([5], np.inf), x=([6, 900], np.nan)), {}, "'x' is NaN"),
+    "label": (modified(LABELLED, x=([531], np.nan)), {}, "index label 'id (531)'"),
+    "inf": (modified(LABELLED, x=([3, 140], np.nan), y=([140, 150, 800], np.inf)), OMIT, "row 150"),
+    "odd cell": (modified(TABLE.astype({"x": str}), x=([700, 980], "n.d.")), {}, "2 rows"),
     "text": (TABLE.astype({"x": str}), {}, "written as text in 1000 rows"),
     "categories": (TABLE.astype({"x": "category"}), {}, "categorical in 1000 rows"),
-    "negative": (spoilt(w=([200, 950], -1.0)), {"weights": "w"}, "negative in 2 rows"),
+    "negative": (modified(w=([200, 950], -1.0)), {"weights": "w"}, "negative in 2 rows"),
     "no weight": (TABLE.assign(w=0.0), {"weights": "w"}, "All weights are zero"),
     "none left": (TABLE.assign(x=np.nan), OMIT, "All 1000 rows"),
     "no column": (TABLE.drop(columns="x"), {}, "neither a parameter nor in the data"),
@@ -69,7 +69,7 @@ def test_tables(name):
 
 
 def test_the_columns_of_a_matrix_are_read_in_turn():
-    matrix = spoilt(pd.DataFrame(X, columns=list("abc")), c=([1, 600], "?"), b=([601, 999], "?"))
+    matrix = modified(pd.DataFrame(X, columns=list("abc")), c=([1, 600], "?"), b=([601, 999], "?"))
     message = error_of(regression, {"y": array(Y), "X": frame(matrix)})
     assert message == error_of(regression, {"y": Y, "X": matrix})
     assert "at 'b', is not a number in 2 rows" in message
@@ -121,14 +121,14 @@ def test_censored_ends(lower, upper):
 
 
 def test_an_exception_names_the_first_row_as_it_was_passed():
-    table = spoilt(LABELLED, y=([0, 140], np.nan), x=([300, 301, 990], 2000.0))
+    table = modified(LABELLED, y=([0, 140], np.nan), x=([300, 301, 990], 2000.0))
     message = error_of(line, frame(table), ValueError, **OMIT)
     assert message == error_of(line, table, ValueError, **OMIT)
     assert "x is too large" in message and "row 300 (index label 'id (300)')" in message
 
 
 def test_an_impossible_start_names_its_rows():
-    table = spoilt(LABELLED, x=([5], np.nan), y=([400, 950], 1e200))
+    table = modified(LABELLED, x=([5], np.nan), y=([400, 950], 1e200))
     options = {"fixed": {"a": 0.0, "b": 0.0, "sigma": 1.0}, **OMIT}
     message = error_of(line, frame(table), **options)
     assert message == error_of(line, table, **options)
@@ -155,14 +155,14 @@ def test_data_that_changes_between_passes_is_refused():
     assert "no longer has the 1000 rows" in error_of("norm", lazy)
 
 
-def test_rows_that_come_apart_in_a_later_pass_are_refused():
+def test_rows_that_become_misaligned_in_a_later_pass_are_refused():
     calls = itertools.count()
     x = frame(TABLE.x, (N,)).map_partitions(lambda x: x[:: -1 if next(calls) else 1], meta=TABLE.x)
     assert "different pandas indexes" in error_of(line, {"y": frame(TABLE.y, (N,)), "x": x})
     assert next(calls) == 2
 
 
-def test_wrongly_declared_chunks_lose_no_row_in_silence():
+def test_wrongly_declared_chunks_are_refused():
     longer = array(Y, (500, 500)).map_blocks(lambda y: np.append(y, 0.0), meta=Y[:0])
     assert "should have 500 rows" in error_of(regression, {"y": longer, "X": array(X)})
 

@@ -38,7 +38,7 @@ class LoopBuilder(abc.ABC):
     x: ir.Value
     y: ir.Value
     plan: dict[Plan, ir.Value]
-    _stored: list[list[ir.Value]]  # the leaves of each arg
+    _stored: list[list[ir.Value]]  # the leaves of each argument
 
     interleave_count = 2  # on a CPU, unless the row is long
 

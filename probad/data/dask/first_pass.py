@@ -1,5 +1,6 @@
 """The first pass over Dask data, which counts, checks and samples every partition."""
 
+import copy
 import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probad.backends.dask.partitions import Partitions
-from probad.data.dask.reader import PartitionError, PartitionReader
+from probad.data.containers import pandas_index
+from probad.data.dask.reader import PartitionReader
 from probad.data.dask.sample import RowSample
 from probad.data.row_names import RowNames
 from probad.data.selectors import RowSelector
@@ -23,7 +25,8 @@ class PartitionSummary(NamedTuple):
     nonzero_weights: int = 0
     weight: float = 0.0
     missing: Mapping[str, int] = {}  # by column
-    error: PartitionError | None = None
+    error: DataError | None = None
+    index: Any = None  # the pandas label of the error's first row, as an index of length 1
     is_uneven: bool = False  # whether its blocks differ in length
 
 
@@ -66,9 +69,13 @@ def _summarise(
     is_uneven = any(other != length for other in others)
     if is_uneven or not length:  # an empty partition's types are often only a guess
         return [PartitionSummary(length, is_uneven=is_uneven)], None
-    rows, missing = reader.check(blocks)
-    if isinstance(rows, PartitionError):
-        return [PartitionSummary(length, error=rows)], None
+    try:
+        rows, missing = reader.check(blocks)
+    except DataError as error:
+        index = next((each for each in map(pandas_index, blocks) if each is not None), None)
+        index = None if index is None else index[error.first_row :][:1].copy(deep=True)
+        # The copy has no traceback, whose frames would keep the partition in memory.
+        return [PartitionSummary(length, error=copy.copy(error), index=index)], None
     kept, weights = len(rows.columns[0]), rows.weights
     nonzero = kept if weights is None else int(np.count_nonzero(weights))
     weight = float(kept if weights is None else weights.sum())
@@ -83,13 +90,14 @@ def _merge(selector: RowSelector | None, results: list[Result]) -> Result:
 
 
 def _raise_first_error(summaries: list[PartitionSummary]) -> None:
+    """Raise the error of lowest rank. It is the first of each partition that has it."""
     found = {number: each.error for number, each in enumerate(summaries) if each.error}
     if not found:
         return
-    number, (rank, error, index) = min(found.items(), key=lambda each: each[1].rank)
+    number, error = min(found.items(), key=lambda each: each[1].rank)
     offset = sum(each.length for each in summaries[:number])
     if not error.row_count:
         raise DataError(f"In the partition that begins at row {offset}: {error}")
-    count = sum(each.error.row_count for each in found.values() if each.rank == rank)
-    names = RowNames(index, offset=offset + error.first_row)
+    count = sum(each.row_count for each in found.values() if each.rank == error.rank)
+    names = RowNames(summaries[number].index, offset=offset + error.first_row)
     raise names.error(error.problem, 0, count, error.detail)

@@ -1,9 +1,8 @@
 """Reading and checking one partition, by the rules for data in memory."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,18 +15,6 @@ from probad.data.row_names import RowNames
 from probad.data.validation import Table
 from probad.data.weights import WEIGHTS, checked_weights
 from probad.errors import DataError
-
-
-class PartitionError(NamedTuple):
-    """The first error in a partition, whose rows only the client can number.
-
-    `rank` is the order of the checks. The lowest over all partitions is the first error of each
-    partition that has it, so their counts of rows add up to the total.
-    """
-
-    rank: tuple[int, ...]
-    error: DataError
-    index: Any  # the pandas label of the first row at fault, as an index of length 1
 
 
 @dataclass(frozen=True)
@@ -48,16 +35,18 @@ class PartitionReader:
         table, omitted, _ = self._drop_missing(self._with_open_ends(parsed))
         return _partition(table, RowNames(index, omitted, offset), first)
 
-    def check(self, blocks: Sequence[Any]) -> tuple[Partition | PartitionError, dict[str, int]]:
-        """Read and check a partition. Also return the number of rows missing in each column."""
+    def check(self, blocks: Sequence[Any]) -> tuple[Partition, dict[str, int]]:
+        """Read and check a partition. Also return the number of rows missing in each column.
+
+        The `rank` of a `DataError` gives the order of the checks, which all partitions share.
+        """
         given = {title: column.select(blocks[k]) for title, (column, k) in self.sources.items()}
         indexes = {title: pandas_index(each) for title, each in given.items()}
-        index = next((each for each in indexes.values() if each is not None), None)
         parsed, stage = {}, 0
         try:
             for title, (column, _) in self.sources.items():
                 parsed[title], stage = column.parse(given[title]), stage + 1
-            common_index(indexes)
+            index = common_index(indexes)
             stage += 1
             table, omitted, missing = self._drop_missing(self._with_open_ends(parsed))
             names, stage = RowNames(index, omitted), stage + 1
@@ -65,9 +54,8 @@ class PartitionReader:
             if WEIGHTS in table:
                 checked_weights(table[WEIGHTS], names)
         except DataError as error:
-            label = None if index is None else index[error.first_row :][:1].copy(deep=True)
-            # The copy has no traceback, whose frames would keep the partition in memory.
-            return PartitionError((stage, *error.rank), copy.copy(error), label), {}
+            error.rank = stage, *error.rank
+            raise
         return _partition(table, names), missing
 
     def _with_open_ends(self, table: Table) -> Table:

@@ -1,78 +1,113 @@
-"""The highest point of a log-density, with what can be said of it."""
+"""The maximum of an objective, with its covariance and the reasons to doubt either."""
 
 import math
 import warnings
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.data.names import listing
-from probad.errors import DataError, ProbadWarning
-from probad.inference.diagnosis.diagnose import Fault, Verdict, examine
+from probad.errors import DataError, ProbadError, ProbadWarning
+from probad.inference.diagnosis.diagnose import diagnose
 from probad.inference.diagnosis.explanations import explain
-from probad.inference.diagnosis.kinks import with_expected_curvature
+from probad.inference.diagnosis.kinks import with_expected_information
 from probad.inference.problems import Problem
-from probad.inference.report.progress import watching
-from probad.inference.search.feasible_start import repaired_start, why_not_at
-from probad.inference.search.hessian_free import MOST_DENSE, climb_without_hessian, too_many
-from probad.inference.search.maximizer import Climber, Mask
-from probad.inference.search.warm_start import summit
-from probad.modeling.density import Density
-from probad.modeling.transforms.parameterization import Chart
-from probad.optim.result import Status
+from probad.inference.progress import search_progress
+from probad.inference.search.feasible_start import cannot_start, repaired_start
+from probad.inference.search.hessian_free import MOST_DENSE, maximize_without_hessian, too_many
+from probad.inference.search.maximizer import Maximizer
+from probad.inference.search.result import SearchResult
+from probad.inference.search.warm_start import fast_path
+from probad.modeling.layout import Layout
+from probad.modeling.objective import Objective
+from probad.optim.status import Status
 
-# Faults that leave the other parameters their errors, and those that leave the point a maximum.
-_LOCAL = {Fault.BOUND, Fault.WALL, Fault.RUNAWAY, Fault.RIDGE}
-_AT_MAXIMUM = {Fault.BOUND, Fault.WALL}
-_SAME_HEIGHT = 1e-6
+# The faults that leave the point a maximum, those that leave the other parameters their standard
+# errors, and those after which the value is not the height of any peak.
+_AT_MAXIMUM = {Status.AT_BOUND, Status.SUPPORT_BOUNDARY}
+_PARTIAL = _AT_MAXIMUM | {Status.NO_FINITE_MLE, Status.NOT_IDENTIFIED}
+_NO_MAXIMUM = {Status.UNBOUNDED, Status.NOT_CONVERGED}
+_SAME_VALUE = 1e-6
 _METHODS = ("auto", "newton", "newton-cg", "lbfgs")
 _MOST_FOR_NEWTON = 100
-# In e-folds. From a poor start, a step that gains by mending one parameter can throw another onto
-# a plateau or a spurious peak.
-_STRIDE = 2.0
+# From a poor start, a step that gains by mending one parameter can throw another onto a plateau
+# or a spurious peak.
+_MAX_LOG_STEP = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Optimum:
-    """`root` times its transpose is the covariance of x, with the coordinates at fault held."""
+class PointEstimate:
+    """The part of a fit that a saved file keeps, which is enough for Wald inference.
 
-    chart: Chart
-    x: Array
-    logp: float
-    root: Array
-    is_trusted: Mask  # the entries of theta that this covariance holds for
+    Attributes:
+        theta_cov_factor: An R with R·Rᵀ the covariance of theta, given the entries at fault.
+        is_trusted: The entries of theta that this covariance holds for.
+        is_robust: Whether it is the sandwich.
+    """
+
+    name: str
+    layout: Layout
+    theta: Array
+    theta_cov_factor: Array
+    is_trusted: Mask
     problems: tuple[Problem, ...]
     converged: bool
-    is_robust: ClassVar[bool] = False  # whether the covariance is the sandwich
+    is_robust: bool
 
-    @property
-    def model(self) -> Density:
-        return self.chart.density
+    def entries_with(self, fault: Status) -> Mask:
+        """Mark the entries of theta that are named by a problem with this fault's code."""
+        named = [name for p in self.problems if p.code == fault.code for name in p.parameters]
+        return np.isin(self.layout.entry_names(), named)
 
-    @property
-    def theta(self) -> Array:
-        return self.chart.theta(self.x)
+    def with_objective(self, purpose: str) -> "Optimum":
+        """Return this as an `Optimum`, or raise if it was loaded from a file."""
+        if not isinstance(self, Optimum):
+            raise needs_model(purpose)
+        return self
 
-    @property
-    def theta_cov_factor(self) -> Array:
-        """`root` for the covariance of theta."""
-        return self.chart.tangents(self.x, self.root)
+
+@dataclass(frozen=True, eq=False)
+class Optimum(PointEstimate):
+    """A point estimate with the objective that it maximises.
+
+    Attributes:
+        x, cov_factor: The point and the factor of its covariance, in the objective's coordinates.
+        is_supremum: Whether `logp` is a peak's height or a plateau's, as a profile needs.
+        design_size: With sampling weights, the number of coordinates, each counted by its design
+            effect. None without them.
+    """
+
+    objective: Objective
+    x: Array
+    cov_factor: Array
+    logp: float
+    is_supremum: bool
+    design_size: float | None = None
 
     def covariance(self) -> Array:
-        """That of theta, with NaN in the rows and columns that cannot be trusted."""
-        if self.x.size > MOST_DENSE:  # this takes no memory
-            return np.broadcast_to(math.nan, (self.is_trusted.size,) * 2)
-        root = self.chart.tangents(self.x, self.root)
-        cov = root @ root.T
+        """Return the covariance of theta, with NaN in the rows and columns that are not trusted."""
+        cov = self.theta_cov_factor @ self.theta_cov_factor.T
         cov[~self.is_trusted] = cov[:, ~self.is_trusted] = math.nan
         return cov
 
 
-def find_optimum(chart: Chart, method: str = "auto", progress: bool | None = None) -> Optimum:
-    """Only a start that cannot be repaired raises."""
-    density, size = chart.density, chart.start.size
+def needs_model(purpose: str) -> ProbadError:
+    """Return the error for asking a loaded result to do what takes its model."""
+    return ProbadError(
+        f"{purpose} needs the model and its data, which a result from probad.load() does not "
+        "have. Run the model on its data again, or keep results with pickle, which holds both."
+    )
+
+
+def find_optimum(
+    objective: Objective, method: str = "auto", progress: bool | None = None
+) -> Optimum:
+    """Maximise from each start, and diagnose the best result.
+
+    Raises `DataError` if the start is infeasible and cannot be repaired.
+    """
+    layout, size = objective.layout, objective.start.size
     if method not in _METHODS:
         raise ValueError(f"method must be one of {listing(map(repr, _METHODS))}, not {method!r}.")
     if size > MOST_DENSE:
@@ -82,68 +117,79 @@ def find_optimum(chart: Chart, method: str = "auto", progress: bool | None = Non
         warnings.warn(message, ProbadWarning, stacklevel=3)
     if method == "auto":
         method = "newton" if size <= _MOST_FOR_NEWTON else "newton-cg"
-    with watching(chart, progress) as watch:
-        verdict = _best_of_all_starts(Climber(chart, watch), method)
+    with search_progress(objective, progress) as callback:
+        result = _best_of_all_starts(Maximizer(objective, callback), method)
 
-    top, faults = verdict.ascent, verdict.faults
-    is_trusted, root = np.ones(density.layout.start.size, dtype=bool), top.root
-    if root is None or faults.keys() - _LOCAL:
-        is_trusted, root = ~density.layout.varying(), np.zeros((top.x.size, 0))
+    x, factor, faults = result.x, result.cov_factor, result.faults
+    is_trusted = np.ones(layout.start.size, dtype=bool)
+    if factor is None or faults.keys() - _PARTIAL:
+        is_trusted, factor = ~layout.varying(), np.zeros((x.size, 0))
     for entries in faults.values():
         is_trusted &= ~entries
     if not faults:
-        density.self_check(chart.theta(top.x))
-    problems = explain(chart, verdict)
+        objective.self_check(x)
+    no_columns = np.zeros((layout.start.size, 0))  # a constraint's Jacobian may be too large
+    theta_factor = objective.tangents(x, factor) if factor.size else no_columns
     return Optimum(
-        chart, top.x, top.value, root, is_trusted, problems, faults.keys() <= _AT_MAXIMUM
+        name=objective.name,
+        layout=layout,
+        theta=objective.theta(x),
+        theta_cov_factor=theta_factor,
+        is_trusted=is_trusted,
+        problems=explain(objective, result),
+        converged=faults.keys() <= _AT_MAXIMUM,
+        is_robust=False,
+        objective=objective,
+        x=x,
+        cov_factor=factor,
+        logp=result.value,
+        is_supremum=_NO_MAXIMUM.isdisjoint(faults),
     )
 
 
-def _best_of_all_starts(climber: Climber, method: str) -> Verdict:
-    chart = climber.chart
-    verdict = _climb(climber, chart.start, method)
-    if verdict is None:
-        start = repaired_start(chart, lambda x: _is_smooth(chart, x), "The fit")
-        verdict = _climb(climber, start, method, is_promising=False)
-    if verdict is None:
-        raise DataError(f"The fit cannot start from {why_not_at(chart, chart.start)}.")
-    for theta in chart.density.other_starts:
-        verdict = _better(verdict, _climb(climber, chart.coordinates(theta), method) or verdict)
-    is_kink = set(verdict.faults) == {Fault.KINK}
-    return with_expected_curvature(chart, verdict) if is_kink else verdict
+def _best_of_all_starts(maximizer: Maximizer, method: str) -> SearchResult:
+    objective = maximizer.objective
+    best = _search(maximizer, objective.start, method)
+    if best is None:
+        start = repaired_start(objective, lambda x: _is_smooth(objective, x), "The fit")
+        best = _search(maximizer, start, method, try_fast_path=False)
+    if best is None:
+        raise DataError(cannot_start(objective, "The fit"))
+    for theta in objective.other_starts:
+        best = _better(best, _search(maximizer, objective.coordinates(theta), method) or best)
+    return with_expected_information(objective, best)
 
 
-def _climb(
-    climber: Climber, start: Array, method: str, is_promising: bool = True
-) -> Verdict | None:
-    """None if it cannot start there. Newton's method has the last word wherever it can be run."""
+def _search(
+    maximizer: Maximizer, start: Array, method: str, try_fast_path: bool = True
+) -> SearchResult | None:
+    """Search from one start and diagnose the result. Returns None if the start is infeasible.
+
+    Whatever the method, Newton's finishes the search if a dense Hessian can be formed.
+    """
     if method != "newton" and start.size:
-        if not _is_smooth(climber.chart, start):
+        if not _is_smooth(maximizer.objective, start):
             return None
-        verdict = climb_without_hessian(climber, start, method)
+        result = maximize_without_hessian(maximizer, start, method)
         if start.size > MOST_DENSE:
-            return verdict
-        # A run towards a limit must be seen by the climb that is judged.
-        start = start if verdict.faults.keys() & _LOCAL else verdict.ascent.x
-    elif is_promising and (top := summit(climber, start, _STRIDE)) is not None:
-        return Verdict(top)
-    ascent = climber.ascend(start, stride=_STRIDE)
-    return None if ascent.status is Status.BAD_START else examine(climber, ascent)
+            return result
+        # Diagnosis reads a divergence from the path, so Newton's method has to travel it.
+        start = start if result.faults.keys() & _PARTIAL else result.x
+    elif try_fast_path and (found := fast_path(maximizer, start, _MAX_LOG_STEP)) is not None:
+        return found
+    result = maximizer.maximize(start, max_log_step=_MAX_LOG_STEP)
+    return None if result.status is Status.BAD_START else diagnose(maximizer, result)
 
 
-def _is_smooth(chart: Chart, x: Array) -> bool:
-    parts = chart.hessian(x) if x.size <= _MOST_FOR_NEWTON else chart.gradient(x)
+def _is_smooth(objective: Objective, x: Array) -> bool:
+    parts = objective.dense_hessian(x) if x.size <= _MOST_FOR_NEWTON else objective.gradient(x)
     return all(np.isfinite(part).all() for part in parts)
 
 
-def _better(first: Verdict, second: Verdict) -> Verdict:
-    """Any real summit beats a pole, since shifted families and mixtures always have one."""
-    ranks = [
-        (Fault.UNBOUNDED not in each.faults and Fault.UNFINISHED not in each.faults)
-        for each in (first, second)
-    ]
-    if ranks[0] != ranks[1] or not ranks[0]:
-        return second if ranks[1] else first
-    gain = second.ascent.value - first.ascent.value
-    is_sounder = len(second.faults) < len(first.faults)
-    return second if gain > (-_SAME_HEIGHT if is_sounder else _SAME_HEIGHT) else first
+def _better(first: SearchResult, second: SearchResult) -> SearchResult:
+    """Choose a result. Any maximum beats a pole, which shifted families and mixtures all have."""
+    is_maximum = [_NO_MAXIMUM.isdisjoint(each.faults) for each in (first, second)]
+    if not all(is_maximum):
+        return second if is_maximum[1] else first
+    margin = -_SAME_VALUE if len(second.faults) < len(first.faults) else _SAME_VALUE
+    return second if second.value - first.value > margin else first

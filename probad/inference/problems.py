@@ -1,4 +1,4 @@
-"""Why a result should not be trusted."""
+"""The record of a reason to doubt a result."""
 
 from dataclasses import dataclass
 

@@ -15,6 +15,7 @@ from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 from probad.errors import ProbadError
 from probad.modeling.layout import Layout
+from probad.modeling.objective import Objective
 from probad.modeling.terms import Role, Term
 
 _SUBSAMPLING = 10  # a subsample has one row in so many
@@ -25,7 +26,7 @@ _MIN_ROWS_PER_ENTRY = 100
 
 
 @dataclass(eq=False)
-class Density:
+class Density(Objective):
     """A sum of terms, as a function of theta, the vector of free parameters as declared.
 
     `terms` are the `given_terms`, rescaled for sampling weights or for a subsample. Rows are
@@ -41,13 +42,13 @@ class Density:
     has_given_start: bool = False
 
     def __post_init__(self) -> None:
+        super().__init__(self.name, self.layout)
         terms, family = self.given_terms, self.family
         data = [term.data for term in terms if term.data and term.nobs]
         self.nobs = sum([each.nobs or 0 for each in data]) or None
         self.n_omitted = sum([each.n_omitted for each in data])
         self.has_prior = Role.PRIOR in [term.role for term in terms]
         self.family_parameters = family._definition.parameters if isinstance(family, Family) else ()
-        self.sampled_fraction = 1.0  # of the rows of the density that this is a subsample of
         if self.weight_kind == "sampling":  # scale the likelihood so that the mean weight is 1
             if (total := self.nobs) is None:
                 raise ValueError(f"{self.name} has no rows, so it takes no sampling weights.")
@@ -60,6 +61,7 @@ class Density:
         self.terms, self._only_sum = terms, None
         self._rows = self.terms_with(Role.ROWS)
         self._n_rows = sum([term.row_sum.n_rows for term in self._rows])
+        self.is_small = self._n_rows < _SUBSAMPLING * _MIN_SUBSAMPLE
         # A single unscaled term of all of theta needs no indexing, which matters in a small fit.
         match terms:
             case [Term(factor=1, constant=0) as only]:
@@ -81,11 +83,6 @@ class Density:
             case [Term(data=Data() as data)]:
                 return data
         raise ProbadError(f"{self.name} is not bound to a single table of data.")
-
-    @property
-    def is_small(self) -> bool:
-        """Whether there are so few rows that a few extra passes over them cost little."""
-        return self._n_rows < _SUBSAMPLING * _MIN_SUBSAMPLE
 
     def subsample(self) -> Self | None:
         """Return an estimate of this density from some of the rows, if that saves time."""
@@ -169,6 +166,9 @@ class Density:
             own = term.entries
             products[own[:, None], own] += term.factor * term.row_sum.score_products(theta[own])
         return products
+
+    def expected_information(self, theta: Array) -> Array | None:
+        return None if self.has_prior else self.score_products(theta)
 
     def row_values(self, theta: Array) -> Array:
         """Return each row's log-likelihood times its weight."""

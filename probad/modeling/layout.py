@@ -85,6 +85,14 @@ class Layout:
         free = self.split(theta)
         return {n: _plain(p.value) if p.is_fixed else free[n] for n, p in self.parameters.items()}
 
+    def describe(self, theta: Array) -> str:
+        """Return every parameter's entries as "name = value", for a message."""
+        return listing(
+            f"{entry} = {x:.6g}"
+            for name, value in self.values(theta).items()
+            for entry, x in zip(entry_names(name, np.shape(value)), np.ravel(value), strict=True)
+        )
+
     def join(self, values: Mapping[str, Any], owner: str) -> Array:
         """Invert `values` for a user's dict, which may leave out the fixed parameters."""
         if not hasattr(values, "keys"):

@@ -1,8 +1,8 @@
-"""Damped Newton steps to the maximum of a well-behaved function, in loops that can be compiled.
+"""Damped Newton maximisation of a well-behaved function, in loops that can be compiled.
 
 In a small fit, Python's share of a step would cost several times the pass over the data. This
-search cannot tell why it fails, so the caller then turns to `newton`, whose test of convergence
-it shares. A step moves the logarithm of the gap to a limit, or the logit between two.
+search cannot tell why it fails, so the caller then turns to `newton`. Steps are taken in the
+unconstrained coordinates of `bounds`.
 """
 
 import math
@@ -11,33 +11,35 @@ from typing import Any
 import numpy as np
 
 from probad._typing import Array
-from probad.optim.newton import is_near_minimum, is_noise
+from probad.optim.bounds import after_step, derivatives_at
+from probad.optim.status import Status
+from probad.optim.stopping import is_near_minimum, is_noise
 
-GOING, CONVERGED, GAVE_UP = 0.0, 1.0, 2.0
+RUNNING, CONVERGED, STALLED = 0.0, float(Status.CONVERGED.value), float(Status.STALLED.value)
 
-# The state is some numbers, then vectors, then matrices. The caller reads and sets the first few.
-OUTCOME, TRIAL_VALUE, _DIM, _STRIDE, VALUE, _DISTANCE, _SHARE, _IS_NEWTON, TRIAL = range(9)
-_TRIAL, _BEST, _LOWER, _UPPER, _STEP, _SLOPES, _SCALE, _VECTORS = range(8)
+# The state is one array: numbers, then vectors, then matrices. The public names are the caller's.
+STATUS, TRIAL_VALUE, _DIM, _MAX_STEP, VALUE, _DISTANCE, _DAMPING, _IS_NEWTON, TRIAL = range(9)
+_TRIAL, _BEST, _LOWER, _UPPER, _STEP, _GRADIENT, _SCALE, _VECTORS = range(8)
 
-_LEAST_SHIFT = 0.05  # of the diagonal
-_MOST_SHIFT = 100.0
+# Multiples of the diagonal that are added to make the Hessian definite, as in Levenberg–Marquardt.
+_LEAST_SHIFT, _MOST_SHIFT = 0.05, 100.0
 
 
-def first_state(start: Array, lower: Array, upper: Array, stride: float) -> Array:
-    """No step will change the gap to a limit by more than `stride` e-folds."""
-    dim, numbers = start.size, (GOING, 0.0, start.size, stride, -math.inf, 0.0, 0.0, 0.0)
+def first_state(start: Array, lower: Array, upper: Array, max_log_step: float) -> Array:
+    """Return the initial state. No step in a bounded variable's u will exceed `max_log_step`."""
+    dim, numbers = start.size, (RUNNING, 0.0, start.size, max_log_step, -math.inf, 0.0, 0.0, 0.0)
     return np.concatenate([numbers, start, start, lower, upper, np.zeros(3 * dim * (1 + dim))])
 
 
 def advance(state: Any, gradient: Any, hessian: Any) -> int:
-    """Take in the derivatives at the trial point, the Hessian being flat, and set the next one.
+    """Take the gradient and the flattened Hessian at the trial point, and set the next point.
 
     On convergence the trial point and `VALUE` are those of the maximum.
     """
     dim = int(state[_DIM])
-    if not _is_higher(state, gradient, hessian, dim):
-        state[_SHARE], state[_IS_NEWTON] = 0.25 * state[_SHARE], 0.0
-        state[OUTCOME] = GOING if state[_SHARE] else GAVE_UP
+    if not _accept(state, gradient, hessian, dim):
+        state[_DAMPING], state[_IS_NEWTON] = 0.25 * state[_DAMPING], 0.0
+        state[STATUS] = RUNNING if state[_DAMPING] else STALLED
         return _move(state, dim)
     state[VALUE], previous = state[TRIAL_VALUE], state[_DISTANCE]
     change = _curvature_change(state, dim) if state[_IS_NEWTON] else math.inf
@@ -48,16 +50,16 @@ def advance(state: Any, gradient: Any, hessian: Any) -> int:
     while shift < _MOST_SHIFT and not _factorise(state, dim, shift):
         shift = max(2 * shift, _LEAST_SHIFT)
     if shift >= _MOST_SHIFT or (shift and not _factorise(state, dim, 2 * shift)):
-        state[OUTCOME] = GAVE_UP
+        state[STATUS] = STALLED
         return 0
     state[_DISTANCE], longest = _solve(state, dim), 0.0
     for i in range(dim):
         if math.isfinite(state[_at(_LOWER, i, dim)]) or math.isfinite(state[_at(_UPPER, i, dim)]):
             longest = max(longest, abs(state[_at(_STEP, i, dim)]))
-    state[_SHARE] = state[_STRIDE] / longest if longest > state[_STRIDE] else 1.0
-    state[_IS_NEWTON] = 1.0 if shift == 0.0 and state[_SHARE] == 1.0 else 0.0
+    state[_DAMPING] = state[_MAX_STEP] / longest if longest > state[_MAX_STEP] else 1.0
+    state[_IS_NEWTON] = 1.0 if shift == 0.0 and state[_DAMPING] == 1.0 else 0.0
     if state[_IS_NEWTON] and is_near_minimum(state[_DISTANCE], previous, change):
-        state[OUTCOME], state[VALUE] = CONVERGED, state[VALUE] + 0.5 * state[_DISTANCE] ** 2
+        state[STATUS], state[VALUE] = CONVERGED, state[VALUE] + 0.5 * state[_DISTANCE] ** 2
     return _move(state, dim)
 
 
@@ -66,42 +68,32 @@ def _at(vector: int, i: int, dim: int) -> int:
 
 
 def _entry(matrix: int, i: int, j: int, dim: int) -> int:
-    """Matrix 0 is minus the Hessian in the steps' coordinates, 1 its scaled factor, 2 spare."""
+    """Index matrix 0 (minus the Hessian in u), 1 (its scaled Cholesky factor) or 2 (scratch)."""
     return _at(_VECTORS + matrix * dim + i, j, dim)
 
 
-def _gaps(state: Any, vector: int, i: int, dim: int) -> tuple[float, float]:
-    x = state[_at(vector, i, dim)]
-    return x - state[_at(_LOWER, i, dim)], state[_at(_UPPER, i, dim)] - x
+def _derivatives(state: Any, i: int, dim: int) -> tuple[float, float]:
+    lower, upper = state[_at(_LOWER, i, dim)], state[_at(_UPPER, i, dim)]
+    return derivatives_at(state[_at(_TRIAL, i, dim)], lower, upper)
 
 
-def _slope_and_bend(below: float, above: float) -> tuple[float, float]:
-    """The first two derivatives of an entry in its step."""
-    if above == math.inf:
-        return (1.0, 0.0) if below == math.inf else (below, below)
-    if below == math.inf:
-        return above, -above
-    slope = below * (above / (below + above))
-    return slope, slope * (above - below) / (below + above)
-
-
-def _is_higher(state: Any, gradient: Any, hessian: Any, dim: int) -> bool:
-    """If so, the derivatives have been carried over to the steps' coordinates."""
+def _accept(state: Any, gradient: Any, hessian: Any, dim: int) -> bool:
+    """Tell whether the trial point is accepted, and if so store its derivatives in u."""
     gain, total = state[TRIAL_VALUE] - state[VALUE], state[TRIAL_VALUE]
     if not (gain > 0 or (state[_IS_NEWTON] and is_noise(0.5 * state[_DISTANCE] ** 2, gain, total))):
         return False
     for i in range(dim):
-        slope, bend = _slope_and_bend(*_gaps(state, _TRIAL, i, dim))
-        state[_at(_SLOPES, i, dim)] = slope * gradient[i]
+        first, second = _derivatives(state, i, dim)
+        state[_at(_GRADIENT, i, dim)] = first * gradient[i]
         for j in range(dim):
-            entry = slope * _slope_and_bend(*_gaps(state, _TRIAL, j, dim))[0] * hessian[i * dim + j]
-            state[_entry(0, i, j, dim)] = entry = -entry - (bend * gradient[i] if i == j else 0.0)
+            entry = first * _derivatives(state, j, dim)[0] * hessian[i * dim + j]
+            state[_entry(0, i, j, dim)] = entry = -entry - (second * gradient[i] if i == j else 0)
             total += entry
     return math.isfinite(total)
 
 
 def _factorise(state: Any, dim: int, shift: float) -> bool:
-    """Cholesky's method, which fails unless the shifted matrix is positive definite."""
+    """Compute the Cholesky factor, and tell whether the shifted matrix is positive definite."""
     for i in range(dim):
         for j in range(i + 1):
             rest = _scaled(state, i, j, dim) + (shift if i == j else 0.0)
@@ -119,7 +111,7 @@ def _scaled(state: Any, i: int, j: int, dim: int) -> float:
 
 
 def _whiten(state: Any, first: int, step: int, dim: int) -> float:
-    """Solve in place with the factor, for a vector with such places. Returns its squared length."""
+    """Forward-substitute a strided vector in place, and return its squared length."""
     total = 0.0
     for i in range(dim):
         rest = state[first + i * step]
@@ -131,10 +123,10 @@ def _whiten(state: Any, first: int, step: int, dim: int) -> float:
 
 
 def _solve(state: Any, dim: int) -> float:
-    """Set the step, and return its length in standard errors."""
+    """Set the Newton step, and return the Newton decrement."""
     step = _at(_STEP, 0, dim)
     for i in range(dim):
-        state[step + i] = state[_at(_SLOPES, i, dim)] / state[_at(_SCALE, i, dim)]
+        state[step + i] = state[_at(_GRADIENT, i, dim)] / state[_at(_SCALE, i, dim)]
     distance = math.sqrt(_whiten(state, step, 1, dim))
     for i in range(dim - 1, -1, -1):
         for k in range(i + 1, dim):
@@ -146,7 +138,7 @@ def _solve(state: Any, dim: int) -> float:
 
 
 def _curvature_change(state: Any, dim: int) -> float:
-    """How far the new matrix is from the identity, in the coordinates that whiten the last."""
+    """Return how far the new Hessian is from the identity, in coordinates that whiten the last."""
     for i in range(dim):
         for j in range(dim):
             state[_entry(2, i, j, dim)] = _scaled(state, i, j, dim)
@@ -160,17 +152,9 @@ def _curvature_change(state: Any, dim: int) -> float:
 
 
 def _move(state: Any, dim: int) -> int:
-    """Changes are added to the best point, which keeps its digits within generous limits."""
+    """Set the trial point to the best one plus the damped step."""
     for i in range(dim):
-        (below, above), step = (
-            _gaps(state, _BEST, i, dim),
-            state[_SHARE] * state[_at(_STEP, i, dim)],
-        )
-        if above == math.inf:
-            change = step if below == math.inf else below * math.expm1(step)
-        elif below == math.inf:
-            change = -above * math.expm1(-step)
-        else:
-            change = below * math.expm1(step) * (above / (above + below * math.exp(step)))
-        state[_at(_TRIAL, i, dim)] = state[_at(_BEST, i, dim)] + change
+        lower, upper = state[_at(_LOWER, i, dim)], state[_at(_UPPER, i, dim)]
+        step = state[_DAMPING] * state[_at(_STEP, i, dim)]
+        state[_at(_TRIAL, i, dim)] = after_step(state[_at(_BEST, i, dim)], step, lower, upper)
     return 0

@@ -1,4 +1,4 @@
-"""The quadratic model of an objective around a point, and its minimum within a radius."""
+"""The quadratic model of a function around a point, and the trust-region subproblem."""
 
 import math
 from typing import NamedTuple
@@ -16,6 +16,8 @@ _LARGEST = 1e150
 
 
 class Step(NamedTuple):
+    """A solution of the trust-region subproblem."""
+
     offset: Array
     length: float  # in scaled coordinates
     gain: float  # the decrease that the model predicts
@@ -23,14 +25,14 @@ class Step(NamedTuple):
 
 
 class Quadratic:
-    """g·s + s·H·s/2, held along the eigenvectors of H in the coordinates `scale * s`."""
+    """The model g·s + s·H·s/2, in the eigenvectors of H in the scaled coordinates `scale * s`."""
 
     def __init__(self, at: Evaluation, scale: Array) -> None:
         self._hessian = at.hessian
         scaled = (at.hessian / scale / scale[:, None]).clip(-_LARGEST, _LARGEST)
         curvatures, axes = np.linalg.eigh(scaled)
         self._axes = axes / scale[:, None]
-        self._slopes = at.gradient @ self._axes
+        self._gradient = at.gradient @ self._axes
         lowest, highest = float(curvatures[0]), float(curvatures[-1])
         self._rounding = SINGULAR * (max(highest, -lowest) or 1.0)
         self.is_convex = lowest > self._rounding
@@ -38,22 +40,22 @@ class Quadratic:
             # Rounding error must not pass for negative curvature and send a step along a ridge.
             curvatures[np.abs(curvatures) <= self._rounding] = self._rounding
         self._curvatures = curvatures
-        self._newton = -self._slopes / np.abs(curvatures)
+        self._newton = -self._gradient / np.abs(curvatures)
         self.newton_length = math.sqrt(self._newton @ self._newton)
-        # √(g·H⁻¹·g): for a log-likelihood, the distance to the optimum in standard errors.
-        self.distance = math.sqrt(-(self._newton @ self._slopes))
+        # The Newton decrement √(g·H⁻¹·g): for a log-likelihood, a distance in standard errors.
+        self.distance = math.sqrt(-(self._newton @ self._gradient))
 
     def step(self, radius: float) -> Step:
-        """The step that minimises the model among those no longer than `radius`."""
+        """Return the step that minimises the model among those no longer than `radius`."""
         if self._curvatures[0] > 0 and self.newton_length <= radius:
             gain = 0.5 * self.distance * self.distance
             return Step(self._axes @ self._newton, self.newton_length, gain, self.is_convex)
         along = self._boundary_step(radius)
-        gain = -float(along @ (self._slopes + 0.5 * self._curvatures * along))
+        gain = -float(along @ (self._gradient + 0.5 * self._curvatures * along))
         return Step(self._axes @ along, math.sqrt(along @ along), gain, False)
 
     def curvature_change(self, hessian: Array) -> float:
-        """A bound on the relative change, along any direction, from a convex model's Hessian."""
+        """Bound the relative change, along any direction, from a convex model's Hessian."""
         whiten = self._axes / np.sqrt(self._curvatures)
         change = (whiten.T @ (hessian - self._hessian) @ whiten).ravel()
         return math.sqrt(change @ change)
@@ -64,10 +66,10 @@ class Quadratic:
         shifted = self._curvatures
         if lowest < 0:
             shifted = shifted - lowest + self._rounding
-        along = -self._slopes / shifted
+        along = -self._gradient / shifted
         length = math.sqrt(along @ along)
         if length < radius:
-            # No slope along the most negative curvature, as at a saddle: either way leads down.
+            # The hard case: no gradient along the most negative curvature, so either way is down.
             rest = radius * radius - length * length + along[0] ** 2
             along[0] = math.copysign(math.sqrt(rest), along[0])
             return along
@@ -77,6 +79,6 @@ class Quadratic:
                 break
             unit = along / length
             shifted = shifted + (length / radius - 1) / (unit @ (unit / shifted))
-            along = -self._slopes / shifted
+            along = -self._gradient / shifted
             length = math.sqrt(along @ along)
         return along

@@ -1,17 +1,17 @@
-"""What an optimiser is given, and what it gives back."""
+"""What a minimiser is given at each point, and what it returns."""
 
-import enum
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from probad._typing import Array
+from probad.optim.status import Status
 
 
 class Evaluation(NamedTuple):
-    """An objective at one point. `extra` is the caller's own, and comes back untouched."""
+    """A function and its derivatives at one point. `extra` is the caller's, and is passed back."""
 
     value: float
     gradient: Array
@@ -26,29 +26,21 @@ class Evaluation(NamedTuple):
         )
 
 
-Objective = Callable[[Array], Evaluation]
-
-
-class Status(enum.Enum):
-    """Why a search ended. Only `CONVERGED` vouches for a strict local minimum."""
-
-    CONVERGED = enum.auto()
-    BAD_START = enum.auto()  # the value or a derivative is not finite at the start
-    FLAT = enum.auto()  # nothing is left to gain, yet there is no strict minimum here
-    STALLED = enum.auto()  # the derivatives promise a gain that no step delivers
-    STEP_LIMIT = enum.auto()
-
-
 class Solution(NamedTuple):
-    """The end of a search.
+    """The end of a minimisation.
 
-    `last` is the best point's evaluation. On convergence `x` and `value` lie one Newton step
-    beyond it, a step too short to change the Hessian.
+    Attributes:
+        last: The best point's evaluation, if the method forms Hessians. On convergence `x` and
+            `value` lie one Newton step beyond it, a step too short to change the Hessian.
+        path: The accepted points, with their values.
+        drift: The Newton step in those variables where it fails to shrink, as on the way to an
+            infimum at infinity. Only the Hessian-free methods give it.
     """
 
     status: Status
     x: Array
     value: float
-    last: Evaluation
-    evaluations: int
-    path: list[tuple[Array, float]]  # the points that were accepted, with their values
+    last: Evaluation | None = None
+    evaluations: int = 0
+    path: Sequence[tuple[Array, float]] = ()
+    drift: Array | None = None

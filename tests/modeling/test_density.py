@@ -16,7 +16,7 @@ from probad.modeling.descriptions.base import ModelDescription
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.options import Options
 from probad.modeling.terms import Role
-from probad.modeling.transforms.parameterization import chart_of
+from probad.modeling.transforms.parameterization import parameterize
 
 THETA = np.array([0.3, 1.5, -0.2])
 
@@ -92,7 +92,7 @@ def test_two_row_terms_equal_the_stacked_rows(weight_kind, is_pickled):
 
 def test_the_compiled_callback_adds_the_same_terms():
     joint, _ = densities(*normal_rows(7, 12), weight_kind="sampling", prior={"b": d.norm(0, 2)})
-    native = NativeDensity(chart_of(joint, jacobian=True))
+    native = NativeDensity(joint, parameterize(joint, jacobian=True))
     for actual, expected in zip(native.value_and_grad(THETA), joint.gradient(THETA), strict=True):
         assert_allclose(actual, expected)
 

@@ -7,7 +7,8 @@ from scipy.optimize import rosen, rosen_der, rosen_hess
 from scipy.special import expit
 
 from probad.optim.newton import minimize
-from probad.optim.result import Evaluation, Status
+from probad.optim.result import Evaluation
+from probad.optim.status import Status
 
 
 def rosenbrock(x):

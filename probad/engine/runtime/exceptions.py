@@ -13,6 +13,7 @@ _OUT_OF_MEMORY = 1
 _OUT_OF_MEMORY_MESSAGE = (
     "the temporary arrays and the derivative's tape of one call do not fit in memory"
 )
+_MARK = "_raised_in_compiled_code"
 
 
 class Raised(NamedTuple):
@@ -41,6 +42,7 @@ class Raised(NamedTuple):
             if self.place and function.__qualname__ == self.place[0]:
                 error.add_note(f"Raised in compiled code:\n  {Line.of(function, self.place[1])}")
                 break
+        vars(error)[_MARK] = True
         return error
 
     def _replayed(self, replay: Callable[[], object]) -> BaseException:
@@ -52,3 +54,8 @@ class Raised(NamedTuple):
         except Exception:  # Python raised earlier, at a point where compiled code gives inf or NaN
             pass
         return self.kind("raised in compiled code, which cannot format this message")
+
+
+def is_from_compiled_code(error: BaseException) -> bool:
+    """Tell whether a compiled function raised an exception, rather than the Python around it."""
+    return _MARK in vars(error)

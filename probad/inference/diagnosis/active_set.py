@@ -1,95 +1,120 @@
-"""Which coordinates keep a climb from a strict maximum."""
+"""The active set: coordinates that must be fixed for the others to have a strict maximum."""
 
-import enum
 import math
 
 import numpy as np
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.inference.search.covariance import principal_axes
-from probad.inference.search.maximizer import Ascent, Climber, Mask
+from probad.inference.search.maximizer import Maximizer
+from probad.inference.search.result import SearchResult
+from probad.modeling.objective import Objective
 from probad.optim.bounds import BoundsTransform
+from probad.optim.status import Status
 
 # A change in the log-density below this is of no account.
 NEGLIGIBLE = 1e-6
-# A direction with less than this part of the largest scaled curvature is as good as flat.
+# A direction with less than this fraction of the largest scaled curvature is as good as flat.
 _WEAK = 1e-8
-_MOST_WALL_PROBES = 200
+_MOST_ROUNDS = 12
+_MOST_SUPPORT_TESTS = 200
 
 
-class Why(enum.IntEnum):
-    FREE = 0
-    BOUND = enum.auto()  # it is pressed against a declared limit
-    WALL = enum.auto()  # a little further, the data are impossible
-    LEVEL = enum.auto()  # alone, it has no curvature
-    WEAK = enum.auto()  # it leads a combination that has the least
+class ActiveSet:
+    """Fixes coordinates, a few at a time, and maximises over the rest.
+
+    Attributes:
+        at_bound: The coordinates that the gradient presses against a declared bound.
+        at_support: Those for which the data are impossible a little further on.
+        flat: Those that alone have no curvature.
+        collinear: Those that lead a combination with the least curvature.
+        result: The last search, which has a covariance if the rest have a strict maximum.
+    """
+
+    def __init__(self, maximizer: Maximizer, result: SearchResult) -> None:
+        objective, self.result = maximizer.objective, result
+        self.at_bound, self.at_support, self.flat, self.collinear, self.fixed = (
+            np.zeros(result.x.size, dtype=bool) for _ in range(5)
+        )
+        for _ in range(_MOST_ROUNDS):
+            last, free, moved = self.result, ~self.fixed, None
+            if (found := free & _at_bound(objective, last)).any():
+                self.at_bound |= found
+                bounds = np.where(last.gradient < 0, objective.lower, objective.upper)
+                moved = maximizer.maximize(np.where(found, bounds, last.x), self.fixed | found)
+            elif (found := _at_support_boundary(objective, last, free)).any():
+                self.at_support |= found
+            elif (found := free & _is_flat(objective, last)).any():
+                self.flat |= found
+            else:
+                self.collinear |= (found := _collinear(last, free))
+            self.fixed |= found
+            # The objective may be undefined on the bound itself.
+            if (
+                not moved
+                or moved.status is Status.BAD_START
+                or moved.value < last.value - NEGLIGIBLE
+            ):
+                moved = maximizer.maximize(last.x, self.fixed)
+            self.result = moved
+            if moved.cov_factor is not None or moved.status is Status.BAD_START:
+                break
 
 
-@np.errstate(all="ignore")
-def next_suspects(climber: Climber, ascent: Ascent, free: Mask) -> tuple[Why, Mask]:
-    """Some of the free coordinates, by the first test that finds any."""
-    if (found := free & _at_bound(climber, ascent)).any():
-        return Why.BOUND, found
-    if (found := _at_wall(climber, ascent, free)).any():
-        return Why.WALL, found
-    if (found := free & _is_level(climber, ascent)).any():
-        return Why.LEVEL, found
-    return Why.WEAK, _leaders(ascent, free)
+def typical_size(objective: Objective, u: Array, result: SearchResult) -> Array:
+    """Return a length for each unconstrained coordinate that owes nothing to the derivatives."""
+    is_bounded = np.isfinite(objective.lower) | np.isfinite(objective.upper)
+    size = np.maximum(np.abs(u), np.abs(result.x - objective.start))
+    return np.where(is_bounded | (size == 0), 1.0, size)
 
 
-def _at_bound(climber: Climber, ascent: Ascent) -> Mask:
-    """The slope leads to a limit that is all but reached, and no curvature will turn it."""
-    chart, slope = climber.chart, np.abs(ascent.gradient)
-    limit = np.where(ascent.gradient < 0, chart.lower, chart.upper)
-    gap = np.abs(ascent.x - limit)
-    room = np.minimum(np.abs(chart.start - limit), 0.01 * (chart.upper - chart.lower))
+def _at_bound(objective: Objective, result: SearchResult) -> Mask:
+    """Mark the coordinates whose gradient leads to a near bound, before curvature can turn it."""
+    slope = np.abs(result.gradient)
+    bound = np.where(result.gradient < 0, objective.lower, objective.upper)
+    gap = np.abs(result.x - bound)
+    room = np.minimum(np.abs(objective.start - bound), 0.01 * (objective.upper - objective.lower))
     is_near = (slope * gap < 100 * NEGLIGIBLE) & (gap <= room)
-    return is_near & (slope > 0.5 * gap * np.abs(ascent.hessian.diagonal()))
+    return is_near & (slope > 0.5 * gap * np.abs(result.hessian.diagonal()))
 
 
-def _at_wall(climber: Climber, ascent: Ascent, free: Mask) -> Mask:
-    x, chart, found = ascent.x, climber.chart, np.zeros_like(free)
-    by_slope = 1e-9 * max(abs(ascent.value), 1.0) / np.abs(ascent.gradient)
-    reach = np.minimum(by_slope, 1e-5 / np.sqrt(np.abs(ascent.hessian.diagonal())))
+def _at_support_boundary(objective: Objective, result: SearchResult, free: Mask) -> Mask:
+    """Mark the free coordinates in which a tiny step makes the value -inf."""
+    x, found = result.x, np.zeros_like(free)
+    by_gradient = 1e-9 * max(abs(result.value), 1.0) / np.abs(result.gradient)
+    step = np.minimum(by_gradient, 1e-5 / np.sqrt(np.abs(result.hessian.diagonal())))
     # On a plateau neither gives a length, and far from x any formula may fail.
-    size = np.maximum(np.abs(x), np.abs(x - ascent.path[0][0]))
-    reach = np.maximum(np.minimum(reach, 1e-6 * size), 4 * np.spacing(np.abs(x)))
-    probes = []
-    for index in np.flatnonzero(free)[:_MOST_WALL_PROBES]:
+    size = np.maximum(np.abs(x), np.abs(x - result.start))
+    step = np.maximum(np.minimum(step, 1e-6 * size), 4 * np.spacing(np.abs(x)))
+    trials = []
+    for index in np.flatnonzero(free)[:_MOST_SUPPORT_TESTS]:
         for side in (-1, 1):
-            probe = x.copy()
-            probe[index] += side * reach[index]
-            if chart.lower[index] < probe[index] < chart.upper[index]:
-                probes.append((index, probe))
-    chart.foresee(probe for _, probe in probes)
-    for index, probe in probes:
-        found[index] |= climber.value(probe) == -math.inf
+            trial = x.copy()
+            trial[index] += side * step[index]
+            if objective.lower[index] < trial[index] < objective.upper[index]:
+                trials.append((index, trial))
+    objective.evaluate_batch(trial for _, trial in trials)
+    for index, trial in trials:
+        found[index] |= objective.comparable_value(trial) == -math.inf
     return found
 
 
-def _is_level(climber: Climber, ascent: Ascent) -> Mask:
-    transform = BoundsTransform(climber.chart.lower, climber.chart.upper)
-    u = transform.unconstrain(ascent.x)
-    size = transform.constrain(u).scale(own_size(climber, u, ascent))
-    return np.abs(ascent.hessian.diagonal()) * size**2 < 100 * NEGLIGIBLE
+def _is_flat(objective: Objective, result: SearchResult) -> Mask:
+    """Mark the coordinates whose curvature is negligible over their typical size."""
+    transform = BoundsTransform(objective.lower, objective.upper)
+    u = transform.unconstrain(result.x)
+    size = transform.constrain(u).derivative * typical_size(objective, u, result)
+    return np.abs(result.hessian.diagonal()) * size**2 < 100 * NEGLIGIBLE
 
 
-def own_size(climber: Climber, u: Array, ascent: Ascent) -> Array:
-    """A length for each unconstrained coordinate that owes nothing to the derivatives."""
-    chart = climber.chart
-    has_limit = np.isfinite(chart.lower) | np.isfinite(chart.upper)
-    size = np.maximum(np.abs(u), np.abs(ascent.x - chart.start))
-    return np.where(has_limit | (size == 0), 1.0, size)
-
-
-def _leaders(ascent: Ascent, free: Mask) -> Mask:
-    """The coordinate that moves most along each weak direction, or else along Newton's step."""
+def _collinear(result: SearchResult, free: Mask) -> Mask:
+    """Mark the coordinate that moves most along each weak axis, or else along Newton's step."""
     from scipy.linalg import qr
 
-    curvatures, axes, scale = principal_axes(ascent.hessian[np.ix_(free, free)])
-    ways = axes[:, curvatures <= _WEAK * curvatures[-1]]
-    if not ways.size:
-        ways = np.nan_to_num(axes @ (ascent.gradient[free] / scale @ axes / curvatures))[:, None]
+    curvatures, axes, scale = principal_axes(result.hessian[np.ix_(free, free)])
+    weak = axes[:, curvatures <= _WEAK * curvatures[-1]]
+    if not weak.size:
+        weak = np.nan_to_num(axes @ (result.gradient[free] / scale @ axes / curvatures))[:, None]
     found = np.zeros_like(free)
-    found[np.flatnonzero(free)[qr(ways.T, mode="r", pivoting=True)[1][: ways.shape[1]]]] = True
+    found[np.flatnonzero(free)[qr(weak.T, mode="r", pivoting=True)[1][: weak.shape[1]]]] = True
     return found

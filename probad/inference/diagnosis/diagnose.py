@@ -1,186 +1,162 @@
-"""Find out why a climb ended without a strict maximum, and what can still be trusted.
+"""Diagnosis of a search that ended without a strict maximum.
 
-Suspects are held until the other coordinates have a strict maximum. The profile over the held
-ones then tells a ridge from a run to infinity, and shows which others move with them. A probe
-that finds higher ground sends the climb on from there.
+Coordinates are fixed until the rest have a strict maximum. The profile over the fixed ones then
+tells a ridge from a supremum at infinity, and shows which other parameters move with them. If a
+test finds a better point, the search goes on from there.
 """
 
-import enum
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from probad._typing import Array
-from probad.inference.diagnosis.active_set import NEGLIGIBLE, Why, next_suspects
-from probad.inference.diagnosis.identifiability import HigherGround, Probes, Shape
+from probad._typing import Array, Mask
+from probad.inference.diagnosis.active_set import NEGLIGIBLE, ActiveSet
+from probad.inference.diagnosis.identifiability import BetterPointFound, ProfileTests
 from probad.inference.diagnosis.unboundedness import unbounded
-from probad.inference.search.maximizer import Ascent, Climber, Mask
-from probad.optim.result import Status
+from probad.inference.search.maximizer import Maximizer
+from probad.inference.search.result import SearchResult
+from probad.modeling.objective import Objective
+from probad.optim.status import Status
 
-_ROUNDS = 6
-_MOST_HOLDS = 12
-# Along a ridge, the part of the held coordinate's own effect from which another follows it.
-_FOLLOWS = 1e-4
-# In standard errors, or as a part of one: an entry that changes less than this stays put.
-_STAYS = 0.1
-
-
-class Fault(enum.Enum):
-    UNBOUNDED = enum.auto()
-    RUNAWAY = enum.auto()
-    BOUND = enum.auto()
-    WALL = enum.auto()
-    RIDGE = enum.auto()
-    KINK = enum.auto()
-    UNFINISHED = enum.auto()
-
-
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """`faults` marks entries of theta. Where `ascent` has a root, it serves for all others."""
-
-    ascent: Ascent
-    faults: dict[Fault, Mask] = field(default_factory=dict)
-    heading: Array | None = None  # how theta changes as the value rises
+_RESTARTS = 6
+# An entry lies on a ridge if it moves by this fraction of the fixed coordinate's own effect.
+_ON_RIDGE = 1e-4
+# In standard errors: an estimate or an error that changes less than this is unaffected.
+_UNAFFECTED = 0.1
 
 
 @np.errstate(all="ignore")
-def examine(climber: Climber, ascent: Ascent) -> Verdict:
-    chart = climber.chart
-    for _ in range(_ROUNDS):
-        if ascent.root is not None:
-            return Verdict(ascent)
-        if (rising := unbounded(climber, ascent)).any():
-            heading = chart.tangents(ascent.x, (rising * (ascent.x - ascent.path[0][0]))[:, None])
-            return Verdict(ascent, {Fault.UNBOUNDED: heading[:, 0] != 0}, heading[:, 0])
+def diagnose(maximizer: Maximizer, result: SearchResult) -> SearchResult:
+    """Return a strict maximum, or else a result whose `faults` say why there is none."""
+    objective = maximizer.objective
+    for _ in range(_RESTARTS):
+        if result.cov_factor is not None:
+            return result
+        if (rising := unbounded(maximizer, result)).any():
+            travelled = rising * (result.x - result.start)
+            direction = objective.tangents(result.x, travelled[:, None])[:, 0]
+            return replace(result, faults={Status.UNBOUNDED: direction != 0}, direction=direction)
+        active = ActiveSet(maximizer, result)
+        if active.result.cov_factor is None:
+            break
         try:
-            return _Inquiry(climber, ascent).verdict()
-        except HigherGround as found:
-            further = climber.ascend(found.x)
+            return _Classifier(maximizer, active, result).classify()
+        except BetterPointFound as found:
+            further = maximizer.maximize(found.x)
         if further.status is Status.BAD_START:
             break
-        ascent = replace(further, path=ascent.path + further.path)
-    return Verdict(ascent) if ascent.root is not None else _unfinished(climber, ascent)
+        result = replace(further, path=result.path + further.path)
+    if result.cov_factor is not None:
+        return result
+    # Name the coordinates whose gradient has not vanished, or else all of them.
+    is_sloped = result.gradient**2 > NEGLIGIBLE * np.abs(result.hessian.diagonal())
+    named = _entries(objective, result.x, is_sloped if is_sloped.any() else ~is_sloped)
+    return replace(result, faults={Status.NOT_CONVERGED: named})
 
 
-def _unfinished(climber: Climber, ascent: Ascent) -> Verdict:
-    """Name what still has a slope, or else everything."""
-    is_sloped = ascent.gradient**2 > NEGLIGIBLE * np.abs(ascent.hessian.diagonal())
-    named = _entries(climber, ascent.x, is_sloped if is_sloped.any() else ~is_sloped)
-    return Verdict(replace(ascent, root=None), {Fault.UNFINISHED: named})
+def _entries(objective: Objective, x: Array, coordinates: Mask) -> Mask:
+    """Mark the entries of theta that depend on some coordinates."""
+    return np.count_nonzero(objective.tangents(x, np.eye(x.size)[:, coordinates]), axis=1) > 0
 
 
-def _entries(climber: Climber, x: Array, coordinates: Mask) -> Mask:
-    """The entries of theta that depend on some coordinates."""
-    return np.count_nonzero(climber.chart.tangents(x, np.eye(x.size)[:, coordinates]), axis=1) > 0
+class _Classifier:
+    """Gives each coordinate of an active set its fault, along with the entries that follow it."""
 
+    def __init__(self, maximizer: Maximizer, active: ActiveSet, search: SearchResult) -> None:
+        self._objective, self._active, self._best = maximizer.objective, active, active.result
+        self._has_stalled = search.status is Status.STALLED
+        self._tests = ProfileTests(maximizer, active, search)
+        self._faults: dict[Status, Mask] = {}
+        self._direction = np.zeros(self._objective.layout.start.size)
 
-class _Inquiry:
-    def __init__(self, climber: Climber, ascent: Ascent) -> None:
-        self._climber, self._chart, self._first = climber, climber.chart, ascent
-        self._why = np.full(ascent.x.size, Why.FREE)
-        self._faults: dict[Fault, Mask] = {}
-        self._heading = np.zeros(self._chart.density.layout.start.size)
-
-    def verdict(self) -> Verdict:
-        top = self._hold_suspects()
-        if top.root is None:
-            return _unfinished(self._climber, self._first)
-        why, probes = self._why, Probes(self._climber, top, self._why != Why.FREE, self._first)
-        probes.leave_limits(why == Why.BOUND, why == Why.WALL)
-        for index in np.flatnonzero(why == Why.BOUND):
-            one = np.arange(top.x.size) == index
-            if (on_ridge := probes.ridge_from_limit(one)) is not None:
-                self._blame_ridge(on_ridge, one)
+    def classify(self) -> SearchResult:
+        active, tests, best = self._active, self._tests, self._best
+        singles = np.eye(best.x.size, dtype=bool)
+        tests.try_leaving_boundaries()
+        for one in singles[active.at_bound]:
+            if (on_ridge := tests.ridge_from_bound(one)) is not None:
+                self._add_ridge(on_ridge, one)
             else:
-                self._blame(Fault.BOUND, _entries(self._climber, top.x, one))
-        self._blame(Fault.WALL, _entries(self._climber, top.x, why == Why.WALL))
+                self._add(Status.AT_BOUND, _entries(self._objective, best.x, one))
+        self._add(Status.SUPPORT_BOUNDARY, _entries(self._objective, best.x, active.at_support))
 
-        open_ones = (why == Why.LEVEL) | (why == Why.WEAK)
-        if (moving := open_ones & probes.has_moved()).any():
-            shape, before = probes.follow_path(moving)
-            if shape is Shape.LEVELS_OFF:
-                self._blame_runaway(top, moving, before, probes.distance(moving, before.x))
-                open_ones &= ~moving
-            elif shape is Shape.FLAT and (why[moving] == Why.WEAK).any() | self._drags(top, before):
-                self._blame_ridge(before, moving)
-                open_ones &= ~moving
-            elif shape is Shape.PEAK and self._first.status is not Status.STALLED:
-                self._blame_ridge(top, moving)  # a peak, but with no curvature at its top
-                open_ones &= ~moving
-        rough = np.zeros_like(open_ones)
-        for index in np.flatnonzero(open_ones):
-            one = np.arange(top.x.size) == index
-            shape, beside = probes.scan(one) if why[index] == Why.LEVEL else probes.cross_ridge(one)
-            if shape is Shape.LEVELS_OFF:
-                self._blame_runaway(top, one, beside, 1.0)
-            elif shape is Shape.FLAT:
-                self._blame_ridge(beside, one)
+        remaining = active.flat | active.collinear
+        if (drifting := remaining & tests.has_drifted()).any() and self._explains_drift(drifting):
+            remaining &= ~drifting
+        nonsmooth = np.zeros_like(remaining)
+        for one in singles[remaining]:
+            cause, beside = tests.scan(one) if active.flat[one][0] else tests.on_both_sides(one)
+            if cause is Status.NO_FINITE_MLE:
+                self._add_divergence(one, beside, 1.0)
+            elif cause is Status.NOT_IDENTIFIED:
+                self._add_ridge(beside, one)
             else:
-                rough |= one
-        if rough.any() or (why == Why.WALL).sum() > 1:
-            probes.search_directly(rough | (why == Why.WALL))
-        # A limiting form may well have a corner, as a step has in the limit of a logistic.
-        fault = Fault.RUNAWAY if Fault.RUNAWAY in self._faults else Fault.KINK
-        self._blame(fault, _entries(self._climber, top.x, rough))
-        return Verdict(top, self._faults, self._heading)
+                nonsmooth |= one
+        if nonsmooth.any() or active.at_support.sum() > 1:
+            tests.try_nelder_mead(nonsmooth | active.at_support)
+        # A limiting model may well have a kink, as the step that is the limit of a logistic has.
+        fault = Status.NO_FINITE_MLE if Status.NO_FINITE_MLE in self._faults else Status.KINK
+        self._add(fault, _entries(self._objective, best.x, nonsmooth))
+        return replace(best, faults=self._faults, direction=self._direction)
 
-    def _hold_suspects(self) -> Ascent:
-        top, chart = self._first, self._chart
-        for _ in range(_MOST_HOLDS):
-            why, found = next_suspects(self._climber, top, self._why == Why.FREE)
-            self._why[found] = why
-            held, last = self._why != Why.FREE, top
-            if why is Why.BOUND:
-                limits = np.where(last.gradient < 0, chart.lower, chart.upper)
-                top = self._climber.ascend(np.where(found, limits, last.x), held)
-            if top is last or top.status is Status.BAD_START or top.value < last.value - NEGLIGIBLE:
-                top = self._climber.ascend(last.x, held)  # the limit itself cannot be evaluated
-            if top.root is not None or top.status is Status.BAD_START:
-                break
-        return top
+    def _explains_drift(self, drifting: Mask) -> bool:
+        """Test the drifting coordinates together, and tell whether that found their fault."""
+        cause, before = self._tests.along_drift(drifting)
+        is_joint = self._active.collinear[drifting].any() or self._moves_free_coordinate(before)
+        if cause is Status.NO_FINITE_MLE:
+            self._add_divergence(drifting, before, self._tests.distance(drifting, before.x))
+        elif cause is Status.NOT_IDENTIFIED and is_joint:
+            self._add_ridge(before, drifting)
+        elif cause is Status.KINK and not self._has_stalled:
+            self._add_ridge(self._best, drifting)  # a smooth peak with no curvature, as of −x⁴
+        else:
+            return False
+        return True
 
-    def _blame(self, fault: Fault, entries: Mask) -> None:
+    def _add(self, fault: Status, entries: Mask) -> None:
+        """Record a fault for those of some entries that have none yet."""
         for earlier in self._faults.values():
             entries = entries & ~earlier
         if entries.any():
             self._faults[fault] = entries | self._faults.get(fault, False)
 
-    def _errors(self, ascent: Ascent) -> Array:
-        if ascent.root is None:
-            return np.full(self._heading.size, math.nan)
-        return np.linalg.norm(self._chart.tangents(ascent.x, ascent.root), axis=1)
+    def _errors(self, result: SearchResult) -> Array:
+        if result.cov_factor is None:
+            return np.full(self._direction.size, math.nan)
+        return np.linalg.norm(self._objective.tangents(result.x, result.cov_factor), axis=1)
 
-    def _drags(self, top: Ascent, before: Ascent) -> bool:
-        """Whether a free coordinate differs between two points of the profile."""
-        assert top.root is not None
-        is_apart = np.abs(top.x - before.x) > _STAYS * np.linalg.norm(top.root, axis=1)
-        return bool((is_apart & (self._why == Why.FREE)).any())
+    def _moves_free_coordinate(self, other: SearchResult) -> bool:
+        """Tell whether a free coordinate differs between the maximum and another profile point."""
+        assert self._best.cov_factor is not None
+        errors = np.linalg.norm(self._best.cov_factor, axis=1)
+        is_apart = np.abs(self._best.x - other.x) > _UNAFFECTED * errors
+        return bool((is_apart & ~self._active.fixed).any())
 
-    def _blame_runaway(self, top: Ascent, held: Mask, before: Ascent, way: float) -> None:
-        """At fault is each entry whose estimate or error differs from that a `way` before."""
-        chart, errors = self._chart, self._errors(top)
-        change = chart.theta(top.x) - chart.theta(before.x)
-        most = _STAYS * min(max(way, 0.02), 1.0) * errors
+    def _add_divergence(self, fixed: Mask, before: SearchResult, distance: float) -> None:
+        """Record each entry whose estimate or error differs from that a `distance` before."""
+        objective, layout, best = self._objective, self._objective.layout, self._best
+        errors, change = self._errors(best), objective.theta(best.x) - objective.theta(before.x)
+        most = _UNAFFECTED * min(max(distance, 0.02), 1.0) * errors
         stays = np.maximum(abs(change), abs(errors - self._errors(before))) <= most
-        self._heading = np.where(stays, self._heading, change)
-        pinned = chart.at_edge(top.x, np.where(held, top.x - before.x, 0.0))
-        layout = chart.density.layout
-        has_limit = np.isfinite(np.where(change < 0, layout.lower, layout.upper))
-        if (stays | pinned | has_limit).all():
-            self._blame(Fault.BOUND, pinned | ~stays)
+        self._direction = np.where(stays, self._direction, change)
+        pinned = objective.at_constraint_boundary(best.x, np.where(fixed, best.x - before.x, 0.0))
+        has_bound = np.isfinite(np.where(change < 0, layout.lower, layout.upper))
+        if (stays | pinned | has_bound).all():
+            self._add(Status.AT_BOUND, pinned | ~stays)
         else:
-            self._blame(Fault.BOUND, pinned)
-            self._blame(Fault.RUNAWAY, ~stays)
+            self._add(Status.AT_BOUND, pinned)
+            self._add(Status.NO_FINITE_MLE, ~stays)
 
-    def _blame_ridge(self, top: Ascent, held: Mask) -> None:
-        if top.root is None:
-            return self._blame(Fault.RIDGE, _entries(self._climber, top.x, held | ~held))
-        is_free = self._why == Why.FREE
-        pulls = np.where(is_free[:, None], top.hessian[:, held], 0.0)
-        along = np.eye(top.x.size)[:, held] + top.root @ (top.root.T @ pulls)
-        effects = np.sqrt(np.abs(top.hessian.diagonal()[held]))
-        moves = np.abs(self._chart.tangents(top.x, along))
-        excess = moves - _FOLLOWS * np.outer(self._errors(top), effects)
-        self._blame(Fault.RIDGE, excess.max(axis=1) > 0)
+    def _add_ridge(self, point: SearchResult, fixed: Mask) -> None:
+        """Record each entry that changes along the ridge's tangent at a point."""
+        factor, objective = point.cov_factor, self._objective
+        if factor is None:
+            entries = _entries(objective, point.x, np.ones_like(fixed))
+        else:
+            coupling = np.where(self._active.fixed[:, None], 0.0, point.hessian[:, fixed])
+            tangent = np.eye(point.x.size)[:, fixed] + factor @ (factor.T @ coupling)
+            effects = np.sqrt(np.abs(point.hessian.diagonal()[fixed]))
+            moves = np.abs(objective.tangents(point.x, tangent))
+            entries = (moves - _ON_RIDGE * np.outer(self._errors(point), effects)).max(axis=1) > 0
+        self._add(Status.NOT_IDENTIFIED, entries)

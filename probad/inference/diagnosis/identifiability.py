@@ -1,235 +1,247 @@
-"""Look around the top of a climb, along the coordinates that are held there."""
+"""Tests of the profile over the active set, which tell why its coordinates have no maximum.
 
-import enum
+A profile that is flat on both sides shows `NOT_IDENTIFIED`, one that falls on one side only
+`NO_FINITE_MLE`, and one that falls on both, though the Hessian showed no curvature, `KINK`.
+"""
+
 import math
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from probad._typing import Array
-from probad.inference.diagnosis.active_set import NEGLIGIBLE, own_size
-from probad.inference.search.maximizer import NOISY, PROFILE_EVALUATIONS, Ascent, Climber, Mask
+from probad._typing import Array, Mask
+from probad.inference.diagnosis.active_set import NEGLIGIBLE, ActiveSet, typical_size
+from probad.inference.search.maximizer import NOISY, PROFILE_EVALUATIONS, Maximizer
+from probad.inference.search.result import SearchResult
 from probad.optim.bounds import BoundsTransform
-from probad.optim.result import Status
+from probad.optim.status import Status
 
-_EARLIER = 100 * NEGLIGIBLE  # how far below the top the climb is taken up again
-_WORTH_A_CLIMB = 0.01  # a gain on a walk that has found no fall
-_WALK_STEPS = 12
+_SMALL_DROP = 100 * NEGLIGIBLE  # the least fall from the maximum that counts as one
+_WORTH_RESTARTING = 0.01  # a gain along a profile that has shown no fall
+_EXTRAPOLATION_STEPS = 12
 _SCAN_STEPS = 24
 _BISECTIONS = 60
-_SHORT_JOURNEY = 0.2  # of a coordinate's own size
-_MOST_DIRECT = 30  # coordinates in a search without derivatives
+_SHORT_DRIFT = 0.2  # of a coordinate's typical size
+_MOST_DERIVATIVE_FREE = 30  # coordinates
 
 
-class Shape(enum.Enum):
-    FLAT = enum.auto()
-    LEVELS_OFF = enum.auto()  # it falls on one side only
-    PEAK = enum.auto()
+class BetterPointFound(Exception):
+    """Raised by a test that finds a higher value at `x`, from which the search should go on."""
 
-
-class HigherGround(Exception):
     def __init__(self, x: Array) -> None:
         self.x = x
 
 
-class Probes:
-    """Any of them raises `HigherGround` if it finds some. Offsets are in unconstrained units."""
+class ProfileTests:
+    """Tests around the maximum of the free coordinates. Any may raise `BetterPointFound`.
 
-    def __init__(self, climber: Climber, top: Ascent, held: Mask, climb: Ascent) -> None:
-        self._climber, self._top, self._held, self._climb = climber, top, held, climb
-        self._transform = BoundsTransform(climber.chart.lower, climber.chart.upper)
-        self._u = self._transform.unconstrain(top.x)
-        self._size = own_size(climber, self._u, top)
-        self._noise = climber.noise(top.x)
+    `search` is the original search. Its drift is how far each coordinate went after the value
+    had all but stopped rising. Drifts and offsets are in unconstrained coordinates.
+    """
+
+    def __init__(self, maximizer: Maximizer, active: ActiveSet, search: SearchResult) -> None:
+        self._maximizer, self._active, self._search = maximizer, active, search
+        self._objective, self._best = objective, best = maximizer.objective, active.result
+        self._transform = BoundsTransform(objective.lower, objective.upper)
+        self._u = self._transform.unconstrain(best.x)
+        self._derivative = self._transform.constrain(self._u).derivative
+        self._size = typical_size(objective, self._u, best)
+        self._noise = objective.noise(best.x)
         self._tolerance = NEGLIGIBLE + 10 * self._noise
-        below = [x for x, value in climb.path if value < top.value - _EARLIER - self._tolerance]
-        earlier = self._transform.unconstrain(below[-1] if below else climb.path[0][0])
-        self._journey = np.nan_to_num(self._u - earlier, posinf=0.0, neginf=0.0)
+        self._floor = best.value - _SMALL_DROP - self._tolerance
+        below = [x for x, value in search.path if value < self._floor]
+        earlier = self._transform.unconstrain(below[-1] if below else search.start)
+        self._drift = np.nan_to_num(self._u - earlier, posinf=0.0, neginf=0.0)
 
-    def moved(self, which: Mask, offset: Array | float, x: Array | None = None) -> Array:
-        x = self._top.x if x is None else x
-        return np.where(which, self._transform.constrain(self._u + offset).theta, x)
-
-    def has_moved(self) -> Mask:
-        """The coordinates that were still moving when the value had all but stopped rising."""
-        return np.abs(self._journey) > 1e-3 * self._size
+    def has_drifted(self) -> Mask:
+        """Mark the coordinates that were still moving when the value had all but stopped rising."""
+        return np.abs(self._drift) > 1e-3 * self._size
 
     def distance(self, which: Mask, x: Array) -> float:
-        """How far from the top some coordinates are at x, in their own sizes."""
+        """Return how far some coordinates of x are from the maximum, in their typical sizes."""
         return (np.abs(self._transform.unconstrain(x) - self._u) / self._size)[which].max()
 
-    def leave_limits(self, bounds: Mask, walls: Mask) -> None:
-        """Once the others have adjusted, a slope may lead away from a limit again."""
-        top, chart = self._top, self._climber.chart
-        is_pulled = np.where(top.x - chart.lower < chart.upper - top.x, 1, -1) * top.gradient > 0
-        for index in np.flatnonzero((bounds & is_pulled) | walls):
-            slope, curvature = top.gradient[index], abs(top.hessian[index, index])
-            for share in (1.0, 0.03, 1e-3):
-                x = top.x.copy()
-                x[index] += share * slope / max(curvature, slope**2)
-                self._rise_to(x)
+    def try_leaving_boundaries(self) -> None:
+        """Step off each boundary, since the gradient may point inwards once the rest adjust."""
+        best, objective, active = self._best, self._objective, self._active
+        inwards = np.where(best.x - objective.lower < objective.upper - best.x, 1, -1)
+        is_pulled = active.at_bound & (inwards * best.gradient > 0)
+        for index in np.flatnonzero(is_pulled | active.at_support):
+            slope, curvature = best.gradient[index], abs(best.hessian[index, index])
+            for fraction in (1.0, 0.03, 1e-3):
+                x = best.x.copy()
+                x[index] += fraction * slope / max(curvature, slope**2)
+                self._try(x)
 
-    def follow_path(self, which: Mask) -> tuple[Shape, Ascent]:
-        """The shape of the profile where the climb was heading, and the profile just before."""
-        earlier = self._profile(which, -1.0, self._top)
-        depth = self._top.value - earlier.value
+    def along_drift(self, which: Mask) -> tuple[Status, SearchResult]:
+        """Classify the profile in the direction of the drift. Also returns a point just behind."""
+        best = self._best
+        earlier = self._profile(which, -1.0, best)
+        depth = best.value - earlier.value
         if self._is_level(earlier):
-            self._rise_to(earlier.x)
-            return Shape.FLAT, earlier
-        on_ridge = self._level_stretch(lambda t: self._profile(which, -t, self._top), earlier)
+            self._try(earlier.x)
+            return Status.NOT_IDENTIFIED, earlier
+        on_ridge = self._level_stretch(lambda t: self._profile(which, -t, best), earlier)
         if on_ridge is not None:
-            return Shape.FLAT, on_ridge
-        best = last = self._top
-        for step in range(_WALK_STEPS):
+            return Status.NOT_IDENTIFIED, on_ridge
+        highest = last = best
+        for step in range(_EXTRAPOLATION_STEPS):
             previous, last = last, self._profile(which, 0.25 * (2 ** (step + 1) - 1), last)
-            noise = 10 * self._climber.noise(last.x)
-            gain = last.value - previous.value
-            if step and (last.root is None or noise > 0.1 * depth):
-                break  # the formulas give out
-            if last.value < best.value - noise - min(0.1 * depth, _EARLIER):
-                self._rise_to(best.x)
-                return Shape.PEAK, earlier
-            best = last if last.value > best.value + noise and noise < 10 * NOISY else best
-            if step >= 2 and gain < NEGLIGIBLE + noise:
+            noise = 10 * self._objective.noise(last.x)
+            if step and (last.cov_factor is None or noise > 0.1 * depth):
+                break  # the formulas have lost their accuracy
+            if last.value < highest.value - noise - min(0.1 * depth, _SMALL_DROP):
+                self._try(highest.x)
+                return Status.KINK, earlier
+            if last.value > highest.value + noise and noise < 10 * NOISY:
+                highest = last
+            if step >= 2 and last.value - previous.value < NEGLIGIBLE + noise:
                 break
-        if best.value > self._top.value + _WORTH_A_CLIMB:
-            raise HigherGround(self._inside(best.x))
-        is_short = (np.abs(self._journey) < _SHORT_JOURNEY * self._size)[which].all()
-        if is_short and best.value - self._top.value < 1e-3 * NEGLIGIBLE:
-            return Shape.FLAT, self._top  # the fall behind it was the end of a ridge
-        return Shape.LEVELS_OFF, self._profile(which, -0.25, self._top)
+        if highest.value > best.value + _WORTH_RESTARTING:
+            raise BetterPointFound(self._interior(highest.x))
+        is_short = (np.abs(self._drift) < _SHORT_DRIFT * self._size)[which].all()
+        if is_short and highest.value - best.value < 1e-3 * NEGLIGIBLE:
+            return Status.NOT_IDENTIFIED, best  # the fall behind it was the end of a ridge
+        return Status.NO_FINITE_MLE, self._profile(which, -0.25, best)
 
-    def ridge_from_limit(self, one: Mask) -> Ascent | None:
-        """A point inside that is as high as the top, if a level ridge only ends at this limit."""
-        top, way = self._top, np.where(one, self._climb.path[0][0] - self._top.x, 0.0)
-        if abs(top.gradient[one] @ way[one]) > _EARLIER:
+    def ridge_from_bound(self, one: Mask) -> SearchResult | None:
+        """Return an interior point as high as the maximum, if a ridge only ends at this bound."""
+        best, inwards = self._best, np.where(one, self._search.start - self._best.x, 0.0)
+        if abs(best.gradient[one] @ inwards[one]) > _SMALL_DROP:
             return None
 
-        def profile(share: float) -> Ascent:
-            return self._climber.ascend(top.x + share * way, self._held, PROFILE_EVALUATIONS)
+        def profile(fraction: float) -> SearchResult:
+            return self._maximize(best.x + fraction * inwards)
 
         first = profile(1.0)
         return first if self._is_level(first) else self._level_stretch(profile, first)
 
-    def cross_ridge(self, one: Mask) -> tuple[Shape, Ascent]:
-        """The shape of the profile a short way to each side."""
-        slope = self._transform.constrain(self._u).scale(np.ones(one.size))
-        error = 1 / np.abs(slope * np.sqrt(np.abs(self._top.hessian.diagonal())))
+    def on_both_sides(self, one: Mask) -> tuple[Status, SearchResult]:
+        """Classify the profile from a short step to each side."""
+        error = 1 / np.abs(self._derivative * np.sqrt(np.abs(self._best.hessian.diagonal())))
         length = np.clip(error, 0.05 * self._size, 0.5 * self._size)
-        sides = [self._profile(one, side, self._top, length) for side in (-1.0, 1.0)]
-        best = max(sides, key=lambda each: each.value)
-        self._rise_to(best.x)
-        return (
-            Shape.FLAT if best.value > self._top.value - self._tolerance else Shape.PEAK,
-            self._top,
-        )
+        sides = [self._profile(one, side, self._best, length) for side in (-1.0, 1.0)]
+        higher = max(sides, key=lambda each: each.value)
+        self._try(higher.x)
+        is_level = higher.value > self._best.value - self._tolerance
+        return Status.NOT_IDENTIFIED if is_level else Status.KINK, self._best
 
-    def scan(self, one: Mask) -> tuple[Shape, Ascent]:
-        """The shape along one coordinate alone, and a point towards the side where it falls."""
+    def scan(self, one: Mask) -> tuple[Status, SearchResult]:
+        """Classify the value along one coordinate alone. Also returns a point towards its fall."""
         size = max(self._size[one][0], min(abs(self._u[one][0]), 1e3))
         falls = [fall for side in (-1, 1) if (fall := self._fall(one, side * size)) is not None]
         if len(falls) != 1:
-            return Shape.PEAK if falls else Shape.FLAT, self._top
-        adjusted = self._profile(one, 1.0, self._top, np.array(falls))
+            return Status.KINK if falls else Status.NOT_IDENTIFIED, self._best
+        adjusted = self._profile(one, 1.0, self._best, np.array(falls))
         if self._is_level(adjusted):
-            self._rise_to(adjusted.x)
-            return Shape.FLAT, adjusted
-        return Shape.LEVELS_OFF, replace(self._top, x=self.moved(one, 0.1 * falls[0]))
+            self._try(adjusted.x)
+            return Status.NOT_IDENTIFIED, adjusted
+        return Status.NO_FINITE_MLE, replace(self._best, x=self._moved(one, 0.1 * falls[0]))
 
-    def search_directly(self, rough: Mask) -> None:
-        """A ridge of kinks or a slanting wall can stop every move of one coordinate."""
+    def try_nelder_mead(self, nonsmooth: Mask) -> None:
+        """Search without derivatives, since an oblique kink or boundary blocks each coordinate."""
         from scipy.optimize import minimize
 
-        top, free = self._top, rough | ~self._held
-        if top.root is None or free.sum() > _MOST_DIRECT:
+        factor, free = self._best.cov_factor, nonsmooth | ~self._active.fixed
+        if factor is None or free.sum() > _MOST_DERIVATIVE_FREE:
             return
-        slope = self._transform.constrain(self._u).scale(np.ones(free.size))
-        errors = np.linalg.norm(top.root, axis=1) / np.abs(slope)
-        units = np.where(rough, 0.01 * self._size, errors)[free]
+        errors = np.linalg.norm(factor, axis=1) / np.abs(self._derivative)
+        units = np.where(nonsmooth, 0.01 * self._size, errors)[free]
 
         def point(z: Array) -> Array:
             offset = np.zeros(free.size)
             offset[free] = z * units
-            return self.moved(free, offset)
+            return self._moved(free, offset)
+
+        def loss(z: Array) -> float:
+            return -self._objective.comparable_value(point(z))
 
         simplex = np.eye(units.size + 1, units.size, -1)
         options = {"initial_simplex": simplex, "adaptive": True, "xatol": 1e-7, "fatol": 1e-8}
-        found = minimize(
-            lambda z: -self._climber.value(point(z)), simplex[0], (), "Nelder-Mead", options=options
-        )
-        self._rise_to(point(found.x))
+        self._try(point(minimize(loss, simplex[0], method="Nelder-Mead", options=options).x))
 
-    def _is_level(self, other: Ascent) -> bool:
-        return self._top.value - other.value < 1e-3 * NEGLIGIBLE + 10 * self._noise
+    def _is_level(self, other: SearchResult) -> bool:
+        return self._best.value - other.value < 1e-3 * NEGLIGIBLE + 10 * self._noise
 
-    def _level_stretch(self, profile: Callable[[float], Ascent], far: Ascent) -> Ascent | None:
-        """A level point, if the profile from the top (0) to `far` (1) is level and then breaks off.
+    def _level_stretch(
+        self, profile: Callable[[float], SearchResult], far: SearchResult
+    ) -> SearchResult | None:
+        """Return a level point, if the profile from the maximum (0) to `far` (1) is level at first.
 
-        One that only tends to the top's height is still below it a little way up from its fall.
+        A profile that only tends to the maximum is still below it a little way before its fall.
         """
-        level, fallen, depth = 0.0, 1.0, self._top.value - far.value
+        level, fallen, depth = 0.0, 1.0, self._best.value - far.value
         for _ in range(_BISECTIONS):
-            if depth < 30 * _EARLIER:
+            if depth < 30 * _SMALL_DROP:
                 break
             middle = 0.5 * (level + fallen)
-            below = self._top.value - self._rise_to(profile(middle).x)
-            level, fallen, depth = (
-                (middle, fallen, depth) if below < _EARLIER else (level, middle, below)
-            )
-        if not 1e4 * self._noise < depth < 30 * _EARLIER:
+            if (drop := self._best.value - self._try(profile(middle).x)) < _SMALL_DROP:
+                level = middle
+            else:
+                fallen, depth = middle, drop
+        if not 1e4 * self._noise < depth < 30 * _SMALL_DROP:
             return None
         nearer = profile(0.9 * fallen)
         return nearer if self._is_level(nearer) else None
 
     def _fall(self, one: Mask, size: float) -> float | None:
-        """The offset at which the value begins to fall, unless its formulas give out first."""
-        level, floor = 0.0, self._top.value - _EARLIER - self._tolerance
+        """Return the offset at which the value begins to fall, unless it loses accuracy first."""
+        level, floor = 0.0, self._floor
         for step in range(_SCAN_STEPS):
             offset = size * 2.0 ** (step - 4)
-            x = self.moved(one, offset)
-            if (value := self._rise_to(x)) >= floor:
+            x = self._moved(one, offset)
+            if (value := self._try(x)) >= floor:
                 level = offset
-            elif step and (value == -math.inf or value > floor - 10 * self._climber.noise(x)):
+            elif step and (value == -math.inf or value > floor - 10 * self._objective.noise(x)):
                 return None
             else:
                 break
         else:
             return None
         for _ in range(_BISECTIONS):  # a maximum may lie at the edge of the plateau
-            if value > floor - _EARLIER:
+            if value > floor - _SMALL_DROP:
                 break
             middle = 0.5 * (level + offset)
-            if (found := self._rise_to(self.moved(one, middle))) >= floor:
+            if (found := self._try(self._moved(one, middle))) >= floor:
                 level = middle
             else:
                 offset, value = middle, found
         return offset
 
     def _profile(
-        self, which: Mask, share: float, near: Ascent, length: Array | None = None
-    ) -> Ascent:
-        """Move some held coordinates by a share of their journey, and let the free ones adjust."""
-        offset = share * (self._journey if length is None else length)
-        starts = [self.moved(which, offset, near.x), self.moved(which | ~self._held, offset)]
-        start = max(starts[: 2 if length is None else 1], key=self._climber.value)
-        found = self._climber.ascend(start, self._held, PROFILE_EVALUATIONS)
-        if found.status is Status.BAD_START:
-            return Ascent(found.status, start, -math.inf, found.gradient, found.hessian, None, [])
-        return found
+        self, which: Mask, multiple: float, near: SearchResult, length: Array | None = None
+    ) -> SearchResult:
+        """Move some fixed coordinates by a multiple of their drift or `length`, and maximise."""
+        offset = multiple * (self._drift if length is None else length)
+        starts = [self._moved(which, offset, near.x)]
+        if length is None:
+            starts.append(self._moved(which | ~self._active.fixed, offset))
+        start = max(starts, key=self._objective.comparable_value)
+        found = self._maximize(start)
+        is_infeasible = found.status is Status.BAD_START
+        return replace(found, x=start, value=-math.inf) if is_infeasible else found
 
-    def _rise_to(self, x: Array) -> float:
-        """The value at x, unless that is higher ground."""
-        chart = self._climber.chart
-        if not ((chart.lower <= x) & (x <= chart.upper) & np.isfinite(x)).all():
+    def _maximize(self, start: Array) -> SearchResult:
+        return self._maximizer.maximize(start, self._active.fixed, PROFILE_EVALUATIONS)
+
+    def _moved(self, which: Mask, offset: Array | float, x: Array | None = None) -> Array:
+        """Return x, by default the maximum, with some coordinates offset from the maximum's."""
+        x = self._best.x if x is None else x
+        return np.where(which, self._transform.constrain(self._u + offset).value, x)
+
+    def _try(self, x: Array) -> float:
+        """Return the value at x, or raise `BetterPointFound` if it is clearly above the maximum."""
+        objective = self._objective
+        if not ((objective.lower <= x) & (x <= objective.upper) & np.isfinite(x)).all():
             return -math.inf
-        value = self._climber.value(x)
-        gain = value - self._top.value - self._tolerance
-        if 0 < gain < math.inf and gain > 10 * self._climber.noise(x):
-            raise HigherGround(self._inside(x))
+        value = objective.comparable_value(x)
+        gain = value - self._best.value - self._tolerance
+        if 0 < gain < math.inf and gain > 10 * objective.noise(x):
+            raise BetterPointFound(self._interior(x))
         return value
 
-    def _inside(self, x: Array) -> Array:
-        """A climb cannot start on a limit."""
-        chart = self._climber.chart
-        return np.where((x == chart.lower) | (x == chart.upper), self._climb.x, x)
+    def _interior(self, x: Array) -> Array:
+        """Move x off the bounds, where a search cannot start."""
+        is_on_bound = (x == self._objective.lower) | (x == self._objective.upper)
+        return np.where(is_on_bound, self._search.x, x)

@@ -1,23 +1,30 @@
-"""Standard errors at a maximum that lies on a kink."""
+"""Standard errors at a maximum that lies on a kink, such as a Laplace distribution's location."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from probad.inference.diagnosis.diagnose import Fault, Verdict
-from probad.inference.search.covariance import covariance_root
-from probad.modeling.transforms.parameterization import Chart
+from probad.inference.search.covariance import covariance_factor
+from probad.inference.search.result import SearchResult
+from probad.modeling.objective import Objective
+from probad.optim.status import Status
 
 
-def with_expected_curvature(chart: Chart, verdict: Verdict) -> Verdict:
-    """A family's kink holds curvature that the Hessian misses, and the scores' variance has it."""
-    top, density = verdict.ascent, chart.density
-    parameters = density.family_parameters
-    is_kinked = np.isin(density.layout.entry_names(), [p.name for p in parameters if p.has_kink])
-    if density.has_prior or (verdict.faults[Fault.KINK] & ~is_kinked).any():
-        return verdict
-    tangents = chart.tangents(top.x, np.eye(top.x.size))
-    expected = -tangents.T @ density.score_products(chart.theta(top.x)) @ tangents
-    replaced = np.abs(tangents[is_kinked]).sum(axis=0) > 0
-    root, _ = covariance_root(np.where(replaced[:, None] | replaced, expected, top.hessian))
-    return verdict if root is None else Verdict(replace(top, root=root))
+def with_expected_information(objective: Objective, result: SearchResult) -> SearchResult:
+    """Clear the fault of a kink that the family declares, if it is the only fault.
+
+    The Hessian misses the curvature at a kink, but the variance of the scores has it.
+    """
+    if result.faults.keys() != {Status.KINK}:
+        return result
+    declared = [parameter.name for parameter in objective.family_parameters if parameter.has_kink]
+    has_kink = np.isin(objective.layout.entry_names(), declared)
+    if (result.faults[Status.KINK] & ~has_kink).any():
+        return result
+    if (information := objective.expected_information(result.x)) is None:
+        return result
+    tangents = objective.tangents(result.x, np.eye(result.x.size))
+    replaced = np.count_nonzero(tangents[has_kink], axis=0) > 0
+    hessian = np.where(replaced[:, None] | replaced, -information, result.hessian)
+    factor, _ = covariance_factor(hessian)
+    return result if factor is None else replace(result, cov_factor=factor, faults={})

@@ -1,65 +1,68 @@
-"""Recognise a climb up a log-density that has no upper bound."""
+"""Tests for a log-density that grows without limit along the path of a search."""
 
 import numpy as np
 
-from probad._typing import Array
-from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Ascent, Climber, Mask
+from probad._typing import Array, Mask
+from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer
+from probad.inference.search.result import SearchResult
 
-_NEAR_POLE = 1e-8  # the gap to a pole, beside the coordinate's size or journey
+_NEAR_POLE = 1e-8  # the gap to a pole, relative to the coordinate's size or distance travelled
 _LEAST_POWER = 1e-3
 _LONG_RUN = np.log(1e8)
 _OVERFLOWING = 1e200
 
 
 @np.errstate(all="ignore")
-def unbounded(climber: Climber, ascent: Ascent) -> Mask:
-    """The coordinates along which the value has grown without limit, if any."""
-    for sign in (_at_pole, _grew_with_the_logarithm, _overflowed):
-        if (found := sign(climber, ascent)).any():
-            break
-    return found
+def unbounded(maximizer: Maximizer, result: SearchResult) -> Mask:
+    """Mark the coordinates along which the value has grown without limit."""
+    if (found := _at_pole(result)).any():
+        return found
+    if (found := _grew_logarithmically(maximizer, result)).any():
+        return found
+    return _overflowed(maximizer, result)
 
 
-def _at_pole(climber: Climber, ascent: Ascent) -> Mask:
-    """Beside −c log(gap), the slope is c/gap and the curvature is c/gap², upwards."""
-    slope, curvature = np.abs(ascent.gradient), ascent.hessian.diagonal()
-    gap, size = slope / curvature, np.maximum(abs(ascent.x), abs(ascent.x - ascent.path[0][0]))
+def _at_pole(result: SearchResult) -> Mask:
+    """Recognise −c log(gap), whose derivative is c/gap and whose second derivative is c/gap²."""
+    slope, curvature = np.abs(result.gradient), result.hessian.diagonal()
+    gap, size = slope / curvature, np.maximum(abs(result.x), abs(result.x - result.start))
     return (curvature > 0) & (slope * gap > _LEAST_POWER) & (gap < _NEAR_POLE * size)
 
 
-def _grew_with_the_logarithm(climber: Climber, ascent: Ascent) -> Mask:
-    """A coordinate ran through many powers of ten, and the last paid as well as the earlier."""
-    chart, points = climber.chart, np.array([x for x, _ in ascent.path])
-    has_limit = np.isfinite(chart.lower)
-    limit = np.where(has_limit, chart.lower, 0.0)
-    gaps = points - limit
-    runs = np.log(np.abs(gaps[-1] / gaps[(gaps != 0).argmax(axis=0), np.arange(limit.size)]))
-    # A real coordinate that shrinks is only passing through zero.
-    lengths = np.nan_to_num(np.where(has_limit, np.abs(runs), runs), posinf=0.0)
+def _grew_logarithmically(maximizer: Maximizer, result: SearchResult) -> Mask:
+    """Recognise a run through many powers of ten, whose last third gained as its second did."""
+    points = np.array([x for x, _ in result.path])
+    has_bound = np.isfinite(maximizer.objective.lower)
+    bound = np.where(has_bound, maximizer.objective.lower, 0.0)
+    gaps = points - bound
+    runs = np.log(np.abs(gaps[-1] / gaps[(gaps != 0).argmax(axis=0), np.arange(bound.size)]))
+    # An unbounded coordinate that shrinks is only passing through zero.
+    lengths = np.nan_to_num(np.where(has_bound, np.abs(runs), runs), posinf=0.0)
     index = lengths.argmax()
     if lengths[index] < _LONG_RUN:
         return lengths > _LONG_RUN
 
-    def profile(share: float) -> float:
-        gap = gaps[-1, index] * np.exp((share - 1) * runs[index])
-        held = np.arange(limit.size) == index
+    def profile(fraction: float) -> float:
+        gap = gaps[-1, index] * np.exp((fraction - 1) * runs[index])
+        fixed = np.arange(bound.size) == index
         nearest = points[np.abs(np.log(np.abs(gaps[:, index] / gap))).argmin()]
-        start = np.where(held, limit + gap, nearest)
-        return climber.ascend(start, held, PROFILE_EVALUATIONS).value
+        start = np.where(fixed, bound + gap, nearest)
+        return maximizer.maximize(start, fixed, PROFILE_EVALUATIONS).value
 
     early, late = profile(1 / 3), profile(2 / 3)
-    return (lengths > _LONG_RUN) & (ascent.value - late > max(0.5 * (late - early), 1.0))
+    return (lengths > _LONG_RUN) & (result.value - late > max(0.5 * (late - early), 1.0))
 
 
-def _overflowed(climber: Climber, ascent: Ascent) -> Mask:
-    """The climb went on until floats ran out. To blame is what was paying at the end."""
-    start = ascent.path[0][0]
+def _overflowed(maximizer: Maximizer, result: SearchResult) -> Mask:
+    """Recognise a search that ended in overflow, and mark the coordinates that were gaining."""
     has_exploded = (
-        _sharpness(ascent.hessian) > _OVERFLOWING > _sharpness(climber.chart.hessian(start)[2]) ** 2
+        _largest_curvature(result.hessian)
+        > _OVERFLOWING
+        > _largest_curvature(maximizer.objective.dense_hessian(result.start)[2]) ** 2
     )
-    pay = np.nan_to_num(ascent.gradient * (ascent.x - start), posinf=0.0)
-    return (ascent.met_infinity or has_exploded) & (pay > max(0.01 * pay.max(), 1.0))
+    gain = np.nan_to_num(result.gradient * (result.x - result.start), posinf=0.0)
+    return (result.met_infinity or has_exploded) & (gain > max(0.01 * gain.max(), 1.0))
 
 
-def _sharpness(hessian: Array) -> np.float64:
+def _largest_curvature(hessian: Array) -> np.float64:
     return np.abs(hessian.diagonal()).max()

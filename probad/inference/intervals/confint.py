@@ -1,19 +1,16 @@
 """Confidence intervals for the entries of a fit's parameters."""
 
 import math
-import numbers
-import statistics
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from probad._typing import Array
-from probad.inference.intervals.entries import chosen_entries, entry_limits
-from probad.inference.intervals.entry_profiles import entry_walks
-from probad.inference.intervals.profile_checks import has_top, reported, wants_profile
-from probad.inference.io.metadata import SavedOptimum
-from probad.inference.optimum import Optimum
+from probad.inference.intervals.entries import chosen_entries, entry_bounds
+from probad.inference.intervals.entry_profiles import endpoint_searches
+from probad.inference.intervals.options import has_profile, normal_quantile, profiled, reported
+from probad.inference.optimum import PointEstimate
 from probad.modeling.layout import Layout
 from probad.optim.bounds import BoundsTransform
 
@@ -22,37 +19,31 @@ if TYPE_CHECKING:
 
 
 def conf_int(
-    optimum: Optimum | SavedOptimum, names: str | Iterable[str] | None, level: float, method: str
+    estimate: PointEstimate, names: str | Iterable[str] | None, level: float, method: str
 ) -> "pd.DataFrame":
+    """Return the table of `FitResult.conf_int`."""
     import pandas as pd
 
-    layout, z = optimum.model.layout, normal_quantile(level)
+    layout, z = estimate.layout, normal_quantile(level)
     chosen, labels = chosen_entries(layout, names), layout.entry_names()
     ends = np.full((len(chosen), 2), math.nan)
-    if not wants_profile(optimum, method):
-        errors = np.linalg.norm(optimum.theta_cov_factor, axis=1)
-        errors[~optimum.is_trusted] = math.nan
-        ends = wald_ends(layout, optimum.theta, errors, z)[chosen]
-    elif has_top(optimum):
+    if (optimum := profiled(estimate, method)) is None:
+        errors = np.linalg.norm(estimate.theta_cov_factor, axis=1)
+        errors[~estimate.is_trusted] = math.nan
+        ends = _wald_intervals(layout, estimate.theta, errors, z)[chosen]
+    elif has_profile(optimum):
         for row, index in enumerate(chosen):
-            found = [walk.end(z) for walk in entry_walks(optimum, index)]
+            found = [search.solve(z) for search in endpoint_searches(optimum, index)]
             ends[row] = reported(found, labels[index])
     rows = pd.Index([labels[index] for index in chosen], name="parameter")
     return pd.DataFrame(ends, index=rows, columns=["lower", "upper"])
 
 
-def normal_quantile(level: float) -> float:
-    """How many standard errors a two-sided interval reaches to each side."""
-    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
-        raise ValueError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
-    return -statistics.NormalDist().inv_cdf((1 - level) / 2)
-
-
 @np.errstate(all="ignore")
-def wald_ends(layout: Layout, theta: Array, errors: Array, z: float) -> Array:
-    """A row for each entry: z errors to each side, on the scale that removes its own limits."""
-    lower, upper = entry_limits(layout)
-    # A limit within one error would throw the far end out by powers of ten, so for that end it
+def _wald_intervals(layout: Layout, theta: Array, errors: Array, z: float) -> Array:
+    """Return a row for each entry: z standard errors to each side, on its unconstrained scale."""
+    lower, upper = entry_bounds(layout)
+    # A bound within one error would throw the far end out by powers of ten, so for that end it
     # counts as one error away.
     scales = {
         -1: BoundsTransform(lower, np.fmax(upper, theta + errors)),
@@ -61,7 +52,7 @@ def wald_ends(layout: Layout, theta: Array, errors: Array, z: float) -> Array:
     ends = []
     for side, transform in scales.items():
         u = transform.unconstrain(theta)
-        slope = transform.constrain(u).scale(np.ones(u.size))
-        end = transform.constrain(u + side * z * errors / slope).theta
-        ends.append(np.where((errors >= 0) & (errors * slope == 0), theta, end))
+        derivative = transform.constrain(u).derivative
+        end = transform.constrain(u + side * z * errors / derivative).value
+        ends.append(np.where((errors >= 0) & (errors * derivative == 0), theta, end))
     return np.column_stack(ends)

@@ -1,81 +1,66 @@
-"""A density on the surface where some quantity has a given value, as a chart of its own.
+"""An objective under one equality constraint, which is met by eliminating one coordinate.
 
-One coordinate, the pivot, is given up to keep the quantity at that value. The climbs and verdicts
-of an ordinary fit then serve for each point of a profile.
+The eliminated coordinate is the pivot. The search and the diagnosis of an ordinary fit then serve
+for each point of a profile.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from probad._typing import Array
-from probad.inference.search.maximizer import Mask
-from probad.modeling.transforms.parameterization import Chart
+from probad.modeling.objective import Objective
+from probad.modeling.transforms.parameterization import Parameterization
 from probad.optim.bounds import BoundsTransform
 
 _MOST_STEPS = 60
 _MOST_HALVINGS = 12
 _LONGEST_LOG_STEP = 5.0
 _ROUNDING = 4 * np.finfo(float).eps
-# Of the pivot's reach: a miss this small that no step lessens is the quantity's rounding error.
-_STUCK = 1e-7
-_ONE = np.ones(1)
+# Of the pivot's scale: a residual this small that no step lessens is the quantity's rounding error.
+_NEGLIGIBLE_RESIDUAL = 1e-7
 
 
-class Section(Chart):
-    """The pivot is held at `value`. The coordinates y are those of `whole` without it."""
+class FixedCoordinate(Parameterization):
+    """An objective with its coordinate `pivot` fixed at `target`. `kept` marks the others."""
 
-    def __init__(self, whole: Chart, pivot: int, value: float) -> None:
-        super().__init__(whole.density)
-        self._whole, self._pivot, self._value = whole, pivot, value
-        self.kept = np.arange(whole.start.size) != pivot
-        self.start, self.lower, self.upper = (
-            each[self.kept] for each in (whole.start, whole.lower, whole.upper)
-        )
+    def __init__(self, inner: Objective, pivot: int, target: float) -> None:
+        super().__init__(inner)
+        self._pivot, self._target = pivot, target
+        self.kept = kept = np.arange(inner.start.size) != pivot
+        self.start, self.lower, self.upper = inner.start[kept], inner.lower[kept], inner.upper[kept]
 
-    def place(self, y: Array) -> Array | None:
-        """The point in the whole chart. None if the surface does not pass over y."""
-        return self._with_pivot(y, self._value)
+    def solve(self, x: Array) -> Array | None:
+        """Return x with the pivot that meets the constraint, or None if there is no such pivot."""
+        return self._with_pivot(x, self._target)
 
-    def theta(self, x: Array) -> Array:
-        return self._whole.theta(self._nearest(x))
+    def to_inner(self, x: Array) -> Array:
+        point = self.solve(x)
+        return self._with_pivot(x, self.inner.start[self._pivot]) if point is None else point
 
-    def coordinates(self, theta: Array) -> Array:
-        return self._whole.coordinates(theta)[self.kept]
+    def from_inner(self, point: Array) -> Array:
+        return point[self.kept]
 
-    def tangents(self, x: Array, directions: Array) -> Array:
-        point = self._nearest(x)
-        return self._whole.tangents(point, self._lifted(point, directions))
-
-    def at_edge(self, x: Array, direction: Array) -> Mask:
-        point = self._nearest(x)
-        return self._whole.at_edge(point, self._lifted(point, direction))
+    def push_forward(self, x: Array, directions: Array) -> Array:
+        return self._with_pivot(directions, 0.0)
 
     def value(self, x: Array) -> float:
-        point = self.place(x)
-        return -math.inf if point is None else self._whole.value(point)
+        point = self.solve(x)
+        return -math.inf if point is None else self.inner.value(point)
 
     def gradient(self, x: Array) -> tuple[float, Array]:
-        value, gradient = self._whole.gradient(self._nearest(x))
+        value, gradient = self.inner.gradient(self.to_inner(x))
         return value, gradient[self.kept]
 
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
-        value, gradient, hessian = self._whole.hessian(self._nearest(x))
+        value, gradient, hessian = self.inner.dense_hessian(self.to_inner(x))
         return value, gradient[self.kept], hessian[self.kept][:, self.kept]
 
     def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
-        gradient, product = self._whole.hvp(self._nearest(x), self._with_pivot(direction, 0.0))
+        gradient, product = self.inner.hvp(self.to_inner(x), self._with_pivot(direction, 0.0))
         return gradient[self.kept], product[self.kept]
-
-    def _nearest(self, y: Array) -> Array:
-        point = self.place(y)
-        return self._with_pivot(y, self._whole.start[self._pivot]) if point is None else point
-
-    def _lifted(self, point: Array, directions: Array) -> Array:
-        """Directions in y, as directions in the whole chart."""
-        return self._with_pivot(directions, 0.0)
 
     def _with_pivot(self, rows: Array, value: float) -> Array:
         whole = np.full((self.kept.size, *rows.shape[1:]), value)
@@ -83,99 +68,112 @@ class Section(Chart):
         return whole
 
 
-class _Trial(NamedTuple):
+class _PivotTrial(NamedTuple):
     u: Array  # the pivot, unconstrained
     point: Array
-    miss: float
-    slope: np.float64  # of the quantity in the pivot
-    stretch: np.float64  # of the pivot in u
+    residual: float
+    derivative: np.float64  # of the quantity in the pivot
+    pivot_derivative: np.float64  # of the pivot in u
 
 
-class CurvedSection(Section):
-    """The pivot is solved for, from `guess`, so that `quantity` equals `value`.
+class FixedQuantity(FixedCoordinate):
+    """An objective whose pivot is solved for, from `guess`, so that `quantity` equals `target`.
 
-    `quantity` is a chart with the coordinates of `whole`. The derivatives are those of the
-    implicit function. `reach` is about how far the pivot can move alone.
+    `quantity` has the coordinates of `inner`. The derivatives follow from the implicit function
+    theorem. `scale` is about how far the pivot can move alone.
     """
 
     def __init__(
-        self, whole: Chart, pivot: int, value: float, quantity: Chart, guess: float, reach: float
+        self,
+        inner: Objective,
+        pivot: int,
+        target: float,
+        quantity: Objective,
+        guess: float,
+        scale: float,
     ) -> None:
-        super().__init__(whole, pivot, value)
-        self._quantity, self._limits = quantity, (whole.lower[pivot], whole.upper[pivot])
-        self._transform = BoundsTransform(whole.lower[[pivot]], whole.upper[[pivot]])
-        self._guess = self._transform.unconstrain(np.array([guess]))
-        self._recent, self._reach = self._guess, reach
+        super().__init__(inner, pivot, target)
+        self._quantity, self._scale = quantity, scale
+        self._transform = BoundsTransform(inner.lower[[pivot]], inner.upper[[pivot]])
+        self._recent = self._guess = self._transform.unconstrain(np.array([guess]))
         self._last: tuple[bytes, Array | None] | None = None
 
-    def foresee(self, points: Iterable[Array], find_impossible: bool = False) -> None:
-        """Of no use here: each solution starts from the last, so no point would come again."""
+    def evaluate_batch(
+        self, points: Iterable[Array], find_nonfinite: bool = False
+    ) -> Iterator[float]:
+        """Evaluate one by one, since each solution starts from the last and none recurs exactly."""
+        return map(self.value, points)
 
-    def place(self, y: Array) -> Array | None:
-        if self._last is None or self._last[0] != y.tobytes():
-            recent, point = self._recent, self._solve(y, self._recent)
+    def solve(self, x: Array) -> Array | None:
+        if self._last is None or self._last[0] != x.tobytes():
+            recent, point = self._recent, self._newton(x, self._recent)
             if point is None and recent is not self._guess:
-                point = self._solve(y, self._guess)
-            self._last = y.tobytes(), point
+                point = self._newton(x, self._guess)
+            self._last = x.tobytes(), point
         return self._last[1]
 
+    def push_forward(self, x: Array, directions: Array) -> Array:
+        return self._along_surface(directions, self._quantity.gradient(self.to_inner(x))[1])
+
     def gradient(self, x: Array) -> tuple[float, Array]:
-        if (point := self.place(x)) is None:
+        if (point := self.solve(x)) is None:
             return -math.inf, np.full(x.size, math.nan)
-        value, gradient = self._whole.gradient(point)
-        return value, self._lowered(point, gradient)
+        value, gradient = self.inner.gradient(point)
+        return value, self._reduced(point, gradient)
 
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
-        if (point := self.place(x)) is None:
+        """Return the reduced Hessian of the Lagrangian."""
+        if (point := self.solve(x)) is None:
             return -math.inf, np.full(x.size, math.nan), np.full((x.size, x.size), math.nan)
-        value, gradient, hessian = self._whole.hessian(point)
+        value, gradient, hessian = self.inner.dense_hessian(point)
         if not x.size:
             return value, np.zeros(0), np.zeros((0, 0))
-        _, normal, bend = self._quantity.hessian(point)
-        moves = self._lifted(point, np.eye(x.size), normal)
+        _, normal, curvature = self._quantity.dense_hessian(point)
+        basis = self._along_surface(np.eye(x.size), normal)
         multiplier = gradient[self._pivot] / normal[self._pivot]
-        return value, gradient @ moves, moves.T @ (hessian - multiplier * bend) @ moves
+        return value, gradient @ basis, basis.T @ (hessian - multiplier * curvature) @ basis
 
     def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
-        if (point := self.place(x)) is None:
+        if (point := self.solve(x)) is None:
             return np.full(x.size, math.nan), np.full(x.size, math.nan)
-        _, normal, bend = self._quantity.hessian(point)
-        move = self._lifted(point, direction, normal)
-        gradient, product = self._whole.hvp(point, move)
-        product = product - gradient[self._pivot] / normal[self._pivot] * (bend @ move)
-        return self._lowered(point, gradient), self._lowered(point, product)
+        _, normal, curvature = self._quantity.hessian(point)
+        tangent = self._along_surface(direction, normal)
+        gradient, product = self.inner.hvp(point, tangent)
+        product = product - gradient[self._pivot] / normal[self._pivot] * (curvature @ tangent)
+        return self._reduced(point, gradient), self._reduced(point, product)
 
-    def _lifted(self, point: Array, directions: Array, normal: Array | None = None) -> Array:
-        normal = self._quantity.gradient(point)[1] if normal is None else normal
-        moves = self._with_pivot(directions, 0.0)
-        moves[self._pivot] = -(normal[self.kept] / normal[self._pivot]) @ directions
-        return moves
+    def _along_surface(self, directions: Array, normal: Array) -> Array:
+        """Add to each direction the change of the pivot that keeps the quantity constant."""
+        tangents = self._with_pivot(directions, 0.0)
+        tangents[self._pivot] = -(normal[self.kept] / normal[self._pivot]) @ directions
+        return tangents
 
-    def _lowered(self, point: Array, slopes: Array) -> Array:
-        normal = self._quantity.gradient(point)[1]
-        return slopes[self.kept] - slopes[self._pivot] * (normal[self.kept] / normal[self._pivot])
+    def _reduced(self, point: Array, gradient: Array) -> Array:
+        """Return the reduced gradient, which is that along the constraint's surface."""
+        normal, pivot = self._quantity.gradient(point)[1], self._pivot
+        return gradient[self.kept] - gradient[pivot] * (normal[self.kept] / normal[pivot])
 
-    def _solve(self, y: Array, u: Array) -> Array | None:
-        """Newton's method on the unconstrained pivot, with each step shortened until it helps."""
-        longest = _LONGEST_LOG_STEP if np.isfinite(self._limits).any() else math.inf
-        here = self._try(y, u)
+    def _newton(self, x: Array, u: Array) -> Array | None:
+        """Solve for the unconstrained pivot by Newton's method with backtracking."""
+        longest = _LONGEST_LOG_STEP if self._transform.is_bounded[0] else math.inf
+        here = self._try(x, u)
         for _ in range(_MOST_STEPS):
-            miss, pivot = abs(here.miss), here.point[self._pivot]
-            if miss <= _ROUNDING * (abs(self._value) + abs(here.slope * pivot)) < math.inf:
+            error, pivot = abs(here.residual), here.point[self._pivot]
+            if error <= _ROUNDING * (abs(self._target) + abs(here.derivative * pivot)) < math.inf:
                 break
-            step = float(-here.miss / (here.slope * here.stretch))
+            step = float(-here.residual / (here.derivative * here.pivot_derivative))
             if not math.isfinite(step):
                 return None
             step = min(max(step, -longest), longest)
-            is_near = miss <= _STUCK * self._reach * abs(here.slope)
+            is_near = error <= _NEGLIGIBLE_RESIDUAL * self._scale * abs(here.derivative)
             for _ in range(_MOST_HALVINGS):
-                trial = self._try(y, here.u + step)
-                if abs(trial.miss) < miss or is_near:
+                trial = self._try(x, here.u + step)
+                if abs(trial.residual) < error or is_near:
                     break
-                step /= 2 if abs(trial.miss) < 10 * miss else 8
+                step /= 2 if abs(trial.residual) < 10 * error else 8
             else:
                 return None
-            if not abs(trial.miss) < miss:
+            if not abs(trial.residual) < error:
                 break
             here = trial
         else:
@@ -183,8 +181,8 @@ class CurvedSection(Section):
         self._recent = here.u
         return here.point
 
-    def _try(self, y: Array, u: Array) -> _Trial:
+    def _try(self, x: Array, u: Array) -> _PivotTrial:
         pivot = self._transform.constrain(u)
-        point = self._with_pivot(y, pivot.theta[0])
+        point = self._with_pivot(x, pivot.value[0])
         value, normal = self._quantity.gradient(point)
-        return _Trial(u, point, value - self._value, normal[self._pivot], pivot.scale(_ONE)[0])
+        return _PivotTrial(u, point, value - self._target, normal[self._pivot], pivot.derivative[0])

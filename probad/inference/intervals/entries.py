@@ -1,4 +1,4 @@
-"""Entries of theta, each taken alone: those that a name stands for, and their ranges."""
+"""The entries of theta that a user's names stand for, and the bounds of each."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from probad.modeling.transforms.constraints import CHOLESKY_CORR
 
 
 def chosen_entries(layout: Layout, names: str | Iterable[str] | None) -> list[int]:
-    """Places in theta, in the order asked for. A whole parameter gives the entries that vary."""
+    """Return the indices in theta of some names. A whole parameter gives the entries that vary."""
     varying = layout.varying()
     if names is None:
         return np.flatnonzero(varying).tolist()
@@ -33,8 +33,8 @@ def chosen_entries(layout: Layout, names: str | Iterable[str] | None) -> list[in
     return chosen
 
 
-def entry_limits(layout: Layout) -> tuple[Array, Array]:
-    """The range of each entry taken alone."""
+def entry_bounds(layout: Layout) -> tuple[Array, Array]:
+    """Return the lower and upper bound of each entry, taken alone."""
     lower = layout.lower.copy()
     for name, span in layout.positions.items():
         if (parameter := layout.parameters[name]).constraint is CHOLESKY_CORR:

@@ -1,179 +1,190 @@
-"""The highest log-density at each value of one quantity."""
+"""The profile log-density: the highest value that is possible at each value of one quantity."""
 
-import enum
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
 from probad._typing import Array
-from probad.inference.diagnosis.diagnose import Fault, examine
-from probad.inference.intervals.constrained import CurvedSection, Section
-from probad.inference.intervals.quantities import Quantity
+from probad.inference.diagnosis.diagnose import diagnose
+from probad.inference.intervals.constrained import FixedCoordinate, FixedQuantity
 from probad.inference.optimum import Optimum
-from probad.inference.search.feasible_start import repaired
-from probad.inference.search.maximizer import Ascent, Climber
-from probad.modeling.density import Density
-from probad.modeling.transforms.parameterization import chart_of
-from probad.optim.result import Status
+from probad.inference.search.feasible_start import feasible_point
+from probad.inference.search.maximizer import Maximizer
+from probad.inference.search.result import SearchResult
+from probad.modeling.objective import Objective
+from probad.modeling.transforms.parameterization import parameterize
+from probad.optim.status import Status
 
 _EVALUATIONS = 300
 _MOST_PIVOTS = 4
 _LONGEST_REPAIR = 30.0  # times a coordinate's size
-_FINE = 1e-8
-_EXACT, _COARSE = 1e-7, 1e-3  # misses of a value, beside its distance from the estimate
-_OFF_LIMIT = 1e-3  # of the way from a limit to the fit's start
-
-
-class Outcome(enum.IntEnum):
-    """From best to worst."""
-
-    FOUND = enum.auto()
-    UNBOUNDED = enum.auto()
-    FAILED = enum.auto()
-    IMPOSSIBLE = enum.auto()  # no point with this value was found at which the data can occur
-    OUT_OF_RANGE = enum.auto()  # nor any with this value at all
+_PIVOT_RESOLUTION = 1e-8
+# Residuals of the constraint, relative to the target's distance from the estimate.
+_EXACT, _COARSE = 1e-7, 1e-3
+_OFF_BOUND = 1e-3  # of the way from a bound to the fit's start
+_BEST_TO_WORST = (
+    Status.CONVERGED,
+    Status.UNBOUNDED,
+    Status.NOT_CONVERGED,
+    Status.BAD_START,
+    Status.INFEASIBLE,
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
-    """`drop` is how far the profile is below the fit's maximum, and x is where it gets there."""
+class ProfilePoint:
+    """The maximum x under the constraint, which is `drop` below the fit's maximum.
 
-    outcome: Outcome
+    Attributes:
+        status: `CONVERGED` if the drop is known. `BAD_START` if the data are impossible wherever
+            the constraint was met, and `INFEASIBLE` if it was met nowhere.
+        faults: Those of the maximum over the other coordinates.
+        is_coarse: Whether rounding leaves the quantity a little off its target.
+    """
+
+    status: Status
     x: Array
     drop: float = math.inf
-    faults: frozenset[Fault] = frozenset()  # of the maximum over the other coordinates
-    section: Section | None = None
-    is_coarse: bool = False  # whether rounding leaves the quantity a little off its value
+    faults: frozenset[Status] = frozenset()
+    constrained: FixedCoordinate | None = None
+    is_coarse: bool = False
+
+    @property
+    def is_found(self) -> bool:
+        return self.status is Status.CONVERGED
 
     def noise(self) -> float:
-        """How much rounding error the drop has: that of the value, and that of x itself."""
-        if self.section is None:
+        """Estimate the rounding error of the drop: that of the value, and that of x itself."""
+        if self.constrained is None:
             return 0.0
-        y = self.x[self.section.kept]
-        graininess = np.abs(self.section.hessian(y)[2].diagonal()) * np.spacing(y) ** 2
-        return Climber(self.section).noise(y) + float(np.nan_to_num(graininess, posinf=0).sum())
+        x = self.constrained.from_inner(self.x)
+        of_x = np.abs(self.constrained.hessian(x)[2].diagonal()) * np.spacing(x) ** 2
+        return self.constrained.noise(x) + float(np.nan_to_num(of_x, posinf=0).sum())
 
 
 class Profile:
-    """Of a coordinate of the optimum's chart, given by its index, or of any other quantity.
+    """The profile of one coordinate, given by its index, or of any function of theta.
 
     Attributes:
         estimate: The quantity at the optimum.
-        error: Its standard error with whatever the fit held, which may be 0 or NaN.
+        error: Its standard error given the entries at fault, which may be 0 or NaN.
+        tangent: The derivative of the profile's x in the quantity, at the optimum.
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, optimum: Optimum, subject: int | Quantity) -> None:
-        self.optimum, self._chart = optimum, optimum.chart
-        self.top = Point(Outcome.FOUND, optimum.x, 0.0)
-        if isinstance(subject, Quantity):
-            self._quantity = chart_of(cast(Density, subject), jacobian=False)
+    def __init__(self, optimum: Optimum, subject: int | Objective) -> None:
+        self.optimum, self._objective, factor = optimum, optimum.objective, optimum.cov_factor
+        self.maximum = ProfilePoint(Status.CONVERGED, optimum.x, 0.0)
+        if isinstance(subject, Objective):
+            self._quantity, self._coordinate = parameterize(subject, jacobian=False), None
             self.estimate, normal = self._quantity.gradient(optimum.x)
-            self._coordinate = None
         else:
             self.estimate, normal = float(optimum.x[subject]), np.eye(1, optimum.x.size, subject)[0]
             self._coordinate = subject
-        spread = np.where(optimum.root.any(axis=1), normal, 0.0) @ optimum.root
-        self.error = math.hypot(*spread)
-        # How the coordinates follow the quantity near the optimum.
-        self.trend = optimum.root @ (spread / self.error) / self.error if self.error else 0 * normal
+        whitened = np.where(factor.any(axis=1), normal, 0.0) @ factor
+        self.error = math.hypot(*whitened)
+        self.tangent = factor @ (whitened / self.error) / self.error if self.error else 0 * normal
 
-    def at(self, value: float, guesses: Sequence[Array]) -> Point:
-        """Climb from the best guess. The first must be a point of the profile."""
-        near = self._off_limits(guesses[0])
-        lower, upper = self._chart.lower, self._chart.upper
+    def at(self, target: float, guesses: Sequence[Array]) -> ProfilePoint:
+        """Maximise from the best of some guesses, of which the first is a point of the profile."""
+        near = self._interior(guesses[0])
+        lower, upper = self._objective.lower, self._objective.upper
         starts = [near, *(np.where((lower < x) & (x < upper), x, near) for x in guesses[1:])]
-        best = Point(Outcome.OUT_OF_RANGE, near)
-        for section in self._sections(value, starts):
-            best = _better(best, self._verified(self._climb(section, starts), value))
-            if best.outcome is Outcome.FOUND:
-                if not best.faults & {Fault.WALL, Fault.KINK}:  # which the pivot may have caused
+        best = ProfilePoint(Status.INFEASIBLE, near)
+        for constrained in self._eliminations(target, starts[0]):
+            best = _better(best, self._verified(self._maximize(constrained, starts), target))
+            if best.is_found:
+                # The choice of pivot may have caused these two.
+                if not best.faults & {Status.SUPPORT_BOUNDARY, Status.KINK}:
                     break
-                starts = [self._off_limits(best.x)]
+                starts = [self._interior(best.x)]
         return best
 
-    def _verified(self, point: Point, value: float) -> Point:
-        """A climb can drift to where the pivot has too few digits left to keep the quantity."""
-        if self._coordinate is not None or point.outcome is not Outcome.FOUND:
+    def _verified(self, point: ProfilePoint, target: float) -> ProfilePoint:
+        """Check the constraint, since a search can go where the pivot has too few digits for it."""
+        if self._coordinate is not None or not point.is_found:
             return point
-        miss = abs(self._quantity.gradient(point.x)[0] - value) - 8 * math.ulp(value)
-        distance = max(abs(value - self.estimate), self.error)
-        if miss > _COARSE * distance:
-            return replace(point, outcome=Outcome.FAILED)
-        return replace(point, is_coarse=miss > _EXACT * distance)
+        residual = abs(self._quantity.gradient(point.x)[0] - target) - 8 * math.ulp(target)
+        distance = max(abs(target - self.estimate), self.error)
+        if residual > _COARSE * distance:
+            return replace(point, status=Status.NOT_CONVERGED)
+        return replace(point, is_coarse=residual > _EXACT * distance)
 
-    def _sections(self, value: float, starts: list[Array]) -> Iterator[Section]:
-        """For a quantity, pivots in order of how freely they can change it."""
-        chart, near = self._chart, starts[0]
+    def _eliminations(self, target: float, near: Array) -> Iterator[FixedCoordinate]:
+        """Yield the constrained objective for each pivot, by how freely it changes the quantity."""
+        objective = self._objective
         if self._coordinate is not None:
-            yield Section(chart, self._coordinate, value)
+            yield FixedCoordinate(objective, self._coordinate, target)
             return
-        room = np.minimum(near - chart.lower, chart.upper - near)
-        size = np.maximum(np.abs(near), np.abs(chart.start))
+        room = np.minimum(near - objective.lower, objective.upper - near)
+        size = np.maximum(np.abs(near), np.abs(objective.start))
         size = np.where(np.isfinite(room), room, np.where(size > 0, np.maximum(size, 1.0), 1.0))
-        reach = np.fmin(np.abs(chart.hessian(near)[2].diagonal()) ** -0.5, size)
-        # A pivot with few floats within its reach could not be set finely enough.
-        fineness = np.minimum(_FINE * reach / np.abs(np.spacing(near)), 1.0)
-        effects = np.nan_to_num(np.abs(self._quantity.gradient(near)[1]) * reach * fineness)
-        for pivot in np.argsort(-effects, kind="stable")[:_MOST_PIVOTS].tolist():
-            if effects[pivot] > 0:
-                yield CurvedSection(chart, pivot, value, self._quantity, near[pivot], reach[pivot])
+        scale = np.fmin(np.abs(objective.dense_hessian(near)[2].diagonal()) ** -0.5, size)
+        # A pivot with few floats within its scale could not be set finely enough.
+        fineness = np.minimum(_PIVOT_RESOLUTION * scale / np.abs(np.spacing(near)), 1.0)
+        effects = np.nan_to_num(np.abs(self._quantity.gradient(near)[1]) * scale * fineness)
+        for i in np.argsort(-effects, kind="stable")[:_MOST_PIVOTS].tolist():
+            if effects[i] > 0:
+                yield FixedQuantity(objective, i, target, self._quantity, near[i], scale[i])
 
-    def _climb(self, section: Section, starts: list[Array]) -> Point:
-        climber = Climber(section)
-        section.foresee(x[section.kept] for x in starts)
-        heights = [climber.value(x[section.kept]) for x in starts]
-        start, height = starts[np.argmax(heights)][section.kept], max(heights)
-        if (x := section.place(start)) is None:
-            return Point(Outcome.OUT_OF_RANGE, starts[0])
-        if height == math.inf:
-            return Point(Outcome.UNBOUNDED, x)
-        if height == -math.inf:
-            moved = _possible_near(section, start) if start.size else None
+    def _maximize(self, constrained: FixedCoordinate, guesses: list[Array]) -> ProfilePoint:
+        maximizer, starts = Maximizer(constrained), [constrained.from_inner(x) for x in guesses]
+        constrained.evaluate_batch(starts)
+        values = [constrained.comparable_value(x) for x in starts]
+        start, value = starts[np.argmax(values)], max(values)
+        if (x := constrained.solve(start)) is None:
+            return ProfilePoint(Status.INFEASIBLE, guesses[0])
+        if value == math.inf:
+            return ProfilePoint(Status.UNBOUNDED, x)
+        if value == -math.inf:
+            moved = _feasible_near(constrained, start) if start.size else None
             if moved is None:
-                return Point(Outcome.IMPOSSIBLE, x)
+                return ProfilePoint(Status.BAD_START, x)
             start = moved
         if not start.size:
-            return Point(Outcome.FOUND, x, self.optimum.logp - height)
-        point = self._examined(climber, section, climber.ascend(start, evaluations=_EVALUATIONS))
-        if point.faults:  # from far out on a plateau, a climb may not find its way back
-            afresh = climber.ascend(section.start, evaluations=_EVALUATIONS)
-            if self.optimum.logp - afresh.value < point.drop - 1e-9:
-                point = _better(point, self._examined(climber, section, afresh))
+            return ProfilePoint(Status.CONVERGED, x, self.optimum.logp - value)
+        point = self._diagnosed(constrained, maximizer.maximize(start, None, _EVALUATIONS))
+        if point.faults:  # from far out on a plateau, a search may not find its way back
+            restarted = maximizer.maximize(constrained.start, None, _EVALUATIONS)
+            if self.optimum.logp - restarted.value < point.drop - 1e-9:
+                point = _better(point, self._diagnosed(constrained, restarted))
         return point
 
-    def _examined(self, climber: Climber, section: Section, ascent: Ascent) -> Point:
-        if ascent.status is not Status.BAD_START:
-            verdict = examine(climber, ascent)
-            x, faults = section.place(verdict.ascent.x), frozenset(verdict.faults)
-            if x is not None and Fault.UNBOUNDED in faults:
-                return Point(Outcome.UNBOUNDED, x, faults=faults)
-            if x is not None and Fault.UNFINISHED not in faults:
-                drop = self.optimum.logp - verdict.ascent.value
-                return Point(Outcome.FOUND, x, drop, faults, section)
-        return Point(Outcome.FAILED, self.optimum.x, faults=frozenset([Fault.UNFINISHED]))
+    def _diagnosed(self, constrained: FixedCoordinate, result: SearchResult) -> ProfilePoint:
+        if result.status is not Status.BAD_START:
+            result = diagnose(Maximizer(constrained), result)
+            x, faults = constrained.solve(result.x), frozenset(result.faults)
+            if x is not None and Status.UNBOUNDED in faults:
+                return ProfilePoint(Status.UNBOUNDED, x, faults=faults)
+            if x is not None and Status.NOT_CONVERGED not in faults:
+                drop = self.optimum.logp - result.value
+                return ProfilePoint(Status.CONVERGED, x, drop, faults, constrained)
+        faults = frozenset([Status.NOT_CONVERGED])
+        return ProfilePoint(Status.NOT_CONVERGED, self.optimum.x, faults=faults)
 
-    def _off_limits(self, x: Array) -> Array:
-        """A climb cannot start on a limit."""
-        chart = self._chart
-        return np.where(
-            (x == chart.lower) | (x == chart.upper), x + _OFF_LIMIT * (chart.start - x), x
-        )
-
-
-def _possible_near(section: Section, start: Array) -> Array | None:
-    """Not so far off that only rounding makes it possible. Short steps of a walk cover the rest."""
-    furthest = _LONGEST_REPAIR * np.maximum(np.abs(start) + np.abs(section.start), start == 0)
-
-    def is_usable(y: Array) -> bool:
-        is_near = (np.abs(y - start) <= furthest).all()
-        return bool(is_near) and all(np.isfinite(part).all() for part in section.hessian(y))
-
-    return repaired(section, start, is_usable)
+    def _interior(self, x: Array) -> Array:
+        """Move x off the bounds, where a search cannot start."""
+        objective = self._objective
+        is_on_bound = (x == objective.lower) | (x == objective.upper)
+        return np.where(is_on_bound, x + _OFF_BOUND * (objective.start - x), x)
 
 
-def _better(first: Point, second: Point) -> Point:
-    return min(first, second, key=lambda point: (point.outcome, point.is_coarse, point.drop))
+def _feasible_near(constrained: FixedCoordinate, start: Array) -> Array | None:
+    """Find a feasible start near this one.
+
+    A point far away may be feasible through rounding alone. The endpoint search gets to distant
+    points by short steps instead.
+    """
+    furthest = _LONGEST_REPAIR * np.maximum(np.abs(start) + np.abs(constrained.start), start == 0)
+
+    def is_usable(x: Array) -> bool:
+        is_near = (np.abs(x - start) <= furthest).all()
+        return bool(is_near) and all(np.isfinite(part).all() for part in constrained.hessian(x))
+
+    return feasible_point(constrained, start, is_usable)
+
+
+def _better(first: ProfilePoint, second: ProfilePoint) -> ProfilePoint:
+    return min(first, second, key=lambda p: (_BEST_TO_WORST.index(p.status), p.is_coarse, p.drop))

@@ -1,6 +1,5 @@
 """Functions of the parameters, with their derivatives in theta."""
 
-import abc
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -14,9 +13,10 @@ from probad.autodiff.functions import CompiledFunction, Derivative
 from probad.data.names import require_known
 from probad.data.signature import Signature
 from probad.modeling.layout import Layout
+from probad.modeling.objective import Objective
 
 
-class UserFunction:
+class DerivedFunction:
     """A user's function of parameters by name. Its result is flattened, in C order."""
 
     def __init__(self, function: Callable[..., Any], layout: Layout, owner: str) -> None:
@@ -34,12 +34,12 @@ class UserFunction:
         self._entries = np.array([at for span in self._spans for at in span], dtype=np.intp)
 
     def shape(self, theta: Array) -> tuple[int, ...]:
-        """That of the result. A tuple counts as a vector."""
+        """Return the shape of the result. A tuple counts as a vector."""
         result = self._call(theta)[0]
         return (_flat(result).size,) if isinstance(result, tuple) else np.shape(result)
 
     def jacobian(self, theta: Array) -> tuple[Array, Array]:
-        """The result, and a row of derivatives for each of its entries."""
+        """Return the result, and a row of derivatives for each of its entries."""
         result, blocks = self._call(theta)
         values = _flat(result)
         jacobian = np.zeros((values.size, theta.size))
@@ -50,7 +50,7 @@ class UserFunction:
         return values, jacobian
 
     def hessian(self, theta: Array, index: int) -> Array:
-        """That of one entry of the result."""
+        """Return the Hessian of one entry of the result."""
         result, _ = self._call(theta)
         parts, spans = leaves(self._second(*self._arguments(theta))), self._spans
         stacks = [
@@ -82,45 +82,33 @@ class UserFunction:
         return transforms.hessian(self._signature.positional, self._free)
 
 
-class Quantity(abc.ABC):
-    """One number that depends on theta. A `Chart` can take it in place of a density."""
-
-    layout: Layout
-
-    @abc.abstractmethod
-    def gradient(self, theta: Array) -> tuple[float, Array]:
-        """The value and the gradient."""
-
-    @abc.abstractmethod
-    def hessian(self, theta: Array) -> tuple[float, Array, Array]:
-        """The value, the gradient and the Hessian."""
-
-
-class Entry(Quantity):
-    """An entry of theta itself."""
+class ThetaEntry(Objective):
+    """One entry of theta, as a quantity to be profiled."""
 
     def __init__(self, layout: Layout, index: int) -> None:
-        self.layout, self._index = layout, index
+        super().__init__(layout.entry_names()[index], layout)
+        self._index = index
 
-    def gradient(self, theta: Array) -> tuple[float, Array]:
-        return float(theta[self._index]), np.eye(1, theta.size, self._index)[0]
+    def gradient(self, x: Array) -> tuple[float, Array]:
+        return float(x[self._index]), np.eye(1, x.size, self._index)[0]
 
-    def hessian(self, theta: Array) -> tuple[float, Array, Array]:
-        return *self.gradient(theta), np.zeros((theta.size, theta.size))
+    def hessian(self, x: Array) -> tuple[float, Array, Array]:
+        return *self.gradient(x), np.zeros((x.size, x.size))
 
 
-class Component(Quantity):
-    """An entry of a user's function's result."""
+class FunctionEntry(Objective):
+    """One entry of the result of a user's function, as a quantity to be profiled."""
 
-    def __init__(self, function: UserFunction, index: int) -> None:
-        self.layout, self._function, self._index = function.layout, function, index
+    def __init__(self, function: DerivedFunction, index: int) -> None:
+        super().__init__(function.name, function.layout)
+        self._function, self._index = function, index
 
-    def gradient(self, theta: Array) -> tuple[float, Array]:
-        values, jacobian = self._function.jacobian(theta)
+    def gradient(self, x: Array) -> tuple[float, Array]:
+        values, jacobian = self._function.jacobian(x)
         return float(values[self._index]), jacobian[self._index]
 
-    def hessian(self, theta: Array) -> tuple[float, Array, Array]:
-        return *self.gradient(theta), self._function.hessian(theta, self._index)
+    def hessian(self, x: Array) -> tuple[float, Array, Array]:
+        return *self.gradient(x), self._function.hessian(x, self._index)
 
 
 def _flat(result: Any) -> Array:

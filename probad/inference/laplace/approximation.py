@@ -15,13 +15,13 @@ from probad.inference.laplace.psis import check_gaussian
 from probad.inference.laplace.result import LaplaceResult
 from probad.inference.mle.sandwich import with_sandwich
 from probad.inference.optimum import find_optimum
-from probad.inference.report.progress import StatusLine
+from probad.inference.progress import StatusLine
 from probad.inference.results import Estimates
 from probad.inference.search.hessian_free import MOST_DENSE
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
-from probad.modeling.transforms.parameterization import chart_of
-from probad.modeling.transforms.unconstrained import UnconstrainedChart
+from probad.modeling.transforms.parameterization import parameterize
+from probad.modeling.transforms.unconstrained import Unconstrained
 
 _NO_GAUSSIAN = " Without a smooth, strict mode there is no Gaussian, and so no draws or evidence."
 
@@ -57,31 +57,38 @@ def laplace(
         start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
     density = bind(model, data, options)
-    chart = UnconstrainedChart(density, jacobian=True)
-    climbed = chart if jacobian else chart_of(density, jacobian=False)
-    optimum = find_optimum(climbed, progress=progress)
+    posterior = Unconstrained(density, jacobian=True)
+    maximized = posterior if jacobian else parameterize(density, jacobian=False)
+    optimum = find_optimum(maximized, progress=progress)
     if is_survey := density.weight_kind == "sampling":
-        optimum = with_sandwich(optimum)
-    mean, root = optimum.x, optimum.root
+        optimum = with_sandwich(optimum, density)
+    mean, factor = optimum.x, optimum.cov_factor
     if not jacobian:
-        mean, root = chart.from_limited(mean, root)
+        mean = posterior.from_inner(mean)
+        factor = posterior.directions_from_inner(mean, factor)
     has_gaussian = not optimum.problems and mean.size <= MOST_DENSE
     log_evidence = k = math.nan
     problems = tuple(replace(p, message=p.message + _NO_GAUSSIAN) for p in optimum.problems)
-    if has_gaussian and not is_survey:  # whose weighted density is no posterior
-        log_evidence = chart.value(mean) + _log_volume(root)
+    if has_gaussian and not is_survey:  # with sampling weights it is not a posterior
+        log_evidence = posterior.value(mean) + _log_volume(factor)
         with StatusLine(progress) as line:
-            k, problems = check_gaussian(chart, mean, root, line)
+            k, problems = check_gaussian(posterior, mean, factor, line)
     for problem in problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)
     evidence = None if is_survey or density.has_flat_prior() else log_evidence
     return LaplaceResult(
-        density, Estimates.of(optimum), mean, root if has_gaussian else None, evidence, k, problems
+        density,
+        Estimates.of(optimum),
+        mean,
+        factor if has_gaussian else None,
+        evidence,
+        k,
+        problems,
     )
 
 
-def _log_volume(root: Array) -> float:
-    """The log of a Gaussian's integral over its height."""
-    scales = np.abs(root).max(axis=1, initial=0.0)  # so that units do not steer the pivots
-    log_determinant = np.linalg.slogdet(root / scales[:, None]).logabsdet + np.log(scales).sum()
-    return float(log_determinant + 0.5 * len(root) * math.log(2 * math.pi))
+def _log_volume(factor: Array) -> float:
+    """Return the log of a Gaussian's integral divided by its peak value."""
+    scales = np.abs(factor).max(axis=1, initial=0.0)  # so that units do not steer the pivots
+    log_determinant = np.linalg.slogdet(factor / scales[:, None]).logabsdet + np.log(scales).sum()
+    return float(log_determinant + 0.5 * len(factor) * math.log(2 * math.pi))

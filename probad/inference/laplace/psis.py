@@ -9,9 +9,9 @@ import numpy as np
 from probad._typing import Array
 from probad.data.names import listing
 from probad.inference.problems import Problem
-from probad.inference.report.progress import StatusLine
+from probad.inference.progress import StatusLine
 from probad.mcmc.diagnostics.pareto import normalised, pareto_k, relative_ess
-from probad.modeling.transforms.parameterization import Chart
+from probad.modeling.objective import Objective
 
 # Each draw is a pass over the data, so more are taken only while the check is inconclusive.
 _FIRST_DRAWS, _USUAL_DRAWS, _MAX_DRAWS = 50, 1000, 4000
@@ -27,12 +27,12 @@ _PROBE = 2.5  # standard deviations from the mean, at which each coordinate's fi
 
 
 def check_gaussian(
-    chart: Chart, mean: Array, cov_factor: Array, line: StatusLine
+    objective: Objective, mean: Array, cov_factor: Array, line: StatusLine
 ) -> tuple[float, tuple[Problem, ...]]:
     """Return the Pareto k, and a problem if the Gaussian is a poor approximation."""
     if not mean.size:
         return 0.0, ()
-    draws = _ImportanceSample(chart, mean, cov_factor, line)
+    draws = _ImportanceSample(objective, mean, cov_factor, line)
     for count in (_FIRST_DRAWS, _USUAL_DRAWS, _MAX_DRAWS):
         log_ratios = draws.extend_gaussian(count)
         k = pareto_k(log_ratios)
@@ -45,7 +45,7 @@ def check_gaussian(
         evidence = f"the Pareto k of its importance ratios is {k:.2f}, above {_MAX_K}"
     elif not (evidence := _moment_mismatch(*draws.with_student_t())):
         return k, ()
-    names = _least_gaussian(chart, mean, cov_factor)
+    names = _least_gaussian(objective, mean, cov_factor)
     message = (
         f"The Gaussian is a poor approximation of the posterior: {evidence}. It is furthest off in "
         f"{listing(names)}. Its errors, draws and evidence may mislead. Use sample(), or give "
@@ -57,8 +57,15 @@ def check_gaussian(
 class _ImportanceSample:
     """Points `z` in the coordinates that whiten the Gaussian, and the log-density at each."""
 
-    def __init__(self, chart: Chart, mean: Array, cov_factor: Array, line: StatusLine) -> None:
-        self._chart, self._mean, self._cov_factor, self._line = chart, mean, cov_factor, line
+    def __init__(
+        self, objective: Objective, mean: Array, cov_factor: Array, line: StatusLine
+    ) -> None:
+        self._objective, self._mean, self._cov_factor, self._line = (
+            objective,
+            mean,
+            cov_factor,
+            line,
+        )
         self._random = np.random.default_rng(0)
         self._z, self._lp = np.zeros((0, mean.size)), np.zeros(0)
 
@@ -79,20 +86,20 @@ class _ImportanceSample:
         return self._z @ self._cov_factor.T / np.linalg.norm(self._cov_factor, axis=1), weights
 
     def _add(self, z: Array) -> None:
-        self._chart.foresee(points := self._mean + z @ self._cov_factor.T)
-        values = _log_densities(self._chart, self._with_progress(points))
+        self._objective.evaluate_batch(points := self._mean + z @ self._cov_factor.T)
+        values = _log_densities(self._objective, self._with_progress(points))
         self._z, self._lp = np.vstack([self._z, z]), np.concatenate([self._lp, values])
 
     def _with_progress(self, points: Array) -> Iterator[Array]:
         for number, point in enumerate(points, len(self._z) + 1):
             if self._line.is_due():
-                self._line.show(f"{self._chart.density.name}: checking the Gaussian, draw {number}")
+                self._line.show(f"{self._objective.name}: checking the Gaussian, draw {number}")
             yield point
 
 
-def _log_densities(chart: Chart, points: Iterable[Array]) -> Array:
+def _log_densities(objective: Objective, points: Iterable[Array]) -> Array:
     """Evaluate the log-density at each point, with -inf for NaN or overflow."""
-    values = np.array([chart.value(point) for point in points])
+    values = np.array([objective.value(point) for point in points])
     return np.where(np.isfinite(values), values, -math.inf)
 
 
@@ -108,13 +115,13 @@ def _moment_mismatch(standardised: Array, weights: Array) -> str:
     return ""
 
 
-def _least_gaussian(chart: Chart, mean: Array, cov_factor: Array) -> tuple[str, ...]:
+def _least_gaussian(objective: Objective, mean: Array, cov_factor: Array) -> tuple[str, ...]:
     """Name the least Gaussian entries, moving each with the rest at their conditional mean."""
     moves = _PROBE * (cov_factor / np.linalg.norm(cov_factor, axis=1, keepdims=True)) @ cov_factor.T
-    chart.foresee([mean, *(mean - moves), *(mean + moves)])
-    expected = chart.value(mean) - 0.5 * _PROBE**2
-    errors = np.abs([_log_densities(chart, mean + side * moves) - expected for side in (-1, 1)])
+    objective.evaluate_batch([mean, *(mean - moves), *(mean + moves)])
+    expected = objective.value(mean) - 0.5 * _PROBE**2
+    errors = np.abs([_log_densities(objective, mean + side * moves) - expected for side in (-1, 1)])
     worst = errors.clip(max=_PROBE**2).sum(axis=0)  # larger errors count as equally bad
-    layout, chosen = chart.density.layout, np.eye(mean.size)[:, worst >= 0.5 * worst.max()]
-    is_named = chart.tangents(mean, chosen).any(axis=1) & layout.varying()
+    layout, chosen = objective.layout, np.eye(mean.size)[:, worst >= 0.5 * worst.max()]
+    is_named = objective.tangents(mean, chosen).any(axis=1) & layout.varying()
     return tuple(itertools.compress(layout.entry_names(), is_named))

@@ -1,4 +1,4 @@
-"""What `fit` returns."""
+"""The result of `fit`."""
 
 import functools
 import math
@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from probad.inference.intervals import confint as intervals
-from probad.inference.intervals import derived
-from probad.inference.io.metadata import SavedOptimum, require_optimum
+from probad.inference.intervals import confint, derived
+from probad.inference.io.metadata import ModelInfo, require_density
 from probad.inference.io.records import Record, typed
-from probad.inference.mle.sandwich import design_aic
-from probad.inference.optimum import Optimum
+from probad.inference.optimum import Optimum, PointEstimate
 from probad.inference.report.fit_figure import fit_figure
 from probad.inference.report.profile_figure import profile_figure
 from probad.inference.report.text import Report, observations
 from probad.inference.results import Estimates, PointResult
+from probad.modeling.density import Density
 from probad.modeling.layout import Value
+from probad.modeling.terms import Role
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,16 +25,20 @@ if TYPE_CHECKING:
 
 
 class Criteria(NamedTuple):
+    """The log-likelihood of a fit, its log-posterior, and its information criteria."""
+
     loglik: float
     logp: float
     aic: float
     bic: float | None
 
     @classmethod
-    def of(cls, optimum: Optimum) -> "Criteria":
-        density, theta, logp = optimum.chart.density, optimum.theta, float(optimum.logp)
-        if density.weight_kind == "sampling":
-            return cls(density.loglik(theta), density.logp(theta), design_aic(optimum), None)
+    def of(cls, optimum: Optimum, density: Density) -> "Criteria":
+        theta, logp = optimum.theta, float(optimum.logp)
+        if optimum.design_size is not None:  # the design-based AIC, with weights of mean 1
+            scaled = sum(term.value(theta) for term in density.terms_with(Role.ROWS, Role.ONCE))
+            aic = 2 * optimum.design_size - 2 * scaled
+            return cls(density.loglik(theta), density.logp(theta), aic, None)
         loglik, size = density.loglik(theta) if density.has_prior else logp, optimum.x.size
         bic = None if density.nobs is None else size * math.log(density.nobs) - 2 * loglik
         return cls(loglik, logp, 2 * size - 2 * loglik, bic)
@@ -60,9 +64,9 @@ class FitResult(PointResult):
     _KIND = "fit"
 
     def __init__(
-        self, optimum: Optimum | SavedOptimum, estimates: Estimates, criteria: Criteria
+        self, model: ModelInfo, optimum: PointEstimate, estimates: Estimates, criteria: Criteria
     ) -> None:
-        super().__init__(optimum.model, optimum.problems, estimates)
+        super().__init__(model, optimum.problems, estimates)
         self._optimum, self._criteria = optimum, criteria
         self.params: dict[str, Value] = self._layout.values(estimates.theta)
         self.loglik, self.logp, self.aic, self.bic = criteria
@@ -80,13 +84,13 @@ class FitResult(PointResult):
         return None if family is None else family(**values)
 
     def summary(self) -> "pd.DataFrame":
-        """A row for each entry, with its `estimate`, its `stderr` and whether it was `fixed`."""
+        """Return a table with a row for each entry: `estimate`, `stderr` and `fixed`."""
         return self._summary("estimate")
 
     def conf_int(
         self, names: str | Iterable[str] | None = None, *, level: float = 0.95, method: str = "wald"
     ) -> "pd.DataFrame":
-        """Confidence intervals: `lower` and `upper`, with a row for each entry.
+        """Return confidence intervals: `lower` and `upper`, with a row for each entry.
 
         Args:
             names: A parameter, an entry such as "beta[0]", or a list. By default all free ones.
@@ -94,30 +98,34 @@ class FitResult(PointResult):
             method: "wald" uses the standard errors, on a scale that respects the bounds.
                 "profile" follows the likelihood itself, and needs no standard error.
         """
-        return intervals.conf_int(self._optimum, names, level, method)
+        return confint.conf_int(self._optimum, names, level, method)
 
     def derived(
         self, func: Callable[..., Any], *, level: float = 0.95, method: str = "wald"
     ) -> "pd.Series | pd.DataFrame":
-        """The `estimate`, `stderr`, `lower` and `upper` of a function of parameters by name.
+        """Return the `estimate`, `stderr`, `lower` and `upper` of a function of the parameters.
 
-        They are a Series if `func` returns a number, and a DataFrame with a row for each entry if
-        it returns an array or a tuple. The error is the delta method's. The interval is symmetric
-        for "wald", and follows the likelihood for "profile".
+        The arguments of `func` are named after parameters. The result is a Series if it returns a
+        number, and a DataFrame with a row for each entry if it returns an array or a tuple. The
+        standard error is the delta method's. The interval is symmetric for "wald", and follows
+        the likelihood for "profile".
         """
         return derived.derived(self._optimum, func, level, method)
 
     def plot(self, *, level: float = 0.95) -> "Figure":
-        """The data against the fit with a pointwise confidence band, and a Q-Q panel.
+        """Plot the data against the fit, with a pointwise confidence band, and a Q-Q panel.
 
         It draws a family, or the density of a function of one column. Censored data get a
         survival curve. This needs matplotlib.
         """
-        return fit_figure(require_optimum(self._optimum, "A plot of the data"), level)
+        return fit_figure(*self._with_model("A plot of the data"), level)
 
     def plot_profile(self, name: str, *, level: float = 0.95) -> "Figure":
-        """The profile of one entry, such as "beta[0]", with the drop that ends its interval."""
-        return profile_figure(require_optimum(self._optimum, "A profile"), name, level)
+        """Plot the profile likelihood of one entry, such as "beta[0]", with its interval."""
+        return profile_figure(*self._with_model("A profile"), name, level)
+
+    def _with_model(self, purpose: str) -> tuple[Density, Optimum]:
+        return require_density(self._model, purpose), self._optimum.with_objective(purpose)
 
     def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
         scalars = {"converged": self.converged, **self._criteria._asdict()}
@@ -130,8 +138,9 @@ class FitResult(PointResult):
         loglik, logp, aic = map(record.number, ("loglik", "logp", "aic"))
         criteria = Criteria(loglik, logp, aic, record.number_or_none("bic"))
         is_robust = typed({"sandwich": False, **record.header}, "sandwich", bool)
-        optimum = SavedOptimum(
-            record.model,
+        optimum = PointEstimate(
+            record.model.name,
+            record.model.layout,
             estimates.theta,
             record.array("root", estimates.theta.size, None),
             ~np.isnan(estimates.errors()),
@@ -139,7 +148,7 @@ class FitResult(PointResult):
             typed(record.header, "converged", bool),
             is_robust,
         )
-        return cls(optimum, estimates, criteria)
+        return cls(record.model, optimum, estimates, criteria)
 
     def _report(self) -> Report:
         title = f"Fit of {self._model.name}"

@@ -1,4 +1,4 @@
-"""Maximum likelihood, and the posterior mode."""
+"""Maximum likelihood and maximum a posteriori estimation: `probad.fit`."""
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -13,7 +13,7 @@ from probad.inference.optimum import find_optimum
 from probad.inference.results import Estimates
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
-from probad.modeling.transforms.parameterization import chart_of
+from probad.modeling.transforms.parameterization import parameterize
 
 
 def fit(
@@ -46,7 +46,7 @@ def fit(
             "auto" picks by the number of parameters.
         start: Starting values by name. A family finds its own.
         fixed: Values by name of parameters that are not fitted.
-        free: Parameters to fit that a family would hold, such as the `loc` of `gamma`.
+        free: Parameters to fit that a family would fix, such as the `loc` of `gamma`.
         bounds: `(lower, upper)` by name, with `None` for an open end.
         prior: Frozen distributions by name, or a function of parameters by name. The estimates
             are then the posterior mode on the declared scale, with no Jacobian.
@@ -68,9 +68,9 @@ def fit(
     )
     density = bind(model, data, options)
     is_robust = wants_sandwich(cov, density)
-    optimum = find_optimum(chart_of(density, jacobian=False), method, progress)
-    optimum = with_sandwich(optimum) if is_robust else optimum
-    result = FitResult(optimum, Estimates.of(optimum), Criteria.of(optimum))
+    optimum = find_optimum(parameterize(density, jacobian=False), method, progress)
+    optimum = with_sandwich(optimum, density) if is_robust else optimum
+    result = FitResult(density, optimum, Estimates.of(optimum), Criteria.of(optimum, density))
     for problem in result.problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)
     return result

@@ -11,10 +11,11 @@ from probad.backends.arguments import Column
 from probad.data.names import listing
 from probad.distributions._core.family import Family
 from probad.errors import ProbadError
-from probad.inference.intervals.confint import normal_quantile
+from probad.inference.intervals.options import normal_quantile
 from probad.inference.optimum import Optimum
 from probad.inference.report.figures import new_figure, require_matplotlib
 from probad.inference.report.text import percent
+from probad.modeling.density import Density
 from probad.modeling.descriptions.family import family_term
 from probad.modeling.terms import Role, Term
 from probad.plotting import panels
@@ -26,13 +27,13 @@ _POINTS = 400
 _PLAUSIBLE_MASS = (0.3, 1.05)
 
 
-def fit_figure(optimum: Optimum, level: float) -> Any:
-    return _FitFigure(optimum, level).draw()
+def fit_figure(density: Density, optimum: Optimum, level: float) -> Any:
+    return _FitFigure(density, optimum, level).draw()
 
 
 class _FitFigure:
-    def __init__(self, optimum: Optimum, level: float) -> None:
-        self._density = density = optimum.model
+    def __init__(self, density: Density, optimum: Optimum, level: float) -> None:
+        self._density = density
         self._optimum, self._level, self._z = optimum, level, normal_quantile(level)
         self._theta, self._cov_factor = optimum.theta, optimum.theta_cov_factor
         self._band_label = f"{percent(level)} confidence"

@@ -1,68 +1,71 @@
-"""Where each chain begins."""
+"""The initial point of each chain."""
 
 import math
 from collections.abc import Collection
 
 import numpy as np
-from numpy.typing import NDArray
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.inference.optimum import find_optimum
 from probad.inference.search.feasible_start import repaired_start
 from probad.modeling.native.density import NativeDensity
-from probad.modeling.transforms.unconstrained import UnconstrainedChart
+from probad.modeling.transforms.unconstrained import Unconstrained
 
-_RADIUS = 2.0  # how far a try may lie from the start, in each unconstrained coordinate
-_SHARES = (*[1.0] * 20, *(0.8**k for k in range(1, 30)), 0.0)  # of that, for each try
+_RADIUS = 2.0  # how far an attempt may lie from the start, in each unconstrained coordinate
+_SHRINKAGE = (*[1.0] * 20, *(0.8**k for k in range(1, 30)), 0.0)  # of that, for each attempt
 
 Point = tuple[Array, Array]  # with its gradient
 
 
 class InitialPoints:
-    """The parameters in `given` keep their start."""
+    """Draws feasible points around the start. The parameters in `given` keep their start."""
 
     def __init__(
-        self, chart: UnconstrainedChart, target: NativeDensity, given: Collection[str]
+        self, objective: Unconstrained, target: NativeDensity, given: Collection[str]
     ) -> None:
-        self._chart, self._target = chart, target
-        self._centre, self._radii = chart.start, _RADIUS * _lacks_start(chart, given)
+        self._objective, self._target = objective, target
+        self._centre, self._radii = objective.start, _RADIUS * _lacks_start(objective, given)
         self._first: Point | None = None
-        if chart.density.other_starts and self._near(np.random.default_rng(0)):
+        if objective.other_starts and self._near(np.random.default_rng(0)):
             # The family is known to have several modes, and its own start may lead to a poor one.
-            optimum = find_optimum(chart.limited, progress=False)
-            self._centre = chart.start if optimum.problems else chart.coordinates(optimum.theta)
+            optimum = find_optimum(objective.inner, progress=False)
+            self._centre = (
+                objective.start if optimum.problems else objective.coordinates(optimum.theta)
+            )
 
     def draw(self, random: np.random.Generator) -> Point:
+        """Return a chain's first point. Only the first chain may repair an infeasible start."""
         point = self._near(random)
         if self._first is None:
             if point is None:
-                x = repaired_start(self._chart.limited, self._is_usable, "Sampling")
-                self._centre = self._from_limited(x)
+                x = repaired_start(self._objective.inner, self._is_usable, "Sampling")
+                self._centre = self._objective.from_inner(x)
                 point = self._near(random)
             position = self._centre if point is None else point[0]
-            self._first = position, self._chart.gradient(position)[1]  # with the self-check
+            self._first = position, self._objective.gradient(position)[1]  # with the self-check
         return point or self._first
 
     def _near(self, random: np.random.Generator) -> Point | None:
-        for share in _SHARES if self._radii.any() else (0.0,):
-            u = self._centre + share * self._radii * random.uniform(-1, 1, self._centre.size)
+        """Draw from ever smaller boxes around the centre, until a point is feasible."""
+        for factor in _SHRINKAGE if self._radii.any() else (0.0,):
+            u = self._centre + factor * self._radii * random.uniform(-1, 1, self._centre.size)
             value, gradient = self._target.value_and_grad(u)
             if math.isfinite(value) and np.isfinite(gradient).all():
                 return u, gradient
         return None
 
-    def _from_limited(self, x: Array) -> Array:
-        return self._chart.from_limited(x, np.zeros((x.size, 0)))[0]
-
     def _is_usable(self, x: Array) -> bool:
-        return all(np.isfinite(part).all() for part in self._chart.gradient(self._from_limited(x)))
+        return all(
+            np.isfinite(part).all()
+            for part in self._objective.gradient(self._objective.from_inner(x))
+        )
 
 
-def _lacks_start(chart: UnconstrainedChart, given: Collection[str]) -> NDArray[np.bool_]:
-    """Coordinates that are at their default. The others are somewhere for a reason."""
-    layout, lacks = chart.density.layout, list[bool]()
+def _lacks_start(objective: Unconstrained, given: Collection[str]) -> Mask:
+    """Mark the coordinates that are at their default start, and so may be randomised."""
+    layout, lacks = objective.layout, list[bool]()
     for name, span in layout.positions.items():
-        blocks = (b for b in chart.limited.blocks if b.entries == slice(span.start, span.stop))
+        blocks = (b for b in objective.inner.blocks if b.entries == slice(span.start, span.stop))
         size = next((b.free_size for b in blocks), len(span))
-        lacks += [name not in given and chart.density.family is None] * size
-    return np.array(lacks) & (np.abs(chart.start) < 1e-12)
+        lacks += [name not in given] * size
+    return np.array(lacks) & (np.abs(objective.start) < 1e-12)

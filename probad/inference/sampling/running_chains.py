@@ -6,8 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from probad._typing import Array
-from probad.inference.diagnosis.explanations import describe_point
-from probad.inference.report.progress import StatusLine
+from probad.inference.progress import StatusLine
 from probad.inference.sampling.blas import one_blas_thread
 from probad.mcmc import minor_modes
 from probad.mcmc.chain import Chain
@@ -94,7 +93,7 @@ def raise_any_failure(targets: Sequence[NativeDensity], layout: Layout) -> None:
             target.raise_any_failure()
         except Exception as error:
             error.add_note(
-                f"Chain {number} was trying {describe_point(layout, target.last_theta)}. "
+                f"Chain {number} was trying {layout.describe(target.last_theta)}. "
                 "To rule a point out, return -inf, or declare bounds for the parameter."
             )
             raise

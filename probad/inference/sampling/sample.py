@@ -13,8 +13,7 @@ from probad.backends.threads import thread_count
 from probad.engine.runtime.native import memory_size
 from probad.engine.runtime.precompiled import precompiled
 from probad.errors import ProbadWarning
-from probad.inference.diagnosis.explanations import describe_point
-from probad.inference.report.progress import StatusLine
+from probad.inference.progress import StatusLine
 from probad.inference.report.text import counted
 from probad.inference.sampling.initial_points import InitialPoints
 from probad.inference.sampling.posterior import Posterior
@@ -27,7 +26,7 @@ from probad.mcmc.kernels.system import STATS
 from probad.modeling.binding import bind
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.options import Options
-from probad.modeling.transforms.unconstrained import UnconstrainedChart
+from probad.modeling.transforms.unconstrained import Unconstrained
 
 _MAX_DEPTH = 30
 
@@ -89,8 +88,8 @@ def sample(
         start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
     density = bind(model, data, options, needs_memory=_NEEDS_MEMORY)
-    chart = UnconstrainedChart(density, jacobian=True)
-    dim, size = chart.start.size, density.layout.start.size
+    objective = Unconstrained(density, jacobian=True)
+    dim, size = objective.start.size, density.layout.start.size
     if not dim:
         raise ValueError(f"{density.name} has no free parameter, so there is nothing to sample.")
     is_default = warmup is None
@@ -99,9 +98,10 @@ def sample(
     _require_memory(chains, draws, size, settings.bytes_needed(draws, dim))
 
     threads_each = [max(1, (threads + k) // chains) for k in range(chains)]
-    targets = [NativeDensity(chart.limited, count) for count in threads_each]
+    targets = [NativeDensity(density, objective.inner, count) for count in threads_each]
     theta = np.empty((chains, draws, size))
-    starts = InitialPoints(chart, targets[0], () if start is None else start.keys())
+    given = density.layout.positions if density.family else options.start
+    starts = InitialPoints(objective, targets[0], given)
 
     def new_chains() -> list[Chain]:
         """Start a chain for each target. All sets share `theta`, and only the first writes it."""
@@ -116,7 +116,7 @@ def sample(
     if minor_modes:
         message = (
             f"In the warm-up, {counted(len(minor_modes), 'chain')} settled far below the best mode "
-            f"found, as at {describe_point(density.layout, chart.theta(minor_modes[0]))}. Such a "
+            f"found, as at {density.layout.describe(objective.theta(minor_modes[0]))}. Such a "
             "mode seems to hold almost none of the posterior, so the draws leave it out."
         )
         warnings.warn(message, ProbadWarning, stacklevel=2)

@@ -1,22 +1,25 @@
-"""The covariance of estimates, from a Hessian of the log-likelihood that deserves belief."""
+"""The covariance of estimates from a Hessian, and the checks that the Hessian is reliable."""
 
 import numpy as np
 
 from probad._typing import Array
-from probad.modeling.transforms.parameterization import Chart
+from probad.modeling.objective import Objective
 from probad.optim.quadratic import SINGULAR
 
+# From this condition number, rounding in the Hessian's entries shows in the standard errors.
+ILL_CONDITIONED = 1e9
+_HUGE_ERROR = 10.0  # a standard error over the size of its estimate
 # Below this, a curvature has lost digits to underflow and its inverse may overflow.
 _SMALLEST_CURVATURE = 1e-290
-# In standard errors. Rounding may spoil the short steps, and a bent valley the long ones.
-_PROBE_LENGTHS = (1e-4, 1e-2, 1e-6, 1e-8)
-_PROBE_TOLERANCE = 0.1
+# In standard errors. Rounding may spoil the short steps, and a curved valley the long ones.
+_DIFFERENCE_STEPS = (1e-4, 1e-2, 1e-6, 1e-8)
+_DIFFERENCE_TOLERANCE = 0.1
 
 
-def covariance_root(hessian: Array) -> tuple[Array | None, float]:
-    """An R with R·Rᵀ the inverse of minus the Hessian, and the scaled condition number.
+def covariance_factor(hessian: Array) -> tuple[Array | None, float]:
+    """Return an R with R·Rᵀ the inverse of minus the Hessian, and the scaled condition number.
 
-    R is None unless the Hessian is clearly definite.
+    R is None unless the Hessian is clearly negative definite.
     """
     curvatures, axes, scale = principal_axes(hessian)
     lowest, highest, least_scale = curvatures.item(0), curvatures.item(-1), min(scale.tolist())
@@ -26,7 +29,7 @@ def covariance_root(hessian: Array) -> tuple[Array | None, float]:
 
 
 def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
-    """Rising eigenvalues and eigenvectors of minus the Hessian, once `scale` is divided out.
+    """Return the rising eigenvalues and the eigenvectors of minus a scaled Hessian, and the scale.
 
     Scaling to a unit diagonal keeps the units of the parameters out of the condition number.
     """
@@ -40,28 +43,34 @@ def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
     return curvatures, axes, scale
 
 
-def is_real_curvature(chart: Chart, x: Array, gradient: Array, root: Array) -> bool:
-    """Whether the gradient changes around x as the Hessian behind `root` says it should.
+def has_huge_errors(cov_factor: Array, x: Array) -> bool:
+    """Tell whether some standard error dwarfs its estimate, as it would on a plateau."""
+    return bool(np.count_nonzero(np.abs(cov_factor.T) > _HUGE_ERROR * np.abs(x)))
+
+
+def is_real_curvature(objective: Objective, x: Array, gradient: Array, cov_factor: Array) -> bool:
+    """Check the Hessian behind `cov_factor` against finite differences of the gradient.
 
     Far out on a plateau (a saturated logistic, a t with 10⁸ degrees of freedom) both are mere
-    rounding error, and can look like a maximum by chance. Usually this takes two passes.
+    rounding error, and can look like a maximum by chance. Usually this takes two evaluations.
     """
-    # Two directions in the coordinates that `root` whitens. One moves along every principal axis
-    # and the other along every parameter, since either alone can miss the faulty one.
-    moves = root.any(axis=1)
-    every_axis = np.ones(root.shape[1])
-    every_parameter = (root[moves] / np.linalg.norm(root[moves], axis=1, keepdims=True)).sum(axis=0)
+    # Two directions in whitened coordinates. One moves along every principal axis and the other
+    # along every parameter, since either alone can miss the faulty one.
+    free = cov_factor.any(axis=1)
+    rows = cov_factor[free]
+    every_axis = np.ones(cov_factor.shape[1])
+    every_parameter = (rows / np.linalg.norm(rows, axis=1, keepdims=True)).sum(axis=0)
     every_parameter /= np.abs(every_parameter).max()
 
     def agrees(direction: Array, step: float) -> bool:
-        probe = x + step * (root @ direction)
-        if not ((chart.lower < probe) & (probe < chart.upper))[moves].all():
+        moved = x + step * (cov_factor @ direction)
+        if not ((objective.lower < moved) & (moved < objective.upper))[free].all():
             return False
         with np.errstate(all="ignore"):
-            response = (gradient - chart.hessian(probe)[1])[moves] @ root[moves] / step
-        return bool(np.abs(response - direction).max() < _PROBE_TOLERANCE)
+            difference = (gradient - objective.hessian(moved)[1])[free] @ rows / step
+        return bool(np.abs(difference - direction).max() < _DIFFERENCE_TOLERANCE)
 
     return any(
-        agrees(every_axis, length) and agrees(every_parameter, -0.3 * length)
-        for length in _PROBE_LENGTHS
+        agrees(every_axis, step) and agrees(every_parameter, -0.3 * step)
+        for step in _DIFFERENCE_STEPS
     )

@@ -1,4 +1,4 @@
-"""Move a start at which the log-density or its derivatives are not finite."""
+"""The search for a feasible start, near one where the log-density or a derivative is not finite."""
 
 import itertools
 import math
@@ -7,61 +7,62 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.errors import DataError, ProbadWarning
-from probad.inference.diagnosis.explanations import describe_point
-from probad.modeling.transforms.parameterization import Chart
+from probad.modeling.objective import Objective
 from probad.optim.bounds import BoundsTransform
 
-# Lengths of a move: in a logarithm as they are, and elsewhere as powers of e.
+# Lengths of a move: steps in u for a bounded coordinate, and logs of a factor for any other.
 _LENGTHS = (0.1, 0.4, 1.0, 2.0, 4.0, 7.0, 11.0, 16.0, 23.0, 32.0, 46.0)
 _MOST_SINGLE = 30  # coordinates that are moved one at a time
 _RANDOM_MOVES = 8
 _ROUNDS = 4
 
 
-def why_not_at(chart: Chart, x: Array) -> str:
-    """A start and what is wrong with it, to follow the word "from"."""
-    theta = chart.theta(x)
-    return f"{describe_point(chart.density.layout, theta)}: {chart.density.why_not_finite(theta)}"
+def cannot_start(objective: Objective, task: str) -> str:
+    """Return the sentence that says what is wrong with the start. `task` is its subject."""
+    point = objective.layout.describe(objective.theta(objective.start))
+    return f"{task} cannot start from {point}: {objective.why_not_finite(objective.start)}."
 
 
-def repaired_start(chart: Chart, is_usable: Callable[[Array], bool], task: str) -> Array:
-    """For a start that is not usable. A user who gave it is warned. `task` leads the messages."""
-    fault = f"{task} cannot start from {why_not_at(chart, chart.start)}."
-    x = repaired(chart, chart.start, is_usable) if chart.start.size else None
+def repaired_start(objective: Objective, is_usable: Callable[[Array], bool], task: str) -> Array:
+    """Replace a start that is not usable, and warn a user who gave it. Raises `DataError`."""
+    complaint = cannot_start(objective, task)
+    x = feasible_point(objective, objective.start, is_usable) if objective.start.size else None
     if x is None:
         raise DataError(
-            f"{fault} No point nearby is better. Check the data, or give start or fixed values at "
-            "which every row is possible and the density is smooth."
+            f"{complaint} No point nearby is better. Check the data, or give start or fixed values "
+            "at which every row is possible and the density is smooth."
         )
-    if chart.density.has_given_start:
-        moved = describe_point(chart.density.layout, chart.theta(x))
-        warnings.warn(f"{fault} It starts from {moved} instead.", ProbadWarning, stacklevel=5)
+    if objective.has_given_start:
+        moved = objective.layout.describe(objective.theta(x))
+        warnings.warn(f"{complaint} It starts from {moved} instead.", ProbadWarning, stacklevel=5)
     return x
 
 
 @np.errstate(all="ignore")
-def repaired(chart: Chart, x: Array, is_usable: Callable[[Array], bool]) -> Array | None:
-    """A usable point near x. Moves that leave fewer rows impossible are built upon."""
-    transform, random = BoundsTransform(chart.lower, chart.upper), np.random.default_rng(0)
-    is_logarithm = np.isfinite(chart.lower) | np.isfinite(chart.upper)
-    u, fewest = transform.unconstrain(x), chart.density.nonfinite_rows(chart.theta(x))[1]
+def feasible_point(
+    objective: Objective, x: Array, is_usable: Callable[[Array], bool]
+) -> Array | None:
+    """Find a usable point near x by pattern search, led by the number of non-finite rows."""
+    lower, upper = objective.lower, objective.upper
+    transform, random = BoundsTransform(lower, upper), np.random.default_rng(0)
+    u, fewest = transform.unconstrain(x), objective.nonfinite_rows(x)[1]
     for _ in range(_ROUNDS):
         centre = u
         for length in _LENGTHS:
-            usable = []
-            moves = _moves(centre, is_logarithm, length, random)
-            trials = [(trial, transform.constrain(trial).theta) for trial in moves]
-            trials = [(t, p) for t, p in trials if ((chart.lower < p) & (p < chart.upper)).all()]
-            chart.foresee((point for _, point in trials), find_impossible=True)
-            for trial, point in trials:
-                if math.isfinite(value := chart.value(point)):
-                    usable.append((value, point))
-                elif 0 < (count := chart.density.nonfinite_rows(chart.theta(point))[1]) < fewest:
+            finite = []
+            moves = _moves(centre, transform.is_bounded, length, random)
+            trials = [(trial, transform.constrain(trial).value) for trial in moves]
+            trials = [(t, p) for t, p in trials if ((lower < p) & (p < upper)).all()]
+            values = objective.evaluate_batch((point for _, point in trials), find_nonfinite=True)
+            for (trial, point), value in zip(trials, values, strict=True):
+                if math.isfinite(value):
+                    finite.append((value, point))
+                elif 0 < (count := objective.nonfinite_rows(point)[1]) < fewest:
                     u, fewest = trial, count
-            usable.sort(key=lambda each: -each[0])
-            for _, point in usable[:3]:
+            finite.sort(key=lambda each: -each[0])
+            for _, point in finite[:3]:
                 if is_usable(point):
                     return point
         if u is centre:
@@ -70,11 +71,12 @@ def repaired(chart: Chart, x: Array, is_usable: Callable[[Array], bool]) -> Arra
 
 
 def _moves(
-    u: Array, is_logarithm: Array, length: float, random: np.random.Generator
+    u: Array, is_bounded: Mask, length: float, random: np.random.Generator
 ) -> Iterator[Array]:
-    steps = np.where(is_logarithm, length, np.where(u == 0, 1.0, np.abs(u)) * math.expm1(length))
+    """Yield trial points: one coordinate moved, all coefficients shrunk, and random moves."""
+    steps = np.where(is_bounded, length, np.where(u == 0, 1.0, np.abs(u)) * math.expm1(length))
     for index, side in itertools.product(range(min(u.size, _MOST_SINGLE)), (1, -1)):
         yield u + side * steps * (np.arange(u.size) == index)
-    yield np.where(is_logarithm, u, u * math.exp(-length))  # towards no effect
+    yield np.where(is_bounded, u, u * math.exp(-length))
     for _ in range(_RANDOM_MOVES):
         yield u + steps * random.uniform(-1, 1, u.size)

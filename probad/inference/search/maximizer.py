@@ -1,215 +1,203 @@
-"""Climb a log-density by Newton's method, in all its coordinates or with some of them held."""
+"""Trust-region Newton maximisation of an objective within its bounds."""
 
 import bisect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from probad._typing import Array
-from probad.inference.search.covariance import covariance_root, is_real_curvature, principal_axes
-from probad.modeling.transforms.parameterization import Chart
+from probad._typing import Array, Mask
+from probad.inference.search.covariance import (
+    ILL_CONDITIONED,
+    covariance_factor,
+    has_huge_errors,
+    is_real_curvature,
+    principal_axes,
+)
+from probad.inference.search.result import SearchResult
+from probad.modeling.objective import Objective
 from probad.optim.bounds import BoundsTransform
 from probad.optim.newton import minimize
-from probad.optim.result import Evaluation, Status
+from probad.optim.result import Evaluation
+from probad.optim.status import Status
 
-Mask = NDArray[np.bool_]
+Callback = Callable[[Array, float], None]
 
-SHORT_SEARCH = 10  # passes over the data
-_VAGUE = 10.0  # a standard error over the size of its estimate
-# From this condition number, rounding in the Hessian's entries shows in the standard errors.
-ILL_CONDITIONED = 1e9
-# From this one, columns that are collinear but for their own rounding would pass for distinct.
-_HOPELESS = 1e24
-_REBASED_EVALUATIONS = 40
-# Rounding in an ill-conditioned Hessian can keep a search wandering, so it is looked at this soon.
-_FIRST_LEG = 100
+SHORT_SEARCH = 10  # evaluations
 PROFILE_EVALUATIONS = 100
-NOISY = 1e-5  # rounding error in the value, from which a climb may be feeding on it
+NOISY = 1e-5  # from this error in the value, a search may be following the error alone
+# From this condition number, columns that are collinear but for rounding would pass for distinct.
+_NUMERICALLY_SINGULAR = 1e24
+_PRECONDITIONED_EVALUATIONS = 40
+# Rounding in an ill-conditioned Hessian can keep a search wandering, so it is looked at this soon.
+_FIRST_STAGE = 100
 
 
-@dataclass(frozen=True, eq=False)
-class Ascent:
-    """Where a climb ended, in a chart's coordinates. The derivatives include the held ones."""
+class Maximizer:
+    """Trust-region Newton under box bounds. `callback` gets each point and value evaluated."""
 
-    status: Status
-    x: Array
-    value: float
-    gradient: Array
-    hessian: Array
-    # At a true and strict maximum, an R with R·Rᵀ the covariance. Held coordinates have zero rows.
-    root: Array | None
-    path: list[tuple[Array, float]]  # the points that were accepted, with their values
-    met_infinity: bool = False  # whether one of the last trials had the value +inf
-
-
-def is_vague(root: Array, x: Array) -> bool:
-    return bool(np.count_nonzero(np.abs(root.T) > _VAGUE * np.abs(x)))
-
-
-class Climber:
-    """`watch` is told the value after each pass over the data."""
-
-    def __init__(self, chart: Chart, watch: Callable[[Array, float], None] | None = None) -> None:
-        self.chart, self.watch = chart, watch
+    def __init__(self, objective: Objective, callback: Callback | None = None) -> None:
+        self.objective, self.callback = objective, callback
 
     @np.errstate(all="ignore")
-    def ascend(
+    def maximize(
         self,
         start: Array,
-        held: Mask | None = None,
+        fixed: Mask | None = None,
         evaluations: int = 1000,
-        stride: float = math.inf,
-    ) -> Ascent:
-        """On the first leg, no step changes the gap to a limit by more than `stride` e-folds."""
-        free = np.arange(start.size) if held is None else np.flatnonzero(~held)
+        max_log_step: float = math.inf,
+    ) -> SearchResult:
+        """Search from `start`, with the `fixed` coordinates kept there.
+
+        In the first stage, no step changes the log of a gap to a bound by over `max_log_step`.
+        """
+        free = np.arange(start.size) if fixed is None else np.flatnonzero(~fixed)
         if not free.size:
-            value, gradient, hessian = self.chart.hessian(start)
+            value, gradient, hessian = self.objective.dense_hessian(start)
             status = Status.CONVERGED if math.isfinite(value) else Status.BAD_START
-            root = np.zeros((start.size, 0)) if math.isfinite(value) else None
-            return Ascent(status, start, value, gradient, hessian, root, [(start, value)])
-        ascent, condition = self._newton(start, free, min(evaluations, _FIRST_LEG), stride=stride)
-        if ascent.status is Status.BAD_START:
-            return ascent
-        if condition > ILL_CONDITIONED:
-            ascent = self._rebased(ascent, free)
-        if ascent.status is Status.STEP_LIMIT and evaluations > _FIRST_LEG:
-            further, condition = self._newton(ascent.x, free, evaluations - _FIRST_LEG)
+            factor = np.zeros((start.size, 0)) if math.isfinite(value) else None
+            return SearchResult(status, start, value, gradient, hessian, factor, [(start, value)])
+        first = _NewtonRun(self, start, free, max_log_step=max_log_step)
+        result = self._refined(first, min(evaluations, _FIRST_STAGE))
+        if result.status is Status.STEP_LIMIT and evaluations > _FIRST_STAGE:
+            further = self._refined(_NewtonRun(self, result.x, free), evaluations - _FIRST_STAGE)
             if further.status is not Status.BAD_START:
-                ascent = replace(further, path=ascent.path + further.path[1:])
-                ascent = self._rebased(ascent, free) if condition > ILL_CONDITIONED else ascent
-        return ascent if ascent.root is not None else self._before_the_noise(ascent)
+                result = replace(further, path=result.path + further.path[1:])
+        if result.cov_factor is not None or result.status is Status.BAD_START:
+            return result
+        return self._before_noise(result)
 
-    @np.errstate(all="ignore")
-    def value(self, x: Array) -> float:
-        """-inf where the log-density is undefined."""
-        value = self.chart.value(x)
-        return -math.inf if math.isnan(value) else value
+    def _refined(self, run: "_NewtonRun", evaluations: int) -> SearchResult:
+        """Solve, and if the Hessian is ill-conditioned, go on along its principal axes.
 
-    def noise(self, x: Array) -> float:
-        """How much rounding error the value has near x."""
-        room = np.minimum(np.abs(x), np.minimum(x - self.chart.lower, self.chart.upper - x))
-        self.chart.foresee(points := [x + k * 1.3e-11 * room for k in range(-2, 3)])
-        values = np.array([self.value(point) for point in points])
-        if not np.isfinite(values).all():
-            return 0.0
-        scatter = np.abs(np.diff(values, 3)).max()
-        is_smooth = scatter < 1e-3 * np.ptp(values)  # then it is only the rounding of x
-        return float(1e-15 * abs(values[2]) + (0.0 if is_smooth else scatter))
+        There nearly collinear terms cancel row by row. Summed as a matrix they lose as many
+        digits as the condition number has, and along the axes half as many.
+        """
+        result, condition = run.solve(evaluations)
+        if result.status is Status.BAD_START or not condition > ILL_CONDITIONED:
+            return result
+        free, transform = run.free, run.transform
+        derivative = transform.constrain(transform.unconstrain(result.x[free])).derivative
+        hessian = result.hessian[np.ix_(free, free)]
+        curvatures, axes, scale = principal_axes(hessian)
+        is_concave = curvatures[0] > -curvatures[-1] / ILL_CONDITIONED
+        if not (is_concave and hessian.diagonal().all() and derivative.all()):
+            return result
+        lengths = np.maximum(curvatures, 1e-15 * curvatures[-1]) ** -0.5
+        basis = axes * lengths / (scale * derivative)[:, None]
+        better, _ = _NewtonRun(self, result.x, free, basis).solve(_PRECONDITIONED_EVALUATIONS)
+        factor = better.cov_factor
+        if factor is None or np.abs(factor[free].T * scale).max() ** 2 > _NUMERICALLY_SINGULAR:
+            return result
+        return replace(better, path=result.path)
 
-    def _before_the_noise(self, ascent: Ascent) -> Ascent:
-        """Far out on a plateau, a climb can feed on rounding error. Go back to where it did not."""
-        most, path = NOISY + 1e-12 * abs(ascent.value), ascent.path
-        if self.noise(ascent.x) <= most or self.noise(path[0][0]) > most:
-            return ascent
-        count = bisect.bisect(path, False, lo=1, key=lambda point: self.noise(point[0]) > most)
+    def _before_noise(self, result: SearchResult) -> SearchResult:
+        """Cut the path back to where its gains were not rounding error, as on a far plateau."""
+        most, path, noise = NOISY + 1e-12 * abs(result.value), result.path, self.objective.noise
+        if noise(result.x) <= most or noise(result.start) > most:
+            return result
+        count = bisect.bisect(path, False, lo=1, key=lambda point: noise(point[0]) > most)
         x = path[count - 1][0]
-        return Ascent(ascent.status, x, *self.chart.hessian(x), None, path[:count])
+        return SearchResult(result.status, x, *self.objective.dense_hessian(x), None, path[:count])
 
-    def _newton(
+
+class _NewtonRun:
+    """One run of the minimiser, on minus the objective in unconstrained free coordinates.
+
+    Its variable z is the unconstrained vector u, or with a `basis` the coefficients of that
+    matrix's columns in the change of u.
+    """
+
+    def __init__(
         self,
+        maximizer: Maximizer,
         start: Array,
         free: NDArray[np.intp],
-        evaluations: int,
         basis: Array | None = None,
-        stride: float = math.inf,
-    ) -> tuple[Ascent, float]:
-        """Also the condition number. With a `basis`, the search moves along its columns."""
-        chart, is_whole = self.chart, free.size == start.size
-        transform = BoundsTransform(chart.lower[free], chart.upper[free])
-        origin, corner = transform.unconstrain(start[free]), np.ix_(free, free)
+        max_log_step: float = math.inf,
+    ) -> None:
+        self._objective, self._callback = maximizer.objective, maximizer.callback
+        self._start, self.free, self._basis, self._max_log_step = start, free, basis, max_log_step
+        self.transform = BoundsTransform(self._objective.lower[free], self._objective.upper[free])
+        self._origin = self.transform.unconstrain(start[free])
+        self._block = np.ix_(free, free) if free.size < start.size else ...
+        self._values: list[float] = []
+        self._best, self._highest = self._origin, -math.inf
 
-        def embedded(part: Array, around: Array) -> Array:
-            if is_whole:
-                return part
-            around = around.copy()
-            around[free] = part
-            return around
-
-        def unrounded(u: Array, theta: Array) -> Array:
-            """A start on the very edge of the support would not survive the transform."""
-            return embedded(np.where(u == origin, start[free], theta), start)
-
-        def place(z: Array) -> Array:
-            u = z if basis is None else origin + basis @ z
-            return unrounded(u, transform.constrain(u).theta)
-
-        def plain(u: Array) -> Evaluation:
-            point = transform.constrain(u)
-            x = unrounded(u, point.theta)
-            value, gradient, hessian = chart.hessian(x)
-            own = hessian if is_whole else hessian[corner]
-            slopes, curvatures = point.pull_back(gradient[free], own)
-            return Evaluation(-value, -slopes, -curvatures, (x, gradient, hessian, own, None))
-
-        def along_basis(z: Array) -> Evaluation:
-            assert basis is not None
-            point = transform.constrain(origin + basis @ z)
-            x = embedded(point.theta, start)
-            value, gradient, hessian = chart.hessian(x)
-            moves = embedded(point.scale(basis.T).T, np.zeros((start.size, free.size)))
-            own = moves[free].T @ np.array([chart.hvp(x, move)[1][free] for move in moves.T]).T
-            own = 0.5 * (own + own.T)
-            curvatures = own + (basis.T * point.bend(gradient[free])) @ basis
-            slopes = gradient[free] @ moves[free]
-            return Evaluation(-value, -slopes, -curvatures, (x, gradient, hessian, own, moves))
-
-        values: list[float] = []
-        has_limit = np.isfinite(chart.lower[free]) | np.isfinite(chart.upper[free])
-        best, highest = origin, -math.inf
-
-        def objective(z: Array) -> Evaluation:
-            nonlocal best, highest
-            if (np.abs(z - best)[has_limit] > stride).any():
-                return Evaluation(math.inf, np.zeros(z.size), np.zeros((z.size, z.size)), None)
-            at = plain(z) if basis is None else along_basis(z)
-            if -at.value > highest and at.is_finite():
-                best, highest = z, -at.value
-            values.append(-at.value)
-            if self.watch:
-                self.watch(at.extra[0], -at.value)
-            return at
-
-        first = origin if basis is None else np.zeros(free.size)
-        solution = minimize(objective, first, max_evaluations=evaluations)
-        last, gradient, hessian, own, moves = solution.last.extra
-        status, root, condition = solution.status, None, math.inf
+    def solve(self, evaluations: int) -> tuple[SearchResult, float]:
+        """Return the result, and the condition number of its Hessian in the free coordinates."""
+        first = self._origin if self._basis is None else np.zeros(self.free.size)
+        solution = minimize(self._evaluate, first, max_evaluations=evaluations)
+        assert solution.last is not None
+        last, gradient, hessian, reduced, jacobian = solution.last.extra
+        status, factor, condition = solution.status, None, math.inf
         if status is not Status.BAD_START:
-            root, condition = covariance_root(own)
-        if root is not None and status is Status.CONVERGED:
-            zeros = np.zeros((start.size, free.size))
-            root = embedded(root, zeros) if moves is None else moves @ root
-            # A short search that pins its estimates down has been on no plateau.
-            is_plain = len(values) <= SHORT_SEARCH and basis is None
-            is_doubtful = is_vague(root, last) or not is_plain
-            if is_doubtful and not is_real_curvature(chart, last, gradient, root):
-                root = None
+            factor, condition = covariance_factor(reduced)
+        if factor is not None and status is Status.CONVERGED:
+            factor = self._embedded_rows(factor) if jacobian is None else jacobian @ factor
+            # A short search that ends with modest standard errors has been on no plateau.
+            is_short = len(self._values) <= SHORT_SEARCH and self._basis is None
+            is_doubtful = has_huge_errors(factor, last) or not is_short
+            if is_doubtful and not is_real_curvature(self._objective, last, gradient, factor):
+                factor = None
         else:
-            root = None
-        x = place(solution.x)
-        path = solution.path if root is None or condition > ILL_CONDITIONED else solution.path[-1:]
-        path = [(place(z), -value) for z, value in path]
-        met_infinity = math.inf in values[-20:]
-        ascent = Ascent(status, x, -solution.value, gradient, hessian, root, path, met_infinity)
-        return ascent, condition
+            factor = None
+        needs_path = factor is None or condition > ILL_CONDITIONED
+        path = [(self._point(z), -value) for z, value in solution.path[0 if needs_path else -1 :]]
+        x, value, met_inf = self._point(solution.x), -solution.value, math.inf in self._values[-20:]
+        return SearchResult(status, x, value, gradient, hessian, factor, path, met_inf), condition
 
-    def _rebased(self, ascent: Ascent, free: NDArray[np.intp]) -> Ascent:
-        """Go on along the principal axes, where nearly collinear terms cancel row by row.
+    def _evaluate(self, z: Array) -> Evaluation:
+        if (np.abs(z - self._best)[self.transform.is_bounded] > self._max_log_step).any():
+            return Evaluation(math.inf, np.zeros(z.size), np.zeros((z.size, z.size)), None)
+        at = self._in_u(z) if self._basis is None else self._in_basis(z, self._basis)
+        if -at.value > self._highest and at.is_finite():
+            self._best, self._highest = z, -at.value
+        self._values.append(-at.value)
+        if self._callback:
+            self._callback(at.extra[0], -at.value)
+        return at
 
-        Summed as a matrix they lose as many digits as the condition number has, and here half.
-        """
-        transform = BoundsTransform(self.chart.lower[free], self.chart.upper[free])
-        slope = transform.constrain(transform.unconstrain(ascent.x[free])).scale(np.ones(free.size))
-        own = ascent.hessian[np.ix_(free, free)]
-        curvatures, axes, scale = principal_axes(own)
-        is_concave = curvatures[0] > -curvatures[-1] / ILL_CONDITIONED
-        if not (is_concave and own.diagonal().all() and slope.all()):
-            return ascent
-        lengths = np.maximum(curvatures, 1e-15 * curvatures[-1]) ** -0.5
-        basis = axes * lengths / (scale * slope)[:, None]
-        better, _ = self._newton(ascent.x, free, _REBASED_EVALUATIONS, basis)
-        if better.root is None or np.abs(better.root[free].T * scale).max() ** 2 > _HOPELESS:
-            return ascent
-        return replace(better, path=ascent.path)
+    def _in_u(self, u: Array) -> Evaluation:
+        point = self.transform.constrain(u)
+        x = self._exact_at_start(u, point.value)
+        value, gradient, hessian = self._objective.dense_hessian(x)
+        reduced = hessian[self._block]
+        first, second = point.pull_back(gradient[self.free], reduced)
+        return Evaluation(-value, -first, -second, (x, gradient, hessian, reduced, None))
+
+    def _in_basis(self, z: Array, basis: Array) -> Evaluation:
+        """Take the Hessian from its products with the basis, which cancel row by row."""
+        objective, free = self._objective, self.free
+        point = self.transform.constrain(self._origin + basis @ z)
+        x = self._embedded(point.value, self._start)
+        value, gradient, hessian = objective.dense_hessian(x)
+        jacobian = self._embedded_rows((point.derivative * basis.T).T)
+        products = np.array([objective.hvp(x, column)[1][free] for column in jacobian.T])
+        reduced = jacobian[free].T @ products.T
+        reduced = 0.5 * (reduced + reduced.T)
+        second = reduced + (basis.T * (gradient[free] * point.second_derivative)) @ basis
+        first = gradient[free] @ jacobian[free]
+        return Evaluation(-value, -first, -second, (x, gradient, hessian, reduced, jacobian))
+
+    def _point(self, z: Array) -> Array:
+        u = z if self._basis is None else self._origin + self._basis @ z
+        return self._exact_at_start(u, self.transform.constrain(u).value)
+
+    def _exact_at_start(self, u: Array, bounded: Array) -> Array:
+        """Undo the transform's rounding, which a start on the support's boundary cannot bear."""
+        exact = np.where(u == self._origin, self._start[self.free], bounded)
+        return self._embedded(exact, self._start)
+
+    def _embedded_rows(self, rows: Array) -> Array:
+        return self._embedded(rows, np.zeros((self._start.size, self.free.size)))
+
+    def _embedded(self, part: Array, whole: Array) -> Array:
+        """Return `whole` with `part` in the places of the free coordinates."""
+        if self.free.size == self._start.size:
+            return part
+        whole = whole.copy()
+        whole[self.free] = part
+        return whole

@@ -1,108 +1,117 @@
-"""Quicker ways to the summit. Each counts only if it ends at a strict maximum."""
+"""Two fast paths to a maximum: compiled steps for few rows, and a subsample's maximum for many.
+
+Either counts only if it ends at a strict maximum. Otherwise the caller runs the full search.
+"""
 
 import numpy as np
 
 from probad._typing import Array
 from probad.engine.pointer_kernel import pointer_kernel
-from probad.errors import ProbadError
-from probad.inference.search.covariance import covariance_root, is_real_curvature
-from probad.inference.search.maximizer import (
+from probad.engine.runtime.exceptions import is_from_compiled_code
+from probad.inference.search.covariance import (
     ILL_CONDITIONED,
-    SHORT_SEARCH,
-    Ascent,
-    Climber,
-    is_vague,
+    covariance_factor,
+    has_huge_errors,
+    is_real_curvature,
 )
-from probad.modeling.transforms.parameterization import Chart
+from probad.inference.search.maximizer import SHORT_SEARCH, Maximizer
+from probad.inference.search.result import SearchResult
+from probad.modeling.objective import Objective
 from probad.optim import damped
-from probad.optim.result import Status
+from probad.optim.status import Status
 
-_ROUGH_EVALUATIONS = 50
-_WIDENING = 1.25
-_OFF_THE_PEAK = 0.1  # the part of the rise that a parabola may miss
-_PLAIN_RISE = 5.0  # for each coordinate, ten times what fitting noise would gain
-_MOST_COMPILED = 40  # coordinates, from which LAPACK makes up for Python
+_SUBSAMPLE_EVALUATIONS = 50
+_MOST_WIDTH_RATIO = 1.25  # between the peaks of a subsample and of all the rows
+_QUADRATIC_TOLERANCE = 0.1  # the fraction of a gain by which the quadratic model may miss it
+_CLEAR_GAIN = 5.0  # for each coordinate, ten times what fitting noise would gain
+_MOST_COMPILED = 40  # coordinates, from which LAPACK's speed makes up for Python's overhead
 
 
-def summit(climber: Climber, start: Array, stride: float, is_rough: bool = False) -> Ascent | None:
-    """For many rows, the long steps are taken on a part of them. A rough one is only a start."""
-    if (density := climber.chart.density.subsample()) is None:
-        return _by_compiled_steps(climber, start, stride)
-    rough = Climber(climber.chart.over(density))
+def fast_path(maximizer: Maximizer, start: Array, max_log_step: float) -> SearchResult | None:
+    """Return a strict maximum that was found cheaply, or None."""
     try:
-        near = summit(rough, start, stride, is_rough=True)
-        near = near or rough.ascend(start, evaluations=_ROUGH_EVALUATIONS, stride=stride)
-        if near.root is None:
-            return None
-        if is_rough:
-            top = _after_one_step(climber.chart, near.x)
-        else:
-            top = climber.ascend(near.x, evaluations=SHORT_SEARCH, stride=stride)
-        if top.root is None or not _is_same_peak(near.root, top.root):
-            return None
-        is_higher = _is_plainly_below(rough, start, near) or top.value >= climber.value(start)
-        return top if is_higher else None
-    except ProbadError:
-        raise
-    except Exception:  # the full search may never come here, and otherwise names the first row
+        return _attempt(maximizer, start, max_log_step, is_warm_start=False)
+    except Exception as error:
+        # The user's function may refuse a point that the full search never visits. If that does
+        # visit it, its error names the row by its place among all the rows.
+        if not is_from_compiled_code(error):
+            raise
         return None
 
 
-@np.errstate(all="ignore")
-def _after_one_step(chart: Chart, x: Array) -> Ascent:
-    """It has a root only if Newton's step is to a maximum within the limits."""
-    value, gradient, hessian = chart.hessian(x)
-    root = covariance_root(hessian)[0] if np.isfinite(value + hessian).all() else None
-    if root is not None:
-        slopes = gradient @ root
-        x, value = x + root @ slopes, value + 0.5 * float(slopes @ slopes)
-        root = root if ((chart.lower < x) & (x < chart.upper)).all() else None
-    return Ascent(Status.STEP_LIMIT, x, value, gradient, hessian, root, [(x, value)])
-
-
-def _is_plainly_below(rough: Climber, start: Array, near: Ascent) -> bool:
-    """Whether the start is far lower than the peak or lies on it, which spares a pass to see."""
-    assert near.root is not None
-    rise, apart = near.value - rough.value(start), np.linalg.solve(near.root, start - near.x)
-    is_on_the_peak = abs(2 * rise - (square := float(apart @ apart))) < _OFF_THE_PEAK * square
-    return is_on_the_peak or rough.chart.density.sampled_fraction * rise > _PLAIN_RISE * (
-        10 + start.size
-    )
-
-
-def _is_same_peak(rough_root: Array, root: Array) -> bool:
-    """A weak signal can be lost in a part of the rows, whose peak is then sharper, and noise."""
-    widths = np.linalg.svd(np.linalg.solve(rough_root, root), compute_uv=False)
-    return bool(widths.min() > 1 / _WIDENING and widths.max() < _WIDENING)
+def _attempt(
+    maximizer: Maximizer, start: Array, max_log_step: float, is_warm_start: bool
+) -> SearchResult | None:
+    """Take the long steps on ever smaller subsamples. A warm start needs only one step more."""
+    objective = maximizer.objective
+    if (subsample := objective.subsample()) is None:
+        return _compiled_search(maximizer, start, max_log_step)
+    coarse = Maximizer(subsample)
+    near = _attempt(coarse, start, max_log_step, is_warm_start=True)
+    near = near or coarse.maximize(start, None, _SUBSAMPLE_EVALUATIONS, max_log_step)
+    if near.cov_factor is None:
+        return None
+    if is_warm_start:
+        result = _one_newton_step(objective, near.x)
+    else:
+        result = maximizer.maximize(near.x, None, SHORT_SEARCH, max_log_step)
+    if result.cov_factor is None or not _is_same_peak(near.cov_factor, result.cov_factor):
+        return None
+    is_higher = _is_clear_gain(subsample, start, near)
+    return result if is_higher or result.value >= objective.comparable_value(start) else None
 
 
 @np.errstate(all="ignore")
-def _by_compiled_steps(climber: Climber, x: Array, stride: float) -> Ascent | None:
-    chart, watch = climber.chart, climber.watch
-    if not (0 < x.size <= _MOST_COMPILED and chart.density.is_small):
+def _one_newton_step(objective: Objective, x: Array) -> SearchResult:
+    """Step from x. The result has a covariance only if the step is to a maximum within bounds."""
+    value, gradient, hessian = objective.dense_hessian(x)
+    factor = covariance_factor(hessian)[0] if np.isfinite(value + hessian).all() else None
+    if factor is not None:
+        whitened = gradient @ factor
+        x, value = x + factor @ whitened, value + 0.5 * float(whitened @ whitened)
+        factor = factor if ((objective.lower < x) & (x < objective.upper)).all() else None
+    return SearchResult(Status.STEP_LIMIT, x, value, gradient, hessian, factor, [(x, value)])
+
+
+def _is_clear_gain(subsample: Objective, start: Array, near: SearchResult) -> bool:
+    """Tell from a subsample alone whether the start is far below the peak, or lies on it."""
+    assert near.cov_factor is not None
+    gain = near.value - subsample.comparable_value(start)
+    whitened = np.linalg.solve(near.cov_factor, start - near.x)
+    square = float(whitened @ whitened)
+    is_on_peak = abs(2 * gain - square) < _QUADRATIC_TOLERANCE * square
+    return is_on_peak or subsample.sampled_fraction * gain > _CLEAR_GAIN * (10 + start.size)
+
+
+def _is_same_peak(coarse_factor: Array, factor: Array) -> bool:
+    """Compare two peaks' widths. A subsample can lose a weak signal, and peak sharply on noise."""
+    ratios = np.linalg.svd(np.linalg.solve(coarse_factor, factor), compute_uv=False)
+    return bool(ratios.min() > 1 / _MOST_WIDTH_RATIO and ratios.max() < _MOST_WIDTH_RATIO)
+
+
+@np.errstate(all="ignore")
+def _compiled_search(maximizer: Maximizer, x: Array, max_log_step: float) -> SearchResult | None:
+    """Take a few damped Newton steps, whose algebra is compiled."""
+    objective, callback = maximizer.objective, maximizer.callback
+    if not (0 < x.size <= _MOST_COMPILED and objective.is_small):
         return None
     advance = pointer_kernel(damped.advance)
-    state = damped.first_state(x, chart.lower, chart.upper, stride)
+    state = damped.first_state(x, objective.lower, objective.upper, max_log_step)
     trial = state[damped.TRIAL : damped.TRIAL + x.size]
     for _ in range(SHORT_SEARCH):
-        try:
-            value, gradient, hessian = chart.hessian(x)
-        except ProbadError:
-            raise
-        except Exception:  # the full search may never come here
-            return None
-        if watch:
-            watch(x, value)
+        value, gradient, hessian = objective.dense_hessian(x)
+        if callback:
+            callback(x, value)
         state[damped.TRIAL_VALUE] = value
         advance(state, np.ascontiguousarray(gradient), np.ascontiguousarray(hessian))
         last, x = x, trial.copy()
-        if state[damped.OUTCOME] != damped.GOING:
+        if state[damped.STATUS] != damped.RUNNING:
             break
-    if state[damped.OUTCOME] != damped.CONVERGED:
+    if state[damped.STATUS] != damped.CONVERGED:
         return None
-    (root, condition), value = covariance_root(hessian), float(state[damped.VALUE])
-    if root is None or condition > ILL_CONDITIONED:
+    (factor, condition), value = covariance_factor(hessian), float(state[damped.VALUE])
+    if factor is None or condition > ILL_CONDITIONED:
         return None
-    if is_vague(root, x) and not is_real_curvature(chart, last, gradient, root):
+    if has_huge_errors(factor, x) and not is_real_curvature(objective, last, gradient, factor):
         return None
-    return Ascent(Status.CONVERGED, x, value, gradient, hessian, root, [(x, value)])
+    return SearchResult(Status.CONVERGED, x, value, gradient, hessian, factor, [(x, value)])

@@ -155,7 +155,7 @@ def _generic_points(layout: Layout) -> list[dict[str, Any]]:
     """Return two generic points. What is equal at both does not depend on the free parameters."""
     transform = BoundsTransform(layout.lower, layout.upper)
     spread = np.sqrt(np.arange(2.0, layout.start.size + 2))
-    return _points(layout, (transform.constrain(u).theta for u in (-0.3 * spread, 0.7 * spread)))
+    return _points(layout, (transform.constrain(u).value for u in (-0.3 * spread, 0.7 * spread)))
 
 
 def _points(layout: Layout, thetas: Iterable[NDArray[Any]]) -> list[dict[str, Any]]:

@@ -11,8 +11,9 @@ from probad._typing import Array
 from probad.engine.runtime.pointers import address, padded_zeros
 from probad.engine.runtime.precompiled import address_of, precompiled
 from probad.errors import ProbadError
+from probad.modeling.density import Density
 from probad.modeling.native import gradient as native
-from probad.modeling.transforms.parameterization import Chart
+from probad.modeling.transforms.parameterization import Parameterization
 
 _STOPPED = -1  # a status that no kernel returns
 
@@ -20,19 +21,19 @@ _STOPPED = -1  # a status that no kernel returns
 class NativeDensity:
     """The sampler's `Target` for a density. It has working memory, so each chain needs its own.
 
-    The parameterization must include its Jacobian. Inside `helper_threads`, up to `threads`
-    threads share the rows.
+    `bounded` is the density's parameterization, with the Jacobian. Inside `helper_threads`, up to
+    `threads` threads share the rows.
     """
 
-    def __init__(self, chart: Chart, threads: int = 1) -> None:
-        self._density = density = chart.density
-        dim, size = chart.start.size, density.layout.start.size
+    def __init__(self, density: Density, bounded: Parameterization, threads: int = 1) -> None:
+        self._density = density
+        dim, size = bounded.start.size, density.layout.start.size
         terms = [term for term in density.terms if term.entries.size]
         constant = sum(
             term.constant if term.entries.size else term.value(density.layout.start)
             for term in density.terms
         )
-        blocks = chart.blocks
+        blocks = bounded.blocks
         sums = [term.row_sum.native(threads) for term in terms]
         self._sums = [each for each in sums if each] + [b.pairing.native(1) for b in blocks]
         if None in sums:
@@ -41,13 +42,13 @@ class NativeDensity:
         term_rows = [(next(addresses), address(term.entries), term.factor) for term in terms]
         block_rows = [(next(addresses), b.free.start, b.free_size, b.entries.start) for b in blocks]
         tables = np.array(term_rows, native.TERM), np.array(block_rows, native.BLOCK)
-        bounds = map(np.ascontiguousarray, (chart.lower, chart.upper))
+        bounds = map(np.ascontiguousarray, (bounded.lower, bounded.upper))
         self._theta, self._scratch = padded_zeros(size), padded_zeros(dim)
-        arrays = [*tables, *bounds, _entry_positions(chart)]
+        arrays = [*tables, *bounds, _entry_positions(bounded)]
         arrays += [padded_zeros(dim), self._theta, padded_zeros(size)]
         record = padded_zeros(1, native.DENSITY)
         record[0] = 0, dim, size, len(terms), len(blocks), *map(address, arrays), constant
-        self._kept_alive = arrays, chart
+        self._kept_alive = arrays, bounded
         self._evaluate = precompiled(native.value_and_gradient, native.value_and_gradient_types)
         self._constrain = precompiled(native.constrain_rows, native.constrain_rows_types)
         self.function, self.context = address_of(self._evaluate), address(record)
@@ -96,11 +97,11 @@ class NativeDensity:
             yield
 
 
-def _entry_positions(chart: Chart) -> NDArray[np.int64]:
+def _entry_positions(bounded: Parameterization) -> NDArray[np.int64]:
     """Return each coordinate's position in theta, or -1 if it belongs to a block."""
-    positions = np.zeros(chart.start.size, np.int64)
-    is_plain = np.ones(chart.density.layout.start.size, bool)
-    for block in chart.blocks:
+    positions = np.zeros(bounded.start.size, np.int64)
+    is_plain = np.ones(bounded.layout.start.size, bool)
+    for block in bounded.blocks:
         positions[block.free], is_plain[block.entries] = -1, False
     positions[positions == 0] = is_plain.nonzero()[0]
     return positions

@@ -12,6 +12,7 @@ from numba import types
 from probad._typing import Array
 from probad.backends.native_sum import SUM, run_sum
 from probad.engine.runtime.pointers import doubles_at, jit_without_runtime, record_at, words_at
+from probad.optim.bounds import constrain_one
 
 _FIELDS = (
     *("status", "dim", "size", "term_count", "block_count"),
@@ -24,8 +25,6 @@ TERM = np.dtype([(name, np.int64) for name in ("sum", "entries")] + [("factor", 
 BLOCK = np.dtype([(name, np.int64) for name in ("sum", "first_free", "free_size", "first_entry")])
 
 _TERM_BYTES, _BLOCK_BYTES = TERM.itemsize, BLOCK.itemsize
-_LOG_3 = math.log(3.0)
-_NEAR_ZERO = 1 / 32
 
 
 def value_and_gradient(address: int, u_address: int, gradient_address: int, floor: float) -> float:
@@ -71,7 +70,7 @@ def _constrain(density: Any, u: Any, gradient: Any) -> float:
     theta, derivatives = doubles_at(density.theta), doubles_at(density.derivatives)
     positions, total = words_at(density.positions), 0.0
     for i in range(density.dim):
-        entry, derivatives[i], log_jacobian, gradient[i] = _bounded(u[i], lower[i], upper[i])
+        entry, derivatives[i], log_jacobian, gradient[i] = constrain_one(u[i], lower[i], upper[i])
         total += log_jacobian if math.isfinite(entry) else math.nan
         if positions[i] >= 0:
             theta[positions[i]] = entry
@@ -85,29 +84,6 @@ def _constrain(density: Any, u: Any, gradient: Any) -> float:
         for i in range(pairing.dim - block.free_size):
             theta[block.first_entry + i] = y[1 + block.free_size + i]
     return total
-
-
-@jit_without_runtime
-def _bounded(u: float, lower: float, upper: float) -> tuple[float, float, float, float]:
-    """One entry of `BoundsTransform`: its value and slope, and those of its log-Jacobian."""
-    if lower == -math.inf and upper == math.inf:
-        return u, 1.0, 0.0, 0.0
-    if upper == math.inf:
-        gap = math.exp(u)
-        return lower + gap, gap, u, 1.0
-    if lower == -math.inf:
-        gap = math.exp(u)
-        return upper - gap, -gap, u, 1.0
-    half_width, odds = 0.5 * upper - 0.5 * lower, math.exp(-abs(u))
-    gap, offset = half_width * (2 * odds / (1 + odds)), math.copysign((1 - odds) / (1 + odds), u)
-    if abs(u) < _NEAR_ZERO:  # where that difference loses digits
-        offset = math.tanh(0.5 * u)
-    if abs(u) < _LOG_3:
-        entry = 0.5 * lower + 0.5 * upper + half_width * offset
-    else:
-        entry = lower + gap if u < 0 else upper - gap
-    log_jacobian = math.log(half_width * (2 / ((1 + odds) * (1 + odds)))) - abs(u)
-    return entry, gap / (1 + odds), log_jacobian, -offset
 
 
 @jit_without_runtime

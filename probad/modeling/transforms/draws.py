@@ -30,7 +30,7 @@ def _fill(layout: Layout, u: Array, theta: Array) -> None:
         if parameter.constraint is None:
             free = u[:, taken : taken + len(span)]
             bounds = np.full(free.size, parameter.lower), np.full(free.size, parameter.upper)
-            entries = BoundsTransform(*bounds).constrain(free.ravel()).theta
+            entries = BoundsTransform(*bounds).constrain(free.ravel()).value
         else:  # the draws are one more leading axis of the parameter
             block = Block(
                 parameter.constraint, (len(u), *parameter.value.shape), 0, 0, jacobian=False

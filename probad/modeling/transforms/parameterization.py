@@ -1,115 +1,158 @@
-"""A density in coordinates that move independently, each between its own limits.
+"""An objective in other coordinates, which move independently, each between its own bounds.
 
-The coordinates `x` of an ordinary parameter are its entries, so its errors owe nothing to a
-transform. Those of a constrained one are its free numbers, which have no limits.
+The coordinates of an ordinary parameter are its entries, so its standard errors owe nothing to a
+transform. Those of a constrained parameter, such as a simplex, are unconstrained reals.
 """
 
 import copy
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from probad._typing import Array
-from probad.modeling.density import Density
+from probad._typing import Array, Mask
+from probad.modeling.objective import Hessian, Objective
 from probad.modeling.transforms.blocks import Block
 
-# An entry is at an edge if its gap is this small beside the parameter's size.
+# An entry is on its constraint's boundary if its gap is this small beside the parameter's size.
 _SMALL_GAP = 1e-4
 
 
-def chart_of(density: Density, *, jacobian: bool) -> "Chart":
-    """`jacobian` adds the log-Jacobian of the constraints to the density."""
-    parameters = density.layout.parameters
-    if any(parameters[name].constraint for name in density.layout.positions):
-        return ConstrainedChart(density, jacobian)
-    return Chart(density)
+def parameterize(objective: Objective, *, jacobian: bool) -> "Parameterization":
+    """Give an objective of theta coordinates that only bounds restrict.
+
+    `jacobian` adds the log-Jacobian of the constraints to its value.
+    """
+    layout = objective.layout
+    if any(layout.parameters[name].constraint for name in layout.positions):
+        return ConstraintParameterization(objective, jacobian)
+    return Parameterization(objective)
 
 
-class Chart:
-    """Without constraints, x is theta."""
+class Parameterization(Objective):
+    """The objective `inner` after a change of coordinates, which in this base class is none.
 
-    def __init__(self, density: Density) -> None:
-        self.density = density
-        layout = density.layout
-        self.start, self.lower, self.upper = layout.start, layout.lower, layout.upper
-        self.blocks: list[Block] = []
+    A subclass gives the map, and the value and derivatives by the chain rule. All else that
+    `inner` offers is passed through the map here.
+    """
 
-    def over(self, density: Density) -> Self:
-        """The same coordinates for another density of the same parameters."""
-        other = copy.copy(self)
-        other.density = density
-        return other
+    blocks: Sequence[Block] = ()  # one for each constrained parameter that this class maps
 
-    def theta(self, x: Array) -> Array:
+    def __init__(self, inner: Objective) -> None:
+        super().__init__(inner.name, inner.layout)
+        self.start, self.lower, self.upper = inner.start, inner.lower, inner.upper
+        self._wrap(inner)
+
+    def _wrap(self, inner: Objective) -> None:
+        self.inner, self.family_parameters = inner, inner.family_parameters
+        self.has_given_start, self.other_starts = inner.has_given_start, inner.other_starts
+        self.is_small, self.sampled_fraction = inner.is_small, inner.sampled_fraction
+        self.declared_noise = inner.declared_noise
+
+    def to_inner(self, x: Array) -> Array:
+        """Map a point to the coordinates of `inner`."""
         return x
 
-    def coordinates(self, theta: Array) -> Array:
-        return theta
+    def from_inner(self, point: Array) -> Array:
+        """Map a point from the coordinates of `inner`."""
+        return point
 
-    def tangents(self, x: Array, directions: Array) -> Array:
-        """How theta changes along each column of `directions`."""
+    def push_forward(self, x: Array, directions: Array) -> Array:
+        """Map columns of directions at x to the coordinates of `inner`."""
         return directions
 
     def value(self, x: Array) -> float:
-        return self.density.value(x)
-
-    def foresee(self, points: Iterable[Array], find_impossible: bool = False) -> None:
-        """A hint that the values at these points are next."""
-        self.density.evaluate_batch(map(self.theta, points), find_impossible)
+        return self.inner.value(x)
 
     def gradient(self, x: Array) -> tuple[float, Array]:
-        return self.density.gradient(x)
+        return self.inner.gradient(x)
 
-    def hessian(self, x: Array) -> tuple[float, Array, Array]:
-        return self.density.hessian(x)
+    def hessian(self, x: Array) -> tuple[float, Array, Hessian]:
+        return self.inner.hessian(x)
 
     def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
-        """The gradient, and the Hessian's product with a direction."""
-        return self.density.hvp(x, direction)
+        return self.inner.hvp(x, direction)
 
-    def at_edge(self, x: Array, direction: Array) -> NDArray[np.bool_]:
-        """Entries of theta that are all but at a constraint's edge, to which `direction` leads."""
-        return np.zeros(x.size, dtype=bool)
+    def theta(self, x: Array) -> Array:
+        return self.inner.theta(self.to_inner(x))
+
+    def coordinates(self, theta: Array) -> Array:
+        return self.from_inner(self.inner.coordinates(theta))
+
+    def tangents(self, x: Array, directions: Array) -> Array:
+        return self.inner.tangents(self.to_inner(x), self.push_forward(x, directions))
+
+    def at_constraint_boundary(self, x: Array, direction: Array) -> Mask:
+        return self.inner.at_constraint_boundary(self.to_inner(x), self.push_forward(x, direction))
+
+    def evaluate_batch(
+        self, points: Iterable[Array], find_nonfinite: bool = False
+    ) -> Iterator[float]:
+        points, again = itertools.tee(points)
+        self.inner.evaluate_batch(map(self.to_inner, again), find_nonfinite)
+        return map(self.value, points)
+
+    def subsample(self) -> Self | None:
+        if (part := self.inner.subsample()) is None:
+            return None
+        other = copy.copy(self)
+        other._wrap(part)
+        return other
+
+    def nonfinite_rows(self, x: Array) -> tuple[int, int]:
+        return self.inner.nonfinite_rows(self.to_inner(x))
+
+    def why_not_finite(self, x: Array) -> str:
+        return self.inner.why_not_finite(self.to_inner(x))
+
+    def expected_information(self, x: Array) -> Array | None:
+        if (information := self.inner.expected_information(self.to_inner(x))) is None:
+            return None
+        jacobian = self.push_forward(x, np.eye(x.size))
+        return jacobian.T @ information @ jacobian
+
+    def self_check(self, x: Array) -> None:
+        self.inner.self_check(self.to_inner(x))
 
 
-class ConstrainedChart(Chart):
-    def __init__(self, density: Density, jacobian: bool) -> None:
-        super().__init__(density)
-        layout = density.layout
-        plain_free: list[int] = []
+class ConstraintParameterization(Parameterization):
+    """An objective of theta, with each constrained parameter mapped from unconstrained reals."""
+
+    def __init__(self, inner: Objective, jacobian: bool) -> None:
+        super().__init__(inner)
+        layout, blocks = self.layout, []
+        plain_coordinates: list[int] = []
         plain_entries: list[int] = []
-        self._dim, self._size = 0, layout.start.size
+        self._dim = 0
         for name, span in layout.positions.items():
             parameter = layout.parameters[name]
-            if parameter.constraint is None:
-                plain_free += range(self._dim, self._dim + len(span))
+            constraint, shape = parameter.constraint, parameter.value.shape
+            if constraint is None:
+                plain_coordinates += range(self._dim, self._dim + len(span))
                 plain_entries += span
                 self._dim += len(span)
             else:
-                block = Block(
-                    parameter.constraint, parameter.value.shape, self._dim, span.start, jacobian
-                )
-                self.blocks.append(block)
-                self._dim = block.free.stop
-        self._plain_free = np.array(plain_free, dtype=np.intp)
+                blocks.append(Block(constraint, shape, self._dim, span.start, jacobian))
+                self._dim = blocks[-1].free.stop
+        self.blocks = blocks
+        self._plain_coordinates = np.array(plain_coordinates, dtype=np.intp)
         self._plain_entries = np.array(plain_entries, dtype=np.intp)
-        self.start = self.coordinates(layout.start)
-        self.lower = self._plain_to_free(layout.lower, elsewhere=-math.inf)
-        self.upper = self._plain_to_free(layout.upper, elsewhere=math.inf)
+        self.start = self.from_inner(layout.start)
+        self.lower = self._plain_to_coordinates(layout.lower, elsewhere=-math.inf)
+        self.upper = self._plain_to_coordinates(layout.upper, elsewhere=math.inf)
 
-    def theta(self, x: Array) -> Array:
+    def to_inner(self, x: Array) -> Array:
         return self._constrain(x)[0]
 
-    def coordinates(self, theta: Array) -> Array:
-        x = self._plain_to_free(theta)
+    def from_inner(self, point: Array) -> Array:
+        x = self._plain_to_coordinates(point)
         for block in self.blocks:
-            x[block.free] = block.unconstrain(theta[block.entries])
+            x[block.free] = block.unconstrain(point[block.entries])
         return x
 
-    def tangents(self, x: Array, directions: Array) -> Array:
+    def push_forward(self, x: Array, directions: Array) -> Array:
         changes = self._plain_to_entries(directions)
         for block in self.blocks:
             jacobians, _ = block.matrices(x[block.free], np.zeros(block.shape).ravel())
@@ -117,77 +160,78 @@ class ConstrainedChart(Chart):
         return changes
 
     def value(self, x: Array) -> float:
-        theta, added = self._constrain(x)
-        return self.density.value(theta) + added
+        theta, log_jacobian = self._constrain(x)
+        return self.inner.value(theta) + log_jacobian
 
     def gradient(self, x: Array) -> tuple[float, Array]:
-        theta, added = self._constrain(x)
-        value, slopes = self.density.gradient(theta)
-        return value + added, self._pull_back(x, slopes)
+        theta, log_jacobian = self._constrain(x)
+        value, gradient = self.inner.gradient(theta)
+        return value + log_jacobian, self._pull_back(x, gradient)
 
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
-        theta, added = self._constrain(x)
-        value, slopes, hessian = self.density.hessian(theta)
-        matrices = [block.matrices(x[block.free], slopes[block.entries]) for block in self.blocks]
+        theta, log_jacobian = self._constrain(x)
+        value, gradient, hessian = self.inner.dense_hessian(theta)
+        matrices = [block.matrices(x[block.free], gradient[block.entries]) for block in self.blocks]
         for _ in range(2):  # Jᵀ·H·J, one side at a time
-            pulled = self._plain_to_free(hessian)
+            pulled = self._plain_to_coordinates(hessian)
             for block, (jacobians, _) in zip(self.blocks, matrices, strict=True):
                 pulled[block.free] = _block_product(jacobians.mT, hessian[block.entries])
             hessian = pulled.T
-        for block, (_, bends) in zip(self.blocks, matrices, strict=True):
-            places = np.arange(block.free.start, block.free.stop).reshape(bends.shape[:2])
-            hessian[places[:, :, None], places[:, None, :]] += bends
-        return value + added, self._pull_back(x, slopes), 0.5 * (hessian + hessian.T)
+        for block, (_, second_order) in zip(self.blocks, matrices, strict=True):
+            places = np.arange(block.free.start, block.free.stop).reshape(second_order.shape[:2])
+            hessian[places[:, :, None], places[:, None, :]] += second_order
+        return value + log_jacobian, self._pull_back(x, gradient), 0.5 * (hessian + hessian.T)
 
     def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
         tangent = self._plain_to_entries(direction)
         for block in self.blocks:
             tangent[block.entries] = block.tangent(x[block.free], direction[block.free])
-        slopes, changes = self.density.hvp(self.theta(x), tangent)
-        product = self._plain_to_free(changes)
+        gradient, inner = self.inner.hvp(self.to_inner(x), tangent)
+        product = self._plain_to_coordinates(inner)
         for block in self.blocks:
             free, entries = block.free, block.entries
-            product[free] = block.hvp(x[free], slopes[entries], direction[free], changes[entries])
-        return self._pull_back(x, slopes), product
+            product[free] = block.hvp(x[free], gradient[entries], direction[free], inner[entries])
+        return self._pull_back(x, gradient), product
 
-    def at_edge(self, x: Array, direction: Array) -> NDArray[np.bool_]:
-        pinned = np.zeros(self._size, dtype=bool)
-        theta, start = self.theta(x), self.density.layout.start
+    def at_constraint_boundary(self, x: Array, direction: Array) -> Mask:
+        theta, start = self.to_inner(x), self.layout.start
+        found = np.zeros(theta.size, dtype=bool)
         for block in self.blocks:
             own = block.entries
             size = np.abs([theta[own], start[own]]).max(initial=0)
             # Gaps are linear in the entries, and their change shows even if they round to zero.
             is_narrowing = block.gaps(block.tangent(x[block.free], direction[block.free])) < 0
-            pinned[own] = is_narrowing & (block.gaps(theta[own]) < _SMALL_GAP * size)
-        return pinned
+            found[own] = is_narrowing & (block.gaps(theta[own]) < _SMALL_GAP * size)
+        return found
 
     def _constrain(self, x: Array) -> tuple[Array, float]:
-        theta, log_jacobian = self._plain_to_entries(x), 0.0
+        theta, total = self._plain_to_entries(x), 0.0
         for block in self.blocks:
-            theta[block.entries], added = block.constrain(x[block.free])
-            log_jacobian += added
-        return theta, log_jacobian
+            theta[block.entries], log_jacobian = block.constrain(x[block.free])
+            total += log_jacobian
+        return theta, total
 
-    def _pull_back(self, x: Array, slopes: Array) -> Array:
-        gradient = self._plain_to_free(slopes)
+    def _pull_back(self, x: Array, inner: Array) -> Array:
+        gradient = self._plain_to_coordinates(inner)
         for block in self.blocks:
-            gradient[block.free] = block.gradient(x[block.free], slopes[block.entries])
+            gradient[block.free] = block.gradient(x[block.free], inner[block.entries])
         return gradient
 
-    def _plain_to_free(self, rows: Array, elsewhere: float = 0.0) -> Array:
+    def _plain_to_coordinates(self, rows: Array, elsewhere: float = 0.0) -> Array:
         """Move the rows of ordinary parameters from their places in theta to those in x."""
         moved = np.full((self._dim, *rows.shape[1:]), elsewhere)
-        moved[self._plain_free] = rows[self._plain_entries]
+        moved[self._plain_coordinates] = rows[self._plain_entries]
         return moved
 
     def _plain_to_entries(self, rows: Array) -> Array:
-        moved = np.zeros((self._size, *rows.shape[1:]))
-        moved[self._plain_entries] = rows[self._plain_free]
+        """Move the rows of ordinary parameters from their places in x to those in theta."""
+        moved = np.zeros((self.layout.start.size, *rows.shape[1:]))
+        moved[self._plain_entries] = rows[self._plain_coordinates]
         return moved
 
 
 def _block_product(blocks: Array, matrix: Array) -> Array:
-    """A block-diagonal matrix, given as a stack of its blocks, times a dense one."""
+    """Multiply a block-diagonal matrix, given as a stack of its blocks, by a dense one."""
     count, height, width = blocks.shape
     columns = matrix.shape[1]
     return (blocks @ matrix.reshape(count, width, columns)).reshape(count * height, columns)

@@ -1,81 +1,73 @@
-"""A density in coordinates without any limit: the vector `u` of samplers and of `laplace`."""
+"""An objective in coordinates without any bound: the vector `u` of samplers and of `laplace`."""
 
 import math
-from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.modeling.density import Density
-from probad.modeling.transforms.parameterization import Chart, chart_of
+from probad.modeling.objective import Objective
+from probad.modeling.transforms.parameterization import Parameterization, parameterize
 from probad.optim.bounds import BoundsTransform
 
 
-class UnconstrainedChart(Chart):
-    """`jacobian` makes it the density of u. `limited` is the chart that u is mapped onto."""
+class Unconstrained(Parameterization):
+    """An objective of theta as a function of u. `jacobian` makes it the density of u.
 
-    def __init__(self, density: Density, jacobian: bool) -> None:
-        super().__init__(density)
-        self.limited, self._jacobian = chart_of(density, jacobian=jacobian), jacobian
-        self._bounds = BoundsTransform(self.limited.lower, self.limited.upper)
-        self.start = self._bounds.unconstrain(self.limited.start)
+    `inner` is the objective in the bounded coordinates that `parameterize` gives it.
+    """
+
+    inner: Parameterization
+
+    def __init__(self, objective: Objective, jacobian: bool) -> None:
+        super().__init__(parameterize(objective, jacobian=jacobian))
+        self._bounds, self._jacobian = BoundsTransform(self.lower, self.upper), jacobian
+        self.start = self.from_inner(self.start)
         self.upper = np.full(self.start.size, math.inf)
         self.lower = -self.upper
 
-    def over(self, density: Density) -> Self:
-        other = super().over(density)
-        other.limited = self.limited.over(density)
-        return other
+    @np.errstate(all="ignore")
+    def to_inner(self, x: Array) -> Array:
+        return self._bounds.constrain(x).value
 
     @np.errstate(all="ignore")
-    def theta(self, x: Array) -> Array:
-        return self.limited.theta(self._bounds.constrain(x).theta)
-
-    def coordinates(self, theta: Array) -> Array:
-        return self._bounds.unconstrain(self.limited.coordinates(theta))
+    def from_inner(self, point: Array) -> Array:
+        return self._bounds.unconstrain(point)
 
     @np.errstate(all="ignore")
-    def from_limited(self, x: Array, directions: Array) -> tuple[Array, Array]:
-        """A point of the `limited` chart, and columns of directions there, in u."""
-        u = self._bounds.unconstrain(x)
-        return u, directions / self._bounds.constrain(u).scale(np.ones(u.size))[:, None]
+    def push_forward(self, x: Array, directions: Array) -> Array:
+        return (self._bounds.constrain(x).derivative * directions.T).T
 
     @np.errstate(all="ignore")
-    def tangents(self, x: Array, directions: Array) -> Array:
-        point = self._bounds.constrain(x)
-        return self.limited.tangents(point.theta, point.scale(directions.T).T)
+    def directions_from_inner(self, x: Array, directions: Array) -> Array:
+        """Map columns of directions at x from the coordinates of `inner`."""
+        return directions / self._bounds.constrain(x).derivative[:, None]
 
     @np.errstate(all="ignore")
     def value(self, x: Array) -> float:
-        return self.limited.value(self._bounds.constrain(x).theta) + self._log_jacobian(x)[0]
+        return self.inner.value(self._bounds.constrain(x).value) + self._log_jacobian(x)[0]
 
     @np.errstate(all="ignore")
     def gradient(self, x: Array) -> tuple[float, Array]:
-        point, (added, added_slopes, _) = self._bounds.constrain(x), self._log_jacobian(x)
-        value, gradient = self.limited.gradient(point.theta)
-        return value + added, point.scale(gradient) + added_slopes
+        point, (added, added_gradient, _) = self._bounds.constrain(x), self._log_jacobian(x)
+        value, gradient = self.inner.gradient(point.value)
+        return value + added, point.derivative * gradient + added_gradient
 
     @np.errstate(all="ignore")
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
-        point, (added, added_slopes, added_bends) = self._bounds.constrain(x), self._log_jacobian(x)
-        value, gradient, hessian = self.limited.hessian(point.theta)
+        point, (added, added_gradient, diagonal) = self._bounds.constrain(x), self._log_jacobian(x)
+        value, gradient, hessian = self.inner.dense_hessian(point.value)
         gradient, hessian = point.pull_back(gradient, hessian)
-        hessian.flat[:: x.size + 1] += added_bends
-        return value + added, gradient + added_slopes, hessian
+        hessian.flat[:: x.size + 1] += diagonal
+        return value + added, gradient + added_gradient, hessian
 
     @np.errstate(all="ignore")
     def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
-        point, (_, added_slopes, added_bends) = self._bounds.constrain(x), self._log_jacobian(x)
-        gradient, product = self.limited.hvp(point.theta, point.scale(direction))
-        product = point.scale(product) + (point.bend(gradient) + added_bends) * direction
-        return point.scale(gradient) + added_slopes, product
-
-    @np.errstate(all="ignore")
-    def at_edge(self, x: Array, direction: Array) -> NDArray[np.bool_]:
-        point = self._bounds.constrain(x)
-        return self.limited.at_edge(point.theta, point.scale(direction))
+        point, (_, added_gradient, diagonal) = self._bounds.constrain(x), self._log_jacobian(x)
+        gradient, product = self.inner.hvp(point.value, point.derivative * direction)
+        diagonal = gradient * point.second_derivative + diagonal
+        product = point.derivative * product + diagonal * direction
+        return point.derivative * gradient + added_gradient, product
 
     def _log_jacobian(self, u: Array) -> tuple[float, Array | float, Array | float]:
-        """That of the bounds alone, since the limited chart adds that of the constraints."""
+        """Return the log-Jacobian of the bounds alone. `inner` adds that of the constraints."""
         return self._bounds.log_jacobian(u) if self._jacobian else (0.0, 0.0, 0.0)

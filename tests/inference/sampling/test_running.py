@@ -58,10 +58,10 @@ def test_a_legacy_random_state_is_a_seed_too():
 
 
 def test_progress_has_a_bar_for_each_chain_and_is_silent_when_piped(capsys, monkeypatch):
-    monkeypatch.setattr("probad.inference.report.progress._QUIET_SECONDS", 0.0)
+    monkeypatch.setattr("probad.inference.progress._QUIET_SECONDS", 0.0)
     pb.sample(gaussian, UNIT, seed=1)
     assert capsys.readouterr() == ("", "")
-    monkeypatch.setattr("probad.inference.report.progress._is_terminal", lambda: True)
+    monkeypatch.setattr("probad.inference.progress._is_terminal", lambda: True)
     pb.sample(gaussian, UNIT, seed=1, chains=3)
     assert re.search(r"\rSampling (\|#+){3}\| 100%, \d+ s *\n$", capsys.readouterr().err)
 

@@ -80,7 +80,7 @@ def test_progress(progress, is_terminal, shows, monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr("probad.inference.report.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("probad.inference.progress._QUIET_SECONDS", 0)
     pb.fit(d.norm, [1, 2], progress=progress)
     assert stream.getvalue().startswith("\rnorm: step 1, log-density -1.4516") == shows
 

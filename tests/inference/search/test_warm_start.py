@@ -1,56 +1,20 @@
-"""The quick ways to a summit end where the full search does, or leave the fit to it."""
+"""The fast paths end where the full search does, or leave the fit to it."""
 
 import math
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import rosen, rosen_der, rosen_hess
 
 import probad as pb
 from probad.backends.cpu.rows import CpuRowSum
 from probad.inference import optimum
-from probad.optim import damped
+from probad.inference.search import warm_start
+from probad.inference.search.maximizer import Maximizer
+from probad.modeling.density import Density
 
 rng = np.random.default_rng(0)
 MANY = 100_000
-
-
-def climb(derivatives, start, lower, upper, most=100):
-    """In plain Python. Returns the outcome and the trial points."""
-    state, points = damped.first_state(*np.array([start, lower, upper], float), 2.0), []
-    while state[damped.OUTCOME] == damped.GOING and len(points) < most:
-        points.append(state[damped.TRIAL :][: len(start)].copy())
-        state[damped.TRIAL_VALUE], gradient, hessian = derivatives(points[-1])
-        with np.errstate(all="ignore"):
-            damped.advance(state, gradient, hessian.ravel())
-    return state[damped.OUTCOME], np.array([*points, state[damped.TRIAL :][: len(start)]])
-
-
-@pytest.mark.parametrize(
-    ("lower", "upper"),
-    [(-math.inf, math.inf), (0, math.inf), (-math.inf, 3), (0, 3), (-1e10, 1e10)],
-)
-def test_damped_steps_stay_within_limits(lower, upper):
-    def valley(x):
-        return -rosen(x), -rosen_der(x), -rosen_hess(x)
-
-    outcome, points = climb(valley, [0.2, 2.5, 0.5], [lower] * 3, [upper] * 3)
-    assert outcome == damped.CONVERGED and lower < points.min() and points.max() < upper
-    assert_allclose(points[-1], 1, rtol=1e-11)
-
-
-@pytest.mark.parametrize(
-    "derivatives",
-    [
-        lambda x: (-math.exp(-x[0]), np.exp(-x), -np.exp(-x)),  # a supremum at infinity
-        lambda x: (-((x[0] - 1) ** 4), -4 * (x - 1) ** 3, -12 * (x - 1) ** 2),  # no curvature
-        lambda x: (x[0] ** 2, 2 * x, np.array([2.0])),  # it starts at a minimum
-        lambda x: (math.nan, x, x),
-    ],
-)
-def test_damped_steps_vouch_only_for_a_strict_maximum(derivatives):
-    assert climb(derivatives, [0.0], [-math.inf], [math.inf], most=30)[0] != damped.CONVERGED
 
 
 @pytest.fixture
@@ -66,12 +30,12 @@ def passes(monkeypatch):
 def test_the_same_answer_as_the_full_search(monkeypatch, passes, method, n):
     x, weights = np.sort(rng.gamma(3, 2, n)), rng.integers(3, size=n)
     options = {"start": {"a": 1.0, "scale": 9.0}, "prior": {"a": pb.distributions.expon()}}
-    quick = method("gamma", x, weights=weights, **options)
+    fast = method("gamma", x, weights=weights, **options)
     assert n < MANY or 0 < passes.count(n) <= 4
-    monkeypatch.setattr(optimum, "summit", lambda *_: None)
+    monkeypatch.setattr(optimum, "fast_path", lambda *_: None)
     full = method("gamma", x, weights=weights, **options)
-    assert_allclose(quick.summary().iloc[:, 0], full.summary().iloc[:, 0], rtol=1e-10)
-    assert_allclose(quick.cov, full.cov, rtol=1e-6)
+    assert_allclose(fast.summary().iloc[:, 0], full.summary().iloc[:, 0], rtol=1e-10)
+    assert_allclose(fast.cov, full.cov, rtol=1e-6)
 
 
 @pb.likelihood(mean=pb.real(shape=2))
@@ -103,7 +67,7 @@ def test_a_signal_too_weak_for_a_part_of_the_rows():
     assert result.loglik >= -0.5 * ((y - 0.04 * np.sin(3 * t)) ** 2).sum()
 
 
-def test_a_row_that_was_left_out_may_refuse_the_rough_maximum():
+def test_a_row_that_was_left_out_may_refuse_the_subsample_s_maximum():
     def above_threshold(x, threshold, a, scale):
         if x <= threshold:
             raise ValueError("below the threshold")
@@ -111,3 +75,21 @@ def test_a_row_that_was_left_out_may_refuse_the_rough_maximum():
 
     x = 5 + np.random.default_rng(16).gamma(4, size=60_000)
     assert pb.fit(above_threshold, x, start={"threshold": 4.9, "a": 4.0, "scale": 1.0}).converged
+
+
+def test_a_small_fit_needs_only_the_compiled_search(monkeypatch):
+    monkeypatch.delattr(Maximizer, "maximize")
+    x = np.random.default_rng(1).gamma(3, 2, 300)
+    assert pb.fit("gamma", x, start={"a": 2.0, "scale": 3.0}).converged
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "n"), [(warm_start, "pointer_kernel", 300), (Density, "subsample", MANY)]
+)
+def test_a_broken_fast_path_is_not_hidden(monkeypatch, owner, name, n):
+    def broken(*_):
+        raise IndexError("a fault of the fast path")
+
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(IndexError, match="a fault of the fast path"):
+        pb.fit("norm", np.random.default_rng(1).normal(size=n))

@@ -8,8 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from probad._typing import Array
-from probad.inference.diagnosis.explanations import describe_point
-from probad.modeling.transforms.parameterization import Chart
+from probad.modeling.objective import Objective
 
 _QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN = 0.2
@@ -47,23 +46,25 @@ class StatusLine:
 
 
 @contextlib.contextmanager
-def watching(chart: Chart, progress: bool | None) -> Iterator[Callable[[Array, float], None]]:
+def search_progress(
+    objective: Objective, progress: bool | None
+) -> Iterator[Callable[[Array, float], None]]:
     """Yield a callback for each point of a search. On Ctrl-C, note the best and re-raise."""
-    count, best, highest = 0, chart.start, -math.inf
+    count, best, highest = 0, objective.start, -math.inf
 
-    def watch(x: Array, value: float) -> None:
+    def callback(x: Array, value: float) -> None:
         nonlocal count, best, highest
         count += 1
         if value > highest:
             best, highest = x, value
         if line.is_due():
-            line.show(f"{chart.density.name}: step {count}, log-density {highest:.4f}")
+            line.show(f"{objective.name}: step {count}, log-density {highest:.4f}")
 
     with StatusLine(progress) as line:
         try:
-            yield watch
+            yield callback
         except KeyboardInterrupt as interrupt:
-            point = describe_point(chart.density.layout, chart.theta(best))
+            point = objective.layout.describe(objective.theta(best))
             interrupt.add_note(f"The best point so far was {point}.")
             raise
 

@@ -21,7 +21,7 @@ from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
 
 Mode = Literal["forward", "reverse", "cheaper"]
 
-# The directions in one sweep over a plain function, and over a derivative, chosen by timing.
+# The directions in one sweep, over a function and over a derivative. See docs/dev/benchmarks.md.
 WIDTHS = {"plain": 8, "nested": 4}
 
 

@@ -10,7 +10,7 @@ from numba import TypingError, types
 
 from probad.autodiff import from_numba, functions, operators  # noqa: F401 - it registers a type
 from probad.autodiff.arguments import as_variable
-from probad.autodiff.operators import Argnums
+from probad.autodiff.operators import Argnums, Types, Values
 from probad.engine.frontend.overloads import substitute
 from probad.engine.lru import LRUCache
 
@@ -142,10 +142,10 @@ class _TransformOperator(operators.Operator):
         super().__init__(name)
         self.pysig = operators.signature_of(globals()[name])
 
-    def as_received(self, given: operators.Types) -> list[types.Type]:
+    def as_received(self, given: Types) -> list[types.Type]:
         return list(given)
 
-    def result_type(self, typing_context: Any, given: operators.Types) -> types.Type:
+    def result_type(self, typing_context: Any, given: Types) -> types.Type:
         function, argnums = given
         for sweep in _SWEEPS[self.settings[0]]:
             function = operators.JacobianOperator(function, _constant(argnums), *sweep)
@@ -163,10 +163,10 @@ def _constant(typ: types.Type) -> Any:
 class _ProductOperator(operators.Operator):
     """The type of `jvp` or `hvp` itself, inside a compiled function."""
 
-    def result_type(self, typing_context: Any, given: operators.Types) -> types.Type:
+    def result_type(self, typing_context: Any, given: Types) -> types.Type:
         return self.settings[0](given[0]).result_type(typing_context, given[1:])
 
-    def emit(self, trees: Any, given: operators.Types, args: operators.Values) -> Any:
+    def emit(self, trees: Any, given: Types, args: Values) -> Any:
         return self.settings[0](given[0]).emit(trees, given[1:], args[1:])
 
 

@@ -17,7 +17,7 @@ _DEFAULT_TIME_LIMIT = 120.0
 
 
 class ToolchainFailure(Exception):
-    """A step reported an error, crashed or hung."""
+    """A toolchain step reported an error, crashed or timed out."""
 
 
 class UnknownSymbols(Exception):
@@ -38,7 +38,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
-            start_new_session=True,  # Ctrl-C is the parent's to handle
+            start_new_session=True,  # the parent handles Ctrl-C
         )
 
     def exchange(self, request: object, seconds: float) -> tuple[str, Any]:
@@ -69,7 +69,7 @@ class _Child:
 
 
 class _Worker:
-    """At most one child, started on demand and replaced after any failure."""
+    """The owner of at most one child, which is started on demand and replaced after a failure."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -77,7 +77,7 @@ class _Worker:
         self._inherited: list[_Child | None] = []
 
     def start(self) -> _Child:
-        """Returns at once, so that the child can load while Numba is still at work."""
+        """Start the child without waiting, so that it loads while Numba is still compiling."""
         with self._lock:
             if self._child and self._child.process.poll() is not None:
                 self.stop()
@@ -103,7 +103,7 @@ class _Worker:
             child.stop()
 
     def disown(self) -> None:
-        """After a fork the child is another process's. Collecting it would flush its pipe."""
+        """Forget the parent's child after a fork. It is kept, since collection flushes its pipe."""
         self._inherited.append(self._child)
         self._lock, self._child = threading.RLock(), None
 

@@ -4,32 +4,14 @@ With Numba's status codes every bounds check would be one more exit from its loo
 could not size its tape ahead. A path that ends in `unreachable` costs it nothing.
 """
 
-import traceback
-from collections.abc import Callable, Iterable
-from types import FunctionType
 from typing import Any
 
 from llvmlite import ir
 from numba.core import callconv, serialize
 
 from probad.engine import symbols
-from probad.engine.runtime.exceptions import Raised
-from probad.engine.source import Line, UnsupportedError, is_user_file
-
-
-class _RaisedInLibrary(Raised):
-    """An exception from library code, whose caller is found by replaying the call in Python."""
-
-    def exception(
-        self, functions: Iterable[FunctionType], replay: Callable[[], object]
-    ) -> BaseException:
-        replayed = self._replayed(replay)
-        error = replayed if self.args is None else self.kind(*self.args)
-        frames = traceback.extract_tb(replayed.__traceback__)
-        if callers := [frame for frame in frames if is_user_file(frame.filename)]:
-            line = Line(callers[-1].filename, callers[-1].lineno or 0)
-            error.add_note(f"Raised in compiled code:\n  {line}")
-        return error
+from probad.engine.runtime.exceptions import Raised, RaisedInLibrary
+from probad.engine.source import UnsupportedError
 
 
 class CallingConvention(callconv.CPUCallConv):
@@ -52,7 +34,7 @@ class CallingConvention(callconv.CPUCallConv):
 
     def _raise(self, builder: ir.IRBuilder, kind: Any, args: tuple[Any, ...] | None) -> None:
         place = getattr(builder, "user_line", None)
-        raised = (Raised if place else _RaisedInLibrary)(kind or RuntimeError, args, place)
+        raised = (Raised if place else RaisedInLibrary)(kind or RuntimeError, args, place)
         pickled = serialize.dumps(raised)
         content = bytearray(len(pickled).to_bytes(8, "little") + pickled)
         constant = ir.Constant(ir.ArrayType(ir.IntType(8), len(content)), content)

@@ -2,12 +2,13 @@
 
 import ctypes
 import pickle
+import traceback
 import warnings
 from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from probad.engine.source import Line
+from probad.engine.source import Line, is_user_file
 
 _OUT_OF_MEMORY = 1
 _OUT_OF_MEMORY_MESSAGE = (
@@ -38,12 +39,9 @@ class Raised(NamedTuple):
     ) -> BaseException:
         """Build the exception. `replay` repeats the call in Python, for a computed message."""
         error = self._replayed(replay) if self.args is None else self.kind(*self.args)
-        for function in functions:
-            if self.place and function.__qualname__ == self.place[0]:
-                error.add_note(f"Raised in compiled code:\n  {Line.of(function, self.place[1])}")
-                break
-        vars(error)[_MARK] = True
-        return error
+        name, offset = self.place or (None, 0)
+        lines = [Line.of(each, offset) for each in functions if each.__qualname__ == name]
+        return _annotated(error, lines)
 
     def _replayed(self, replay: Callable[[], object]) -> BaseException:
         try:
@@ -54,6 +52,23 @@ class Raised(NamedTuple):
         except Exception:  # Python raised earlier, at a point where compiled code gives inf or NaN
             pass
         return self.kind("raised in compiled code, which cannot format this message")
+
+
+class RaisedInLibrary(Raised):
+    """An exception from library code, whose caller is found by replaying the call in Python."""
+
+    def exception(self, _: Iterable[FunctionType], replay: Callable[[], object]) -> BaseException:
+        replayed = self._replayed(replay)
+        frames = reversed(traceback.extract_tb(replayed.__traceback__))
+        lines = [Line(f.filename, f.lineno or 0) for f in frames if is_user_file(f.filename)]
+        return _annotated(replayed if self.args is None else self.kind(*self.args), lines)
+
+
+def _annotated(error: BaseException, lines: list[Line]) -> BaseException:
+    if lines:
+        error.add_note(f"Raised in compiled code:\n  {lines[0]}")
+    vars(error)[_MARK] = True
+    return error
 
 
 def is_from_compiled_code(error: BaseException) -> bool:

@@ -16,7 +16,7 @@ from probad.distributions._core.vector_family import VectorFamily
 from probad.errors import ProbadError
 from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
-from probad.modeling.terms import Role, Term
+from probad.modeling.terms import Term, TermRole
 
 _SUBSAMPLING = 10  # a subsample has one row in so many
 _MIN_SUBSAMPLE = 5000
@@ -47,19 +47,19 @@ class Density(Objective):
         data = [term.data for term in terms if term.data and term.nobs]
         self.nobs = sum([each.nobs or 0 for each in data]) or None
         self.n_omitted = sum([each.n_omitted for each in data])
-        self.has_prior = Role.PRIOR in [term.role for term in terms]
+        self.has_prior = TermRole.PRIOR in [term.role for term in terms]
         self.family_parameters = family._definition.parameters if isinstance(family, Family) else ()
         if self.weight_kind == "sampling":  # scale the likelihood so that the mean weight is 1
             if (total := self.nobs) is None:
                 raise ValueError(f"{self.name} has no rows, so it takes no sampling weights.")
             count = sum(each.rows.n_nonzero_weights() or each.nobs or 0 for each in data)
             self.nobs = count
-            terms = [t if t.role is Role.PRIOR else t.scaled(count / total) for t in terms]
+            terms = [t if t.role is TermRole.PRIOR else t.scaled(count / total) for t in terms]
         self._set_terms(terms)
 
     def _set_terms(self, terms: Sequence[Term]) -> None:
         self.terms, self._only_sum = terms, None
-        self._rows = self.terms_with(Role.ROWS)
+        self._rows = self.terms_with(TermRole.ROWS)
         self._n_rows = sum([term.row_sum.n_rows for term in self._rows])
         self.is_small = self._n_rows < _SUBSAMPLING * _MIN_SUBSAMPLE
         # A single unscaled term of all of theta needs no indexing, which matters in a small fit.
@@ -72,7 +72,7 @@ class Density(Objective):
         """Pickle the fields alone, since the rest holds compiled code."""
         return Density, tuple(getattr(self, field.name) for field in fields(self))
 
-    def terms_with(self, *roles: Role) -> list[Term]:
+    def terms_with(self, *roles: TermRole) -> list[Term]:
         """Return the terms that have one of the roles."""
         return [term for term in self.terms if term.role in roles]
 
@@ -103,11 +103,11 @@ class Density(Objective):
 
     def loglik(self, theta: Array) -> float:
         """Return the value without the prior, and with the weights as they were given."""
-        return sum(term.value(theta) for term in self.given_terms if term.role is not Role.PRIOR)
+        return sum(t.value(theta) for t in self.given_terms if t.role is not TermRole.PRIOR)
 
     def logp(self, theta: Array) -> float:
         """Return `loglik` plus the log prior."""
-        return self.loglik(theta) + sum(term.value(theta) for term in self.terms_with(Role.PRIOR))
+        return self.loglik(theta) + sum(t.value(theta) for t in self.terms_with(TermRole.PRIOR))
 
     def value(self, theta: Array) -> float:
         return sum(term.value(theta) for term in self.terms)
@@ -211,4 +211,4 @@ def _subsample(term: Term) -> Term:
     """Return a subsample of a row term that is large enough for one, and any other term as is."""
     count = min(term.row_sum.n_rows // _SUBSAMPLING, _MAX_SUBSAMPLE)
     is_large = count >= max(_MIN_SUBSAMPLE, _MIN_ROWS_PER_ENTRY * term.entries.size)
-    return term.subsample(count) if is_large and term.role is Role.ROWS else term
+    return term.subsample(count) if is_large and term.role is TermRole.ROWS else term

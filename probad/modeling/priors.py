@@ -15,7 +15,7 @@ from probad.distributions._core.lookup import find_family
 from probad.distributions._core.method import as_arrays, flatten
 from probad.distributions._core.vector_family import FrozenVector, VectorFamily
 from probad.modeling.layout import Layout, ResolvedParameter
-from probad.modeling.terms import Role, Term, function_term
+from probad.modeling.terms import Term, TermRole, function_term
 from probad.modeling.transforms import constraints
 
 _USE_A_FUNCTION = "Give prior as a function of the parameters, which is used as written."
@@ -49,7 +49,7 @@ class Prior:
     def terms(self, layout: Layout) -> list[Term]:
         """Return the terms of the log prior, of which a flat prior has none."""
         if self._function:
-            return [function_term(Role.PRIOR, self._function, layout)]
+            return [function_term(TermRole.PRIOR, self._function, layout)]
         return [
             _distribution_term(frozen, layout.parameters[name], layout.positions[name])
             for name, frozen in self.distributions.items()
@@ -105,7 +105,7 @@ def _distribution_term(frozen: Frozen | FrozenVector, p: ResolvedParameter, span
         (hyperparameters, log_mass), shape = _scalar_hyperparameters(frozen, p, label), (len(span),)
     arguments = dict(enumerate([Variable(shape), Column(np.arange(shape[0])), *hyperparameters]))
     function, entries = _ItemLogpdf(family), np.array(span, dtype=np.intp)
-    return Term(Role.PRIOR, function, arguments, entries, constant=-log_mass, label=label)
+    return Term(TermRole.PRIOR, function, arguments, entries, constant=-log_mass, label=label)
 
 
 def _scalar_hyperparameters(

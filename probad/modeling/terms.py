@@ -19,7 +19,7 @@ from probad.modeling.layout import Layout
 _ONE_THREAD = Hardware(threads=1)  # for a term without `data`, which has few rows
 
 
-class Role(enum.Enum):
+class TermRole(enum.Enum):
     """What a term stands for statistically. The value names such a term in messages."""
 
     ROWS = "the log-density"  # of independent rows; a `@model` is a single row
@@ -38,7 +38,7 @@ class FunctionSource(Protocol):
 class Term:
     """A function of part of theta: `factor` times a weighted sum over rows, plus `constant`."""
 
-    role: Role
+    role: TermRole
     function: FunctionSource
     arguments: Mapping[Any, Argument]  # in the function's order, with the data's under its names
     entries: NDArray[np.intp]  # the positions in theta of the variables among the arguments
@@ -86,7 +86,7 @@ class Term:
 
 
 def function_term(
-    role: Role, signature: Signature, layout: Layout, data: Data | None = None
+    role: TermRole, signature: Signature, layout: Layout, data: Data | None = None
 ) -> Term:
     """Return the term for a user's function."""
     arguments, entries = match_arguments(signature, layout, data.arguments if data else {})

@@ -15,7 +15,7 @@ from probad.modeling.binding import bind, describe
 from probad.modeling.descriptions.base import ModelDescription
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.options import Options
-from probad.modeling.terms import Role
+from probad.modeling.terms import TermRole
 from probad.modeling.transforms.parameterization import parameterize
 
 THETA = np.array([0.3, 1.5, -0.2])
@@ -77,7 +77,7 @@ def test_two_row_terms_equal_the_stacked_rows(weight_kind, is_pickled):
     options = {"weight_kind": weight_kind, "prior": {"b": d.norm(0, 2)}}
     joint, reference = densities(*normal_rows(7, 12), **options)
     joint = pickle.loads(pickle.dumps(joint)) if is_pickled else joint
-    assert [term.role for term in joint.terms] == [Role.ROWS, Role.ROWS, Role.PRIOR]
+    assert [term.role for term in joint.terms] == [TermRole.ROWS, TermRole.ROWS, TermRole.PRIOR]
     assert [term.nobs for term in joint.terms] == [7, 9, None]
     assert joint.nobs == reference.nobs == {"frequency": 16, "sampling": 15}[weight_kind]
     for method in ("value", "loglik", "logp", "score_products", "row_values"):

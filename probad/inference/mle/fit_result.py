@@ -17,7 +17,7 @@ from probad.inference.report.text import Report, observations
 from probad.inference.results import Estimates, PointResult
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
-from probad.modeling.terms import Role
+from probad.modeling.terms import TermRole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +36,9 @@ class Criteria(NamedTuple):
     def of(cls, optimum: Optimum, density: Density) -> "Criteria":
         theta, logp = optimum.theta, float(optimum.logp)
         if optimum.design_size is not None:  # the design-based AIC, with weights of mean 1
-            scaled = sum(term.value(theta) for term in density.terms_with(Role.ROWS, Role.ONCE))
+            scaled = sum(
+                term.value(theta) for term in density.terms_with(TermRole.ROWS, TermRole.ONCE)
+            )
             aic = 2 * optimum.design_size - 2 * scaled
             return cls(density.loglik(theta), density.logp(theta), aic, None)
         loglik, size = density.loglik(theta) if density.has_prior else logp, optimum.x.size

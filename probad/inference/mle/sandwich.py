@@ -12,7 +12,7 @@ import numpy as np
 from probad._typing import Array
 from probad.inference.optimum import Optimum
 from probad.modeling.density import Density
-from probad.modeling.terms import Role, Term
+from probad.modeling.terms import Term, TermRole
 
 # The fraction of the information along a direction from which `once` counts as a measurement.
 _MEASUREMENT = 0.1
@@ -56,7 +56,7 @@ def with_sandwich(optimum: Optimum, density: Density) -> Optimum:
 
 def _gradient_variance(density: Density, theta: Array, basis: Array) -> Array:
     """Return B along the columns of `basis`."""
-    (rows,), once, prior = map(density.terms_with, (Role.ROWS, Role.ONCE, Role.PRIOR))
+    (rows,), once, prior = map(density.terms_with, (TermRole.ROWS, TermRole.ONCE, TermRole.PRIOR))
     own, along = theta[rows.entries], basis[rows.entries]
     variance = rows.row_sum.score_products(
         own, rows.factor * along, square_weights=density.weight_kind == "sampling"

@@ -17,7 +17,7 @@ from probad.inference.report.figures import new_figure, require_matplotlib
 from probad.inference.report.text import percent
 from probad.modeling.density import Density
 from probad.modeling.descriptions.family import family_term
-from probad.modeling.terms import Role, Term
+from probad.modeling.terms import Term, TermRole
 from probad.plotting import panels
 from probad.plotting.empirical import WeightedSample
 from probad.plotting.survival import survival
@@ -109,7 +109,7 @@ class _FitFigure:
 
     def _of_function(self, name: str, values: NDArray[Any]) -> Any:
         """Plot a function of one column. Integer data may be counts, so only integers are used."""
-        sample, (rows,) = self._empirical(values), self._density.terms_with(Role.ROWS)
+        sample, (rows,) = self._empirical(values), self._density.terms_with(TermRole.ROWS)
         is_discrete = bool((sample.values % 1 == 0).all())
         histogram = sample.histogram(is_discrete)
         # Beyond the data it may be undefined.

@@ -19,7 +19,7 @@ from probad.modeling.descriptions.observations import read_observations
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import simplex
-from probad.modeling.terms import Role, Term, function_term
+from probad.modeling.terms import Term, TermRole, function_term
 
 _NUMBERING = "Number the categories 0, 1, 2 and so on."
 
@@ -43,7 +43,7 @@ class CategoricalDescription(ModelDescription[Data]):
         return checked, {"p": simplex(_count_categories(checked, label, options))}
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
-        return [function_term(Role.ROWS, _ROW, layout, data)]
+        return [function_term(TermRole.ROWS, _ROW, layout, data)]
 
 
 def _count_categories(data: Data, label: str, options: Options) -> int:

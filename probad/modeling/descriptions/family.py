@@ -16,7 +16,7 @@ from probad.modeling.layout import Layout, ResolvedParameter
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter, simplex
 from probad.modeling.resolution import move_inside
-from probad.modeling.terms import Role, Term
+from probad.modeling.terms import Term, TermRole
 
 
 class FamilyDescription(ModelDescription[Observations]):
@@ -119,7 +119,7 @@ def family_term(
     rest = {k: Constant(n) if isinstance(n, float) else n for k, n in enumerate(numbers)}
     columns, checked = (data.arguments, data) if isinstance(data, Data) else (data, None)
     function, entries = _FamilyKernel(family, kernel, tuple(columns)), np.arange(layout.start.size)
-    return Term(Role.ROWS, function, {**columns, **rest}, entries, checked)
+    return Term(TermRole.ROWS, function, {**columns, **rest}, entries, checked)
 
 
 class _FamilyKernel(NamedTuple):

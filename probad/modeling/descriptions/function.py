@@ -14,7 +14,7 @@ from probad.modeling.descriptions.narrow_arrays import flatten_columns
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
-from probad.modeling.terms import Role, Term, function_term
+from probad.modeling.terms import Term, TermRole, function_term
 
 
 class FunctionDescription(ModelDescription[Data]):
@@ -76,5 +76,5 @@ class FunctionDescription(ModelDescription[Data]):
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
         flatten_columns(data, self._row, layout)
-        once = [function_term(Role.ONCE, self._once, layout)] if self._once else []
-        return [function_term(Role.ROWS, self._row, layout, data), *once]
+        once = [function_term(TermRole.ONCE, self._once, layout)] if self._once else []
+        return [function_term(TermRole.ROWS, self._row, layout, data), *once]

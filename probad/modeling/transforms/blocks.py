@@ -66,8 +66,8 @@ class Block:
     def unconstrain(self, entries: Array) -> Array:
         return self.constraint.unconstrain(entries.reshape(self.shape)).ravel()
 
-    def gaps(self, entries: Array) -> Array:
-        return self.constraint.gaps(entries.reshape(self.shape)).ravel()
+    def slacks(self, entries: Array) -> Array:
+        return self.constraint.slacks(entries.reshape(self.shape)).ravel()
 
     def constrain(self, u: Array) -> tuple[Array, float]:
         """Return the entries, and the log-Jacobian's part of the log-density."""

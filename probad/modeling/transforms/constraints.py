@@ -54,7 +54,7 @@ class Constraint(abc.ABC):
         """Return one item in the interior of the set."""
 
     @abc.abstractmethod
-    def gaps(self, value: Array) -> Array:
+    def slacks(self, value: Array) -> Array:
         """Return the slack of each entry's inequality, which is 0 on the boundary."""
 
     @abc.abstractmethod
@@ -63,7 +63,7 @@ class Constraint(abc.ABC):
 
     def checked(self, value: Array, label: str, allow_boundary: bool) -> Array:
         """Return a user's value, or raise if it violates the constraint."""
-        slacks, rule = self.gaps(value), self.closed_rule if allow_boundary else self.open_rule
+        slacks, rule = self.slacks(value), self.closed_rule if allow_boundary else self.open_rule
         is_bad = slacks < 0 if allow_boundary else slacks <= 0
         _refuse(is_bad, value, f"{label} must {rule}, but entry")
         return value
@@ -84,7 +84,7 @@ class _Simplex(Constraint):
     def default_start(self, size: int) -> Array:
         return np.full(size, 1 / size)
 
-    def gaps(self, value: Array) -> Array:
+    def slacks(self, value: Array) -> Array:
         return value
 
     def unconstrain(self, value: Array) -> Array:
@@ -107,7 +107,7 @@ class _Ordered(Constraint):
     def default_start(self, size: int) -> Array:
         return np.arange(size, dtype=np.float64) - (size - 1) / 2
 
-    def gaps(self, value: Array) -> Array:
+    def slacks(self, value: Array) -> Array:
         return np.diff(value, prepend=self.lower)
 
     def unconstrain(self, value: Array) -> Array:
@@ -125,7 +125,7 @@ class _PositiveOrdered(_Ordered):
         return np.arange(1.0, size + 1)
 
     def unconstrain(self, value: Array) -> Array:
-        return np.log(self.gaps(value))
+        return np.log(self.slacks(value))
 
 
 class _CholeskyCorr(Constraint):
@@ -155,7 +155,7 @@ class _CholeskyCorr(Constraint):
     def default_start(self, size: int) -> Array:
         return np.eye(size)
 
-    def gaps(self, value: Array) -> Array:
+    def slacks(self, value: Array) -> Array:
         return np.where(np.eye(value.shape[-1], dtype=bool), value, math.inf)
 
     def unconstrain(self, value: Array) -> Array:

@@ -26,15 +26,13 @@ def constrain_draws(layout: Layout, u: Array) -> Array:
 def _fill(layout: Layout, u: Array, theta: Array) -> None:
     taken = 0
     for name, span in layout.positions.items():
-        parameter = layout.parameters[name]
-        if parameter.constraint is None:
+        p = layout.parameters[name]
+        if p.constraint is None:
             free = u[:, taken : taken + len(span)]
-            bounds = np.full(free.size, parameter.lower), np.full(free.size, parameter.upper)
+            bounds = np.full(free.size, p.lower), np.full(free.size, p.upper)
             entries = BoundsTransform(*bounds).constrain(free.ravel()).value
         else:  # the draws are one more leading axis of the parameter
-            block = Block(
-                parameter.constraint, (len(u), *parameter.value.shape), 0, 0, jacobian=False
-            )
+            block = Block(p.constraint, (len(u), *p.value.shape), 0, 0, jacobian=False)
             free = u[:, taken : taken + block.free_size // len(u)]
             entries = block.constrain(free.ravel())[0]
         theta[:, span.start : span.stop] = entries.reshape(len(u), len(span))

@@ -16,8 +16,8 @@ from probad._typing import Array, Mask
 from probad.modeling.objective import Hessian, Objective
 from probad.modeling.transforms.blocks import Block
 
-# An entry is on its constraint's boundary if its gap is this small beside the parameter's size.
-_SMALL_GAP = 1e-4
+# An entry is on its constraint's boundary if its slack is this small beside the parameter's size.
+_SMALL_SLACK = 1e-4
 
 
 def parameterize(objective: Objective, *, jacobian: bool) -> "Parameterization":
@@ -199,9 +199,9 @@ class ConstraintParameterization(Parameterization):
         for block in self.blocks:
             own = block.entries
             size = np.abs([theta[own], start[own]]).max(initial=0)
-            # Gaps are linear in the entries, and their change shows even if they round to zero.
-            is_narrowing = block.gaps(block.tangent(x[block.free], direction[block.free])) < 0
-            found[own] = is_narrowing & (block.gaps(theta[own]) < _SMALL_GAP * size)
+            # Slacks are linear in the entries, and their change shows even if they round to zero.
+            is_narrowing = block.slacks(block.tangent(x[block.free], direction[block.free])) < 0
+            found[own] = is_narrowing & (block.slacks(theta[own]) < _SMALL_SLACK * size)
         return found
 
     def _constrain(self, x: Array) -> tuple[Array, float]:

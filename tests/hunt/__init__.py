@@ -1,1 +1,1 @@
-"""Hunt for wrong derivatives: random programs, compiled and compared with dual numbers."""
+"""A differential fuzzer that compares the derivatives of random programs with dual numbers."""

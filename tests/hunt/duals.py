@@ -11,7 +11,7 @@ _CLOSE = 1e-9
 
 
 class Undecided(Exception):
-    """The point has no one right answer: it is on a kink, or rounding picks its branch."""
+    """The function is not differentiable at the point, or rounding decides a branch there."""
 
 
 def _with_dual(method):
@@ -25,7 +25,7 @@ def _with_dual(method):
 def _comparison(test):
     @_with_dual
     def compare(self, other):
-        if abs(self.value - other.value) < _CLOSE and not self.copies(other):
+        if abs(self.value - other.value) < _CLOSE and not self.is_copy_of(other):
             self.require_exact()
             other.require_exact()
         return bool(test(self.value, other.value))
@@ -33,23 +33,23 @@ def _comparison(test):
     return compare
 
 
-def _function(value, slope, curvature):
-    return lambda self: self.chain(*(f(self.value) for f in (value, slope, curvature)))
+def _function(value, derivative, second_derivative):
+    return lambda self: self.chain(*(f(self.value) for f in (value, derivative, second_derivative)))
 
 
 class Dual:
     """A value, its gradient and its Hessian. Those of a constant are None.
 
-    `peak` is the largest magnitude on the way here, which sets the size of rounding errors.
+    `magnitude` is that of the largest intermediate value, which sets the size of rounding errors.
     """
 
     __hash__ = None
 
-    def __init__(self, value, gradient=None, hessian=None, peak=1.0):
+    def __init__(self, value, gradient=None, hessian=None, magnitude=1.0):
         self.value, self.gradient, self.hessian = np.float64(value), gradient, hessian
-        self.peak = max(peak, abs(self.value))
+        self.magnitude = max(magnitude, abs(self.value))
         if gradient is not None:
-            self.peak = max(self.peak, np.abs(gradient).max(), np.abs(hessian).max())
+            self.magnitude = max(self.magnitude, np.abs(gradient).max(), np.abs(hessian).max())
 
     @classmethod
     def of(cls, number):
@@ -62,41 +62,44 @@ class Dual:
             cls(x, seed, np.zeros((dim, dim))) for x, seed in zip(point, np.eye(dim), strict=True)
         ]
 
-    def copies(self, other):
+    def is_copy_of(self, other):
         return self.value == other.value and np.array_equal(self.gradient, other.gradient)
 
     def require_exact(self):
-        """Small multiples of 1/64 come from arithmetic without rounding."""
+        """Raise `Undecided` unless this is a multiple of 1/64, and so probably free of rounding."""
         if self.value * 64 % 1 or (self.gradient is not None and (self.gradient * 64 % 1).any()):
             raise Undecided
 
-    def chain(self, value, slope, curvature):
+    def chain(self, value, derivative, second_derivative):
+        """Apply the chain rule for a function with this value and these derivatives."""
         if self.gradient is None:
-            return Dual(value, peak=self.peak)
-        hessian = slope * self.hessian + curvature * np.outer(self.gradient, self.gradient)
-        return Dual(value, slope * self.gradient, hessian, self.peak)
+            return Dual(value, magnitude=self.magnitude)
+        hessian = derivative * self.hessian + second_derivative * np.outer(
+            self.gradient, self.gradient
+        )
+        return Dual(value, derivative * self.gradient, hessian, self.magnitude)
 
     @_with_dual
     def __add__(self, other):
-        value, peak = self.value + other.value, max(self.peak, other.peak)
+        value, magnitude = self.value + other.value, max(self.magnitude, other.magnitude)
         if self.gradient is None or other.gradient is None:
             varying = other if self.gradient is None else self
-            return Dual(value, varying.gradient, varying.hessian, peak)
-        return Dual(value, self.gradient + other.gradient, self.hessian + other.hessian, peak)
+            return Dual(value, varying.gradient, varying.hessian, magnitude)
+        return Dual(value, self.gradient + other.gradient, self.hessian + other.hessian, magnitude)
 
     @_with_dual
     def __mul__(self, other):
-        value, peak = self.value * other.value, max(self.peak, other.peak)
+        value, magnitude = self.value * other.value, max(self.magnitude, other.magnitude)
         if self.gradient is None and other.gradient is None:
-            return Dual(value, peak=peak)
+            return Dual(value, magnitude=magnitude)
         if self.gradient is None:
-            return Dual(value, self.value * other.gradient, self.value * other.hessian, peak)
+            return Dual(value, self.value * other.gradient, self.value * other.hessian, magnitude)
         if other.gradient is None:
             return other * self
         gradient = self.value * other.gradient + other.value * self.gradient
         cross = np.outer(self.gradient, other.gradient)
         hessian = self.value * other.hessian + other.value * self.hessian + cross + cross.T
-        return Dual(value, gradient, hessian, peak)
+        return Dual(value, gradient, hessian, magnitude)
 
     @_with_dual
     def __truediv__(self, other):
@@ -110,8 +113,8 @@ class Dual:
         x, n = self.value, other.value
         if other.gradient is not None:
             return (other * self.log()).exp()
-        slope = n * x ** (n - 1) if n else 0.0
-        return self.chain(x**n, slope, n * (n - 1) * x ** (n - 2) if n not in (0, 1) else 0.0)
+        derivative = n * x ** (n - 1) if n else 0.0
+        return self.chain(x**n, derivative, n * (n - 1) * x ** (n - 2) if n not in (0, 1) else 0.0)
 
     @_with_dual
     def __mod__(self, other):
@@ -169,12 +172,12 @@ class Dual:
 
 
 def maximum(*numbers):
-    """A tie between different functions is a kink, where any slope between theirs would do."""
+    """Return the largest. A tie between different functions has no derivative, and is undecided."""
     best, *others = map(Dual.of, numbers)
     for other in others:
-        is_twin = best.copies(other) and np.array_equal(best.hessian, other.hessian)
+        is_identical = best.is_copy_of(other) and np.array_equal(best.hessian, other.hessian)
         is_constant = best.gradient is None and other.gradient is None
-        if not (is_twin or is_constant or abs(best.value - other.value) > _CLOSE):
+        if not (is_identical or is_constant or abs(best.value - other.value) > _CLOSE):
             raise Undecided
         best = other if other.value > best.value else best
     return best

@@ -1,4 +1,4 @@
-"""Random expressions, as text. A form is a template whose {fields} are filled in turn.
+"""The generator of random expressions, which fills in the {fields} of templates recursively.
 
 A field that ends in a digit is drawn once, so that a guard and what it guards can match.
 """
@@ -10,7 +10,7 @@ from random import Random
 LENGTH = 4  # of every array variable
 
 # By feature, and then by kind: f float, c condition, i integer, j index, A array.
-_FORMS = {
+_TEMPLATES = {
     "always": {
         "f": [
             *["({f} + {f})", "({f} - {f})", "({f} * {f})", "({t} * {f})"] * 3,
@@ -61,7 +61,7 @@ _FORMS = {
     "tuples": {
         "f": ["({f}, {t}, {t}, {r})[{j}]", "({t}, {t})[{n} % 2]", "(0.5, -1.0, 2.0, 0.25)[{j}]"],
     },
-    "hazards": {  # which trap if they are ever run without their guards
+    "hazards": {  # these trap if they are evaluated without their guards
         "c": [
             "({n0} < 2 and codes[{n0} // 2 * 2**56 + {n0}] == {d})",
             "({n0} > 1 or y[{n0} // 2 * 2**56] > {t})",
@@ -102,16 +102,16 @@ _FIELD = re.compile(r"\{(\w+?)(\d?)\}")
 
 @dataclass
 class Scope:
-    """What the code at one place in a program may use."""
+    """The features and variables that are available at one place in a program."""
 
     random: Random
     features: frozenset[str]
     floats: list[str]
     integers: list[str]
     arrays: list[str] = field(default_factory=list)
-    calls: list[str] = field(default_factory=list)  # forms that give a float from a helper
+    calls: list[str] = field(default_factory=list)  # templates that give a float from a helper
 
-    def fill(self, form, depth=2):
+    def fill(self, template, depth=2):
         drawn = {}
 
         def draw(match):
@@ -119,7 +119,7 @@ class Scope:
                 drawn[match[0]] = self._draw(match[1], depth)
             return drawn[match[0]]
 
-        return _FIELD.sub(draw, form)
+        return _FIELD.sub(draw, template)
 
     def _draw(self, kind, depth):
         random = self.random
@@ -143,7 +143,9 @@ class Scope:
             case "e":
                 return random.choice(["0.0", "1.0", "0.5", "-1.0"])
         features = ["always"] if kind == "c" and depth < 0 else ["always", *sorted(self.features)]
-        groups = [forms for name in features if (forms := _FORMS.get(name, {}).get(kind))]
+        groups = [
+            templates for name in features if (templates := _TEMPLATES.get(name, {}).get(kind))
+        ]
         if kind == "f":
             groups += [groups[0], self.calls] if self.calls else [groups[0]]
         return self.fill(random.choice(random.choice(groups)), depth - 1)

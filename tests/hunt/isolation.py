@@ -1,14 +1,14 @@
-"""Judge programs in a child process, so that one that crashes or hangs costs only itself."""
+"""Run cases in a child process, so that a crash or a hang fails only that case."""
 
 import multiprocessing
 import os
 import tempfile
 import traceback
 
-from tests.hunt.trial import Verdict, judge
+from tests.hunt.cases import Verdict, run_case
 
 _SECONDS_PER_PROGRAM = 300
-_PROGRAMS_PER_CHILD = 250  # Numba never forgets what it has compiled
+_PROGRAMS_PER_CHILD = 250  # Numba never frees what it has compiled
 
 
 def _serve(connection, cache, prepare):
@@ -18,19 +18,20 @@ def _serve(connection, cache, prepare):
     while True:
         case = connection.recv()
         try:
-            connection.send(judge(case))
+            connection.send(run_case(case))
         except Exception as error:
             report = f"{type(error).__name__}:\n{traceback.format_exc(limit=-3)}"
             connection.send(Verdict("crashed", report))
 
 
-class Judge:
+class IsolatedRunner:
+    """A callable that runs a case in a child process. Each new child first calls `prepare`."""
+
     def __init__(self, prepare=None):
-        """`prepare` runs in each child as it starts."""
         self._prepare = prepare
 
     def __enter__(self):
-        self._cache, self._child, self._judged = tempfile.TemporaryDirectory(), None, 0
+        self._cache, self._child, self._cases_run = tempfile.TemporaryDirectory(), None, 0
         return self
 
     def __exit__(self, *_):
@@ -41,15 +42,16 @@ class Judge:
         if not self._child:
             self._start()
         self._connection.send(case)
-        self._judged += 1
+        self._cases_run += 1
         try:
             is_done = self._connection.poll(_SECONDS_PER_PROGRAM)
             verdict = self._connection.recv() if is_done else Verdict("crashed", "it hung")
         except (EOFError, ConnectionError):
             self._child.join()
             verdict = Verdict("crashed", f"exit status {self._child.exitcode}")
-        # Wrong code may have damaged the heap, and the next program must not take the blame.
-        if verdict.outcome in ("crashed", "mismatched") or self._judged % _PROGRAMS_PER_CHILD == 0:
+        # Miscompiled code may have corrupted the heap, which could fail the next case too.
+        has_failed = verdict.outcome in ("crashed", "mismatched")
+        if has_failed or self._cases_run % _PROGRAMS_PER_CHILD == 0:
             self._stop()
         return verdict
 

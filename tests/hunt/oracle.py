@@ -10,17 +10,17 @@ import numpy as np
 
 from tests.hunt.duals import Dual, Undecided, maximum, minimum
 
-# Past this, rounding could hide a wrong term.
-_HIGHEST_PEAK = 1e5
+# Above this, rounding could hide a wrong term.
+_MAX_MAGNITUDE = 1e5
 
 
 class Exact(NamedTuple):
-    """The derivatives' axes come after the result's own."""
+    """The oracle's result. The derivatives' axes come after those of the value."""
 
     value: np.ndarray
     gradient: np.ndarray
     hessian: np.ndarray
-    peak: float
+    magnitude: float
 
 
 def _duals(numbers):
@@ -56,9 +56,9 @@ _MATH = SimpleNamespace(
     copysign=lambda x, sign: -abs(x) if sign < 0 or _is_minus_zero(sign) else abs(x),
     inf=Dual(math.inf),
 )
-_AS_THEY_ARE = "sin cos tanh exp log sqrt abs sum prod cumsum dot outer where concatenate"
+_UNCHANGED = "sin cos tanh exp log sqrt abs sum prod cumsum dot outer where concatenate"
 _NUMPY = SimpleNamespace(
-    **{name: getattr(np, name) for name in _AS_THEY_ARE.split()},
+    **{name: getattr(np, name) for name in _UNCHANGED.split()},
     array=_array,
     zeros=lambda shape: _duals(np.zeros(shape)),
     empty=lambda shape: _duals(np.full(shape, np.nan)),
@@ -81,6 +81,8 @@ class _DualLiterals(ast.NodeTransformer):
 
 
 class Oracle:
+    """The reference implementation of a program's value and derivatives."""
+
     def __init__(self, source, takes_vector):
         tree = ast.fix_missing_locations(_DualLiterals().visit(ast.parse(source)))
         names = {"math": _MATH, "np": _NUMPY, "float": Dual.of, "max": maximum, "min": minimum}
@@ -88,7 +90,7 @@ class Oracle:
         self._function, self._takes_vector = names["program"], takes_vector
 
     def __call__(self, point, data):
-        """Raises `Undecided`, or what the program itself raises."""
+        """Evaluate at a point. Raises `Undecided`, or whatever the program raises."""
         variables = Dual.variables(point)
         parameters = [_array(variables)] if self._takes_vector else variables
         arguments = [_duals(each) if np.asarray(each).dtype == float else each for each in data]
@@ -105,7 +107,7 @@ class Oracle:
                 ("hessian", zero.hessian.shape),
             ]
         ]
-        peak = max(entry.peak for entry in entries)
-        if peak > _HIGHEST_PEAK or not all(np.isfinite(part).all() for part in parts):
+        magnitude = max(entry.magnitude for entry in entries)
+        if magnitude > _MAX_MAGNITUDE or not all(np.isfinite(part).all() for part in parts):
             raise Undecided
-        return Exact(*parts, peak)
+        return Exact(*parts, magnitude)

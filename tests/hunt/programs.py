@@ -1,8 +1,8 @@
-"""Random programs, as source.
+"""The generator of random programs, as Python source.
 
 Each takes its parameters and then the data `x, k, y, codes`: a float, an integer from 0 to 4, an
-array of floats and an array of indices. Each draws on only a few features, which keeps it quick to
-compile and makes those few meet often.
+array of floats and an array of indices. Each uses only a few features (swarm testing), which keeps it
+quick to compile and makes those features interact often.
 """
 
 import ast
@@ -16,7 +16,7 @@ _LOOP_FEATURES = "loops whiles lists"
 _ARRAY_FEATURES = "aliases slices matrices reductions broadcasting"
 
 # BLOCK is more statements, LOOP the same inside a loop, and INDEX a fresh name.
-_FORMS = {
+_TEMPLATES = {
     "always": [
         *["{s} = {f}", "{s} += {f}", "total += {f}", "total = 0.5 * total + {t} * {t}"],
         *["{s} *= math.cos({f})", "{s} = {t}", "s, t = t, {f}", "m = {i}"],
@@ -69,7 +69,7 @@ _FORMS = {
         "for INDEXth in {a}:\n total += INDEXth * {t}",
         "for INDEX in codes:\n LOOP",
         "counts[{j}] += 1\n{s} += {t} * counts[{j}]",
-        "if {c}:\n total += {a}[{n}]",  # now and then out of range
+        "if {c}:\n total += {a}[{n}]",  # sometimes out of range
     ],
     "aliases": [
         *["{w} = {a}", "u, v = v, u", "{w} = {a} if {c} else {a}", "if {c}:\n {w} = {A}"],
@@ -103,7 +103,7 @@ def larger(first, second, bias):
 def nudge(array, index, amount):
     array[index] += amount * array[0]
 """
-# Numba takes some time over each of these, so they are set up only where they are used.
+# Each of these is slow to compile, so they are set up only where they are used.
 _SET_UP = {
     "items": ("items = [{t}, {r}]", "for item in items:\n total += item * b"),
     "counts": ("counts = codes.copy()", ""),
@@ -111,12 +111,12 @@ _SET_UP = {
 }
 
 
-def generate(random, *, takes_vector, returns_array=False, straight=False, hazards=False):
-    """`straight` code is such as runs on SIMD lanes. It makes no array, and only reads a vector."""
+def generate(random, *, takes_vector, returns_array=False, straight_line=False, hazards=False):
+    """Return a random program. A `straight_line` one allocates nothing, and can be vectorised."""
     features = set(random.sample(_SCALAR_FEATURES.split(), random.randint(1, 4)))
-    if straight and takes_vector:
+    if straight_line and takes_vector:
         features.add("gathers")
-    elif straight:
+    elif straight_line:
         features.discard("raises")
     else:
         features |= set(random.sample(_LOOP_FEATURES.split(), random.choice([0, 1, 1, 2, 2])))
@@ -129,24 +129,24 @@ def generate(random, *, takes_vector, returns_array=False, straight=False, hazar
     if "helpers" in features:
         helpers += _helper(scope)
         scope.calls = ["helper({f}, {t}, {n})"]
-    opening = ["a, b, c = q[0], q[1], q[2] * q[3]"] if takes_vector else []
-    opening += [replace(scope, floats=[*"abcx"]).fill("s, t, total, m = {t} * {t}, {t}, 0.0, 1")]
+    prologue = ["a, b, c = q[0], q[1], q[2] * q[3]"] if takes_vector else []
+    prologue += [replace(scope, floats=[*"abcx"]).fill("s, t, total, m = {t} * {t}, {t}, 0.0, 1")]
     result = "total + s * t"
     if "gathers" in features:
         scope.arrays = ["q", "q", "y"]
     if "elements" in features:
         scope.arrays = ["u", "v", "u", "v", "y", *(["q"] if takes_vector else [])]
         fresh = "q.copy()" if takes_vector else "np.array([a, b * c, x, c])"
-        opening += [f"u = {fresh}", f"v = {random.choice(['y.copy()', 'np.zeros(4)', 'y', 'u'])}"]
+        prologue += [f"u = {fresh}", f"v = {random.choice(['y.copy()', 'np.zeros(4)', 'y', 'u'])}"]
         result += " + u[0] * v[1] + u[2] * v[3] + u[1] * u[3] - v[0] * v[2]"
     if returns_array:
         result = random.choice([f"np.array([{result}, s, t * a, x, total])", f"({result}, s, t)"])
         if "elements" in features and random.random() < 0.5:
             result = random.choice(["u", "v"])
-    body = _Writer(result).block(scope, random.randint(6, 18))
+    body = _StatementGenerator(result).block(scope, random.randint(6, 18))
     used = [pair for name, pair in _SET_UP.items() if name in body]
-    opening += [scope.fill(start) for start, _ in used]
-    lines = [*opening, body, *(end for _, end in used), f"return {result}"]
+    prologue += [scope.fill(start) for start, _ in used]
+    lines = [*prologue, body, *(end for _, end in used), f"return {result}"]
     signature = f"program({'q' if takes_vector else 'a, b, c'}, x, k, y, codes)"
     return ast.unparse(ast.parse(helpers + _definition(signature, lines)))
 
@@ -154,7 +154,7 @@ def generate(random, *, takes_vector, returns_array=False, straight=False, hazar
 def _helper(scope):
     features = scope.features & {*_SCALAR_FEATURES.split(), "loops", "whiles"} | {"returns"}
     inner = Scope(scope.random, features, ["s", "t"], ["m"])
-    body = _Writer("total + s * t").block(inner, 3)
+    body = _StatementGenerator("total + s * t").block(inner, 3)
     return _definition("helper(s, t, m)", ["total = 0.0", body, "return total - s * t"])
 
 
@@ -162,12 +162,12 @@ def _definition(signature, lines):
     return f"def {signature}:\n" + textwrap.indent("\n".join(lines), " ") + "\n"
 
 
-class _Writer:
+class _StatementGenerator:
     def __init__(self, result):
         self._result, self._names = result, 0
 
     def block(self, scope, size, in_loop=False):
-        """About `size` statements, counting those nested in others."""
+        """Return about `size` statements, counting nested ones."""
         statements = []
         while size > 0 or not statements:
             share = scope.random.randint(1, max(1, size))
@@ -177,18 +177,22 @@ class _Writer:
 
     def _statement(self, scope, size, in_loop):
         random = scope.random
-        groups = [_FORMS[name] for name in ["always", *sorted(scope.features)] if name in _FORMS]
+        groups = [
+            _TEMPLATES[name] for name in ["always", *sorted(scope.features)] if name in _TEMPLATES
+        ]
         groups += [_JUMPS] * 2 if in_loop else []
-        # The larger the statement, the likelier that it holds others.
+        # The larger the statement, the more likely it is to be compound.
         nests = random.random() < 1 - 1.5 / size
-        groups = [[f for f in forms if ("BLOCK" in f or "LOOP" in f) == nests] for forms in groups]
-        forms = random.choice([forms for forms in groups if forms])
+        groups = [
+            [f for f in templates if ("BLOCK" in f or "LOOP" in f) == nests] for templates in groups
+        ]
+        templates = random.choice([templates for templates in groups if templates])
         self._names += 1
         index = f"i{self._names}"
-        form = random.choice(forms).replace("INDEX", index).replace("RESULT", self._result)
-        nested = max(1, form.count("BLOCK") + form.count("LOOP"))
+        template = random.choice(templates).replace("INDEX", index).replace("RESULT", self._result)
+        nested = max(1, template.count("BLOCK") + template.count("LOOP"))
         lines = []
-        for line in scope.fill(form).splitlines():
+        for line in scope.fill(template).splitlines():
             word = line.strip()
             if word in ("BLOCK", "LOOP"):
                 counters = [index] * 2 if word == "LOOP" else []

@@ -1,11 +1,13 @@
-"""Cut a failing program down, for as long as it fails in the same way."""
+"""Test-case reduction for failing programs."""
 
 import ast
 import copy
 import itertools
 
 
-def shrink(case, verdict, judge):
+def shrink(case, verdict, run_case):
+    """Simplify a case for as long as it fails in the same way. Returns it with its verdict."""
+
     def kind(verdict):
         return verdict.outcome, verdict.detail.partition(":")[0], "report: " in verdict.detail
 
@@ -13,7 +15,7 @@ def shrink(case, verdict, judge):
         position = 0
         while source := next(itertools.islice(edits(ast.parse(case.source)), position, None), None):
             smaller = case._replace(source=source)
-            if kind(new := judge(smaller)) == kind(verdict):
+            if kind(new := run_case(smaller)) == kind(verdict):
                 case, verdict = smaller, new
             else:
                 position += 1
@@ -21,7 +23,7 @@ def shrink(case, verdict, judge):
 
 
 def _without_statements(tree):
-    """Drop a statement, or put its body in its place."""
+    """Yield the source with one statement removed, or replaced by its body."""
     for node in ast.walk(tree):
         for block in (getattr(node, name, None) for name in ("body", "orelse")):
             if not isinstance(block, list):
@@ -46,7 +48,7 @@ def _keeps_loop_finite(node, index):
 
 
 def _with_simpler_expressions(tree):
-    """Put an operand in the place of its operation."""
+    """Yield the source with one operation replaced by one of its operands."""
     for node in ast.walk(tree):
         for name in ("value", "left", "right", "body", "orelse"):
             old = getattr(node, name, None)

@@ -1,19 +1,19 @@
-"""A quick slice of the hunt, and proof that it can fail."""
+"""Run the fuzzer on a few seeds, and check that it detects an injected fault."""
 
-from tests.hunt.isolation import Judge
-from tests.hunt.sabotage import show_comparisons_to_llvm
-from tests.hunt.trial import Case
+from tests.hunt.cases import Case
+from tests.hunt.fault_injection import disable_opaque_comparisons
+from tests.hunt.isolation import IsolatedRunner
 
 SEEDS = range(6)
-TESTS_FOR_EQUALITY = 788  # the seed of a program that does
+TESTS_FOR_EQUALITY = 788  # the seed of a program that compares a parameter for equality
 
 
 def test_first_programs():
-    with Judge() as judge:
-        verdicts = {seed: judge(Case.of(seed)) for seed in (*SEEDS, TESTS_FOR_EQUALITY)}
+    with IsolatedRunner() as run_case:
+        verdicts = {seed: run_case(Case.of(seed)) for seed in (*SEEDS, TESTS_FOR_EQUALITY)}
     assert {seed: each for seed, each in verdicts.items() if each.outcome != "agreed"} == {}
 
 
 def test_mismatch_is_found_without_a_work_around():
-    with Judge(prepare=show_comparisons_to_llvm) as judge:
-        assert judge(Case.of(TESTS_FOR_EQUALITY)).outcome == "mismatched"
+    with IsolatedRunner(prepare=disable_opaque_comparisons) as run_case:
+        assert run_case(Case.of(TESTS_FOR_EQUALITY)).outcome == "mismatched"

@@ -1,6 +1,7 @@
-"""The ways through the engine. Each compiles a function, and is asked at one point after another.
+"""Harnesses, each of which differentiates a program through a different part of probad.
 
-`computations` has, by name, a call of the engine and what picks its answer from the oracle's.
+`computations` maps a name to two functions: one calls probad, and the other selects the expected
+results from the oracle's.
 """
 
 import numpy as np
@@ -14,9 +15,10 @@ _ROWS = 147
 _DIRECTION = np.array([0.7, -1.1, 0.4, 0.9])
 
 
-class Route:
+class Harness:
+    """The base class, which evaluates a program on one row of data."""
+
     returns_array = False
-    distinct_rows = 1
 
     def __init__(self, function, takes_vector):
         self.function, self.takes_vector = function, takes_vector
@@ -32,8 +34,8 @@ class Route:
         return *parameters, float(xs[0]), int(ks[0]), y, codes
 
 
-class Transforms(Route):
-    """Reverse, forward, and forward over reverse, with several directions in a sweep."""
+class Transforms(Harness):
+    """Tests reverse, forward and forward-over-reverse mode, with several directions at once."""
 
     def computations(self, point, data):
         f, argnums, args = self.function, self.argnums, self.arguments(point, data)
@@ -44,8 +46,8 @@ class Transforms(Route):
         }
 
 
-class Products(Route):
-    """The same three, one direction at a time, which takes half as long to compile."""
+class Products(Harness):
+    """Tests the three modes in one direction at a time, which takes half as long to compile."""
 
     def computations(self, point, data):
         args = self.arguments(point, data)
@@ -56,7 +58,7 @@ class Products(Route):
                 yield probad.jvp(function, args, [*tangents, None, None, None, None])
 
         def forward():
-            return [[slope for _, slope in along_each_axis(self.function)]]
+            return [[derivative for _, derivative in along_each_axis(self.function)]]
 
         def forward_over_reverse():
             products = list(along_each_axis(probad.value_and_grad(self.function, self.argnums)))
@@ -68,8 +70,8 @@ class Products(Route):
         }
 
 
-class Jacobians(Route):
-    """Both vector modes, on a function with several results."""
+class Jacobians(Harness):
+    """Tests `jacrev` and `jacfwd` on a function with several results."""
 
     returns_array = True
 
@@ -87,13 +89,13 @@ class Jacobians(Route):
         }
 
 
-class Nested(Route):
-    """The gradient of a function that calls a gradient."""
+class Nested(Harness):
+    """Tests the gradient of a function that calls a gradient."""
 
     def computations(self, point, data):
         gradient, dim = probad.grad(self.function, self.argnums), len(point)
 
-        def slope_of_vector(q, x, k, y, codes):
+        def directional_vector(q, x, k, y, codes):
             g = gradient(q, x, k, y, codes)
             return (
                 g[0] * _DIRECTION[0]
@@ -102,22 +104,22 @@ class Nested(Route):
                 + g[3] * _DIRECTION[3]
             )
 
-        def slope_of_scalars(a, b, c, x, k, y, codes):
+        def directional_scalars(a, b, c, x, k, y, codes):
             g = gradient(a, b, c, x, k, y, codes)
             return g[0] * _DIRECTION[0] + g[1] * _DIRECTION[1] + g[2] * _DIRECTION[2]
 
-        slope = slope_of_vector if self.takes_vector else slope_of_scalars
+        derivative = directional_vector if self.takes_vector else directional_scalars
         args, direction = self.arguments(point, data), _DIRECTION[:dim]
         return {
             "grad of grad": (
-                lambda: probad.value_and_grad(slope, self.argnums)(*args),
+                lambda: probad.value_and_grad(derivative, self.argnums)(*args),
                 lambda exact: [exact.gradient @ direction, exact.hessian @ direction],
             )
         }
 
 
-class Rows(Route):
-    """The sum over rows that a fit runs on. The few distinct rows repeat."""
+class Rows(Harness):
+    """Tests the sum over rows that a fit uses, on a few distinct rows that repeat."""
 
     def expected(self, oracle, point, data):
         xs, ks, y, codes = data

@@ -1,4 +1,4 @@
-"""One program, from its seed to a verdict."""
+"""Test cases: the generation of one from a seed, and its comparison with the oracle."""
 
 import linecache
 import math
@@ -8,61 +8,67 @@ from typing import NamedTuple
 import numpy as np
 
 from probad.errors import CompileError
-from tests.hunt import programs, routes
+from tests.hunt import harnesses, programs
 from tests.hunt.duals import Undecided
 from tests.hunt.expressions import LENGTH
+from tests.hunt.fault_injection import poison_arena
 from tests.hunt.oracle import Oracle
-from tests.hunt.sabotage import soil_the_arena
 
 OUTCOMES = "agreed", "refused", "mismatched", "crashed", "skipped"
 
-_SHARES = {
-    routes.Products: 10,
-    routes.Rows: 5,
-    routes.Transforms: 2,
-    routes.Jacobians: 2,
-    routes.Nested: 1,
+_WEIGHTS = {
+    harnesses.Products: 10,
+    harnesses.Rows: 5,
+    harnesses.Transforms: 2,
+    harnesses.Jacobians: 2,
+    harnesses.Nested: 1,
 }
 _POINTS = 8
 _DISTINCT_ROWS = 4
 _EXACT_VALUES = 0.0, 1.0, -1.0, 0.5
-_TOLERANCE = 1e-10  # relative to the largest number on the way to the result
+_TOLERANCE = 1e-10  # relative to the largest intermediate value
 
 
 class Case(NamedTuple):
+    """A random program, and the harness that differentiates it."""
+
     seed: int
-    route: type
+    harness: type
     takes_vector: bool
     source: str
 
     @classmethod
     def of(cls, seed):
         random = Random(seed)
-        [route] = random.choices(list(_SHARES), list(_SHARES.values()))
+        [harness] = random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
         takes_vector = random.random() < 0.4
-        straight = route is routes.Rows and random.random() < (0.75 if takes_vector else 0.6)
+        straight_line = harness is harnesses.Rows and random.random() < (
+            0.75 if takes_vector else 0.6
+        )
         source = programs.generate(
             random,
             takes_vector=takes_vector,
-            returns_array=route.returns_array,
-            straight=straight,
+            returns_array=harness.returns_array,
+            straight_line=straight_line,
             hazards=seed % 4 == 1,
         )
-        return cls(seed, route, takes_vector, source)
+        return cls(seed, harness, takes_vector, source)
 
 
 class Verdict(NamedTuple):
+    """One of `OUTCOMES`, with a description of any failure."""
+
     outcome: str
     detail: str = ""
 
 
-def judge(case):
-    """The self-check must be off, or it would turn mismatches into refusals."""
-    route = case.route(_function(case), case.takes_vector)
+def run_case(case):
+    """Compare a case with the oracle. The self-check must be off, or it would hide mismatches."""
+    harness = case.harness(_function(case), case.takes_vector)
     oracle, compared = Oracle(case.source, case.takes_vector), 0
     for point, data in _inputs(case):
         try:
-            expected = route.expected(oracle, point, data)
+            expected = harness.expected(oracle, point, data)
             compared += 1
         except Undecided:
             continue
@@ -70,22 +76,23 @@ def judge(case):
             expected = error
         inputs = [point, *data]
         originals = [each.copy() for each in inputs]
-        for name, (compute, select) in route.computations(point, data).items():
+        for name, (compute, select) in harness.computations(point, data).items():
             try:
-                fault = _fault(compute, select, expected)
+                discrepancy = _discrepancy(compute, select, expected)
             except CompileError as error:
                 return Verdict("refused", f"{name}: {error}")
             if not all(map(np.array_equal, inputs, originals)):
-                fault = "the inputs were changed"
-            if fault:
+                discrepancy = "the inputs were changed"
+            if discrepancy:
                 return Verdict(
-                    "mismatched", f"{name}: {fault}\nat {[x.tolist() for x in originals]}"
+                    "mismatched", f"{name}: {discrepancy}\nat {[x.tolist() for x in originals]}"
                 )
     return Verdict("agreed" if compared else "skipped")
 
 
-def _fault(compute, select, expected):
-    soil_the_arena()
+def _discrepancy(compute, select, expected):
+    """Describe how the computed result or exception differs from the oracle's, or return None."""
+    poison_arena()
     try:
         results = compute()
     except (ValueError, IndexError) as error:
@@ -94,7 +101,10 @@ def _fault(compute, select, expected):
         return f"it did not raise {expected!r}"
     for got, exact in zip(results, select(expected), strict=True):
         got = np.asarray(got)
-        if got.shape != exact.shape or not np.abs(got - exact).max() <= _TOLERANCE * expected.peak:
+        if (
+            got.shape != exact.shape
+            or not np.abs(got - exact).max() <= _TOLERANCE * expected.magnitude
+        ):
             return f"it gave\n{got}\nin place of\n{exact}"
     return None
 
@@ -108,22 +118,22 @@ def _function(case):
 
 
 def _inputs(case):
-    """Points and data. Some entries are round numbers, which meet equality tests and poles."""
+    """Yield points and data. Some entries are round numbers, to hit equality tests and poles."""
     random = Random(f"inputs {case.seed}")
 
-    def floats(count, share_exact):
+    def floats(count, fraction_exact):
         return np.array(
             [
                 random.choice(_EXACT_VALUES)
-                if random.random() < share_exact
+                if random.random() < fraction_exact
                 else random.uniform(-1.6, 1.6)
                 for _ in range(count)
             ]
         )
 
     for index in range(_POINTS):
-        share_exact = index % 2 * 0.6
+        fraction_exact = index % 2 * 0.6
         ks = np.array(random.sample(range(5), _DISTINCT_ROWS))
         codes = np.array(random.choices(range(LENGTH), k=LENGTH))
-        data = floats(_DISTINCT_ROWS, share_exact), ks, floats(LENGTH, share_exact), codes
-        yield floats(LENGTH if case.takes_vector else 3, share_exact), data
+        data = floats(_DISTINCT_ROWS, fraction_exact), ks, floats(LENGTH, fraction_exact), codes
+        yield floats(LENGTH if case.takes_vector else 3, fraction_exact), data

@@ -1,8 +1,8 @@
 """The generator of random programs, as Python source.
 
 Each takes its parameters and then the data `x, k, y, codes`: a float, an integer from 0 to 4, an
-array of floats and an array of indices. Each uses only a few features (swarm testing), which keeps it
-quick to compile and makes those features interact often.
+array of floats and an array of indices. Each uses only a few features (swarm testing), which keeps
+it quick to compile and makes those features interact often.
 """
 
 import ast

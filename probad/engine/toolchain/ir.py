@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+FLOATS = ("double", "float")
+
 _NAME = r'(?:[-\w.$]+|"[^"]*")'
 _LOCAL = re.compile(f"%{_NAME}")
 _SUCCESSOR = re.compile(f"label (%{_NAME})")

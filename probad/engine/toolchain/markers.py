@@ -1,8 +1,9 @@
 """Markers: functions that are opaque during differentiation, and defined and inlined after it."""
 
 from .enzyme import INACTIVE
-from .ir import Instruction, Module
+from .ir import FLOATS, Instruction, Module
 
+PRIMITIVE = "probad.value."  # the prefix of a primitive's kernel, opaque until the last step
 # Pure, and so free to be moved or deleted. Only its result is unknown to LLVM and Enzyme.
 HIDE = (
     "declare i1 @probad.hide(i1) nounwind willreturn nofree nosync memory(none) "
@@ -34,7 +35,7 @@ def definitions(*modules: Module) -> str:
         predicate = name.removeprefix(prefix)
         body = f"%r = fcmp {predicate} double %x, %y\nret i1 %r"
         bodies[f"compare.{predicate}"] = ("i1", "double %x, double %y", body)
-    for kind in ("double", "float"):
+    for kind in FLOATS:
         bodies[f"same.{kind}"] = (kind, f"{kind} %x, {kind}", f"ret {kind} %x")
         bodies[f"product.{kind}"] = (kind, f"{kind} %x, {kind} %y", _strong_zero_product(kind))
     return "\n".join(

@@ -19,6 +19,7 @@ from .enzyme_fixes.select_recurrences import hide_select_recurrences
 from .enzyme_fixes.strong_zero import fold_zero_products, guard_products, relax_arithmetic
 from .ir import Module
 from .llvm_tools import internalize, link, optimise, run_passes, target_machine
+from .markers import PRIMITIVE
 from .optimize import compile_time, inline_allocation, licm, loop_fission
 from .targets import gpu
 from .targets.machine import ENTRY, Processor
@@ -77,7 +78,6 @@ _ALLOCATORS = ("malloc", "calloc", "realloc")
 _FROM_LIBC = {*_ALLOCATORS, "free", "memcmp", "bcmp", "fmod", "fmodf", "fmax", "fmin"}
 _FROM_LIBC |= {"trunc", "truncf", "ceil", "ceilf", "floor", "floorf", "fabs", "fabsf"}
 _KNOWN_PREFIXES = ("llvm.", "probad.", "probad_")
-_PRIMITIVE = "probad.value."
 
 _FREE = "define void @free(ptr) alwaysinline {\n  ret void\n}"
 _NO_ARENA = f"""{_FREE}
@@ -144,7 +144,7 @@ def hoist(
         texts = _with_stages(texts, *staged, processor, may_split=not row_allocates)
     linked = link([entry, *texts], processor)
     for function in linked.functions:
-        if function.name.startswith(_PRIMITIVE):
+        if function.name.startswith(PRIMITIVE):
             function.add_function_attribute("speculatable")
     internalize(linked, ENTRY)
     optimise(linked, processor)
@@ -176,7 +176,7 @@ def _with_stages(
 
 def define_primitive(modules: Sequence[str], name: str, target: Target) -> tuple[str, list[str]]:
     """Compile a primitive's kernel to a module. Returns it and the primitives that it needs."""
-    symbol, processor = _PRIMITIVE + name, Processor(*target)
+    symbol, processor = PRIMITIVE + name, Processor(*target)
     parsed = [AFTER_ENZYME(Module(text)) for text in modules]
     linked = link([*parsed, markers.definitions(*parsed)], processor)
     internalize(linked, symbol)
@@ -240,7 +240,7 @@ def _needed_primitives(module: llvm.ModuleRef) -> list[str]:
     _check_symbols(declared)
     if missing := [name for name in declared if name.startswith("probad.missing.")]:
         raise UndefinedSymbols(missing)
-    return [name.removeprefix(_PRIMITIVE) for name in declared if name.startswith(_PRIMITIVE)]
+    return [name.removeprefix(PRIMITIVE) for name in declared if name.startswith(PRIMITIVE)]
 
 
 def _check_symbols(declared: Iterable[str], allowed: Collection[str] = ()) -> None:

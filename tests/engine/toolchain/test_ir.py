@@ -76,12 +76,22 @@ def test_a_module_that_is_parsed_prints_verbatim(module):
         ("%a = getelementptr nuw { i8, ptr }, ptr %p, i64 1", ["nuw"], "{ i8, ptr }", ["%p", "1"]),
         ("%a = zext nneg i8 %b to i64", ["nneg"], "i8", ["%b"]),
         ('%a = phi double [ 1.0, %b ], [ %"c, d", %e ]', [], "double", ["1.0", '%"c, d"']),
-        ("%a = fadd <2 x float> %v, splat (float 1.0)", [], "<2 x float>", ["%v", "splat (float 1.0)"]),
-        ("%a = call range(i64 1, 9) i64 @g(i64 range(i64 0, 4) %k) #1", ["range(i64 1, 9)"], "i64", ["%k"]),
+        (
+            "%a = fadd <2 x float> %v, splat (float 1.0)",
+            [],
+            "<2 x float>",
+            ["%v", "splat (float 1.0)"],
+        ),
+        (
+            "%a = call range(i64 1, 9) i64 @g(i64 range(i64 0, 4) %k) #1",
+            ["range(i64 1, 9)"],
+            "i64",
+            ["%k"],
+        ),
         ("call void (...) @g()", [], "void", []),
         ("unknown_opcode", [], "", []),
     ],
-)  # fmt: skip
+)
 def test_operands(text, flags, first_type, operands):
     instruction = single(text)
     assert (instruction.flags, instruction.type) == (flags, first_type)

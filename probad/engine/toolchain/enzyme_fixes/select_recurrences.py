@@ -1,13 +1,12 @@
 """A pass that hides from Enzyme the loop-carried variables that are updated by a `select`."""
 
-from ..ir import Module
+from ..ir import FLOATS, Module
 
-_FLOATS = ("double", "float")
 # Enzyme knows that fmod(x, c) has derivative 1. `markers` later defines these to return x.
 _DECLARATIONS = [
     f"declare {kind} @probad.same.{kind}({kind}, {kind}) nounwind willreturn nofree nosync "
     'memory(none) "enzyme_math"="fmod" "enzyme_shouldrecompute"'
-    for kind in _FLOATS
+    for kind in FLOATS
 ]
 
 
@@ -22,7 +21,7 @@ def hide_select_recurrences(module: Module) -> None:
         names = function.fresh_names("selected")
         for select in function.instructions("select"):
             is_recurrence = any(select.result in incoming.get(value, ()) for value in select.uses)
-            if is_recurrence and (kind := select.operands[1].type) in _FLOATS:
+            if is_recurrence and (kind := select.operands[1].type) in FLOATS:
                 result, select.result = select.result, next(names)
                 arguments = f"{kind} {select.result}, {kind} 1.0"
                 select.insert_after(f"{result} = call {kind} @probad.same.{kind}({arguments})")

@@ -7,9 +7,8 @@ are differentiated like any branch, so the Hessian is wrong wherever an adjoint 
 Only arithmetic without flags is changed. The user's has the flag `afn`.
 """
 
-from ..ir import Function, Instruction, Module
+from ..ir import FLOATS, Function, Instruction, Module
 
-_FLOATS = ("double", "float")
 _ARITHMETIC = ("fmul", "fadd", "fsub")
 
 
@@ -28,7 +27,7 @@ def guard_products(module: Module) -> None:
         kind, (left, right) = product.type, product.operands
         call = f"call {kind} @probad.product.{kind}({kind} {left.value}, {kind} {right.value})"
         product.replace(f"{product.result} = {call}")
-    module.declare(*(f"declare {kind} @probad.product.{kind}({kind}, {kind})" for kind in _FLOATS))
+    module.declare(*(f"declare {kind} @probad.product.{kind}({kind}, {kind})" for kind in FLOATS))
 
 
 def relax_arithmetic(module: Module) -> None:
@@ -39,7 +38,7 @@ def relax_arithmetic(module: Module) -> None:
 
 
 def _unflagged(code: Module | Function, *opcodes: str) -> list[Instruction]:
-    return [x for x in code.instructions(*opcodes) if x.type in _FLOATS and not x.flags]
+    return [x for x in code.instructions(*opcodes) if x.type in FLOATS and not x.flags]
 
 
 def _known_zeros(function: Function) -> set[str]:
@@ -49,7 +48,7 @@ def _known_zeros(function: Function) -> set[str]:
         for each in _unflagged(function, *_ARITHMETIC, "fneg", "phi")
     }
     for select in function.instructions("select"):
-        if not select.flags and (choices := select.operands[1:])[0].type in _FLOATS:
+        if not select.flags and (choices := select.operands[1:])[0].type in FLOATS:
             rules[select.result] = all, [choice.value for choice in choices]
     markers = (call.result for call in function.calls("probad.increment", "probad.zero"))
     zeros = {*rules, *markers, "0.000000e+00", "-0.000000e+00"}

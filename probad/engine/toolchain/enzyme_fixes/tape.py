@@ -1,6 +1,6 @@
 """Passes over the allocations of derivative code, which include a reverse sweep's tape.
 
-They leave only `malloc` and `calloc`, whose contents an outer sweep can differentiate.
+They leave only `malloc` and `calloc`, in forms that an outer sweep can differentiate.
 """
 
 from collections import defaultdict

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ..ir import Module
+from ..markers import PRIMITIVE
 
 # In lines of IR, with the primitives inlined. A long row is several times the usual size.
 _SHORT, _LONG, _VERY_LONG = 400, 2000, 10_000
-_PRIMITIVE = "probad.value."
 
 
 def limit_code_growth(module: Module, libraries: Sequence[Module]) -> None:
@@ -17,7 +17,7 @@ def limit_code_growth(module: Module, libraries: Sequence[Module]) -> None:
     definers = {function.name: each for each in libraries for function in each.functions}
 
     def inlined_size(code: Module) -> int:
-        callees = (definers[call.callee] for call in code.calls(_PRIMITIVE))
+        callees = (definers[call.callee] for call in code.calls(PRIMITIVE))
         return str(code).count("\n  ") + sum(map(inlined_size, callees))
 
     size = inlined_size(module)

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from ..cfg import ControlFlowGraph
 from ..ir import Instruction, Module
+from ..markers import PRIMITIVE
 
 # These neither trap nor access memory, so they may run ahead of the branches that guard them.
 _SPECULATABLE = {"fadd", "fsub", "fmul", "fdiv", "fneg", "fcmp", "fpext", "fptrunc", "icmp", "and"}
 _SPECULATABLE |= {"or", "xor", "sext", "zext", "trunc", "sitofp", "uitofp", "select", "freeze"}
 _INTRINSICS = ("fabs", "floor", "ceil", "copysign", "is.fpclass")
-_SPECULATABLE_CALLEES = ("probad.value.", *(f"llvm.{name}." for name in _INTRINSICS))
+_SPECULATABLE_CALLEES = (PRIMITIVE, *(f"llvm.{name}." for name in _INTRINSICS))
 
 
 def hoist_invariant_phis(module: Module) -> None:

@@ -17,7 +17,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from .. import llvm_tools
 from ..cfg import ControlFlowGraph, DefUse
-from ..ir import Function, Instruction, Module
+from ..ir import FLOATS, Function, Instruction, Module
+from ..markers import PRIMITIVE
 from ..targets.machine import Processor
 
 STAGES = ("head", "middle", "tail")
@@ -95,7 +96,7 @@ def _has_side_effect(instruction: Instruction) -> bool:
     if instruction.opcode != "call":
         return instruction.opcode in ("store", "alloca", "atomicrmw", "cmpxchg")
     is_impure_intrinsic = instruction.callee.startswith(("llvm.mem", "llvm.lifetime", "llvm.trap"))
-    return is_impure_intrinsic or not instruction.callee.startswith(("probad.value.", "llvm."))
+    return is_impure_intrinsic or not instruction.callee.startswith((PRIMITIVE, "llvm."))
 
 
 class _RowSplitter:
@@ -136,8 +137,8 @@ class _RowSplitter:
 
     def arithmetic_values(self, excluded: Collection[str]) -> list[str]:
         """List the other floats, and the comparisons of floats."""
-        rest, floats = (v for v in self._passable if v not in excluded), ("double", "float")
-        return [v for v in rest if self._types[v] in floats or self._opcode(v) == "fcmp"]
+        rest = (value for value in self._passable if value not in excluded)
+        return [v for v in rest if self._types[v] in FLOATS or self._opcode(v) == "fcmp"]
 
     def would_duplicate_a_loop(self, head_outputs: Collection[str]) -> bool:
         """Return whether a loop that adds to the sums would have to run in the head as well."""

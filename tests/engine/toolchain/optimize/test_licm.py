@@ -1,4 +1,4 @@
-"""Terms in the parameters alone leave the row loop, even if they have branches."""
+"""Loop-invariant terms are hoisted out of the row loop, even if they have branches."""
 
 import math
 import re
@@ -20,7 +20,7 @@ X = np.linspace(-2, 3, 41)
 
 def row_function(m):
     def row(x, a, b):
-        if x > 2.5:  # this row's own branch must not decide the parameters'
+        if x > 2.5:  # a branch on data, which must not affect the hoisted conditions
             return a * b
         if a < 0:
             level, slope = m.sin(a * b), m.cos(b)

@@ -1,4 +1,4 @@
-"""Rows with vector parameters, whose derivatives are split into three loops."""
+"""Loop fission keeps the derivatives of rows with vector parameters, and vectorises them."""
 
 import math
 import re
@@ -25,7 +25,7 @@ def multilevel(y, group, X, spread, effects, beta, scale):
 
 def branching(y, group, X, spread, effects, beta, scale):
     mean = spread * math.tanh(X @ beta)
-    if mean > 0.1 * y:  # the tail must be told what the middle decided
+    if mean > 0.1 * y:  # the middle stage must pass this condition to the tail
         mean *= effects[group] + beta[0]
     return -((y - mean) ** 2) / scale
 

@@ -15,7 +15,7 @@ from probad.engine.codegen import sweeps
 from probad.engine.codegen.program import Program
 from probad.engine.codegen.sweeps import Flat
 from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
-from probad.engine.toolchain.optimize.loop_fission import Role
+from probad.engine.toolchain.optimize.loop_fission import ArgumentRole
 
 
 def derivatives(program: Program, function: Any, row: RowTypes, width: int) -> ir.Function:
@@ -53,13 +53,18 @@ def derivatives(program: Program, function: Any, row: RowTypes, width: int) -> i
     return builder.function
 
 
-def roles(context: Any, row: RowTypes, width: int) -> list[Role]:
+def roles(context: Any, row: RowTypes, width: int) -> list[ArgumentRole]:
     """Return the role in loop fission of each argument of `derivatives`."""
-    found = [Role.SHARED, Role.TERMS, *[Role.SHARED] * (1 + width), *[Role.SUMS] * (1 + width)]
+    found = [
+        ArgumentRole.SHARED,
+        ArgumentRole.TERMS,
+        *[ArgumentRole.SHARED] * (1 + width),
+        *[ArgumentRole.SUMS] * (1 + width),
+    ]
     for arg in row.with_weights:
-        own = [Role.SHARED] * len(frame.leaf_types(context, arg.passed))
+        own = [ArgumentRole.SHARED] * len(frame.leaf_types(context, arg.passed))
         if arg.role == "column":  # the rows of a matrix differ in their address alone
-            own[0] = Role.OWN
+            own[0] = ArgumentRole.OWN
         found += own
     return found
 

@@ -14,7 +14,7 @@ from probad.engine.codegen.sweeps import Depth
 from probad.engine.frontend import target
 from probad.engine.frontend.overloads import EXTERNALS
 from probad.engine.symbols import VOID, WORDS
-from probad.engine.toolchain.optimize.loop_fission import STAGES, Role
+from probad.engine.toolchain.optimize.loop_fission import STAGES, ArgumentRole
 from probad.engine.toolchain.targets.machine import ENTRY
 
 
@@ -68,7 +68,9 @@ class Program:
         result, arguments = function.function_type.return_type, function.function_type.args
         return symbols.declare(self.entry_module, function.name, result, arguments)
 
-    def export_in_stages(self, function: ir.Function, roles: Sequence[Role]) -> list[ir.Function]:
+    def export_in_stages(
+        self, function: ir.Function, roles: Sequence[ArgumentRole]
+    ) -> list[ir.Function]:
         """Export a function as the three stages of loop fission. Each takes a buffer first."""
         arguments = [WORDS, *self.export(function).function_type.args]
         self.staged = function.name, [role.value for role in roles]

@@ -34,7 +34,7 @@ _STORAGE["i64"] = ("i64", "bitcast", "bitcast")
 _HINTS = ("llvm.assume", "llvm.experimental.noalias")
 
 
-class Role(enum.StrEnum):
+class ArgumentRole(enum.StrEnum):
     """How the row loop uses an argument. Memory that is written overlaps no other argument."""
 
     SHARED = "shared"  # the same for every row
@@ -109,10 +109,11 @@ class _RowSplitter:
         self._chains = chains = DefUse(self._instructions)
         self._loops = [self._cfg.instructions(body) for body in self._cfg.loops.values()]
         self._in_loops = {each.result for loop in self._loops for each in loop if each.result}
-        self._terms, self._sums = self._addresses(Role.TERMS), self._addresses(Role.SUMS)
+        self._terms = self._addresses(ArgumentRole.TERMS)
+        self._sums = self._addresses(ArgumentRole.SUMS)
         self._read_back = chains.dependents(self._loads_from(self._terms | self._sums))
         phis = (phi.result for phi in function.instructions("phi"))
-        varying = chains.dependents([*self._arguments(Role.OWN), *phis])
+        varying = chains.dependents([*self._arguments(ArgumentRole.OWN), *phis])
         # A value that is the same for all rows is better left for LLVM to hoist.
         passable = varying - self._in_loops - self._read_back
         self._passable = [v for v in chains.definitions if v in passable and types[v] in _STORAGE]
@@ -205,10 +206,10 @@ class _RowSplitter:
             return "middle" if address in self._terms else "tail" if address in self._sums else None
         return "head" if instruction.callee == "probad_raise" else None
 
-    def _arguments(self, role: Role) -> list[str]:
+    def _arguments(self, role: ArgumentRole) -> list[str]:
         return [name for name, each in self._roles.items() if each == role]
 
-    def _addresses(self, role: Role) -> set[str]:
+    def _addresses(self, role: ArgumentRole) -> set[str]:
         roots = self._arguments(role)
         return self._chains.dependents(roots, lambda x: self._types[x.result] == "ptr")
 

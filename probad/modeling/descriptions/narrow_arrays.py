@@ -14,13 +14,13 @@ from probad.backends.hardware import CPU
 from probad.data.dataset import Data
 from probad.data.signature import Signature
 from probad.engine.fingerprint import fingerprint
+from probad.engine.runtime.exceptions import is_from_compiled_code
 from probad.errors import CompileError, DataError
 from probad.modeling.layout import Layout
 from probad.modeling.terms import match_arguments
 
 _MAX_MATRICES = 2  # among the (n, 1) arrays, unless all are. Each choice costs a compilation.
 _TRANSPOSING = frozenset({"T", "mT", "transpose", "swapaxes", "moveaxis", "matrix_transpose"})
-_SHAPE_ERRORS = ValueError, IndexError, AssertionError  # what mismatched shapes raise when run
 
 
 def flatten_columns(data: Data, row: Signature, layout: Layout) -> None:
@@ -36,7 +36,10 @@ def flatten_columns(data: Data, row: Signature, layout: Layout) -> None:
             _try_out(row, layout, data.arguments | flat)
         except CompileError:
             continue
-        except _SHAPE_ERRORS:  # if no choice runs, the fit raises the first one's error again
+        except Exception as error:
+            if not is_from_compiled_code(error):
+                raise
+            # The shapes may not match. If no choice runs, the fit raises the first one's error.
             chosen = flat if chosen is None else chosen
         else:
             chosen = flat

@@ -50,7 +50,7 @@ def laplace(
     arguments are those of `fit`. With sampling weights the Gaussian has the sandwich covariance,
     and there is neither evidence nor a check.
 
-    Bad input raises. Any other reason for doubt is in the result's `problems`, and is also issued
+    Bad input raises. Failed diagnostics are in the result's `problems`, and are also issued
     as a `ProbadWarning`.
     """
     options = Options.parse(
@@ -76,19 +76,12 @@ def laplace(
     for problem in problems:
         warnings.warn(problem.message, ProbadWarning, stacklevel=2)
     evidence = None if is_survey or density.has_flat_prior() else log_evidence
-    return LaplaceResult(
-        density,
-        Estimates.of(optimum),
-        mean,
-        factor if has_gaussian else None,
-        evidence,
-        k,
-        problems,
-    )
+    cov_factor = factor if has_gaussian else None
+    return LaplaceResult(density, Estimates.of(optimum), mean, cov_factor, evidence, k, problems)
 
 
 def _log_volume(factor: Array) -> float:
     """Return the log of a Gaussian's integral divided by its peak value."""
-    scales = np.abs(factor).max(axis=1, initial=0.0)  # so that units do not steer the pivots
+    scales = np.abs(factor).max(axis=1, initial=0.0)  # so that pivoting ignores the units
     log_determinant = np.linalg.slogdet(factor / scales[:, None]).logabsdet + np.log(scales).sum()
     return float(log_determinant + 0.5 * len(factor) * math.log(2 * math.pi))

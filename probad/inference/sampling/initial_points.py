@@ -29,9 +29,8 @@ class InitialPoints:
         if objective.other_starts and self._near(np.random.default_rng(0)):
             # The family is known to have several modes, and its own start may lead to a poor one.
             optimum = find_optimum(objective.inner, progress=False)
-            self._centre = (
-                objective.start if optimum.problems else objective.coordinates(optimum.theta)
-            )
+            if not optimum.problems:
+                self._centre = objective.coordinates(optimum.theta)
 
     def draw(self, random: np.random.Generator) -> Point:
         """Return a chain's first point. Only the first chain may repair an infeasible start."""
@@ -55,10 +54,8 @@ class InitialPoints:
         return None
 
     def _is_usable(self, x: Array) -> bool:
-        return all(
-            np.isfinite(part).all()
-            for part in self._objective.gradient(self._objective.from_inner(x))
-        )
+        value, gradient = self._objective.gradient(self._objective.from_inner(x))
+        return math.isfinite(value) and bool(np.isfinite(gradient).all())
 
 
 def _lacks_start(objective: Unconstrained, given: Collection[str]) -> Mask:

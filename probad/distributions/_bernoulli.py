@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import define
+from probad.distributions._core.define import discrete
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._shared.counts import LOGIT, PROBABILITY, odds_to_p, success_odds
@@ -20,10 +20,9 @@ def draw(rng: np.random.Generator, shape: Shape, p: Floats) -> Any:
     return rng.random(shape) < p
 
 
-bernoulli = define(
+bernoulli = discrete(
     "bernoulli",
-    (PROBABILITY,),
-    is_discrete=True,
+    PROBABILITY,
     support=support,
     log_density=lambda k, p: log(p) if k == 1.0 else log1p(-p),
     logcdf=lambda k, p: log1p(-p),
@@ -33,10 +32,9 @@ bernoulli = define(
     draw=draw,
 )
 
-bernoulli_logit = define(
+bernoulli_logit = discrete(
     "bernoulli_logit",
-    (LOGIT,),
-    is_discrete=True,
+    LOGIT,
     support=support,
     log_density=lambda k, logit_p: log_expit((2.0 * k - 1.0) * logit_p),
     logcdf=lambda k, logit_p: log_expit(-logit_p),

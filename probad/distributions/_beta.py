@@ -3,9 +3,8 @@
 import numpy as np
 
 from probad.distributions._beta_density import log_beta_density
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, scaled_interval
-from probad.distributions._core.random import Shape
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter, scaled_interval
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._core.elementwise import jitable
@@ -39,12 +38,6 @@ def moments(a: Floats, b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, F
     return loc + scale * mean, scale**2 * mean * (b / (a + b)) / (a + b + 1)
 
 
-def draw(
-    rng: np.random.Generator, shape: Shape, a: Floats, b: Floats, loc: Floats, scale: Floats
-) -> Floats:
-    return loc + scale * rng.beta(a, b, shape)
-
-
 def _start_loc_scale(sample: Sample, fixed: Params) -> tuple[float, float]:
     """Return a loc and a scale that leave a margin on each side of the data, unless fixed."""
     lowest, highest, margin = sample.lowest, sample.highest, sample.spread() / 4
@@ -72,15 +65,16 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"a": a, "b": b, "loc": loc, "scale": scale}
 
 
-beta = define(
+beta = continuous(
     "beta",
-    (FamilyParameter("a", lower=0.0), FamilyParameter("b", lower=0.0), LOC, SCALE),
+    FamilyParameter("a", lower=0.0),
+    FamilyParameter("b", lower=0.0),
     support=scaled_interval,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,
     moments=moments,
     start=start,
-    draw=draw,
+    standard_draw=lambda rng, shape, a, b: rng.beta(a, b, shape),
     default_fixed={"loc": 0.0, "scale": 1.0},
 )

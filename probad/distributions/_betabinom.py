@@ -6,7 +6,7 @@ import numpy as np
 
 from probad.distributions._betabinom_density import log_betabinom_mass
 from probad.distributions._betabinom_tail import log_betabinom_cdf
-from probad.distributions._core.define import define
+from probad.distributions._core.define import discrete
 from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
@@ -38,10 +38,11 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"a": odds * b, "b": b}
 
 
-betabinom = define(
+betabinom = discrete(
     "betabinom",
-    (TRIALS, FamilyParameter("a", lower=0.0, limit="binom"), FamilyParameter("b", lower=0.0)),
-    is_discrete=True,
+    TRIALS,
+    FamilyParameter("a", lower=0.0, limit="binom"),
+    FamilyParameter("b", lower=0.0),
     support=lambda n, a, b: (0.0, n),
     log_density=lambda k, n, a, b: log_betabinom_mass(k, n - k, a, b),
     logcdf=lambda k, n, a, b: log_betabinom_cdf(k, n - k, a, b),

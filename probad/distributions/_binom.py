@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import define
+from probad.distributions._core.define import discrete
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._shared.count_density import log_binomial_mass, log_binomial_mass_by_logit
@@ -58,10 +58,10 @@ def draw_by_logit(rng: np.random.Generator, shape: Shape, n: Floats, logit_p: Fl
     return np.where(logit_p > 0, np.asarray(n, np.int64) - rarer, rarer)
 
 
-binom = define(
+binom = discrete(
     "binom",
-    (TRIALS, PROBABILITY),
-    is_discrete=True,
+    TRIALS,
+    PROBABILITY,
     support=support,
     log_density=lambda k, n, p: log_binomial_mass(k, n - k, p),
     logcdf=lambda k, n, p: log_beta_prime_cdf(n - k, k + 1.0, 1.0 - p, p),
@@ -71,10 +71,10 @@ binom = define(
     draw=draw,
 )
 
-binom_logit = define(
+binom_logit = discrete(
     "binom_logit",
-    (TRIALS, LOGIT),
-    is_discrete=True,
+    TRIALS,
+    LOGIT,
     support=support,
     log_density=lambda k, n, logit_p: log_binomial_mass_by_logit(k, n - k, logit_p),
     logcdf=lambda k, n, logit_p: _log_at_least(n - k, k, -logit_p),

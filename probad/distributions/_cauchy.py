@@ -2,9 +2,8 @@
 
 import math
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core.define import continuous
+from probad.distributions._core.sample import Params, Sample
 from probad.distributions._t_density import t_log_decay
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import LOG_PI, log, log1p
@@ -43,39 +42,19 @@ def logpdf(x: float, loc: float, scale: float) -> float:
     return -t_log_decay(x - loc, 1.0, scale) - (log(scale) + LOG_PI)
 
 
-def logcdf(x: float, loc: float, scale: float) -> float:
-    return _log_upper_tail(loc - x, scale)
-
-
-def logsf(x: float, loc: float, scale: float) -> float:
-    return _log_upper_tail(x - loc, scale)
-
-
-def ppf(q: float, loc: float, scale: float) -> float:
-    return loc - scale * cot_pi(q)
-
-
-def isf(q: float, loc: float, scale: float) -> float:
-    return loc + scale * cot_pi(q)
-
-
-def moments(loc: Floats, scale: Floats) -> tuple[float, float]:
-    return math.nan, math.nan
-
-
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Return the median, and the median distance from `loc`."""
     loc = fixed.get("loc", sample.median())
     return {"loc": loc, "scale": sample.distances_from(loc).median() or sample.spread()}
 
 
-cauchy = define(
+cauchy = continuous(
     "cauchy",
-    (LOC, SCALE),
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
-    moments=moments,
+    logcdf=lambda x, loc, scale: _log_upper_tail(loc - x, scale),
+    logsf=lambda x, loc, scale: _log_upper_tail(x - loc, scale),
+    standard_ppf=lambda q: -cot_pi(q),
+    standard_isf=lambda q: cot_pi(q),
+    moments=lambda loc, scale: (math.nan, math.nan),
     start=start,
 )

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._core.random import Shape, open_uniform
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core.random import open_uniform
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._crystalball_tail import (
     log_crystalball_tail,
@@ -42,14 +42,6 @@ def logpdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
     return (log_peak - 0.5 * beta * beta) - log_decay
 
 
-def logcdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
-    return log_crystalball_tail(0.0, x - loc, beta, m, scale)
-
-
-def logsf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
-    return log_crystalball_tail(1.0, x - loc, beta, m, scale)
-
-
 @jitable
 def _quantile(log_below: float, above: float, beta: float, m: float) -> float:
     log_gap = log_expit(log_odds_at_join(beta, m)) - log_below
@@ -60,14 +52,6 @@ def _quantile(log_below: float, above: float, beta: float, m: float) -> float:
     if above > 0.75:
         return ndtri(exp(log_below) * (1.0 + excess_mass) - excess_mass)
     return -ndtri(above * (1.0 + excess_mass))
-
-
-def ppf(q: float, beta: float, m: float, loc: float, scale: float) -> float:
-    return loc + scale * _quantile(log(q), 1.0 - q, beta, m)
-
-
-def isf(q: float, beta: float, m: float, loc: float, scale: float) -> float:
-    return loc + scale * _quantile(log1p(-q), q, beta, m)
 
 
 def _masses(beta: Any, m: Any) -> tuple[Floats, Floats, Floats]:
@@ -99,12 +83,6 @@ def _standard_ppf(q: Floats, beta: Any, m: Any) -> Floats:
     return np.where(log_gap > 0, below, -special.ndtri((1 - q) * (tail + core)))
 
 
-def draw(
-    rng: np.random.Generator, shape: Shape, beta: Floats, m: Floats, loc: Floats, scale: Floats
-) -> Floats:
-    return loc + scale * _standard_ppf(open_uniform(rng, shape), beta, m)
-
-
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Match quantiles, since the tail may have no moments."""
     beta, m = np.broadcast_arrays(fixed.get("beta", _START_BETAS), fixed.get("m", _START_MS))
@@ -125,19 +103,16 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"beta": beta, "m": 1 + excess, "loc": high - scale * z_high, "scale": scale}
 
 
-crystalball = define(
+crystalball = continuous(
     "crystalball",
-    (
-        FamilyParameter("beta", lower=0.0, limit="the normal family"),
-        FamilyParameter("m", lower=1.0),
-        LOC,
-        SCALE,
-    ),
+    FamilyParameter("beta", lower=0.0, limit="the normal family"),
+    FamilyParameter("m", lower=1.0),
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
+    logcdf=lambda x, beta, m, loc, scale: log_crystalball_tail(0.0, x - loc, beta, m, scale),
+    logsf=lambda x, beta, m, loc, scale: log_crystalball_tail(1.0, x - loc, beta, m, scale),
+    standard_ppf=lambda q, beta, m: _quantile(log(q), 1.0 - q, beta, m),
+    standard_isf=lambda q, beta, m: _quantile(log1p(-q), q, beta, m),
     moments=moments,
     start=start,
-    draw=draw,
+    standard_draw=lambda rng, shape, beta, m: _standard_ppf(open_uniform(rng, shape), beta, m),
 )

@@ -1,8 +1,7 @@
 """The exponential family: exp(−z)/scale, with z = (x − loc)/scale ≥ 0."""
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, above_loc
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core.define import continuous
+from probad.distributions._core.sample import Params, Sample
 from probad.distributions._laplace import start as laplace_start
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._elementary.exponential import log, log1p
@@ -21,36 +20,19 @@ def logcdf(x: float, loc: float, scale: float) -> float:
     return log1mexp(-y / scale)
 
 
-def logsf(x: float, loc: float, scale: float) -> float:
-    return (loc - x) / scale
-
-
-def ppf(q: float, loc: float, scale: float) -> float:
-    return loc - scale * log1p(-q)
-
-
-def isf(q: float, loc: float, scale: float) -> float:
-    return loc - scale * log(q)
-
-
-def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    return loc + scale, scale**2
-
-
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Return the sample's MLE: the lowest value, and the mean distance from `loc`."""
     return laplace_start(sample, {"loc": sample.lowest, **fixed})
 
 
-expon = define(
+expon = continuous(
     "expon",
-    (LOC, SCALE),
-    support=above_loc,
+    above_loc=True,
     log_density=logpdf,
     logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
-    moments=moments,
+    logsf=lambda x, loc, scale: (loc - x) / scale,
+    standard_ppf=lambda q: -log1p(-q),
+    standard_isf=lambda q: -log(q),
+    moments=lambda loc, scale: (loc + scale, scale**2),
     start=start,
-    default_fixed={"loc": 0.0},
 )

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.sample import Floats
 from probad.distributions._logistic import start as logistic_start
 from probad.distributions._shared.log_scale_start import start_from_logs
@@ -48,22 +48,6 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     return (c - 1.0) * log_ratio(y, scale) - 2.0 * log1p_power(y, scale, c) + (log(c) - log(scale))
 
 
-def logcdf(x: float, c: float, loc: float, scale: float) -> float:
-    return -log1p_power(scale, x - loc, c)
-
-
-def logsf(x: float, c: float, loc: float, scale: float) -> float:
-    return -log1p_power(x - loc, scale, c)
-
-
-def ppf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + scale * exp(logit(q) / c)
-
-
-def isf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + scale * exp(-logit(q) / c)
-
-
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Return the mean and variance. The factor tan(b)/b − 1 cancels for large c, so j₁ gives it."""
     from scipy import special
@@ -74,15 +58,15 @@ def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return np.where(c > 1, loc + mean, math.nan), np.where(c > 2, variance, math.nan)
 
 
-fisk = define(
+fisk = continuous(
     "fisk",
-    (FamilyParameter("c", lower=0.0), LOC, SCALE),
-    support=above_loc,
+    FamilyParameter("c", lower=0.0),
+    above_loc=True,
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
+    logcdf=lambda x, c, loc, scale: -log1p_power(scale, x - loc, c),
+    logsf=lambda x, c, loc, scale: -log1p_power(x - loc, scale, c),
+    standard_ppf=lambda q, c: exp(logit(q) / c),
+    standard_isf=lambda q, c: exp(-logit(q) / c),
     moments=moments,
     start=partial(start_from_logs, logistic_start),
-    default_fixed={"loc": 0.0},
 )

@@ -4,32 +4,11 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core.sample import Params, Sample
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
-
-
-def logpdf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_gamma_density(x - loc, a, scale)
-
-
-def logcdf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_beta_prime_cdf(a, math.inf, x - loc, scale)
-
-
-def logsf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_beta_prime_cdf(math.inf, a, scale, x - loc)
-
-
-def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    return loc + a * scale, a * scale**2
-
-
-def draw(rng: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats) -> Floats:
-    return loc + rng.gamma(a, scale, shape)
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
@@ -50,15 +29,14 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"a": a, "loc": loc, "scale": mean / a}
 
 
-gamma = define(
+gamma = continuous(
     "gamma",
-    (FamilyParameter("a", lower=0.0, limit="norm"), LOC, SCALE),
-    support=above_loc,
-    log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    moments=moments,
+    FamilyParameter("a", lower=0.0, limit="norm"),
+    above_loc=True,
+    log_density=lambda x, a, loc, scale: log_gamma_density(x - loc, a, scale),
+    logcdf=lambda x, a, loc, scale: log_beta_prime_cdf(a, math.inf, x - loc, scale),
+    logsf=lambda x, a, loc, scale: log_beta_prime_cdf(math.inf, a, scale, x - loc),
+    moments=lambda a, loc, scale: (loc + a * scale, a * scale**2),
     start=start,
-    draw=draw,
-    default_fixed={"loc": 0.0},
+    draw=lambda rng, shape, a, loc, scale: loc + rng.gamma(a, scale, shape),
 )

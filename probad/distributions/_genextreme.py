@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.genlog import genexp, genlog, reduced_variate
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
@@ -39,22 +39,6 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     if log_t > LOG_LARGEST:
         return -math.inf
     return (1.0 - c) * log_t - exp(log_t) - log(scale)
-
-
-def logcdf(x: float, c: float, loc: float, scale: float) -> float:
-    return -exp(reduced_variate(loc - x, c, scale))
-
-
-def logsf(x: float, c: float, loc: float, scale: float) -> float:
-    return gumbel_l_logcdf(reduced_variate(loc - x, c, scale))
-
-
-def ppf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc - genexp(log(-log(q)), c, scale)
-
-
-def isf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc - genexp(log(-log1p(-q)), c, scale)
 
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -106,14 +90,15 @@ def _cover(sample: Sample, fixed: Params, c: float, loc: float, scale: float) ->
     return {"c": c, "loc": loc, "scale": scale}
 
 
-genextreme = define(
+genextreme = continuous(
     "genextreme",
-    (FamilyParameter("c"), LOC, SCALE),
+    FamilyParameter("c"),
     support=support,
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
+    logcdf=lambda x, c, loc, scale: -exp(reduced_variate(loc - x, c, scale)),
+    logsf=lambda x, c, loc, scale: gumbel_l_logcdf(reduced_variate(loc - x, c, scale)),
+    standard_ppf=lambda q, c: -genexp(log(-log(q)), c),
+    standard_isf=lambda q, c: -genexp(log(-log1p(-q)), c),
     moments=moments,
     start=start,
 )

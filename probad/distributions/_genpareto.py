@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.genlog import genexp, genlog, reduced_variate
 from probad.special._elementary.exponential import log, log1p
@@ -39,18 +39,6 @@ def logcdf(x: float, c: float, loc: float, scale: float) -> float:
     return log_ratio(x - loc, scale) if h < _NEAR_UNDERFLOW else log1mexp(-h)
 
 
-def logsf(x: float, c: float, loc: float, scale: float) -> float:
-    return -reduced_variate(x - loc, c, scale)
-
-
-def ppf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + genexp(-log1p(-q), c, scale)
-
-
-def isf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + genexp(-log(q), c, scale)
-
-
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     mean = scale / (1 - c)
     return np.where(c < 1, loc + mean, math.inf), np.where(c < 0.5, mean**2 / (1 - 2 * c), math.nan)
@@ -72,14 +60,15 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"c": c, "loc": loc, "scale": scale}
 
 
-genpareto = define(
+genpareto = continuous(
     "genpareto",
-    (FamilyParameter("c"), LOC, SCALE),
+    FamilyParameter("c"),
     support=support,
     log_density=logpdf,
     logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
+    logsf=lambda x, c, loc, scale: -reduced_variate(x - loc, c, scale),
+    standard_ppf=lambda q, c: genexp(-log1p(-q), c),
+    standard_isf=lambda q, c: genexp(-log(q), c),
     moments=moments,
     start=start,
     must_specify={"loc": "it is the threshold that the data exceed, which is usually chosen."},

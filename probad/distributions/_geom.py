@@ -2,7 +2,7 @@
 
 import math
 
-from probad.distributions._core.define import define
+from probad.distributions._core.define import discrete
 from probad.distributions._shared.counts import POSITIVE_PROBABILITY, odds_to_p, positive_mean
 from probad.special._core.implicit import stop_gradient
 from probad.special._elementary.exponential import log, log1p, pow
@@ -15,10 +15,9 @@ def logcdf(k: float, p: float) -> float:
     return log1mexp(k * log1p(-p))
 
 
-geom = define(
+geom = discrete(
     "geom",
-    (POSITIVE_PROBABILITY,),
-    is_discrete=True,
+    POSITIVE_PROBABILITY,
     support=lambda p: (1.0, math.inf),
     log_density=lambda k, p: xlog1py(stop_gradient(k) - 1.0, -p) + log(p),
     logcdf=logcdf,

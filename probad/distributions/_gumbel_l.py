@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.define import continuous
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._core.elementwise import jitable
@@ -57,9 +56,8 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"loc": sample.highest + scale * np.log(sample.mean(terms)), "scale": scale}
 
 
-gumbel_l = define(
+gumbel_l = continuous(
     "gumbel_l",
-    (LOC, SCALE),
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,

@@ -4,21 +4,8 @@ It is the reflection of `gumbel_l`.
 """
 
 import probad.distributions._gumbel_l as reflected
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE
+from probad.distributions._core.define import continuous
 from probad.distributions._core.sample import Floats, Params, Sample
-
-
-def logpdf(x: float, loc: float, scale: float) -> float:
-    return reflected.logpdf(-x, -loc, scale)
-
-
-def logcdf(x: float, loc: float, scale: float) -> float:
-    return reflected.logsf(-x, -loc, scale)
-
-
-def logsf(x: float, loc: float, scale: float) -> float:
-    return reflected.logcdf(-x, -loc, scale)
 
 
 def ppf(q: float, loc: float, scale: float) -> float:
@@ -40,12 +27,11 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"loc": -found["loc"], "scale": found["scale"]}
 
 
-gumbel_r = define(
+gumbel_r = continuous(
     "gumbel_r",
-    (LOC, SCALE),
-    log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
+    log_density=lambda x, loc, scale: reflected.logpdf(-x, -loc, scale),
+    logcdf=lambda x, loc, scale: reflected.logsf(-x, -loc, scale),
+    logsf=lambda x, loc, scale: reflected.logcdf(-x, -loc, scale),
     quantiles=(ppf, isf),
     moments=moments,
     start=start,

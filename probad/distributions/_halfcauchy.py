@@ -4,9 +4,8 @@ import math
 
 from probad.distributions._cauchy import cot_pi, log_angle
 from probad.distributions._cauchy import start as cauchy_start
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, above_loc
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core.define import continuous
+from probad.distributions._core.sample import Params, Sample
 from probad.distributions._t_density import t_log_decay
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import log, log1p
@@ -29,40 +28,19 @@ def logpdf(x: float, loc: float, scale: float) -> float:
     return -t_log_decay(x - loc, 1.0, scale) - (log(scale) + _LOG_HALF_PI)
 
 
-def logcdf(x: float, loc: float, scale: float) -> float:
-    return _log_angle_fraction(x - loc, scale)
-
-
-def logsf(x: float, loc: float, scale: float) -> float:
-    return _log_angle_fraction(scale, x - loc)
-
-
-def ppf(q: float, loc: float, scale: float) -> float:
-    return loc + scale * (tan(_HALF_PI * q) if q < 0.5 else cot_pi(0.5 * (1.0 - q)))
-
-
-def isf(q: float, loc: float, scale: float) -> float:
-    return loc + scale * cot_pi(0.5 * q)
-
-
-def moments(loc: Floats, scale: Floats) -> tuple[float, float]:
-    return math.inf, math.inf
-
-
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Start `loc` at its MLE, the lowest value, since the density is decreasing."""
     return cauchy_start(sample, {"loc": sample.lowest, **fixed})
 
 
-halfcauchy = define(
+halfcauchy = continuous(
     "halfcauchy",
-    (LOC, SCALE),
-    support=above_loc,
+    above_loc=True,
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
-    moments=moments,
+    logcdf=lambda x, loc, scale: _log_angle_fraction(x - loc, scale),
+    logsf=lambda x, loc, scale: _log_angle_fraction(scale, x - loc),
+    standard_ppf=lambda q: tan(_HALF_PI * q) if q < 0.5 else cot_pi(0.5 * (1.0 - q)),
+    standard_isf=lambda q: cot_pi(0.5 * q),
+    moments=lambda loc, scale: (math.inf, math.inf),
     start=start,
-    default_fixed={"loc": 0.0},
 )

@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, above_loc
-from probad.distributions._core.random import Shape
+from probad.distributions._core.define import continuous
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.special._elementary.exponential import LOG_2, SQRT_2, log, log1p
 from probad.special._error_function import erf, erfinv, log_ndtr, ndtr, ndtri
@@ -31,20 +29,8 @@ def logsf(x: float, loc: float, scale: float) -> float:
     return log1p(-erf(z / SQRT_2)) if z < _MEDIAN else LOG_2 + log_ndtr(-z)
 
 
-def ppf(q: float, loc: float, scale: float) -> float:
-    return loc + scale * (SQRT_2 * erfinv(q))
-
-
-def isf(q: float, loc: float, scale: float) -> float:
-    return loc - scale * ndtri(0.5 * q)
-
-
 def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + scale * HALFNORM_MEAN, scale**2 * (1 - 2 / math.pi)
-
-
-def draw(rng: np.random.Generator, shape: Shape, loc: Floats, scale: Floats) -> Floats:
-    return loc + scale * np.abs(rng.standard_normal(shape))
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
@@ -53,16 +39,15 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"loc": loc, "scale": y.root_mean_square(y.values)}
 
 
-halfnorm = define(
+halfnorm = continuous(
     "halfnorm",
-    (LOC, SCALE),
-    support=above_loc,
+    above_loc=True,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,
-    quantiles=(ppf, isf),
+    standard_ppf=lambda q: SQRT_2 * erfinv(q),
+    standard_isf=lambda q: -ndtri(0.5 * q),
     moments=moments,
     start=start,
-    draw=draw,
-    default_fixed={"loc": 0.0},
+    standard_draw=lambda rng, shape: np.abs(rng.standard_normal(shape)),
 )

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._gamma import start as gamma_start
@@ -21,14 +21,6 @@ def logpdf(x: float, a: float, loc: float, scale: float) -> float:
     if x == loc:
         return -math.inf
     return log_gamma_density(scale, a + 1.0, x - loc) + log(a)  # with value and scale exchanged
-
-
-def logcdf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_beta_prime_cdf(math.inf, a, x - loc, scale)
-
-
-def logsf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_beta_prime_cdf(a, math.inf, scale, x - loc)
 
 
 def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -51,15 +43,14 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"a": found["a"], "loc": loc, "scale": 1 / found["scale"]}
 
 
-invgamma = define(
+invgamma = continuous(
     "invgamma",
-    (FamilyParameter("a", lower=0.0), LOC, SCALE),
-    support=above_loc,
+    FamilyParameter("a", lower=0.0),
+    above_loc=True,
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
+    logcdf=lambda x, a, loc, scale: log_beta_prime_cdf(math.inf, a, x - loc, scale),
+    logsf=lambda x, a, loc, scale: log_beta_prime_cdf(a, math.inf, scale, x - loc),
     moments=moments,
     start=start,
     draw=draw,
-    default_fixed={"loc": 0.0},
 )

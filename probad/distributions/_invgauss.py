@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._invgauss_tail import log_invgauss_tail, relative_gap
@@ -24,24 +24,12 @@ def logpdf(x: float, mu: float, loc: float, scale: float) -> float:
     return -0.5 * gap * (gap / y * scale) - 1.5 * log(y) + (0.5 * log(scale) - LOG_SQRT_2PI)
 
 
-def logcdf(x: float, mu: float, loc: float, scale: float) -> float:
-    return log_invgauss_tail(0.0, x - loc, mu, scale)
-
-
-def logsf(x: float, mu: float, loc: float, scale: float) -> float:
-    return log_invgauss_tail(1.0, x - loc, mu, scale)
-
-
-def moments(mu: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    return loc + mu * scale, mu * (mu * scale) ** 2
-
-
-def draw(rng: np.random.Generator, shape: Shape, mu: Floats, loc: Floats, scale: Floats) -> Floats:
+def standard_draw(rng: np.random.Generator, shape: Shape, mu: Floats) -> Floats:
     """Set (z/mu − 1)²/z to a squared normal draw, and choose one of the two roots."""
     half = 0.5 * np.sqrt(mu) * rng.standard_normal(shape)
     ratio = (np.abs(half) + np.hypot(half, 1)) ** 2
     is_above = rng.random(shape) * (1 + ratio) < 1
-    return loc + scale * (mu * np.where(is_above, ratio, 1 / ratio))
+    return mu * np.where(is_above, ratio, 1 / ratio)
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
@@ -60,15 +48,14 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"mu": mean / scale, "loc": loc, "scale": scale}
 
 
-invgauss = define(
+invgauss = continuous(
     "invgauss",
-    (FamilyParameter("mu", lower=0.0), LOC, SCALE),
-    support=above_loc,
+    FamilyParameter("mu", lower=0.0),
+    above_loc=True,
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    moments=moments,
+    logcdf=lambda x, mu, loc, scale: log_invgauss_tail(0.0, x - loc, mu, scale),
+    logsf=lambda x, mu, loc, scale: log_invgauss_tail(1.0, x - loc, mu, scale),
+    moments=lambda mu, loc, scale: (loc + mu * scale, mu * (mu * scale) ** 2),
     start=start,
-    draw=draw,
-    default_fixed={"loc": 0.0},
+    standard_draw=standard_draw,
 )

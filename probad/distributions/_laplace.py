@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import LOC
+from probad.distributions._core.sample import Params, Sample
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import LOG_2, exp, log, log1p
 
@@ -24,39 +24,20 @@ def logpdf(x: float, loc: float, scale: float) -> float:
     return -distance / scale - (log(scale) + LOG_2)
 
 
-def logcdf(x: float, loc: float, scale: float) -> float:
-    return _standard_logcdf((x - loc) / scale)
-
-
-def logsf(x: float, loc: float, scale: float) -> float:
-    return _standard_logcdf((loc - x) / scale)
-
-
-def ppf(q: float, loc: float, scale: float) -> float:
-    return loc + scale * _standard_ppf(q)
-
-
-def isf(q: float, loc: float, scale: float) -> float:
-    return loc - scale * _standard_ppf(q)
-
-
-def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    return loc, 2 * scale**2
-
-
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Return the sample's MLE: the median, and the mean distance from `loc`."""
     loc = fixed.get("loc", sample.median())
     return {"loc": loc, "scale": sample.mean(abs(sample.values - loc)) or sample.spread()}
 
 
-laplace = define(
+laplace = continuous(
     "laplace",
-    (replace(LOC, has_kink=True), SCALE),
+    loc=replace(LOC, has_kink=True),
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
-    moments=moments,
+    logcdf=lambda x, loc, scale: _standard_logcdf((x - loc) / scale),
+    logsf=lambda x, loc, scale: _standard_logcdf((loc - x) / scale),
+    standard_ppf=lambda q: _standard_ppf(q),
+    standard_isf=lambda q: -_standard_ppf(q),
+    moments=lambda loc, scale: (loc, 2 * scale**2),
     start=start,
 )

@@ -2,9 +2,8 @@
 
 import math
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core.define import continuous
+from probad.distributions._core.sample import Params, Sample
 from probad.distributions._laplace import start as laplace_start
 from probad.special._elementary.exponential import log
 from probad.special._elementary.logistic import log_expit, logistic_logpdf, logit
@@ -14,39 +13,19 @@ def logpdf(x: float, loc: float, scale: float) -> float:
     return logistic_logpdf((x - loc) / scale) - log(scale)
 
 
-def logcdf(x: float, loc: float, scale: float) -> float:
-    return log_expit((x - loc) / scale)
-
-
-def logsf(x: float, loc: float, scale: float) -> float:
-    return log_expit((loc - x) / scale)
-
-
-def ppf(q: float, loc: float, scale: float) -> float:
-    return loc + scale * logit(q)
-
-
-def isf(q: float, loc: float, scale: float) -> float:
-    return loc - scale * logit(q)
-
-
-def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    return loc, (math.pi * scale) ** 2 / 3
-
-
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Return the median, and the scale from the mean absolute deviation, which is log(4) scale."""
     found = laplace_start(sample, fixed)
     return {"loc": found["loc"], "scale": found["scale"] / math.log(4)}
 
 
-logistic = define(
+logistic = continuous(
     "logistic",
-    (LOC, SCALE),
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
-    moments=moments,
+    logcdf=lambda x, loc, scale: log_expit((x - loc) / scale),
+    logsf=lambda x, loc, scale: log_expit((loc - x) / scale),
+    standard_ppf=lambda q: logit(q),
+    standard_isf=lambda q: -logit(q),
+    moments=lambda loc, scale: (loc, (math.pi * scale) ** 2 / 3),
     start=start,
 )

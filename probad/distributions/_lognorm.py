@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.special._elementary.exponential import exp, log
 from probad.special._elementary.logarithms import log_ratio
@@ -24,22 +24,6 @@ def logpdf(x: float, s: float, loc: float, scale: float) -> float:
     return -0.5 * normal * normal - log_z - (log(scale) + log(s) + LOG_SQRT_2PI)
 
 
-def logcdf(x: float, s: float, loc: float, scale: float) -> float:
-    return log_ndtr(log_ratio(x - loc, scale) / s)
-
-
-def logsf(x: float, s: float, loc: float, scale: float) -> float:
-    return log_ndtr(-log_ratio(x - loc, scale) / s)
-
-
-def ppf(q: float, s: float, loc: float, scale: float) -> float:
-    return loc + scale * exp(s * ndtri(q))
-
-
-def isf(q: float, s: float, loc: float, scale: float) -> float:
-    return loc + scale * exp(-s * ndtri(q))
-
-
 def moments(s: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + scale * np.exp(s * s / 2), scale**2 * np.exp(s * s) * np.expm1(s * s)
 
@@ -51,15 +35,15 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"s": y.root_mean_square(y.log_ratios(scale)) or 1.0, "loc": loc, "scale": scale}
 
 
-lognorm = define(
+lognorm = continuous(
     "lognorm",
-    (FamilyParameter("s", lower=0.0), LOC, SCALE),
-    support=above_loc,
+    FamilyParameter("s", lower=0.0),
+    above_loc=True,
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
+    logcdf=lambda x, s, loc, scale: log_ndtr(log_ratio(x - loc, scale) / s),
+    logsf=lambda x, s, loc, scale: log_ndtr(-log_ratio(x - loc, scale) / s),
+    standard_ppf=lambda q, s: exp(s * ndtri(q)),
+    standard_isf=lambda q, s: exp(-s * ndtri(q)),
     moments=moments,
     start=start,
-    default_fixed={"loc": 0.0},
 )

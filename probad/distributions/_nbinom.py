@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import FamilyParameter, non_negative
+from probad.distributions._core.define import discrete
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._nbinom_mean_density import log_nbinom_mean_mass
@@ -46,11 +46,10 @@ def draw_by_mean(rng: np.random.Generator, shape: Shape, mu: Floats, alpha: Floa
     return rng.poisson(mu * rng.gamma(n, 1 / n, shape))
 
 
-nbinom = define(
+nbinom = discrete(
     "nbinom",
-    (FamilyParameter("n", lower=0.0, limit="the Poisson family"), POSITIVE_PROBABILITY),
-    is_discrete=True,
-    support=non_negative,
+    FamilyParameter("n", lower=0.0, limit="the Poisson family"),
+    POSITIVE_PROBABILITY,
     log_density=lambda k, n, p: log_nbinom_mass(k, n, p),
     logcdf=lambda k, n, p: log_beta_prime_cdf(n, k + 1.0, p, 1.0 - p),
     logsf=lambda k, n, p: log_beta_prime_cdf(k + 1.0, n, 1.0 - p, p),
@@ -59,11 +58,10 @@ nbinom = define(
     draw=lambda rng, shape, n, p: rng.negative_binomial(n, p, shape),
 )
 
-nbinom_mean = define(
+nbinom_mean = discrete(
     "nbinom_mean",
-    (MEAN, FamilyParameter("alpha", lower=0.0, closed=(0.0,))),
-    is_discrete=True,
-    support=non_negative,
+    MEAN,
+    FamilyParameter("alpha", lower=0.0, closed=(0.0,)),
     log_density=lambda k, mu, alpha: log_nbinom_mean_mass(k, mu, alpha),
     logcdf=lambda k, mu, alpha: log_nbinom_mean_tail(k, mu, alpha, False),
     logsf=lambda k, mu, alpha: log_nbinom_mean_tail(k, mu, alpha, True),

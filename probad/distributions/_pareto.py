@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._genpareto import start as genpareto_start
 from probad.special._elementary.exponential import exp, log, log1p
@@ -25,22 +25,6 @@ def support(b: float, loc: float, scale: float) -> tuple[float, float]:
 def logpdf(x: float, b: float, loc: float, scale: float) -> float:
     y = x - loc if x > loc else scale  # the endpoint rounds to loc for a tiny scale
     return -(b + 1.0) * log_ratio(y, scale) + (log(b) - log(scale))
-
-
-def logcdf(x: float, b: float, loc: float, scale: float) -> float:
-    return log1mexp(-b * log_ratio(x - loc, scale))
-
-
-def logsf(x: float, b: float, loc: float, scale: float) -> float:
-    return -b * log_ratio(x - loc, scale)
-
-
-def ppf(q: float, b: float, loc: float, scale: float) -> float:
-    return loc + scale * exp(-log1p(-q) / b)
-
-
-def isf(q: float, b: float, loc: float, scale: float) -> float:
-    return loc + scale * exp(-log(q) / b)
 
 
 def moments(b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -77,14 +61,15 @@ def _scale_of_excess(sample: Sample, fixed: Params) -> float:
     return genpareto_start(sample, {"c": c})["scale"] / c
 
 
-pareto = define(
+pareto = continuous(
     "pareto",
-    (FamilyParameter("b", lower=0.0), LOC, SCALE),
+    FamilyParameter("b", lower=0.0),
     support=support,
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
+    logcdf=lambda x, b, loc, scale: log1mexp(-b * log_ratio(x - loc, scale)),
+    logsf=lambda x, b, loc, scale: -b * log_ratio(x - loc, scale),
+    standard_ppf=lambda q, b: exp(-log1p(-q) / b),
+    standard_isf=lambda q, b: exp(-log(q) / b),
     moments=moments,
     start=start,
     default_fixed={"loc": 0.0},

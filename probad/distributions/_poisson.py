@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import FamilyParameter, non_negative
+from probad.distributions._core.define import discrete
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats
 from probad.distributions._shared.count_density import log_poisson_mass, log_poisson_mass_by_log
@@ -48,11 +48,9 @@ def logsf_by_log(k: float, log_mu: float) -> float:
     return _series_logsf(k, log_mu) if mu < SERIES_RATIO * (k + 1.0) else logsf(k, mu)
 
 
-poisson = define(
+poisson = discrete(
     "poisson",
-    (MEAN,),
-    is_discrete=True,
-    support=non_negative,
+    MEAN,
     log_density=lambda k, mu: log_poisson_mass(k, mu),
     logcdf=logcdf,
     logsf=logsf,
@@ -61,11 +59,9 @@ poisson = define(
     draw=draw,
 )
 
-poisson_log = define(
+poisson_log = discrete(
     "poisson_log",
-    (FamilyParameter("log_mu", closed=(-math.inf,)),),
-    is_discrete=True,
-    support=non_negative,
+    FamilyParameter("log_mu", closed=(-math.inf,)),
     log_density=lambda k, log_mu: log_poisson_mass_by_log(k, log_mu),
     logcdf=logcdf_by_log,
     logsf=logsf_by_log,

@@ -2,8 +2,7 @@
 
 import math
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, above_loc
+from probad.distributions._core.define import continuous
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._elementary.exponential import LOG_2, log, log1p
@@ -29,14 +28,6 @@ def logsf(x: float, loc: float, scale: float) -> float:
     return -0.5 * z * z
 
 
-def ppf(q: float, loc: float, scale: float) -> float:
-    return loc + scale * sqrt(-2.0 * log1p(-q))
-
-
-def isf(q: float, loc: float, scale: float) -> float:
-    return loc + scale * sqrt(-2.0 * log(q))
-
-
 def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc + scale * math.sqrt(math.pi / 2), (2 - math.pi / 2) * scale**2
 
@@ -47,15 +38,14 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"loc": loc, "scale": y.root_mean_square(y.values) / math.sqrt(2)}
 
 
-rayleigh = define(
+rayleigh = continuous(
     "rayleigh",
-    (LOC, SCALE),
-    support=above_loc,
+    above_loc=True,
     log_density=logpdf,
     logcdf=logcdf,
     logsf=logsf,
-    quantiles=(ppf, isf),
+    standard_ppf=lambda q: sqrt(-2.0 * log1p(-q)),
+    standard_isf=lambda q: sqrt(-2.0 * log(q)),
     moments=moments,
     start=start,
-    default_fixed={"loc": 0.0},
 )

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._halfnorm import HALFNORM_LOG_PEAK, HALFNORM_MEAN
@@ -25,23 +25,15 @@ def logpdf(x: float, a: float, loc: float, scale: float) -> float:
     return log_ndtr(a * z) - 0.5 * z * z + (HALFNORM_LOG_PEAK - log(scale))
 
 
-def logcdf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_skewnorm_cdf((x - loc) / scale, a)
-
-
-def logsf(x: float, a: float, loc: float, scale: float) -> float:
-    return log_skewnorm_cdf((loc - x) / scale, -a)
-
-
 def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     mean = HALFNORM_MEAN * a / np.hypot(a, 1)
     return loc + scale * mean, scale**2 * (1 - mean**2)
 
 
-def draw(rng: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats) -> Floats:
+def standard_draw(rng: np.random.Generator, shape: Shape, a: Floats) -> Floats:
     secant = np.hypot(a, 1)
     folded, plain = np.abs(rng.standard_normal(shape)), rng.standard_normal(shape)
-    return loc + scale * (a / secant * folded + plain / secant)
+    return a / secant * folded + plain / secant
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
@@ -63,13 +55,13 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"a": a, "loc": mean - scale * z_mean, "scale": scale}
 
 
-skewnorm = define(
+skewnorm = continuous(
     "skewnorm",
-    (FamilyParameter("a", extra_starts=(-20.0, -2.0, 2.0, 20.0), limit="halfnorm"), LOC, SCALE),
+    FamilyParameter("a", extra_starts=(-20.0, -2.0, 2.0, 20.0), limit="halfnorm"),
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
+    logcdf=lambda x, a, loc, scale: log_skewnorm_cdf((x - loc) / scale, a),
+    logsf=lambda x, a, loc, scale: log_skewnorm_cdf((loc - x) / scale, -a),
     moments=moments,
     start=start,
-    draw=draw,
+    standard_draw=standard_draw,
 )

@@ -7,9 +7,8 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
-from probad.distributions._core.random import Shape
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._t_density import t_log_decay, t_log_peak
 from probad.distributions._t_tail import log_t_tail
@@ -25,22 +24,10 @@ def logpdf(x: float, df: float, loc: float, scale: float) -> float:
     return (t_log_peak(df) - log(scale)) - t_log_decay(x - loc, df, scale)
 
 
-def logcdf(x: float, df: float, loc: float, scale: float) -> float:
-    return log_t_tail(loc - x, df, scale)
-
-
-def logsf(x: float, df: float, loc: float, scale: float) -> float:
-    return log_t_tail(x - loc, df, scale)
-
-
 def moments(df: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Return the mean and variance. Those that do not exist are inf or NaN, as in SciPy."""
     variance = np.where(df > 2, scale**2 * (1 + 2 / (df - 2)), math.inf)
     return np.where(df > 1, loc, math.inf), np.where(df > 1, variance, math.nan)
-
-
-def draw(rng: np.random.Generator, shape: Shape, df: Floats, loc: Floats, scale: Floats) -> Floats:
-    return loc + scale * rng.standard_t(np.minimum(df, 1e100), shape)  # inf would give NaN
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
@@ -54,13 +41,16 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"df": df, "loc": loc, "scale": scale}
 
 
-t = define(
+t = continuous(
     "t",
-    (FamilyParameter("df", lower=0.0, closed=(math.inf,), limit="norm"), LOC, SCALE),
+    FamilyParameter("df", lower=0.0, closed=(math.inf,), limit="norm"),
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
+    logcdf=lambda x, df, loc, scale: log_t_tail(loc - x, df, scale),
+    logsf=lambda x, df, loc, scale: log_t_tail(x - loc, df, scale),
     moments=moments,
     start=start,
-    draw=draw,
+    # An infinite df would give NaN.
+    standard_draw=lambda rng, shape, df: rng.standard_t(
+        np.minimum(df, 1e100), shape
+    ),
 )

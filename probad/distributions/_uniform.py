@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, scaled_interval
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import scaled_interval
+from probad.distributions._core.sample import Params, Sample
 from probad.special._core.elementwise import jitable
 from probad.special._elementary.exponential import log, log1p
 from probad.special._elementary.logarithms import log_ratio
@@ -19,10 +19,6 @@ def _to_upper_end(x: float, loc: float, scale: float) -> float:
 @jitable
 def _log_fraction(part: float, rest: float, scale: float) -> float:
     return log_ratio(part, scale) if part < rest else log1p(-rest / scale)
-
-
-def logpdf(x: float, loc: float, scale: float) -> float:
-    return -log(scale)
 
 
 def logcdf(x: float, loc: float, scale: float) -> float:
@@ -41,10 +37,6 @@ def isf(q: float, loc: float, scale: float) -> float:
     return (loc + scale) - scale * q if q < 0.5 else loc + scale * (1.0 - q)
 
 
-def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    return loc + scale / 2, scale**2 / 12
-
-
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Return the MLE: the shortest interval that covers the data, or one centred on them."""
     loc = fixed.get("loc", sample.lowest)
@@ -58,14 +50,13 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"loc": loc, "scale": width if width > 0 else sample.spread()}
 
 
-uniform = define(
+uniform = continuous(
     "uniform",
-    (LOC, SCALE),
     support=scaled_interval,
-    log_density=logpdf,
+    log_density=lambda x, loc, scale: -log(scale),
     logcdf=logcdf,
     logsf=logsf,
     quantiles=(ppf, isf),
-    moments=moments,
+    moments=lambda loc, scale: (loc + scale / 2, scale**2 / 12),
     start=start,
 )

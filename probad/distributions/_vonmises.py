@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from probad.distributions._core.define import scaled_draw
 from probad.distributions._core.family import Definition, Family
 from probad.distributions._core.formulas import Formulas, Values, checked, extend_density, validity
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.quantiles import in_standard_units, numerical_quantile
-from probad.distributions._core.random import Shape
 from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gauss_legendre import NODES, WEIGHTS
 from probad.distributions._vonmises_mass import log_arc_probability
@@ -121,12 +121,6 @@ def moments(kappa: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc, scale**2 * (weights * z**2).sum(-1) / weights.sum(-1)
 
 
-def draw(
-    rng: np.random.Generator, shape: Shape, kappa: Floats, loc: Floats, scale: Floats
-) -> Floats:
-    return loc + scale * rng.vonmises(0.0, kappa, shape)
-
-
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
     """Return the mean direction, and a kappa with I₁(kappa)/I₀(kappa) near the mean cosine."""
     scale = fixed.get("scale", sample.spread())
@@ -149,6 +143,7 @@ def _define() -> Family:
     formulas = _PeriodicFormulas(
         False, is_valid, support, density, log_tail, log_mass, quantile, log_tail, log_mass
     )
+    draw = scaled_draw(lambda rng, shape, kappa: rng.vonmises(0.0, kappa, shape))
     return Family(
         "vonmises", Definition(parameters, formulas, moments, start, draw, {"scale": 1.0})
     )

@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from probad.distributions._core.define import define
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, above_loc
-from probad.distributions._core.random import Shape
+from probad.distributions._core.define import continuous
+from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.sample import Floats
 from probad.distributions._gumbel_l import start as gumbel_l_start
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
@@ -27,41 +26,21 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     return (c - 1.0) * log_z - exp(c * log_z) + (log(c) - log(scale))
 
 
-def logcdf(x: float, c: float, loc: float, scale: float) -> float:
-    return gumbel_l_logcdf(c * log_ratio(x - loc, scale))
-
-
-def logsf(x: float, c: float, loc: float, scale: float) -> float:
-    return -exp(c * log_ratio(x - loc, scale))
-
-
-def ppf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + scale * exp(log(-log1p(-q)) / c)
-
-
-def isf(q: float, c: float, loc: float, scale: float) -> float:
-    return loc + scale * exp(log(-log(q)) / c)
-
-
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     first, second = gammaln(1 + 1 / c), gammaln(1 + 2 / c)
     return loc + scale * np.exp(first), -(scale**2) * np.exp(second) * np.expm1(2 * first - second)
 
 
-def draw(rng: np.random.Generator, shape: Shape, c: Floats, loc: Floats, scale: Floats) -> Floats:
-    return loc + scale * rng.weibull(c, shape)
-
-
-weibull_min = define(
+weibull_min = continuous(
     "weibull_min",
-    (FamilyParameter("c", lower=0.0), LOC, SCALE),
-    support=above_loc,
+    FamilyParameter("c", lower=0.0),
+    above_loc=True,
     log_density=logpdf,
-    logcdf=logcdf,
-    logsf=logsf,
-    quantiles=(ppf, isf),
+    logcdf=lambda x, c, loc, scale: gumbel_l_logcdf(c * log_ratio(x - loc, scale)),
+    logsf=lambda x, c, loc, scale: -exp(c * log_ratio(x - loc, scale)),
+    standard_ppf=lambda q, c: exp(log(-log1p(-q)) / c),
+    standard_isf=lambda q, c: exp(log(-log(q)) / c),
     moments=moments,
     start=partial(start_from_logs, gumbel_l_start),
-    draw=draw,
-    default_fixed={"loc": 0.0},
+    standard_draw=lambda rng, shape, c: rng.weibull(c, shape),
 )

@@ -1,12 +1,14 @@
 """Build a univariate family from its formulas, and derive the methods that they leave out."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
 
 from probad.distributions._core.family import Definition, Family, Start
 from probad.distributions._core.formulas import (
     Formula,
     Formulas,
+    Values,
     extend_density,
     extend_tails,
     mass_from_tails,
@@ -14,44 +16,96 @@ from probad.distributions._core.formulas import (
     validity,
     with_complement,
 )
-from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter, real_line
+from probad.distributions._core.parameters import (
+    LOC,
+    SCALE,
+    FamilyParameter,
+    from_loc,
+    non_negative,
+    real_line,
+)
 from probad.distributions._core.quantiles import in_standard_units, numerical_quantile
+from probad.distributions._core.sample import Params
 from probad.special._core.elementwise import Inlined
 
 
-def define(
+def continuous(
     name: str,
-    parameters: tuple[FamilyParameter, ...],
-    *,
-    is_discrete: bool = False,
+    *shapes: FamilyParameter,
+    loc: FamilyParameter = LOC,
     support: Formula = real_line,
+    above_loc: bool = False,
     log_density: Formula,
     logcdf: Formula,
     logsf: Formula,
+    standard_ppf: Formula | None = None,
+    standard_isf: Formula | None = None,
     quantiles: tuple[Formula, Formula] | None = None,
     moments: Formula,
     start: Start,
+    standard_draw: Formula | None = None,
     draw: Formula | None = None,
-    default_fixed: Mapping[str, float] = MappingProxyType({}),
+    default_fixed: Params = MappingProxyType({}),
     must_specify: Mapping[str, str] = MappingProxyType({}),
 ) -> Family:
-    """Create and register a family. docs/adding-a-family.md gives the contract of each argument."""
-    plain_support = Inlined(support)
-    bounds = Inlined(lambda p: plain_support(*p))
-    density = extend_density(Inlined(log_density), bounds, is_discrete)
-    tail = extend_tails(Inlined(logcdf), Inlined(logsf), bounds, is_discrete)
-    if quantiles:
+    """Create and register a location-scale family. docs/adding-a-family.md explains how."""
+    parameters = (*shapes, loc, SCALE)
+    if above_loc:
+        support, default_fixed = from_loc, {"loc": 0.0, **default_fixed}
+    formulas = _formulas(False, parameters, support, log_density, logcdf, logsf)
+    if standard_ppf and standard_isf:
+        quantile = _scaled_quantile(Inlined(standard_ppf), Inlined(standard_isf))
+    elif quantiles:
         ppf, isf = map(Inlined, quantiles)
         quantile = Inlined(lambda p, q, is_upper: isf(q, *p) if is_upper else ppf(q, *p))
     else:
-        quantile = numerical_quantile(bounds, density, tail, tail, is_discrete)
-        if parameters[-2:] == (LOC, SCALE):
-            quantile = in_standard_units(quantile)
-    mass = mass_from_tails(density, tail, is_discrete)
-    is_valid = validity(parameters)
-    formulas = Formulas(is_discrete, is_valid, bounds, density, tail, mass, quantile, tail, mass)
+        quantile = in_standard_units(formulas.quantile)
+    formulas = replace(formulas, quantile=quantile)
+    draw = scaled_draw(standard_draw) if standard_draw else draw
     definition = Definition(parameters, formulas, moments, start, draw, default_fixed, must_specify)
     return Family(name, definition)
+
+
+def discrete(
+    name: str,
+    *parameters: FamilyParameter,
+    support: Formula = non_negative,
+    log_density: Formula,
+    logcdf: Formula,
+    logsf: Formula,
+    moments: Formula,
+    start: Start,
+    draw: Formula | None = None,
+) -> Family:
+    """Create and register a family of counts. docs/adding-a-family.md explains how."""
+    formulas = _formulas(True, parameters, support, log_density, logcdf, logsf)
+    return Family(name, Definition(parameters, formulas, moments, start, draw))
+
+
+def _formulas(
+    is_discrete: bool, parameters: tuple[FamilyParameter, ...], *given: Formula
+) -> Formulas:
+    """Complete the support, log-density, log-cdf and log-sf. Quantiles are by root finding."""
+    support, log_density, logcdf, logsf = map(Inlined, given)
+    bounds = Inlined(lambda p: support(*p))
+    density = extend_density(log_density, bounds, is_discrete)
+    tail = extend_tails(logcdf, logsf, bounds, is_discrete)
+    quantile = numerical_quantile(bounds, density, tail, tail, is_discrete)
+    is_valid, mass = validity(parameters), mass_from_tails(density, tail, is_discrete)
+    return Formulas(is_discrete, is_valid, bounds, density, tail, mass, quantile, tail, mass)
+
+
+def _scaled_quantile(ppf: Inlined, isf: Inlined) -> Inlined:
+    def quantile(p: Values, q: float, is_upper: bool) -> float:
+        shapes, loc, scale = p[:-2], p[-2], p[-1]
+        return loc + scale * (isf(q, *shapes) if is_upper else ppf(q, *shapes))
+
+    return Inlined(quantile)
+
+
+def scaled_draw(standard_draw: Formula) -> Formula:
+    """Return the `draw` of a location-scale family, given that for loc = 0 and scale = 1."""
+    return lambda rng, shape, *p: p[-2] + p[-1] * standard_draw(rng, shape, *p[:-2])
 
 
 def wrapper_formulas(

@@ -60,7 +60,7 @@ def non_negative(*params: float) -> tuple[float, float]:
     return 0.0, math.inf
 
 
-def above_loc(*params: float) -> tuple[float, float]:
+def from_loc(*params: float) -> tuple[float, float]:
     return params[-2], math.inf
 
 

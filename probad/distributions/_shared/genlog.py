@@ -90,10 +90,10 @@ def reduced_variate(y: float, c: float, scale: float) -> float:
 
 
 @jitable
-def genexp(h: float, c: float, scale: float) -> float:
-    """Return scale (exp(ch) − 1)/c, the inverse of `genlog`."""
+def genexp(h: float, c: float) -> float:
+    """Return (exp(ch) − 1)/c, the inverse of `genlog` for a scale of 1."""
     # The product is smooth through c = 0, but its derivative in h cancels near the endpoint.
-    return scale * (h * exprel(c * h) if c * h > -1.0 else expm1(c * h) / c)
+    return h * exprel(c * h) if c * h > -1.0 else expm1(c * h) / c
 
 
 _genlog_dy.differentiate(

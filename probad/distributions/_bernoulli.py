@@ -4,12 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import discrete
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats
+from probad.distributions._core import Floats, Shape, discrete
 from probad.distributions._shared.counts import LOGIT, PROBABILITY, odds_to_p, success_odds
-from probad.special._elementary.exponential import log, log1p
-from probad.special._elementary.logistic import expit, log_expit
+from probad.special._elementary import expit, log, log1p, log_expit
 
 
 def support(p: float) -> tuple[float, float]:

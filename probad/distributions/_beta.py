@@ -3,13 +3,11 @@
 import numpy as np
 
 from probad.distributions._beta_density import log_beta_density
-from probad.distributions._core.define import continuous
+from probad.distributions._core import Floats, Params, Sample, continuous
 from probad.distributions._core.parameters import FamilyParameter, scaled_interval
-from probad.distributions._core.sample import Floats, Params, Sample
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
-from probad.special._core.elementwise import jitable
-from probad.special._core.implicit import stop_gradient
-from probad.special._elementary.exponential import log
+from probad.special._core import jitable, stop_gradient
+from probad.special._elementary import log
 
 
 @jitable

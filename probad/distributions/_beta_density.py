@@ -6,12 +6,9 @@ x is given by its distances from both endpoints, in any unit, so neither x nor 1
 import math
 
 from probad.special._beta import betaln
+from probad.special._core import Primitive, jitable, select
 from probad.special._core.coefficients import LOG_SERIES_RADIUS, STIRLING_FROM
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import log1p
-from probad.special._elementary.logarithms import log_ratio, log_series
+from probad.special._elementary import log1p, log_ratio, log_series
 from probad.special._gamma import log_peak
 from probad.special._gamma_differences import digamma_diff
 

@@ -6,10 +6,7 @@ import numpy as np
 
 from probad.distributions._betabinom_density import log_betabinom_mass
 from probad.distributions._betabinom_tail import log_betabinom_cdf
-from probad.distributions._core.define import discrete
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, Shape, discrete
 from probad.distributions._shared.counts import MIN_OVERDISPERSION, TRIALS, success_odds
 
 _HIGHEST_CORRELATION = 0.9

@@ -9,12 +9,9 @@ from probad.distributions._shared.count_density import (
     log_binomial_peak,
     pair_deviance,
 )
+from probad.special._core import Primitive, jitable, select, zero_partial
 from probad.special._core.coefficients import STIRLING_FROM
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import select
-from probad.special._core.primitive import Primitive, zero_partial
-from probad.special._elementary.exponential import log, log1p
-from probad.special._elementary.logarithms import log_ratio
+from probad.special._elementary import log, log1p, log_ratio
 from probad.special._gamma import log_minus_digamma, log_peak
 from probad.special._gamma_differences import (
     digamma_remainder_diff,

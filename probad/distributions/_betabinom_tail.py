@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 
 from probad.distributions._betabinom_density import betabinom_score, log_betabinom_mass
 from probad.distributions._shared.complement import complement
-from probad.special._core.elementwise import jitable
+from probad.special._core import Primitive, jitable
 from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import LOG_2, exp, log
-from probad.special._elementary.logistic import log1mexp
+from probad.special._elementary import LOG_2, exp, log, log1mexp
 from probad.special._gamma_differences import trigamma_diff
 from probad.special._tail_quadrature import CUTOFF, gaussian_width
 

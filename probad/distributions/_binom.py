@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import discrete
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats
+from probad.distributions._core import Floats, Shape, discrete
 from probad.distributions._shared.count_density import log_binomial_mass, log_binomial_mass_by_logit
 from probad.distributions._shared.counts import (
     LOGIT,
@@ -18,9 +16,8 @@ from probad.distributions._shared.counts import (
     success_odds,
 )
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import exp
-from probad.special._elementary.logistic import expit, log1mexp
+from probad.special._core import jitable
+from probad.special._elementary import exp, expit, log1mexp
 
 
 def support(n: float, p: float) -> tuple[float, float]:

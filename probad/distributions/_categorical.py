@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from probad.distributions._core import Floats, Shape, VectorFamily, open_uniform
 from probad.distributions._core.gufunc import Function, GUFunc
-from probad.distributions._core.random import Shape, open_uniform
-from probad.distributions._core.sample import Floats
-from probad.distributions._core.vector_family import VectorFamily
 from probad.distributions._shared.simplex import is_on_simplex
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import log, log1p
+from probad.special._core import jitable
+from probad.special._elementary import log, log1p
 
 # A cumulative probability within this relative distance of q counts as equal to it.
 _TIE = 1e-14

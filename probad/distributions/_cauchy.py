@@ -2,14 +2,10 @@
 
 import math
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.sample import Params, Sample
+from probad.distributions._core import Params, Sample, continuous
 from probad.distributions._t_density import t_log_decay
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import LOG_PI, log, log1p
-from probad.special._elementary.inverse_trig import atan2
-from probad.special._elementary.libm import tan
-from probad.special._elementary.logarithms import log_ratio
+from probad.special._core import jitable
+from probad.special._elementary import LOG_PI, atan2, log, log1p, log_ratio, tan
 
 # Below this, an angle rounds to its tangent.
 _SMALL_ANGLE = 1e-8

@@ -5,9 +5,7 @@ k is df/2. It is the gamma family with the shape k and twice the scale.
 
 import math
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Params, Sample
+from probad.distributions._core import FamilyParameter, Params, Sample, continuous
 from probad.distributions._gamma import start as gamma_start
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.special._beta_prime_cdf import log_beta_prime_cdf

@@ -19,10 +19,9 @@ from probad.distributions._crystalball_tail import (
     log_odds_at_join,
 )
 from probad.distributions._shared.genlog import genlog
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import exp, log, log1p
+from probad.special._core import jitable
+from probad.special._elementary import exp, log, log1p, log_expit, softplus
 from probad.special._elementary.exprel import exprel
-from probad.special._elementary.logistic import log_expit, softplus
 from probad.special._error_function import ndtri
 from probad.special._gamma import LOG_SQRT_2PI
 

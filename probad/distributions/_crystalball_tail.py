@@ -5,10 +5,9 @@ automatic derivatives, a tail is so much code that a censored fit takes minutes 
 """
 
 from probad.distributions._shared.complement import complement_hessian
+from probad.special._core import Primitive, jitable
 from probad.special._core.coefficients import LOG_SERIES_RADIUS
-from probad.special._core.elementwise import jitable
 from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
-from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import exp, expm1, log, log1p
 from probad.special._elementary.logarithms import log_series
 from probad.special._elementary.logistic import expit, log1mexp, log_expit, logaddexp, softplus

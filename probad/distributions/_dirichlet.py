@@ -5,14 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.gufunc import GUFunc
-from probad.distributions._core.random import Shape, open_uniform
-from probad.distributions._core.sample import Floats
-from probad.distributions._core.vector_family import VectorFamily
+from probad.distributions._core import Floats, GUFunc, Shape, VectorFamily, open_uniform
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.distributions._shared.simplex import excess_over_one, is_on_simplex
-from probad.special._core.elementwise import jitable
-from probad.special._core.implicit import stop_gradient
+from probad.special._core import jitable, stop_gradient
 
 
 def _log_density(x: Floats, alpha: Floats) -> float:

@@ -1,12 +1,9 @@
 """The exponential family: exp(−z)/scale, with z = (x − loc)/scale ≥ 0."""
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.sample import Params, Sample
+from probad.distributions._core import Params, Sample, continuous
 from probad.distributions._laplace import start as laplace_start
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
-from probad.special._elementary.exponential import log, log1p
-from probad.special._elementary.logarithms import log_ratio
-from probad.special._elementary.logistic import log1mexp
+from probad.special._elementary import log, log1mexp, log1p, log_ratio
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:

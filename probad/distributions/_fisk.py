@@ -5,15 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Floats
+from probad.distributions._core import FamilyParameter, Floats, continuous
 from probad.distributions._logistic import start as logistic_start
 from probad.distributions._shared.log_scale_start import start_from_logs
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, log
-from probad.special._elementary.logarithms import log_ratio, xlogy
-from probad.special._elementary.logistic import expit, logit, softplus
+from probad.special._core import Primitive
+from probad.special._elementary import exp, expit, log, log_ratio, logit, softplus, xlogy
 
 
 @Primitive

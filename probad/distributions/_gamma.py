@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Params, Sample
+from probad.distributions._core import FamilyParameter, Params, Sample, continuous
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
 

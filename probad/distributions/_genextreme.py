@@ -9,13 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
 from probad.distributions._shared.genlog import genexp, genlog, reduced_variate
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
-from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
-from probad.special._elementary.logarithms import xlogy
+from probad.special._elementary import LOG_LARGEST, exp, log, log1p, xlogy
 
 # Starting values avoid c ≥ 1, where the likelihood is unbounded, and the support's endpoints.
 _START_SHAPES = (-2.0, 0.5)

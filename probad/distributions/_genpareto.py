@@ -8,13 +8,9 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
 from probad.distributions._shared.genlog import genexp, genlog, reduced_variate
-from probad.special._elementary.exponential import log, log1p
-from probad.special._elementary.logarithms import log_ratio, xlogy
-from probad.special._elementary.logistic import log1mexp
+from probad.special._elementary import log, log1mexp, log1p, log_ratio, xlogy
 
 # Starting values avoid c ≤ −1, where the likelihood is unbounded, and the upper endpoint.
 _START_SHAPES = (-0.5, 2.0)

@@ -2,11 +2,10 @@
 
 import math
 
-from probad.distributions._core.define import discrete
+from probad.distributions._core import discrete
 from probad.distributions._shared.counts import POSITIVE_PROBABILITY, odds_to_p, positive_mean
-from probad.special._core.implicit import stop_gradient
-from probad.special._elementary.exponential import log, log1p, pow
-from probad.special._elementary.logistic import log1mexp, xlog1py
+from probad.special._core import stop_gradient
+from probad.special._elementary import log, log1mexp, log1p, pow, xlog1py
 
 
 def logcdf(k: float, p: float) -> float:

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import Floats, Params, Sample, continuous
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
+from probad.special._core import jitable
+from probad.special._elementary import LOG_LARGEST, exp, log, log1p
 
 _DEVIATION = math.pi / math.sqrt(6)
 

@@ -4,8 +4,7 @@ It is the reflection of `gumbel_l`.
 """
 
 import probad.distributions._gumbel_l as reflected
-from probad.distributions._core.define import continuous
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import Floats, Params, Sample, continuous
 
 
 def ppf(q: float, loc: float, scale: float) -> float:

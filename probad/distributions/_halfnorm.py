@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.sample import Floats, Params, Sample
-from probad.special._elementary.exponential import LOG_2, SQRT_2, log, log1p
+from probad.distributions._core import Floats, Params, Sample, continuous
+from probad.special._elementary import LOG_2, SQRT_2, log, log1p
 from probad.special._error_function import erf, erfinv, log_ndtr, ndtr, ndtri
 
 HALFNORM_MEAN = math.sqrt(2 / math.pi)

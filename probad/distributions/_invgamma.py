@@ -7,14 +7,11 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, Shape, continuous
 from probad.distributions._gamma import start as gamma_start
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
-from probad.special._elementary.exponential import log
+from probad.special._elementary import log
 
 
 def logpdf(x: float, a: float, loc: float, scale: float) -> float:

@@ -7,12 +7,9 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, Shape, continuous
 from probad.distributions._invgauss_tail import log_invgauss_tail, relative_gap
-from probad.special._elementary.exponential import log
+from probad.special._elementary import log
 from probad.special._gamma import LOG_SQRT_2PI
 
 

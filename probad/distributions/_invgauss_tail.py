@@ -10,12 +10,9 @@ import math
 
 from probad.distributions._shared.complement import complement
 from probad.special._beta_prime_density import split_product
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import select
+from probad.special._core import Primitive, jitable, select
 from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, log, log1p
-from probad.special._elementary.libm import sqrt
+from probad.special._elementary import exp, log, log1p, sqrt
 from probad.special._gamma import LOG_SQRT_2PI
 from probad.special._mills_ratio import cf_tails, normal_hazard, normal_mean_excess
 

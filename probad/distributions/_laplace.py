@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from probad.distributions._core.define import continuous
+from probad.distributions._core import Params, Sample, continuous
 from probad.distributions._core.parameters import LOC
-from probad.distributions._core.sample import Params, Sample
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import LOG_2, exp, log, log1p
+from probad.special._core import jitable
+from probad.special._elementary import LOG_2, exp, log, log1p
 
 
 @jitable

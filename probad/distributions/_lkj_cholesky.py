@@ -10,14 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.gufunc import GUFunc
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats
-from probad.distributions._core.vector_family import VectorFamily
+from probad.distributions._core import Floats, GUFunc, Shape, VectorFamily
 from probad.distributions._shared.simplex import SUM_TOLERANCE
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import LOG_PI
-from probad.special._elementary.logarithms import xlogy
+from probad.special._core import jitable
+from probad.special._elementary import LOG_PI, xlogy
 from probad.special._gamma_differences import log_poch
 
 _ANY_SIZE = 0.0

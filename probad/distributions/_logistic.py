@@ -2,11 +2,9 @@
 
 import math
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.sample import Params, Sample
+from probad.distributions._core import Params, Sample, continuous
 from probad.distributions._laplace import start as laplace_start
-from probad.special._elementary.exponential import log
-from probad.special._elementary.logistic import log_expit, logistic_logpdf, logit
+from probad.special._elementary import log, log_expit, logistic_logpdf, logit
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:

@@ -7,11 +7,8 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Floats, Params, Sample
-from probad.special._elementary.exponential import exp, log
-from probad.special._elementary.logarithms import log_ratio
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.special._elementary import exp, log, log_ratio
 from probad.special._error_function import log_ndtr, ndtri
 from probad.special._gamma import LOG_SQRT_2PI
 

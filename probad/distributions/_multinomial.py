@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.gufunc import GUFunc
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats
-from probad.distributions._core.vector_family import VectorFamily
+from probad.distributions._core import Floats, GUFunc, Shape, VectorFamily
 from probad.distributions._shared.count_density import log_poisson_mass
 from probad.distributions._shared.simplex import excess_over_one, is_on_simplex
-from probad.special._core.elementwise import jitable
+from probad.special._core import jitable
 
 
 def _log_mass(x: Floats, n: float, p: Floats) -> float:

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
+from probad.distributions._core import Floats, Shape, VectorFamily
 from probad.distributions._core.gufunc import Function, GUFunc, NdimDispatcher
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats
-from probad.distributions._core.vector_family import VectorFamily
 from probad.special._core.elementwise import JIT_OPTIONS, Inlined, jitable
-from probad.special._elementary.exponential import log
+from probad.special._elementary import log
 from probad.special._gamma import LOG_SQRT_2PI
 from probad.special._triangular import solve_triangular
 

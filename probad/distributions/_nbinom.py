@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import discrete
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, Shape, discrete
 from probad.distributions._nbinom_mean_density import log_nbinom_mean_mass
 from probad.distributions._nbinom_mean_tail import log_nbinom_mean_tail
 from probad.distributions._shared.count_density import log_nbinom_mass

@@ -11,17 +11,14 @@ import math
 from typing import NamedTuple
 
 from probad.distributions._shared.count_density import deviance, factorial_remainder, poisson_score
+from probad.special._core import Primitive, jitable, polynomial, select, zero_partial
 from probad.special._core.coefficients import (
     DIGAMMA_STIRLING,
     GAMMALN_STIRLING,
     LOG_SERIES_RADIUS,
     STIRLING_FROM,
 )
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import polynomial, select
-from probad.special._core.primitive import Primitive, zero_partial
-from probad.special._elementary.exponential import LOG_2, log, log1p
-from probad.special._elementary.logarithms import log_series
+from probad.special._elementary import LOG_2, log, log1p, log_series
 from probad.special._gamma import LOG_SQRT_2PI, log_minus_digamma, log_peak, trigamma
 
 _DIGAMMA_STIRLING_DERIVATIVE = tuple(2 * i * c for i, c in enumerate(DIGAMMA_STIRLING))[1:]

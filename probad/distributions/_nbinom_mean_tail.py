@@ -13,13 +13,9 @@ from probad.distributions._nbinom_mean_density import (
     log_nbinom_mean_mass,
 )
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
-from probad.special._core.elementwise import jitable
-from probad.special._core.implicit import stop_gradient
-from probad.special._core.intrinsics import accumulate
+from probad.special._core import Primitive, accumulate, jitable, stop_gradient, zero_partial
 from probad.special._core.joint import tuple_entry
-from probad.special._core.primitive import Primitive, zero_partial
-from probad.special._elementary.exponential import exp, log
-from probad.special._elementary.logistic import log1mexp
+from probad.special._elementary import exp, log, log1mexp
 from probad.special._tail_quadrature import (
     CUTOFF,
     MAX_PANELS,

@@ -1,8 +1,7 @@
 """The normal family: exp(−z²/2)/(√(2π) scale), with z = (x − loc)/scale."""
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.sample import Params, Sample
-from probad.special._elementary.exponential import log
+from probad.distributions._core import Params, Sample, continuous
+from probad.special._elementary import log
 from probad.special._error_function import log_ndtr, ndtri
 from probad.special._gamma import LOG_SQRT_2PI
 

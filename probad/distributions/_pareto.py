@@ -4,13 +4,9 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
 from probad.distributions._genpareto import start as genpareto_start
-from probad.special._elementary.exponential import exp, log, log1p
-from probad.special._elementary.logarithms import log_ratio
-from probad.special._elementary.logistic import log1mexp
+from probad.special._elementary import exp, log, log1mexp, log1p, log_ratio
 
 _LARGEST_START_SHAPE = 10.0
 

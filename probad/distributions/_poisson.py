@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import discrete
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats
+from probad.distributions._core import FamilyParameter, Floats, Shape, discrete
 from probad.distributions._shared.count_density import log_poisson_mass, log_poisson_mass_by_log
 from probad.distributions._shared.counts import MEAN, SERIES_RATIO, log_tail_series, positive_mean
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import exp
-from probad.special._elementary.logistic import log1mexp
+from probad.special._core import jitable
+from probad.special._elementary import exp, log1mexp
 
 
 @jitable

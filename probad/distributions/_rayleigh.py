@@ -2,13 +2,9 @@
 
 import math
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import Floats, Params, Sample, continuous
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
-from probad.special._elementary.exponential import LOG_2, log, log1p
-from probad.special._elementary.libm import sqrt
-from probad.special._elementary.logarithms import log_ratio
-from probad.special._elementary.logistic import log1mexp
+from probad.special._elementary import LOG_2, log, log1mexp, log1p, log_ratio, sqrt
 
 
 def logpdf(x: float, loc: float, scale: float) -> float:

@@ -7,13 +7,10 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, Shape, continuous
 from probad.distributions._halfnorm import HALFNORM_LOG_PEAK, HALFNORM_MEAN
 from probad.distributions._skewnorm_tail import log_skewnorm_cdf
-from probad.special._elementary.exponential import log
+from probad.special._elementary import log
 from probad.special._error_function import log_ndtr
 
 # The likelihood is stationary at a = 0 for any data, and flat for large a. These are a/√(1 + a²).

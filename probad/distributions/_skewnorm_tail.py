@@ -12,12 +12,9 @@ import math
 
 from probad.distributions._shared.complement import complement
 from probad.distributions._shared.gauss_legendre import CUTOFF, NODES, WEIGHTS
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import accumulate, select
+from probad.special._core import Primitive, accumulate, jitable, select
 from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import LOG_2, exp, log, log1p
-from probad.special._elementary.libm import sqrt
+from probad.special._elementary import LOG_2, exp, log, log1p, sqrt
 from probad.special._error_function import erf, log_ndtr, ndtr
 from probad.special._mills_ratio import normal_hazard, normal_mean_excess
 

@@ -7,12 +7,10 @@ import math
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
 from probad.distributions._t_density import t_log_decay, t_log_peak
 from probad.distributions._t_tail import log_t_tail
-from probad.special._elementary.exponential import log
+from probad.special._elementary import log
 
 # For some values of 1/df: the median of |z|, and the ratio of its 90th percentile to that.
 _INVERSE_DFS = (1 / 30, 0.25, 0.5, 1.0, 2.0, 10.0)
@@ -50,7 +48,5 @@ t = continuous(
     moments=moments,
     start=start,
     # An infinite df would give NaN.
-    standard_draw=lambda rng, shape, df: rng.standard_t(
-        np.minimum(df, 1e100), shape
-    ),
+    standard_draw=lambda rng, shape, df: rng.standard_t(np.minimum(df, 1e100), shape),
 )

@@ -15,12 +15,9 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from probad.special._core import Primitive, jitable, polynomial, select
 from probad.special._core.coefficients import LOG_SERIES_RADIUS
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import polynomial, select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import log, log1p
-from probad.special._elementary.logarithms import log_series
+from probad.special._elementary import log, log1p, log_series
 from probad.special._gamma import LOG_SQRT_2PI
 from probad.special._gamma_differences import digamma_diff, log_poch, trigamma_diff
 

@@ -19,12 +19,9 @@ from probad.distributions._t_density import (
     t_log_peak_d2,
     t_terms,
 )
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import accumulate, select
+from probad.special._core import Primitive, accumulate, jitable, select
 from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, expm1, log
-from probad.special._elementary.logistic import log1mexp
+from probad.special._elementary import exp, expm1, log, log1mexp
 from probad.special._tail_quadrature import CUTOFF, MAX_PANELS, NODES, WEIGHTS, gaussian_width
 
 _ZERO = TTerms(1.0, 0.0, 0.0, 0.0, 0.0, 0.0)

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
+from probad.distributions._core import Params, Sample, continuous
 from probad.distributions._core.parameters import scaled_interval
-from probad.distributions._core.sample import Params, Sample
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import log, log1p
-from probad.special._elementary.logarithms import log_ratio
+from probad.special._core import jitable
+from probad.special._elementary import log, log1p, log_ratio
 
 
 @jitable

@@ -10,20 +10,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from probad.distributions._core import Floats, Params, Sample
 from probad.distributions._core.define import scaled_draw
 from probad.distributions._core.family import Definition, Family
 from probad.distributions._core.formulas import Formulas, Values, checked, extend_density, validity
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
 from probad.distributions._core.quantiles import in_standard_units, numerical_quantile
-from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._shared.gauss_legendre import NODES, WEIGHTS
 from probad.distributions._vonmises_mass import log_arc_probability
 from probad.distributions._vonmises_trig import PI_TAIL, versine, wrapped
 from probad.special._bessel import log_i0e
+from probad.special._core import select, stop_gradient
 from probad.special._core.elementwise import Inlined, jitable
-from probad.special._core.implicit import stop_gradient
-from probad.special._core.intrinsics import select
-from probad.special._elementary.exponential import LOG_HALF, exp, expm1, log
+from probad.special._elementary import LOG_HALF, exp, expm1, log
 
 _LOG_2PI = math.log(math.tau)
 # A width within float32's rounding error of 2π counts as the full circle.

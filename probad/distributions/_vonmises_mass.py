@@ -11,12 +11,9 @@ from probad.distributions._shared.complement import complement_hessian
 from probad.distributions._shared.gauss_legendre import CUTOFF, NODES, WEIGHTS
 from probad.distributions._vonmises_trig import PI_TAIL, sine_and_versine, wrapped
 from probad.special._bessel import bessel_rho1, bessel_rho2, i0e
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import accumulate, select
+from probad.special._core import Primitive, accumulate, jitable, select
 from probad.special._core.joint import differentiate_jointly, packed_index, tuple_entry
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, log, log1p
-from probad.special._elementary.libm import sqrt
+from probad.special._elementary import exp, log, log1p, sqrt
 
 
 @jitable

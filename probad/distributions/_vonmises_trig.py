@@ -2,10 +2,8 @@
 
 import math
 
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import polynomial, select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import nearest_integer
+from probad.special._core import Primitive, jitable, polynomial, select
+from probad.special._elementary import nearest_integer
 
 # π minus its nearest float.
 PI_TAIL = 1.2246467991473532e-16

@@ -5,14 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Floats
+from probad.distributions._core import FamilyParameter, Floats, continuous
 from probad.distributions._gumbel_l import start as gumbel_l_start
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.distributions._shared.log_scale_start import start_from_logs
-from probad.special._elementary.exponential import LOG_LARGEST, exp, log, log1p
-from probad.special._elementary.logarithms import log_ratio, xlogy
+from probad.special._elementary import LOG_LARGEST, exp, log, log1p, log_ratio, xlogy
 from probad.special._gamma import gammaln
 
 

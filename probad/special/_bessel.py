@@ -7,8 +7,7 @@ derivative i1e − i0e would cancel for large x. At x = 0, derivatives are taken
 
 import math
 
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import multiply_add, polynomial, select
+from probad.special._core import Primitive, jitable, multiply_add, polynomial, select
 from probad.special._core.normal_coefficients import (
     BESSEL_ASYMPTOTIC_FROM,
     BESSEL_RATIO_DENOMINATOR,
@@ -16,9 +15,7 @@ from probad.special._core.normal_coefficients import (
     I0_ASYMPTOTIC,
     I0_SERIES,
 )
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, log
-from probad.special._elementary.libm import sqrt
+from probad.special._elementary import exp, log, sqrt
 
 # Past this ρ₄ falls like 1/x, and the polynomials would soon overflow.
 _LARGE = 1e14

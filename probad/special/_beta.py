@@ -2,11 +2,9 @@
 
 import math
 
+from probad.special._core import Primitive, select
 from probad.special._core.coefficients import STIRLING_FROM
-from probad.special._core.intrinsics import select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import log, log1p, nearest_integer
-from probad.special._elementary.logarithms import log_ratio
+from probad.special._elementary import log, log1p, log_ratio, nearest_integer
 from probad.special._gamma import gammaln, log_peak
 from probad.special._gamma_differences import digamma_diff, log_poch
 

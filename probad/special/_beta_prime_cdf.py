@@ -15,12 +15,9 @@ import math
 from typing import NamedTuple
 
 from probad.special._beta_prime_density import log_density, tail_integrand
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import select
+from probad.special._core import Primitive, jitable, select
 from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, log
-from probad.special._elementary.logistic import log1mexp
+from probad.special._elementary import exp, log, log1mexp
 from probad.special._gamma import trigamma
 from probad.special._gamma_differences import trigamma_diff
 from probad.special._tail_quadrature import Integrand, Moments, integrate

@@ -7,11 +7,9 @@ large shapes the terms cancel, so each is computed relative to its value at the 
 
 import math
 
+from probad.special._core import jitable, polynomial, select
 from probad.special._core.coefficients import LOG
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import polynomial, select
-from probad.special._elementary.exponential import high_part, log, log1p
-from probad.special._elementary.logarithms import log_ratio
+from probad.special._elementary import high_part, log, log1p, log_ratio
 from probad.special._gamma import log_minus_digamma, log_peak
 from probad.special._tail_quadrature import Integrand
 

@@ -2,8 +2,7 @@
 
 import math
 
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import multiply_add, polynomial, select
+from probad.special._core import Primitive, jitable, multiply_add, polynomial, select
 from probad.special._core.normal_coefficients import (
     CENTRAL_QUANTILE_DENOMINATOR,
     CENTRAL_QUANTILE_NUMERATOR,
@@ -14,9 +13,7 @@ from probad.special._core.normal_coefficients import (
     TAIL_QUANTILE_DENOMINATOR,
     TAIL_QUANTILE_NUMERATOR,
 )
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import SQRT_2, exp, log
-from probad.special._elementary.libm import sqrt
+from probad.special._elementary import SQRT_2, exp, log, sqrt
 from probad.special._mills_ratio import (
     DENSITY_AT_ZERO,
     exp_of_square,

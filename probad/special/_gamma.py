@@ -7,6 +7,7 @@ Stirling's series above, and then the reflection formula for negative x.
 
 import math
 
+from probad.special._core import Primitive, jitable, multiply_add, polynomial, select
 from probad.special._core.coefficients import (
     BERNOULLI,
     DIGAMMA_DENOMINATOR,
@@ -23,10 +24,7 @@ from probad.special._core.coefficients import (
     TRIGAMMA_NUMERATOR,
     TRIGAMMA_STIRLING,
 )
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import multiply_add, polynomial, select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, log, nearest_integer, pow
+from probad.special._elementary import exp, log, nearest_integer, pow
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _SQRT_2PI = math.sqrt(2 * math.pi)

@@ -6,16 +6,14 @@ the recurrence, and then Stirling's series with divided differences of its polyn
 
 import math
 
+from probad.special._core import Primitive, jitable, multiply_add, select
 from probad.special._core.coefficients import (
     DIGAMMA_STIRLING,
     GAMMALN_STIRLING,
     STIRLING_FROM,
     TRIGAMMA_STIRLING,
 )
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import multiply_add, select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import log, log1p
+from probad.special._elementary import log, log1p
 from probad.special._gamma import digamma, gammaln, polygamma, trigamma
 
 

@@ -4,7 +4,7 @@ import math
 
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._core.elementwise import Elementwise, jitable
-from probad.special._elementary.exponential import exp, expm1
+from probad.special._elementary import exp, expm1
 
 
 @jitable

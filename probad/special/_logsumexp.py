@@ -15,10 +15,10 @@ from numba.extending import overload
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from probad._numba import tuple_setitem
+from probad.special._core import Primitive
 from probad.special._core.elementwise import JIT_OPTIONS, jitable
 from probad.special._core.intrinsics import intrinsic, select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, log, log1p
+from probad.special._elementary import exp, log, log1p
 from probad.special._elementary.logistic import safe_diff
 
 _REAL = (types.Integer, types.Float, types.Boolean)

@@ -6,14 +6,12 @@ in the Tₙ, its derivatives do not cancel.
 
 import math
 
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import multiply_add, polynomial, select
+from probad.special._core import Primitive, jitable, multiply_add, polynomial, select
 from probad.special._core.normal_coefficients import (
     NORMAL_RATIO_DENOMINATOR,
     NORMAL_RATIO_NUMERATOR,
 )
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, high_part
+from probad.special._elementary import exp, high_part
 
 DENSITY_AT_ZERO = 1 / math.sqrt(2 * math.pi)
 

@@ -14,11 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probad.special._core import accumulate, jitable, select
 from probad.special._core.coefficients import LOG_SERIES_RADIUS
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import accumulate, select
-from probad.special._elementary.exponential import exp, expm1, log, log1p
-from probad.special._elementary.logarithms import log_series
+from probad.special._elementary import exp, expm1, log, log1p, log_series
 
 _nodes, _weights = np.polynomial.legendre.leggauss(16)
 # The Gauss–Legendre rule on [0, 1].

@@ -10,8 +10,7 @@ import numpy as np
 
 from probad.distributions._core.parameters import FamilyParameter, domain_of, in_domain
 from probad.special._core.elementwise import Inlined
-from probad.special._elementary.exponential import LOG_HALF, exp, expm1, log, log1p
-from probad.special._elementary.logistic import log1mexp
+from probad.special._elementary import LOG_HALF, exp, expm1, log, log1mexp, log1p
 
 Values = tuple[float, ...]
 Formula = Callable[..., Any]

@@ -8,7 +8,7 @@ from probad.distributions._core.formulas import Values
 from probad.special._core.elementwise import Inlined, jitable
 from probad.special._core.implicit import derivative_only, stop_gradient, stop_gradients
 from probad.special._core.intrinsics import from_bits, to_bits
-from probad.special._elementary.exponential import exp, log, log1p
+from probad.special._elementary import exp, log, log1p
 
 _NEWTON_STEPS = 40
 _BISECTIONS = 66  # enough to reach any float

@@ -1,6 +1,6 @@
 """The derivatives of log(1 − p) from those of log(p)."""
 
-from probad.special._core.elementwise import jitable
+from probad.special._core import jitable
 from probad.special._core.joint import Derivatives
 
 

@@ -5,12 +5,9 @@ For large counts their terms cancel. Stirling's series cancels them analytically
 """
 
 from probad.special._beta_prime_density import LOG_RADIUS, tail_integrand
+from probad.special._core import Primitive, jitable, polynomial, select, zero_partial
 from probad.special._core.coefficients import LOG, STIRLING_FROM
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import polynomial, select
-from probad.special._core.primitive import Primitive, zero_partial
-from probad.special._elementary.exponential import LOG_2, exp, log, log1p
-from probad.special._elementary.logistic import expit, log_expit
+from probad.special._elementary import LOG_2, exp, expit, log, log1p, log_expit
 from probad.special._gamma import (
     LOG_SQRT_2PI,
     digamma_remainder,

@@ -2,10 +2,9 @@
 
 import math
 
-from probad.distributions._core.parameters import FamilyParameter
-from probad.distributions._core.sample import Sample
-from probad.special._core.elementwise import jitable
-from probad.special._elementary.exponential import log1p
+from probad.distributions._core import FamilyParameter, Sample
+from probad.special._core import jitable
+from probad.special._elementary import log1p
 
 TRIALS = FamilyParameter("n", lower=0.0, closed=(0.0,), is_integer=True)
 PROBABILITY = FamilyParameter("p", 0.0, 1.0, closed=(0.0, 1.0))

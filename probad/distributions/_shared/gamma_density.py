@@ -4,12 +4,9 @@ For a large shape its terms cancel. Stirling's series cancels them analytically,
 relative to the mean a × scale and not to the scale.
 """
 
+from probad.special._core import Primitive, jitable, multiply_add, select
 from probad.special._core.coefficients import LOG_SERIES_RADIUS, STIRLING_FROM
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import multiply_add, select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import log
-from probad.special._elementary.logarithms import log_ratio, log_series
+from probad.special._elementary import log, log_ratio, log_series
 from probad.special._gamma import (
     LOG_SQRT_2PI,
     digamma,

@@ -2,13 +2,10 @@
 
 import math
 
+from probad.special._core import Primitive, jitable, select
 from probad.special._core.coefficients import LOG_SERIES_RADIUS
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import expm1
+from probad.special._elementary import expm1, log_ratio, log_series
 from probad.special._elementary.exprel import exprel
-from probad.special._elementary.logarithms import log_ratio, log_series
 
 
 @Primitive

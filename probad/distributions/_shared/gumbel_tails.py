@@ -5,10 +5,9 @@ They take h, not t = eʰ, so that they and their derivatives hold where t overfl
 
 import math
 
+from probad.special._core import Primitive, multiply_add, polynomial, select
 from probad.special._core.coefficients import BERNOULLI
-from probad.special._core.intrinsics import multiply_add, polynomial, select
-from probad.special._core.primitive import Primitive
-from probad.special._elementary.exponential import exp, expm1, log, log1p
+from probad.special._elementary import exp, expm1, log, log1p
 
 # Below this h, 1 − exp(−t) rounds to t.
 _LINEAR_BELOW = -40.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from probad.distributions._core import Params, Sample
 from probad.distributions._core.family import Start
-from probad.distributions._core.sample import Params, Sample
 
 
 def start_from_logs(start_of_logs: Start, sample: Sample, fixed: Params) -> dict[str, float]:

@@ -1,8 +1,7 @@
 """Checks that a vector of probabilities sums to 1."""
 
-from probad.distributions._core.sample import Floats
-from probad.special._core.elementwise import jitable
-from probad.special._core.implicit import stop_gradient
+from probad.distributions._core import Floats
+from probad.special._core import jitable, stop_gradient
 
 # How far from 1 a sum may be. Values that have been through float32 pass.
 SUM_TOLERANCE = 1e-6

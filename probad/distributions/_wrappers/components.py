@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from probad.distributions._core import Params, Shape
 from probad.distributions._core.family import Family, Frozen
-from probad.distributions._core.random import Shape
-from probad.distributions._core.sample import Params
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from probad.distributions._core import FamilyParameter
 from probad.distributions._core.define import wrapper_formulas
 from probad.distributions._core.family import Definition, Family
 from probad.distributions._core.formulas import Formulas, Values
 from probad.distributions._core.lookup import require_family
 from probad.distributions._core.method import size_of
-from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._wrappers.components import Components
 from probad.distributions._wrappers.mixture_start import ranked_starts
+from probad.special._core import stop_gradient
 from probad.special._core.elementwise import Inlined, jitable
-from probad.special._core.implicit import stop_gradient
-from probad.special._elementary.exponential import exp, log
+from probad.special._elementary import exp, log
 
 _SUM_TOLERANCE = 1e-8
 _MAX_STARTS = 6  # a few EM iterations cannot tell which start leads to the highest maximum

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.sample import Floats, Params, Sample
+from probad.distributions._core import Floats, Params, Sample
 from probad.distributions._wrappers.components import Components
 
 _EM_ITERATIONS = 8

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from probad.distributions._core import Params, Sample
 from probad.distributions._core.define import wrapper_formulas
 from probad.distributions._core.family import Family
 from probad.distributions._core.formulas import Formulas, Values
 from probad.distributions._core.lookup import require_family
-from probad.distributions._core.sample import Params, Sample
 from probad.distributions._wrappers.moments import numerical_moments
 from probad.special._core.elementwise import Inlined
 

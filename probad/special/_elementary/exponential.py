@@ -8,6 +8,7 @@ import math
 import struct
 import sys
 
+from probad.special._core import Primitive, jitable
 from probad.special._core.coefficients import (
     EXP,
     EXTENDED_LOG,
@@ -17,9 +18,7 @@ from probad.special._core.coefficients import (
     TWO_THIRDS_HEAD,
     TWO_THIRDS_TAIL,
 )
-from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import from_bits, multiply_add, polynomial, select, to_bits
-from probad.special._core.primitive import Primitive
 
 
 def _bits_of(x: float) -> int:

@@ -2,9 +2,7 @@
 
 import math
 
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import polynomial, select
-from probad.special._core.primitive import Primitive
+from probad.special._core import Primitive, jitable, polynomial, select
 from probad.special._elementary.exponential import exp, expm1
 
 _SERIES_RADIUS = 2.0

@@ -2,8 +2,7 @@
 
 import math
 
-from probad.special._core.intrinsics import multiply_add, select
-from probad.special._core.primitive import Primitive
+from probad.special._core import Primitive, multiply_add, select
 from probad.special._elementary.exponential import LOG_2, exp, expm1, log1p
 from probad.special._elementary.inverse_trig import _atanh_prime, hypot
 from probad.special._elementary.libm import sqrt

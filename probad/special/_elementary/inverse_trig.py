@@ -6,10 +6,8 @@ primitive with its own rule.
 
 import math
 
+from probad.special._core import Primitive, jitable, multiply_add, polynomial, select
 from probad.special._core.coefficients import ATAN, QUARTER_PI_HEAD, QUARTER_PI_TAIL
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import multiply_add, polynomial, select
-from probad.special._core.primitive import Primitive
 from probad.special._elementary.libm import sqrt
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 
-from probad.special._core.primitive import Primitive
+from probad.special._core import Primitive
 from probad.special._elementary.trig import sine_and_cosine
 
 _from_libm = functools.partial(Primitive, libm=True)

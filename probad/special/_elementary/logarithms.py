@@ -1,9 +1,7 @@
 """Logarithms of ratios and products that stay accurate where the naive expression does not."""
 
+from probad.special._core import Primitive, jitable, multiply_add, polynomial, select
 from probad.special._core.coefficients import LOG, LOG2_HEAD, LOG2_TAIL, LOG_SERIES
-from probad.special._core.elementwise import jitable
-from probad.special._core.intrinsics import multiply_add, polynomial, select
-from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import SQRT_2, log, reduce_log, with_log_limits
 
 

@@ -2,8 +2,7 @@
 
 import math
 
-from probad.special._core.intrinsics import select
-from probad.special._core.primitive import Primitive
+from probad.special._core import Primitive, select
 from probad.special._elementary.exponential import LOG_HALF, exp, expm1, log, log1p
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+from probad.special._core import Primitive, jitable
 from probad.special._core.coefficients import (
     EXP,
     LOG2_E_HEAD,
@@ -9,9 +10,7 @@ from probad.special._core.coefficients import (
     LOG10_E_HEAD,
     LOG10_E_TAIL,
 )
-from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import from_bits, multiply_add, polynomial, select, to_bits
-from probad.special._core.primitive import Primitive
 from probad.special._elementary.exponential import (
     KEEP_26_BITS,
     LOG_2,

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from probad.special._core import jitable
 from probad.special._core.coefficients import COS, HALF_PI_PIECES, SIN, TWO_OVER_PI
-from probad.special._core.elementwise import jitable
 from probad.special._core.intrinsics import from_bits, multiply_add, polynomial, select, to_bits
 from probad.special._elementary.exponential import nearest_integer
 

@@ -44,9 +44,8 @@ def _excess(k: float, m: float, a: float, b: float) -> float:
 def log_betabinom_mass(k: float, m: float, a: float, b: float) -> float:
     n, excess = k + m, _excess(k, m, a, b)
     log_p, log_q = log_ratio(a + k, a + b + n), log_ratio(b + m, a + b + n)
-    deviance = pair_deviance(k, m, excess, log_p, log_q) + pair_deviance(
-        a, b, -excess, log_p, log_q
-    )
+    deviance = pair_deviance(k, m, excess, log_p, log_q)
+    deviance += pair_deviance(a, b, -excess, log_p, log_q)
     prior = log_peak(a) + log_peak(b) - log_peak(a + b)
     posterior = log_peak(a + k) + log_peak(b + m) - log_peak(a + b + n)
     interior = log_binomial_peak(k, m) + (prior - posterior) - deviance

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from probad.distributions._betabinom_density import betabinom_score, log_betabinom_mass
 from probad.distributions._shared.complement import complement
-from probad.special._core import Primitive, jitable
-from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
+from probad.special._core import jitable
+from probad.special._core.joint import Derivatives, joint_primitive
 from probad.special._elementary import LOG_2, exp, log, log1mexp
 from probad.special._gamma_differences import trigamma_diff
 from probad.special._tail_quadrature import CUTOFF, gaussian_width
@@ -69,10 +69,8 @@ def _summed(k: float, m: float, a: float, b: float) -> Derivatives:
                 sum_aa = factor * (sum_aa + shift_a * (2.0 * sum_a + shift_a * total))
                 sum_bb = factor * (sum_bb + shift_b * (2.0 * sum_b + shift_b * total))
                 sum_ab = factor * (sum_ab + shift_a * sum_b + shift_b * (sum_a + shift_a * total))
-                sum_a, sum_b = (
-                    factor * (sum_a + shift_a * total),
-                    factor * (sum_b + shift_b * total),
-                )
+                sum_a = factor * (sum_a + shift_a * total)
+                sum_b = factor * (sum_b + shift_b * total)
                 peak, peak_a, peak_b, total = term, score_a, score_b, factor * total
             weight = _WEIGHTS[level, i] * exp(term - peak)
             score_a, score_b = score_a - peak_a, score_b - peak_b
@@ -92,11 +90,12 @@ def _summed(k: float, m: float, a: float, b: float) -> Derivatives:
     return _INVALID
 
 
-@jitable
-def _derivs(k: float, m: float, a: float, b: float) -> Derivatives:
-    """Return the log-cdf's derivatives from the smaller tail, usually the one without the mean."""
+@joint_primitive("betabinom", counts=2)
+def log_betabinom_cdf(k: float, m: float, a: float, b: float) -> Derivatives:
+    """Return the log-probability of at most k successes in k + m trials, for m ≥ 1."""
     if not (k >= 0.0 and m >= 1.0 and a > 0.0 and b > 0.0):
         return _INVALID
+    # Sum the smaller tail, which is usually the one without the mean.
     is_upper, is_last = (k + 0.5) * b > (m - 0.5) * a, False
     while True:
         at = (m - 1.0, k + 1.0, b, a) if is_upper else (k, m, a, b)
@@ -109,22 +108,3 @@ def _derivs(k: float, m: float, a: float, b: float) -> Derivatives:
     log_upper, d_b, d_a, d_bb, d_ab, d_aa = summed
     value = log1mexp(log_upper)
     return complement((log_upper, d_a, d_b, d_aa, d_ab, d_bb), value, exp(log_upper - value))
-
-
-@Primitive
-def log_betabinom_cdf(k: float, m: float, a: float, b: float) -> float:
-    """Return the log-probability of at most k successes in k + m trials, for m ≥ 1."""
-    return _betabinom_hessian(-1.0, -1.0, k, m, a, b)
-
-
-@Primitive
-def _betabinom_gradient(row: float, k: float, m: float, a: float, b: float) -> float:
-    return _betabinom_hessian(row, -1.0, k, m, a, b)
-
-
-@Primitive
-def _betabinom_hessian(row: float, column: float, k: float, m: float, a: float, b: float) -> float:
-    return tuple_entry(_derivs, packed_index(row, column, 2.0), (k, m, a, b))
-
-
-differentiate_jointly(log_betabinom_cdf, _betabinom_gradient, _betabinom_hessian, counts=2)

@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core.define import continuous
-from probad.distributions._core.parameters import FamilyParameter
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
 from probad.distributions._core.random import open_uniform
-from probad.distributions._core.sample import Floats, Params, Sample
 from probad.distributions._crystalball_tail import (
     log_crystalball_tail,
     log_excess_mass,

@@ -5,11 +5,10 @@ automatic derivatives, a tail is so much code that a censored fit takes minutes 
 """
 
 from probad.distributions._shared.complement import complement_hessian
-from probad.special._core import Primitive, jitable
+from probad.special._core import jitable
 from probad.special._core.coefficients import LOG_SERIES_RADIUS
-from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
-from probad.special._elementary.exponential import exp, expm1, log, log1p
-from probad.special._elementary.logarithms import log_series
+from probad.special._core.joint import Derivatives, joint_primitive
+from probad.special._elementary import exp, expm1, log, log1p, log_series
 from probad.special._elementary.logistic import expit, log1mexp, log_expit, logaddexp, softplus
 from probad.special._error_function import log_ndtr
 from probad.special._gamma import LOG_SQRT_2PI
@@ -92,8 +91,11 @@ def _below_join(d: float, unit: float, beta: float, m: float) -> Derivatives:
     )
 
 
-@jitable
-def _derivs(is_upper: float, y: float, beta: float, m: float, scale: float) -> Derivatives:
+@joint_primitive("crystalball")
+def log_crystalball_tail(
+    is_upper: float, y: float, beta: float, m: float, scale: float
+) -> Derivatives:
+    """Return the logsf at y if `is_upper` is 1, and the logcdf if it is 0."""
     at, unit = y / scale, 1.0
     if at > -beta:
         value, z, b, n, zz, zb, zn, bb, bn, nn = _in_core(at, beta, m, is_upper > 0.0)
@@ -111,26 +113,3 @@ def _derivs(is_upper: float, y: float, beta: float, m: float, scale: float) -> D
     row_y = zz / length / length, zb / length, zn / length, (zz * dz_ds - z / scale) / length
     others = bb, bn, zb * dz_ds, nn, zn * dz_ds, dz_ds * (zz * dz_ds - 2.0 * z / scale)
     return (value, *gradient, 0.0, 0.0, 0.0, 0.0, 0.0, *row_y, *others)
-
-
-@Primitive
-def log_crystalball_tail(is_upper: float, y: float, beta: float, m: float, scale: float) -> float:
-    """Return the logsf at y if `is_upper` is 1, and the logcdf if it is 0."""
-    return _crystalball_hessian(-1.0, -1.0, is_upper, y, beta, m, scale)
-
-
-@Primitive
-def _crystalball_gradient(
-    row: float, is_upper: float, y: float, beta: float, m: float, scale: float
-) -> float:
-    return _crystalball_hessian(row, -1.0, is_upper, y, beta, m, scale)
-
-
-@Primitive
-def _crystalball_hessian(
-    row: float, column: float, is_upper: float, y: float, beta: float, m: float, scale: float
-) -> float:
-    return tuple_entry(_derivs, packed_index(row, column, 5.0), (is_upper, y, beta, m, scale))
-
-
-differentiate_jointly(log_crystalball_tail, _crystalball_gradient, _crystalball_hessian)

@@ -11,7 +11,7 @@ import math
 from probad.distributions._shared.complement import complement
 from probad.special._beta_prime_density import split_product
 from probad.special._core import Primitive, jitable, select
-from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
+from probad.special._core.joint import Derivatives, joint_primitive
 from probad.special._elementary import exp, log, log1p, sqrt
 from probad.special._gamma import LOG_SQRT_2PI
 from probad.special._mills_ratio import cf_tails, normal_hazard, normal_mean_excess
@@ -81,8 +81,9 @@ def _smaller_tail(a: float, c: float, h: float, sign: float) -> Derivatives:
     )
 
 
-@jitable
-def _derivs(is_upper: float, y: float, mu: float, scale: float) -> tuple[float, ...]:
+@joint_primitive("invgauss")
+def log_invgauss_tail(is_upper: float, y: float, mu: float, scale: float) -> Derivatives:
+    """Return the logsf at y > 0 if `is_upper` is 1, and the logcdf if it is 0."""
     h = sqrt(scale) / sqrt(y)
     a = relative_gap(y, mu, scale) * h
     derivs = _smaller_tail(a, 1.0 / (mu * h), h, select(a > _MIDDLE, -1.0, 1.0))
@@ -96,24 +97,3 @@ def _derivs(is_upper: float, y: float, mu: float, scale: float) -> tuple[float, 
     row_y = (zz - z) / y / y, zm / y / mu, -zz / y / scale
     other_rows = (mm - m) / mu / mu, -zm / mu / scale, (zz + z) / scale / scale
     return (value, *gradient, 0.0, 0.0, 0.0, 0.0, *row_y, *other_rows)
-
-
-@Primitive
-def log_invgauss_tail(is_upper: float, y: float, mu: float, scale: float) -> float:
-    """Return the logsf at y > 0 if `is_upper` is 1, and the logcdf if it is 0."""
-    return _invgauss_hessian(-1.0, -1.0, is_upper, y, mu, scale)
-
-
-@Primitive
-def _invgauss_gradient(row: float, is_upper: float, y: float, mu: float, scale: float) -> float:
-    return _invgauss_hessian(row, -1.0, is_upper, y, mu, scale)
-
-
-@Primitive
-def _invgauss_hessian(
-    row: float, column: float, is_upper: float, y: float, mu: float, scale: float
-) -> float:
-    return tuple_entry(_derivs, packed_index(row, column, 4.0), (is_upper, y, mu, scale))
-
-
-differentiate_jointly(log_invgauss_tail, _invgauss_gradient, _invgauss_hessian)

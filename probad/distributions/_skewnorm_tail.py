@@ -12,8 +12,8 @@ import math
 
 from probad.distributions._shared.complement import complement
 from probad.distributions._shared.gauss_legendre import CUTOFF, NODES, WEIGHTS
-from probad.special._core import Primitive, accumulate, jitable, select
-from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
+from probad.special._core import accumulate, jitable, select
+from probad.special._core.joint import Derivatives, joint_primitive
 from probad.special._elementary import LOG_2, exp, log, log1p, sqrt
 from probad.special._error_function import erf, log_ndtr, ndtr
 from probad.special._mills_ratio import normal_hazard, normal_mean_excess
@@ -42,8 +42,9 @@ def _integrate(r: float, sine: float) -> tuple[float, float, float]:
     return mass * width, -d_r / mass, -d_sine / mass
 
 
-@jitable
-def _derivs(z: float, a: float) -> Derivatives:
+@joint_primitive("skewnorm")
+def log_skewnorm_cdf(z: float, a: float) -> Derivatives:
+    """Return the logarithm of the integral of 2 φ(t) Φ(at) up to z."""
     h, s = abs(z), abs(a)
     k, secant = h * s, select(s > _LARGE, s, sqrt(1.0 + s * s))
     r, sine = h * secant, s / secant
@@ -84,22 +85,3 @@ def _derivs(z: float, a: float) -> Derivatives:
         out = complement(out, log_other, tail / other)
     z_sign, a_sign = select(z > 0.0, 1.0, -1.0), select(a < 0.0, -1.0, 1.0)
     return out[0], z_sign * out[1], a_sign * out[2], out[3], z_sign * a_sign * out[4], out[5]
-
-
-@Primitive
-def log_skewnorm_cdf(z: float, a: float) -> float:
-    """Return the logarithm of the integral of 2 φ(t) Φ(at) up to z."""
-    return _skewnorm_hessian(-1.0, -1.0, z, a)
-
-
-@Primitive
-def _skewnorm_gradient(row: float, z: float, a: float) -> float:
-    return _skewnorm_hessian(row, -1.0, z, a)
-
-
-@Primitive
-def _skewnorm_hessian(row: float, column: float, z: float, a: float) -> float:
-    return tuple_entry(_derivs, packed_index(row, column, 2.0), (z, a))
-
-
-differentiate_jointly(log_skewnorm_cdf, _skewnorm_gradient, _skewnorm_hessian)

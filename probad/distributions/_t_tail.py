@@ -19,8 +19,8 @@ from probad.distributions._t_density import (
     t_log_peak_d2,
     t_terms,
 )
-from probad.special._core import Primitive, accumulate, jitable, select
-from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
+from probad.special._core import accumulate, jitable, select
+from probad.special._core.joint import Derivatives, joint_primitive
 from probad.special._elementary import exp, expm1, log, log1mexp
 from probad.special._tail_quadrature import CUTOFF, MAX_PANELS, NODES, WEIGHTS, gaussian_width
 
@@ -111,8 +111,9 @@ def _smaller_tail(y: float, df: float, scale: float) -> Derivatives:
     )
 
 
-@jitable
-def _derivs(y: float, df: float, scale: float) -> Derivatives:
+@joint_primitive("t_tail")
+def log_t_tail(y: float, df: float, scale: float) -> Derivatives:
+    """Return log P(T > y/scale)."""
     derivs = _smaller_tail(abs(y), df, scale)
     if not y < 0.0:
         return derivs
@@ -131,22 +132,3 @@ def _derivs(y: float, df: float, scale: float) -> Derivatives:
         -odds * (one_plus_odds * d_df * d_scale + derivs[8]),
         -odds * (one_plus_odds * d_scale * d_scale + derivs[9]),
     )
-
-
-@Primitive
-def log_t_tail(y: float, df: float, scale: float) -> float:
-    """Return log P(T > y/scale)."""
-    return _t_tail_hessian(-1.0, -1.0, y, df, scale)
-
-
-@Primitive
-def _t_tail_gradient(row: float, y: float, df: float, scale: float) -> float:
-    return _t_tail_hessian(row, -1.0, y, df, scale)
-
-
-@Primitive
-def _t_tail_hessian(row: float, column: float, y: float, df: float, scale: float) -> float:
-    return tuple_entry(_derivs, packed_index(row, column, 3.0), (y, df, scale))
-
-
-differentiate_jointly(log_t_tail, _t_tail_gradient, _t_tail_hessian)

@@ -11,8 +11,8 @@ from probad.distributions._shared.complement import complement_hessian
 from probad.distributions._shared.gauss_legendre import CUTOFF, NODES, WEIGHTS
 from probad.distributions._vonmises_trig import PI_TAIL, sine_and_versine, wrapped
 from probad.special._bessel import bessel_rho1, bessel_rho2, i0e
-from probad.special._core import Primitive, accumulate, jitable, select
-from probad.special._core.joint import differentiate_jointly, packed_index, tuple_entry
+from probad.special._core import accumulate, jitable, select
+from probad.special._core.joint import Derivatives, joint_primitive
 from probad.special._elementary import exp, log, log1p, sqrt
 
 
@@ -59,8 +59,13 @@ def _integrate(start: float, width: float, kappa: float) -> tuple[float, ...]:
     return mass, s, v, ss / mass - s * s, sv / mass - s * v, vv / mass - v * v
 
 
-@jitable
-def _derivs(outside: float, start: float, width: float, kappa: float) -> tuple[float, ...]:
+@joint_primitive("arc")
+def log_arc_probability(outside: float, start: float, width: float, kappa: float) -> Derivatives:
+    """Return the log-probability of the arc from `start` to start + width, or of its complement.
+
+    `start` is in [−π, π], and no further from the mode than the other end. The width is positive.
+    The derivatives are accurate if the arc holds no more than about half.
+    """
     mass, s, v, ss, sv, vv = _integrate(start, width, kappa)
     peak_sine, peak_versine = sine_and_versine(max(start, 0.0))
     mean_sine, mean_versine, circle_versine = peak_sine + s, peak_versine + v, bessel_rho1(kappa)
@@ -85,28 +90,3 @@ def _derivs(outside: float, start: float, width: float, kappa: float) -> tuple[f
         t, w, k = -odds * t, -odds * w, -odds * k
         ww = -w * (end_rate + w)
     return value, 0.0, t, w, k, 0.0, 0.0, 0.0, 0.0, tt, tw, tk, ww, wk, kk
-
-
-@Primitive
-def log_arc_probability(outside: float, start: float, width: float, kappa: float) -> float:
-    """Return the log-probability of the arc from `start` to start + width, or of its complement.
-
-    `start` is in [−π, π], and no further from the mode than the other end. The width is positive.
-    The derivatives are accurate if the arc holds no more than about half.
-    """
-    return _arc_hessian(-1.0, -1.0, outside, start, width, kappa)
-
-
-@Primitive
-def _arc_gradient(row: float, outside: float, start: float, width: float, kappa: float) -> float:
-    return _arc_hessian(row, -1.0, outside, start, width, kappa)
-
-
-@Primitive
-def _arc_hessian(
-    row: float, column: float, outside: float, start: float, width: float, kappa: float
-) -> float:
-    return tuple_entry(_derivs, packed_index(row, column, 4.0), (outside, start, width, kappa))
-
-
-differentiate_jointly(log_arc_probability, _arc_gradient, _arc_hessian)

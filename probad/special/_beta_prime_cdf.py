@@ -15,8 +15,8 @@ import math
 from typing import NamedTuple
 
 from probad.special._beta_prime_density import log_density, tail_integrand
-from probad.special._core import Primitive, jitable, select
-from probad.special._core.joint import Derivatives, differentiate_jointly, packed_index, tuple_entry
+from probad.special._core import jitable, select
+from probad.special._core.joint import Derivatives, joint_primitive
 from probad.special._elementary import exp, log, log1mexp
 from probad.special._gamma import trigamma
 from probad.special._gamma_differences import trigamma_diff
@@ -133,8 +133,9 @@ def _at_zero_den(a: float, b: float, num: float) -> Derivatives:
     return (*_ZEROS[:4], d_den, 0.0, 0.0, 0.0, dd_a, 0.0, 0.0, dd_b, 0.0, dd_num, dd_den)
 
 
-@jitable
-def _derivs(a: float, b: float, num: float, den: float) -> Derivatives:
+@joint_primitive("incomplete")
+def log_beta_prime_cdf(a: float, b: float, num: float, den: float) -> Derivatives:
+    """Return log P(Gₐ/Gᵦ ≤ num/den). An infinite shape stands for a variate that is always 1."""
     shapes_are_valid = a > 0.0 and b > 0.0 and min(a, b) < math.inf
     if not (shapes_are_valid and num >= 0.0 and den >= 0.0 and num / den >= 0.0):
         return _INVALID
@@ -170,24 +171,3 @@ def _derivs(a: float, b: float, num: float, den: float) -> Derivatives:
         if not lower.value >= near_one:
             return complement if flipped else direct
         flip = is_last = True
-
-
-@Primitive
-def log_beta_prime_cdf(a: float, b: float, num: float, den: float) -> float:
-    """Return log P(Gₐ/Gᵦ ≤ num/den). An infinite shape stands for a variate that is always 1."""
-    return _incomplete_hessian(-1.0, -1.0, a, b, num, den)
-
-
-@Primitive
-def _incomplete_gradient(row: float, a: float, b: float, num: float, den: float) -> float:
-    return _incomplete_hessian(row, -1.0, a, b, num, den)
-
-
-@Primitive
-def _incomplete_hessian(
-    row: float, column: float, a: float, b: float, num: float, den: float
-) -> float:
-    return tuple_entry(_derivs, packed_index(row, column, 4.0), (a, b, num, den))
-
-
-differentiate_jointly(log_beta_prime_cdf, _incomplete_gradient, _incomplete_hessian)

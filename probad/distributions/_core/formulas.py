@@ -44,13 +44,14 @@ class Formulas:
     def kernels(self) -> dict[str, Inlined]:
         """Return the functions `f(p, ...)` behind the methods. An invalid `p` gives NaN."""
         support, log_density, log_tail = self.support, self.log_density, self.log_tail
-        log_mass, quantile = self.log_mass, _with_ends(self.quantile, support, self.is_discrete)
-        small_tail, small_mass, step = self.log_small_tail, self.log_small_mass, self.is_discrete
+        log_mass, is_discrete = self.log_mass, self.is_discrete
+        quantile = _with_ends(self.quantile, support, is_discrete)
+        small_tail, small_mass = self.log_small_tail, self.log_small_mass
 
         def right_censored(p: Values, lower: float, upper: float) -> float:
             if lower == upper:
                 return log_density(p, lower)
-            return small_tail(p, np.ceil(lower) - 1.0 if step else lower, True)
+            return small_tail(p, np.ceil(lower) - 1.0 if is_discrete else lower, True)
 
         formulas: dict[str, Formula] = {
             "logpdf": log_density.function,
@@ -70,6 +71,7 @@ class Formulas:
 
 
 def checked(is_valid: Inlined, formula: Inlined) -> Inlined:
+    """Extend `formula` to invalid parameters, where it gives NaN."""
     return Inlined(lambda p, *at: formula(p, *at) if is_valid(p) else math.nan)
 
 
@@ -146,6 +148,8 @@ def mass_with_complement(
 
 
 def mass_from_tails(log_density: Inlined, log_tail: Inlined, is_discrete: bool) -> Inlined:
+    """Return `log_mass`, from whichever tails avoid cancellation."""
+
     def log_mass(p: Values, lower: float, upper: float) -> float:
         if is_discrete:
             lower, upper = np.ceil(lower) - 1.0, np.floor(upper)

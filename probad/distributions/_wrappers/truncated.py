@@ -68,11 +68,8 @@ def _read_limit(name: str, given: Any, if_absent: float) -> float:
 def _truncated(base: Formulas) -> Formulas:
     """Return the truncated formulas. The limits end `p`, so the code is the same for all limits."""
     is_base_valid, base_support = base.is_valid, base.support
-    base_density, base_mass, is_discrete = (
-        base.log_density,
-        base.log_small_mass,
-        base.is_discrete,
-    )
+    base_density, base_mass = base.log_density, base.log_small_mass
+    is_discrete = base.is_discrete
 
     @Inlined
     def support(p: Values) -> tuple[float, float]:

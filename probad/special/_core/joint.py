@@ -1,12 +1,16 @@
 """Support for kernels that compute a value, gradient and Hessian together, as one tuple."""
 
-from functools import partial
+import inspect
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 
-from probad.special._core.elementwise import jitable
+from probad.special._core.elementwise import JIT_OPTIONS, jitable
 from probad.special._core.intrinsics import intrinsic
 from probad.special._core.primitive import Primitive, zero_partial
 
@@ -52,7 +56,7 @@ def tuple_entry(typing_context: Any, kernel: Any, index: Any, arguments: Any) ->
 
 
 @jitable
-def packed_index(row: float, column: float, size: float) -> float:
+def _packed_index(row: float, column: float, size: float) -> float:
     """Return the index in `Derivatives` of a Hessian entry, for `size` variables.
 
     The gradient is row −1, and the value is its column −1.
@@ -61,15 +65,51 @@ def packed_index(row: float, column: float, size: float) -> float:
     return 1.0 + size + second + 0.5 * first * (2.0 * size - 1.0 - first)
 
 
-def differentiate_jointly(
-    function: Primitive, gradient: Primitive, hessian: Primitive, counts: int = 0
-) -> None:
-    """Set the rules of function(...), gradient(row, ...) and hessian(row, column, ...).
+class _VariadicPrimitive(Primitive):
+    """A primitive whose kernel takes `*args`, so that its name and arguments are given apart."""
 
-    The first `counts` arguments of the function are not differentiated, and have no column.
+    def __init__(self, kernel: Callable[..., float], name: str, arguments: list[str]) -> None:
+        kernel.__name__ = kernel.__qualname__ = name
+        super().__init__(kernel)
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        self.signature = inspect.Signature([inspect.Parameter(each, kind) for each in arguments])
+        self.partials = (None,) * len(arguments)
+
+    @cached_property
+    def _ufunc(self) -> Any:
+        return np.vectorize(numba.njit(**JIT_OPTIONS)(self.kernel), [float])
+
+    def _call_kernel(self, context: Any, builder: Any, typed: Any, args: Any) -> Any:
+        packed = context.make_tuple(builder, typed.args[0], args)
+        return super()._call_kernel(context, builder, typed, [packed])
+
+
+def joint_primitive(
+    stem: str, counts: int = 0
+) -> Callable[[Callable[..., Derivatives]], Primitive]:
+    """Turn a kernel that returns `Derivatives` into a primitive that returns their value.
+
+    The other entries become its rules, as the primitives `_STEM_gradient` and `_STEM_hessian`.
+    The first `counts` arguments are not differentiated, and have no entries.
     """
-    columns = [float(i) for i in range(len(function.partials) - counts)]
-    zeros = [zero_partial] * counts
-    function.differentiate(*zeros, *(partial(gradient, column) for column in columns))
-    gradient.differentiate(zero_partial, *zeros, *(partial(hessian, column) for column in columns))
-    hessian.differentiate(zero_partial, zero_partial, *[None] * len(function.partials))
+
+    def decorate(kernel: Callable[..., Derivatives]) -> Primitive:
+        derivatives, names = jitable(kernel), list(inspect.signature(kernel).parameters)
+        size = len(names) - counts
+
+        def entry(*args: float) -> float:
+            return tuple_entry(derivatives, _packed_index(args[0], args[1], float(size)), args[2:])
+
+        hessian = _VariadicPrimitive(entry, f"_{stem}_hessian", ["row", "column", *names])
+        gradient = _VariadicPrimitive(
+            lambda *args: hessian(args[0], -1.0, *args[1:]), f"_{stem}_gradient", ["row", *names]
+        )
+        value = _VariadicPrimitive(lambda *args: hessian(-1.0, -1.0, *args), kernel.__name__, names)
+
+        columns, zeros = [float(i) for i in range(size)], [zero_partial] * counts
+        value.differentiate(*zeros, *(partial(gradient, column) for column in columns))
+        gradient.differentiate(zero_partial, *zeros, *(partial(hessian, each) for each in columns))
+        hessian.differentiate(zero_partial, zero_partial, *[None] * len(names))
+        return value
+
+    return decorate

@@ -61,6 +61,9 @@ class Primitive(Elementwise):
         if hasattr(context, "call_primitive"):  # the engine's target
             return context.call_primitive(builder, self.name, args)
         typed = super()._scalar_signature(context.typing_context, list(scalar_signature.args))
+        return self._call_kernel(context, builder, typed, args)
+
+    def _call_kernel(self, context: Any, builder: Any, typed: Any, args: Any) -> Any:
         return super()._call_scalar(context, builder, typed, args)
 
 

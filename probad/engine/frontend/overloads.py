@@ -1,6 +1,7 @@
 """The registration of overloads, substitutes and call hooks, for probad's target alone."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import BuiltinMethodType
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -26,6 +27,23 @@ target_extension.target_registry[TARGET] = ProbadTarget
 
 # Not strict, or Numba would compare the annotations of an overload and its implementation.
 overload = functools.partial(numba.extending.overload, target=TARGET, strict=False)
+
+
+def specialize(*functions: object, when: Callable[..., bool] = lambda *_: True) -> Any:
+    """Compile the decorated body for the calls of `functions` whose argument types pass `when`."""
+
+    def register(body: Any) -> Any:
+        signature = inspect.signature(body)
+
+        @functools.wraps(body)
+        def select(*args: Any, **kwargs: Any) -> Any:
+            return body if when(*signature.bind(*args, **kwargs).args) else None
+
+        for function in functions:
+            overload(function)(select)
+        return body
+
+    return register
 
 
 def overload_method(
@@ -66,7 +84,7 @@ def substitute(*originals: object) -> Callable[[F], F]:
 
 
 def finds_substitutes(finder: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Register a function that returns a value's substitute or None, where no list would do."""
+    """Register a function that returns a value's substitute or None, for originals not listed."""
     _finders.append(finder)
     return finder
 
@@ -89,14 +107,23 @@ def is_ufunc_method(value: object) -> bool:
 
 
 def reimplement(*originals: object, method: str | None = None) -> Callable[[F], F]:
-    """Replace functions, and an array method if named, by an overload that sees literals."""
+    """Replace functions, and an array method if named, by an overload that sees literals.
 
-    def register(function: F) -> F:
-        overload(function, prefer_literal=True)(function)
-        substitute(*originals)(function)
+    The implementation that the overload returns inherits the overload's defaults.
+    """
+
+    def register(choose: Any) -> Any:
+        @functools.wraps(choose)
+        def select(*args: Any, **kwargs: Any) -> Any:
+            implementation = choose(*args, **kwargs)
+            implementation.__defaults__ = choose.__defaults__
+            return implementation
+
+        overload(select, prefer_literal=True)(select)
+        substitute(*originals)(select)
         if method:
-            overload_method(types.Array, method)(function)
-        return function
+            overload_method(types.Array, method)(select)
+        return select
 
     return register
 

@@ -84,9 +84,6 @@ def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> A
     ones = (1,) * ndim
     count = ndim if is_none(axis) else len(axis) if isinstance(axis, types.BaseTuple) else 1
 
-    def whole(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
-        return kernel(as_vector(a), *extra)
-
     def whole_as_array(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> Any:
         return np.full(ones, reduce_along(kernel, a, axis, False, extra))
 
@@ -100,7 +97,7 @@ def reduce_along(kernel: Any, a: Any, axis: Any, keepdims: Any, extra: Any) -> A
     if keep and count == ndim:
         return whole_as_array
     if is_none(axis):
-        return whole
+        return lambda kernel, a, axis, keepdims, extra: kernel(as_vector(a), *extra)
     if not isinstance(a, types.Array):
         return as_array_first
     if isinstance(axis, types.BaseTuple):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
-from probad.engine.frontend.overloads import overload, reimplement, substitute
+from probad.engine.frontend.overloads import overload, reimplement, specialize, substitute
 from probad.engine.language.axes import as_vector, is_none, ndim_of
 
 
@@ -40,12 +40,9 @@ def _in_fortran_order(a: Any) -> Any:
     return np.ascontiguousarray(np.asarray(a).T).T
 
 
-@overload(np.linspace)
-def _linspace(start: Any, stop: Any, num: Any, endpoint: Any) -> Any:
-    def spaced(start: Any, stop: Any, num: Any, endpoint: Any) -> Any:
-        return np.linspace(start, stop, num if endpoint else num + 1)[:num]
-
-    return spaced
+@specialize(np.linspace)
+def _linspace(start: float, stop: float, num: Any, endpoint: bool) -> Any:
+    return np.linspace(start, stop, num if endpoint else num + 1)[:num]
 
 
 @reimplement(np.tile)
@@ -75,7 +72,7 @@ def _tile_last_axis(a: Any, reps: int) -> Any:
 def _diagonal(a: Any, offset: Any = 0) -> Any:
     if ndim_of(a) != 2:
         raise TypingError("diagonal takes a matrix")
-    return lambda a, offset=0: np.diag(a, offset)
+    return lambda a, offset: np.diag(a, offset)
 
 
 @substitute(np.diag_indices)

@@ -1,5 +1,6 @@
 """Elementwise functions that Numba lacks, or whose special cases there lose a derivative."""
 
+import functools
 import math
 import operator
 import sys
@@ -9,7 +10,7 @@ import numpy as np
 from numba import types
 
 from probad.engine.frame import REAL_TYPES
-from probad.engine.frontend.overloads import overload, reimplement, substitute
+from probad.engine.frontend.overloads import reimplement, specialize, substitute
 from probad.engine.language.axes import is_none
 from probad.engine.language.ufuncs import Broadcast
 from probad.special._core.elementwise import Elementwise
@@ -28,37 +29,35 @@ def _are_scalars(kind: type, *given: Any) -> bool:
     return are_numbers and any(isinstance(typ, kind) for typ in given)
 
 
+_some_float = functools.partial(_are_scalars, types.Float)
+_some_complex = functools.partial(_are_scalars, types.Complex)
+
+
 @Broadcast
 def _select(condition: Any, x: Any, y: Any) -> Any:
     return x if condition else y
 
 
-@overload(np.where)
+@specialize(np.where, when=_are_real)
 def _where(condition: Any, x: Any, y: Any) -> Any:
     """Select in one loop, and return a number rather than an array when given numbers."""
-    if _are_real(condition, x, y):
-        return lambda condition, x, y: _select(condition, x, y)
-    return None
+    return _select(condition, x, y)
 
 
 @reimplement(np.clip, method="clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
     """Clip by `minimum` and `maximum`. Numba's takes no scalars, and rounds bounds for integers."""
     if is_none(a_min):
-        return lambda a, a_min=None, a_max=None: np.minimum(a, a_max)
+        return lambda a, a_min, a_max: np.minimum(a, a_max)
     if is_none(a_max):
-        return lambda a, a_min=None, a_max=None: np.maximum(a, a_min)
-    return lambda a, a_min=None, a_max=None: np.minimum(np.maximum(a, a_min), a_max)
+        return lambda a, a_min, a_max: np.maximum(a, a_min)
+    return lambda a, a_min, a_max: np.minimum(np.maximum(a, a_min), a_max)
 
 
-@overload(np.sign)
+@specialize(np.sign, when=_some_float)
 def _sign(x: Any) -> Any:
     """Return the sign as a constant. At 0 Numba returns x itself, whose derivative is 1."""
-
-    def sign(x: Any) -> Any:
-        return x if math.isnan(x) else type(x)((x > 0) - (x < 0))
-
-    return sign if isinstance(x, types.Float) else None
+    return x if math.isnan(x) else type(x)((x > 0) - (x < 0))
 
 
 @substitute(np.signbit)
@@ -117,67 +116,52 @@ def _allclose(
     return np.all(isclose(a, b, rtol, atol, equal_nan))
 
 
-@overload(np.remainder)
-@overload(operator.imod)
-@overload(operator.mod)
+@specialize(operator.mod, operator.imod, np.remainder, when=_some_float)
 def _remainder(x: Any, y: Any) -> Any:
     """Compute x % y by `fmod`. Numba makes a remainder of 0 a constant, with no derivative."""
-
-    def by_fmod(x: Any, y: Any) -> Any:
-        rest = np.fmod(x, y)
-        return rest + y if rest != 0 and (rest < 0) != (y < 0) else rest
-
-    return by_fmod if _are_scalars(types.Float, x, y) else None
+    rest = np.fmod(x, y)
+    return rest + y if rest != 0 and (rest < 0) != (y < 0) else rest
 
 
-@overload(np.fmod)
-def _fmod(x: Any, y: Any) -> Any:
-    """Compute `fmod` of integers, which Numba treats as unsigned."""
-
-    def with_sign_of_x(x: Any, y: Any) -> Any:
-        rest = x % y
-        return rest - y if rest != 0 and (x < 0) != (y < 0) else rest
-
-    return with_sign_of_x if all(isinstance(typ, types.Integer) for typ in (x, y)) else None
+@specialize(np.fmod, when=lambda *given: all(isinstance(typ, types.Integer) for typ in given))
+def _fmod(x: int, y: int) -> int:
+    """Compute `fmod` of integers, with the sign of x. Numba treats them as unsigned."""
+    rest = x % y
+    return rest - y if rest != 0 and (x < 0) != (y < 0) else rest
 
 
-@overload(np.floor_divide)
+@specialize(np.floor_divide, when=_some_float)
 def _floor_divide(x: Any, y: Any) -> Any:
     """Divide as Python does. Numba floors the rounded quotient, so that 1 // 0.1 is 10."""
-    return (lambda x, y: x // y) if _are_scalars(types.Float, x, y) else None
+    return x // y
 
 
-@overload(np.divmod)
-@overload(divmod)
+@specialize(divmod, np.divmod, when=_some_float)
 def _divmod(x: Any, y: Any) -> Any:
-    return (lambda x, y: (x // y, x % y)) if _are_scalars(types.Float, x, y) else None
+    return x // y, x % y
 
 
-@overload(np.power)
-@overload(pow)
-@overload(operator.ipow)
-@overload(operator.pow)
-def _complex_power(z: Any, exponent: Any) -> Any:
-    """Compute a complex power, for which Numba calls a C function."""
+# For a complex power Numba calls a C function, which has no body to differentiate.
+_POWERS = operator.pow, operator.ipow, pow, np.power
 
-    def by_squaring(z: Any, exponent: Any) -> complex:
-        result, factor, count = 1 + 0j, z + 0j, abs(exponent)
-        while count:
-            if count & 1:
-                result *= factor
-            count >>= 1
-            if count:
-                factor *= factor
-        return np.reciprocal(result) if exponent < 0 else result
 
-    def by_logarithm(z: Any, exponent: Any) -> complex:
-        # At 0 the logarithm has no derivative, though an integer power has.
-        if z == 0 and exponent.imag == 0 and exponent.real % 1 == 0:
-            return complex(z) ** int(exponent.real)
-        if z == 0 and exponent.real > 0:
-            return 0j
-        return np.exp(exponent * np.log(complex(z)))
+@specialize(*_POWERS, when=lambda z, n: _some_complex(z, n) and isinstance(n, types.Integer))
+def _power_by_squaring(z: Any, exponent: int) -> complex:
+    result, factor, count = 1 + 0j, z + 0j, abs(exponent)
+    while count:
+        if count & 1:
+            result *= factor
+        count >>= 1
+        if count:
+            factor *= factor
+    return np.reciprocal(result) if exponent < 0 else result
 
-    if not _are_scalars(types.Complex, z, exponent):
-        return None
-    return by_squaring if isinstance(exponent, types.Integer) else by_logarithm
+
+@specialize(*_POWERS, when=lambda z, n: _some_complex(z, n) and not isinstance(n, types.Integer))
+def _power_by_logarithm(z: Any, exponent: Any) -> complex:
+    # At 0 the logarithm has no derivative, though an integer power has.
+    if z == 0 and exponent.imag == 0 and exponent.real % 1 == 0:
+        return complex(z) ** int(exponent.real)
+    if z == 0 and exponent.real > 0:
+        return 0j
+    return np.exp(exponent * np.log(complex(z)))

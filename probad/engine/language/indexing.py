@@ -7,7 +7,12 @@ import numpy as np
 from numba import TypingError, types
 
 from probad._numba import arrayobj, cgutils
-from probad.engine.frontend.overloads import CallSite, before_call, overload, reimplement
+from probad.engine.frontend.overloads import (
+    CallSite,
+    before_call,
+    reimplement,
+    specialize,
+)
 from probad.engine.source import UnsupportedError
 
 
@@ -80,31 +85,21 @@ def _as_integers(array: Any, index: Any) -> Any:
 
 
 def _needs_integers(array: types.Type, index: types.Type) -> bool:
-    is_unknown = isinstance(index, types.List) or (_is_mask(index) and index.ndim > 1)
-    return isinstance(array, types.Array) and is_unknown
+    is_unsupported = isinstance(index, types.List) or (_is_mask(index) and index.ndim > 1)
+    return isinstance(array, types.Array) and is_unsupported
 
 
-@overload(operator.getitem)
+@specialize(operator.getitem, when=_needs_integers)
 def _getitem(array: Any, index: Any) -> Any:
-    def by_integers(array: Any, index: Any) -> Any:
-        return array[_as_integers(array, index)]
-
-    return by_integers if _needs_integers(array, index) else None
+    return array[_as_integers(array, index)]
 
 
-@overload(operator.setitem)
-def _setitem(array: Any, index: Any, value: Any) -> Any:
-    def by_integers(array: Any, index: Any, value: Any) -> None:
-        array[_as_integers(array, index)] = value
-
-    return by_integers if _needs_integers(array, index) else None
+@specialize(operator.setitem, when=lambda array, index, _: _needs_integers(array, index))
+def _setitem(array: Any, index: Any, value: Any) -> None:
+    array[_as_integers(array, index)] = value
 
 
-@overload(arrayobj().raise_with_shape_context)
-def _raise_for_shapes(source: Any, target: Any) -> Any:
+@specialize(arrayobj().raise_with_shape_context)
+def _raise_for_shapes(source: Any, target: Any) -> None:
     """Raise a fixed message. Numba's formats both shapes, which is very slow to compile."""
-
-    def raise_error(source: Any, target: Any) -> None:
-        raise ValueError("could not broadcast the array into the slice that it is assigned to")
-
-    return raise_error
+    raise ValueError("could not broadcast the array into the slice that it is assigned to")

@@ -185,22 +185,20 @@ def _matrix_norm(matrix: Any, order: float) -> float:
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     is_named = isinstance(ord, types.StringLiteral | types.UnicodeType)
     if is_none(ord) or (is_named and constant(ord, "ord") == "fro"):
-        return lambda x, ord=None, axis=None, keepdims=False: reduce_along(
-            _euclidean_norm, x, axis, keepdims, ()
-        )
+        return lambda x, ord, axis, keepdims: reduce_along(_euclidean_norm, x, axis, keepdims, ())
     if not is_named and (ndim_of(x) == 1 or isinstance(axis, types.Integer)):
-        return lambda x, ord=None, axis=None, keepdims=False: reduce_along(
+        return lambda x, ord, axis, keepdims: reduce_along(
             _vector_norm, x, axis, keepdims, (float(ord),)
         )
     is_spectral = is_named or (isinstance(ord, types.Integer) and abs(constant(ord, "ord")) == 2)
     if is_spectral or ndim_of(x) != 2 or not is_none(axis) or constant(keepdims, "keepdims"):
         raise TypingError("a matrix norm takes one matrix, and ord='fro', ±1 or ±inf")
-    return lambda x, ord=None, axis=None, keepdims=False: _matrix_norm(x, float(ord))
+    return lambda x, ord, axis, keepdims: _matrix_norm(x, float(ord))
 
 
 @reimplement(np.trace, method="trace")
 def _trace(a: Any, offset: Any = 0) -> Any:
-    return lambda a, offset=0: np.diagonal(a, offset).sum()
+    return lambda a, offset: np.diagonal(a, offset).sum()
 
 
 @substitute(np.linalg.matrix_power)

@@ -30,7 +30,7 @@ def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
         raise TypingError("searchsorted takes a vector, and 'left' or 'right'")
     is_right = name == "right"
 
-    def of_many(a: Any, v: Any, side: Any = "left") -> Any:
+    def of_many(a: Any, v: Any, side: Any) -> Any:
         ordered, values = as_vector(a), np.asarray(v)
         result = np.empty(values.size, np.intp)
         for index, x in enumerate(values.flat):
@@ -39,7 +39,7 @@ def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
 
     if ndim_of(v):
         return of_many
-    return lambda a, v, side="left": _count_before(as_vector(a), v, is_right)
+    return lambda a, v, side: _count_before(as_vector(a), v, is_right)
 
 
 def _interpolated(x: Any, knots: Any, heights: Any, left: Any, right: Any) -> Any:
@@ -63,10 +63,10 @@ def _interpolated(x: Any, knots: Any, heights: Any, left: Any, right: Any) -> An
 
 @reimplement(np.interp)
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    def at_one(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    def at_one(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
         return _interpolated(x * 1.0, as_vector(xp), as_vector(fp), left, right)
 
-    def at_many(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    def at_many(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
         points, knots, heights = np.asarray(x), as_vector(xp), as_vector(fp)
         result = np.empty(points.size)
         for index, point in enumerate(points.flat):
@@ -83,7 +83,7 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     """Count each value. Numba's version takes a negative first entry as an index from the end."""
     kind = types.intp if is_none(weights) else types.float64
 
-    def count(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    def count(x: Any, weights: Any, minlength: Any) -> Any:
         if weights is not None and len(weights) != len(x):
             raise ValueError("the weights and list don't have the same length")
         length = minlength

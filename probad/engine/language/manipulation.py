@@ -1,12 +1,54 @@
-"""Joining, flipping, repeating and differencing, with the arguments that Numba lacks."""
+"""Reshaping, joining, flipping, repeating and differencing, in the forms that Numba lacks."""
 
 from typing import Any
 
 import numpy as np
-from numba import TypingError, types
+from numba import TypingError, int32, intp, types
 
-from probad.engine.frontend.overloads import overload, reimplement
+from probad._numba import arrayobj
+from probad.engine.frontend.overloads import (
+    external,
+    overload_method,
+    reimplement,
+    specialize,
+)
 from probad.engine.language.axes import as_3d, as_vector, constant, from_3d, is_none, ndim_of
+
+_VECTOR = types.CPointer(intp)
+_as_readonly = arrayobj().get_readonly_array
+
+
+@external("numba_attempt_nocopy_reshape", int32, *(intp, _VECTOR, _VECTOR) * 2, intp, int32)
+def _reshape_in_place(
+    ndim: int,
+    shape: Any,
+    strides: Any,
+    new_ndim: int,
+    new_shape: Any,
+    new_strides: Any,
+    itemsize: int,
+    _is_fortran: int,
+) -> int:
+    """Replace Numba's C function: set the new strides and return 1, or 0 if not in C order."""
+    stride, is_contiguous = itemsize, True
+    for axis in range(ndim - 1, -1, -1):
+        is_contiguous &= shape[axis] <= 1 or strides[axis] == stride
+        stride *= shape[axis]
+    is_empty = stride == 0
+    stride = itemsize
+    for axis in range(new_ndim - 1, -1, -1):
+        new_strides[axis] = stride
+        stride *= new_shape[axis]
+    return int(is_contiguous or is_empty)
+
+
+@overload_method(types.Array, "reshape", lambda array: array.layout != "C")
+def _reshape_copy(array: Any, *shape: Any) -> Any:
+    """Reshape a copy, since Numba's version is right only in C order.
+
+    The copy is read-only, since NumPy might have made a view and a write would then be lost.
+    """
+    return lambda array, *shape: _as_readonly(array.copy().reshape(*shape))
 
 
 @reimplement()
@@ -21,48 +63,36 @@ def _has_non_arrays(parts: Any) -> bool:
     return isinstance(parts, types.BaseTuple) and not all(isinstance(p, types.Array) for p in parts)
 
 
-@overload(np.concatenate)
+@specialize(np.concatenate, when=lambda a, *_: _has_non_arrays(a) and all(map(ndim_of, a)))
 def _concatenate(parts: Any, axis: Any = 0) -> Any:
-    if _has_non_arrays(parts) and all(map(ndim_of, parts)):
-        return lambda parts, axis=0: np.concatenate(_as_arrays(parts), axis)
-    return None
+    return np.concatenate(_as_arrays(parts), axis)
 
 
-@overload(np.hstack)
+@specialize(np.hstack, when=_has_non_arrays)
 def _hstack(parts: Any) -> Any:
-    return (lambda parts: np.hstack(_as_arrays(parts))) if _has_non_arrays(parts) else None
+    return np.hstack(_as_arrays(parts))
 
 
-@overload(np.flip)
-def _flip(m: Any, axis: Any) -> Any:
-    def along(m: Any, axis: Any) -> Any:
-        return as_3d(m, axis)[:, ::-1].reshape(m.shape)  # a read-only copy, not a view
-
-    return along if isinstance(axis, types.Integer) else None
+@specialize(np.flip, when=lambda _, axis: isinstance(axis, types.Integer))
+def _flip(m: Any, axis: int) -> Any:
+    return as_3d(m, axis)[:, ::-1].reshape(m.shape)  # a read-only copy, not a view
 
 
-@overload(np.repeat)
-def _repeat(a: Any, repeats: Any, axis: Any) -> Any:
-    def along(a: Any, repeats: Any, axis: Any) -> Any:
-        source = as_3d(a, axis)
-        return from_3d(a, source[:, np.repeat(np.arange(source.shape[1]), repeats)], axis)
-
-    return along if isinstance(axis, types.Integer) else None
+@specialize(np.repeat, when=lambda _a, _repeats, axis: isinstance(axis, types.Integer))
+def _repeat(a: Any, repeats: Any, axis: int) -> Any:
+    source = as_3d(a, axis)
+    return from_3d(a, source[:, np.repeat(np.arange(source.shape[1]), repeats)], axis)
 
 
 @reimplement(np.diff)
 def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     if is_none(prepend) and is_none(append):
-        return lambda a, n=1, axis=-1, prepend=None, append=None: _differences(a, n, axis)
+        return lambda a, n, axis, prepend, append: _differences(a, n, axis)
     if ndim_of(a) != 1:
         raise TypingError("prepend and append take a vector; use np.concatenate")
     if is_none(prepend):
-        return lambda a, n=1, axis=-1, prepend=None, append=None: np.diff(
-            np.append(a, append), n, axis
-        )
-    return lambda a, n=1, axis=-1, prepend=None, append=None: _diff(
-        np.append(prepend, a), n, axis, None, append
-    )
+        return lambda a, n, axis, prepend, append: np.diff(np.append(a, append), n, axis)
+    return lambda a, n, axis, prepend, append: _diff(np.append(prepend, a), n, axis, None, append)
 
 
 def _differences(a: Any, n: int, axis: int) -> Any:
@@ -85,12 +115,12 @@ def _meshgrid(x: Any, y: Any, indexing: Any = "xy") -> Any:
     if (order := constant(indexing, "indexing")) not in ("xy", "ij"):
         raise TypingError("meshgrid takes two vectors, and indexing='xy' or 'ij'")
 
-    def by_rows(x: Any, y: Any, indexing: Any = "xy") -> Any:
+    def by_rows(x: Any, y: Any, indexing: Any) -> Any:
         first, second = as_vector(x), as_vector(y)
         shape = first.size, second.size
         return np.broadcast_to(first[:, None], shape).copy(), np.broadcast_to(second, shape).copy()
 
-    def by_columns(x: Any, y: Any, indexing: Any = "xy") -> Any:
+    def by_columns(x: Any, y: Any, indexing: Any) -> Any:
         second, first = np.meshgrid(y, x, indexing="ij")
         return first, second
 

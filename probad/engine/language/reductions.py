@@ -85,6 +85,8 @@ def _all(vector: Any) -> bool:
 
 
 def skipping_nan(kernel: Kernel, if_empty: float | None = None) -> Kernel:
+    """Return a reduction that ignores NaN, and gives any `if_empty` when nothing is left."""
+
     def of_numbers(vector: Any, *extra: Any) -> Any:
         return kernel(vector[vector == vector], *extra)
 
@@ -110,10 +112,8 @@ def _define_like_sum(kernel: Kernel, *originals: object, method: str | None = No
     ) -> Any:
         _require_none(out=out)
         if is_none(dtype):
-            return lambda a, axis=None, dtype=None, out=None, keepdims=False: reduce_along(
-                kernel, a, axis, keepdims, ()
-            )
-        return lambda a, axis=None, dtype=None, out=None, keepdims=False: reduce_along(
+            return lambda a, axis, dtype, out, keepdims: reduce_along(kernel, a, axis, keepdims, ())
+        return lambda a, axis, dtype, out, keepdims: reduce_along(
             kernel, np.asarray(a, dtype), axis, keepdims, ()
         )
 
@@ -124,9 +124,7 @@ def _define_like_max(kernel: Kernel, *originals: object, method: str | None = No
     @reimplement(*originals, method=method)
     def reduction(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
         _require_none(out=out)
-        return lambda a, axis=None, out=None, keepdims=False: reduce_along(
-            kernel, a, axis, keepdims, ()
-        )
+        return lambda a, axis, out, keepdims: reduce_along(kernel, a, axis, keepdims, ())
 
 
 def _define_like_var(kernel: Kernel, *originals: object, method: str | None = None) -> None:
@@ -142,7 +140,7 @@ def _define_like_var(kernel: Kernel, *originals: object, method: str | None = No
         keepdims: Any = False,
     ) -> Any:
         _require_none(dtype=dtype, out=out)
-        return lambda a, axis=None, dtype=None, out=None, ddof=0, keepdims=False: reduce_along(
+        return lambda a, axis, dtype, out, ddof, keepdims: reduce_along(
             kernel, a, axis, keepdims, (float(ddof),)
         )
 
@@ -177,22 +175,22 @@ def _cumulative_product(vector: Any) -> Any:
 
 @reimplement(np.cumprod, method="cumprod")
 def _cumprod(a: Any, axis: Any = None) -> Any:
-    return lambda a, axis=None: map_along(_cumulative_product, a, axis)
+    return lambda a, axis: map_along(_cumulative_product, a, axis)
 
 
 @reimplement(np.average)
 def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
-    def weighted(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    def weighted(a: Any, axis: Any, weights: Any) -> Any:
         values, factors = np.asarray(a), np.asarray(weights)
         if values.shape != factors.shape:
             raise ValueError("the weights must have the shape of the array")
         return np.sum(values * factors, axis) / np.sum(factors, axis)
 
-    def along_axis(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    def along_axis(a: Any, axis: Any, weights: Any) -> Any:
         return reduce_along(_weighted_mean, a, axis, False, (as_vector(weights),))
 
     if is_none(weights):
-        return lambda a, axis=None, weights=None: np.mean(a, axis)
+        return lambda a, axis, weights: np.mean(a, axis)
     return along_axis if not is_none(axis) and ndim_of(weights) == 1 else weighted
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from probad.engine.frontend.overloads import overload, substitute
+from probad.engine.frontend.overloads import specialize, substitute
 from probad.special._core.elementwise import Elementwise
 from probad.special._core.intrinsics import from_bits, select, to_bits
 from probad.special._core.primitive import PRIMITIVES, Primitive
@@ -36,25 +36,22 @@ _next_after.differentiate(lambda x, y: 1.0, lambda x, y: 0.0)
 substitute(math.cbrt, np.cbrt)(PRIMITIVES["cbrt"])
 
 
-@overload(math.log)
-def _log_in_base(x: Any, base: Any) -> Any:
-    return lambda x, base: math.log(x) / math.log(base)
+@specialize(math.log)
+def _log_in_base(x: float, base: float) -> float:
+    return math.log(x) / math.log(base)
 
 
-@overload(float)
-def _float_of_boolean(x: Any) -> Any:
-    return (lambda x: np.float64(x)) if isinstance(x, types.Boolean) else None
+@specialize(float, when=lambda x: isinstance(x, types.Boolean))
+def _float_of_boolean(x: bool) -> float:
+    return np.float64(x)
 
 
-@overload(math.hypot)
-def _hypot(*coordinates: Any) -> Any:
-    def of_many(*coordinates: Any) -> float:
-        length = 0.0
-        for coordinate in coordinates:
-            length = np.hypot(length, coordinate)
-        return length
-
-    return None if len(coordinates) == 2 else of_many
+@specialize(math.hypot, when=lambda *coordinates: len(coordinates) != 2)
+def _hypot(*coordinates: float) -> float:
+    length = 0.0
+    for coordinate in coordinates:
+        length = np.hypot(length, coordinate)
+    return length
 
 
 @substitute(math.dist)

@@ -12,7 +12,12 @@ from numba.extending import intrinsic
 
 from probad.engine import symbols
 from probad.engine.frame import REAL_TYPES
-from probad.engine.frontend.overloads import TARGET, overload_method, reimplement, substitute
+from probad.engine.frontend.overloads import (
+    TARGET,
+    overload_method,
+    reimplement,
+    substitute,
+)
 from probad.engine.frontend.statements import identity
 from probad.engine.language.axes import as_vector, is_none, map_along, ndim_of, reduce_along
 from probad.engine.language.reductions import skipping_nan
@@ -81,17 +86,17 @@ def _sorted(vector: Any) -> Any:
 
 @reimplement(np.sort)
 def _sort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
-    return lambda a, axis=-1, kind=None: map_along(_sorted, a, axis)
+    return lambda a, axis, kind: map_along(_sorted, a, axis)
 
 
 @reimplement(np.argsort, method="argsort")
 def _argsort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
-    return lambda a, axis=-1, kind=None: map_along(_permutation, a, axis)
+    return lambda a, axis, kind: map_along(_permutation, a, axis)
 
 
 @reimplement(method="sort")
 def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None) -> Any:
-    def in_place(a: Any, axis: Any = -1, kind: Any = None) -> None:
+    def in_place(a: Any, axis: Any, kind: Any) -> None:
         a[:] = map_along(_sorted, a, axis)
 
     return in_place
@@ -160,16 +165,16 @@ def _define_quantile(original: object, whole: float, one: Any, several: Any) -> 
     @reimplement(original)
     def quantile(a: Any, q: Any, axis: Any = None) -> Any:
         if ndim_of(q) == 0:
-            return lambda a, q, axis=None: reduce_along(one, a, axis, False, (q / whole,))
+            return lambda a, q, axis: reduce_along(one, a, axis, False, (q / whole,))
         if ndim_of(q) > 1 or not is_none(axis):
             raise TypingError("with an axis, ask for one quantile at a time")
-        return lambda a, q, axis=None: several(as_vector(a), as_vector(q) / whole)
+        return lambda a, q, axis: several(as_vector(a), as_vector(q) / whole)
 
 
 def _define_median(original: object, kernel: Any) -> None:
     @reimplement(original)
     def median(a: Any, axis: Any = None) -> Any:
-        return lambda a, axis=None: reduce_along(kernel, a, axis, False, (0.5,))
+        return lambda a, axis: reduce_along(kernel, a, axis, False, (0.5,))
 
 
 _define_median(np.median, _quantile)

@@ -71,11 +71,11 @@ def _define_methods(ufunc: np.ufunc) -> None:
 
     @reimplement(ufunc.reduce)
     def reduce(array: Any, axis: Any = 0) -> Any:
-        return lambda array, axis=0: reduce_along(reduce_vector, array, axis, False, ())
+        return lambda array, axis: reduce_along(reduce_vector, array, axis, False, ())
 
     @reimplement(ufunc.accumulate)
     def accumulate(array: Any, axis: Any = 0) -> Any:
-        return lambda array, axis=0: map_along(accumulate_vector, array, axis)
+        return lambda array, axis: map_along(accumulate_vector, array, axis)
 
     @substitute(ufunc.outer)
     def outer(a: Any, b: Any) -> Any:

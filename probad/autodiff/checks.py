@@ -38,13 +38,16 @@ def tangent(function: Any, evaluate: Evaluate, args: Args, tangents: Args, produ
     selfcheck.check(function, value_at, float(weights @ derivatives[usable]))
 
 
-def cotangent(function: Any, evaluate: Evaluate, args: Args, weights: Any, product: Any) -> None:
-    directions, vector = _directions(args, range(len(args))), _flat(weights)
+def cotangent(
+    function: Any, evaluate: Evaluate, args: Args, count: int, weights: Any, product: Any
+) -> None:
+    """Check a vector-Jacobian product in the first `count` arguments."""
+    directions, vector = _directions(args, range(count)), _flat(weights)
 
     def value_at(step: float) -> float:
         return float(vector @ _flat(evaluate(_perturbed(args, directions, step))))
 
-    selfcheck.check(function, value_at, float(_flat(product) @ _flat(directions)))
+    selfcheck.check(function, value_at, float(_flat(product) @ _flat(directions[:count])))
 
 
 def _directions(args: Args, active: Sequence[int]) -> Args:

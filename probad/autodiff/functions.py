@@ -11,6 +11,7 @@ from probad._typing import Args
 from probad.autodiff import checks, operators
 from probad.autodiff.arguments import as_constant, as_positional, as_variable, leaves, type_key
 from probad.autodiff.executable import Executable
+from probad.autodiff.operators import Argnums, JacobianOptions
 from probad.engine import frame, selfcheck
 
 
@@ -102,16 +103,10 @@ class Derivative(TransformedFunction):
     _operator_class = operators.JacobianOperator
 
     def __init__(
-        self,
-        name: str,
-        function: Any,
-        argnums: operators.Argnums,
-        mode: operators.Mode,
-        is_gradient: bool,
-        with_value: bool,
+        self, name: str, function: Any, argnums: Argnums, options: JacobianOptions
     ) -> None:
-        super().__init__(function, argnums, mode, is_gradient, with_value)
-        self._argnums, self._with_value = argnums, with_value
+        super().__init__(function, argnums, options)
+        self._argnums, self._with_value = argnums, options.with_value
         self._pysig = operators.signature_of(function)
         self._arity = len(self._pysig.parameters) if self._pysig else 0
         if self._pysig:
@@ -134,7 +129,7 @@ class Derivative(TransformedFunction):
         if self._pysig and len(args) > self._arity:
             raise TypeError(f"{self.__name__} takes {self._arity} arguments, not {len(args)}")
         names = list(self._pysig.parameters) if self._pysig else []
-        return _with_variables(args, self._active(args), names)
+        return _convert_arguments(args, self._active(args), names)
 
     def _size_hint(self, args: Args) -> int:
         inner = self._function._size_hint(args) if isinstance(self._function, Derivative) else 1
@@ -154,10 +149,10 @@ class Jvp(TransformedFunction):
 
     def _converted(self, args: Args) -> Args:
         primals, tangents = args[0], list(args[1])
-        labels = {at: f"The tangent of argument {at}" for at in _with_tangents(args)}
+        labels = {at: f"The tangent of argument {at}" for at in _active_positions(args)}
         for at, label in labels.items():
             tangents[at] = as_variable(tangents[at], label)
-        primals = _with_variables(primals, list(labels), [])
+        primals = _convert_arguments(primals, list(labels), [])
         for at, label in labels.items():
             require_same_shape(tangents[at], primals[at], label)
         return primals, tuple(tangents)
@@ -172,29 +167,27 @@ class Hvp(Jvp):
     _operator_class = operators.HvpOperator
 
     def _check(self, args: Args, result: Any) -> None:
-        gradient = Derivative("grad", self._function, _with_tangents(args), "reverse", True, False)
+        options = JacobianOptions("reverse", is_gradient=True)
+        gradient = Derivative("grad", self._function, _active_positions(args), options)
         checks.tangent(self._function, gradient._run, args[0], args[1], result[1])
 
 
 class Vjp(TransformedFunction):
-    """A vector-Jacobian product, called on a tuple of primals and a cotangent."""
+    """A vector-Jacobian product, called on the primals and then a cotangent, all converted."""
 
-    _operator_class, _primals = operators.VjpOperator, 0
-
-    def _converted(self, args: Args) -> Args:
-        primals, cotangent = args
-        variables = _with_variables(primals, range(len(primals)), [])
-        return variables, as_variable(cotangent, "The cotangent")
+    _operator_class, _primals = operators.VjpOperator, slice(-1)
 
     def _check(self, args: Args, result: Any) -> None:
-        checks.cotangent(self._function, self._evaluate, args[0], args[1], result)
+        count, with_value = self._settings
+        product = result[1] if with_value else result
+        checks.cotangent(self._function, self._evaluate, args[:-1], count, args[-1], product)
 
 
-def _with_tangents(args: Args) -> tuple[int, ...]:
+def _active_positions(args: Args) -> tuple[int, ...]:
     return tuple(at for at, tangent in enumerate(args[1]) if tangent is not None)
 
 
-def _with_variables(args: Args, active: Sequence[int], names: Sequence[str]) -> Args:
+def _convert_arguments(args: Args, active: Sequence[int], names: Sequence[str]) -> Args:
     labels = [f"Argument {names[at] if at < len(names) else at}" for at in range(len(args))]
     return tuple(
         (as_variable if at in active else as_constant)(arg, labels[at])

@@ -1,8 +1,8 @@
-"""TransformedFunction functions as Numba types, so that one can be compiled inside another."""
+"""Transformed functions as Numba types, so that one can be compiled inside another."""
 
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import TypingError, types
@@ -20,7 +20,7 @@ Values = Sequence[ir.Value]
 
 
 class Operator(types.Callable, types.Dummy):
-    """The Numba type of a transformed function. `settings` identify it, the function first."""
+    """The Numba type of a transformed function. `settings` are the function and its options."""
 
     pysig: inspect.Signature | None = None
 
@@ -113,16 +113,19 @@ def positions(argnums: Argnums, pysig: inspect.Signature | None, count: int) -> 
     return found
 
 
+class JacobianOptions(NamedTuple):
+    mode: Mode
+    is_gradient: bool = False  # whether the function must return one number
+    with_value: bool = False  # whether that result is returned too
+
+
 class JacobianOperator(Operator):
     """The type of a function that returns whole derivatives, as those of `grad` do."""
 
-    def __init__(
-        self, function: Any, argnums: Argnums, mode: Mode, is_gradient: bool, with_value: bool
-    ) -> None:
-        super().__init__(function, argnums, mode, is_gradient, with_value)
-        self._argnums, self._mode = argnums, mode
-        self._is_gradient, self._with_value = is_gradient, with_value
-        self.pysig = signature_of(function)
+    def __init__(self, function: Any, argnums: Argnums, options: JacobianOptions) -> None:
+        super().__init__(function, argnums, options)
+        self._argnums, self.pysig = argnums, signature_of(function)
+        self._mode, self._is_gradient, self._with_value = options
 
     def _call(self, typing_context: Any, given: Types) -> CallTypes:
         active = positions(self._argnums, self.pysig, len(given))
@@ -194,20 +197,23 @@ def _active_tangents(primals: types.Type, tangents: types.Type) -> list[int]:
 
 
 class VjpOperator(Operator):
-    """The type of the pullback of `vjp`, which takes the primals and a cotangent."""
+    """The type of a pullback in the first `count` arguments. The last argument is the cotangent."""
 
-    def _call(self, typing_context: Any, primals: types.Type) -> CallTypes:
-        return CallTypes(typing_context, self._function, list(primals), range(len(primals)))
+    def __init__(self, function: Any, count: int, with_value: bool) -> None:
+        super().__init__(function, count, with_value)
+        self._active, self._with_value = range(count), with_value
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
-        call = self._call(typing_context, given[0])
-        require_same_ranks(given[1], call.output_type)
-        return call.input_type
+        call = CallTypes(typing_context, self._function, given[:-1], self._active)
+        require_same_ranks(given[-1], call.output_type)
+        both = types.Tuple([call.output_type, call.input_type])
+        return both if self._with_value else call.input_type
 
     def emit(self, trees: Trees, given: Types, args: Values) -> Any:
-        call = self._call(trees.context.typing_context, given[0])
-        linear = Linearisation(trees, call, trees.items(given[0], args[0]))
-        return linear.pull_back(given[1], args[1])
+        call = CallTypes(trees.context.typing_context, self._function, given[:-1], self._active)
+        linear = Linearisation(trees, call, args[:-1])
+        product = linear.pull_back(given[-1], args[-1])
+        return (linear.value(), product) if self._with_value else product
 
 
 class HvpOperator(Operator):
@@ -216,9 +222,8 @@ class HvpOperator(Operator):
     def _jvp(self, given: Types) -> JvpOperator:
         active = tuple(_active_tangents(*given))
         argnums = active if len(active) != 1 else active[0]
-        return JvpOperator(
-            JacobianOperator(self._function, argnums, "reverse", is_gradient=True, with_value=True)
-        )
+        options = JacobianOptions("reverse", is_gradient=True, with_value=True)
+        return JvpOperator(JacobianOperator(self._function, argnums, options))
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
         return self._jvp(given).result_type(typing_context, given)[0]

@@ -10,21 +10,20 @@ from numba import TypingError, types
 
 from probad.autodiff import from_numba, functions, operators  # noqa: F401 - it registers a type
 from probad.autodiff.arguments import as_variable
-from probad.autodiff.operators import Argnums, Types, Values
+from probad.autodiff.operators import Argnums, JacobianOptions, Types, Values
 from probad.engine.frontend.overloads import substitute
 from probad.engine.lru import LRUCache
 
 Function = Callable[..., Any]
 
-# The sweeps of each transform, innermost first: the mode, whether the function must return one
-# number, and whether its value is returned too.
-_SWEEPS: dict[str, list[tuple[operators.Mode, bool, bool]]] = {
-    "grad": [("cheaper", True, False)],
-    "value_and_grad": [("cheaper", True, True)],
-    "jacfwd": [("forward", False, False)],
-    "jacrev": [("reverse", False, False)],
-    "jacobian": [("cheaper", False, False)],
-    "hessian": [("cheaper", False, False), ("forward", False, False)],
+# The Jacobians that each transform takes, innermost first.
+_JACOBIANS = {
+    "grad": [JacobianOptions("cheaper", is_gradient=True)],
+    "value_and_grad": [JacobianOptions("cheaper", is_gradient=True, with_value=True)],
+    "jacfwd": [JacobianOptions("forward")],
+    "jacrev": [JacobianOptions("reverse")],
+    "jacobian": [JacobianOptions("cheaper")],
+    "hessian": [JacobianOptions("cheaper"), JacobianOptions("forward")],
 }
 
 
@@ -77,7 +76,7 @@ def hvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     """Return `f(*primals)`, and its pullback from a cotangent to a tuple of one for each primal."""
-    product = _product(functions.Vjp, f)
+    product = _product(functions.Vjp, f, len(primals), False)
     # Copies, since the pullback runs the function again and the caller's arrays may change.
     point = copy.deepcopy(tuple(as_variable(x, f"Argument {at}") for at, x in enumerate(primals)))
     value = product._evaluate(point)
@@ -85,7 +84,7 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     def pullback(cotangent: Any) -> Any:
         vector = as_variable(cotangent, "The cotangent")
         functions.require_same_shape(vector, value, "The cotangent")
-        return product._run((point, vector))
+        return product._run((*point, vector))
 
     return value, pullback
 
@@ -95,24 +94,21 @@ _transformed: LRUCache[tuple[Any, ...], Any] = LRUCache(256)
 
 
 def _derivative(name: str, f: Function, argnums: Any) -> Function:
-    argnums = (
-        tuple(map(_argnum, argnums)) if isinstance(argnums, tuple | list) else _argnum(argnums)
-    )
+    are_several = isinstance(argnums, tuple | list)
+    argnums = tuple(map(_argnum, argnums)) if are_several else _argnum(argnums)
 
     def make() -> Function:
         function = _unwrapped(f)
-        for sweep in _SWEEPS[name]:
-            function = functions.Derivative(name, function, argnums, *sweep)
+        for options in _JACOBIANS[name]:
+            function = functions.Derivative(name, function, argnums, options)
         function.__name__ = f"{name}({getattr(f, '__name__', f)})"
         return function
 
     return _transformed.get((name, id(f), argnums), lambda: (make(), f))[0]
 
 
-def _product(
-    kind: type[functions.TransformedFunction], f: Function
-) -> functions.TransformedFunction:
-    return _transformed.get((kind, id(f)), lambda: (kind(_unwrapped(f)), f))[0]
+def _product(kind: type, f: Function, *settings: Any) -> functions.TransformedFunction:
+    return _transformed.get((kind, id(f), settings), lambda: (kind(_unwrapped(f), *settings), f))[0]
 
 
 def _argnum(argnum: Any) -> int | str:
@@ -147,8 +143,8 @@ class _TransformOperator(operators.Operator):
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
         function, argnums = given
-        for sweep in _SWEEPS[self.settings[0]]:
-            function = operators.JacobianOperator(function, _constant(argnums), *sweep)
+        for options in _JACOBIANS[self.settings[0]]:
+            function = operators.JacobianOperator(function, _constant(argnums), options)
         return function
 
 

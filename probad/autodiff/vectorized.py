@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from probad._typing import Array
+from probad._typing import Args, Array
 from probad.autodiff.arguments import as_constant, as_variable
 from probad.backends.arguments import Argument, Column, Constant, Variable, VariableColumn
 from probad.backends.cpu.rows import CpuRowMap
@@ -59,9 +59,7 @@ class Vectorized(Elementwise):
 
         return derivative
 
-    def _map(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], active: Collection[str], order: int
-    ) -> Any:
+    def _map(self, args: Args, kwargs: dict[str, Any], active: Collection[str], order: int) -> Any:
         stream = None if "stream" in self.signature.parameters else kwargs.pop("stream", None)
         stream = _handle(self._stream if stream is None else stream, self._hardware)
         bound = self.signature.bind(*args, **kwargs)
@@ -96,19 +94,16 @@ class Vectorized(Elementwise):
         stream = OWN_STREAM if stream is None else stream
         for name, value in values.items():
             if np.ndim(value):
-                array = (
-                    value
-                    if isinstance(value, UserDeviceArray)
-                    else UserDeviceArray._copy_of(gpu, value)
-                )
+                is_on_device = isinstance(value, UserDeviceArray)
+                array = value if is_on_device else UserDeviceArray._copy_of(gpu, value)
                 dtype = np.float64 if name in active else array.dtype
                 columns[name] = array._flattened(shape, dtype, stream)
         rows = GpuRowMap(self.kernel, _arguments(columns, active))
         rows.stream = stream
         results: Any = rows.at(theta, order)
         results = results._reshaped(shape + results.shape[1:])
-        stays = any(isinstance(value, UserDeviceArray) for value in values.values())
-        return results if stays else np.asarray(results)[()]
+        stays_on_gpu = any(isinstance(value, UserDeviceArray) for value in values.values())
+        return results if stays_on_gpu else np.asarray(results)[()]
 
     def _read(self, value: Any, label: str, is_active: bool, stream: int | None) -> Any:
         if self._hardware.is_gpu and is_on_gpu(value):

@@ -1,15 +1,21 @@
 """The compilation pipeline, from a Python function to object code."""
 
+import functools
+import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from probad.engine import compile_errors
-from probad.engine.codegen import primitives
+from llvmlite import ir
+from numba import types
+
+from probad.engine import cache, compile_errors, symbols
 from probad.engine.codegen.program import Program, Recipe, new_program
 from probad.engine.fingerprint import fingerprint
-from probad.engine.frontend import constants
 from probad.engine.source import located_at
+from probad.engine.symbols import DOUBLE
 from probad.engine.toolchain.targets.machine import Processor
 from probad.engine.worker import ToolchainFailure, UnknownSymbols, worker
+from probad.special._core.primitive import PRIMITIVES, Primitive
 
 
 class CompiledKernel(NamedTuple):
@@ -33,8 +39,8 @@ def compile_kernel(
             entry, machine = str(program.entry_module), tuple(processor)
             hoisting = modules, entry, program.staged, strong_zero, machine
             hoisted, needed = worker.request("hoist", *hoisting)
-            definitions = primitives.definitions(needed, processor)
-            definitions += constants.definitions(program.library.closure())
+            definitions = _primitive_modules(needed, processor)
+            definitions += program.library.constant_modules()
             step = "emit_ptx" if processor.is_gpu else "emit"
             object_code, optimised_ir = worker.request(step, [hoisted, *definitions], machine)
         except UnknownSymbols as unknown:
@@ -49,3 +55,48 @@ def _differentiate(program: Program, request: tuple[Any, ...]) -> str:
         return worker.request("differentiate", *request)
     except ToolchainFailure as failure:
         raise compile_errors.for_enzyme_failure(failure, program, request) from None
+
+
+def _primitive_modules(names: Iterable[str], processor: Processor) -> list[str]:
+    """Define some primitives and all that those call, to be linked after differentiation."""
+    modules: dict[str, str] = {}
+    pending = list(names)
+    while pending:
+        name = pending.pop()
+        if name not in modules:
+            modules[name], needed = _primitive_module(name, processor)
+            pending += needed
+    return list(modules.values())
+
+
+@functools.cache
+def _primitive_module(name: str, processor: Processor) -> tuple[str, list[str]]:
+    primitive = PRIMITIVES[name]
+    if primitive.libm and (name == "sqrt" or not processor.is_gpu):
+        return _from_libm(primitive), []
+
+    def make() -> bytes:
+        result = worker.request(
+            "define_primitive", _lower_primitive(primitive), name, tuple(processor)
+        )
+        return json.dumps(result).encode()
+
+    text, needed = json.loads(cache.cached(f"primitive {name} {processor}", make))
+    return text, needed
+
+
+def _from_libm(primitive: Primitive) -> str:
+    """Define a primitive by LLVM's intrinsic, which unlike a call lets a loop be vectorised."""
+    arguments = [DOUBLE] * len(primitive.partials)
+    function = symbols.declare(ir.Module(), f"probad.value.{primitive.name}", DOUBLE, arguments)
+    builder = ir.IRBuilder(function.append_basic_block())
+    symbol = f"llvm.{primitive.name}.f64"
+    builder.ret(symbols.call(builder, symbol, DOUBLE, function.args, *symbols.PURE))
+    return str(function.module)
+
+
+def _lower_primitive(primitive: Primitive) -> list[str]:
+    signature = types.float64(*[types.float64] * len(primitive.partials))
+    with new_program() as program:
+        program.define(f"probad.value.{primitive.name}", primitive.kernel, signature)
+        return program.finish()[0] + program.library.constant_modules()

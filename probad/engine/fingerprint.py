@@ -44,7 +44,7 @@ class Fingerprint:
         return Line.of(self.functions[0]) if self.functions else None
 
     def is_current(self) -> bool:
-        """Return whether nothing has changed. Every call from Python runs this, so it is plain."""
+        """Return whether nothing has changed. It must be fast, since every call runs it."""
         for namespace, name, value in self._entries:
             if namespace.get(name, _UNSET) is not value:
                 return False

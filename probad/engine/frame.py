@@ -23,7 +23,6 @@ _DATA_FIELD = object.__basicsize__ // 8
 _SHAPE_FIELD = _DATA_FIELD + 2
 _STRIDES_FIELD = _DATA_FIELD + 3
 
-
 REAL_TYPES = (types.Float, types.Integer, types.Boolean)
 
 
@@ -124,10 +123,17 @@ class FrameReader:
         word = _load(builder, self._frame, self._position)
         self._position += 1
         if isinstance(typ, types.Array):
-            return array_leaves(self._context, builder, typ, builder.inttoptr(word, WORDS))
+            return self._array_leaves(typ, builder.inttoptr(word, WORDS))
         if typ == types.boolean:
             return [builder.trunc(word, cgutils.bool_t)]
         return [builder.bitcast(word, self._context.get_value_type(typ))]
+
+    def _array_leaves(self, typ: types.Array, ndarray: ir.Value) -> list[ir.Value]:
+        leaves = [array_data(self._builder, ndarray, self._context.get_data_type(typ.dtype))]
+        for field in (_SHAPE_FIELD,) if typ.layout == "C" else (_SHAPE_FIELD, _STRIDES_FIELD):
+            vector = _load(self._builder, ndarray, field, WORDS)
+            leaves += [_load(self._builder, vector, axis) for axis in range(typ.ndim)]
+        return leaves
 
 
 def array_data(builder: ir.IRBuilder, ndarray: ir.Value, element: ir.Type) -> ir.Value:
@@ -143,22 +149,10 @@ def imitate_ndarray(
 ) -> ir.Value:
     """Put the ndarray fields that machine code reads on the stack, and return their address."""
     fields = cgutils.alloca_once(builder, WORD, size=_STRIDES_FIELD + 1)
-    vectors = [cgutils.alloca_once_value(builder, vector) for vector in (shape, strides)]
-    for field, pointer in zip(
-        (_DATA_FIELD, _SHAPE_FIELD, _STRIDES_FIELD), (data, *vectors), strict=True
-    ):
+    shape, strides = (cgutils.alloca_once_value(builder, vector) for vector in (shape, strides))
+    for field, pointer in (_DATA_FIELD, data), (_SHAPE_FIELD, shape), (_STRIDES_FIELD, strides):
         builder.store(builder.ptrtoint(pointer, WORD), builder.gep(fields, [WORD(field)]))
     return builder.ptrtoint(fields, WORD)
-
-
-def array_leaves(
-    context: Any, builder: ir.IRBuilder, typ: types.Array, ndarray: ir.Value
-) -> list[ir.Value]:
-    leaves = [array_data(builder, ndarray, context.get_data_type(typ.dtype))]
-    for field in (_SHAPE_FIELD,) if typ.layout == "C" else (_SHAPE_FIELD, _STRIDES_FIELD):
-        vector = _load(builder, ndarray, field, WORDS)
-        leaves += [_load(builder, vector, axis) for axis in range(typ.ndim)]
-    return leaves
 
 
 def _load(builder: ir.IRBuilder, words: ir.Value, index: int, kind: ir.Type = WORD) -> ir.Value:
@@ -180,11 +174,8 @@ def leaves_of(
     context: Any, builder: ir.IRBuilder, typ: types.Type, value: ir.Value
 ) -> list[ir.Value]:
     if isinstance(typ, types.BaseTuple):
-        return [
-            leaf
-            for item in flatten(builder, typ, value)
-            for leaf in leaves_of(context, builder, *item)
-        ]
+        items = flatten(builder, typ, value)
+        return [leaf for item in items for leaf in leaves_of(context, builder, *item)]
     if isinstance(typ, types.Array):
         array = context.make_array(typ)(context, builder, value)
         vectors = [array.shape] if typ.layout == "C" else [array.shape, array.strides]

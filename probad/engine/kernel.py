@@ -1,18 +1,23 @@
 """Machine code for a function and a recipe, taken from memory or disk, or newly compiled."""
 
+import functools
 import pickle
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+from numba import types
+
 from probad._numba import serialize
-from probad.engine import cache
-from probad.engine.codegen.program import Recipe
+from probad.engine import cache, frame
+from probad.engine.codegen.program import Program, Recipe
 from probad.engine.compiler import CompiledKernel, compile_kernel
 from probad.engine.fingerprint import fingerprint
 from probad.engine.lru import LRUCache
 from probad.engine.runtime import native
 from probad.engine.runtime.exceptions import Raised
 from probad.engine.source import UnsupportedError
+from probad.engine.symbols import DOUBLE
 from probad.engine.toolchain.targets.machine import GPU, Processor, host
 from probad.errors import CompileError
 
@@ -82,3 +87,29 @@ def _get(kind: type, function: Any, recipe: Recipe, strong_zero: bool) -> Any:
         return _loaded.get(key, lambda: kind(function, recipe, strong_zero=strong_zero))
     except UnsupportedError as error:  # the engine's traceback would only obscure the message
         raise CompileError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class _OnPointers:
+    """The recipe for a call on the data pointers of x, y and plan."""
+
+    def build(self, program: Program, function: Any) -> None:
+        builder, signature = program.entry, types.int64(*[types.CPointer(types.float64)] * 3)
+        pointers = [frame.array_data(builder, each, DOUBLE) for each in builder.function.args[1:]]
+        builder.call(program.export(program.define("on_pointers", function, signature)), pointers)
+        builder.ret_void()
+
+
+@functools.cache
+def pointer_kernel(function: Callable[[Any, Any, Any], int]) -> Callable[[Any, Any, Any], None]:
+    """Compile a function of three pointers, to be called on three contiguous float64 arrays.
+
+    A Numba dispatcher would be far slower to load, since it first sets up Numba's compiler.
+    """
+    kernel = get_kernel(function, _OnPointers())
+
+    def call(first: Any, second: Any, third: Any) -> None:
+        if status := kernel.run(b"", first, second, third):
+            raise kernel.exception(status, lambda: None)
+
+    return call

@@ -7,24 +7,9 @@ import numpy as np
 
 from probad._typing import Args
 from probad.autodiff.arguments import as_constant, leaves, map_leaves
-from probad.autodiff.vectorized import Vectorized
-from probad.interop._density import DensityOperation
-from probad.interop._elementwise import ElementwiseOperation
-from probad.interop._function import FunctionOperation
-from probad.interop._operation import Leaves, Operation, Shape
-from probad.modeling.log_density import LogDensity
+from probad.interop._operations import Leaves, Operation, Shape
 
 _TENSOR = object()
-
-
-def operation_for(f: Any) -> Operation:
-    if isinstance(f, LogDensity):
-        return DensityOperation(f)
-    if isinstance(f, Vectorized):
-        return ElementwiseOperation(f)
-    if not callable(f):
-        raise TypeError(f"Only a function or a LogDensity can be wrapped, not {type(f).__name__}.")
-    return FunctionOperation(getattr(f, "__probad_function__", f))
 
 
 class WrappedCall:

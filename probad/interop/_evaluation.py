@@ -1,6 +1,9 @@
 """The evaluation of a node on NumPy arrays."""
 
-from collections.abc import Sequence
+import contextlib
+import ctypes
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +11,20 @@ import numpy as np
 from probad._typing import Args
 from probad.interop._call import widened
 from probad.interop._node import Node, Vector
-from probad.interop._operation import Leaves, Shape, unbroadcast
-from probad.interop._subnormals import with_subnormals
+from probad.interop._operations import Leaves, Shape, unbroadcast
 
 Arrays = Sequence[np.ndarray]
+
+_SMALLEST = math.ulp(0.0)
+_Environment = ctypes.c_uint64 * 32  # larger than any platform's fenv_t
+_libm = ctypes.CDLL(None)  # Python itself is linked to the math library
+_default = _Environment()  # the floating-point settings when the first adapter was made
+_libm.fegetenv(_default)
 
 
 def run(node: Node, inputs: Arrays, dtypes: Sequence[Any]) -> list[np.ndarray]:
     """Compute a node's outputs in float64, and round them once to these NumPy dtypes."""
-    with with_subnormals(), np.errstate(all="ignore"):
+    with _with_subnormals(), np.errstate(all="ignore"):
         outputs = _over_batch(node, inputs) if node.batch else _at_point(node, inputs)
         return [np.array(output, dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
 
@@ -95,3 +103,21 @@ def _shapes_at_a_point(node: Node, inputs: Arrays) -> list[Shape]:
         return [shape[axes:] for shape in node.shapes]
     stand_ins = node.call.stand_ins([a.shape[axes:] for a in inputs], [a.dtype for a in inputs])
     return node.call.operation.shapes(stand_ins)
+
+
+@contextlib.contextmanager
+def _with_subnormals() -> Iterator[None]:
+    """Restore subnormal numbers, which XLA and TensorFlow flush to zero even in a callback.
+
+    That would change results, and any thread that probad started meanwhile would keep the setting.
+    """
+    if _SMALLEST + _SMALLEST > 0:
+        yield
+        return
+    previous = _Environment()
+    _libm.fegetenv(previous)
+    _libm.fesetenv(_default)
+    try:
+        yield
+    finally:
+        _libm.fesetenv(previous)

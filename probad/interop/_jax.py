@@ -12,11 +12,10 @@ from jax.interpreters import ad, batching, mlir
 
 from probad.autodiff.arguments import leaves, map_leaves
 from probad.errors import ProbadError
-from probad.interop._call import WrappedCall, operation_for, shaped_like, widened
-from probad.interop._density import DensityWithGradient
+from probad.interop._call import WrappedCall, shaped_like, widened
 from probad.interop._evaluation import run
 from probad.interop._node import Node, Tensors
-from probad.interop._operation import Operation, Shape
+from probad.interop._operations import DensityWithGradient, Operation, Shape, operation_for
 from probad.modeling.log_density import LogDensity
 
 Function = Callable[..., Any]

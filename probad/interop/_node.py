@@ -13,7 +13,7 @@ from typing import Any
 
 from probad.errors import ProbadError
 from probad.interop._call import WrappedCall
-from probad.interop._operation import Shape
+from probad.interop._operations import Shape
 
 Tensors = Sequence[Any]
 Vector = dict[int, Any]  # by position among the results or the tensors of x; all others are zero

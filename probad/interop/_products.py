@@ -1,4 +1,4 @@
-"""Compiled Jacobian products in any subset of the leaves of a function's arguments.
+"""Transforms that give Jacobian products in any subset of the leaves of a function's arguments.
 
 `jvp` and `vjp` treat an argument as a whole, but a tuple can hold a tensor beside an index. So each
 function here is called on `(variables, args, *vectors)`, and is differentiated in the first alone.
@@ -63,28 +63,3 @@ class Pushforward(TransformedFunction):
     def _check(self, args: Args, result: Any) -> None:
         tangents = args[-1], *[None] * (len(args) - 2)
         checks.tangent(self._function, self._evaluate, args[:-1], tangents, result)
-
-
-class _PullbackOperator(Operator):
-    def result_type(self, typing_context: Any, given: Types) -> types.Type:
-        call = CallTypes(typing_context, self._function, given[:-1], [0])
-        require_same_ranks(given[-1], call.output_type)
-        return types.Tuple([call.output_type, call.input_type])
-
-    def emit(self, trees: Trees, given: Types, args: Values) -> Any:
-        call = CallTypes(trees.context.typing_context, self._function, given[:-1], [0])
-        linear = Linearisation(trees, call, args[:-1])
-        product = linear.pull_back(given[-1], args[-1])
-        return linear.value(), product
-
-
-class Pullback(TransformedFunction):
-    """A function's value, and the gradient of its sum weighted by the last argument."""
-
-    _operator_class, _primals = _PullbackOperator, slice(-1)
-
-    def _check(self, args: Args, result: Any) -> None:
-        def evaluate(variables: Args) -> Any:
-            return self._evaluate((*variables, *args[1:-1]))
-
-        checks.cotangent(self._function, evaluate, args[:1], args[-1], result[1])

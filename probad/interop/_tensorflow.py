@@ -7,9 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from probad.autodiff.arguments import leaves
-from probad.interop._call import WrappedCall, operation_for, shaped_like
+from probad.interop._call import WrappedCall, shaped_like
 from probad.interop._evaluation import run
 from probad.interop._node import Node, Tensors, order_error
+from probad.interop._operations import operation_for
 
 _RULE_LOST = (
     "TensorFlow loses the derivative of a probad function in two places. Around vectorized_map or "

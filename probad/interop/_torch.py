@@ -10,9 +10,10 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from probad.autodiff.arguments import leaves
 from probad.errors import ProbadError
-from probad.interop._call import WrappedCall, operation_for, shaped_like
+from probad.interop._call import WrappedCall, shaped_like
 from probad.interop._evaluation import run
 from probad.interop._node import Node, Tensors, order_error
+from probad.interop._operations import operation_for
 
 
 def wrap(f: Any) -> Callable[..., Any]:

@@ -49,9 +49,8 @@ class Callee:
     ) -> list[ir.Value]:
         """Cast the arguments, fill in defaults and gather *args, as a call in Python would."""
         passed, declared = list(self._passed), self._signature.args
-        parameters = (
-            list(self._signature.pysig.parameters.values()) if self._signature.pysig else []
-        )
+        pysig = self._signature.pysig
+        parameters = list(pysig.parameters.values()) if pysig else []
         if parameters and parameters[-1].kind is parameters[-1].VAR_POSITIONAL:
             first = len(parameters) - 1
             passed[first:] = [types.StarArgTuple(passed[first:])]
@@ -91,9 +90,8 @@ def reachable_symbols(context: Any, function: ir.Function) -> list[str]:
                 if isinstance(call, ir.CallInstr) and call.callee.name not in called:
                     called[call.callee.name] = call.callee
                     pending.append(call.callee)
-    libraries = [
-        each for each in context.active_code_library.closure() if each.defined & called.keys()
-    ]
+    linked = context.active_code_library.closure()
+    libraries = [library for library in linked if library.defined & called.keys()]
     return [*called, *(symbol for library in libraries for symbol in library.called())]
 
 

@@ -54,9 +54,8 @@ class Program:
         """Add a C function of scalars and pointers to `module`."""
         context, callee = self.context, self.callee(function, signature.args)
         result, *arguments = map(context.get_value_type, (signature.return_type, *signature.args))
-        builder = ir.IRBuilder(
-            symbols.declare(self.module, symbol, result, arguments).append_basic_block()
-        )
+        declared = symbols.declare(self.module, symbol, result, arguments)
+        builder = ir.IRBuilder(declared.append_basic_block())
         value = callee.call(context, builder, builder.function.args)
         builder.ret(context.cast(builder, value, callee.result_type, signature.return_type))
         return builder.function

@@ -97,7 +97,7 @@ def with_gradient(flat: Flat) -> Flat:
     gradient = builder.gep(y, [WORD(1)])
     if flat.depth.reversals:
         builder.call(flat.function, [x, y, *constants])
-        depth = _forward_gradient(builder, flat, x, gradient, constants)
+        depth = _forward_gradient(builder, flat, gradient)
     else:
         seed = cgutils.alloca_once_value(builder, DOUBLE(1.0))
         depth = reverse(builder, flat, [x, gradient], [y, seed], constants)
@@ -105,13 +105,9 @@ def with_gradient(flat: Flat) -> Flat:
     return Flat(builder.function, depth)
 
 
-def _forward_gradient(
-    builder: ir.IRBuilder,
-    flat: Flat,
-    x: ir.Value,
-    gradient: ir.Value,
-    constants: Sequence[ir.Value],
-) -> Depth:
+def _forward_gradient(builder: ir.IRBuilder, flat: Flat, gradient: ir.Value) -> Depth:
+    """Emit a forward sweep for each entry of x, at the arguments of the function being built."""
+    x, _, *constants = builder.function.args
     assert flat.dim
     dim = flat.dim(builder, constants)
     if isinstance(dim, ir.Constant):

@@ -13,7 +13,7 @@ from probad.engine.source import Line, UnsupportedError
 
 _NUMBERS = (bool, int, float, complex)
 _STACKS = (np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
-_TAKE_SEQUENCES = (np.array, np.asarray, np.concatenate, np.select, *_STACKS)
+_SEQUENCE_FUNCTIONS = (np.array, np.asarray, np.concatenate, np.select, *_STACKS)
 
 
 @statements.function_pass
@@ -44,7 +44,7 @@ def _rewrite_arguments(function: ir.FunctionIR, block: ir.Block, statement: ir.A
             if variable is not call.func:
                 _type_to_dtype(function, variable)
     for index, argument in enumerate(call.args):
-        if any(callee is each for each in _TAKE_SEQUENCES):
+        if any(callee is each for each in _SEQUENCE_FUNCTIONS):
             _list_to_tuple(function, argument)
         if isinstance(callee, np.ufunc) and _list_to_tuple(function, argument):
             call.args[index] = statements.call_before(block, statement, np.array, [argument])

@@ -1,5 +1,10 @@
-"""A Numba code library that keeps IR as it was lowered, and never optimises or runs it."""
+"""A Numba code library that keeps IR as it was lowered, and never optimises or runs it.
 
+Large global arrays are kept out of the IR text until the last link, since every step of compiling
+prints and parses that text, and most have no use for the bytes.
+"""
+
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +15,8 @@ from probad.engine.frontend import rewrite
 from probad.engine.source import Line, UnsupportedError
 from probad.engine.toolchain.targets.machine import host
 
+_ALIGNMENT = 16
+
 
 class Library(codegen.CodeLibrary):
     def __init__(self, owner: "Codegen", name: str) -> None:
@@ -17,7 +24,7 @@ class Library(codegen.CodeLibrary):
         self.modules: list[str] = []
         self.defined: set[str] = set()
         self.declared: set[str] = set()
-        self.constants: dict[str, bytes] = {}  # large arrays, which the modules only declare
+        self._constants: dict[str, bytes] = {}  # large arrays, which the modules only declare
         # For a user's function, the line of its first call to each symbol.
         self.call_lines: dict[str, Line] = {}
         self._dependencies: dict[Library, None] = {}
@@ -52,6 +59,21 @@ class Library(codegen.CodeLibrary):
     def called(self) -> set[str]:
         """Return every symbol that is called from outside the module that defines it."""
         return {symbol for library in self.closure() for symbol in library.declared}
+
+    def declare_constant(self, module: ir.Module, content: bytes) -> ir.GlobalVariable:
+        """Declare read-only bytes, which `constant_modules` will define."""
+        symbol = f"probad.constant.{hashlib.sha256(content).hexdigest()[:32]}"
+        self._constants[symbol] = content
+        if symbol not in module.globals:
+            data = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), len(content)), symbol)
+            data.global_constant, data.align = True, _ALIGNMENT
+        return module.globals[symbol]
+
+    def constant_modules(self) -> list[str]:
+        """Return a module for each constant that this library or a callee has declared."""
+        contents = {k: v for each in self.closure() for k, v in each._constants.items()}
+        template = '@{} = constant [{} x i8] c"\\{}", align {}'
+        return [template.format(k, len(v), v.hex("\\"), _ALIGNMENT) for k, v in contents.items()]
 
     def finalize(self) -> None:
         self._finalized = True

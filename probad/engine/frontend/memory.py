@@ -27,15 +27,10 @@ _RESIZING = [f"list.{method}" for method in ("append", "clear", "extend", "inser
 
 
 class Heap(NRTContext):
-    def incref(self, builder: ir.IRBuilder, typ: Any, value: ir.Value) -> None:
+    def incref(self, *_: Any) -> None:
         pass
 
-    decref = incref
-
-    def free(self, builder: ir.IRBuilder, pointer: ir.Value, *_: Any) -> None:
-        pass
-
-    meminfo_varsize_free = free
+    decref = free = meminfo_varsize_free = incref
 
     def allocate(self, builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
         pointer = symbols.call(builder, "malloc", BYTES, [size])

@@ -69,7 +69,7 @@ _substitutes: dict[object, tuple[object, Any]] = {}
 _finders: list[Callable[[Any], Any]] = []
 _hooks: dict[object, list[Callable[["CallSite"], None]]] = {}
 
-# C functions of Numba's runtime, by symbol: a Python version, and its signature.
+# Bodies that Enzyme needs for Numba's C functions, by symbol: a Python version and its signature.
 EXTERNALS: dict[str, tuple[Callable[..., Any], Any]] = {}
 
 
@@ -167,13 +167,3 @@ def with_hooks(context: Any, function: Any, signature: Any, lowering: Any) -> An
         return lowering(builder, call.args, loc)
 
     return lower if hooks else lowering
-
-
-def external(symbol: str, result: types.Type, *arguments: types.Type) -> Callable[[Any], Any]:
-    """Give Enzyme a body for a C function that Numba's code calls."""
-
-    def register(function: Any) -> Any:
-        EXTERNALS[symbol] = function, result(*arguments)
-        return function
-
-    return register

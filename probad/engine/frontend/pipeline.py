@@ -28,20 +28,19 @@ class _Lower(lowering.Lower):
         with located_at(line):
             unsupported.check_types(statement, self.fndesc.typemap)
             super().lower_inst(statement)
-            self._note_calls(block.instructions[instructions_before:], line)
-            for new_block in blocks[blocks_before:]:
-                self._note_calls(new_block.instructions, line)
+            added = block.instructions[instructions_before:]
+            added += [each for new in blocks[blocks_before:] for each in new.instructions]
+            for instruction in added:
+                if isinstance(instruction, ir.CallInstr):
+                    self._record_call(instruction.callee, line)
 
-    def _note_calls(self, instructions: list[ir.Instruction], line: Line) -> None:
-        for instruction in instructions:
-            if not isinstance(instruction, ir.CallInstr):
-                continue
-            if not isinstance(instruction.callee, ir.Function):
-                raise UnsupportedError(
-                    "a call through a function pointer (ctypes, cffi or @cfunc)",
-                    "There is no code behind it to differentiate. Write the function in Python.",
-                )
-            self.library.call_lines.setdefault(instruction.callee.name, line)
+    def _record_call(self, callee: ir.Value, line: Line) -> None:
+        if not isinstance(callee, ir.Function):
+            raise UnsupportedError(
+                "a call through a function pointer (ctypes, cffi or @cfunc)",
+                "There is no code behind it to differentiate. Write the function in Python.",
+            )
+        self.library.call_lines.setdefault(callee.name, line)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

@@ -60,16 +60,13 @@ def position(block: ir.Block, statement: ir.Stmt) -> int:
     return next(index for index, other in enumerate(block.body) if other is statement)
 
 
-def insert_before(block: ir.Block, statement: ir.Stmt, value: Any) -> ir.Var:
-    """Compute a value into a new temporary."""
-    variable = block.scope.make_temp(statement.loc)
-    block.body.insert(position(block, statement), ir.Assign(value, variable, statement.loc))
-    return variable
-
-
 def call_before(block: ir.Block, statement: ir.Stmt, callee: Any, args: list[ir.Var]) -> ir.Var:
-    name = insert_before(block, statement, ir.Global(callee.__name__, callee, statement.loc))
-    return insert_before(block, statement, ir.Expr.call(name, args, (), statement.loc))
+    """Insert a call before a statement, and return the temporary that holds its result."""
+    loc, at = statement.loc, position(block, statement)
+    name, result = block.scope.make_temp(loc), block.scope.make_temp(loc)
+    block.body.insert(at, ir.Assign(ir.Global(callee.__name__, callee, loc), name, loc))
+    block.body.insert(at + 1, ir.Assign(ir.Expr.call(name, args, (), loc), result, loc))
+    return result
 
 
 def identity(value: Any) -> Any:

@@ -17,9 +17,9 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
-from probad.engine import symbols
+from probad.engine import frame, symbols
 from probad.engine.fingerprint import fingerprint, has_overload
-from probad.engine.frontend import binding, constants, unsupported
+from probad.engine.frontend import binding, unsupported
 from probad.engine.frontend.calling_convention import CallingConvention
 from probad.engine.frontend.library import Codegen
 from probad.engine.frontend.memory import Heap
@@ -28,7 +28,8 @@ from probad.engine.frontend.pipeline import UserCompiler
 from probad.engine.lru import LRUCache
 from probad.engine.source import PACKAGE, Line, UnsupportedError, is_user_file
 
-_LARGEST_GLOBAL_ARRAY = 32 << 20
+_LARGEST_GLOBAL_ARRAY = 32 << 20  # bytes
+_LARGEST_ARRAY_IN_TEXT = 4096
 
 
 class Context(cpu.CPUContext):
@@ -88,9 +89,14 @@ class Context(cpu.CPUContext):
                 "Pass it as an argument.",
             )
         contiguous = np.array(array, order="F" if typ.layout == "F" else "C")
-        if not constants.may_be_in_text(contiguous):
-            return constants.refer_to(self, builder, typ, contiguous)
-        return super().make_constant_array(builder, typ, contiguous)
+        # LLVM may fold the entries of an array into the code only if it is small and finite.
+        is_finite = array.dtype.kind not in "fc" or np.isfinite(array).all()
+        if is_finite and array.nbytes <= _LARGEST_ARRAY_IN_TEXT:
+            return super().make_constant_array(builder, typ, contiguous)
+        data = self.active_code_library.declare_constant(builder.module, contiguous.tobytes("A"))
+        data = builder.bitcast(data, self.get_data_type(typ.dtype).as_pointer())
+        shape, strides = map(symbols.WORD, contiguous.shape), map(symbols.WORD, contiguous.strides)
+        return frame.make_array(self, builder, typ, data, list(shape), list(strides))
 
     def add_dynamic_addr(self, builder: ir.IRBuilder, *_: Any, **__: Any) -> ir.Value:
         # Numba takes the address of every helper and never uses it. Any real use is rejected

@@ -149,12 +149,11 @@ def _check_list_item(container: types.Type, new: types.Type) -> None:
     if not isinstance(container, types.List):
         return
     element, item = container.dtype, types.unliteral(getattr(new, "dtype", new))
+    is_number = isinstance(element, types.Number | types.Boolean)
     if isinstance(element, types.BaseTuple) and isinstance(new, types.BaseTuple):
         for pair in zip(element, new, strict=False):
             _check_list_item(types.List(pair[0]), pair[1])
-    elif isinstance(element, types.Number | types.Boolean) and _promotion_rank(
-        item
-    ) > _promotion_rank(element):
+    elif is_number and _promotion_rank(item) > _promotion_rank(element):
         raise UnsupportedError(
             f"a {item} put into a list of {element}",
             "A list holds one type. Start it with that type, as in [0.0] * n for floats.",

@@ -7,7 +7,7 @@ from numba import TypingError, int32, intp, types
 
 from probad._numba import arrayobj
 from probad.engine.frontend.overloads import (
-    external,
+    EXTERNALS,
     overload_method,
     reimplement,
     specialize,
@@ -18,7 +18,6 @@ _VECTOR = types.CPointer(intp)
 _as_readonly = arrayobj().get_readonly_array
 
 
-@external("numba_attempt_nocopy_reshape", int32, *(intp, _VECTOR, _VECTOR) * 2, intp, int32)
 def _reshape_in_place(
     ndim: int,
     shape: Any,
@@ -40,6 +39,10 @@ def _reshape_in_place(
         new_strides[axis] = stride
         stride *= new_shape[axis]
     return int(is_contiguous or is_empty)
+
+
+_RESHAPE_SIGNATURE = int32(intp, _VECTOR, _VECTOR, intp, _VECTOR, _VECTOR, intp, int32)
+EXTERNALS["numba_attempt_nocopy_reshape"] = _reshape_in_place, _RESHAPE_SIGNATURE
 
 
 @overload_method(types.Array, "reshape", lambda array: array.layout != "C")

@@ -1,4 +1,4 @@
-"""The loading of machine code into this process, and the means to call it."""
+"""The loading and calling of machine code in this process."""
 
 import ctypes
 import functools

@@ -10,6 +10,7 @@ from probad._typing import Array
 from probad.autodiff import transforms
 from probad.autodiff.arguments import leaves
 from probad.autodiff.functions import CompiledFunction, Derivative
+from probad.autodiff.operators import JacobianOptions
 from probad.data.names import require_known
 from probad.data.signature import Signature
 from probad.modeling.layout import Layout
@@ -73,9 +74,8 @@ class DerivedFunction:
     @functools.cached_property
     def _first(self) -> Derivative:
         function = self._signature.positional
-        return Derivative(
-            "jacobian", function, self._free, "cheaper", is_gradient=False, with_value=True
-        )
+        options = JacobianOptions("cheaper", with_value=True)
+        return Derivative("jacobian", function, self._free, options)
 
     @functools.cached_property
     def _second(self) -> Callable[..., Any]:

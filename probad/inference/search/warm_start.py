@@ -6,7 +6,7 @@ Either counts only if it ends at a strict maximum. Otherwise the caller runs the
 import numpy as np
 
 from probad._typing import Array
-from probad.engine.pointer_kernel import pointer_kernel
+from probad.engine.kernel import pointer_kernel
 from probad.engine.runtime.exceptions import is_from_compiled_code
 from probad.inference.search.covariance import (
     ILL_CONDITIONED,

@@ -93,14 +93,8 @@ def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tup
 def _as_in_frame(typ: types.Type) -> types.Type:
     if isinstance(typ, types.Array):
         return types.Array(typ.dtype, typ.ndim, "C" if typ.layout == "C" else "A", readonly=True)
-    for family, widest in (
-        (types.Float, types.float64),
-        (types.Integer, types.int64),
-        (types.Complex, types.complex128),
-        (types.Boolean, types.boolean),
-        (types.NoneType, types.none),
-    ):
-        if isinstance(typ, family):
+    for widest in types.float64, types.int64, types.complex128, types.boolean, types.none:
+        if isinstance(typ, type(widest)):
             return widest
     raise numba.TypingError(f"a derivative takes numbers, arrays and tuples of them, not {typ}")
 

@@ -65,7 +65,7 @@ class Linearisation:
         self._y = trees.zeros(self.outputs.size)
 
     def value(self) -> ir.Value:
-        """Return the function's result. One of the methods below must have been called."""
+        """Return the function's result, which is available after any product or Jacobian."""
         return self._trees.view(self.outputs, self._y)
 
     def push_forward(self, typ: types.Type, tree: ir.Value) -> ir.Value:
@@ -83,9 +83,8 @@ class Linearisation:
         if self._flat.depth.reversals:
             self._add_weighted_rows(result, cotangent)
         else:
-            sweeps.reverse(
-                builder, self._flat, [self._x, result], [self._y, cotangent], self._constants
-            )
+            xs, ys = [self._x, result], [self._y, cotangent]
+            sweeps.reverse(builder, self._flat, xs, ys, self._constants)
         return self._trees.view(self.inputs, result)
 
     def _flattened_like(self, primal: TreeLayout, typ: types.Type, tree: ir.Value) -> ir.Value:
@@ -98,7 +97,7 @@ class Linearisation:
         return vector
 
     def _add_weighted_rows(self, result: ir.Value, weights: ir.Value) -> None:
-        """Add up the weighted rows of the Jacobian, by forward sweeps. A zero weight is strong."""
+        """Add up the Jacobian's rows of nonzero weight, by forward sweeps, so 0 * NaN is 0."""
         trees, builder = self._trees, self._trees.builder
         rows, columns = self.outputs.size, self.inputs.size
         matrix = trees.zeros(rows, columns)
@@ -138,7 +137,7 @@ class Linearisation:
 
     def _mode_from_types(self) -> Mode:
         """Choose the cheaper mode, or "cheaper" if that depends on sizes at run time."""
-        rows, columns = (_known(layout.size) for layout in (self.outputs, self.inputs))
+        rows, columns = (_constant_size(layout.size) for layout in (self.outputs, self.inputs))
         if rows is None:
             return "cheaper" if columns is None else "forward"
         if columns is None:
@@ -155,7 +154,7 @@ class Linearisation:
         called = reachable_symbols(trees.context, self._flat.function) if mode == "reverse" else ()
         if REALLOCATES_LIST in called:
             widest = 1
-        width = min(widest, _known(count) or widest)
+        width = min(widest, _constant_size(count) or widest)
         steps = (WORD(1), columns) if mode == "forward" else (columns, WORD(1))
         # Even with no active entries, one sweep must run, for the value.
         stop = symbols.call(builder, "llvm.smax.i64", WORD, [count, WORD(1)])
@@ -213,9 +212,8 @@ class Linearisation:
         trees, builder = self._trees, self._trees.builder
         outputs, inputs = self.outputs, self.inputs
         shape = [*outputs.shapes[row], *inputs.shapes[column]]
-        corner = trees.at(
-            trees.at(matrix, outputs.offsets[row], inputs.size), inputs.offsets[column]
-        )
+        first_row = trees.at(matrix, outputs.offsets[row], inputs.size)
+        corner = trees.at(first_row, inputs.offsets[column])
         if not outputs.shapes[row] or len(inputs.shapes) == 1:  # already contiguous
             return trees.leaf(shape, corner)
         height, width = outputs.sizes[row], inputs.sizes[column]
@@ -259,5 +257,5 @@ class Linearisation:
         ]
 
 
-def _known(size: ir.Value) -> int | None:
+def _constant_size(size: ir.Value) -> int | None:
     return size.constant if isinstance(size, ir.Constant) else None

@@ -166,11 +166,7 @@ class _ProductOperator(operators.Operator):
         return self.settings[0](given[0]).emit(trees, given[1:], args[1:])
 
 
-def _type_as(transform: Function, operator: operators.Operator) -> None:
-    substitute(transform)(SimpleNamespace(_numba_type_=operator))
-
-
 for _transform in (grad, value_and_grad, jacfwd, jacrev, jacobian, hessian):
-    _type_as(_transform, _TransformOperator(_transform.__name__))
-_type_as(jvp, _ProductOperator(operators.JvpOperator))
-_type_as(hvp, _ProductOperator(operators.HvpOperator))
+    substitute(_transform)(SimpleNamespace(_numba_type_=_TransformOperator(_transform.__name__)))
+for _function, _operator in (jvp, operators.JvpOperator), (hvp, operators.HvpOperator):
+    substitute(_function)(SimpleNamespace(_numba_type_=_ProductOperator(_operator)))

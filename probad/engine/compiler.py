@@ -76,10 +76,8 @@ def _primitive_module(name: str, processor: Processor) -> tuple[str, list[str]]:
         return _from_libm(primitive), []
 
     def make() -> bytes:
-        result = worker.request(
-            "define_primitive", _lower_primitive(primitive), name, tuple(processor)
-        )
-        return json.dumps(result).encode()
+        request = _lower_primitive(primitive), name, tuple(processor)
+        return json.dumps(worker.request("define_primitive", *request)).encode()
 
     text, needed = json.loads(cache.cached(f"primitive {name} {processor}", make))
     return text, needed

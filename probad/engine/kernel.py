@@ -23,6 +23,8 @@ from probad.errors import CompileError
 
 
 class _Code:
+    """A kernel's compiled code, from the disk cache if it is there."""
+
     def __init__(
         self, function: Any, recipe: Recipe, strong_zero: bool, processor: Processor
     ) -> None:

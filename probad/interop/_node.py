@@ -1,9 +1,9 @@
 """A call or one of its derivatives as a node in a framework's graph, with its own derivative rules.
 
-Every derivative is part of the number  w · Dᵏf(x)[v₁ … vₖ],  which is linear in each of its
-vectors: the weights w and the directions v. A node takes x and all vectors but one, and gives the
-coefficients of that *free* one. So the value is (k = 0, w free), a tangent is (k = 1, w free) and a
-gradient is (k = 1, v₁ free). The derivatives of a node are again nodes, in every framework.
+Every derivative is read off the multilinear form  w · Dᵏf(x)[v₁ … vₖ],  whose vectors are the
+weights w and the directions v. A node takes x and all vectors but one, and gives the coefficients
+of that *free* one. So the value is (k = 0, w free), a tangent is (k = 1, w free) and a gradient is
+(k = 1, v₁ free). The derivatives of a node are again nodes, in every framework.
 """
 
 import dataclasses
@@ -97,9 +97,8 @@ class Node:
         results = [of_x.get(at) for at in range(len(x))]
         for at, part in enumerate(parts):
             if found := _nonzero(part.items()):
-                found = self._apply_related(
-                    apply, x, [*vectors[:at], found, *vectors[at + 1 :]], at
-                )
+                replaced = [*vectors[:at], found, *vectors[at + 1 :]]
+                found = self._apply_related(apply, x, replaced, at)
             results += map(found.get, part)
         return results
 

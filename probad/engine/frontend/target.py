@@ -103,13 +103,10 @@ class Context(cpu.CPUContext):
         # later, as a call to an unknown function.
         return symbols.call(builder, "python_object_address", symbols.BYTES, [], *symbols.PURE)
 
-    def post_lowering(self, module: ir.Module, library: Any) -> None:
-        pass  # the CPU target links its runtime here
+    def post_lowering(self, *_: Any, **__: Any) -> None:
+        """Do nothing, where the CPU target links its runtime or builds wrappers for Python."""
 
-    def create_cpython_wrapper(self, *_: Any, **__: Any) -> None:
-        pass
-
-    create_cfunc_wrapper = create_cpython_wrapper
+    create_cpython_wrapper = create_cfunc_wrapper = post_lowering
 
     def get_executable(self, *_: Any) -> object:
         return object()  # Numba needs it only as a key

@@ -21,12 +21,12 @@ LIST_OF_ARRAYS = (
     "A few arrays can go in a tuple.",
 )
 RANDOM_NUMBERS = "random numbers", "Draw them beforehand and pass them in as data."
-_FROM_DATA = "Compute it beforehand and pass it in as data."
+_PRECOMPUTE = "Compute it beforehand and pass it in as data."
 _PLAIN_GLOBALS = (
     "A global may be a number, a string, an array, a tuple, a named tuple, a module or a def. "
     "Take what you need out of it first, as with .to_numpy() for a column."
 )
-_NO_BITS = "No derivative can follow raw memory. Use indexing, `reshape` or `astype`."
+_NO_RAW_MEMORY = "No derivative can follow raw memory. Use indexing, `reshape` or `astype`."
 _DROPS_ZEROS = "It drops zero coefficients with their derivatives. Use slices and np.convolve."
 _NO_DECOMPOSITION = "Use cholesky, solve, inv, det or slogdet. Decompose data beforehand."
 _DECOMPOSITIONS = ("eig", "eigh", "eigvals", "eigvalsh", "svd", "qr", "pinv", "lstsq", "cond")
@@ -37,9 +37,9 @@ _REMEDIES: dict[Any, str] = {
     np.nditer: "Loop over `a.flat` or `np.ndindex(a.shape)`.",
     np.einsum: "Use `@`, `np.sum` with an axis, or loops.",
     np.tensordot: "Use `@` or loops.",
-    np.roots: _FROM_DATA,
-    np.linalg.matrix_rank: _FROM_DATA,
-    **dict.fromkeys((np.frombuffer, numba.carray, numba.farray), _NO_BITS),
+    np.roots: _PRECOMPUTE,
+    np.linalg.matrix_rank: _PRECOMPUTE,
+    **dict.fromkeys((np.frombuffer, numba.carray, numba.farray), _NO_RAW_MEMORY),
     **dict.fromkeys(
         (np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit), "Take each part as a slice."
     ),
@@ -141,7 +141,7 @@ def check_types(statement: ir.Stmt, type_of: Any) -> None:
         raise UnsupportedError(*LIST_OF_ARRAYS)
     is_raw = statements.operation(value) == "getattr" and value.attr in _RAW_MEMORY
     if is_raw and isinstance(type_of[value.value.name], types.Array | types.Number):
-        raise UnsupportedError(f".{value.attr}", _NO_BITS)
+        raise UnsupportedError(f".{value.attr}", _NO_RAW_MEMORY)
 
 
 def _check_list_item(container: types.Type, new: types.Type) -> None:

@@ -9,7 +9,7 @@ from probad.engine.frontend.overloads import reimplement, substitute
 from probad.engine.language.axes import constant, is_none, ndim_of, reduce_along
 from probad.special._triangular import solve_triangular
 
-# The determinant of a larger block of zeros has no derivative of this order or below.
+# For a larger block of zeros, the determinant's derivatives up to this order are all zero.
 _LARGEST_ZERO_BLOCK = 8
 
 

@@ -85,16 +85,16 @@ def _all(vector: Any) -> bool:
 
 
 def skipping_nan(kernel: Kernel, if_empty: float | None = None) -> Kernel:
-    """Return a reduction that ignores NaN, and gives any `if_empty` when nothing is left."""
+    """Return a reduction that ignores NaN. If given, `if_empty` is its result for no numbers."""
 
-    def of_numbers(vector: Any, *extra: Any) -> Any:
+    def without_nan(vector: Any, *extra: Any) -> Any:
         return kernel(vector[vector == vector], *extra)
 
-    def or_else(vector: Any) -> Any:
+    def with_default(vector: Any) -> Any:
         numbers = vector[vector == vector]
         return kernel(numbers) if numbers.size else if_empty
 
-    return of_numbers if if_empty is None else or_else
+    return without_nan if if_empty is None else with_default
 
 
 def _require_none(**options: Any) -> None:

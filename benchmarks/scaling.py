@@ -13,9 +13,8 @@ import numpy as np
 import probad as pb
 from benchmarks import rows
 from benchmarks.timing import machine, median_seconds
-from probad.backends.cuda import status
 from probad.backends.cuda.arrays import DeviceArray
-from probad.backends.cuda.driver import current_gpu
+from probad.backends.cuda.driver import current_gpu, status
 from probad.backends.threads import thread_count
 
 

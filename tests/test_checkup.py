@@ -7,7 +7,7 @@ import sys
 import numba
 import pytest
 
-from probad.backends import cuda
+from probad.backends.cuda import driver
 from probad.checkup import environment, self_test
 
 
@@ -29,7 +29,7 @@ def test_it_describes_the_machine_and_passes_without_touching_the_cache(
     assert (status, lines["Gradient"], lines["Hessian"], lines["Fit"]) == (0, "ok", "ok", "ok")
     assert f"numba {numba.__version__}" in lines["Compilers"]
     assert lines["Cache"] == f"{tmp_path}, 1 entries, 0.5 MB"
-    assert lines["GPU"] == cuda.status()
+    assert lines["GPU"] == driver.status()
     assert os.environ["PROBAD_CACHE_DIR"] == str(tmp_path) and len(os.listdir(tmp_path)) == 2
 
 

@@ -11,10 +11,9 @@ from probad._typing import Args, Array
 from probad.autodiff.arguments import as_constant, as_variable
 from probad.backends.arguments import Argument, Column, Constant, Variable, VariableColumn
 from probad.backends.cpu.rows import CpuRowMap
-from probad.backends.cuda.arrays import is_on_gpu, stream_handle
+from probad.backends.cuda.arrays import UserDeviceArray, is_on_gpu, stream_handle
 from probad.backends.cuda.driver import OWN_STREAM
 from probad.backends.cuda.rows import GpuRowMap, gpu_of
-from probad.backends.cuda.user_array import UserDeviceArray
 from probad.backends.hardware import CPU, Hardware
 from probad.special._core.elementwise import Elementwise
 

@@ -8,22 +8,21 @@ from typing import Any, Self
 import numpy as np
 
 from probad._typing import Array
-from probad.backends.bound_rows import SELF_CHECK_ROWS, BoundRows, Loop
 from probad.backends.codegen import loops
 from probad.backends.codegen.row_function import packed_positions, packed_size
-from probad.backends.row_map import RowMap
+from probad.backends.row_map import SELF_CHECK_ROWS, Loop, RowMap
 from probad.backends.row_sum import RowSum
 from probad.engine import selfcheck
 
 _SWEEP_WIDTH = 4  # directions in one forward sweep
 _BATCH = 8 * _SWEEP_WIDTH  # directions in one call; Ctrl-C is handled between calls
-_SCAN_ROWS = 1 << 16  # whose values are held at once
+_SCAN_ROWS = 1 << 16  # rows whose values are held at once
 
 
-class CompiledRowSum(BoundRows, RowSum):
+class CompiledRowSum(RowMap, RowSum):
     """A sum that chooses a loop for each derivative and self-checks it. A subclass runs it."""
 
-    _checked_method = "gradient"  # the last of second order that was called, if any
+    _checked_method = "gradient"  # what `self_check` tests; "hessian" or "hvp" once one is used
 
     @abstractmethod
     def _total(self, kernel: Any, x: Array, size: int, directions: int) -> Array:
@@ -32,10 +31,6 @@ class CompiledRowSum(BoundRows, RowSum):
     @abstractmethod
     def _sums_by_row(self, kernel: Any, theta: Array, rows: range) -> Any:
         """Run a gradient kernel with each row as a chunk, and return a (rows, 1 + dim) array."""
-
-    @abstractmethod
-    def _new_map(self) -> RowMap:
-        """Return the map of the same function over the same rows."""
 
     def value(self, theta: Array) -> float:
         return float(self._sum((loops.UnrolledSum, 0), self._point(theta), 1)[0])
@@ -72,7 +67,7 @@ class CompiledRowSum(BoundRows, RowSum):
         return float(sums[0]), sums[1:], products[0]
 
     def row_values(self, theta: Array, rows: range | None = None) -> Array:
-        return np.asarray(self._map.at(self._point(theta), 0, rows))
+        return np.asarray(self.at(self._point(theta), 0, rows))
 
     def row_gradients(self, theta: Array, rows: range | None = None) -> Array:
         theta, rows = self._point(theta), range(self.n_rows) if rows is None else rows
@@ -101,12 +96,6 @@ class CompiledRowSum(BoundRows, RowSum):
     def self_check(self, theta: Array) -> None:
         if selfcheck.is_enabled() and self.dim:
             self._check(self._point(theta), self._checked_method)
-
-    @functools.cached_property
-    def _map(self) -> RowMap:
-        rows = self._new_map()
-        rows.name_row, rows._get_kernel = self.name_row, self._get_kernel
-        return rows
 
     @functools.cached_property
     def _sample(self) -> Self:

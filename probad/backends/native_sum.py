@@ -5,13 +5,14 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
 from probad._typing import Array
+from probad.engine.kernel import Kernel
 from probad.engine.runtime.pointers import (
     address,
     call_at,
@@ -42,14 +43,6 @@ _WORD, _OBJECT = ctypes.c_int64, ctypes.py_object
 Gradient = Callable[[Array], tuple[float, Array]]
 
 
-class NativeKernel(Protocol):
-    """Code that computes a sum and its gradient, and returns 0 or a failure status."""
-
-    addresses: tuple[int, int]  # of a trampoline, and of the entry point that is passed to it
-
-    def exception(self, status: int, replay: Callable[[], object]) -> BaseException: ...
-
-
 class NativeSum:
     """The record and the buffers that `run_sum` takes. They serve one thread at a time.
 
@@ -59,7 +52,7 @@ class NativeSum:
 
     def __init__(
         self,
-        kernel: Callable[[bool], NativeKernel],
+        kernel: Callable[[bool], "Kernel | _PythonKernel"],
         dim: int,
         frame: bytes = b"",
         plan: Sequence[int] | NDArray[np.int64] = (0,),
@@ -67,7 +60,7 @@ class NativeSum:
         helpers: int = 0,
     ) -> None:
         self._kernels = kernels = [kernel(False)]
-        self.errors = errors = list[BaseException]()  # which cannot pass through machine code
+        self.errors = errors = list[BaseException]()  # raised in callbacks from machine code
         self._record = record = padded_zeros(1, SUM)
         self._x, self._y = padded_zeros(dim), padded_zeros(chunks * (1 + dim))
         self._plan, self._frame = padded_zeros(len(plan), np.int64), np.frombuffer(frame, np.uint8)
@@ -154,7 +147,7 @@ def run_sum(total: Any, may_retry: bool) -> int:
     if not total.strong_zero_entry and call_at(total.compile_strong_zero, (total.x,)):
         return _NOT_COMPILED
     total.retries += 1
-    if 4 * total.retries > total.runs + 100:  # trying the usual kernel first is a waste
+    if 4 * total.retries > total.runs + 100:  # so frequent that it pays to start with it
         total.entry = total.strong_zero_entry
     return _run(total, total.strong_zero_entry)
 

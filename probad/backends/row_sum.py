@@ -22,7 +22,7 @@ class RowSum(Protocol):
 
     n_rows: int
     dim: int  # the length of theta
-    name_row: Callable[[int], str]  # describes a row in an error message
+    name_row: Callable[[int], str] = "row {}".format  # describes a row in an error message
 
     def value(self, theta: Array) -> float: ...
 

@@ -5,7 +5,7 @@ import platform
 from collections.abc import Iterator
 from importlib import metadata
 
-from probad.backends import cuda
+from probad.backends.cuda import driver
 from probad.backends.threads import thread_count
 from probad.engine import cache
 from probad.engine.toolchain.targets.machine import host
@@ -27,7 +27,7 @@ def describe() -> Iterator[tuple[str, str]]:
     yield "CPU", _processor()
     yield "Threads", str(thread_count(None))
     yield "Cache", _cache()
-    yield "GPU", cuda.status()
+    yield "GPU", driver.status()
     if settings := [f"{k}={v}" for k, v in sorted(os.environ.items()) if k.startswith("PROBAD_")]:
         yield "Settings", " ".join(settings)
 

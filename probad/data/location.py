@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from probad.backends.cuda.arrays import is_on_gpu
+from probad.backends.cuda.arrays import UserDeviceArray, is_on_gpu
 from probad.backends.cuda.driver import current_gpu
-from probad.backends.cuda.user_array import UserDeviceArray
 from probad.backends.hardware import CPU, Hardware
 from probad.data.checked_rows import CheckedRows, InMemoryRows
 from probad.data.columns import ParsedColumn, as_native

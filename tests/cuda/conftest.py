@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from probad.backends.cuda import driver, launcher, status
+from probad.backends.cuda import driver, launcher
+from probad.backends.cuda.driver import status
 from probad.engine.kernel import GpuKernel
 
 

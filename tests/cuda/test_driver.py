@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import probad as pb
-from probad.backends.cuda import status
-from probad.backends.cuda.driver import OWN_STREAM
+from probad.backends.cuda.driver import OWN_STREAM, status
 from tests.cuda.models import Foreign, lifetimes, weibull
 from tests.cuda.test_vectorize import ON_CPU, ON_GPU, X, damped
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import probad as pb
-from probad.backends.cuda import status
+from probad.backends.cuda.driver import status
 from tests.cuda.models import lifetimes, weibull
 from tests.cuda.test_inference import assert_same_fit
 from tests.cuda.test_vectorize import ON_CPU, ON_GPU, X

@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import probad as pb
-from probad.backends import cuda
+from probad.backends.cuda import driver
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
@@ -86,7 +86,7 @@ def run(page, having=frozenset()):
 
 def is_present(need):
     if need == "gpu":
-        return not cuda.status().startswith("none")
+        return not driver.status().startswith("none")
     try:
         return importlib.util.find_spec(need) is not None
     except ModuleNotFoundError:  # the package above it

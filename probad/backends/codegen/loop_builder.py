@@ -5,6 +5,7 @@ import contextlib
 import enum
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 from llvmlite import ir
@@ -64,6 +65,11 @@ class LoopBuilder(abc.ABC):
 
     def _opaque(self, value: ir.Value) -> ir.Value:
         return value
+
+    def ignore_weights(self) -> None:
+        """Leave the weights unread, though the kernel is still passed them."""
+        self.row = replace(self.row, weights=None)
+        del self._stored[len(self.row.arguments) :]
 
     def at(self, pointer: ir.Value, index: int) -> ir.Value:
         return self.builder.gep(pointer, [WORD(int(index))])
@@ -172,7 +178,6 @@ class LoopBuilder(abc.ABC):
                 cgutils.get_item_pointer2(context, builder, data, shape, strides, layout, indices)
                 for data, layout in ((start, column.layout), (copy, "C"))
             )
-            builder.store(
-                context.cast(builder, builder.load(source), column.dtype, types.int64), target
-            )
+            entry = context.cast(builder, builder.load(source), column.dtype, types.int64)
+            builder.store(entry, target)
         return copy

@@ -1,5 +1,6 @@
 """The loops over rows, as programs for the engine. On a GPU a chunk is the rows of one thread."""
 
+import abc
 import itertools
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,9 @@ from llvmlite import ir
 
 from probad._numba import cgutils
 from probad.backends.codegen import row_function, vector_row
-from probad.backends.codegen.chunk_builder import ChunkBuilder
+from probad.backends.codegen.device_builders import ChunkBuilder, GridBuilder
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan
 from probad.backends.codegen.row_function import RowTypes
-from probad.backends.cuda.grid_builder import GridBuilder
 from probad.engine.codegen.program import Program
 from probad.engine.symbols import DOUBLE, WORD
 from probad.engine.toolchain.optimize import loop_fission
@@ -21,17 +21,30 @@ _SCATTER_STRIDE = 16
 
 
 @dataclass(frozen=True)
-class UnrolledSum:
-    """A sum in registers. Each chunk gets a row of y, which holds its packed derivatives."""
+class _RowLoop(abc.ABC):
+    """A recipe for a kernel on either device."""
 
     row: RowTypes
-    order: int
 
     def build(self, program: Program, function: Any) -> None:
-        loop = _loop_builder(program, self.row)
+        loop = (GridBuilder if program.is_for_gpu else ChunkBuilder)(program, self.row)
+        self._emit(loop, function)
+        loop.builder.ret_void()
+
+    @abc.abstractmethod
+    def _emit(self, loop: LoopBuilder, function: Any) -> None: ...
+
+
+@dataclass(frozen=True)
+class UnrolledSum(_RowLoop):
+    """A sum in registers. Each chunk gets a row of y, which holds its packed derivatives."""
+
+    order: int
+
+    def _emit(self, loop: LoopBuilder, function: Any) -> None:
         builder = loop.builder
         derivatives, terms, size = loop.unrolled(function, self.order)
-        if self.order == 2:  # a sampler's gradient often has too few rows for this
+        if self.order == 2:  # not for a gradient, which a sampler often sums over few rows
             loop.interleave_count = 4
         with loop.chunks() as chunk:
             sums = loop.zeros(size)
@@ -41,19 +54,17 @@ class UnrolledSum:
             results = loop.row_of(loop.y, chunk, WORD(size))
             for index, total in enumerate(sums):
                 builder.store(builder.load(total), loop.at(results, index))
-        builder.ret_void()
 
 
 @dataclass(frozen=True)
-class UnrolledMap:
-    """A map that stores each row's value, gradient or full Hessian in a row of y."""
+class UnrolledMap(_RowLoop):
+    """A map that stores each row's unweighted value, gradient or full Hessian in a row of y."""
 
-    row: RowTypes
     order: int
 
-    def build(self, program: Program, function: Any) -> None:
-        loop = _loop_builder(program, self.row)
+    def _emit(self, loop: LoopBuilder, function: Any) -> None:
         builder = loop.builder
+        loop.ignore_weights()
         derivatives, terms, _ = loop.unrolled(function, self.order)
         positions = row_function.packed_positions(self.row.scalar_dim or 0, self.order).ravel()
         with loop.chunks(), loop.rows() as (index, constants):
@@ -66,39 +77,31 @@ class UnrolledMap:
             for offset, entry in enumerate(entries):
                 builder.store(builder.select(is_nan, value, entry), loop.at(results, offset))
             loop.flag_nan(value, entries)
-        builder.ret_void()
 
 
 @dataclass(frozen=True)
-class GradientSum:
+class GradientSum(_RowLoop):
     """A sum in memory, for any number of variables. Each chunk adds to a row of y."""
 
-    row: RowTypes
-
-    def build(self, program: Program, function: Any) -> None:
-        loop = _loop_builder(program, self.row)
+    def _emit(self, loop: LoopBuilder, function: Any) -> None:
         size = loop.builder.add(loop.plan[Plan.DIM], WORD(1))
-        with (
-            loop.chunks() as chunk,
-            loop.accumulators([loop.row_of(loop.y, chunk, size)], size) as ys,
-        ):
-            _add_rows(loop, function, [loop.x], ys)
-        loop.builder.ret_void()
+        with loop.chunks() as chunk:
+            sums = loop.row_of(loop.y, chunk, size)
+            with loop.accumulators([sums], size) as ys:
+                _add_rows(loop, function, [loop.x], ys)
 
 
 @dataclass(frozen=True)
-class TangentSum:
+class TangentSum(_RowLoop):
     """A sum of Hessian-vector products in memory, with `width` directions in each sweep.
 
     The rows of x are the point and then the directions. Each chunk has a matrix in y, to whose
     rows it adds the value and gradient, their derivative along each direction, and a scratch row.
     """
 
-    row: RowTypes
     width: int
 
-    def build(self, program: Program, function: Any) -> None:
-        loop = _loop_builder(program, self.row)
+    def _emit(self, loop: LoopBuilder, function: Any) -> None:
         builder = loop.builder
         dim, directions = loop.plan[Plan.DIM], loop.plan[Plan.DIRECTIONS]
         columns, scratch = builder.add(dim, WORD(1)), builder.add(directions, WORD(1))
@@ -114,11 +117,6 @@ class TangentSum:
             ys = [loop.row_of(matrix, number, columns) for number in (primal, *numbers)]
             with loop.accumulators(ys, columns) as ys:
                 _add_rows(loop, function, xs, ys)
-        builder.ret_void()
-
-
-def _loop_builder(program: Program, row: RowTypes) -> LoopBuilder:
-    return GridBuilder(program, row) if program.is_for_gpu else ChunkBuilder(program, row)
 
 
 def _add_rows(loop: LoopBuilder, function: Any, xs: list[ir.Value], ys: list[ir.Value]) -> None:

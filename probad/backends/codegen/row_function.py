@@ -34,8 +34,7 @@ class ArgumentType(NamedTuple):
     @classmethod
     def of(cls, argument: Argument) -> "ArgumentType":
         if isinstance(argument, Column):
-            is_variable = isinstance(argument, VariableColumn)
-            role: Any = "variable column" if is_variable else "column"
+            role: Any = "variable column" if isinstance(argument, VariableColumn) else "column"
             return cls(role, frame.array_type(argument.values))
         if isinstance(argument, Constant):
             return cls("constant", frame.type_of(argument.value))
@@ -52,11 +51,8 @@ class ArgumentType(NamedTuple):
         if self.role in ("unit", "predictor"):
             return types.Array(types.float64, 1, "C", readonly=True)
         if self.role == "variable":
-            return (
-                types.Array(types.float64, len(stored), "C", True)
-                if stored.count
-                else types.float64
-            )
+            array = types.Array(types.float64, len(stored), "C", readonly=True)
+            return array if stored.count else types.float64
         if self.role == "constant":
             return stored
         if stored.ndim > 1:
@@ -71,12 +67,8 @@ class ArgumentType(NamedTuple):
     @property
     def is_widened(self) -> bool:
         """Whether each row is a copy, of a wider type."""
-        received = self.received
-        return (
-            isinstance(received, types.Array)
-            and self.role == "column"
-            and received.dtype != self.stored.dtype
-        )
+        has_array_rows = self.role == "column" and self.stored.ndim > 1
+        return has_array_rows and self.received.dtype != self.stored.dtype
 
     @property
     def passed(self) -> types.Type:
@@ -240,8 +232,9 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
             builder.store(DOUBLE(entry), builder.gep(array, [WORD(index)]))
         return array
 
-    first = vector([0.0] * packed_size(dim, min(order, 1)))
-    offsets = [(first, index) for index in range(packed_size(dim, min(order, 1)))]
+    size = packed_size(dim, min(order, 1))
+    first = vector([0.0] * size)
+    offsets = [(first, index) for index in range(size)]
     if order == 2:
         seeds = [vector([float(i == j) for j in range(dim)]) for i in range(dim)]
         tangents = [vector([0.0] * (1 + dim)) for _ in range(dim)]
@@ -250,8 +243,7 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
     else:
         builder.call(flat.function, [x, first, *constants])
     for index, (array, offset) in enumerate(offsets):
-        builder.store(
-            builder.load(builder.gep(array, [WORD(offset)])), builder.gep(y, [WORD(index)])
-        )
+        entry = builder.load(builder.gep(array, [WORD(offset)]))
+        builder.store(entry, builder.gep(y, [WORD(index)]))
     builder.ret_void()
     return builder.function

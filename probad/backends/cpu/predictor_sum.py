@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 
 from probad._numba import cgutils
-from probad.backends.codegen.chunk_builder import ChunkBuilder
+from probad.backends.codegen.device_builders import ChunkBuilder
 from probad.backends.codegen.loop_builder import Plan
 from probad.backends.codegen.row_function import RowTypes
 from probad.engine.codegen.program import Program

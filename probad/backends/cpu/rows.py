@@ -2,20 +2,20 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Variable
-from probad.backends.bound_rows import BoundRows, Loop
+from probad.backends.arguments import Argument, Variable
 from probad.backends.codegen.row_function import MAX_UNROLLED
 from probad.backends.compiled_sum import CompiledRowSum
 from probad.backends.cpu import predictor_sum
 from probad.backends.cpu.predictors import find_predictors
 from probad.backends.native_sum import NativeSum
-from probad.backends.row_map import RowMap
+from probad.backends.row_map import Loop, RowMap
 from probad.backends.row_sum import RowSum, score_blocks
 from probad.backends.threads import run_in_parallel
 from probad.engine import frame
@@ -28,13 +28,22 @@ _MAX_PARTIAL_SUMS = 1 << 21  # entries, over all chunks
 _MIN_CHUNKS_PER_THREAD = 2
 
 
-class _OnCpu(BoundRows):
+class CpuRowMap(RowMap):
+    """A `RowMap` whose results are NumPy arrays."""
+
     _get_kernel = staticmethod(get_kernel)
 
-    def _store(self, values: list[Any]) -> None:
+    def _bind(self, arguments: Sequence[Argument], weights: Array | None) -> None:
+        super()._bind(arguments, weights)
         # The frame points at these views, which other code cannot reshape.
-        self._stored = list(map(_private_view, values))
+        self._stored = list(map(_private_view, self._stored))
         self._frame = frame.pack(self._stored)
+
+    def _run_map(
+        self, kernel: Kernel, theta: Array, shape: tuple[int, ...], rows: range
+    ) -> tuple[Array, bool]:
+        self._run(kernel, theta, results := np.empty(shape), rows, _MIN_CHUNK_ROWS)
+        return results, results.ndim > 1 and results.size > 0 and math.isnan(results.min())
 
     def _run(
         self, kernel: Kernel, x: Array, y: Array, rows: range, chunk_rows: int, directions: int = 0
@@ -58,17 +67,7 @@ class _OnCpu(BoundRows):
         return max(1, min(self._threads, rows // (chunk_rows * _MIN_CHUNKS_PER_THREAD)))
 
 
-class CpuRowMap(_OnCpu, RowMap):
-    """A `RowMap` whose results are NumPy arrays."""
-
-    def _run_map(
-        self, kernel: Kernel, theta: Array, shape: tuple[int, ...], rows: range
-    ) -> tuple[Array, bool]:
-        self._run(kernel, theta, results := np.empty(shape), rows, _MIN_CHUNK_ROWS)
-        return results, results.ndim > 1 and results.size > 0 and math.isnan(results.min())
-
-
-class CpuRowSum(_OnCpu, CompiledRowSum):
+class CpuRowSum(CpuRowMap, CompiledRowSum):
     """A `RowSum` over NumPy arrays. Threads take chunks of rows, whose sums are added in order."""
 
     def subsample(self, count: int) -> RowSum | None:
@@ -80,9 +79,6 @@ class CpuRowSum(_OnCpu, CompiledRowSum):
         helpers = min(threads, self._thread_count(self.n_rows, chunk_rows)) - 1
         kernel = functools.partial(self._kernel, self._gradient_loop)
         return NativeSum(kernel, self.dim, self._frame, plan, chunks, helpers)
-
-    def _new_map(self) -> RowMap:
-        return CpuRowMap(self._function, self._arguments, threads=self._threads)
 
     def _large_hessian(self, theta: Array) -> tuple[Loop, Array, Array]:
         """Differentiate a regression in its linear predictors, and any other model in theta."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from probad._typing import Array
 from probad.backends.arguments import Argument
-from probad.backends.bound_rows import BoundRows
 from probad.backends.compiled_sum import CompiledRowSum
 from probad.backends.cuda import tasks
 from probad.backends.cuda.arrays import DeviceArray, words
@@ -27,12 +26,11 @@ from probad.engine.kernel import GpuKernel, get_gpu_kernel
 from probad.errors import DataError
 
 
-class _OnGpu(BoundRows):
+class GpuRowMap(RowMap):
+    """A `RowMap` whose results are `DeviceArray`s."""
+
     _get_kernel = staticmethod(get_gpu_kernel)
     stream = OWN_STREAM
-
-    def _store(self, values: list[Any]) -> None:
-        self._stored = values
 
     @functools.cached_property
     def _launcher(self) -> Launcher:
@@ -45,6 +43,13 @@ class _OnGpu(BoundRows):
     @functools.cached_property
     def _words(self) -> list[int]:
         return words(self._on_device)
+
+    def _run_map(
+        self, kernel: GpuKernel, theta: Array, shape: tuple[int, ...], rows: range
+    ) -> tuple[DeviceArray, bool]:
+        results = DeviceArray._empty(self._launcher.gpu, shape)
+        threads = min(len(rows), 4 * MAX_THREADS)
+        return results, self._launch(kernel, theta, rows, threads, y=results._address).has_nan
 
     def _launch(
         self, kernel: GpuKernel, x: Array, rows: range, threads: int, directions: int = 0, **y: Any
@@ -66,27 +71,11 @@ class _OnGpu(BoundRows):
         return other
 
 
-class GpuRowMap(_OnGpu, RowMap):
-    """A `RowMap` whose results are `DeviceArray`s."""
-
-    def _run_map(
-        self, kernel: GpuKernel, theta: Array, shape: tuple[int, ...], rows: range
-    ) -> tuple[DeviceArray, bool]:
-        results = DeviceArray._empty(self._launcher.gpu, shape)
-        threads = min(len(rows), 4 * MAX_THREADS)
-        return results, self._launch(kernel, theta, rows, threads, y=results._address).has_nan
-
-
-class GpuRowSum(_OnGpu, CompiledRowSum):
+class GpuRowSum(GpuRowMap, CompiledRowSum):
     """A `RowSum` on a GPU. Each thread has its own partial sums, so results are reproducible."""
 
     def native(self, threads: int) -> NativeSum:
         return NativeSum.calling_python(self.gradient, self.dim)
-
-    def _new_map(self) -> RowMap:
-        rows = GpuRowMap(self._function, self._arguments)
-        rows._launcher, rows._on_device = self._launcher, self._on_device[: len(self._arguments)]
-        return rows
 
     def _total(self, kernel: GpuKernel, x: Array, size: int, directions: int) -> Array:
         threads, rows = summing_threads(self.n_rows, size), range(self.n_rows)

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numpy.typing import DTypeLike, NDArray
 
-from probad.backends.cuda.grid_builder import Grid
+from probad.backends.codegen.device_builders import Grid
 from probad.backends.cuda.launcher import MAX_THREADS, Launcher
 from probad.engine import symbols
 from probad.engine.codegen.program import Program

@@ -4,7 +4,7 @@ import itertools
 import math
 import pickle
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -60,9 +60,8 @@ class Partitions:
         for position, keys in enumerate(self._keys):
             if self._lengths[position] is None:
                 name = _unique_name("length")
-                tasks = [
-                    Task((name, n), _length, TaskRef(_first(key))) for n, key in enumerate(keys)
-                ]
+                blocks = (TaskRef(_first(key)) for key in keys)
+                tasks = [Task((name, n), _length, block) for n, block in enumerate(blocks)]
                 tasks.append(Task(name, tuple, List(*(task.ref() for task in tasks))))
                 self._lengths[position] = self._compute(tasks)
         return [sum(lengths or ()) for lengths in self._lengths]
@@ -136,7 +135,7 @@ def _known_lengths(collection: Any) -> tuple[int, ...] | None:
 
 
 def _optimised(collections: Sequence[Any]) -> tuple[Any, list[list[Any]]]:
-    """Return one graph, which reads only what is needed and once, and each collection's keys."""
+    """Return one graph, which reads each needed block once, and each collection's keys."""
     from dask.base import collections_to_expr
     from dask.highlevelgraph import HighLevelGraph
 
@@ -146,13 +145,10 @@ def _optimised(collections: Sequence[Any]) -> tuple[Any, list[list[Any]]]:
     if arrays:
         merged = HighLevelGraph.merge(*(each.__dask_graph__() for each in arrays))
         graphs.append(arrays[0].__dask_optimize__(merged, array_keys))
-    if len(frames) == 1:  # which lets Dask fuse the steps that make a partition
-        plan = frames[0].optimize()
-        frame_keys = [plan.__dask_keys__()]
-        graphs.append(plan.__dask_graph__())
-    elif frames:
-        plan = collections_to_expr(frames).optimize()
-        frame_keys = list(plan.__dask_keys__())
+    if frames:
+        is_single = len(frames) == 1  # then Dask can fuse the steps that make a partition
+        plan = (frames[0] if is_single else collections_to_expr(frames)).optimize()
+        frame_keys = [plan.__dask_keys__()] if is_single else list(plan.__dask_keys__())
         graphs.append(plan.__dask_graph__())
     keys = [(array_keys if is_array(each) else frame_keys).pop(0) for each in collections]
     return HighLevelGraph.merge(*graphs), keys
@@ -167,20 +163,18 @@ def _length(block: Any) -> int:
 
 
 def _run(job: Callable[[int, list[Any]], T], number: int, blocks: list[Any], spans: Any) -> T:
-    return job(number, list(_sliced(blocks, spans)))
+    return job(number, list(map(_sliced, map(_joined, blocks), spans)))
 
 
-def _sliced(blocks: list[Any], spans: list[_Span]) -> Iterator[Any]:
-    for block, span in zip(map(_joined, blocks), spans, strict=True):
-        if span.length is None:
-            yield block
-        elif span.length == _length(block):
-            yield getattr(block, "iloc", block)[span.start : span.stop]
-        else:
-            raise DataError(
-                f"Block {span.block} of a Dask collection should have {span.length} rows, but has "
-                f"{_length(block)}. Its chunks are declared wrongly, or it changes between passes."
-            )
+def _sliced(block: Any, span: _Span) -> Any:
+    if span.length is None:
+        return block
+    if span.length != _length(block):
+        raise DataError(
+            f"Block {span.block} of a Dask collection should have {span.length} rows, but has "
+            f"{_length(block)}. Its chunks are declared wrongly, or it changes between passes."
+        )
+    return getattr(block, "iloc", block)[span.start : span.stop]
 
 
 def _joined(blocks: Any, axis: int = 1) -> Any:

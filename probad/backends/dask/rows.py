@@ -57,11 +57,11 @@ class DaskRowSum(RowSum):
         self._function, self._map_reduce, self._threads = function, map_reduce, threads
         sample = [each.values for each in arguments if isinstance(each, Column)]
         self._arguments = _with_columns(arguments, [values[:0].copy() for values in sample])
-        self._sample = CpuRowSum(function, _with_columns(arguments, sample), weights, threads)
+        self._sample = _PartitionSum(function, _with_columns(arguments, sample), weights, threads)
         self._serialized = SerializedFunction(function)
         self._values: dict[bytes, float] = {}  # by point, from the last batch
         self._nonfinite: dict[bytes, tuple[int, int]] = {}
-        self.dim, self.n_rows, self.name_row = self._sample.dim, n_rows, "row {}".format
+        self.dim, self.n_rows = self._sample.dim, n_rows
 
     def value(self, theta: Array) -> float:
         if self._is_cached(theta, self._values):
@@ -96,8 +96,7 @@ class DaskRowSum(RowSum):
         return self._gather("row_gradients", theta, rows)
 
     def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
-        args = theta, basis, square_weights
-        return self._pass(functools.partial(_call, "row_score_products", args))[0]
+        return self._pass("row_score_products", (theta, basis, square_weights))[0]
 
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         if not self._is_cached(theta, self._nonfinite):
@@ -111,59 +110,82 @@ class DaskRowSum(RowSum):
         return theta.tobytes() in cache and self._serialized.is_current()
 
     def _derivatives(self, method: str, *vectors: Array) -> Any:
-        work = functools.partial(_call, method, vectors)
-        self._compile(work)
-        value, *others = self._pass(work)
+        self._compile(method, vectors)
+        value, *others = self._pass(method, vectors)
         if math.isnan(value):  # as it may be from infinities in two partitions
             others = [np.full_like(each, math.nan) for each in others]
         return float(value), *others
 
     def _evaluate(self, points: Sequence[Array], find_nonfinite: bool) -> Any:
-        self._compile(functools.partial(_at_points, points[:1], False))
-        work = functools.partial(_at_points, np.array(points), find_nonfinite)
-        return self._pass(work, (np.add, np.add, np.minimum))
+        self._compile("at_points", (points[:1], False))
+        merges = np.add, np.add, np.minimum
+        return self._pass("at_points", (np.array(points), find_nonfinite), merges)
 
     def _gather(self, method: str, theta: Array, rows: range | None) -> Array:
         rows = range(self.n_rows) if rows is None else rows
-        return self._pass(functools.partial(_by_row, method, theta, rows), [_append], rows)[0]
+        append = functools.partial(np.append, axis=0)
+        return self._pass("by_row", (method, theta, rows), [append], rows)[0]
 
-    def _compile(self, work: Callable[[RowSum, int], Any]) -> None:
+    def _compile(self, method: str, args: Sequence[Any]) -> None:
         """Compile on the client, by running on the sample.
 
         A `CompileError` then arises where the source is, and workers find the code on disk.
         """
         try:
-            work(self._sample, 0)
+            self._sample.call(method, args)
         except CompileError:
             raise
         except Exception as error:
             failure = error
         else:
             return
-        self._pass(work)  # if a row raised, this raises for the first that does, by its true name
+        self._pass(method, args)  # raises for the first row that fails, with its number in the data
         raise failure
 
     def _pass(
-        self, work: Callable[..., Any], merges: Iterable[Any] = (), rows: range | None = None
+        self, method: str, args: Sequence[Any], merges: Any = (), rows: range | None = None
     ) -> Any:
-        """Run `work(sum, first row)` on each partition, and merge the tuples that it returns."""
+        """Call a method of each partition's sum, and merge the results as `_merge` does."""
         if not self._serialized.is_current():
             self._serialized = SerializedFunction(self._function)
             self._values, self._nonfinite = {}, {}
         # By default the scheduler's own threads keep the cores busy.
-        job = _Job(self._serialized, self._arguments, self._threads or 1, work)
-        merge = functools.partial(_merge, tuple(merges))
-        result = self._map_reduce(job, merge, rows or range(self.n_rows))
+        job = _Job(self._serialized, self._arguments, self._threads or 1, method, args)
+        result = self._map_reduce(
+            job, functools.partial(_merge, merges), rows or range(self.n_rows)
+        )
         if isinstance(result, Exception):
             raise result
         return result
 
 
-class _WorkerSum(CpuRowSum):
+class _PartitionSum(CpuRowSum):
+    """The sum over one partition, whose methods' results can be merged with those of others."""
+
+    first = 0  # as in `Partition`
+
     @staticmethod
     def _get_kernel(*args: Any, **kwargs: Any) -> Kernel:
         with _loading:
             return get_kernel(*args, **kwargs)
+
+    def call(self, method: str, args: Sequence[Any]) -> tuple[Any, ...]:
+        with np.errstate(all="ignore"):
+            result = getattr(self, method)(*args)
+        return result if isinstance(result, tuple) else (result,)
+
+    def by_row(self, method: str, theta: Array, rows: range) -> Array:
+        own = slice(max(rows.start - self.first, 0), max(rows.stop - self.first, 0))
+        return getattr(self, method)(theta, range(self.n_rows)[own])
+
+    def at_points(self, points: Sequence[Array], find_nonfinite: bool) -> tuple[Any, Any, Any]:
+        """Return for each point the sum, the number of non-finite rows, and the first of them."""
+        values = np.array([self.value(theta) for theta in points])
+        counts, firsts = np.zeros(len(points), dtype=np.int64), np.full(len(points), _NO_ROW)
+        for index in np.flatnonzero(~np.isfinite(values) & find_nonfinite):
+            row, counts[index] = self.nonfinite_rows(points[index])
+            firsts[index] = self.first + row if counts[index] else _NO_ROW
+        return values, counts, firsts
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,18 +193,19 @@ class _Job:
     function: SerializedFunction
     arguments: list[Argument]
     threads: int
-    work: Callable[[RowSum, int], Any]
+    method: str
+    args: Sequence[Any]
 
     def __call__(self, rows: Partition) -> Any:
         """Return the result or the exception, so that the error raised is the earliest row's."""
         arguments = _with_columns(self.arguments, rows.columns)
         try:
             with _loading:
-                total = _WorkerSum(self.function.load(), arguments, rows.weights, self.threads)
-            total.name_row = rows.name_row
-            return self.work(total, rows.first)
+                total = _PartitionSum(self.function.load(), arguments, rows.weights, self.threads)
+            total.name_row, total.first = rows.name_row, rows.first
+            return total.call(self.method, self.args)
         except Exception as error:
-            return error.with_traceback(None)  # whose frames would keep the partition in memory
+            return error.with_traceback(None)  # its frames would keep the partition in memory
 
 
 def _with_columns(arguments: Sequence[Argument], columns: list[NDArray[Any]]) -> list[Argument]:
@@ -194,31 +217,6 @@ def _with_columns(arguments: Sequence[Argument], columns: list[NDArray[Any]]) ->
         return Column(values.reshape(len(values), *old.shape[1:]))
 
     return [like(each.values) if isinstance(each, Column) else each for each in arguments]
-
-
-def _call(method: str, args: Sequence[Any], total: RowSum, _first: int) -> tuple[Any, ...]:
-    with np.errstate(all="ignore"):
-        result = getattr(total, method)(*args)
-    return result if isinstance(result, tuple) else (result,)
-
-
-def _by_row(method: str, theta: Array, rows: range, total: RowSum, first: int) -> tuple[Array]:
-    own = range(total.n_rows)[max(rows.start - first, 0) : max(rows.stop - first, 0)]
-    return (getattr(total, method)(theta, own),)
-
-
-def _at_points(points: Any, find_nonfinite: bool, total: RowSum, first: int) -> Any:
-    """Return for each point the sum, the number of non-finite rows, and the first of them."""
-    values = np.array(list(total.evaluate_batch(points)))
-    counts, firsts = np.zeros(len(points), dtype=np.int64), np.full(len(points), _NO_ROW)
-    for index in np.flatnonzero(~np.isfinite(values) & find_nonfinite):
-        row, counts[index] = total.nonfinite_rows(points[index])
-        firsts[index] = first + row if counts[index] else _NO_ROW
-    return values, counts, firsts
-
-
-def _append(before: Array, after: Array) -> Array:
-    return np.concatenate([before, after])
 
 
 def _merge(merges: Sequence[Any], results: list[Any]) -> Any:

@@ -86,10 +86,4 @@ def _by_origin(value: Any) -> tuple[Any, ...] | None:
         make, arguments = origin
         return origin if make(*arguments) is value else None  # functools.wraps copies attributes
     name = value.__name__ if isinstance(value, Elementwise) else None
-    if name and getattr(special, name, None) is value:
-        return _special, (name,)
-    return None
-
-
-def _special(name: str) -> Any:
-    return getattr(special, name)
+    return (getattr, (special, name)) if name and getattr(special, name, None) is value else None

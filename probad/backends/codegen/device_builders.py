@@ -1,4 +1,4 @@
-"""Generating the IR for a GPU's loop over rows. `launcher` lists a kernel's parameters."""
+"""The two kinds of `LoopBuilder`: chunks of rows on CPU threads, and a grid of GPU threads."""
 
 import contextlib
 import functools
@@ -11,16 +11,91 @@ from numba import types
 from probad._numba import cgutils
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan, Row
 from probad.backends.codegen.row_function import RowTypes
-from probad.engine import symbols
+from probad.engine import frame, symbols
 from probad.engine.codegen.program import Program
 from probad.engine.symbols import BYTES, DOUBLE, DOUBLES, WORD, WORDS
 
-_PLAN = Plan.START, Plan.STOP, Plan.DIM, Plan.DIRECTIONS
-_MAX_ON_STACK = 32  # the driver reserves this room for every thread that could run at once
+_GPU_PLAN = Plan.START, Plan.STOP, Plan.DIM, Plan.DIRECTIONS
+_MAX_ON_STACK = 32  # a GPU's driver reserves this room for every thread that could run at once
+
+
+class ChunkBuilder(LoopBuilder):
+    """A CPU kernel, whose threads each take the next chunk from a counter in the shared plan."""
+
+    def __init__(self, program: Program, row: RowTypes) -> None:
+        super().__init__(program, row)
+        self.builder = builder = program.entry
+        words, x, y, plan = builder.function.args
+        reader = frame.FrameReader(program.context, builder, words)
+        self._stored = [reader.leaves(arg.stored) for arg in row.with_weights]
+        self.x, self.y = (frame.array_data(builder, array, DOUBLE) for array in (x, y))
+        self._counter = frame.array_data(builder, plan, WORD)
+        self.plan = {field: builder.load(self.at(self._counter, field)) for field in list(Plan)[1:]}
+
+    @contextlib.contextmanager
+    def chunks(self) -> Iterator[ir.Value]:
+        builder, plan = self.builder, self.plan
+        take, work, done = (builder.append_basic_block(name) for name in ("take", "work", "done"))
+        builder.branch(take)
+        builder.position_at_end(take)
+        chunk = builder.atomic_rmw("add", self._counter, WORD(1), "monotonic")
+        self._start = builder.add(plan[Plan.START], builder.mul(chunk, plan[Plan.CHUNK_ROWS]))
+        end = builder.add(self._start, plan[Plan.CHUNK_ROWS])
+        self._stop = symbols.call(builder, "llvm.smin.i64", WORD, [end, plan[Plan.STOP]])
+        builder.cbranch(builder.icmp_signed("<", self._start, self._stop), work, done)
+        builder.position_at_end(work)
+        yield chunk
+        builder.branch(take)
+        builder.position_at_end(done)
+
+    @contextlib.contextmanager
+    def blocks(self, length: int) -> Iterator[tuple[ir.Value, ir.Value]]:
+        """Emit a loop over the blocks of the current chunk, and yield their start and stop."""
+        builder = self.builder
+        with cgutils.for_range_slice(builder, self._start, self._stop, WORD(length)) as (start, _):
+            end = builder.add(start, WORD(length))
+            yield start, symbols.call(builder, "llvm.smin.i64", WORD, [end, self._stop])
+
+    @contextlib.contextmanager
+    def rows(self, start: ir.Value = None, stop: ir.Value = None) -> Iterator[Row]:
+        """Emit a loop that LLVM may vectorise, by default over the rows of the current chunk."""
+        builder = self.builder
+        with cgutils.for_range(builder, stop or self._stop, start=start or self._start) as loop:
+            with self._row_with_memory(loop.index) as row:
+                yield row
+            latch = builder.block
+        # One vector of rows is a single long chain of dependent operations, so run several.
+        _set_loop_hint(latch, "interleave.count", self.interleave_count)
+
+    @contextlib.contextmanager
+    def scalar_rows(self, start: ir.Value, stop: ir.Value, step: int) -> Iterator[Row]:
+        """Emit scalar loops that each take every `step`th row. No row may allocate."""
+        builder = self.builder
+        with cgutils.for_range(builder, WORD(step)) as offset:
+            first = builder.add(start, offset.index)
+            with cgutils.for_range_slice(builder, first, stop, WORD(step)) as (index, _):
+                yield self._row_at(index)
+                latch = builder.block
+            outer_latch = builder.block
+        _set_loop_hint(latch, "isvectorized", 1)
+        _set_loop_hint(outer_latch, "unroll.count", 1)
+
+    def _opaque(self, value: ir.Value) -> ir.Value:
+        """Hide a value from LLVM, which would fold a NaN into the sum and then not vectorise."""
+        builder = self.builder
+        zero = builder.lshr(self.plan[Plan.START], WORD(62))
+        return builder.bitcast(builder.xor(builder.bitcast(value, WORD), zero), DOUBLE)
+
+
+def _set_loop_hint(latch: ir.Block, name: str, value: int) -> None:
+    module = latch.module
+    identity = module.add_metadata([f"rows {latch.name}"])
+    identity.operands = identity, module.add_metadata([f"llvm.loop.{name}", ir.IntType(32)(value)])
+    latch.terminator.set_metadata("llvm.loop", identity)
 
 
 class Grid:
-    """The prologue of a kernel, which returns early in the threads that have no work."""
+    """The prologue of a GPU kernel, which ends idle threads. `launcher` lists its parameters."""
 
     def __init__(self, program: Program, parameters: Sequence[ir.Type]) -> None:
         self.builder = builder = program.start_entry([WORDS, BYTES, WORD, WORD, WORD, *parameters])
@@ -37,10 +112,10 @@ class GridBuilder(LoopBuilder):
     def __init__(self, program: Program, row: RowTypes) -> None:
         super().__init__(program, row)
         own = [kind for arg in row.with_weights for kind in _ir_types(program.context, arg.stored)]
-        self._grid = grid = Grid(program, [DOUBLES, DOUBLES, *[WORD] * len(_PLAN), *own])
+        self._grid = grid = Grid(program, [DOUBLES, DOUBLES, *[WORD] * len(_GPU_PLAN), *own])
         self.builder, parameters = grid.builder, iter(grid.parameters)
         self.x, self.y = next(parameters), next(parameters)
-        self.plan = {field: next(parameters) for field in _PLAN}
+        self.plan = {field: next(parameters) for field in _GPU_PLAN}
         self._stored = [self._leaves(arg.stored, parameters) for arg in row.with_weights]
 
     @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The roles that an argument of a row function can have."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,3 +45,4 @@ class VariableColumn(Variable, Column):
 
 
 Argument = Column | Constant | Variable
+Arguments = Sequence[Argument]

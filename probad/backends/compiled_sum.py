@@ -1,9 +1,8 @@
 """The part of `RowSum` that is common to devices that run kernels on data in their memory."""
 
-import functools
 import math
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -97,10 +96,6 @@ class CompiledRowSum(RowMap, RowSum):
         if selfcheck.is_enabled() and self.dim:
             self._check(self._point(theta), self._checked_method)
 
-    @functools.cached_property
-    def _sample(self) -> Self:
-        return self._subsampled(SELF_CHECK_ROWS)
-
     @property
     def _gradient_loop(self) -> Loop:
         return (loops.UnrolledSum, 1) if self._types.unrolled_dim else (loops.GradientSum,)
@@ -148,7 +143,7 @@ class CompiledRowSum(RowMap, RowSum):
                 raise
 
     def _check(self, theta: Array, method: str) -> None:
-        sample, direction = self._sample, selfcheck.direction(theta)
+        sample, direction = self._subsampled(SELF_CHECK_ROWS), selfcheck.direction(theta)
         with np.errstate(all="ignore"):
             if method == "gradient":
                 gradient, second = sample.gradient(theta)[1], None

@@ -1,11 +1,10 @@
 """The choice between the CPU and the GPU, for data in memory."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from probad._typing import Array
-from probad.backends.arguments import Argument
+from probad.backends.arguments import Arguments
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.cuda.rows import GpuRowSum
 from probad.backends.row_sum import RowSum
@@ -29,9 +28,7 @@ class Hardware:
     def is_gpu(self) -> bool:
         return self.device == "cuda"
 
-    def row_sum(
-        self, function: Any, arguments: Sequence[Argument], weights: Array | None
-    ) -> RowSum:
+    def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         kind = GpuRowSum if self.is_gpu else CpuRowSum
         return kind(function, arguments, weights=weights, threads=self.threads)
 

@@ -2,16 +2,23 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Argument, Column, Constant, Variable, VariableColumn
+from probad.backends.arguments import (
+    Argument,
+    Arguments,
+    Column,
+    Constant,
+    Variable,
+    VariableColumn,
+)
 from probad.backends.codegen import loops
-from probad.backends.codegen.row_function import ArgumentType, RowTypes
+from probad.backends.codegen.row_function import ArgumentType, interned_row_types
 from probad.backends.threads import thread_count
 from probad.engine import selfcheck
 from probad.engine.fingerprint import fingerprint
@@ -32,7 +39,7 @@ class RowMap(ABC):
     def __init__(
         self,
         function: Any,
-        arguments: Sequence[Argument],
+        arguments: Arguments,
         weights: Array | None = None,
         threads: int | None = None,
     ) -> None:
@@ -40,7 +47,7 @@ class RowMap(ABC):
         self._bind(arguments, weights)
         self.dim = sum([each.size for each in arguments if isinstance(each, Variable)])
         weights_type = ArgumentType.of(self._weights) if self._weights else None
-        self._types = RowTypes.interned(tuple(map(ArgumentType.of, arguments)), weights_type)
+        self._types = interned_row_types(tuple(map(ArgumentType.of, arguments)), weights_type)
         self._source = fingerprint(function)
         self._kernels: dict[tuple[Loop, bool], Any] = {}
 
@@ -64,7 +71,7 @@ class RowMap(ABC):
     ) -> tuple[Any, bool]:
         """Return a new array of results, and whether a derivative in it is NaN."""
 
-    def _bind(self, arguments: Sequence[Argument], weights: Array | None) -> None:
+    def _bind(self, arguments: Arguments, weights: Array | None) -> None:
         self._arguments = tuple(arguments)
         self._weights = None if weights is None else Column(weights)
         everything = (*arguments, self._weights) if self._weights else self._arguments
@@ -162,7 +169,7 @@ class RowMap(ABC):
         weights = _spread(self._weights.values, count) if self._weights else None
         return self._rebound(arguments, weights)
 
-    def _rebound(self, arguments: Sequence[Argument], weights: Array | None = None) -> Self:
+    def _rebound(self, arguments: Arguments, weights: Array | None = None) -> Self:
         """Return a copy on other rows. It shares the kernels, which can read contiguous columns."""
         other = object.__new__(type(self))
         other._function, other._threads, other.dim = self._function, self._threads, self.dim

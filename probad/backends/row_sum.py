@@ -1,13 +1,13 @@
 """The interface of a sum over rows, which every back end implements."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Argument
+from probad.backends.arguments import Arguments
 from probad.backends.native_sum import NativeSum
 
 _MAX_SCORE_ENTRIES = 1 << 21  # held at once
@@ -96,9 +96,7 @@ class RowSum(Protocol):
 class Backend(Protocol):
     """Anything that makes a `RowSum`: a device, or checked data that knows where it is stored."""
 
-    def row_sum(
-        self, function: Any, arguments: Sequence[Argument], weights: Array | None
-    ) -> RowSum: ...
+    def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum: ...
 
 
 def score_blocks(total: RowSum, theta: Array, basis: Array) -> Iterator[tuple[slice, Array]]:

@@ -1,1 +1,1 @@
-"""ParsedColumn, checking and aligning a user's data, wherever it is stored."""
+"""Parsing, checking and aligning a user's data, wherever it is stored."""

@@ -1,19 +1,18 @@
 """The interface of checked data wherever it is stored, and its implementation in memory."""
 
-from collections.abc import Sequence
+import functools
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Argument
+from probad.backends.arguments import Arguments
 from probad.backends.hardware import Hardware
 from probad.backends.row_sum import Backend, RowSum
 from probad.data import validation
 from probad.data.alignment import common_index
-from probad.data.row_names import COUNTING, BadRows, RowNames, RowTest, find_bad_rows, in_rows
-from probad.data.weights import WEIGHTS, checked_weights, observation_count
+from probad.data.row_names import COUNTING, BadRows, RowNames, RowTest, in_rows
 
 
 class CheckedRows(Backend, Protocol):
@@ -30,9 +29,7 @@ class CheckedRows(Backend, Protocol):
     n_rows: int
     n_omitted: int = 0  # rows dropped for a missing value
     nobs: float | None  # the total weight, or None if there are no columns
-
-    def n_nonzero_weights(self) -> int | None:
-        """Return the number of rows whose weight is not 0, or None if there are no weights."""
+    n_nonzero_weights: int | None  # None if there are no weights
 
     def name(self, row: int, *notes: str) -> str:
         """Describe a row by its position and label in the user's data."""
@@ -44,38 +41,25 @@ class CheckedRows(Backend, Protocol):
         return in_rows(self.name(first, COUNTING), count)
 
 
-class InMemoryRows(CheckedRows):
-    """Arrays on the host or on a GPU. They are copied only if rows are omitted."""
+class InMemoryRows(validation.RowBlock, CheckedRows):
+    """`CheckedRows` on the host or on a GPU."""
 
     def __init__(self, table: validation.Table, omit: bool, hardware: Hardware) -> None:
         index = common_index({title: column.index for title, column in table.items()})
         lengths = {title: len(column.values) for title, column in table.items()}
         validation.require_equal_lengths(lengths)
-        self.n_rows, omitted = max(lengths.values(), default=0), None
-        if omit:
-            table, omitted, missing = validation.drop_missing(table)
-            self.n_omitted = 0 if omitted is None else len(omitted)
-            if missing and self.n_omitted == self.n_rows:
-                raise validation.none_left(self.n_rows, missing.items())
-            self.n_rows -= self.n_omitted
-        self._names, self._hardware = RowNames(index, omitted), hardware
-        validation.require_finite(table, self._names, omit)
-        self.columns = [column.values for title, column in table.items() if title != WEIGHTS]
+        super().__init__(table, RowNames(index), omit)
+        self._hardware, self.n_rows = hardware, len(self.columns[0]) if table else 0
+        self.n_omitted = max(lengths.values(), default=0) - self.n_rows
+        if self.missing and not self.n_rows:
+            raise validation.none_left(self.n_omitted, self.missing.items())
         self.nobs: float | None = self.n_rows or None
-        if WEIGHTS in table:
-            self.weights = checked_weights(table[WEIGHTS], self._names)
-            self.nobs = observation_count(float(self.weights.sum()))
+        if self.weights is not None:
+            self.nobs = validation.observation_count(float(self.weights.sum()))
 
+    @functools.cached_property
     def n_nonzero_weights(self) -> int | None:
         return None if self.weights is None else int(np.count_nonzero(self.weights))
 
-    def name(self, row: int, *notes: str) -> str:
-        return self._names.name(row, *notes)
-
-    def find(self, is_bad: RowTest) -> BadRows | None:
-        return find_bad_rows(self.columns, self.weights, self.name, is_bad)
-
-    def row_sum(
-        self, function: Any, arguments: Sequence[Argument], weights: Array | None
-    ) -> RowSum:
+    def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         return self._hardware.row_sum(function, arguments, weights)

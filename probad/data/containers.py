@@ -64,7 +64,7 @@ def block_columns(block: Any) -> list[tuple[Any, Any]] | None:
     """Return the names and columns of a table, or None if it converts directly to a matrix."""
     if isinstance(block, Mapping) or not (names := column_names(block)):
         return None
-    if "pandas" not in _libraries(block):
+    if "pandas" not in _libraries(block.__class__):
         table = _with_narwhals(block)
         return [(name, table[name]) for name in names]
     first, *others = block.dtypes
@@ -84,7 +84,7 @@ def unpack(given: Any) -> Unpacked:
         given = np.ma.stack(given) if len(set(map(np.shape, given))) == 1 else given
     if isinstance(given, np.ma.MaskedArray):
         return Unpacked(given.data, np.ma.getmaskarray(given) if np.ma.is_masked(given) else None)
-    libraries = _libraries(given)
+    libraries = _libraries(given.__class__)
     if "pandas" in libraries and getattr(given, "ndim", 0) == 1:
         return _from_pandas(given)
     series = _with_narwhals(given) if libraries & _THROUGH_NARWHALS else None
@@ -93,18 +93,15 @@ def unpack(given: Any) -> Unpacked:
     return Unpacked(given)
 
 
-def _libraries(value: Any) -> frozenset[str]:
-    return _libraries_of_class(value.__class__)
-
-
 @functools.lru_cache(maxsize=64)
-def _libraries_of_class(kind: type) -> frozenset[str]:
+def _libraries(kind: type) -> frozenset[str]:
+    """Return the top-level packages that define a class and its bases."""
     return frozenset(base.__module__.partition(".")[0] for base in kind.__mro__)
 
 
 def _with_narwhals(data: Any) -> Any:
     """Wrap an object of Polars or Arrow with narwhals, and return any other unchanged."""
-    libraries = _libraries(data)
+    libraries = _libraries(data.__class__)
     if not libraries & _THROUGH_NARWHALS:
         return data
     import narwhals as nw

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from probad.backends.arguments import Column, Constant
 from probad.data.alignment import require_same_order
-from probad.data.columns import ParsedColumn, as_numbers, read
+from probad.data.columns import ParsedColumn, as_numbers, read, read_column
 from probad.data.containers import Shared, column_names, column_of, pandas_index
 from probad.data.location import HOST, Location
 from probad.data.names import entry_name, listing, suggestion
 from probad.data.row_names import RowNames
-from probad.data.selectors import RowSelector
+from probad.data.sample import RowSelector
 from probad.data.signature import Signature
-from probad.data.weights import WEIGHTS, read_weights
+from probad.data.validation import WEIGHTS
 from probad.errors import CompileError, DataError
 
 
@@ -105,6 +105,11 @@ class Data:
                 narrow[name] = value
         return narrow
 
+    def replace(self, name: str, argument: Column | Constant) -> None:
+        """Replace an argument, in `rows` too, so that a pickle does not hold both versions."""
+        self.arguments[name] = argument
+        self.rows.columns = [a.values for a in self.arguments.values() if isinstance(a, Column)]
+
     def not_finite(self) -> str:
         """Return a clause, led by a comma, on the first NaN or infinity in data without rows."""
         for is_bad in (np.isnan, np.isinf):
@@ -152,6 +157,25 @@ class Data:
         elif not isinstance(self._source, Mapping):
             return shape[0] - self.n_omitted  # a table loses rows in its unused columns too
         return shape[int(position)]
+
+
+def read_weights(weights: Any, data: Any) -> ParsedColumn | None:
+    """Parse an array-like, or the column of the data that a string names."""
+    if weights is None:
+        return None
+    label = WEIGHTS
+    if isinstance(weights, str):
+        names = column_names(data) or []
+        if weights not in names:
+            raise DataError(
+                f"weights names {weights!r}, but the data's columns are: {listing(names)}."
+                f"{suggestion(weights, names)} Pass a table with that column, or the numbers."
+            )
+        weights, label = column_of(data, weights), f"weights (column {weights!r})"
+    column = read_column(weights, label)
+    if (shape := column.values.shape) == (0,) or len(shape) != 1:
+        raise DataError(f"{label} needs one number for each row, but has shape {shape}.")
+    return column
 
 
 def _require_suitable_options(

@@ -5,7 +5,8 @@
 """
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections import UserDict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ from probad.data.columns import ParsedColumn, as_native
 from probad.data.containers import Shared
 from probad.data.dask.columns import holds_dask, wrap_column, wrap_data
 from probad.data.dask.rows import DaskRows
-from probad.data.selectors import RowSelector
+from probad.data.sample import RowSelector
 from probad.data.validation import Table
 
 _NO_CUDA = 'its partitions are summed on CPUs, so it cannot be used with device="cuda"'
@@ -64,18 +65,11 @@ class Location:
 HOST = Location()
 
 
-@dataclass(frozen=True, eq=False)
-class _WrappedMapping(Mapping[Any, Any]):
+class _WrappedMapping(UserDict[Any, Any]):
     """A mapping whose values are wrapped on access, since unused ones may be invalid."""
 
-    _data: Mapping[Any, Any]
-    _location: Location
+    def __init__(self, data: Any, location: Location) -> None:
+        self.data, self._location = data, location
 
     def __getitem__(self, name: Any) -> Any:
-        return self._location.wrap(self._data[name], f"Column {name!r}")
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._data)
-
-    def __len__(self) -> int:
-        return len(self._data)
+        return self._location.wrap(self.data[name], f"Column {name!r}")

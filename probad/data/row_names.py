@@ -54,7 +54,7 @@ class RowNames:
         self, column: Any, is_bad: Callable[[Any], Mask], problem: str, remedy: str, *rank: int
     ) -> None:
         """Raise `DataError` if `is_bad` holds for any entry of the column."""
-        first, count = _scan(column, lambda rows: is_bad(column[rows]))
+        first, count = scan(column, lambda rows: is_bad(column[rows]))
         if count:
             raise self.error(problem, first, count, f". {remedy}", *rank)
 
@@ -74,21 +74,11 @@ def in_rows(first: str, count: int) -> str:
     return f"in 1 row, {first}" if count == 1 else f"in {count} rows, first in {first}"
 
 
-def find_bad_rows(
-    columns: Columns, weights: NDArray[Any] | None, name_row: Callable[..., str], is_bad: RowTest
-) -> BadRows | None:
-    def in_block(rows: slice) -> Mask:
-        return is_bad([each[rows] for each in columns], None if weights is None else weights[rows])
-
-    row, count = _scan(columns[0], in_block)
-    return BadRows(name_row(row, COUNTING), [c[row] for c in columns], count) if count else None
-
-
 def any_in_row(mask: Mask) -> Mask:
     return np.asarray(mask.any(axis=tuple(range(1, mask.ndim))))
 
 
-def _scan(column: NDArray[Any], is_bad: Callable[[slice], Mask]) -> tuple[int, int]:
+def scan(column: NDArray[Any], is_bad: Callable[[slice], Mask]) -> tuple[int, int]:
     """Return the first row with an entry that `is_bad` marks, and the number of such rows."""
     first, count = -1, 0
     step = max(_BLOCK_ENTRIES // max(math.prod(column.shape[1:]), 1), 1)

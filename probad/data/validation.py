@@ -1,4 +1,4 @@
-"""The checks on missing and infinite values, for data in memory and for each partition alike."""
+"""The checks on the values of rows, for data in memory and for each partition alike."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -11,15 +11,57 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.data.columns import ParsedColumn
 from probad.data.names import listing
-from probad.data.row_names import RowNames
+from probad.data.row_names import COUNTING, BadRows, Mask, RowNames, RowTest, scan
 from probad.errors import DataError
 
 Table = Mapping[str, ParsedColumn]  # by the title that messages use
 
+WEIGHTS = "weights"  # their title among the columns
 CENSORED_LABEL = "The censored value"
 
+# The ranks of errors, which order them across partitions. One about pandas indexes has rank 0.
+_UNORDERED, _MISSING, _INFINITE, _NEGATIVE = range(1, 5)
 
-def drop_missing(columns: Table) -> tuple[Table, NDArray[np.intp] | None, dict[str, int]]:
+
+class RowBlock:
+    """The columns and weights of a table in memory, which is all the data or one partition of it.
+
+    They are copied only if rows are omitted. Without `check`, they are known to be valid.
+    """
+
+    first = 0  # for a partition, the number of its first row among those in use
+
+    def __init__(self, table: Table, names: RowNames, omit: bool, check: bool = True) -> None:
+        self.missing: dict[str, int] = {}  # the number of omitted rows, by column
+        if omit:
+            table, omitted, self.missing = _drop_missing(table)
+            names = replace(names, omitted=omitted)
+        if check:
+            _require_finite(table, names, omit)
+        self._names = names
+        self.columns = [column.values for title, column in table.items() if title != WEIGHTS]
+        self.weights: Array | None = None
+        if column := table.get(WEIGHTS):
+            self.weights = weights = column.values.astype(np.float64, copy=False)
+            if check and weights.min(initial=0) < 0:
+                problem = f"{column.label} is negative"
+                names.reject(weights, lambda w: w < 0, problem, "Correct them.", _NEGATIVE)
+
+    def name(self, row: int, *notes: str) -> str:
+        return self._names.name(row, *notes)
+
+    def find(self, is_bad: RowTest) -> BadRows | None:
+        def in_range(rows: slice) -> Mask:
+            weights = None if self.weights is None else self.weights[rows]
+            return is_bad([column[rows] for column in self.columns], weights)
+
+        row, count = scan(self.columns[0], in_range)
+        if not count:
+            return None
+        return BadRows(self.name(row, COUNTING), [column[row] for column in self.columns], count)
+
+
+def _drop_missing(columns: Table) -> tuple[Table, NDArray[np.intp] | None, dict[str, int]]:
     """Return the complete rows, the positions of the others, and their number by column."""
     masks = {name: c.missing_rows() for name, c in columns.items() if not c.is_surely_valid()}
     counts = {name: int(mask.sum()) for name, mask in masks.items() if mask.any()}
@@ -30,19 +72,19 @@ def drop_missing(columns: Table) -> tuple[Table, NDArray[np.intp] | None, dict[s
     return kept, np.flatnonzero(omitted), counts
 
 
-def require_finite(columns: Table, names: RowNames, omit: bool) -> None:
+def _require_finite(columns: Table, names: RowNames, omit: bool) -> None:
     """Raise `DataError` for the first column with a missing value, or else with an infinity."""
     suspect = [(k, c) for k, c in enumerate(columns.values()) if not c.is_surely_valid()]
     for position, column in suspect:
         how = "NaN (missing)" if column.null is None else "missing (null or masked)"
         problem = f"{column.label} is {'missing (both ends are NaN)' if column.is_ends else how}"
         remedy = 'Fill in such rows, or pass nan_policy="omit" to drop them.'
-        names.reject(column.missing_rows(), np.asarray, problem, remedy, 0, position)
+        names.reject(column.missing_rows(), np.asarray, problem, remedy, _MISSING, position)
     remedy = "Drop or correct such rows." + " nan_policy omits only missing values." * omit
     for position, column in suspect:
         if not column.is_ends:
             problem = f"{column.label} is infinite"
-            names.reject(column.values, np.isinf, problem, remedy, 1, position)
+            names.reject(column.values, np.isinf, problem, remedy, _INFINITE, position)
 
 
 def require_equal_lengths(lengths: Mapping[str, int]) -> None:
@@ -59,13 +101,18 @@ def none_left(n_rows: int, missing: Iterable[tuple[str, int]]) -> DataError:
     return DataError(f"All {n_rows} rows have a missing value, so none is left to fit: {counts}.")
 
 
+def observation_count(total_weight: float) -> float:
+    """Return the sum of the weights, as an int if it is whole."""
+    if total_weight == 0:
+        raise DataError("All weights are zero: there are no rows to fit.")
+    return int(total_weight) if total_weight.is_integer() else total_weight
+
+
 def require_ordered_ends(lower: Array, upper: Array, index: Any = None) -> None:
-    RowNames(index).reject(
-        (lower > upper) | (lower == math.inf) | (upper == -math.inf),
-        np.asarray,
-        "Censored has no value between its ends",
-        "lower must be at most upper, and an open end is -inf for lower and inf for upper.",
-    )
+    is_empty = (lower > upper) | (lower == math.inf) | (upper == -math.inf)
+    problem = "Censored has no value between its ends"
+    remedy = "lower must be at most upper, and an open end is -inf for lower and inf for upper."
+    RowNames(index).reject(is_empty, np.asarray, problem, remedy, _UNORDERED)
 
 
 def censored_columns(lower: Array, upper: Array, index: Any = None) -> list[ParsedColumn]:

@@ -1,6 +1,7 @@
 """In any container, a fit gives what plain arrays give."""
 
 import math
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -149,3 +150,12 @@ def test_a_start_leaves_mass_for_outermost_rows_that_are_open(name, options, uni
     data = pb.Censored([-np.inf, *exact, 90 * unit], [unit, *exact, np.inf])
     start = getattr(stats, name)(**start_of(name, data, **options)[1])
     assert min(start.cdf(unit), start.sf(90 * unit)) > 1e-3
+
+
+def test_a_flattened_column_is_pickled_once():
+    def row(y, mu):
+        return -((y - mu) ** 2)
+
+    y = np.linspace(0, 1, 10_000)
+    density = bind(row, y[:, None], Options.parse(start={"mu": 0.0}))
+    assert len(pickle.dumps(density.data)) < 1.5 * y.nbytes

@@ -86,25 +86,12 @@ def _variable_type(ndim: int) -> ArgumentType:
     return ArgumentType("variable", frame.type_of((0,) * ndim))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RowTypes:
     """The types of the arguments of a row function, and of the weights."""
 
     arguments: tuple[ArgumentType, ...]
     weights: ArgumentType | None
-
-    @staticmethod
-    @functools.lru_cache(maxsize=256)
-    def interned(arguments: tuple[ArgumentType, ...], weights: ArgumentType | None) -> "RowTypes":
-        """Return one object for all that are equal, so that its properties are computed once."""
-        return RowTypes(arguments, weights)
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    @functools.cached_property
-    def _hash(self) -> int:
-        return hash((self.arguments, self.weights))
 
     @property
     def with_weights(self) -> tuple[ArgumentType, ...]:
@@ -131,6 +118,10 @@ class RowTypes:
         """`scalar_dim`, if the variables are few enough for their sums to stay in registers."""
         dim = self.scalar_dim
         return dim if dim is not None and dim <= MAX_UNROLLED else None
+
+
+# One object for equal types, so that it is hashed by identity and its properties are computed once.
+interned_row_types = functools.cache(RowTypes)
 
 
 def row_value(program: Program, function: Any, row: RowTypes, split_scalars: bool = False) -> Flat:

@@ -3,13 +3,13 @@
 import dis
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from probad.backends.arguments import Argument, Column, Variable
+from probad.backends.arguments import Argument, Arguments, Column, Variable
 from probad.engine.fingerprint import has_overload
 
 # Patterns over the output of `_tokens`. Each is a way to write a dot product.
@@ -26,7 +26,7 @@ _WITHOUT_EFFECT = ("PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP")
 Product = tuple[str, str, list[str], tuple[Any, ...]]  # two names, a callee, and what it may be
 
 
-def find_predictors(function: Any, arguments: Sequence[Argument]) -> dict[int, int]:
+def find_predictors(function: Any, arguments: Arguments) -> dict[int, int]:
     """Map the position of each vector parameter to its matrix's. Empty unless all have one.
 
     Neither is used outside their product, so the function's value is unchanged if it is passed

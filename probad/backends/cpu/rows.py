@@ -2,14 +2,13 @@
 
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Argument, Variable
+from probad.backends.arguments import Arguments, Variable
 from probad.backends.codegen.row_function import MAX_UNROLLED
 from probad.backends.compiled_sum import CompiledRowSum
 from probad.backends.cpu import predictor_sum
@@ -33,7 +32,7 @@ class CpuRowMap(RowMap):
 
     _get_kernel = staticmethod(get_kernel)
 
-    def _bind(self, arguments: Sequence[Argument], weights: Array | None) -> None:
+    def _bind(self, arguments: Arguments, weights: Array | None) -> None:
         super()._bind(arguments, weights)
         # The frame points at these views, which other code cannot reshape.
         self._stored = list(map(_private_view, self._stored))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from probad._typing import Array
-from probad.backends.arguments import Argument
+from probad.backends.arguments import Arguments
 from probad.backends.compiled_sum import CompiledRowSum
 from probad.backends.cuda import tasks
 from probad.backends.cuda.arrays import DeviceArray, words
@@ -65,7 +65,7 @@ class GpuRowMap(RowMap):
             self._raise(kernel, result.exception, lambda *ends: run(*ends).exception, x, rows)
         return result
 
-    def _rebound(self, arguments: Sequence[Argument], weights: Array | None = None) -> Self:
+    def _rebound(self, arguments: Arguments, weights: Array | None = None) -> Self:
         other = super()._rebound(arguments, weights)
         other._launcher = self._launcher
         return other

@@ -5,13 +5,13 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Argument, Column
+from probad.backends.arguments import Argument, Arguments, Column
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.dask.serialization import SerializedFunction
 from probad.backends.row_sum import RowSum
@@ -24,14 +24,14 @@ _NO_ROW = np.iinfo(np.int64).max
 _loading = threading.RLock()
 
 
-@dataclass(frozen=True, eq=False)
-class Partition:
+class Partition(Protocol):
     """The rows of one partition, in memory."""
 
     columns: list[NDArray[Any]]
     weights: Array | None
-    name_row: Callable[..., str]
-    first: int = 0  # the number of its first row among those of all partitions
+    first: int  # the number of its first row among those of all partitions
+
+    def name(self, row: int) -> str: ...
 
 
 # Runs a job on each partition that has any of a range of rows, and combines lists of results.
@@ -48,7 +48,7 @@ class DaskRowSum(RowSum):
     def __init__(
         self,
         function: Any,
-        arguments: Sequence[Argument],
+        arguments: Arguments,
         weights: Array | None,
         threads: int | None,
         n_rows: int,
@@ -151,9 +151,8 @@ class DaskRowSum(RowSum):
             self._values, self._nonfinite = {}, {}
         # By default the scheduler's own threads keep the cores busy.
         job = _Job(self._serialized, self._arguments, self._threads or 1, method, args)
-        result = self._map_reduce(
-            job, functools.partial(_merge, merges), rows or range(self.n_rows)
-        )
+        merge = functools.partial(_merge, merges)
+        result = self._map_reduce(job, merge, rows or range(self.n_rows))
         if isinstance(result, Exception):
             raise result
         return result
@@ -178,7 +177,7 @@ class _PartitionSum(CpuRowSum):
         own = slice(max(rows.start - self.first, 0), max(rows.stop - self.first, 0))
         return getattr(self, method)(theta, range(self.n_rows)[own])
 
-    def at_points(self, points: Sequence[Array], find_nonfinite: bool) -> tuple[Any, Any, Any]:
+    def at_points(self, points: Any, find_nonfinite: bool) -> tuple[Any, Any, Any]:
         """Return for each point the sum, the number of non-finite rows, and the first of them."""
         values = np.array([self.value(theta) for theta in points])
         counts, firsts = np.zeros(len(points), dtype=np.int64), np.full(len(points), _NO_ROW)
@@ -199,16 +198,17 @@ class _Job:
     def __call__(self, rows: Partition) -> Any:
         """Return the result or the exception, so that the error raised is the earliest row's."""
         arguments = _with_columns(self.arguments, rows.columns)
+        weights = None if rows.weights is None else np.ascontiguousarray(rows.weights)
         try:
             with _loading:
-                total = _PartitionSum(self.function.load(), arguments, rows.weights, self.threads)
-            total.name_row, total.first = rows.name_row, rows.first
+                total = _PartitionSum(self.function.load(), arguments, weights, self.threads)
+            total.name_row, total.first = rows.name, rows.first
             return total.call(self.method, self.args)
         except Exception as error:
             return error.with_traceback(None)  # its frames would keep the partition in memory
 
 
-def _with_columns(arguments: Sequence[Argument], columns: list[NDArray[Any]]) -> list[Argument]:
+def _with_columns(arguments: Arguments, columns: list[NDArray[Any]]) -> list[Argument]:
     """Replace the columns, keeping their types and row shapes, so that one kernel serves all."""
     remaining = iter(columns)
 

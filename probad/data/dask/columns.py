@@ -1,15 +1,18 @@
-"""Recognising Dask collections without importing Dask, and wrapping them as lazy columns."""
+"""Dask collections as lazy columns, which are recognised without importing Dask."""
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from probad.backends.dask.partitions import is_array
+from probad.data.alignment import common_index
 from probad.data.columns import ParsedColumn, read, read_column
+from probad.data.row_names import RowNames
+from probad.data.validation import RowBlock, censored_columns, require_ordered_ends
 from probad.errors import DataError
 
 _PLACEHOLDER = np.zeros(1)
@@ -69,14 +72,38 @@ class DaskColumn(ParsedColumn):
             "if it fits in memory, pass its .compute()."
         )
 
-    def select(self, block: Any) -> Any:
-        """Return this column's part of one block of the collection."""
+    def parse(self, block: Any) -> ParsedColumn:
+        """Parse this column's part of one block of the collection."""
         if self.fill is not None:
-            return np.full(len(block), self.fill)
-        return block if self.key is None else block[self.key]
+            block = np.full(len(block), self.fill)
+        elif self.key is not None:
+            block = block[self.key]
+        return (read_column if self.is_flat else read)(block, self.label)
 
-    def parse(self, selected: Any) -> ParsedColumn:
-        return (read_column if self.is_flat else read)(selected, self.label)
+
+@dataclass(frozen=True)
+class PartitionReader:
+    """The columns by title, each with the position of its block among those of a partition."""
+
+    sources: dict[str, tuple[DaskColumn, int]]
+    omit: bool
+
+    def read(self, blocks: Sequence[Any], offset: int = 0, *, check: bool) -> RowBlock:
+        """Read a partition by the rules for data in memory, with `offset` rows before it."""
+        table: dict[str, ParsedColumn] = {}
+        try:
+            for title, (column, position) in self.sources.items():
+                table[title] = column.parse(blocks[position])
+            # In every pass, since after a shuffle the order of rows may differ between passes.
+            index = common_index({title: column.index for title, column in table.items()})
+            if titles := [title for title, (column, _) in self.sources.items() if column.is_ends]:
+                lower, upper = (np.asarray(table[title].with_nan(), float) for title in titles)
+                require_ordered_ends(lower, upper)
+                table.update(zip(titles, censored_columns(lower, upper), strict=True))
+            return RowBlock(table, RowNames(index, offset=offset), self.omit, check)
+        except DataError as error:
+            error.rank = len(table), *error.rank  # errors in parsing come first, column by column
+            raise
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,9 @@ import numpy as np
 
 from probad.backends.dask.partitions import Partitions
 from probad.data.containers import pandas_index
-from probad.data.dask.reader import PartitionReader
-from probad.data.dask.sample import RowSample
+from probad.data.dask.columns import PartitionReader
 from probad.data.row_names import RowNames
-from probad.data.selectors import RowSelector
+from probad.data.sample import RowSample, RowSelector
 from probad.data.validation import none_left, require_equal_lengths
 from probad.errors import DataError
 
@@ -37,10 +36,8 @@ def first_pass(
     partitions: Partitions, reader: PartitionReader, selector: RowSelector | None, label: str
 ) -> tuple[list[PartitionSummary], RowSample]:
     """Align and summarise the partitions, and raise whatever the same data in memory would."""
-    job, merge = (
-        functools.partial(_summarise, reader, selector),
-        functools.partial(_merge, selector),
-    )
+    job = functools.partial(_summarise, reader, selector)
+    merge = functools.partial(_merge, selector)
 
     def run() -> Result:
         numbers = range(len(partitions))
@@ -70,7 +67,7 @@ def _summarise(
     if is_uneven or not length:  # an empty partition's types are often only a guess
         return [PartitionSummary(length, is_uneven=is_uneven)], None
     try:
-        rows, missing = reader.check(blocks)
+        rows = reader.read(blocks, check=True)
     except DataError as error:
         index = next((each for each in map(pandas_index, blocks) if each is not None), None)
         index = None if index is None else index[error.first_row :][:1].copy(deep=True)
@@ -79,8 +76,8 @@ def _summarise(
     kept, weights = len(rows.columns[0]), rows.weights
     nonzero = kept if weights is None else int(np.count_nonzero(weights))
     weight = float(kept if weights is None else weights.sum())
-    sample = RowSample.of(rows.columns, weights, number, selector) if kept else None
-    return [PartitionSummary(length, kept, nonzero, weight, missing)], sample
+    sample = RowSample.of(rows, number, selector) if kept else None
+    return [PartitionSummary(length, kept, nonzero, weight, rows.missing)], sample
 
 
 def _merge(selector: RowSelector | None, results: list[Result]) -> Result:
@@ -90,7 +87,7 @@ def _merge(selector: RowSelector | None, results: list[Result]) -> Result:
 
 
 def _raise_first_error(summaries: list[PartitionSummary]) -> None:
-    """Raise the error of lowest rank. It is the first of each partition that has it."""
+    """Raise the error of lowest rank. A partition that has it reports no other."""
     found = {number: each.error for number, each in enumerate(summaries) if each.error}
     if not found:
         return

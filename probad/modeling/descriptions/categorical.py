@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from probad.data.censored import as_censored
 from probad.data.dataset import Data
 from probad.data.row_names import Mask
-from probad.data.selectors import category_rows
+from probad.data.sample import category_rows
 from probad.data.signature import Signature
 from probad.distributions._categorical import categorical
 from probad.distributions._core.vector_family import FrozenVector

@@ -47,7 +47,7 @@ def flatten_columns(data: Data, row: Signature, layout: Layout) -> None:
     for name, argument in (chosen or {}).items():
         if not data.has_rows:
             _require_unambiguous(name, len(narrow[name]), data, row, layout)
-        data.arguments[name] = argument
+        data.replace(name, argument)
 
 
 def _try_out(row: Signature, layout: Layout, data: Mapping[str, Argument]) -> None:

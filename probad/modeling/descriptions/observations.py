@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from probad.data.censored import as_censored
 from probad.data.columns import ParsedColumn, read_column
 from probad.data.containers import column_names, column_of
-from probad.data.dataset import Data
+from probad.data.dataset import Data, read_weights
 from probad.data.names import listing
 from probad.data.row_names import Mask
-from probad.data.selectors import RowSelector, extreme_rows
+from probad.data.sample import RowSelector, extreme_rows
 from probad.data.signature import Signature
 from probad.data.validation import CENSORED_LABEL
-from probad.data.weights import read_weights
 from probad.distributions._core.family import Family
 from probad.errors import DataError
 from probad.modeling.layout import Layout

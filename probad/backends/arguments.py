@@ -1,11 +1,18 @@
-"""The roles that an argument of a row function can have."""
+"""The arguments of a row function: their roles, and the types that it is compiled for."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+from numba import types
 from numpy.typing import NDArray
+
+from probad.engine import frame
+
+# Above this many, code that keeps the whole Hessian in registers is too slow to compile.
+MAX_UNROLLED = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,3 +53,108 @@ class VariableColumn(Variable, Column):
 
 Argument = Column | Constant | Variable
 Arguments = Sequence[Argument]
+
+
+class ArgumentType(NamedTuple):
+    """The role and the Numba type of an argument, which are all that is compiled in."""
+
+    # A "unit" and a "predictor" replace a matrix and a vector by [1] and [their product].
+    role: Literal["column", "constant", "variable", "variable column", "unit", "predictor"]
+    stored: types.Type  # in the frame: the whole column, the constant, or the variable's shape
+
+    @classmethod
+    def of(cls, argument: Argument) -> "ArgumentType":
+        if isinstance(argument, Column):
+            role: Any = "variable column" if isinstance(argument, VariableColumn) else "column"
+            return cls(role, frame.array_type(argument.values))
+        if isinstance(argument, Constant):
+            return cls("constant", frame.type_of(argument.value))
+        return _variable_type(len(argument.shape))
+
+    @property
+    def is_variable(self) -> bool:
+        return self.role in ("variable", "variable column", "predictor")
+
+    @property
+    def received(self) -> types.Type:
+        """The type that the function gets."""
+        stored = self.stored
+        if self.role in ("unit", "predictor"):
+            return types.Array(types.float64, 1, "C", readonly=True)
+        if self.role == "variable":
+            array = types.Array(types.float64, len(stored), "C", readonly=True)
+            return array if stored.count else types.float64
+        if self.role == "constant":
+            return stored
+        if stored.ndim > 1:
+            if isinstance(stored.dtype, types.Integer) and stored.dtype != types.int64:
+                # Arithmetic on whole rows keeps their type, so narrow ones would wrap around.
+                return types.Array(types.int64, stored.ndim - 1, "C", readonly=True)
+            return stored.copy(ndim=stored.ndim - 1)
+        if isinstance(stored.dtype, types.Integer):
+            return types.int64
+        return types.float64 if isinstance(stored.dtype, types.Float) else stored.dtype
+
+    @property
+    def is_widened(self) -> bool:
+        """Whether each row is a copy, of a wider type."""
+        has_array_rows = self.role == "column" and self.stored.ndim > 1
+        return has_array_rows and self.received.dtype != self.stored.dtype
+
+    @property
+    def passed(self) -> types.Type:
+        """The type whose leaves go to the row function, beside the flat vector."""
+        if self.role in ("variable column", "unit", "predictor"):
+            return types.Tuple(())
+        return self.stored if self.role == "variable" else self.received
+
+    def __repr__(self) -> str:
+        return f"{self.role} {frame.describe(self.stored)}"
+
+
+@functools.cache
+def _variable_type(ndim: int) -> ArgumentType:
+    return ArgumentType("variable", frame.type_of((0,) * ndim))
+
+
+@dataclass(frozen=True, eq=False)
+class RowTypes:
+    """The types of the arguments of a row function, and of the weights."""
+
+    arguments: tuple[ArgumentType, ...]
+    weights: ArgumentType | None
+
+    @staticmethod
+    def of(arguments: Arguments, weights: Column | None) -> "RowTypes":
+        weights_type = ArgumentType.of(weights) if weights else None
+        return _interned(tuple(map(ArgumentType.of, arguments)), weights_type)
+
+    @property
+    def with_weights(self) -> tuple[ArgumentType, ...]:
+        return (*self.arguments, self.weights) if self.weights else self.arguments
+
+    @property
+    def reads_in_place(self) -> bool:
+        """Whether there are rows, and they are read without copying."""
+        columns = [arg for arg in self.with_weights if arg.role == "column"]
+        return bool(columns) and not any(arg.is_widened for arg in columns)
+
+    @functools.cached_property
+    def scalar_count(self) -> int:
+        return sum(arg.is_variable and not arg.passed.count for arg in self.arguments)
+
+    @functools.cached_property
+    def scalar_dim(self) -> int | None:
+        """The number of variables, if they are all scalars."""
+        count = self.scalar_count
+        return count if count == sum(arg.is_variable for arg in self.arguments) else None
+
+    @functools.cached_property
+    def unrolled_dim(self) -> int | None:
+        """`scalar_dim`, if the variables are few enough for their sums to stay in registers."""
+        dim = self.scalar_dim
+        return dim if dim is not None and dim <= MAX_UNROLLED else None
+
+
+# One object for equal types, so that it is hashed by identity and its properties are computed once.
+_interned = functools.cache(RowTypes)

@@ -9,16 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import (
-    Argument,
-    Arguments,
-    Column,
-    Constant,
-    Variable,
-    VariableColumn,
-)
+from probad.backends.arguments import Arguments, Column, Constant, RowTypes, Variable, VariableColumn
 from probad.backends.codegen import loops
-from probad.backends.codegen.row_function import ArgumentType, interned_row_types
 from probad.backends.threads import thread_count
 from probad.engine import selfcheck
 from probad.engine.fingerprint import fingerprint
@@ -46,8 +38,7 @@ class RowMap(ABC):
         self._function, self._threads = function, thread_count(threads)
         self._bind(arguments, weights)
         self.dim = sum([each.size for each in arguments if isinstance(each, Variable)])
-        weights_type = ArgumentType.of(self._weights) if self._weights else None
-        self._types = interned_row_types(tuple(map(ArgumentType.of, arguments)), weights_type)
+        self._types = RowTypes.of(arguments, self._weights)
         self._source = fingerprint(function)
         self._kernels: dict[tuple[Loop, bool], Any] = {}
 
@@ -131,19 +122,21 @@ class RowMap(ABC):
         self._function(*args)
 
     def _check_map(self, kernel: Any, theta: Array, order: int) -> None:
-        """Compare with finite differences of a sum of a few rows, each moved in its own way."""
+        """Compare with finite differences of a sum of a few rows, each with its own direction."""
         sample = self._subsampled(SELF_CHECK_ROWS)
         arguments, count = sample._arguments, sample.n_rows
+        variables = {k: each for k, each in enumerate(arguments) if isinstance(each, Variable)}
         steps = np.empty((count, self.dim))
-        for index, variable in enumerate(a for a in arguments if isinstance(a, Variable)):
-            point = variable.values if isinstance(variable, VariableColumn) else theta[index]
+        for index, variable in enumerate(variables.values()):
+            point = variable.values if isinstance(variable, Column) else theta[index]
             steps[:, index] = selfcheck.direction(np.asarray(point, float), offset=131 * index)
 
         def moved(step: float) -> RowMap:
-            moves = iter(step * steps.T)
-            return self._rebound(
-                [_moved(a, next(moves)) if isinstance(a, Variable) else a for a in arguments]
-            )
+            changed = list(arguments)
+            for (position, variable), move in zip(variables.items(), step * steps.T, strict=True):
+                if isinstance(variable, Column):
+                    changed[position] = VariableColumn(variable.values + move)
+            return self._rebound(changed)
 
         def values(step: float) -> Array:
             return np.asarray(moved(step).at(theta + step * steps[0], 0))
@@ -178,10 +171,6 @@ class RowMap(ABC):
         return other
 
 
-def _moved(variable: Variable, move: Array) -> Argument:
-    return VariableColumn(variable.values + move) if isinstance(variable, Column) else variable
-
-
 def _spread(values: NDArray[Any], count: int) -> NDArray[Any]:
     """Return about `count` evenly spread rows, in C order."""
     if count <= SELF_CHECK_ROWS:
@@ -211,7 +200,7 @@ def _with_row(error: BaseException, row: str) -> BaseException:
     return error
 
 
-def _stored(argument: Argument) -> Any:
+def _stored(argument: Column | Constant | Variable) -> Any:
     if isinstance(argument, Column):
         return argument.values
     return argument.value if isinstance(argument, Constant) else argument.shape

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from probad.data.alignment import common_index
+from probad.data.checked_rows import censored_columns, require_ordered_ends
 from probad.data.columns import ParsedColumn, read_column
 from probad.data.location import HOST
-from probad.data.validation import censored_columns, require_ordered_ends
 from probad.errors import DataError
 
 

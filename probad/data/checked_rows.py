@@ -1,6 +1,8 @@
-"""The interface of checked data wherever it is stored, and its implementation in memory."""
+"""The interface of checked data wherever it is stored, and the checks on rows in memory."""
 
-import functools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,9 +12,19 @@ from probad._typing import Array
 from probad.backends.arguments import Arguments
 from probad.backends.hardware import Hardware
 from probad.backends.row_sum import Backend, RowSum
-from probad.data import validation
 from probad.data.alignment import common_index
-from probad.data.row_names import COUNTING, BadRows, RowNames, RowTest, in_rows
+from probad.data.columns import ParsedColumn
+from probad.data.names import listing
+from probad.data.row_names import COUNTING, BadRows, Mask, RowNames, RowTest, in_rows, scan
+from probad.errors import DataError
+
+Table = Mapping[str, ParsedColumn]  # by the title that messages use
+
+WEIGHTS = "weights"  # their title among the columns
+CENSORED_LABEL = "The censored value"
+
+# The ranks of errors, which order them across partitions. One about pandas indexes has rank 0.
+_UNORDERED, _MISSING, _INFINITE, _NEGATIVE = range(1, 5)
 
 
 class CheckedRows(Backend, Protocol):
@@ -29,7 +41,9 @@ class CheckedRows(Backend, Protocol):
     n_rows: int
     n_omitted: int = 0  # rows dropped for a missing value
     nobs: float | None  # the total weight, or None if there are no columns
-    n_nonzero_weights: int | None  # None if there are no weights
+
+    def n_nonzero_weights(self) -> int | None:
+        """Return the number of rows whose weight is not 0, or None if there are no weights."""
 
     def name(self, row: int, *notes: str) -> str:
         """Describe a row by its position and label in the user's data."""
@@ -41,25 +55,126 @@ class CheckedRows(Backend, Protocol):
         return in_rows(self.name(first, COUNTING), count)
 
 
-class InMemoryRows(validation.RowBlock, CheckedRows):
+class RowBlock:
+    """The columns and weights of a table in memory, which is all the data or one partition of it.
+
+    They are copied only if rows are omitted. Without `check`, they are known to be valid.
+    """
+
+    first = 0  # for a partition, the number of its first row among those in use
+
+    def __init__(self, table: Table, names: RowNames, omit: bool, check: bool = True) -> None:
+        self.missing: dict[str, int] = {}  # the number of omitted rows, by column
+        if omit:
+            table, omitted, self.missing = _drop_missing(table)
+            names = replace(names, omitted=omitted)
+        if check:
+            _require_finite(table, names, omit)
+        self._names = names
+        self.columns = [column.values for title, column in table.items() if title != WEIGHTS]
+        self.weights: Array | None = None
+        if column := table.get(WEIGHTS):
+            self.weights = weights = column.values.astype(np.float64, copy=False)
+            if check and weights.min(initial=0) < 0:
+                problem = f"{column.label} is negative"
+                names.reject(weights, lambda w: w < 0, problem, "Correct them.", _NEGATIVE)
+
+    def name(self, row: int, *notes: str) -> str:
+        return self._names.name(row, *notes)
+
+    def find(self, is_bad: RowTest) -> BadRows | None:
+        def in_range(rows: slice) -> Mask:
+            weights = None if self.weights is None else self.weights[rows]
+            return is_bad([column[rows] for column in self.columns], weights)
+
+        row, count = scan(self.columns[0], in_range)
+        if not count:
+            return None
+        return BadRows(self.name(row, COUNTING), [column[row] for column in self.columns], count)
+
+
+class InMemoryRows(RowBlock, CheckedRows):
     """`CheckedRows` on the host or on a GPU."""
 
-    def __init__(self, table: validation.Table, omit: bool, hardware: Hardware) -> None:
+    def __init__(self, table: Table, omit: bool, hardware: Hardware) -> None:
         index = common_index({title: column.index for title, column in table.items()})
         lengths = {title: len(column.values) for title, column in table.items()}
-        validation.require_equal_lengths(lengths)
+        require_equal_lengths(lengths)
         super().__init__(table, RowNames(index), omit)
         self._hardware, self.n_rows = hardware, len(self.columns[0]) if table else 0
         self.n_omitted = max(lengths.values(), default=0) - self.n_rows
         if self.missing and not self.n_rows:
-            raise validation.none_left(self.n_omitted, self.missing.items())
+            raise none_left(self.n_omitted, self.missing.items())
         self.nobs: float | None = self.n_rows or None
         if self.weights is not None:
-            self.nobs = validation.observation_count(float(self.weights.sum()))
+            self.nobs = observation_count(float(self.weights.sum()))
 
-    @functools.cached_property
     def n_nonzero_weights(self) -> int | None:
         return None if self.weights is None else int(np.count_nonzero(self.weights))
 
     def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         return self._hardware.row_sum(function, arguments, weights)
+
+
+def _drop_missing(columns: Table) -> tuple[Table, NDArray[np.intp] | None, dict[str, int]]:
+    """Return the complete rows, the positions of the others, and their number by column."""
+    masks = {name: c.missing_rows() for name, c in columns.items() if not c.is_surely_valid()}
+    counts = {name: int(mask.sum()) for name, mask in masks.items() if mask.any()}
+    if not counts:
+        return columns, None, counts
+    omitted = np.logical_or.reduce(list(masks.values()))
+    kept = {name: replace(c, values=c.values[~omitted], null=None) for name, c in columns.items()}
+    return kept, np.flatnonzero(omitted), counts
+
+
+def _require_finite(columns: Table, names: RowNames, omit: bool) -> None:
+    """Raise `DataError` for the first column with a missing value, or else with an infinity."""
+    suspect = [(k, c) for k, c in enumerate(columns.values()) if not c.is_surely_valid()]
+    for position, column in suspect:
+        how = "NaN (missing)" if column.null is None else "missing (null or masked)"
+        problem = f"{column.label} is {'missing (both ends are NaN)' if column.is_ends else how}"
+        remedy = 'Fill in such rows, or pass nan_policy="omit" to drop them.'
+        names.reject(column.missing_rows(), np.asarray, problem, remedy, _MISSING, position)
+    remedy = "Drop or correct such rows." + " nan_policy omits only missing values." * omit
+    for position, column in suspect:
+        if not column.is_ends:
+            problem = f"{column.label} is infinite"
+            names.reject(column.values, np.isinf, problem, remedy, _INFINITE, position)
+
+
+def require_equal_lengths(lengths: Mapping[str, int]) -> None:
+    if len(set(lengths.values())) > 1:
+        described = listing(f"{name} has {length}" for name, length in lengths.items())
+        raise DataError(
+            f"Columns have unequal lengths: {described} rows. "
+            "If every row should receive an array whole, wrap it in probad.shared()."
+        )
+
+
+def none_left(n_rows: int, missing: Iterable[tuple[str, int]]) -> DataError:
+    counts = listing(f"{name} in {count}" for name, count in missing)
+    return DataError(f"All {n_rows} rows have a missing value, so none is left to fit: {counts}.")
+
+
+def observation_count(total_weight: float) -> float:
+    """Return the sum of the weights, as an int if it is whole."""
+    if total_weight == 0:
+        raise DataError("All weights are zero: there are no rows to fit.")
+    return int(total_weight) if total_weight.is_integer() else total_weight
+
+
+def require_ordered_ends(lower: Array, upper: Array, index: Any = None) -> None:
+    is_empty = (lower > upper) | (lower == math.inf) | (upper == -math.inf)
+    problem = "Censored has no value between its ends"
+    remedy = "lower must be at most upper, and an open end is -inf for lower and inf for upper."
+    RowNames(index).reject(is_empty, np.asarray, problem, remedy, _UNORDERED)
+
+
+def censored_columns(lower: Array, upper: Array, index: Any = None) -> list[ParsedColumn]:
+    """Return both ends, with infinities for the open ones. A row with two NaNs is missing."""
+    missing = np.isnan(lower) & np.isnan(upper)
+    null = missing if missing.any() else None
+    return [
+        ParsedColumn(CENSORED_LABEL, np.where(np.isnan(end), far, end), null, index, is_ends=True)
+        for end, far in ((lower, -math.inf), (upper, math.inf))
+    ]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from probad.backends.arguments import Column, Constant
 from probad.data.alignment import require_same_order
+from probad.data.checked_rows import WEIGHTS
 from probad.data.columns import ParsedColumn, as_numbers, read, read_column
 from probad.data.containers import Shared, column_names, column_of, pandas_index
 from probad.data.location import HOST, Location
@@ -16,7 +17,6 @@ from probad.data.names import entry_name, listing, suggestion
 from probad.data.row_names import RowNames
 from probad.data.sample import RowSelector
 from probad.data.signature import Signature
-from probad.data.validation import WEIGHTS
 from probad.errors import CompileError, DataError
 
 

@@ -15,13 +15,12 @@ import numpy as np
 from probad.backends.cuda.arrays import UserDeviceArray, is_on_gpu
 from probad.backends.cuda.driver import current_gpu
 from probad.backends.hardware import CPU, Hardware
-from probad.data.checked_rows import CheckedRows, InMemoryRows
+from probad.data.checked_rows import CheckedRows, InMemoryRows, Table
 from probad.data.columns import ParsedColumn, as_native
 from probad.data.containers import Shared
 from probad.data.dask.columns import holds_dask, wrap_column, wrap_data
 from probad.data.dask.rows import DaskRows
 from probad.data.sample import RowSelector
-from probad.data.validation import Table
 
 _NO_CUDA = 'its partitions are summed on CPUs, so it cannot be used with device="cuda"'
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
+from probad.data.checked_rows import RowBlock
 from probad.data.row_names import Columns, Mask
-from probad.data.validation import RowBlock
 from probad.errors import DataError
 
 RowSelector = Callable[[Columns, Array], Sequence[int]]  # given columns and weights

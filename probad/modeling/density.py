@@ -52,7 +52,7 @@ class Density(Objective):
         if self.weight_kind == "sampling":  # scale the likelihood so that the mean weight is 1
             if (total := self.nobs) is None:
                 raise ValueError(f"{self.name} has no rows, so it takes no sampling weights.")
-            count = sum(each.rows.n_nonzero_weights or each.nobs or 0 for each in data)
+            count = sum(each.rows.n_nonzero_weights() or each.nobs or 0 for each in data)
             self.nobs = count
             terms = [t if t.role is TermRole.PRIOR else t.scaled(count / total) for t in terms]
         self._set_terms(terms)

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from probad import special
-from probad.backends.arguments import Column, Variable
+from probad.backends.arguments import ArgumentType, Column, RowTypes, Variable
 from probad.backends.codegen import loops
-from probad.backends.codegen.row_function import ArgumentType, RowTypes
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import Processor
 from tests.distributions.row import label

@@ -9,8 +9,8 @@ from llvmlite import ir
 from numba import types
 
 from probad._numba import cgutils
+from probad.backends.arguments import RowTypes
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan, Row
-from probad.backends.codegen.row_function import RowTypes
 from probad.engine import frame, symbols
 from probad.engine.codegen.program import Program
 from probad.engine.symbols import BYTES, DOUBLE, DOUBLES, WORD, WORDS

@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 
 from probad._numba import cgutils
+from probad.backends.arguments import ArgumentType, RowTypes
 from probad.backends.codegen import row_function
-from probad.backends.codegen.row_function import ArgumentType, RowTypes
 from probad.engine import frame, symbols
 from probad.engine.codegen.program import Program
 from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
@@ -141,12 +141,13 @@ class LoopBuilder(abc.ABC):
             if arg.role == "variable column":
                 (value,) = self._entry(arg, leaves, index)
                 self.builder.store(value, self.at(self.x, position))
-        return index, [leaf for pair in pairs for leaf in self._passed(*pair, index)]
-
-    def _passed(self, arg: ArgumentType, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
-        if arg.role == "column":
-            return self._entry(arg, leaves, index)
-        return leaves if arg.role in ("constant", "variable") else []
+        constants = []
+        for arg, leaves in pairs:
+            if arg.role == "column":
+                constants += self._entry(arg, leaves, index)
+            elif arg.role in ("constant", "variable"):
+                constants += leaves
+        return index, constants
 
     def _entry(self, typ: ArgumentType, leaves: list[ir.Value], index: ir.Value) -> list[ir.Value]:
         """Load one row of a column, as its leaves: a scalar, or an array's address and shape."""

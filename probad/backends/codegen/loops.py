@@ -8,10 +8,10 @@ from typing import Any
 from llvmlite import ir
 
 from probad._numba import cgutils
-from probad.backends.codegen import row_function, vector_row
+from probad.backends.arguments import RowTypes
+from probad.backends.codegen import row_function
 from probad.backends.codegen.device_builders import ChunkBuilder, GridBuilder
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan
-from probad.backends.codegen.row_function import RowTypes
 from probad.engine.codegen.program import Program
 from probad.engine.symbols import DOUBLE, WORD
 from probad.engine.toolchain.optimize import loop_fission
@@ -129,10 +129,10 @@ def _add_rows(loop: LoopBuilder, function: Any, xs: list[ir.Value], ys: list[ir.
     entries = [WORD(0), *(builder.add(offset, WORD(1)) for offset in offsets)]
     totals = [builder.gep(y, [entry]) for y in ys for entry in entries]
     terms, sums = cgutils.alloca_once(builder, DOUBLE, size=len(totals)), loop.zeros(len(totals))
-    derivatives = vector_row.derivatives(program, function, row, width)
+    derivatives = row_function.vector_derivatives(program, function, row, width)
     args = scalars, terms, *xs, *ys
     if row.reads_in_place and isinstance(loop, ChunkBuilder):
-        roles = vector_row.roles(program.context, row, width)
+        roles = row_function.fission_roles(program.context, row, width)
         head, middle, tail = program.export_in_stages(derivatives, roles)
         buffer = cgutils.alloca_once(builder, WORD, size=loop_fission.BUFFER_WORDS)
         with loop.blocks(loop_fission.BLOCK_ROWS) as (start, stop):

@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -11,117 +10,15 @@ from numba import types
 from numpy.typing import NDArray
 
 from probad._numba import cgutils
-from probad.backends.arguments import Argument, Column, Constant, VariableColumn
-from probad.engine import frame
+from probad.backends.arguments import ArgumentType, RowTypes
+from probad.engine import frame, symbols
 from probad.engine.codegen import sweeps
 from probad.engine.codegen.callee import depth_of
 from probad.engine.codegen.program import Program
 from probad.engine.codegen.sweeps import Flat
 from probad.engine.source import UnsupportedError
-from probad.engine.symbols import DOUBLE, DOUBLES, WORD
-
-# Above this many, code that keeps the whole Hessian in registers is too slow to compile.
-MAX_UNROLLED = 12
-
-
-class ArgumentType(NamedTuple):
-    """The role and the Numba type of an argument, which are all that is compiled in."""
-
-    # A "unit" and a "predictor" replace a matrix and a vector by [1] and [their product].
-    role: Literal["column", "constant", "variable", "variable column", "unit", "predictor"]
-    stored: types.Type  # in the frame: the whole column, the constant, or the variable's shape
-
-    @classmethod
-    def of(cls, argument: Argument) -> "ArgumentType":
-        if isinstance(argument, Column):
-            role: Any = "variable column" if isinstance(argument, VariableColumn) else "column"
-            return cls(role, frame.array_type(argument.values))
-        if isinstance(argument, Constant):
-            return cls("constant", frame.type_of(argument.value))
-        return _variable_type(len(argument.shape))
-
-    @property
-    def is_variable(self) -> bool:
-        return self.role in ("variable", "variable column", "predictor")
-
-    @property
-    def received(self) -> types.Type:
-        """The type that the function gets."""
-        stored = self.stored
-        if self.role in ("unit", "predictor"):
-            return types.Array(types.float64, 1, "C", readonly=True)
-        if self.role == "variable":
-            array = types.Array(types.float64, len(stored), "C", readonly=True)
-            return array if stored.count else types.float64
-        if self.role == "constant":
-            return stored
-        if stored.ndim > 1:
-            if isinstance(stored.dtype, types.Integer) and stored.dtype != types.int64:
-                # Arithmetic on whole rows keeps their type, so narrow ones would wrap around.
-                return types.Array(types.int64, stored.ndim - 1, "C", readonly=True)
-            return stored.copy(ndim=stored.ndim - 1)
-        if isinstance(stored.dtype, types.Integer):
-            return types.int64
-        return types.float64 if isinstance(stored.dtype, types.Float) else stored.dtype
-
-    @property
-    def is_widened(self) -> bool:
-        """Whether each row is a copy, of a wider type."""
-        has_array_rows = self.role == "column" and self.stored.ndim > 1
-        return has_array_rows and self.received.dtype != self.stored.dtype
-
-    @property
-    def passed(self) -> types.Type:
-        """The type whose leaves go to the row function, beside the flat vector."""
-        if self.role in ("variable column", "unit", "predictor"):
-            return types.Tuple(())
-        return self.stored if self.role == "variable" else self.received
-
-    def __repr__(self) -> str:
-        return f"{self.role} {frame.describe(self.stored)}"
-
-
-@functools.cache
-def _variable_type(ndim: int) -> ArgumentType:
-    return ArgumentType("variable", frame.type_of((0,) * ndim))
-
-
-@dataclass(frozen=True, eq=False)
-class RowTypes:
-    """The types of the arguments of a row function, and of the weights."""
-
-    arguments: tuple[ArgumentType, ...]
-    weights: ArgumentType | None
-
-    @property
-    def with_weights(self) -> tuple[ArgumentType, ...]:
-        return (*self.arguments, self.weights) if self.weights else self.arguments
-
-    @property
-    def reads_in_place(self) -> bool:
-        """Whether there are rows, and they are read without copying."""
-        columns = [arg for arg in self.with_weights if arg.role == "column"]
-        return bool(columns) and not any(arg.is_widened for arg in columns)
-
-    @functools.cached_property
-    def scalar_count(self) -> int:
-        return sum(arg.is_variable and not arg.passed.count for arg in self.arguments)
-
-    @functools.cached_property
-    def scalar_dim(self) -> int | None:
-        """The number of variables, if they are all scalars."""
-        count = self.scalar_count
-        return count if count == sum(arg.is_variable for arg in self.arguments) else None
-
-    @functools.cached_property
-    def unrolled_dim(self) -> int | None:
-        """`scalar_dim`, if the variables are few enough for their sums to stay in registers."""
-        dim = self.scalar_dim
-        return dim if dim is not None and dim <= MAX_UNROLLED else None
-
-
-# One object for equal types, so that it is hashed by identity and its properties are computed once.
-interned_row_types = functools.cache(RowTypes)
+from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
+from probad.engine.toolchain.optimize.loop_fission import ArgumentRole
 
 
 def row_value(program: Program, function: Any, row: RowTypes, split_scalars: bool = False) -> Flat:
@@ -238,3 +135,71 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
         builder.store(entry, builder.gep(y, [WORD(index)]))
     builder.ret_void()
     return builder.function
+
+
+def vector_derivatives(program: Program, function: Any, row: RowTypes, width: int) -> ir.Function:
+    """Build `void f(scalars, terms, theta, directions..., sums, products..., constants...)`.
+
+    It adds a row's gradient in the vector parameters to `sums`, and its derivative along each of
+    `width` directions to that product. The entries for the value and the scalar parameters go in
+    `terms`, a line for each. `scalars` has the scalars' entries of theta and of each direction.
+    Only when they are passed separately can LLVM keep the scalars in registers, and hoist what
+    depends on them alone out of the loop.
+    """
+    gradient = _vector_gradient(program, function, row)
+    count, vectors = row.scalar_count, 1 + width
+    argument_types = [*[DOUBLES] * (2 + 2 * vectors), *gradient.constant_types[2:]]
+    builder = symbols.define(program.module, "derivatives", VOID, argument_types)
+    scalars, terms, *args = builder.function.args
+    for vector in builder.function.args[: 2 + 2 * vectors]:
+        vector.add_attribute("noalias")
+    thetas, sums, constants = args[:vectors], args[vectors : 2 * vectors], args[2 * vectors :]
+
+    def at(pointer: ir.Value, index: int) -> ir.Value:
+        return builder.gep(pointer, [WORD(index)])
+
+    xs, ys = ([cgutils.alloca_once(builder, DOUBLE, 1 + count) for _ in thetas] for _ in "xy")
+    for line, (x, y) in enumerate(zip(xs, ys, strict=True)):
+        for index in range(count):
+            builder.store(builder.load(at(scalars, line * count + index)), at(x, index))
+        for index in range(1 + count):
+            builder.store(DOUBLE(0), at(y, index))
+    if width:
+        sweeps.forward(builder, gradient, xs, ys, [thetas, sums, *constants])
+    else:
+        builder.call(gradient.function, [*xs, *ys, *args])
+    for line, y in enumerate(ys):
+        for index in range(1 + count):
+            builder.store(builder.load(at(y, index)), at(terms, line * (1 + count) + index))
+    builder.ret_void()
+    return builder.function
+
+
+def fission_roles(context: Any, row: RowTypes, width: int) -> list[ArgumentRole]:
+    """Return the role in loop fission of each argument of `vector_derivatives`."""
+    shared, vectors = [ArgumentRole.SHARED], 1 + width
+    found = [*shared, ArgumentRole.TERMS, *shared * vectors, *[ArgumentRole.SUMS] * vectors]
+    for arg in row.with_weights:
+        own = shared * len(frame.leaf_types(context, arg.passed))
+        if arg.role == "column":  # the rows of a matrix differ in their address alone
+            own[0] = ArgumentRole.OWN
+        found += own
+    return found
+
+
+def _vector_gradient(program: Program, function: Any, row: RowTypes) -> Flat:
+    """Build a flat function of the scalars, whose first two constants are theta and the sums."""
+    value = row_value(program, function, row, split_scalars=True)
+    builder = sweeps.start_flat(program.module, "gradient", [DOUBLES, *value.constant_types])
+    x, y, theta, sums, *constants = builder.function.args
+    if value.depth.reversals:  # `with_gradient` then goes entry by entry, all in memory
+        whole = sweeps.with_gradient(row_value(program, function, row))
+        builder.call(whole.function, [theta, sums, *constants])
+        depth = whole.depth
+    else:
+        seed = cgutils.alloca_once_value(builder, DOUBLE(1.0))
+        gradient, vector_gradient = (builder.gep(each, [WORD(1)]) for each in (y, sums))
+        constants = [[theta, vector_gradient], *constants]
+        depth = sweeps.reverse(builder, value, [x, gradient], [y, seed], constants)
+    builder.ret_void()
+    return Flat(builder.function, depth)

@@ -12,9 +12,9 @@ from llvmlite import ir
 from numba import types
 
 from probad._numba import cgutils
+from probad.backends.arguments import RowTypes
 from probad.backends.codegen.device_builders import ChunkBuilder
 from probad.backends.codegen.loop_builder import Plan
-from probad.backends.codegen.row_function import RowTypes
 from probad.engine.codegen.program import Program
 from probad.engine.symbols import DOUBLE, WORD
 from probad.special._core.intrinsics import accumulate

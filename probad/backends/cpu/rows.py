@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Arguments, Variable
-from probad.backends.codegen.row_function import MAX_UNROLLED
+from probad.backends.arguments import MAX_UNROLLED, Arguments, Variable
 from probad.backends.compiled_sum import CompiledRowSum
 from probad.backends.cpu import predictor_sum
 from probad.backends.cpu.predictors import find_predictors

@@ -4,7 +4,6 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -150,7 +149,8 @@ class DaskRowSum(RowSum):
             self._serialized = SerializedFunction(self._function)
             self._values, self._nonfinite = {}, {}
         # By default the scheduler's own threads keep the cores busy.
-        job = _Job(self._serialized, self._arguments, self._threads or 1, method, args)
+        threads = self._threads or 1
+        job = functools.partial(_run, self._serialized, self._arguments, threads, (method, args))
         merge = functools.partial(_merge, merges)
         result = self._map_reduce(job, merge, rows or range(self.n_rows))
         if isinstance(result, Exception):
@@ -187,25 +187,19 @@ class _PartitionSum(CpuRowSum):
         return values, counts, firsts
 
 
-@dataclass(frozen=True, eq=False)
-class _Job:
-    function: SerializedFunction
-    arguments: list[Argument]
-    threads: int
-    method: str
-    args: Sequence[Any]
-
-    def __call__(self, rows: Partition) -> Any:
-        """Return the result or the exception, so that the error raised is the earliest row's."""
-        arguments = _with_columns(self.arguments, rows.columns)
-        weights = None if rows.weights is None else np.ascontiguousarray(rows.weights)
-        try:
-            with _loading:
-                total = _PartitionSum(self.function.load(), arguments, weights, self.threads)
-            total.name_row, total.first = rows.name, rows.first
-            return total.call(self.method, self.args)
-        except Exception as error:
-            return error.with_traceback(None)  # its frames would keep the partition in memory
+def _run(
+    function: SerializedFunction, arguments: Arguments, threads: int, call: Any, rows: Partition
+) -> Any:
+    """Return the result or the exception, so that the error raised is the earliest row's."""
+    arguments = _with_columns(arguments, rows.columns)
+    weights = None if rows.weights is None else np.ascontiguousarray(rows.weights)
+    try:
+        with _loading:
+            total = _PartitionSum(function.load(), arguments, weights, threads)
+        total.name_row, total.first = rows.name, rows.first
+        return total.call(*call)
+    except Exception as error:
+        return error.with_traceback(None)  # its frames would keep the partition in memory
 
 
 def _with_columns(arguments: Arguments, columns: list[NDArray[Any]]) -> list[Argument]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from probad.backends.dask.partitions import is_array
 from probad.data.alignment import common_index
+from probad.data.checked_rows import RowBlock, censored_columns, require_ordered_ends
 from probad.data.columns import ParsedColumn, read, read_column
 from probad.data.row_names import RowNames
-from probad.data.validation import RowBlock, censored_columns, require_ordered_ends
 from probad.errors import DataError
 
 _PLACEHOLDER = np.zeros(1)

@@ -1,11 +1,12 @@
 """Checked columns that stay in Dask's partitions, and the passes over their rows."""
 
+import copy
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +16,31 @@ from probad.backends.arguments import Arguments
 from probad.backends.dask.partitions import Partitions, is_array
 from probad.backends.dask.rows import DaskRowSum
 from probad.backends.row_sum import RowSum
+from probad.data import checked_rows
 from probad.data.alignment import common_index
-from probad.data.checked_rows import CheckedRows
+from probad.data.checked_rows import WEIGHTS, CheckedRows, RowBlock, Table
 from probad.data.columns import ParsedColumn
+from probad.data.containers import pandas_index
 from probad.data.dask.columns import DaskColumn, PartitionReader
-from probad.data.dask.first_pass import first_pass
-from probad.data.row_names import BadRows, RowTest
-from probad.data.sample import RowSelector
-from probad.data.validation import WEIGHTS, RowBlock, Table, observation_count
+from probad.data.row_names import BadRows, RowNames, RowTest
+from probad.data.sample import RowSample, RowSelector
 from probad.errors import DataError
 
+
+class _Summary(NamedTuple):
+    """The counts of one partition's rows, or its error."""
+
+    length: int
+    kept: int = 0
+    nonzero_weights: int = 0
+    weight: float = 0.0
+    missing: Mapping[str, int] = {}  # by column
+    error: DataError | None = None
+    index: Any = None  # the pandas label of the error's first row, as an index of length 1
+    is_uneven: bool = False  # whether its blocks differ in length
+
+
+_Result = tuple[list[_Summary], RowSample | None]
 Starts = NDArray[np.intp]  # the first row of each partition, and then the number of rows
 
 
@@ -39,18 +55,20 @@ class DaskRows(CheckedRows):
         collections, sources = _sources(table)
         reader, label = PartitionReader(sources, omit), next(iter(table.values())).label
         self._partitions, self._threads = Partitions(collections), threads
-        summaries, sample = first_pass(self._partitions, reader, selector, label)
+        summaries, sample = _first_pass(self._partitions, reader, selector, label)
 
         offsets = np.cumsum([0, *(each.length for each in summaries)])
         self._firsts = np.cumsum([0, *(each.kept for each in summaries)])
         self._run = functools.partial(_run, reader, offsets, self._firsts)
         self.n_rows = int(self._firsts[-1])
         self.n_omitted = int(offsets[-1]) - self.n_rows
-        self.nobs = observation_count(math.fsum(each.weight for each in summaries))
-        n_nonzero = sum(each.nonzero_weights for each in summaries)
-        self.n_nonzero_weights = n_nonzero if WEIGHTS in table else None
+        self.nobs = checked_rows.observation_count(math.fsum(each.weight for each in summaries))
+        self._n_nonzero = sum(s.nonzero_weights for s in summaries) if WEIGHTS in table else None
         self.columns, self.is_sample = sample.columns, not sample.is_complete()
         self.weights = sample.sampling_weights() if self.is_sample or WEIGHTS in table else None
+
+    def n_nonzero_weights(self) -> int | None:
+        return self._n_nonzero
 
     def name(self, row: int, *notes: str) -> str:
         # Only its partition knows a row's label, and which rows were omitted before it.
@@ -63,7 +81,7 @@ class DaskRows(CheckedRows):
         return self._map_reduce(find, _first_found, range(self.n_rows))
 
     def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
-        weights = None if self.n_nonzero_weights is None else weights  # drop sampling weights
+        weights = None if self._n_nonzero is None else weights  # drop sampling weights
         return DaskRowSum(
             function, arguments, weights, self._threads, self.n_rows, self._map_reduce
         )
@@ -72,6 +90,74 @@ class DaskRows(CheckedRows):
         starts, stops = self._firsts[:-1].clip(min=rows.start), self._firsts[1:].clip(max=rows.stop)
         run, numbers = functools.partial(self._run, job), np.flatnonzero(starts < stops)
         return self._partitions.map_reduce(run, combine, numbers.tolist())
+
+
+def _first_pass(
+    partitions: Partitions, reader: PartitionReader, selector: RowSelector | None, label: str
+) -> tuple[list[_Summary], RowSample]:
+    """Count, check and sample every partition, and raise whatever the same data in memory would."""
+    job = functools.partial(_summarise, reader, selector)
+    merge = functools.partial(_merge, selector)
+
+    def run() -> _Result:
+        numbers = range(len(partitions))
+        return partitions.map_reduce(job, merge, numbers) if numbers else ([], None)
+
+    found = run() if partitions.pair_blocks() else None
+    if found is None or any(each.is_uneven for each in found[0]):
+        lengths = partitions.count_rows()
+        checked_rows.require_equal_lengths({t: lengths[k] for t, (_, k) in reader.sources.items()})
+        partitions.align_blocks()
+        found = run()
+    summaries, sample = found
+    _raise_first_error(summaries)
+    if not (length := sum(each.length for each in summaries)):
+        raise DataError(f"{label} is empty: there are no rows to fit.")
+    if sample is None:
+        missing = ((t, sum(each.missing.get(t, 0) for each in summaries)) for t in reader.sources)
+        raise checked_rows.none_left(length, ((title, count) for title, count in missing if count))
+    return summaries, sample
+
+
+def _summarise(
+    reader: PartitionReader, selector: RowSelector | None, number: int, blocks: list[Any]
+) -> _Result:
+    length, *others = (block.shape[0] for block in blocks)
+    is_uneven = any(other != length for other in others)
+    if is_uneven or not length:  # an empty partition's types are often only a guess
+        return [_Summary(length, is_uneven=is_uneven)], None
+    try:
+        rows = reader.read(blocks, check=True)
+    except DataError as error:
+        index = next((each for each in map(pandas_index, blocks) if each is not None), None)
+        index = None if index is None else index[error.first_row :][:1].copy(deep=True)
+        # The copy has no traceback, whose frames would keep the partition in memory.
+        return [_Summary(length, error=copy.copy(error), index=index)], None
+    kept, weights = len(rows.columns[0]), rows.weights
+    nonzero = kept if weights is None else int(np.count_nonzero(weights))
+    weight = float(kept if weights is None else weights.sum())
+    sample = RowSample.of(rows, number, selector) if kept else None
+    return [_Summary(length, kept, nonzero, weight, rows.missing)], sample
+
+
+def _merge(selector: RowSelector | None, results: list[_Result]) -> _Result:
+    samples = [sample for _, sample in results if sample]
+    sample = RowSample.merged(samples, selector) if samples else None
+    return [each for summaries, _ in results for each in summaries], sample
+
+
+def _raise_first_error(summaries: list[_Summary]) -> None:
+    """Raise the error of lowest rank. A partition that has it reports no other."""
+    found = {number: each.error for number, each in enumerate(summaries) if each.error}
+    if not found:
+        return
+    number, error = min(found.items(), key=lambda each: each[1].rank)
+    offset = sum(each.length for each in summaries[:number])
+    if not error.row_count:
+        raise DataError(f"In the partition that begins at row {offset}: {error}")
+    count = sum(each.row_count for each in found.values() if each.rank == error.rank)
+    names = RowNames(summaries[number].index, offset=offset + error.first_row)
+    raise names.error(error.problem, 0, count, error.detail)
 
 
 def _run(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.data.censored import as_censored
+from probad.data.checked_rows import CENSORED_LABEL
 from probad.data.columns import ParsedColumn, read_column
 from probad.data.containers import column_names, column_of
 from probad.data.dataset import Data, read_weights
@@ -15,7 +16,6 @@ from probad.data.names import listing
 from probad.data.row_names import Mask
 from probad.data.sample import RowSelector, extreme_rows
 from probad.data.signature import Signature
-from probad.data.validation import CENSORED_LABEL
 from probad.distributions._core.family import Family
 from probad.errors import DataError
 from probad.modeling.layout import Layout

@@ -7,9 +7,8 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from probad.backends.arguments import Column, Variable
+from probad.backends.arguments import ArgumentType, Column, RowTypes, Variable
 from probad.backends.codegen import loops
-from probad.backends.codegen.row_function import ArgumentType, RowTypes
 from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Arguments, Column, Constant, RowTypes, Variable, VariableColumn
+from probad.backends.arguments import Arguments, Column, Constant, RowTypes, Variable
 from probad.backends.codegen import loops
 from probad.backends.threads import thread_count
 from probad.engine import selfcheck
@@ -135,7 +135,7 @@ class RowMap(ABC):
             changed = list(arguments)
             for (position, variable), move in zip(variables.items(), step * steps.T, strict=True):
                 if isinstance(variable, Column):
-                    changed[position] = VariableColumn(variable.values + move)
+                    changed[position] = type(variable)(variable.values + move)
             return self._rebound(changed)
 
         def values(step: float) -> Array:

@@ -15,7 +15,7 @@ _SECONDS_BETWEEN = 0.2
 
 
 class StatusLine:
-    """A line that is rewritten in place. By default it waits, and needs a terminal or notebook."""
+    """A line that is rewritten in place. By default it shows after a delay, if interactive."""
 
     def __init__(self, progress: bool | None) -> None:
         if progress not in (None, True, False):

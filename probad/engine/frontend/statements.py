@@ -36,7 +36,7 @@ def assignments(function: ir.FunctionIR) -> Iterator[tuple[ir.Block, ir.Assign]]
 
 
 def definition(function: ir.FunctionIR, variable: ir.Var) -> Any:
-    """Return the value of a variable, or None if it is assigned more than once."""
+    """Return the expression that defines a variable, or None if it is assigned more than once."""
     return ir_utils.guard(ir_utils.get_definition, function, variable)
 
 

@@ -24,10 +24,10 @@ class ActiveSet:
     """Fixes coordinates, a few at a time, and maximises over the rest.
 
     Attributes:
-        at_bound: The coordinates that the gradient presses against a declared bound.
+        at_bound: The coordinates at a declared bound, with a gradient that points outwards.
         at_support: Those for which the data are impossible a little further on.
         flat: Those that alone have no curvature.
-        collinear: Those that lead a combination with the least curvature.
+        collinear: The largest components of the eigenvectors with the least curvature.
         result: The last search, which has a covariance if the rest have a strict maximum.
     """
 
@@ -62,14 +62,14 @@ class ActiveSet:
 
 
 def typical_size(objective: Objective, u: Array, result: SearchResult) -> Array:
-    """Return a length for each unconstrained coordinate that owes nothing to the derivatives."""
+    """Return a scale for each unconstrained coordinate, computed without derivatives."""
     is_bounded = np.isfinite(objective.lower) | np.isfinite(objective.upper)
     size = np.maximum(np.abs(u), np.abs(result.x - objective.start))
     return np.where(is_bounded | (size == 0), 1.0, size)
 
 
 def _at_bound(objective: Objective, result: SearchResult) -> Mask:
-    """Mark the coordinates whose gradient leads to a near bound, before curvature can turn it."""
+    """Mark the coordinates that are near a bound, with a gradient that keeps its sign up to it."""
     slope = np.abs(result.gradient)
     bound = np.where(result.gradient < 0, objective.lower, objective.upper)
     gap = np.abs(result.x - bound)

@@ -23,14 +23,14 @@ def unbounded(maximizer: Maximizer, result: SearchResult) -> Mask:
 
 
 def _at_pole(result: SearchResult) -> Mask:
-    """Recognise −c log(gap), whose derivative is c/gap and whose second derivative is c/gap²."""
+    """Detect −c log(gap), whose derivative is c/gap and whose second derivative is c/gap²."""
     slope, curvature = np.abs(result.gradient), result.hessian.diagonal()
     gap, size = slope / curvature, np.maximum(abs(result.x), abs(result.x - result.start))
     return (curvature > 0) & (slope * gap > _LEAST_POWER) & (gap < _NEAR_POLE * size)
 
 
 def _grew_logarithmically(maximizer: Maximizer, result: SearchResult) -> Mask:
-    """Recognise a run through many powers of ten, whose last third gained as its second did."""
+    """Detect a profile that grows linearly in log(x), over a path of many powers of ten."""
     points = np.array([x for x, _ in result.path])
     has_bound = np.isfinite(maximizer.objective.lower)
     bound = np.where(has_bound, maximizer.objective.lower, 0.0)
@@ -54,7 +54,7 @@ def _grew_logarithmically(maximizer: Maximizer, result: SearchResult) -> Mask:
 
 
 def _overflowed(maximizer: Maximizer, result: SearchResult) -> Mask:
-    """Recognise a search that ended in overflow, and mark the coordinates that were gaining."""
+    """Detect a search that ended in overflow, and mark the coordinates that raised the value."""
     has_exploded = (
         _largest_curvature(result.hessian)
         > _OVERFLOWING

@@ -1,6 +1,6 @@
 """An objective in other coordinates, which move independently, each between its own bounds.
 
-The coordinates of an ordinary parameter are its entries, so its standard errors owe nothing to a
+The coordinates of an ordinary parameter are its entries, so its standard errors involve no
 transform. Those of a constrained parameter, such as a simplex, are unconstrained reals.
 """
 

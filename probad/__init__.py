@@ -23,8 +23,7 @@ from probad.inference.mle.fit_result import FitResult
 from probad.inference.mle.fitting import fit
 from probad.inference.sampling.posterior import Posterior
 from probad.inference.sampling.sample import sample
-from probad.modeling.log_density import LogDensity
-from probad.modeling.model import Model, likelihood, model
+from probad.modeling.model import LogDensity, Model, likelihood, model
 from probad.modeling.parameters import (
     cholesky_corr,
     interval,

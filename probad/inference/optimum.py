@@ -9,18 +9,17 @@ import numpy as np
 from probad._typing import Array, Mask
 from probad.data.names import listing
 from probad.errors import DataError, ProbadError, ProbadWarning
-from probad.inference.diagnosis.diagnose import diagnose
+from probad.inference.diagnosis.diagnose import diagnose, with_expected_information
 from probad.inference.diagnosis.explanations import explain
-from probad.inference.diagnosis.kinks import with_expected_information
 from probad.inference.problems import Problem
 from probad.inference.progress import search_progress
 from probad.inference.search.feasible_start import cannot_start, repaired_start
 from probad.inference.search.hessian_free import MOST_DENSE, maximize_without_hessian, too_many
-from probad.inference.search.maximizer import Maximizer
-from probad.inference.search.result import SearchResult
+from probad.inference.search.maximizer import Maximizer, SearchResult
 from probad.inference.search.warm_start import fast_path
 from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
+from probad.optim.result import all_finite
 from probad.optim.status import Status
 
 # The faults that leave the point a maximum, those that leave the other parameters their standard
@@ -31,8 +30,8 @@ _NO_MAXIMUM = {Status.UNBOUNDED, Status.NOT_CONVERGED}
 _SAME_VALUE = 1e-6
 _METHODS = ("auto", "newton", "newton-cg", "lbfgs")
 _MOST_FOR_NEWTON = 100
-# From a poor start, a step that gains by mending one parameter can throw another onto a plateau
-# or a spurious peak.
+# From a poor start, a long step that improves one parameter can move another onto a plateau or
+# to a spurious maximum.
 _MAX_LOG_STEP = 2.0
 
 
@@ -85,15 +84,17 @@ class Optimum(PointEstimate):
     is_supremum: bool
     design_size: float | None = None
 
-    def covariance(self) -> Array:
-        """Return the covariance of theta, with NaN in the rows and columns that are not trusted."""
+    def covariance(self) -> Array | None:
+        """Return the covariance of theta, NaN where it is not trusted, or None if too large."""
+        if self.x.size > MOST_DENSE:
+            return None
         cov = self.theta_cov_factor @ self.theta_cov_factor.T
         cov[~self.is_trusted] = cov[:, ~self.is_trusted] = math.nan
         return cov
 
 
 def needs_model(purpose: str) -> ProbadError:
-    """Return the error for asking a loaded result to do what takes its model."""
+    """Return the error for asking a loaded result to do what needs its model."""
     return ProbadError(
         f"{purpose} needs the model and its data, which a result from probad.load() does not "
         "have. Run the model on its data again, or keep results with pickle, which holds both."
@@ -129,12 +130,11 @@ def find_optimum(
     if not faults:
         objective.self_check(x)
     no_columns = np.zeros((layout.start.size, 0))  # a constraint's Jacobian may be too large
-    theta_factor = objective.tangents(x, factor) if factor.size else no_columns
     return Optimum(
         name=objective.name,
         layout=layout,
         theta=objective.theta(x),
-        theta_cov_factor=theta_factor,
+        theta_cov_factor=objective.tangents(x, factor) if factor.size else no_columns,
         is_trusted=is_trusted,
         problems=explain(objective, result),
         converged=faults.keys() <= _AT_MAXIMUM,
@@ -183,7 +183,7 @@ def _search(
 
 def _is_smooth(objective: Objective, x: Array) -> bool:
     parts = objective.dense_hessian(x) if x.size <= _MOST_FOR_NEWTON else objective.gradient(x)
-    return all(np.isfinite(part).all() for part in parts)
+    return all_finite(*parts)
 
 
 def _better(first: SearchResult, second: SearchResult) -> SearchResult:

@@ -13,3 +13,8 @@ def import_optional(package: str, purpose: str) -> ModuleType:
             raise
         message = f"{purpose} needs {package}, which is not installed: pip install {package}"
         raise ModuleNotFoundError(message, name=package) from None
+
+
+def require_matplotlib() -> None:
+    """Raise if matplotlib is missing. A plot calls this before any slow computation."""
+    import_optional("matplotlib", "Plotting")

@@ -1,6 +1,10 @@
-"""The record of a reason to doubt a result."""
+"""Reasons to doubt a result, and their warnings."""
 
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from probad.errors import ProbadWarning
 
 
 @dataclass(frozen=True)
@@ -10,3 +14,9 @@ class Problem:
     code: str
     parameters: tuple[str, ...]
     message: str
+
+
+def warn_of(problems: Iterable[Problem]) -> None:
+    """Issue a warning for each problem, at the line that called the caller."""
+    for problem in problems:
+        warnings.warn(problem.message, ProbadWarning, stacklevel=3)

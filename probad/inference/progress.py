@@ -14,7 +14,7 @@ _QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN = 0.2
 
 
-class StatusLine:
+class StatusLine(contextlib.AbstractContextManager["StatusLine"]):
     """A line that is rewritten in place. By default it shows after a delay, if interactive."""
 
     def __init__(self, progress: bool | None) -> None:
@@ -23,9 +23,6 @@ class StatusLine:
         self._progress, self._width, self.is_shown = progress, 0, False
         self._began = time.monotonic()
         self._due = self._began + (0.0 if progress else _QUIET_SECONDS)
-
-    def __enter__(self) -> "StatusLine":
-        return self
 
     def __exit__(self, *_exception: object) -> None:
         if self.is_shown:

@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from probad._typing import Array
 from probad.data.names import entry_names
 from probad.errors import ProbadError
 from probad.inference.io.archive import FilePath
-from probad.inference.io.metadata import ModelInfo
-from probad.inference.io.records import Record, write_record
-from probad.inference.optimum import Optimum
+from probad.inference.io.records import ModelInfo, Record, write_record
 from probad.inference.problems import Problem
 from probad.inference.report.text import Report, abridged, estimate_and_error
-from probad.inference.search.hessian_free import MOST_DENSE, too_many
+from probad.inference.search.hessian_free import too_many
 from probad.modeling.layout import Value
 
 if TYPE_CHECKING:
@@ -54,35 +52,18 @@ class Result(abc.ABC):
     def _from_record(cls, record: Record) -> Self: ...
 
 
-class Estimates(NamedTuple):
-    """A value of theta and its covariance, which is None if a dense matrix would be too large."""
-
-    theta: Array
-    cov: Array | None
-
-    @classmethod
-    def of(cls, optimum: Optimum) -> "Estimates":
-        return cls(optimum.theta, optimum.covariance() if optimum.x.size <= MOST_DENSE else None)
-
-    @classmethod
-    def from_record(cls, record: Record) -> "Estimates":
-        size = record.model.layout.start.size
-        has_cov = "cov" in record.arrays or size <= MOST_DENSE
-        cov = record.array("cov", size, size) if has_cov else None
-        return cls(record.array("theta", size), cov)
-
-    def errors(self) -> Array:
-        variances = np.full(self.theta.size, np.nan) if self.cov is None else self.cov.diagonal()
-        return np.sqrt(variances)
-
-
 class PointResult(Result):
     """A result that is a point estimate with a covariance, on the declared scale."""
 
-    def __init__(self, model: ModelInfo, problems: Sequence[Problem], estimates: Estimates) -> None:
+    _HEADING: ClassVar[str]  # of the estimates in a table
+
+    def __init__(
+        self, model: ModelInfo, problems: Sequence[Problem], theta: Array, cov: Array | None
+    ) -> None:
+        """`cov` is None if a dense matrix would be too large."""
         super().__init__(model, problems)
-        self._estimates = estimates
-        self.stderr: dict[str, Value] = self._layout.split(estimates.errors())
+        self._theta, self._cov, self._errors = theta, cov, standard_errors(theta, cov)
+        self.stderr: dict[str, Value] = self._layout.split(self._errors)
 
     @functools.cached_property
     def cov(self) -> "pd.DataFrame":
@@ -92,39 +73,45 @@ class PointResult(Result):
     def _matrix_frame(self, *, correlation: bool) -> "pd.DataFrame":
         import pandas as pd
 
-        if self._estimates.cov is None:
-            raise ProbadError(too_many(self._estimates.theta.size))
-        names, errors = self._layout.varying_part(self._estimates.errors())
-        matrix = self._estimates.cov[np.ix_(*[self._layout.varying()] * 2)]
+        if self._cov is None:
+            raise ProbadError(too_many(self._theta.size))
+        names, errors = self._layout.varying_part(self._errors)
+        matrix = self._cov[np.ix_(*[self._layout.varying()] * 2)]
         if correlation:
             with np.errstate(invalid="ignore"):  # an error may be 0
                 matrix = (matrix / np.outer(errors, errors)).clip(-1, 1)
                 np.fill_diagonal(matrix, errors / errors)  # exactly 1, or NaN with the error
         return pd.DataFrame(matrix, index=names, columns=names)
 
-    def _summary(self, heading: str) -> "pd.DataFrame":
+    def summary(self) -> "pd.DataFrame":
+        """Tabulate each entry's `estimate` (`mode` from `laplace`), `stderr` and `fixed`."""
         import pandas as pd
 
         rows = [row for group in self._rows() for row in group]
-        frame = pd.DataFrame(rows, columns=["parameter", heading, "stderr", "fixed"])
+        frame = pd.DataFrame(rows, columns=["parameter", self._HEADING, "stderr", "fixed"])
         return frame.set_index("parameter")
 
-    def _table_report(self, title: str, notes: list[str], heading: str) -> Report:
+    def _table_report(self, title: str, notes: list[str]) -> Report:
         """Build a report whose table has the estimates, rounded to their errors."""
-        if self._estimates.cov is None:  # which no problem reports
-            notes = [*notes, f"No standard errors. {too_many(self._estimates.theta.size)}"]
+        if self._cov is None:  # which no problem reports
+            notes = [*notes, f"No standard errors. {too_many(self._theta.size)}"]
         shown = ([row] if isinstance(row, str) else _cells(*row) for row in abridged(self._rows()))
-        return Report(title, notes, [["", heading, "stderr"], *shown])
+        return Report(title, notes, [["", self._HEADING, "stderr"], *shown])
 
     def _rows(self) -> list[list[tuple[str, float, float, bool]]]:
         """List each parameter's entries: name, value, standard error, and whether it is fixed."""
-        errors, groups = self._layout.split(self._estimates.errors()), []
-        for name, value in self._layout.values(self._estimates.theta).items():
+        errors, groups = self._layout.split(self._errors), []
+        for name, value in self._layout.values(self._theta).items():
             shape, is_fixed = np.shape(value), self._layout.parameters[name].is_constant()
             columns = value, np.broadcast_to(errors.get(name, np.nan), shape), is_fixed
             lists = (np.ravel(column).tolist() for column in columns)
             groups.append(list(zip(entry_names(name, shape), *lists, strict=True)))
         return groups
+
+
+def standard_errors(theta: Array, cov: Array | None) -> Array:
+    """Return the standard error of each entry, or NaN for all if there is no covariance."""
+    return np.full(theta.size, np.nan) if cov is None else np.sqrt(cov.diagonal())
 
 
 def _cells(entry: str, value: float, error: float, is_fixed: bool) -> list[str]:

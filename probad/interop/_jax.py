@@ -16,7 +16,7 @@ from probad.interop._call import WrappedCall, shaped_like, widened
 from probad.interop._evaluation import run
 from probad.interop._node import Node, Tensors
 from probad.interop._operations import DensityWithGradient, Operation, Shape, operation_for
-from probad.modeling.log_density import LogDensity
+from probad.modeling.model import LogDensity
 
 Function = Callable[..., Any]
 ShapedArray = jax.core.ShapedArray

@@ -16,7 +16,7 @@ from probad.autodiff.operators import signature_of
 from probad.autodiff.vectorized import Vectorized
 from probad.engine import frame
 from probad.interop._products import ActiveLeaves, Pushforward
-from probad.modeling.log_density import LogDensity
+from probad.modeling.model import LogDensity
 
 Shape = tuple[int, ...]
 Leaves = Sequence[Any]  # numbers and arrays, in order, with no nesting

@@ -85,7 +85,6 @@ class Density(Objective):
         raise ProbadError(f"{self.name} is not bound to a single table of data.")
 
     def subsample(self) -> Self | None:
-        """Return an estimate of this density from some of the rows, if that saves time."""
         if self.is_small or (terms := list(map(_subsample, self.terms))) == list(self.terms):
             return None
         other = replace(self)
@@ -115,14 +114,12 @@ class Density(Objective):
     def evaluate_batch(
         self, points: Iterable[Array], find_nonfinite: bool = False
     ) -> Iterator[float]:
-        """Return the values at several points, lazily. See `RowSum.evaluate_batch` for caching."""
         points, *copies = itertools.tee(points, 1 + len(self._rows))
         for term, own in zip(self._rows, copies, strict=True):
             term.row_sum.evaluate_batch((theta[term.entries] for theta in own), find_nonfinite)
         return map(self.value, points)
 
     def gradient(self, theta: Array) -> tuple[float, Array]:
-        """Return the value and the gradient."""
         if self._only_sum:
             return self._only_sum.gradient(theta)
         value, gradient = 0.0, np.zeros(theta.size)
@@ -133,7 +130,6 @@ class Density(Objective):
         return value, gradient
 
     def hessian(self, theta: Array) -> tuple[float, Array, Array]:
-        """Return the value, the gradient and the Hessian, from one pass over the rows."""
         if self._only_sum:
             return self._only_sum.hessian(theta)
         value, gradient, hessian = 0.0, np.zeros(theta.size), np.zeros((theta.size, theta.size))
@@ -145,7 +141,6 @@ class Density(Objective):
         return value, gradient, hessian
 
     def hvp(self, theta: Array, direction: Array) -> tuple[Array, Array]:
-        """Return the gradient, and the product of the Hessian with a direction."""
         gradient, product = np.zeros(theta.size), np.zeros(theta.size)
         for term in self.terms:
             if (own := term.entries).size:
@@ -155,7 +150,6 @@ class Density(Objective):
         return gradient, product
 
     def self_check(self, theta: Array) -> None:
-        """Raise `CompileError` if the compiled derivatives are wrong at theta."""
         for term in self.terms:
             term.row_sum.self_check(theta[term.entries])
 

@@ -2,19 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.backends.arguments import Constant, Variable
 from probad.data.columns import as_numbers
-from probad.data.names import entry_names, listing, require_known
+from probad.data.names import entry_names, listing, require_known, suggestion
 from probad.modeling.parameters import Parameter
-from probad.modeling.transforms.constraints import Constraint
+from probad.modeling.transforms.constraints import CHOLESKY_CORR, Constraint
 
 Value = float | Array
 
@@ -30,11 +30,18 @@ class ResolvedParameter:
     upper: float
     constraint: Constraint | None = None
 
-    def is_constant(self) -> NDArray[np.bool_]:
+    def is_constant(self) -> Mask:
         """Mark the entries that cannot vary, such as those above a Cholesky factor's diagonal."""
         if self.is_fixed or self.constraint is None:
             return np.full(self.value.shape, self.is_fixed)
         return np.broadcast_to(self.constraint.is_constant(self.value.shape[-1]), self.value.shape)
+
+    def free_size(self) -> int:
+        """Return the number of its coordinates, which is its degrees of freedom."""
+        if (constraint := self.constraint) is None:
+            return self.value.size
+        shape = self.value.shape
+        return math.prod(shape[: -constraint.item_axes]) * constraint.free_size(shape[-1])
 
     def argument(self) -> Constant | Variable:
         """Return the parameter as an argument of a row function."""
@@ -62,7 +69,7 @@ class Layout:
         """Return a name for each entry of theta."""
         return [e for n in self.positions for e in entry_names(n, self.parameters[n].value.shape)]
 
-    def varying(self) -> NDArray[np.bool_]:
+    def varying(self) -> Mask:
         """Mark the entries of theta that no constraint makes constant."""
         constant = [self.parameters[name].is_constant().ravel() for name in self.positions]
         return ~np.concatenate([np.zeros(0, dtype=bool), *constant])
@@ -72,6 +79,53 @@ class Layout:
         varying = self.varying()
         names = list(itertools.compress(self.entry_names(), varying))
         return names, theta if varying.all() else theta[..., varying]
+
+    def chosen_entries(self, names: str | Iterable[str] | None) -> list[int]:
+        """Return the indices in theta of some names. A parameter gives its varying entries."""
+        varying = self.varying()
+        if names is None:
+            return np.flatnonzero(varying).tolist()
+        places = {entry: [index] for index, entry in enumerate(self.entry_names())}
+        places |= {name: list(span) for name, span in self.positions.items()}
+        fixed = [parameter for parameter in self.parameters.values() if parameter.is_fixed]
+        places |= {e: [] for p in fixed for e in (p.name, *entry_names(p.name, p.value.shape))}
+        chosen = []
+        for name in (
+            names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+        ):
+            found = places.get(name.replace(" ", "")) if isinstance(name, str) else None
+            if found is None:
+                known, hint = listing(self.entry_names()), suggestion(name, places)
+                raise ValueError(f"{name!r} is not among the fitted parameters: {known}.{hint}")
+            if not varying[found].any():
+                raise ValueError(f"{name} is fixed, so it has no interval.")
+            chosen += [index for index in found if varying[index]]
+        return chosen
+
+    def entry_bounds(self) -> tuple[Array, Array]:
+        """Return the lower and upper bound of each entry, taken alone."""
+        lower = self.lower.copy()
+        for name, span in self.positions.items():
+            if (p := self.parameters[name]).constraint is CHOLESKY_CORR:
+                is_diagonal = np.broadcast_to(np.eye(p.value.shape[-1], dtype=bool), p.value.shape)
+                lower[np.array(span)[is_diagonal.ravel()]] = 0.0
+        return lower, self.upper
+
+    def coordinate_spans(self) -> dict[str, range]:
+        """Return each free parameter's positions in x, where a constraint may leave it fewer."""
+        spans, first = {}, 0
+        for name in self.positions:
+            spans[name] = range(first, first + self.parameters[name].free_size())
+            first = spans[name].stop
+        return spans
+
+    def entries_of_coordinates(self) -> NDArray[np.int64]:
+        """Return each coordinate's position in theta, or -1 if its parameter is constrained."""
+        entries: list[int] = []
+        for name, span in self.positions.items():
+            p = self.parameters[name]
+            entries += [-1] * p.free_size() if p.constraint else span
+        return np.array(entries, dtype=np.int64)
 
     def split(self, flat: Array) -> dict[str, Value]:
         """Split a vector that is laid out like theta by the names of the free parameters."""

@@ -1,6 +1,7 @@
 """The interface between a model and the code that maximises, diagnoses and profiles it."""
 
 import abc
+import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
@@ -10,6 +11,7 @@ import numpy as np
 from probad._typing import Array, Mask
 from probad.distributions._core.parameters import FamilyParameter
 from probad.modeling.layout import Layout
+from probad.optim.bounds import BoundsTransform
 
 
 class SparseMatrix(Protocol):
@@ -49,6 +51,15 @@ class Objective(abc.ABC):
     def __init__(self, name: str, layout: Layout) -> None:
         self.name, self.layout = name, layout
         self.start, self.lower, self.upper = layout.start, layout.lower, layout.upper
+
+    @functools.cached_property
+    def transform(self) -> BoundsTransform:
+        """The map from the unconstrained u to x."""
+        return BoundsTransform(self.lower, self.upper)
+
+    def off_bounds(self, x: Array, interior: Array) -> Array:
+        """Return x with `interior` wherever it is on a bound, from which no search can start."""
+        return np.where((x == self.lower) | (x == self.upper), interior, x)
 
     # The function and its derivatives
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from probad._typing import Array
-from probad.optim.result import Solution
+from probad.optim.result import Solution, all_finite
 from probad.optim.status import Status
 from probad.optim.stopping import DISTANCE, RESOLUTION
 
@@ -66,26 +66,22 @@ def _descend(
         nonlocal best
         point = x + z / scale
         value, gradient = function(point)
-        if not (math.isfinite(value) and np.isfinite(gradient).all()):
+        if not all_finite(value, gradient):
             # A line search needs a finite value to step back from.
             return first + abs(first - best[1]) + 1.0, np.zeros(x.size)
         best = (point, value) if value < best[1] else best
         return value, gradient / scale
 
-    options = {"maxiter": _ITERATIONS[method], "gtol": 1e-5}
+    def hessp(z: Array, direction: Array) -> Array:
+        return np.nan_to_num(product(x + z / scale, direction / scale) / scale)
+
+    origin, options = np.zeros(x.size), {"maxiter": _ITERATIONS[method], "gtol": 1e-5}
     if method == "lbfgs":
         options |= {"ftol": 1e-15, "maxcor": 20, "maxls": 40}
-        optimize.minimize(scaled, np.zeros(x.size), jac=True, method="L-BFGS-B", options=options)
+        optimize.minimize(scaled, origin, jac=True, method="L-BFGS-B", options=options)
     else:
         options |= {"initial_trust_radius": math.sqrt(x.size), "max_trust_radius": 1e100}
-        optimize.minimize(
-            scaled,
-            np.zeros(x.size),
-            jac=True,
-            hessp=lambda z, v: np.nan_to_num(product(x + z / scale, v / scale) / scale),
-            method="trust-ncg",
-            options=options,
-        )
+        optimize.minimize(scaled, origin, (), "trust-ncg", jac=True, hessp=hessp, options=options)
     return best
 
 

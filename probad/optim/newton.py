@@ -10,16 +10,10 @@ from collections.abc import Callable
 import numpy as np
 
 from probad._typing import Array
+from probad.optim import stopping
 from probad.optim.quadratic import Quadratic, Step
 from probad.optim.result import Evaluation, Solution
 from probad.optim.status import Status
-from probad.optim.stopping import (
-    RESOLUTION,
-    ROUNDING_DISTANCE,
-    STEADY_CURVATURE,
-    is_near_minimum,
-    is_noise,
-)
 
 # A step is idle if its predicted gain is below the resolution of the value.
 _MAX_IDLE_STEPS = 5
@@ -47,7 +41,7 @@ def minimize(
     for evaluations in range(2, max_evaluations + 1):
         step = model.step(radius)
         trial = function(x + step.offset)
-        resolution = RESOLUTION * max(abs(here.value), 1.0)
+        resolution = stopping.RESOLUTION * max(abs(here.value), 1.0)
         idle_steps = 0 if step.gain >= resolution else idle_steps + 1
         change, agreement = math.inf, -math.inf
         if trial.is_finite():
@@ -64,7 +58,9 @@ def minimize(
             path.append((x, here.value))
             scale = np.maximum(np.sqrt(np.abs(here.hessian.diagonal())), _SCALE_MEMORY * scale)
             model = Quadratic(here, scale)
-            if model.is_convex and is_near_minimum(model.distance, previous.distance, change):
+            if model.is_convex and stopping.is_near_minimum(
+                model.distance, previous.distance, change
+            ):
                 last = model.step(math.inf)
                 x, value = x + last.offset, here.value - last.gain
                 return Solution(Status.CONVERGED, x, value, here, evaluations, path)
@@ -72,7 +68,7 @@ def minimize(
             if step.length > 0:
                 radius *= max(_length(step.offset * scale) / step.length, 1.0)
         if idle_steps == _MAX_IDLE_STEPS or not radius > 0:
-            status = Status.FLAT if model.distance < ROUNDING_DISTANCE else Status.STALLED
+            status = Status.FLAT if model.distance < stopping.ROUNDING_DISTANCE else Status.STALLED
             return Solution(status, x, here.value, here, evaluations, path)
     return Solution(Status.STEP_LIMIT, x, here.value, here, max_evaluations, path)
 
@@ -89,7 +85,7 @@ def _first_scale(at: Evaluation) -> Array:
 
 def _agreement(step: Step, gain: float, change: float, value: float) -> float:
     """Return the fraction of the predicted gain that a step delivered."""
-    if change < STEADY_CURVATURE and is_noise(step.gain, gain, value):
+    if change < stopping.STEADY_CURVATURE and stopping.is_noise(step.gain, gain, value):
         return 1.0
     return gain / step.gain if step.gain > 0 else -math.inf
 

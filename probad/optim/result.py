@@ -19,11 +19,12 @@ class Evaluation(NamedTuple):
     extra: Any = None
 
     def is_finite(self) -> bool:
-        return bool(
-            math.isfinite(self.value)
-            and np.isfinite(self.gradient).all()
-            and np.isfinite(self.hessian).all()
-        )
+        return all_finite(self.value, self.gradient, self.hessian)
+
+
+def all_finite(value: float, *derivatives: Array) -> bool:
+    """Tell whether a value and all of its given derivatives are finite."""
+    return math.isfinite(value) and all(np.isfinite(each).all() for each in derivatives)
 
 
 class Solution(NamedTuple):

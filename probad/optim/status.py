@@ -6,7 +6,7 @@ import enum
 class Status(enum.Enum):
     """How a search ended, or what keeps some of its variables from a strict optimum."""
 
-    CONVERGED = enum.auto()  # the only status that vouches for a strict local optimum
+    CONVERGED = enum.auto()  # the only status that guarantees a strict local optimum
 
     # Why an optimiser stopped short
     INFEASIBLE = enum.auto()  # no point satisfies the constraint

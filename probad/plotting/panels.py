@@ -1,16 +1,21 @@
-"""Panels that compare data with a fit, each drawn on a matplotlib `Axes`."""
+"""A matplotlib figure, and the panels that are each drawn on one of its `Axes`."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from probad._typing import Array
-from probad.plotting.empirical import Histogram
-from probad.plotting.survival import Survival
+from probad._typing import Array, Mask
+from probad.plotting.nonparametric import Histogram, Survival
 
 # These are distinguishable by colour-blind readers.
 DATA, FIT, WARNING = "#4d4d4d", "#0072b2", "#d55e00"
 _BARS = "#cccccc"
+_CHAIN_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c8c8c")
+_BINS = 400
+_TRIMMED = 0.002  # of the draws at each end, so that outliers do not flatten the density
+_TICKS = {"color": "black", "marker": "|", "markersize": 9, "linestyle": ""}
 
 
 class Curve(NamedTuple):
@@ -21,6 +26,22 @@ class Curve(NamedTuple):
     y: Array
     band: Array | None
     band_label: str
+
+
+def new_figure(
+    title: str, codes: Iterable[str], rows: int, columns: int, height: float = 3.8
+) -> tuple[Any, NDArray[Any]]:
+    """Return a figure and its grid of axes. The title lists the `codes` of any problems."""
+    import matplotlib.pyplot as plt
+
+    size = max(4.8 * columns, 6.0), 0.4 + height * rows
+    figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained")
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+    note = ", ".join(dict.fromkeys(codes))
+    style = {"color": WARNING} if note else {}
+    figure.suptitle(f"{title} ({note})" if note else title, parse_math=False, wrap=True, **style)
+    return figure, grid
 
 
 def draw_density(axes: Any, data: Histogram, curve: Curve, is_discrete: bool, name: str) -> None:
@@ -78,6 +99,37 @@ def draw_profile(
     axes.set_ylim(min(-0.04 * cutoff, 1.1 * drops.min()), 1.08 * max(drops.max(), 1.5 * cutoff))
     axes.set_ylabel("drop from the maximum")
     axes.legend(frameon=False)
+
+
+def draw_chains(density: Any, trace: Any, draws: Array, diverging: Mask) -> None:
+    """Draw each chain of (chain, draw) arrays. Ticks along the bottom mark the divergences."""
+    finite = draws[np.isfinite(draws)]
+    low, high = np.quantile(finite, [_TRIMMED, 1 - _TRIMMED]) if finite.size else (0.0, 0.0)
+    edges = np.linspace(low, high, _BINS + 1)
+    for index, chain in enumerate(draws):
+        colour = _CHAIN_COLOURS[index % len(_CHAIN_COLOURS)]
+        trace.plot(chain, color=colour, linewidth=0.5, alpha=0.7)
+        if (np.diff(edges) > 0).all() and np.isfinite(chain).any():
+            density.plot((edges[:-1] + edges[1:]) / 2, _kernel_density(chain, edges), color=colour)
+        else:
+            density.axvline(low, color=colour)
+    if diverging.any():
+        for axes, x in ((density, draws[diverging]), (trace, diverging.nonzero()[1])):
+            bottom = axes.get_xaxis_transform()
+            axes.plot(x, np.full(len(x), 0.04), transform=bottom, label="divergence", **_TICKS)
+    density.set(ylim=(0, None), yticks=[])
+    trace.margins(x=0)
+
+
+def _kernel_density(chain: Array, edges: Array) -> Array:
+    """Estimate a density with Silverman's bandwidth, reflected so that a bound stays sharp."""
+    from scipy.ndimage import gaussian_filter1d
+
+    chain, step = chain[np.isfinite(chain)], edges[1] - edges[0]
+    quartiles = np.quantile(chain, [0.25, 0.75])
+    bandwidth = 0.9 * (quartiles[1] - quartiles[0]) / 1.34 * chain.size**-0.2
+    heights = np.histogram(chain, edges)[0] / (chain.size * step)
+    return gaussian_filter1d(heights, np.clip(bandwidth / step, 1, _BINS), mode="reflect")
 
 
 def _draw_curve(axes: Any, curve: Curve, step: str | None = None) -> None:

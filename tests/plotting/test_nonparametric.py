@@ -3,8 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from probad.plotting.empirical import WeightedSample
-from probad.plotting.survival import survival
+from probad.plotting.nonparametric import WeightedSample, survival
 
 X = np.random.default_rng(0).normal(size=5000)
 

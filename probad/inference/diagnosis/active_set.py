@@ -6,13 +6,11 @@ import numpy as np
 
 from probad._typing import Array, Mask
 from probad.inference.search.covariance import principal_axes
-from probad.inference.search.maximizer import Maximizer
-from probad.inference.search.result import SearchResult
+from probad.inference.search.maximizer import Maximizer, SearchResult
 from probad.modeling.objective import Objective
-from probad.optim.bounds import BoundsTransform
 from probad.optim.status import Status
 
-# A change in the log-density below this is of no account.
+# A change in the log-density below this is ignored.
 NEGLIGIBLE = 1e-6
 # A direction with less than this fraction of the largest scaled curvature is as good as flat.
 _WEAK = 1e-8
@@ -33,9 +31,8 @@ class ActiveSet:
 
     def __init__(self, maximizer: Maximizer, result: SearchResult) -> None:
         objective, self.result = maximizer.objective, result
-        self.at_bound, self.at_support, self.flat, self.collinear, self.fixed = (
-            np.zeros(result.x.size, dtype=bool) for _ in range(5)
-        )
+        masks = np.zeros((5, result.x.size), dtype=bool)
+        self.at_bound, self.at_support, self.flat, self.collinear, self.fixed = masks
         for _ in range(_MOST_ROUNDS):
             last, free, moved = self.result, ~self.fixed, None
             if (found := free & _at_bound(objective, last)).any():
@@ -49,12 +46,9 @@ class ActiveSet:
             else:
                 self.collinear |= (found := _collinear(last, free))
             self.fixed |= found
-            # The objective may be undefined on the bound itself.
-            if (
-                not moved
-                or moved.status is Status.BAD_START
-                or moved.value < last.value - NEGLIGIBLE
-            ):
+            if moved and moved.status is Status.BAD_START:
+                moved = None  # the objective is undefined on the bound itself
+            if not moved or moved.value < last.value - NEGLIGIBLE:
                 moved = maximizer.maximize(last.x, self.fixed)
             self.result = moved
             if moved.cov_factor is not None or moved.status is Status.BAD_START:
@@ -63,9 +57,8 @@ class ActiveSet:
 
 def typical_size(objective: Objective, u: Array, result: SearchResult) -> Array:
     """Return a scale for each unconstrained coordinate, computed without derivatives."""
-    is_bounded = np.isfinite(objective.lower) | np.isfinite(objective.upper)
     size = np.maximum(np.abs(u), np.abs(result.x - objective.start))
-    return np.where(is_bounded | (size == 0), 1.0, size)
+    return np.where(objective.transform.is_bounded | (size == 0), 1.0, size)
 
 
 def _at_bound(objective: Objective, result: SearchResult) -> Mask:
@@ -101,9 +94,8 @@ def _at_support_boundary(objective: Objective, result: SearchResult, free: Mask)
 
 def _is_flat(objective: Objective, result: SearchResult) -> Mask:
     """Mark the coordinates whose curvature is negligible over their typical size."""
-    transform = BoundsTransform(objective.lower, objective.upper)
-    u = transform.unconstrain(result.x)
-    size = transform.constrain(u).derivative * typical_size(objective, u, result)
+    u = objective.transform.unconstrain(result.x)
+    size = objective.transform.constrain(u).derivative * typical_size(objective, u, result)
     return np.abs(result.hessian.diagonal()) * size**2 < 100 * NEGLIGIBLE
 
 

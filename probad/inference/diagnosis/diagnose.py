@@ -14,8 +14,8 @@ from probad._typing import Array, Mask
 from probad.inference.diagnosis.active_set import NEGLIGIBLE, ActiveSet
 from probad.inference.diagnosis.identifiability import BetterPointFound, ProfileTests
 from probad.inference.diagnosis.unboundedness import unbounded
-from probad.inference.search.maximizer import Maximizer
-from probad.inference.search.result import SearchResult
+from probad.inference.search.covariance import covariance_factor
+from probad.inference.search.maximizer import Maximizer, SearchResult
 from probad.modeling.objective import Objective
 from probad.optim.status import Status
 
@@ -53,6 +53,27 @@ def diagnose(maximizer: Maximizer, result: SearchResult) -> SearchResult:
     is_sloped = result.gradient**2 > NEGLIGIBLE * np.abs(result.hessian.diagonal())
     named = _entries(objective, result.x, is_sloped if is_sloped.any() else ~is_sloped)
     return replace(result, faults={Status.NOT_CONVERGED: named})
+
+
+def with_expected_information(objective: Objective, result: SearchResult) -> SearchResult:
+    """Clear the fault of a kink that the family declares, if it is the only fault.
+
+    The Hessian misses the curvature at a kink, such as that of a Laplace distribution's location,
+    but the variance of the scores has it.
+    """
+    if result.faults.keys() != {Status.KINK}:
+        return result
+    declared = [parameter.name for parameter in objective.family_parameters if parameter.has_kink]
+    has_kink = np.isin(objective.layout.entry_names(), declared)
+    if (result.faults[Status.KINK] & ~has_kink).any():
+        return result
+    if (information := objective.expected_information(result.x)) is None:
+        return result
+    tangents = objective.tangents(result.x, np.eye(result.x.size))
+    replaced = np.count_nonzero(tangents[has_kink], axis=0) > 0
+    hessian = np.where(replaced[:, None] | replaced, -information, result.hessian)
+    factor, _ = covariance_factor(hessian)
+    return result if factor is None else replace(result, cov_factor=factor, faults={})
 
 
 def _entries(objective: Objective, x: Array, coordinates: Mask) -> Mask:

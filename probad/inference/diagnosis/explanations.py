@@ -5,7 +5,7 @@ import numpy as np
 from probad._typing import Mask
 from probad.data.names import listing
 from probad.inference.problems import Problem
-from probad.inference.search.result import SearchResult
+from probad.inference.search.maximizer import SearchResult
 from probad.modeling.objective import Objective
 from probad.optim.status import Status
 

@@ -12,9 +12,7 @@ import numpy as np
 
 from probad._typing import Array, Mask
 from probad.inference.diagnosis.active_set import NEGLIGIBLE, ActiveSet, typical_size
-from probad.inference.search.maximizer import NOISY, PROFILE_EVALUATIONS, Maximizer
-from probad.inference.search.result import SearchResult
-from probad.optim.bounds import BoundsTransform
+from probad.inference.search.maximizer import NOISY, PROFILE_EVALUATIONS, Maximizer, SearchResult
 from probad.optim.status import Status
 
 _SMALL_DROP = 100 * NEGLIGIBLE  # the least fall from the maximum that counts as one
@@ -43,7 +41,7 @@ class ProfileTests:
     def __init__(self, maximizer: Maximizer, active: ActiveSet, search: SearchResult) -> None:
         self._maximizer, self._active, self._search = maximizer, active, search
         self._objective, self._best = objective, best = maximizer.objective, active.result
-        self._transform = BoundsTransform(objective.lower, objective.upper)
+        self._transform = objective.transform
         self._u = self._transform.unconstrain(best.x)
         self._derivative = self._transform.constrain(self._u).derivative
         self._size = typical_size(objective, self._u, best)
@@ -99,7 +97,7 @@ class ProfileTests:
             if step >= 2 and last.value - previous.value < NEGLIGIBLE + noise:
                 break
         if highest.value > best.value + _WORTH_RESTARTING:
-            raise BetterPointFound(self._interior(highest.x))
+            raise BetterPointFound(self._objective.off_bounds(highest.x, self._search.x))
         is_short = (np.abs(self._drift) < _SHORT_DRIFT * self._size)[which].all()
         if is_short and highest.value - best.value < 1e-3 * NEGLIGIBLE:
             return Status.NOT_IDENTIFIED, best  # the fall behind it was the end of a ridge
@@ -238,10 +236,5 @@ class ProfileTests:
         value = objective.comparable_value(x)
         gain = value - self._best.value - self._tolerance
         if 0 < gain < math.inf and gain > 10 * objective.noise(x):
-            raise BetterPointFound(self._interior(x))
+            raise BetterPointFound(objective.off_bounds(x, self._search.x))
         return value
-
-    def _interior(self, x: Array) -> Array:
-        """Move x off the bounds, where a search cannot start."""
-        is_on_bound = (x == self._objective.lower) | (x == self._objective.upper)
-        return np.where(is_on_bound, self._search.x, x)

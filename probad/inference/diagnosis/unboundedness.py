@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from probad._typing import Array, Mask
-from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer
-from probad.inference.search.result import SearchResult
+from probad._typing import Mask
+from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer, SearchResult
 
 _NEAR_POLE = 1e-8  # the gap to a pole, relative to the coordinate's size or distance travelled
 _LEAST_POWER = 1e-3
@@ -55,14 +54,9 @@ def _grew_logarithmically(maximizer: Maximizer, result: SearchResult) -> Mask:
 
 def _overflowed(maximizer: Maximizer, result: SearchResult) -> Mask:
     """Detect a search that ended in overflow, and mark the coordinates that raised the value."""
-    has_exploded = (
-        _largest_curvature(result.hessian)
-        > _OVERFLOWING
-        > _largest_curvature(maximizer.objective.dense_hessian(result.start)[2]) ** 2
-    )
+    has_overflowed = result.met_infinity
+    if np.abs(result.hessian.diagonal()).max() > _OVERFLOWING:
+        at_start = maximizer.objective.dense_hessian(result.start)[2]
+        has_overflowed |= np.abs(at_start.diagonal()).max() ** 2 < _OVERFLOWING
     gain = np.nan_to_num(result.gradient * (result.x - result.start), posinf=0.0)
-    return (result.met_infinity or has_exploded) & (gain > max(0.01 * gain.max(), 1.0))
-
-
-def _largest_curvature(hessian: Array) -> np.float64:
-    return np.abs(hessian.diagonal()).max()
+    return has_overflowed & (gain > max(0.01 * gain.max(), 1.0))

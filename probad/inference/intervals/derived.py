@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from probad._typing import Array, Mask
-from probad.data.names import entry_names
+from probad.autodiff import transforms
+from probad.autodiff.arguments import leaves
+from probad.autodiff.functions import CompiledFunction, Derivative
+from probad.autodiff.operators import JacobianOptions
+from probad.data.names import entry_names, require_known
+from probad.data.signature import Signature
 from probad.inference.diagnosis.active_set import NEGLIGIBLE
 from probad.inference.intervals.endpoints import Endpoint, EndpointSearch
 from probad.inference.intervals.options import has_profile, normal_quantile, profiled, reported
 from probad.inference.intervals.profile import Profile
-from probad.inference.intervals.quantities import DerivedFunction, FunctionEntry
 from probad.inference.optimum import Optimum, PointEstimate
 from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer
-from probad.optim.bounds import BoundsTransform
+from probad.modeling.layout import Layout
+from probad.modeling.objective import Objective
 from probad.optim.status import Status
 
 if TYPE_CHECKING:
@@ -26,6 +31,85 @@ _CONSTANT = 1e-4
 _NEAR_ZERO = 1e-6
 
 
+class _DerivedFunction:
+    """A user's function of parameters by name. Its result is flattened, in C order."""
+
+    def __init__(self, function: Callable[..., Any], layout: Layout, owner: str) -> None:
+        if not callable(function):
+            raise TypeError(
+                "derived needs a function of parameters by name, as in lambda a, b: a / b, "
+                f"not {type(function).__name__}."
+            )
+        self.layout, self._signature = layout, Signature(function)
+        self.name, names = self._signature.name, self._signature.arguments
+        known, what = layout.parameters, f"the parameters of {owner}"
+        require_known(f"The function {self.name}", self._signature.required, known, what)
+        self._free = tuple(at for at, name in enumerate(names) if name in layout.positions)
+        self._spans = [layout.positions[names[at]] for at in self._free]
+        self._entries = np.array([at for span in self._spans for at in span], dtype=np.intp)
+        if self._free:
+            positional = self._signature.positional
+            options = JacobianOptions("cheaper", with_value=True)
+            self._first = Derivative("jacobian", positional, self._free, options)
+            self._second = transforms.hessian(positional, self._free)
+
+    def shape(self, theta: Array) -> tuple[int, ...]:
+        """Return the shape of the result. A tuple counts as a vector."""
+        result = self._call(theta)[0]
+        return (_flat(result).size,) if isinstance(result, tuple) else np.shape(result)
+
+    def jacobian(self, theta: Array) -> tuple[Array, Array]:
+        """Return the result, and a row of derivatives for each of its entries."""
+        result, blocks = self._call(theta)
+        values = _flat(result)
+        jacobian = np.zeros((values.size, theta.size))
+        if self._entries.size and values.size:
+            parts, sizes = leaves(blocks), [np.size(leaf) for leaf in leaves(result)]
+            rows = [[np.reshape(next(parts), (n, len(s))) for s in self._spans] for n in sizes]
+            jacobian[:, self._entries] = np.vstack([np.hstack(row) for row in rows])
+        return values, jacobian
+
+    def hessian(self, theta: Array, index: int) -> Array:
+        """Return the Hessian of one entry of the result."""
+        result, _ = self._call(theta)
+        parts, spans = leaves(self._second(*self._arguments(theta))), self._spans
+        stacks = [
+            np.block([[np.reshape(next(parts), (n, len(a), len(b))) for b in spans] for a in spans])
+            for n in map(np.size, leaves(result))
+        ]
+        hessian = np.zeros((theta.size, theta.size))
+        hessian[np.ix_(self._entries, self._entries)] = np.concatenate(stacks)[index]
+        return hessian
+
+    def _call(self, theta: Array) -> tuple[Any, Any]:
+        if not self._free:
+            return CompiledFunction(self._signature.positional)._run(self._arguments(theta)), ()
+        return self._first(*self._arguments(theta))
+
+    def _arguments(self, theta: Array) -> tuple[Any, ...]:
+        values = self._signature.defaults | self.layout.values(theta)
+        return tuple(values[name] for name in self._signature.arguments)
+
+
+class _FunctionEntry(Objective):
+    """One entry of the result of a user's function, as a quantity to be profiled."""
+
+    def __init__(self, function: _DerivedFunction, index: int) -> None:
+        super().__init__(function.name, function.layout)
+        self._function, self._index = function, index
+
+    def gradient(self, x: Array) -> tuple[float, Array]:
+        values, jacobian = self._function.jacobian(x)
+        return float(values[self._index]), jacobian[self._index]
+
+    def hessian(self, x: Array) -> tuple[float, Array, Array]:
+        return *self.gradient(x), self._function.hessian(x, self._index)
+
+
+def _flat(result: Any) -> Array:
+    return np.concatenate([np.ravel(leaf) for leaf in leaves(result)], dtype=np.float64)
+
+
 def derived(
     estimate: PointEstimate, func: Callable[..., Any], level: float, method: str
 ) -> "pd.Series | pd.DataFrame":
@@ -33,7 +117,7 @@ def derived(
     import pandas as pd
 
     z, optimum = normal_quantile(level), profiled(estimate, method)
-    function = DerivedFunction(func, estimate.layout, estimate.name)
+    function = _DerivedFunction(func, estimate.layout, estimate.name)
     shape, (values, errors) = function.shape(estimate.theta), _delta_method(estimate, function)
     with np.errstate(invalid="ignore"):
         ends = np.column_stack([values - z * errors, values + z * errors])
@@ -42,7 +126,7 @@ def derived(
         names = entry_names(function.name, shape) if has_profile(optimum) else ()
         for index, name in enumerate(names):
             if math.isfinite(values[index]):
-                profile = Profile(optimum, FunctionEntry(function, index))
+                profile = Profile(optimum, _FunctionEntry(function, index))
                 found = [_profile_endpoint(profile, side, errors[index], z) for side in (-1, 1)]
                 ends[index] = reported(found, name)
     table = np.column_stack([values, errors, ends])
@@ -64,7 +148,7 @@ def _profile_endpoint(profile: Profile, side: int, error: float, z: float) -> En
 
 
 @np.errstate(all="ignore")
-def _delta_method(estimate: PointEstimate, function: DerivedFunction) -> tuple[Array, Array]:
+def _delta_method(estimate: PointEstimate, function: _DerivedFunction) -> tuple[Array, Array]:
     """Return the values and their standard errors, NaN where they rest on an untrusted entry."""
     theta, factor = estimate.theta, estimate.theta_cov_factor
     (values, jacobian), free = function.jacobian(theta), factor.any(axis=1)
@@ -77,7 +161,7 @@ def _delta_method(estimate: PointEstimate, function: DerivedFunction) -> tuple[A
     return values, np.where(is_sound, errors, math.nan)
 
 
-def _depends(function: DerivedFunction, theta: Array, entries: Mask) -> Mask:
+def _depends(function: _DerivedFunction, theta: Array, entries: Mask) -> Mask:
     """Mark the values that depend on some entries.
 
     A derivative can vanish at a bound or far out on a plateau, so other points are tried too.
@@ -91,17 +175,16 @@ def _depends(function: DerivedFunction, theta: Array, entries: Mask) -> Mask:
 
 
 def _is_estimable(
-    optimum: Optimum, function: DerivedFunction, on_ridge: Mask, errors: Array
+    optimum: Optimum, function: _DerivedFunction, on_ridge: Mask, errors: Array
 ) -> Mask:
     """Mark the values that are the same at two other points of the ridge.
 
     A zero derivative along it would not do: a·b has that at a = b, on a ridge where a + b is known.
     """
-    objective, x = optimum.objective, optimum.x
+    objective, transform, x = optimum.objective, optimum.objective.transform, optimum.x
     values = function.jacobian(optimum.theta)[0]
     fixed = np.count_nonzero(optimum.cov_factor, axis=1) == 0
     along = fixed & objective.tangents(x, np.eye(x.size))[on_ridge].any(axis=0)
-    transform = BoundsTransform(objective.lower, objective.upper)
     alone = np.nan_to_num(np.abs(objective.dense_hessian(x)[2].diagonal()) ** -0.5, posinf=1.0)
     lengths = np.where(transform.is_bounded, 0.3, np.maximum(0.1 * np.abs(x), alone))
     random, is_constant, seen = np.random.default_rng(0), errors > 0, 0

@@ -7,7 +7,6 @@ import numpy as np
 
 from probad._typing import Array
 from probad.inference.intervals.profile import Profile, ProfilePoint
-from probad.optim.bounds import BoundsTransform
 from probad.optim.status import Status
 
 _MOST_POINTS = 250
@@ -21,7 +20,7 @@ _NOISY = 1e-4
 _FAR, _LEVEL = 1e4, 1e-5
 _NEARLY_FAR, _NEARLY_LEVEL = 10.0, 1e-2
 _FURTHEST = 700.0  # in e-folds
-_AS_GOOD_AS_INFINITE = 1e150
+_EFFECTIVELY_INFINITE = 1e150
 
 
 class Endpoint(NamedTuple):
@@ -58,8 +57,7 @@ class EndpointSearch:
         self._room = abs(bound - profile.estimate)
         self._step, self._was_approaching = min(step, self._room), was_approaching
         self._size = max(step, abs(profile.estimate))
-        objective = profile.optimum.objective
-        self._transform = BoundsTransform(objective.lower, objective.upper)
+        self._transform = profile.optimum.objective.transform
         self.inside = [ProfileStep(0.0, profile.maximum)]
 
     def value(self, at: float) -> float:
@@ -164,7 +162,7 @@ class EndpointSearch:
         if self._room == 0 or inner.at == _FURTHEST:
             return True
         value, is_far = self.value(inner.at), self._has_gone(_FAR)
-        if value == self.bound or (self._side * value > _AS_GOOD_AS_INFINITE and is_far):
+        if value == self.bound or (self._side * value > _EFFECTIVELY_INFINITE and is_far):
             return True
         # Back from a diverged estimate, a profile is level for many powers of ten before it drops.
         is_informative = self._was_approaching or inner.point.drop > _SMALL_DROP

@@ -11,10 +11,10 @@ from probad.inference.diagnosis.diagnose import diagnose
 from probad.inference.intervals.constrained import FixedCoordinate, FixedQuantity
 from probad.inference.optimum import Optimum
 from probad.inference.search.feasible_start import feasible_point
-from probad.inference.search.maximizer import Maximizer
-from probad.inference.search.result import SearchResult
+from probad.inference.search.maximizer import Maximizer, SearchResult
 from probad.modeling.objective import Objective
 from probad.modeling.transforms.parameterization import parameterize
+from probad.optim.result import all_finite
 from probad.optim.status import Status
 
 _EVALUATIONS = 300
@@ -165,10 +165,7 @@ class Profile:
         return ProfilePoint(Status.NOT_CONVERGED, self.optimum.x, faults=faults)
 
     def _interior(self, x: Array) -> Array:
-        """Move x off the bounds, where a search cannot start."""
-        objective = self._objective
-        is_on_bound = (x == objective.lower) | (x == objective.upper)
-        return np.where(is_on_bound, x + _OFF_BOUND * (objective.start - x), x)
+        return self._objective.off_bounds(x, x + _OFF_BOUND * (self._objective.start - x))
 
 
 def _feasible_near(constrained: FixedCoordinate, start: Array) -> Array | None:
@@ -181,7 +178,7 @@ def _feasible_near(constrained: FixedCoordinate, start: Array) -> Array | None:
 
     def is_usable(x: Array) -> bool:
         is_near = (np.abs(x - start) <= furthest).all()
-        return bool(is_near) and all(np.isfinite(part).all() for part in constrained.hessian(x))
+        return bool(is_near) and all_finite(*constrained.hessian(x))
 
     return feasible_point(constrained, start, is_usable)
 

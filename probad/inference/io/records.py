@@ -5,7 +5,7 @@ Old files must always load. A change that an older reader would misread needs a 
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from types import NoneType
 from typing import Any
 
@@ -13,12 +13,37 @@ import numpy as np
 
 from probad._typing import Array
 from probad.distributions import mixture, truncated
+from probad.distributions._core.family import Family
 from probad.distributions._core.lookup import find_family, find_vector_family
+from probad.distributions._core.vector_family import VectorFamily
 from probad.inference.io.archive import Arrays, FilePath, write_archive
-from probad.inference.io.metadata import ModelInfo, ModelMetadata
+from probad.inference.optimum import needs_model
 from probad.inference.problems import Problem
+from probad.inference.search.hessian_free import MOST_DENSE
+from probad.modeling.density import Density
 from probad.modeling.layout import Layout, ResolvedParameter
 from probad.modeling.transforms.constraints import BY_NAME
+
+
+@dataclass(frozen=True, eq=False)
+class ModelMetadata:
+    """The description of a model that is read from a saved file. It has no code and no data."""
+
+    name: str
+    layout: Layout
+    family: Family | VectorFamily | None
+    nobs: float | None
+    n_omitted: int
+
+
+ModelInfo = Density | ModelMetadata  # what a new result has of its model, and what a loaded one has
+
+
+def require_density(model: ModelInfo, purpose: str) -> Density:
+    """Return the model's `Density`, or raise if the result was loaded from a file."""
+    if not isinstance(model, Density):
+        raise needs_model(purpose)
+    return model
 
 
 def write_record(
@@ -62,6 +87,12 @@ class Record:
             Problem(each["code"], tuple(each["parameters"]), each["message"])
             for each in header["problems"]
         )
+
+    def estimates(self) -> tuple[Array, Array | None]:
+        """Return theta and its covariance, which only a very large model may lack."""
+        size = self.model.layout.start.size
+        cov = self.array("cov", size, size) if "cov" in self.arrays or size <= MOST_DENSE else None
+        return self.array("theta", size), cov
 
     def number(self, name: str) -> float:
         return float(typed(self.header, name, int, float, str))

@@ -1,7 +1,6 @@
 """The Laplace approximation: a Gaussian at the posterior's mode."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,13 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probad._typing import Array
-from probad.errors import ProbadWarning
 from probad.inference.laplace.psis import check_gaussian
 from probad.inference.laplace.result import LaplaceResult
 from probad.inference.mle.sandwich import with_sandwich
 from probad.inference.optimum import find_optimum
+from probad.inference.problems import warn_of
 from probad.inference.progress import StatusLine
-from probad.inference.results import Estimates
 from probad.inference.search.hessian_free import MOST_DENSE
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
@@ -73,11 +71,10 @@ def laplace(
         log_evidence = posterior.value(mean) + _log_volume(factor)
         with StatusLine(progress) as line:
             k, problems = check_gaussian(posterior, mean, factor, line)
-    for problem in problems:
-        warnings.warn(problem.message, ProbadWarning, stacklevel=2)
+    warn_of(problems)
     evidence = None if is_survey or density.has_flat_prior() else log_evidence
-    cov_factor = factor if has_gaussian else None
-    return LaplaceResult(density, Estimates.of(optimum), mean, cov_factor, evidence, k, problems)
+    estimates, cov_factor = (optimum.theta, optimum.covariance()), factor if has_gaussian else None
+    return LaplaceResult(density, estimates, mean, cov_factor, evidence, k, problems)
 
 
 def _log_volume(factor: Array) -> float:

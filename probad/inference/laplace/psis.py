@@ -10,7 +10,6 @@ from probad._typing import Array
 from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.progress import StatusLine
-from probad.mcmc.diagnostics.pareto import normalised, pareto_k, relative_ess
 from probad.modeling.objective import Objective
 
 # Each draw is a pass over the data, so more are taken only while the check is inconclusive.
@@ -24,6 +23,10 @@ _T_DRAWS, _T_DF = 500, 3
 _MAX_SHIFT = 1.0  # of a mean, in standard deviations
 _MAX_SD_RATIO = 1.5  # or its reciprocal
 _PROBE = 2.5  # standard deviations from the mean, at which each coordinate's fit is tested
+# From this relative effective sample size on, the ratios are nearly equal.
+_NEAR_UNIFORM = 0.9
+# The estimate of k is shrunk as if there were this many more points from a tail of shape 1/2.
+_PRIOR_POINTS = 10
 
 
 def check_gaussian(
@@ -37,7 +40,7 @@ def check_gaussian(
         log_ratios = draws.extend_gaussian(count)
         k = pareto_k(log_ratios)
         if count == _FIRST_DRAWS:
-            if math.isfinite(k) and relative_ess(normalised(log_ratios)) > _UNIFORM_ESS:
+            if math.isfinite(k) and _relative_ess(_normalised(log_ratios)) > _UNIFORM_ESS:
                 return k, ()
         elif not _INCONCLUSIVE_K[0] < k < _INCONCLUSIVE_K[1]:
             break
@@ -60,13 +63,8 @@ class _ImportanceSample:
     def __init__(
         self, objective: Objective, mean: Array, cov_factor: Array, line: StatusLine
     ) -> None:
-        self._objective, self._mean, self._cov_factor, self._line = (
-            objective,
-            mean,
-            cov_factor,
-            line,
-        )
-        self._random = np.random.default_rng(0)
+        self._objective, self._mean, self._cov_factor = objective, mean, cov_factor
+        self._line, self._random = line, np.random.default_rng(0)
         self._z, self._lp = np.zeros((0, mean.size)), np.zeros(0)
 
     def extend_gaussian(self, count: int) -> Array:
@@ -82,7 +80,7 @@ class _ImportanceSample:
         squares = np.square(self._z).sum(axis=1)
         constant = math.lgamma((df + dim) / 2) - math.lgamma(df / 2) - dim / 2 * math.log(df / 2)
         log_t = math.log(_T_DRAWS) + constant - (df + dim) / 2 * np.log1p(squares / df)
-        weights = normalised(self._lp - np.logaddexp(math.log(count) - squares / 2, log_t))
+        weights = _normalised(self._lp - np.logaddexp(math.log(count) - squares / 2, log_t))
         return self._z @ self._cov_factor.T / np.linalg.norm(self._cov_factor, axis=1), weights
 
     def _add(self, z: Array) -> None:
@@ -125,3 +123,46 @@ def _least_gaussian(objective: Objective, mean: Array, cov_factor: Array) -> tup
     layout, chosen = objective.layout, np.eye(mean.size)[:, worst >= 0.5 * worst.max()]
     is_named = objective.tangents(mean, chosen).any(axis=1) & layout.varying()
     return tuple(itertools.compress(layout.entry_names(), is_named))
+
+
+def _normalised(log_ratios: Array) -> Array:
+    """Return weights that sum to 1. At least one log-ratio must be finite."""
+    ratios = np.exp(log_ratios - log_ratios.max())
+    return ratios / ratios.sum()
+
+
+def _relative_ess(weights: Array) -> float:
+    """Return the effective sample size of normalised weights, as a fraction of their number."""
+    return float(1 / (weights @ weights) / weights.size)
+
+
+def pareto_k(log_ratios: Array) -> float:
+    """Return the shape of a generalised Pareto fit to the largest ratios, as in PSIS.
+
+    That shape ignores the ratios' spread, so it would find a tail in their rounding
+    errors. Where they hardly differ, Hill's estimate is given, which tends to 0 with their spread.
+    """
+    count = math.ceil(min(log_ratios.size / 5, 3 * math.sqrt(log_ratios.size)))
+    largest = np.sort(log_ratios)[-count - 1 :]
+    if not np.isfinite(largest).all():
+        return math.inf
+    ratios = np.exp(largest - largest[-1])
+    excesses = ratios[1:] - ratios[0]
+    # Ties with the threshold, or a tail so steep that it underflows, leave nothing to fit.
+    if _relative_ess(_normalised(log_ratios)) >= _NEAR_UNIFORM or _quartile(excesses) < 1e-300:
+        return float(np.mean(largest[1:] - largest[0]))
+    return (count * _pareto_shape(excesses) + 0.5 * _PRIOR_POINTS) / (count + _PRIOR_POINTS)
+
+
+def _pareto_shape(excesses: Array) -> float:
+    """Estimate the shape from the posterior mean of shape / scale (Zhang and Stephens 2009)."""
+    size = 30 + math.isqrt(excesses.size)
+    steps = np.sqrt(size / (np.arange(size) + 0.5)) - 1
+    grid = steps / (3 * _quartile(excesses)) - 1 / excesses[-1]
+    shapes = np.log1p(grid[:, None] * excesses).mean(axis=1)
+    profile = excesses.size * (np.log(grid / shapes) - shapes - 1)
+    return float(np.log1p((_normalised(profile) @ grid) * excesses).mean())
+
+
+def _quartile(ordered: Array) -> float:
+    return float(ordered[int(ordered.size / 4 + 0.5) - 1])

@@ -2,24 +2,20 @@
 
 import math
 import numbers
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from probad._typing import Array
 from probad.errors import ProbadError
-from probad.inference.io.metadata import ModelInfo
-from probad.inference.io.records import Record
+from probad.inference.io.records import ModelInfo, Record
 from probad.inference.problems import Problem
 from probad.inference.report.text import Report, observations
-from probad.inference.results import Estimates, PointResult
+from probad.inference.results import PointResult
 from probad.inference.sampling.posterior import Posterior
 from probad.inference.search.hessian_free import too_many
 from probad.modeling.layout import Value
-from probad.modeling.transforms.draws import constrain_draws
-
-if TYPE_CHECKING:
-    import pandas as pd
+from probad.modeling.transforms.unconstrained import constrain_draws
 
 
 class Gaussian(NamedTuple):
@@ -42,23 +38,23 @@ class LaplaceResult(PointResult):
     Without a strict mode there is no Gaussian, and `log_evidence` and `pareto_k` are NaN.
     """
 
-    _KIND = "laplace"
+    _KIND, _HEADING = "laplace", "mode"
     _gaussian: Gaussian | None = None  # computed on first use
 
     def __init__(
         self,
         model: ModelInfo,
-        estimates: Estimates,
+        estimates: tuple[Array, Array | None],
         mean: Array,
         cov_factor: Array | None,
         log_evidence: float | None,
         pareto_k: float,
         problems: tuple[Problem, ...],
     ) -> None:
-        """`cov_factor` times its transpose is the Gaussian's covariance, if there is one."""
-        super().__init__(model, problems, estimates)
+        """`estimates` are theta and its covariance. `mean` and `cov_factor` are in u."""
+        super().__init__(model, problems, *estimates)
         self._mean, self._cov_factor = mean, cov_factor
-        self.mode: dict[str, Value] = self._layout.values(estimates.theta)
+        self.mode: dict[str, Value] = self._layout.values(self._theta)
         self.log_evidence, self.pareto_k = log_evidence, pareto_k
 
     @property
@@ -69,10 +65,6 @@ class LaplaceResult(PointResult):
         if self._gaussian is None:
             self._gaussian = Gaussian(self._mean.copy(), self._cov_factor @ self._cov_factor.T)
         return self._gaussian
-
-    def summary(self) -> "pd.DataFrame":
-        """Tabulate each entry with its `mode`, its `stderr` and whether it was `fixed`."""
-        return self._summary("mode")
 
     def sample(self, draws: int, *, seed: Any = None) -> Posterior:
         """Return one chain of independent draws from the Gaussian, on the declared scale.
@@ -91,15 +83,15 @@ class LaplaceResult(PointResult):
 
     def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
         scalars = {"log_evidence": self.log_evidence, "pareto_k": self.pareto_k}
-        return scalars, self._estimates._asdict() | {"u": self._mean, "u_root": self._cov_factor}
+        gaussian = {"u": self._mean, "u_root": self._cov_factor}
+        return scalars, {"theta": self._theta, "cov": self._cov, **gaussian}
 
     @classmethod
     def _from_record(cls, record: Record) -> "LaplaceResult":
         mean = record.array("u", None)
         factor = record.array("u_root", mean.size, None) if "u_root" in record.arrays else None
         evidence, k = record.number_or_none("log_evidence"), record.number("pareto_k")
-        estimates = Estimates.from_record(record)
-        return cls(record.model, estimates, mean, factor, evidence, k, record.problems)
+        return cls(record.model, record.estimates(), mean, factor, evidence, k, record.problems)
 
     def _report(self) -> Report:
         title = f"Laplace approximation of {self._model.name}"
@@ -110,4 +102,4 @@ class LaplaceResult(PointResult):
             notes.append(f"log evidence {self.log_evidence:.3f}")
         if not math.isnan(self.pareto_k):
             notes.append(f"Pareto k {self.pareto_k:z.2f}")
-        return self._table_report(title, [", ".join(notes)] if notes else [], "mode")
+        return self._table_report(title, [", ".join(notes)] if notes else [])

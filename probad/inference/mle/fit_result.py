@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from probad._typing import Array
 from probad.inference.intervals import confint, derived
-from probad.inference.io.metadata import ModelInfo, require_density
-from probad.inference.io.records import Record, typed
+from probad.inference.io.records import ModelInfo, Record, require_density, typed
 from probad.inference.optimum import Optimum, PointEstimate
-from probad.inference.report.fit_figure import fit_figure
-from probad.inference.report.profile_figure import profile_figure
+from probad.inference.report.figures import FitFigure, profile_figure
 from probad.inference.report.text import Report, observations
-from probad.inference.results import Estimates, PointResult
+from probad.inference.results import PointResult, standard_errors
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
 from probad.modeling.terms import TermRole
@@ -63,14 +62,14 @@ class FitResult(PointResult):
         problems: Reasons for doubt, each with a `code`, its `parameters` and a `message`.
     """
 
-    _KIND = "fit"
+    _KIND, _HEADING = "fit", "estimate"
 
     def __init__(
-        self, model: ModelInfo, optimum: PointEstimate, estimates: Estimates, criteria: Criteria
+        self, model: ModelInfo, optimum: PointEstimate, cov: Array | None, criteria: Criteria
     ) -> None:
-        super().__init__(model, optimum.problems, estimates)
+        super().__init__(model, optimum.problems, optimum.theta, cov)
         self._optimum, self._criteria = optimum, criteria
-        self.params: dict[str, Value] = self._layout.values(estimates.theta)
+        self.params: dict[str, Value] = self._layout.values(optimum.theta)
         self.loglik, self.logp, self.aic, self.bic = criteria
         self.nobs, self.converged = self._model.nobs, optimum.converged
 
@@ -82,12 +81,8 @@ class FitResult(PointResult):
     @property
     def distribution(self) -> Any:
         """The family frozen at the estimates. None if the model is not a family."""
-        family, values = self._model.family, self._layout.values(self._estimates.theta)
+        family, values = self._model.family, self._layout.values(self._theta)
         return None if family is None else family(**values)
-
-    def summary(self) -> "pd.DataFrame":
-        """Return a table with a row for each entry: `estimate`, `stderr` and `fixed`."""
-        return self._summary("estimate")
 
     def conf_int(
         self, names: str | Iterable[str] | None = None, *, level: float = 0.95, method: str = "wald"
@@ -120,7 +115,7 @@ class FitResult(PointResult):
         It draws a family, or the density of a function of one column. Censored data get a
         survival curve. This needs matplotlib.
         """
-        return fit_figure(*self._with_model("A plot of the data"), level)
+        return FitFigure(*self._with_model("A plot of the data"), level).draw()
 
     def plot_profile(self, name: str, *, level: float = 0.95) -> "Figure":
         """Plot the profile likelihood of one entry, such as "beta[0]", with its interval."""
@@ -132,25 +127,22 @@ class FitResult(PointResult):
     def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
         scalars = {"converged": self.converged, **self._criteria._asdict()}
         scalars |= {"sandwich": True} if self._optimum.is_robust else {}
-        return scalars, self._estimates._asdict() | {"root": self._optimum.theta_cov_factor}
+        factor = self._optimum.theta_cov_factor
+        return scalars, {"theta": self._theta, "cov": self._cov, "root": factor}
 
     @classmethod
     def _from_record(cls, record: Record) -> "FitResult":
-        estimates = Estimates.from_record(record)
+        model, header, problems = record.model, record.header, record.problems
+        theta, cov = record.estimates()
         loglik, logp, aic = map(record.number, ("loglik", "logp", "aic"))
         criteria = Criteria(loglik, logp, aic, record.number_or_none("bic"))
-        is_robust = typed({"sandwich": False, **record.header}, "sandwich", bool)
+        is_robust = typed({"sandwich": False, **header}, "sandwich", bool)
+        factor, converged = record.array("root", theta.size, None), typed(header, "converged", bool)
+        is_trusted = ~np.isnan(standard_errors(theta, cov))
         optimum = PointEstimate(
-            record.model.name,
-            record.model.layout,
-            estimates.theta,
-            record.array("root", estimates.theta.size, None),
-            ~np.isnan(estimates.errors()),
-            record.problems,
-            typed(record.header, "converged", bool),
-            is_robust,
+            model.name, model.layout, theta, factor, is_trusted, problems, converged, is_robust
         )
-        return cls(record.model, optimum, estimates, criteria)
+        return cls(model, optimum, cov, criteria)
 
     def _report(self) -> Report:
         title = f"Fit of {self._model.name}"
@@ -164,4 +156,4 @@ class FitResult(PointResult):
             criteria += f", with the prior {self.logp:.3f}"
         if self._optimum.is_robust:
             criteria += ", sandwich errors"
-        return self._table_report(title, [criteria], "estimate")
+        return self._table_report(title, [criteria])

@@ -1,16 +1,14 @@
 """Maximum likelihood and maximum a posteriori estimation: `probad.fit`."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from probad.errors import ProbadWarning
 from probad.inference.mle.fit_result import Criteria, FitResult
 from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
 from probad.inference.optimum import find_optimum
-from probad.inference.results import Estimates
+from probad.inference.problems import warn_of
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
 from probad.modeling.transforms.parameterization import parameterize
@@ -70,7 +68,6 @@ def fit(
     is_robust = wants_sandwich(cov, density)
     optimum = find_optimum(parameterize(density, jacobian=False), method, progress)
     optimum = with_sandwich(optimum, density) if is_robust else optimum
-    result = FitResult(density, optimum, Estimates.of(optimum), Criteria.of(optimum, density))
-    for problem in result.problems:
-        warnings.warn(problem.message, ProbadWarning, stacklevel=2)
+    result = FitResult(density, optimum, optimum.covariance(), Criteria.of(optimum, density))
+    warn_of(result.problems)
     return result

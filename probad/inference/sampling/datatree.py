@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.backends.arguments import Column
 from probad.errors import ProbadError, ProbadWarning
-from probad.inference.io.metadata import ModelInfo, require_density
+from probad.inference.io.records import ModelInfo, require_density
 from probad.inference.optional_imports import import_optional
 from probad.modeling.density import Density
 

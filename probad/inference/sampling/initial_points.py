@@ -1,15 +1,15 @@
 """The initial point of each chain."""
 
-import math
 from collections.abc import Collection
 
 import numpy as np
 
-from probad._typing import Array, Mask
+from probad._typing import Array
 from probad.inference.optimum import find_optimum
 from probad.inference.search.feasible_start import repaired_start
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.transforms.unconstrained import Unconstrained
+from probad.optim.result import all_finite
 
 _RADIUS = 2.0  # how far an attempt may lie from the start, in each unconstrained coordinate
 _SHRINKAGE = (*[1.0] * 20, *(0.8**k for k in range(1, 30)), 0.0)  # of that, for each attempt
@@ -24,7 +24,10 @@ class InitialPoints:
         self, objective: Unconstrained, target: NativeDensity, given: Collection[str]
     ) -> None:
         self._objective, self._target = objective, target
-        self._centre, self._radii = objective.start, _RADIUS * _lacks_start(objective, given)
+        # Only the coordinates that are at their default start are randomised.
+        self._centre, self._radii = objective.start, _RADIUS * (np.abs(objective.start) < 1e-12)
+        for name, span in objective.layout.coordinate_spans().items():
+            self._radii[span] *= name not in given
         self._first: Point | None = None
         if objective.other_starts and self._near(np.random.default_rng(0)):
             # The family is known to have several modes, and its own start may lead to a poor one.
@@ -49,20 +52,9 @@ class InitialPoints:
         for factor in _SHRINKAGE if self._radii.any() else (0.0,):
             u = self._centre + factor * self._radii * random.uniform(-1, 1, self._centre.size)
             value, gradient = self._target.value_and_grad(u)
-            if math.isfinite(value) and np.isfinite(gradient).all():
+            if all_finite(value, gradient):
                 return u, gradient
         return None
 
     def _is_usable(self, x: Array) -> bool:
-        value, gradient = self._objective.gradient(self._objective.from_inner(x))
-        return math.isfinite(value) and bool(np.isfinite(gradient).all())
-
-
-def _lacks_start(objective: Unconstrained, given: Collection[str]) -> Mask:
-    """Mark the coordinates that are at their default start, and so may be randomised."""
-    layout, lacks = objective.layout, list[bool]()
-    for name, span in layout.positions.items():
-        blocks = (b for b in objective.inner.blocks if b.entries == slice(span.start, span.stop))
-        size = next((b.free_size for b in blocks), len(span))
-        lacks += [name not in given] * size
-    return np.array(lacks) & (np.abs(objective.start) < 1e-12)
+        return all_finite(*self._objective.gradient(self._objective.from_inner(x)))

@@ -10,21 +10,13 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Signature
-from probad.inference.io.metadata import ModelInfo
-from probad.inference.io.records import Record
+from probad.inference.io.records import ModelInfo, Record
 from probad.inference.problems import Problem
-from probad.inference.report.draws_figure import draws_figure
-from probad.inference.report.text import (
-    Report,
-    abridged,
-    counted,
-    estimate_and_error,
-    omitted,
-    percent,
-)
+from probad.inference.report import text
+from probad.inference.report.figures import draws_figure
 from probad.inference.results import Result
 from probad.inference.sampling.datatree import as_datatree
-from probad.mcmc.diagnostics import convergence
+from probad.mcmc import convergence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -135,8 +127,9 @@ class Posterior(Result):
         `names` is a parameter, an entry such as "beta[0]", or a list. By default up to 12 entries
         are drawn. This needs matplotlib.
         """
-        title, diverging = f"Posterior of {self._model.name}", self.stats.get("diverging")
-        return draws_figure(title, self.problems, self._layout, self._theta, diverging, names)
+        title, codes = f"Posterior of {self._model.name}", [each.code for each in self.problems]
+        diverging = np.asarray(self.stats.get("diverging", np.zeros(self._theta.shape[:2])), bool)
+        return draws_figure(title, codes, self._layout, self._theta, diverging, names)
 
     def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return {}, {"theta": self._theta} | {_STATS + name: a for name, a in self.stats.items()}
@@ -148,24 +141,24 @@ class Posterior(Result):
         stats = {name.removeprefix(_STATS): a for name, a in arrays if name.startswith(_STATS)}
         return cls(theta, stats, record.problems, record.model)
 
-    def _report(self) -> Report:
+    def _report(self) -> text.Report:
         chains, length, _ = self._theta.shape
-        title = f"Posterior of {self._model.name}: {counted(length, 'draw')}"
+        title = f"Posterior of {self._model.name}: {text.counted(length, 'draw')}"
         title += f" in each of {chains} chains" if chains > 1 else ""
         notes = []
         if "diverging" in self.stats:
-            notes.append(counted(int(self.stats["diverging"].sum()), "divergence"))
+            notes.append(text.counted(int(self.stats["diverging"].sum()), "divergence"))
         if fixed := [p for p in self._layout.parameters.values() if p.is_fixed]:
             labels = (s.name if s.value.ndim else f"{s.name} = {s.value:.12g}" for s in fixed)
             notes.append(f"fixed: {listing(labels)}")
         varying, names = self._layout.varying(), self._layout.entry_names()
         spans = self._layout.positions.values()
-        shown = abridged([[i for i in span if varying[i]] for span in spans])
+        shown = text.abridged([[i for i in span if varying[i]] for span in spans])
         chosen = [each for each in shown if isinstance(each, int)]
         columns = _statistics(self._theta[..., chosen], _QUANTILES)
         rows = zip(*columns.values(), strict=True)
         table = ([i] if isinstance(i, str) else [names[i], *_cells(*next(rows))] for i in shown)
-        return Report(title + omitted(self.n_omitted), notes, [["", *columns], *table])
+        return text.Report(title + text.omitted(self.n_omitted), notes, [["", *columns], *table])
 
 
 def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:
@@ -175,13 +168,13 @@ def _statistics(draws: Array, quantiles: Sequence[float]) -> dict[str, Array]:
         columns = {"mean": pooled.mean(axis=0) if pooled.size else missing}
         columns["sd"] = pooled.std(axis=0, ddof=1) if len(pooled) > 1 else missing
         points = np.quantile(pooled if pooled.size else missing[None], quantiles, axis=0)
-    columns |= dict(zip(map(percent, quantiles), points, strict=True))
+    columns |= dict(zip(map(text.percent, quantiles), points, strict=True))
     columns["mcse_mean"] = convergence.mcse_mean(draws)
     return columns | convergence.mixing(draws)._asdict()
 
 
 def _cells(mean: float, sd: float, *rest: float) -> list[str]:
     *quantiles, mcse, bulk, tail, r_hat = rest
-    points = [estimate_and_error(each, sd)[0] for each in quantiles]
+    points = [text.estimate_and_error(each, sd)[0] for each in quantiles]
     mixing = f"{mcse:.2g}", f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"
-    return [*estimate_and_error(mean, sd), *points, *mixing]
+    return [*text.estimate_and_error(mean, sd), *points, *mixing]

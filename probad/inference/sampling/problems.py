@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.report.text import counted
+from probad.mcmc import convergence
 from probad.mcmc.chain import Settings
-from probad.mcmc.diagnostics import convergence
 from probad.modeling.layout import Layout
 
 _MAX_R_HAT = 1.01
@@ -38,7 +38,7 @@ def sampling_problems(
 
 
 def _divergences(
-    draws: Array, names: list[str], diverging: NDArray[np.bool_], target_accept: float
+    draws: Array, names: list[str], diverging: Mask, target_accept: float
 ) -> Iterator[Problem]:
     if not (count := int(diverging.sum())):
         return
@@ -63,7 +63,7 @@ def _divergences(
     )
 
 
-def _rank_z_score(values: Array, diverging: NDArray[np.bool_]) -> float:
+def _rank_z_score(values: Array, diverging: Mask) -> float:
     """Return the mean rank of the divergent draws, in standard errors from the middle."""
     ordered, chosen = np.sort(values, axis=None), values[diverging]
     ranks = (ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right")) / 2

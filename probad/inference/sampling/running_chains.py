@@ -3,11 +3,13 @@
 import collections
 import concurrent.futures
 import contextlib
-from collections.abc import Callable, Sequence
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from probad._typing import Array
 from probad.inference.progress import StatusLine
-from probad.inference.sampling.blas import one_blas_thread
 from probad.mcmc import minor_modes
 from probad.mcmc.chain import Chain
 from probad.modeling.layout import Layout
@@ -15,6 +17,8 @@ from probad.modeling.native.density import NativeDensity
 
 _POLL_SECONDS = 0.1
 _BARS_WIDTH = 40  # in total
+# A stack with a limit for each running sampler, so that the last to end restores the original.
+_blas_lock, _blas_limits = threading.Lock(), list[Any]()
 
 
 class _Halted(Exception):
@@ -68,7 +72,7 @@ def run_chains(
         return group
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(one_blas_thread())
+        stack.enter_context(_one_blas_thread())
         for target in targets:
             stack.enter_context(target.helper_threads())
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(count, "probad-chain"))
@@ -108,3 +112,22 @@ def _progress(chains: Sequence[Chain]) -> str:
     text += f" |{bars}| {100 * sum(counts) // (total * len(chains))}%"
     divergences = sum(int(chain.stats["diverging"][: chain.kept].sum()) for chain in chains)
     return f"{text}, {divergences} divergent" if divergences else text
+
+
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Use one BLAS thread, since rounding in the metric, and so the draws, depend on the count."""
+    with _blas_lock:
+        _blas_limits.append(_thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController()

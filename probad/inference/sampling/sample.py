@@ -13,6 +13,7 @@ from probad.backends.threads import thread_count
 from probad.engine.runtime.native import memory_size
 from probad.engine.runtime.precompiled import precompiled
 from probad.errors import ProbadWarning
+from probad.inference.problems import warn_of
 from probad.inference.progress import StatusLine
 from probad.inference.report.text import counted
 from probad.inference.sampling.initial_points import InitialPoints
@@ -66,7 +67,7 @@ def sample(
         draws: How many to keep from each chain.
         warmup: Adaptation iterations before those. By default up to 400, or more
             for a model of over 100 dimensions, and about half that once a chain mixes well.
-        chains: How many to run. Each has its stream stream of random numbers.
+        chains: How many to run. Each has its own stream of random numbers.
         seed: An integer or a NumPy `Generator`. It gives the same draws on any number of threads.
         method: "nuts", or "hmc" for static HMC with a random number of steps.
         metric: The mass matrix: "diag", "dense" or "low_rank". "auto" chooses the rank itself.
@@ -131,8 +132,7 @@ def sample(
     problems = sampling_problems(theta, stats, density.layout, settings)
     result = Posterior(theta, stats, problems, density)
     result._warmup_steps = sum(run.warmup_steps for run in runs)
-    for problem in problems:
-        warnings.warn(problem.message, ProbadWarning, stacklevel=2)
+    warn_of(problems)
     return result
 
 

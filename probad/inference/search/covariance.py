@@ -44,7 +44,7 @@ def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
 
 
 def has_huge_errors(cov_factor: Array, x: Array) -> bool:
-    """Tell whether some standard error dwarfs its estimate, as it would on a plateau."""
+    """Tell whether some standard error far exceeds its estimate, as it would on a plateau."""
     return bool(np.count_nonzero(np.abs(cov_factor.T) > _HUGE_ERROR * np.abs(x)))
 
 

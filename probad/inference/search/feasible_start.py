@@ -10,7 +10,6 @@ import numpy as np
 from probad._typing import Array, Mask
 from probad.errors import DataError, ProbadWarning
 from probad.modeling.objective import Objective
-from probad.optim.bounds import BoundsTransform
 
 # Lengths of a move: steps in u for a bounded coordinate, and logs of a factor for any other.
 _LENGTHS = (0.1, 0.4, 1.0, 2.0, 4.0, 7.0, 11.0, 16.0, 23.0, 32.0, 46.0)
@@ -46,7 +45,7 @@ def feasible_point(
 ) -> Array | None:
     """Find a usable point near x by pattern search, led by the number of non-finite rows."""
     lower, upper = objective.lower, objective.upper
-    transform, random = BoundsTransform(lower, upper), np.random.default_rng(0)
+    transform, random = objective.transform, np.random.default_rng(0)
     u, fewest = transform.unconstrain(x), objective.nonfinite_rows(x)[1]
     for _ in range(_ROUNDS):
         centre = u

@@ -5,14 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from probad._typing import Array
-from probad.inference.search.maximizer import Maximizer
-from probad.inference.search.result import SearchResult
-from probad.optim.bounds import BoundsTransform
+from probad.inference.search.maximizer import Maximizer, SearchResult
+from probad.modeling.transforms.unconstrained import Unconstrained
 from probad.optim.hessian_free import minimize
 from probad.optim.status import Status
 
 MOST_DENSE = 2500  # parameters, beyond which no Hessian or covariance is formed
-_NO_HESSIAN = np.zeros((0, 0))
 
 
 def too_many(size: int) -> str:
@@ -29,27 +27,21 @@ def maximize_without_hessian(maximizer: Maximizer, start: Array, method: str) ->
     The result has no covariance, and parameters that are not identified go unnoticed.
     """
     objective, layout = maximizer.objective, maximizer.objective.layout
-    transform = BoundsTransform(objective.lower, objective.upper)
+    in_u = Unconstrained(objective, jacobian=False)
 
     def function(u: Array) -> tuple[float, Array]:
-        point = transform.constrain(u)
-        value, gradient = objective.gradient(point.value)
+        value, gradient = in_u.gradient(u)
         if maximizer.callback:
-            maximizer.callback(point.value, value)
-        return -value, -point.derivative * gradient
+            maximizer.callback(in_u.to_inner(u), value)
+        return -value, -gradient
 
-    def hvp(u: Array, direction: Array) -> Array:
-        point = transform.constrain(u)
-        gradient, product = objective.hvp(point.value, point.derivative * direction)
-        return -point.derivative * product - gradient * point.second_derivative * direction
-
-    found = minimize(function, hvp, transform.unconstrain(start), method)
-    x, derivative, _ = transform.constrain(found.x)
-    gradient = objective.gradient(x)[1]
-    result = SearchResult(found.status, x, -found.value, gradient, _NO_HESSIAN, None, [])
+    found = minimize(function, lambda u, v: -in_u.hvp(u, v)[1], in_u.from_inner(start), method)
+    x = in_u.to_inner(found.x)
+    gradient, no_hessian = objective.gradient(x)[1], np.zeros((0, 0))
+    result = SearchResult(found.status, x, -found.value, gradient, no_hessian, None, [])
     if found.drift is None:
         return replace(result, faults={Status.NOT_CONVERGED: layout.varying()})
-    direction = objective.tangents(x, (derivative * found.drift)[:, None])[:, 0]
+    direction = in_u.tangents(found.x, found.drift[:, None])[:, 0]
     is_moving = np.abs(direction) > 1e-6 * np.abs(objective.theta(x))
     has_bound = np.isfinite(np.where(direction < 0, layout.lower, layout.upper))
     faults = {

@@ -1,22 +1,15 @@
-"""Trust-region Newton maximisation of an objective within its bounds."""
+"""Trust-region Newton maximisation of an objective within its bounds, and its result."""
 
 import bisect
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
-from probad.inference.search.covariance import (
-    ILL_CONDITIONED,
-    covariance_factor,
-    has_huge_errors,
-    is_real_curvature,
-    principal_axes,
-)
-from probad.inference.search.result import SearchResult
+from probad.inference.search import covariance
 from probad.modeling.objective import Objective
 from probad.optim.bounds import BoundsTransform
 from probad.optim.newton import minimize
@@ -31,8 +24,41 @@ NOISY = 1e-5  # from this error in the value, a search may be following the erro
 # From this condition number, columns that are collinear but for rounding would pass for distinct.
 _NUMERICALLY_SINGULAR = 1e24
 _PRECONDITIONED_EVALUATIONS = 40
-# Rounding in an ill-conditioned Hessian can keep a search wandering, so it is looked at this soon.
+# Evaluations until the Hessian's condition is checked, since its rounding can prevent convergence.
 _FIRST_STAGE = 100
+
+
+@dataclass(frozen=True, eq=False)
+class SearchResult:
+    """Where a search ended, in the coordinates of its objective.
+
+    Attributes:
+        status: Why the optimiser stopped.
+        gradient, hessian: The derivatives in all coordinates, the fixed ones too.
+        cov_factor: An R with R·Rᵀ the covariance, with zero rows for the fixed coordinates. None
+            unless the other coordinates are at a strict maximum whose curvature is reliable.
+        path: The accepted points, with their values.
+        met_infinity: Whether one of the last trial points had the value +inf.
+        faults: From diagnosis, each cause of failure with the entries of theta that it affects.
+            `cov_factor` then holds for the other entries only.
+        direction: From diagnosis, how theta changes as the value rises.
+    """
+
+    status: Status
+    x: Array
+    value: float
+    gradient: Array
+    hessian: Array
+    cov_factor: Array | None
+    path: list[tuple[Array, float]]
+    met_infinity: bool = False
+    faults: Mapping[Status, Mask] = field(default_factory=dict)
+    direction: Array | None = None
+
+    @property
+    def start(self) -> Array:
+        """The point at which the search began."""
+        return self.path[0][0]
 
 
 class Maximizer:
@@ -76,13 +102,13 @@ class Maximizer:
         digits as the condition number has, and along the axes half as many.
         """
         result, condition = run.solve(evaluations)
-        if result.status is Status.BAD_START or not condition > ILL_CONDITIONED:
+        if result.status is Status.BAD_START or not condition > covariance.ILL_CONDITIONED:
             return result
         free, transform = run.free, run.transform
         derivative = transform.constrain(transform.unconstrain(result.x[free])).derivative
         hessian = result.hessian[np.ix_(free, free)]
-        curvatures, axes, scale = principal_axes(hessian)
-        is_concave = curvatures[0] > -curvatures[-1] / ILL_CONDITIONED
+        curvatures, axes, scale = covariance.principal_axes(hessian)
+        is_concave = curvatures[0] > -curvatures[-1] / covariance.ILL_CONDITIONED
         if not (is_concave and hessian.diagonal().all() and derivative.all()):
             return result
         lengths = np.maximum(curvatures, 1e-15 * curvatures[-1]) ** -0.5
@@ -134,17 +160,17 @@ class _NewtonRun:
         last, gradient, hessian, reduced, jacobian = solution.last.extra
         status, factor, condition = solution.status, None, math.inf
         if status is not Status.BAD_START:
-            factor, condition = covariance_factor(reduced)
-        if factor is not None and status is Status.CONVERGED:
+            factor, condition = covariance.covariance_factor(reduced)
+        if status is not Status.CONVERGED:
+            factor = None
+        elif factor is not None:
             factor = self._embedded_rows(factor) if jacobian is None else jacobian @ factor
             # A short search that ends with modest standard errors has been on no plateau.
             is_short = len(self._values) <= SHORT_SEARCH and self._basis is None
-            is_doubtful = has_huge_errors(factor, last) or not is_short
-            if is_doubtful and not is_real_curvature(self._objective, last, gradient, factor):
-                factor = None
-        else:
-            factor = None
-        needs_path = factor is None or condition > ILL_CONDITIONED
+            if covariance.has_huge_errors(factor, last) or not is_short:
+                is_real = covariance.is_real_curvature(self._objective, last, gradient, factor)
+                factor = factor if is_real else None
+        needs_path = factor is None or condition > covariance.ILL_CONDITIONED
         path = [(self._point(z), -value) for z, value in solution.path[0 if needs_path else -1 :]]
         x, value, met_inf = self._point(solution.x), -solution.value, math.inf in self._values[-20:]
         return SearchResult(status, x, value, gradient, hessian, factor, path, met_inf), condition
@@ -187,7 +213,7 @@ class _NewtonRun:
         return self._exact_at_start(u, self.transform.constrain(u).value)
 
     def _exact_at_start(self, u: Array, bounded: Array) -> Array:
-        """Undo the transform's rounding, which a start on the support's boundary cannot bear."""
+        """Undo the transform's rounding, which could move a start outside the support."""
         exact = np.where(u == self._origin, self._start[self.free], bounded)
         return self._embedded(exact, self._start)
 

@@ -8,14 +8,8 @@ import numpy as np
 from probad._typing import Array
 from probad.engine.kernel import pointer_kernel
 from probad.engine.runtime.exceptions import is_from_compiled_code
-from probad.inference.search.covariance import (
-    ILL_CONDITIONED,
-    covariance_factor,
-    has_huge_errors,
-    is_real_curvature,
-)
-from probad.inference.search.maximizer import SHORT_SEARCH, Maximizer
-from probad.inference.search.result import SearchResult
+from probad.inference.search import covariance
+from probad.inference.search.maximizer import SHORT_SEARCH, Maximizer, SearchResult
 from probad.modeling.objective import Objective
 from probad.optim import damped
 from probad.optim.status import Status
@@ -65,7 +59,9 @@ def _attempt(
 def _one_newton_step(objective: Objective, x: Array) -> SearchResult:
     """Step from x. The result has a covariance only if the step is to a maximum within bounds."""
     value, gradient, hessian = objective.dense_hessian(x)
-    factor = covariance_factor(hessian)[0] if np.isfinite(value + hessian).all() else None
+    factor = (
+        covariance.covariance_factor(hessian)[0] if np.isfinite(value + hessian).all() else None
+    )
     if factor is not None:
         whitened = gradient @ factor
         x, value = x + factor @ whitened, value + 0.5 * float(whitened @ whitened)
@@ -109,9 +105,10 @@ def _compiled_search(maximizer: Maximizer, x: Array, max_log_step: float) -> Sea
             break
     if state[damped.STATUS] != damped.CONVERGED:
         return None
-    (factor, condition), value = covariance_factor(hessian), float(state[damped.VALUE])
-    if factor is None or condition > ILL_CONDITIONED:
+    (factor, condition), value = covariance.covariance_factor(hessian), float(state[damped.VALUE])
+    if factor is None or condition > covariance.ILL_CONDITIONED:
         return None
-    if has_huge_errors(factor, x) and not is_real_curvature(objective, last, gradient, factor):
+    is_doubtful = covariance.has_huge_errors(factor, x)
+    if is_doubtful and not covariance.is_real_curvature(objective, last, gradient, factor):
         return None
     return SearchResult(Status.CONVERGED, x, value, gradient, hessian, factor, [(x, value)])

@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.engine.runtime.pointers import address, padded_zeros
@@ -13,7 +12,8 @@ from probad.engine.runtime.precompiled import address_of, precompiled
 from probad.errors import ProbadError
 from probad.modeling.density import Density
 from probad.modeling.native import gradient as native
-from probad.modeling.transforms.parameterization import Parameterization
+from probad.modeling.objective import Objective
+from probad.modeling.transforms.parameterization import ConstraintParameterization
 
 _STOPPED = -1  # a status that no kernel returns
 
@@ -21,11 +21,11 @@ _STOPPED = -1  # a status that no kernel returns
 class NativeDensity:
     """The sampler's `Target` for a density. It has working memory, so each chain needs its own.
 
-    `bounded` is the density's parameterization, with the Jacobian. Inside `helper_threads`, up to
+    `bounded` is `parameterize` of the density, with the Jacobian. Inside `helper_threads`, up to
     `threads` threads share the rows.
     """
 
-    def __init__(self, density: Density, bounded: Parameterization, threads: int = 1) -> None:
+    def __init__(self, density: Density, bounded: Objective, threads: int = 1) -> None:
         self._density = density
         dim, size = bounded.start.size, density.layout.start.size
         terms = [term for term in density.terms if term.entries.size]
@@ -33,7 +33,7 @@ class NativeDensity:
             term.constant if term.entries.size else term.value(density.layout.start)
             for term in density.terms
         )
-        blocks = bounded.blocks
+        blocks = bounded.blocks if isinstance(bounded, ConstraintParameterization) else []
         sums = [term.row_sum.native(threads) for term in terms]
         self._sums = [each for each in sums if each] + [b.pairing.native(1) for b in blocks]
         if None in sums:
@@ -43,9 +43,9 @@ class NativeDensity:
         block_rows = [(next(addresses), b.free.start, b.free_size, b.entries.start) for b in blocks]
         tables = np.array(term_rows, native.TERM), np.array(block_rows, native.BLOCK)
         bounds = map(np.ascontiguousarray, (bounded.lower, bounded.upper))
-        self._theta, self._scratch = padded_zeros(size), padded_zeros(dim)
-        arrays = [*tables, *bounds, _entry_positions(bounded)]
-        arrays += [padded_zeros(dim), self._theta, padded_zeros(size)]
+        self.last_theta, self._scratch = padded_zeros(size), padded_zeros(dim)
+        arrays = [*tables, *bounds, density.layout.entries_of_coordinates()]
+        arrays += [padded_zeros(dim), self.last_theta, padded_zeros(size)]
         record = padded_zeros(1, native.DENSITY)
         record[0] = 0, dim, size, len(terms), len(blocks), *map(address, arrays), constant
         self._kept_alive = arrays, bounded
@@ -74,10 +74,6 @@ class NativeDensity:
     def has_failed(self) -> bool:
         return self.halt[0] not in (0, _STOPPED)
 
-    @property
-    def last_theta(self) -> Array:
-        return self._theta.copy()
-
     def raise_any_failure(self) -> None:
         """Raise the exception that compiled code has recorded, if there is one."""
         if not self.has_failed:
@@ -95,13 +91,3 @@ class NativeDensity:
             for each in self._sums:
                 stack.enter_context(each.helper_threads())
             yield
-
-
-def _entry_positions(bounded: Parameterization) -> NDArray[np.int64]:
-    """Return each coordinate's position in theta, or -1 if it belongs to a block."""
-    positions = np.zeros(bounded.start.size, np.int64)
-    is_plain = np.ones(bounded.layout.start.size, bool)
-    for block in bounded.blocks:
-        positions[block.free], is_plain[block.entries] = -1, False
-    positions[positions == 0] = is_plain.nonzero()[0]
-    return positions

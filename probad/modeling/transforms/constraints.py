@@ -9,9 +9,8 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.modeling.transforms import constraint_maps
 
 # The tolerance of a user's sum or norm around 1. It admits values that were stored as float32.
@@ -45,7 +44,7 @@ class Constraint(abc.ABC):
         """Return the degrees of freedom of an item whose last axis has this size."""
         return size
 
-    def is_constant(self, size: int) -> NDArray[np.bool_]:
+    def is_constant(self, size: int) -> Mask:
         """Mark the entries of an item that the constraint alone determines."""
         return np.zeros(size, dtype=bool)
 
@@ -78,7 +77,7 @@ class _Simplex(Constraint):
     def free_size(self, size: int) -> int:
         return size - 1
 
-    def is_constant(self, size: int) -> NDArray[np.bool_]:
+    def is_constant(self, size: int) -> Mask:
         return np.full(size, size == 1)
 
     def default_start(self, size: int) -> Array:
@@ -147,7 +146,7 @@ class _CholeskyCorr(Constraint):
     def free_size(self, size: int) -> int:
         return size * (size - 1) // 2
 
-    def is_constant(self, size: int) -> NDArray[np.bool_]:
+    def is_constant(self, size: int) -> Mask:
         constant = ~np.tri(size, dtype=bool)
         constant[0, 0] = True
         return constant
@@ -184,7 +183,7 @@ def _sums_of_later(value: Array) -> Array:
     return np.cumsum(value[..., :0:-1], axis=-1)[..., ::-1]
 
 
-def _refuse(is_bad: NDArray[np.bool_], numbers: Array, fault: str) -> None:
+def _refuse(is_bad: Mask, numbers: Array, fault: str) -> None:
     """Raise if any entry is bad, finishing `fault` with its position and its number."""
     if is_bad.any():
         first = np.unravel_index(is_bad.argmax(), is_bad.shape)

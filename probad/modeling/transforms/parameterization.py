@@ -4,41 +4,41 @@ The coordinates of an ordinary parameter are its entries, so its standard errors
 transform. Those of a constrained parameter, such as a simplex, are unconstrained reals.
 """
 
+import abc
 import copy
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
 
 from probad._typing import Array, Mask
-from probad.modeling.objective import Hessian, Objective
+from probad.modeling.objective import Objective
 from probad.modeling.transforms.blocks import Block
 
 # An entry is on its constraint's boundary if its slack is this small beside the parameter's size.
 _SMALL_SLACK = 1e-4
 
 
-def parameterize(objective: Objective, *, jacobian: bool) -> "Parameterization":
-    """Give an objective of theta coordinates that only bounds restrict.
+def parameterize(objective: Objective, *, jacobian: bool) -> Objective:
+    """Return an objective in coordinates that only bounds restrict, which may be its own.
 
     `jacobian` adds the log-Jacobian of the constraints to its value.
     """
     layout = objective.layout
-    if any(layout.parameters[name].constraint for name in layout.positions):
+    has_constraint = any(layout.parameters[name].constraint for name in layout.positions)
+    if has_constraint and not isinstance(objective, Parameterization):
         return ConstraintParameterization(objective, jacobian)
-    return Parameterization(objective)
+    return objective
 
 
 class Parameterization(Objective):
-    """The objective `inner` after a change of coordinates, which in this base class is none.
+    """The objective `inner` after a change of coordinates.
 
     A subclass gives the map, and the value and derivatives by the chain rule. All else that
     `inner` offers is passed through the map here.
     """
-
-    blocks: Sequence[Block] = ()  # one for each constrained parameter that this class maps
 
     def __init__(self, inner: Objective) -> None:
         super().__init__(inner.name, inner.layout)
@@ -51,29 +51,17 @@ class Parameterization(Objective):
         self.is_small, self.sampled_fraction = inner.is_small, inner.sampled_fraction
         self.declared_noise = inner.declared_noise
 
+    @abc.abstractmethod
     def to_inner(self, x: Array) -> Array:
         """Map a point to the coordinates of `inner`."""
-        return x
 
+    @abc.abstractmethod
     def from_inner(self, point: Array) -> Array:
         """Map a point from the coordinates of `inner`."""
-        return point
 
+    @abc.abstractmethod
     def push_forward(self, x: Array, directions: Array) -> Array:
         """Map columns of directions at x to the coordinates of `inner`."""
-        return directions
-
-    def value(self, x: Array) -> float:
-        return self.inner.value(x)
-
-    def gradient(self, x: Array) -> tuple[float, Array]:
-        return self.inner.gradient(x)
-
-    def hessian(self, x: Array) -> tuple[float, Array, Hessian]:
-        return self.inner.hessian(x)
-
-    def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
-        return self.inner.hvp(x, direction)
 
     def theta(self, x: Array) -> Array:
         return self.inner.theta(self.to_inner(x))
@@ -122,23 +110,13 @@ class ConstraintParameterization(Parameterization):
 
     def __init__(self, inner: Objective, jacobian: bool) -> None:
         super().__init__(inner)
-        layout, blocks = self.layout, []
-        plain_coordinates: list[int] = []
-        plain_entries: list[int] = []
-        self._dim = 0
-        for name, span in layout.positions.items():
-            parameter = layout.parameters[name]
-            constraint, shape = parameter.constraint, parameter.value.shape
-            if constraint is None:
-                plain_coordinates += range(self._dim, self._dim + len(span))
-                plain_entries += span
-                self._dim += len(span)
-            else:
-                blocks.append(Block(constraint, shape, self._dim, span.start, jacobian))
-                self._dim = blocks[-1].free.stop
-        self.blocks = blocks
-        self._plain_coordinates = np.array(plain_coordinates, dtype=np.intp)
-        self._plain_entries = np.array(plain_entries, dtype=np.intp)
+        layout, entries = self.layout, self.layout.entries_of_coordinates()
+        self._is_plain, self._plain_entries = entries >= 0, entries[entries >= 0]
+        self.blocks = [
+            Block(p.constraint, p.value.shape, span.start, layout.positions[name].start, jacobian)
+            for name, span in layout.coordinate_spans().items()
+            if (p := layout.parameters[name]).constraint
+        ]
         self.start = self.from_inner(layout.start)
         self.lower = self._plain_to_coordinates(layout.lower, elsewhere=-math.inf)
         self.upper = self._plain_to_coordinates(layout.upper, elsewhere=math.inf)
@@ -219,14 +197,14 @@ class ConstraintParameterization(Parameterization):
 
     def _plain_to_coordinates(self, rows: Array, elsewhere: float = 0.0) -> Array:
         """Move the rows of ordinary parameters from their places in theta to those in x."""
-        moved = np.full((self._dim, *rows.shape[1:]), elsewhere)
-        moved[self._plain_coordinates] = rows[self._plain_entries]
+        moved = np.full((self._is_plain.size, *rows.shape[1:]), elsewhere)
+        moved[self._is_plain] = rows[self._plain_entries]
         return moved
 
     def _plain_to_entries(self, rows: Array) -> Array:
         """Move the rows of ordinary parameters from their places in x to those in theta."""
         moved = np.zeros((self.layout.start.size, *rows.shape[1:]))
-        moved[self._plain_entries] = rows[self._plain_coordinates]
+        moved[self._plain_entries] = rows[self._is_plain]
         return moved
 
 

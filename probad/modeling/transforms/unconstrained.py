@@ -5,9 +5,13 @@ import math
 import numpy as np
 
 from probad._typing import Array
+from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
+from probad.modeling.transforms.blocks import Block
 from probad.modeling.transforms.parameterization import Parameterization, parameterize
 from probad.optim.bounds import BoundsTransform
+
+_BATCH_ENTRIES = 1 << 18
 
 
 class Unconstrained(Parameterization):
@@ -16,11 +20,9 @@ class Unconstrained(Parameterization):
     `inner` is the objective in the bounded coordinates that `parameterize` gives it.
     """
 
-    inner: Parameterization
-
     def __init__(self, objective: Objective, jacobian: bool) -> None:
         super().__init__(parameterize(objective, jacobian=jacobian))
-        self._bounds, self._jacobian = BoundsTransform(self.lower, self.upper), jacobian
+        self._bounds, self._jacobian = self.inner.transform, jacobian
         self.start = self.from_inner(self.start)
         self.upper = np.full(self.start.size, math.inf)
         self.lower = -self.upper
@@ -71,3 +73,26 @@ class Unconstrained(Parameterization):
     def _log_jacobian(self, u: Array) -> tuple[float, Array | float, Array | float]:
         """Return the log-Jacobian of the bounds alone. `inner` adds that of the constraints."""
         return self._bounds.log_jacobian(u) if self._jacobian else (0.0, 0.0, 0.0)
+
+
+@np.errstate(all="ignore")
+def constrain_draws(layout: Layout, u: Array) -> Array:
+    """Return theta for each u along the last axis, without the model's code."""
+    count = math.prod(u.shape[:-1])
+    rows, theta = u.reshape(count, u.shape[-1]), np.empty((count, layout.start.size))
+    step = max(1, _BATCH_ENTRIES // max(layout.start.size, 1))  # limits the memory in use
+    for first in range(0, count, step):
+        _fill(layout, rows[first : first + step], theta[first : first + step])
+    return theta.reshape(*u.shape[:-1], layout.start.size)
+
+
+def _fill(layout: Layout, u: Array, theta: Array) -> None:
+    """Fill the rows of theta, taking the draws as one more leading axis of each parameter."""
+    for name, span in layout.coordinate_spans().items():
+        p, free = layout.parameters[name], u[:, span].ravel()
+        if p.constraint is None:
+            bounds = np.full(free.size, p.lower), np.full(free.size, p.upper)
+            entries = BoundsTransform(*bounds).constrain(free).value
+        else:
+            entries = Block(p.constraint, (len(u), *p.value.shape), 0, 0, False).constrain(free)[0]
+        theta[:, layout.positions[name]] = entries.reshape(len(u), p.value.size)

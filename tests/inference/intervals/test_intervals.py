@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 
 import probad as pb
 from probad import distributions as d
-from probad.inference.intervals.entry_profiles import profile_curve
+from probad.inference.intervals.confint import profile_curve
 from tests.inference.small_models import X, categorical, doubtful, regression
 
 Z = stats.norm.isf(0.025)

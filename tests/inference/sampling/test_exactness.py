@@ -9,7 +9,7 @@ from scipy import stats
 
 import probad as pb
 from probad import distributions as d
-from probad.mcmc.diagnostics import convergence
+from probad.mcmc import convergence
 from tests.inference.sampling.models import gaussian
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 import probad as pb
 from probad.inference.problems import Problem
 from probad.inference.sampling import datatree
-from probad.mcmc.diagnostics import convergence
+from probad.mcmc import convergence
 
 RANDOM = np.random.default_rng(0)
 DATA = {"y": RANDOM.normal(size=7), "x": RANDOM.normal(size=7)}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import posteriors
-from probad.mcmc.diagnostics import convergence
+from probad.mcmc import convergence
 from tests.inference.sampling.models import sample_warned
 
 pytestmark = pytest.mark.skipif(

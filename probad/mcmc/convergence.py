@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 
 MIN_DRAWS = 4
 _BLOCK_SIZE = 1 << 15  # keeps the working arrays in the cache, however many entries there are
@@ -110,7 +110,9 @@ def _quantile(ordered: Array, level: float) -> Array:
 def _normal_scores(draws: Array) -> tuple[Array, Array]:
     """Rank-normalise the draws, with mean ranks for ties. Also returns them sorted."""
     count, size = len(draws), draws[0].size
-    by_half_rank, order = _half_rank_scores(size), _flat_order(draws.reshape(count, size))
+    by_half_rank, order = _half_rank_scores(size), draws.reshape(count, size).argsort()
+    order += np.arange(0, draws.size, size)[:, None]  # as indices into all the entries' draws
+    order = order.ravel()
     ordered, scores = draws.take(order), np.empty(draws.shape)
     ranked = np.empty((count, size))
     ranked[:] = by_half_rank[::2]
@@ -124,13 +126,6 @@ def _normal_scores(draws: Array) -> tuple[Array, Array]:
     ranked.ravel()[is_repeat.nonzero()[0]] = shared.repeat(lasts - firsts)
     scores.ravel()[order] = ranked.ravel()
     return scores, ordered.reshape(count, size)
-
-
-def _flat_order(rows: Array) -> NDArray[np.intp]:
-    """Return the flat indices that sort each row."""
-    order = rows.argsort()
-    order += np.arange(0, rows.size, rows.shape[1])[:, None]
-    return order.ravel()
 
 
 @functools.lru_cache(maxsize=1)
@@ -165,9 +160,7 @@ def _effective_size(centred: Array, within: Array, pooled: Array) -> Array:
     return np.where(pooled > 0, size / np.maximum(time, 1 / math.log10(size)), math.nan)
 
 
-def _autocorrelation_time(
-    covariance: Array, within: Array, pooled: Array
-) -> tuple[Array, NDArray[np.bool_]]:
+def _autocorrelation_time(covariance: Array, within: Array, pooled: Array) -> tuple[Array, Mask]:
     """Sum Geyer's initial monotone sequence, and flag the entries that need more lags."""
     correlation = 1 - (within[:, None] - covariance) / pooled[:, None]
     correlation[:, 0] = 1.0

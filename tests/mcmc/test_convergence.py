@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 
-from probad.mcmc.diagnostics import convergence
-from probad.mcmc.diagnostics.convergence import bfmi, mcse_mean, mixing
+from probad.mcmc import convergence
+from probad.mcmc.convergence import bfmi, mcse_mean, mixing
 
 
 def r_hat(draws):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from probad.mcmc.diagnostics.pareto import pareto_k
+from probad.inference.laplace.psis import pareto_k
 
 
 @pytest.mark.parametrize("shape", [-0.3, 0.2, 0.7, 1.5])

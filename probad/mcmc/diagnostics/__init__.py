@@ -1,1 +1,0 @@
-"""Diagnostics of MCMC draws and of importance weights."""

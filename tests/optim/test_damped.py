@@ -43,5 +43,5 @@ def test_damped_steps_stay_within_bounds(lower, upper):
         lambda x: (math.nan, x, x),
     ],
 )
-def test_damped_steps_vouch_only_for_a_strict_maximum(derivatives):
+def test_damped_steps_converge_only_at_a_strict_maximum(derivatives):
     assert maximize(derivatives, [0.0], [-math.inf], [math.inf], most=30)[0] != damped.CONVERGED

@@ -92,7 +92,7 @@ def test_precision_does_not_depend_on_the_size_of_the_objective(factor):
     assert_allclose(solution.x, 1.0, rtol=1e-10)
 
 
-def test_converges_when_gains_drown_in_the_rounding_of_the_value():
+def test_converges_when_gains_are_below_the_rounding_of_the_value():
     objective = in_one_variable(
         lambda x: (math.exp(x) - 2 * x + 1e10) - 1e10, lambda x: math.exp(x) - 2, math.exp
     )
@@ -180,7 +180,7 @@ def test_stalls_at_a_kink():
     assert abs(solution.x[0]) < 1e-9
 
 
-def test_a_slope_without_end_is_not_convergence():
+def test_an_unbounded_descent_is_not_convergence():
     objective = in_one_variable(lambda x: -x, lambda x: -1.0, lambda x: 0.0)
     solution = minimize(objective, np.zeros(1), max_evaluations=50)
     assert (solution.status, solution.evaluations) == (Status.STEP_LIMIT, 50)

@@ -1,4 +1,4 @@
-"""Diagnosis, on plain functions. Each has one faulty parameter `a`, and a sound one `b`."""
+"""Diagnosis, on plain functions. Each has one faulty parameter `a`, and a regular one `b`."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Fits that must not pass for sound ones, and awkward ones that must."""
+"""Fits that must report a problem, and difficult ones that must not."""
 
 import math
 
@@ -21,13 +21,13 @@ def flagged(*args, **kwargs):
     assert [(str(w.message), w.filename) for w in caught] == [
         (problem.message, __file__) for problem in result.problems
     ]
-    verdict = {problem.code: set(problem.parameters) for problem in result.problems}
-    assert result.converged == (verdict.keys() == {"at_bound"})
+    problems = {problem.code: set(problem.parameters) for problem in result.problems}
+    assert result.converged == (problems.keys() == {"at_bound"})
     assert ("NOT CONVERGED" in repr(result)) != result.converged
     withheld = set(result.cov.index[np.isnan(np.diag(result.cov))])
-    is_total = verdict.keys() & {"unbounded", "not_converged"}
-    assert withheld == (set(result.cov.index) if is_total else set().union(*verdict.values()))
-    return result, verdict
+    is_total = problems.keys() & {"unbounded", "not_converged"}
+    assert withheld == (set(result.cov.index) if is_total else set().union(*problems.values()))
+    return result, problems
 
 
 def product(x, a, b, sigma):
@@ -37,36 +37,36 @@ def product(x, a, b, sigma):
 @pytest.mark.parametrize("unit", [1e-8, 1, 1e8])
 @pytest.mark.parametrize("a", [1, -30, 0])
 def test_redundant_parameters(unit, a):
-    result, verdict = flagged(product, X * unit, start={"a": a * unit, "b": 2, "sigma": unit})
-    assert verdict == {"not_identified": {"a", "b"}}
+    result, problems = flagged(product, X * unit, start={"a": a * unit, "b": 2, "sigma": unit})
+    assert problems == {"not_identified": {"a", "b"}}
     assert_allclose(result.stderr["sigma"], unit * X.std() / math.sqrt(2 * len(X)), rtol=1e-6)
 
 
 def test_a_parameter_without_effect():
-    _, verdict = flagged(product, X, start={"a": 1, "sigma": 1}, fixed={"b": 0})
-    assert verdict == {"not_identified": {"a"}}
+    _, problems = flagged(product, X, start={"a": 1, "sigma": 1}, fixed={"b": 0})
+    assert problems == {"not_identified": {"a"}}
 
 
 @pytest.mark.parametrize("start", [0.1, 1, 30])
-def test_two_variances_of_which_only_the_sum_shows(start):
+def test_two_variances_of_which_only_the_sum_is_identified(start):
     @pb.likelihood(mu=pb.real(), s=pb.positive(), t=pb.positive())
     def summed(x, mu, s, t):
         return d.norm.logpdf(x, mu, math.sqrt(s * s + t * t))
 
-    result, verdict = flagged(summed, X, start={"s": start, "t": 1.5 * start})
-    assert verdict == {"not_identified": {"s", "t"}}
+    result, problems = flagged(summed, X, start={"s": start, "t": 1.5 * start})
+    assert problems == {"not_identified": {"s", "t"}}
     assert_allclose(result.stderr["mu"], X.std() / math.sqrt(len(X)), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
-    ("limits", "loc"), [((6, None), 6), ((None, 4), 4), ((6, 7), 6), ((-1, 0), 0)]
+    ("bounds", "loc"), [((6, None), 6), ((None, 4), 4), ((6, 7), 6), ((-1, 0), 0)]
 )
-def test_an_optimum_beyond_a_bound(limits, loc):
-    result, verdict = flagged(d.norm, X, bounds={"loc": limits})
-    assert verdict == {"at_bound": {"loc"}}
-    held = pb.fit(d.norm, X, fixed={"loc": loc})
-    assert result.params == pytest.approx(held.params, rel=1e-9, abs=0)
-    assert_allclose(result.stderr["scale"], held.stderr["scale"], rtol=1e-6)
+def test_an_optimum_beyond_a_bound(bounds, loc):
+    result, problems = flagged(d.norm, X, bounds={"loc": bounds})
+    assert problems == {"at_bound": {"loc"}}
+    conditional = pb.fit(d.norm, X, fixed={"loc": loc})
+    assert result.params == pytest.approx(conditional.params, rel=1e-9, abs=0)
+    assert_allclose(result.stderr["scale"], conditional.stderr["scale"], rtol=1e-6)
 
 
 def test_a_variance_component_of_zero():
@@ -74,18 +74,18 @@ def test_a_variance_component_of_zero():
     def meta(y, error, mu, tau):
         return d.norm.logpdf(y, mu, math.sqrt(error**2 + tau**2))
 
-    result, verdict = flagged(meta, {"y": X, "error": 3.0})
-    assert (verdict, result.params["tau"]) == ({"at_bound": {"tau"}}, 0)
+    result, problems = flagged(meta, {"y": X, "error": 3.0})
+    assert (problems, result.params["tau"]) == ({"at_bound": {"tau"}}, 0)
     assert_allclose(result.stderr["mu"], 3 / math.sqrt(len(X)), rtol=1e-6)
 
 
-def test_an_absent_signal_leaves_its_position_open():
+def test_an_absent_signal_leaves_its_position_unidentified():
     @pb.likelihood(share=pb.interval(0, 1), mu=pb.interval(4, 6))
     def bump(x, share, mu):
         return math.log(share * d.norm.pdf(x, mu, 0.5) + (1 - share) / 10)
 
-    _, verdict = flagged(bump, [0.1, 0.5, 1.2, 8.3, 9.1, 9.9])
-    assert verdict == {"at_bound": {"share"}, "not_identified": {"mu"}}
+    _, problems = flagged(bump, [0.1, 0.5, 1.2, 8.3, 9.1, 9.9])
+    assert problems == {"at_bound": {"share"}, "not_identified": {"mu"}}
 
 
 @pb.likelihood(beta=pb.real(shape="X.1"))
@@ -96,18 +96,18 @@ def logistic(y, X, beta):
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 def test_completely_separated_classes(unit):
     x = np.linspace(1, 4, 20)
-    _, verdict = flagged(logistic, {"y": x > 2.2, "X": np.c_[x**0, x * unit]})
-    assert verdict == {"no_finite_mle": {"beta[0]", "beta[1]"}}
+    _, problems = flagged(logistic, {"y": x > 2.2, "X": np.c_[x**0, x * unit]})
+    assert problems == {"no_finite_mle": {"beta[0]", "beta[1]"}}
 
 
-@pytest.mark.parametrize(("pure", "blamed"), [([2], [2]), ([1, 3], [1, 3]), ([0], [0, 1, 2, 3])])
-def test_groups_of_one_class(pure, blamed):
+@pytest.mark.parametrize(("pure", "named"), [([2], [2]), ([1, 3], [1, 3]), ([0], [0, 1, 2, 3])])
+def test_groups_of_one_class(pure, named):
     random = np.random.default_rng(1)
     group, x = np.arange(200) % 4, random.normal(size=200)
     y = (random.logistic(size=200) < x) | np.isin(group, pure)
     design = np.c_[x**0, np.eye(4)[group, 1:], x]
-    result, verdict = flagged(logistic, {"y": y, "X": design})
-    assert verdict == {"no_finite_mle": {f"beta[{j}]" for j in blamed}}
+    result, problems = flagged(logistic, {"y": y, "X": design})
+    assert problems == {"no_finite_mle": {f"beta[{j}]" for j in named}}
     rows, mixed = ~np.isin(group, pure), np.delete(np.eye(4), pure, axis=1)
     limit = pb.fit(logistic, {"y": y[rows], "X": np.c_[mixed[group], x][rows]})
     assert_allclose(result.params["beta"][-1], limit.params["beta"][-1], rtol=1e-6)
@@ -121,8 +121,8 @@ def test_separation_even_from_where_the_slope_rounds_to_zero(effect):
         return y * eta - math.log1p(math.exp(eta))
 
     data = {"y": [0, 1, 0, 1, 1], "group": [0, 0, 0, 1, 1]}
-    result, verdict = flagged(naive, data, start={"base": 0, "effect": effect})
-    assert verdict == {"no_finite_mle": {"effect"}}
+    result, problems = flagged(naive, data, start={"base": 0, "effect": effect})
+    assert problems == {"no_finite_mle": {"effect"}}
     assert "effect goes to inf" in result.problems[0].message
 
 
@@ -130,14 +130,14 @@ def test_collinear_columns():
     random = np.random.default_rng(2)
     u, v, w = random.normal(size=(3, 300))
     y = random.logistic(size=300) < u
-    result, verdict = flagged(logistic, {"y": y, "X": np.c_[u, v, 0.3 * u + 0.7 * v, w]})
-    assert verdict == {"not_identified": {"beta[0]", "beta[1]", "beta[2]"}}
+    result, problems = flagged(logistic, {"y": y, "X": np.c_[u, v, 0.3 * u + 0.7 * v, w]})
+    assert problems == {"not_identified": {"beta[0]", "beta[1]", "beta[2]"}}
     reduced = pb.fit(logistic, {"y": y, "X": np.c_[u, v, w]})
     assert_allclose(result.stderr["beta"][3], reduced.stderr["beta"][2], rtol=1e-6)
 
 
 @pytest.mark.parametrize(("offset", "degree"), [(2000, 2), (2000, 3), (1.7e9, 1)])
-def test_raw_and_nearly_collinear_columns_are_sound(offset, degree):
+def test_raw_and_nearly_collinear_columns_raise_no_problem(offset, degree):
     random = np.random.default_rng(3)
     t = random.integers(-20, 21, 500).astype(float)
     y = random.logistic(size=500) < 0.1 * t
@@ -157,29 +157,29 @@ def by_mean(k, n, mu):
 
 
 @pytest.mark.parametrize(
-    ("model", "blamed"),
+    ("model", "named"),
     [
         (pb.likelihood(n=pb.positive(start=2), p=pb.interval(0, 1))(by_chance), {"n", "p"}),
         (pb.likelihood(n=pb.positive(), mu=pb.positive())(by_mean), {"n"}),
     ],
 )
-def test_rounding_error_on_the_way_to_a_limiting_form(model, blamed):
+def test_rounding_error_on_the_way_to_a_limiting_form(model, named):
     # Counts less variable than Poisson ones send n to infinity. About 1 search in 100 ends where
     # the cancelling terms of the gradient happen to give zero.
     rng = np.random.default_rng(0)
     for _ in range(150):
-        _, verdict = flagged(model, rng.binomial(8, 0.6, rng.integers(50, 500)))
-        assert verdict == {"no_finite_mle": blamed}
+        _, problems = flagged(model, rng.binomial(8, 0.6, rng.integers(50, 500)))
+        assert problems == {"no_finite_mle": named}
 
 
 def test_a_limit_along_a_curved_valley():
     heavy = 20 + np.random.default_rng(4).gamma(0.7, size=200)
-    _, verdict = flagged(d.truncated(d.norm, lower=20), heavy)
-    assert verdict == {"no_finite_mle": {"loc", "scale"}}
-    _, verdict = flagged(d.lognorm, -heavy, free=["loc"])
-    assert verdict == {"no_finite_mle": {"s", "loc", "scale"}}
-    _, verdict = flagged(d.gamma, d.gamma.rvs(3, 1, 2, size=10, random_state=15), free=["loc"])
-    assert verdict == {"no_finite_mle": {"a", "loc", "scale"}}
+    _, problems = flagged(d.truncated(d.norm, lower=20), heavy)
+    assert problems == {"no_finite_mle": {"loc", "scale"}}
+    _, problems = flagged(d.lognorm, -heavy, free=["loc"])
+    assert problems == {"no_finite_mle": {"s", "loc", "scale"}}
+    _, problems = flagged(d.gamma, d.gamma.rvs(3, 1, 2, size=10, random_state=15), free=["loc"])
+    assert problems == {"no_finite_mle": {"a", "loc", "scale"}}
 
 
 @pytest.mark.parametrize("family", [d.norm, d.gamma, d.lognorm, d.weibull_min, d.genextreme])
@@ -192,15 +192,15 @@ def test_a_width_that_vanishes_on_a_log_scale():
     def normal(x, mu, log_sigma):
         return -0.5 * ((x - mu) * math.exp(-log_sigma)) ** 2 - log_sigma
 
-    _, verdict = flagged(normal, [3.0] * 5, start={"mu": 3, "log_sigma": 0})
-    assert verdict == {"unbounded": {"log_sigma"}}
+    _, problems = flagged(normal, [3.0] * 5, start={"mu": 3, "log_sigma": 0})
+    assert problems == {"unbounded": {"log_sigma"}}
 
 
 @pytest.mark.parametrize("family", [d.gamma, d.weibull_min])
 def test_an_edge_of_the_support_that_meets_an_observation(family):
     x = 3 + np.random.default_rng(1).gamma(0.5, size=25)
-    result, verdict = flagged(family, x, free=["loc"])
-    assert verdict == {"unbounded": {"loc"}}
+    result, problems = flagged(family, x, free=["loc"])
+    assert problems == {"unbounded": {"loc"}}
     assert f"loc goes to {x.min():.8g}" in result.problems[0].message
 
 
@@ -212,8 +212,8 @@ def test_a_maximum_at_the_edges_of_the_support():
     def uniform(x, bottom, top):
         return -math.log(top - bottom) if bottom <= x <= top else -math.inf
 
-    result, verdict = flagged(uniform, X, start={"bottom": -10, "top": 20})
-    assert verdict == {"at_bound": {"bottom", "top"}}
+    result, problems = flagged(uniform, X, start={"bottom": -10, "top": 20})
+    assert problems == {"at_bound": {"bottom", "top"}}
     assert_allclose(list(result.params.values()), [X.min(), X.max()], rtol=1e-6)
 
 
@@ -221,8 +221,8 @@ def test_a_maximum_at_a_kink():
     def absolute(x, loc, scale):
         return -abs(x - loc) / scale - math.log(scale)
 
-    result, verdict = flagged(absolute, X, start={"loc": 0, "scale": 1})
-    assert verdict == {"not_converged": {"loc"}}
+    result, problems = flagged(absolute, X, start={"loc": 0, "scale": 1})
+    assert problems == {"not_converged": {"loc"}}
     assert_allclose(result.params["loc"], np.median(X), rtol=1e-6)
 
 

@@ -1,4 +1,4 @@
-"""Seeded simulations: intervals cover at their rate, and sound fits raise no alarm."""
+"""Seeded simulations: intervals cover at their rate, and regular fits raise no problem."""
 
 import math
 
@@ -160,7 +160,7 @@ PROBLEMS = [
 
 
 @pytest.mark.parametrize("seed", [1, 37, 82, 222])
-def test_yields_that_start_far_too_low_do_not_throw_the_shape_off(seed):
+def test_yields_that_start_far_too_low_do_not_spoil_the_shape_estimates(seed):
     """With steps of any length, these ended with no signal, on a ridge or on a spurious peak."""
     rng = np.random.default_rng(seed)
     model, data, options, truth = extended(rng, *size_and_unit(rng))
@@ -170,7 +170,7 @@ def test_yields_that_start_far_too_low_do_not_throw_the_shape_off(seed):
 
 
 @pytest.mark.parametrize("draw", PROBLEMS)
-def test_a_thousand_sound_fits_raise_no_problem(draw):
+def test_a_thousand_regular_fits_raise_no_problem(draw):
     rng, misses = np.random.default_rng(PROBLEMS.index(draw)), []
     for _ in range(1000 // len(PROBLEMS)):
         model, data, options, truth = draw(rng, *size_and_unit(rng))
@@ -181,6 +181,6 @@ def test_a_thousand_sound_fits_raise_no_problem(draw):
             for part in (result.params, result.stderr)
         )
         misses.extend(np.abs(estimates - truth) / errors)
-    # Silence is not enough: the estimates must also be as near the truth as their errors say.
+    # The estimates must also be as near the truth as their errors say.
     assert np.median(misses) == pytest.approx(stats.halfnorm.median(), abs=0.25)
     assert np.max(misses) < 8

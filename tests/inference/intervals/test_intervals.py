@@ -194,7 +194,7 @@ def test_a_profile_that_levels_off_has_no_end():
     assert found == approx([-reach, reach], rel=1e-5)
 
 
-def test_functions_of_a_runaway_have_one_sided_limits():
+def test_functions_of_a_diverged_estimate_have_one_sided_intervals():
     result = doubtful(saturating, start={"b": 0.0}, fixed={"depth": 5.0})
     odds = math.expm1(DROP / 5)
     assert profile(result, "b") == approx([-math.log(odds), math.inf], rel=1e-6)
@@ -212,8 +212,8 @@ def test_profile_curve(normal):
     assert (np.diff(values) > 0).all()
     assert drops == approx(N / 2 * np.log1p(((values - MEAN) / SD) ** 2), abs=1e-9)
     assert drops[[0, -1]] == approx(stats.chi2.isf(0.01, 1) / 2)
-    runaway = doubtful(saturating, start={"b": 0.0}, fixed={"depth": 5.0})
-    values, drops = profile_curve(runaway._optimum, "b")
+    diverged = doubtful(saturating, start={"b": 0.0}, fixed={"depth": 5.0})
+    values, drops = profile_curve(diverged._optimum, "b")
     assert drops == approx(5 * np.log1p(np.exp(-values)), abs=1e-9)
     assert 1e-3 < drops.min() < 0.01
 
@@ -271,7 +271,7 @@ def test_a_derived_profile_stops_where_its_range_does(normal):
     assert ends(square) == approx([0, (profile(normal, "loc")[1] - 3) ** 2], rel=1e-6)
 
 
-def test_what_rests_on_an_entry_at_its_bound_has_no_error():
+def test_a_function_of_an_entry_at_its_bound_has_no_error():
     result = doubtful(d.norm, X - 9, bounds={"loc": (0, None)})
     table = result.derived(lambda loc, scale: (scale + loc**2, 2 * scale))
     assert table.stderr.tolist() == approx([math.nan, 2 * result.stderr["scale"]], nan_ok=True)

@@ -144,7 +144,7 @@ def test_the_check_takes_few_passes_over_large_data(monkeypatch):
     assert len(passes) < 60
 
 
-def test_without_a_mode_nothing_meaningless_is_offered():
+def test_without_a_mode_there_are_no_draws_or_evidence():
     with pytest.warns(pb.ProbadWarning, match="no Gaussian"):
         result = pb.laplace(d.norm, [1.0] * 5, prior={"loc": d.norm(), "scale": d.expon()})
     assert [(p.code, p.parameters) for p in result.problems] == [("unbounded", ("scale",))]

@@ -99,7 +99,7 @@ def test_an_order_that_binds():
     assert_allclose(result.params["mu"], [0.5, 5.5, 5.5], atol=1e-5)
 
 
-def test_a_search_stranded_on_an_edge_leaves_it():
+def test_a_search_leaves_a_constraint_boundary_that_is_not_optimal():
     model = pb.likelihood(mu=pb.ordered(3), sigma=pb.positive())(means)
     data = {"y": [0, 1, 4, 5, 6, 7], "group": [0, 0, 1, 1, 2, 2]}
     result = pb.fit(model, data, start={"mu": [0.5, 5.5, 5.5 + 1e-15]})
@@ -159,9 +159,9 @@ def test_an_autoregression_is_least_squares():
 
 def test_fixed_fractions_may_be_rounded():
     family, x = d.mixture(d.norm, d.norm), np.array([-2.5, -1.0, 0.2, 3.0, 3.5, 4.0, 5.2, 6.1])
-    held = {"loc_0": -1.0, "scale_0": 1.0, "scale_1": 1.0}
+    fixed = {"loc_0": -1.0, "scale_0": 1.0, "scale_1": 1.0}
     rounded, exact = (
-        pb.fit(family, x, fixed=held | {"fractions": fractions})
+        pb.fit(family, x, fixed=fixed | {"fractions": fractions})
         for fractions in ([0.3333333, 0.6666666], [1 / 3, 2 / 3])
     )
     assert rounded.loglik == pytest.approx(exact.loglik, rel=1e-13)

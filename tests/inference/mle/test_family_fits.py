@@ -58,13 +58,13 @@ def test_laplace_has_its_median_and_the_usual_errors(size):
 
 
 @pytest.mark.parametrize("family", [d.expon, d.halfcauchy, d.genpareto], ids=str)
-def test_a_freed_edge_meets_the_lowest_value(family):
+def test_a_free_location_puts_the_support_boundary_at_the_lowest_value(family):
     x = 5 + d.expon.rvs(scale=2, size=200, random_state=0)
     with pytest.warns(pb.ProbadWarning, match="edge of the support meets the data, with loc ="):
         result = pb.fit(family, x, free=["loc"])
-    held = pb.fit(family, x, fixed={"loc": x.min()})
-    assert result.params == pytest.approx(held.params, rel=1e-6)
-    assert_allclose(result.stderr["scale"], held.stderr["scale"], rtol=1e-6)
+    conditional = pb.fit(family, x, fixed={"loc": x.min()})
+    assert result.params == pytest.approx(conditional.params, rel=1e-6)
+    assert_allclose(result.stderr["scale"], conditional.stderr["scale"], rtol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::probad.ProbadWarning")

@@ -39,12 +39,12 @@ def assert_fits_normal(result, x):
         {"mu": (-1, X.mean() + 1e-4)},
     ],
 )
-def test_bounds_that_hold_the_optimum_change_nothing(bounds):
+def test_bounds_that_contain_the_optimum_change_nothing(bounds):
     assert_fits_normal(pb.fit(normal, X, start=START, bounds=bounds), X)
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
-def test_a_start_in_the_wrong_units_still_arrives(unit):
+def test_a_start_in_the_wrong_units_still_converges(unit):
     model = pb.likelihood(mu=pb.real(), sigma=pb.positive())(normal)
     assert_fits_normal(pb.fit(model, X * unit), X * unit)
 
@@ -54,7 +54,7 @@ def test_a_family_can_be_named_in_three_ways(model):
     assert_fits_normal(pb.fit(model, X), X)
 
 
-def test_an_estimate_of_zero_is_sound():
+def test_an_estimate_of_zero_raises_no_problem():
     centred = X - X.mean()
     assert_fits_normal(pb.fit(d.norm, centred), centred)
 
@@ -62,9 +62,9 @@ def test_an_estimate_of_zero_is_sound():
 @pytest.mark.parametrize("family", [d.lognorm, d.gamma, d.weibull_min, d.genextreme])
 def test_families_reach_scipys_optimum_in_any_units(family):
     theirs = getattr(stats, family.name)
-    held = {f"f{name}": value for name, value in family._definition.default_fixed.items()}
+    fixed = {f"f{name}": value for name, value in family._definition.default_fixed.items()}
     result = pb.fit(family, X)
-    assert_allclose(list(result.params.values()), theirs.fit(X, **held), rtol=1e-4, atol=1e-4)
+    assert_allclose(list(result.params.values()), theirs.fit(X, **fixed), rtol=1e-4, atol=1e-4)
     assert_allclose(result.loglik, theirs.logpdf(X, **result.params).sum(), rtol=1e-12)
     assert_allclose(result.distribution.logpdf(X).sum(), result.loglik, rtol=1e-12)
     for unit in (1e-30, 1e30):
@@ -73,7 +73,7 @@ def test_families_reach_scipys_optimum_in_any_units(family):
         assert_allclose(scaled.stderr["scale"], result.stderr["scale"] * unit, rtol=1e-6)
 
 
-def test_a_fixed_parameter_is_held_and_has_no_error():
+def test_a_fixed_parameter_keeps_its_value_and_has_no_error():
     result = pb.fit(normal, X, start=START, fixed={"mu": 7})
     sigma = np.sqrt(np.mean((X - 7) ** 2))
     assert result.params == pytest.approx({"mu": 7, "sigma": sigma}, rel=1e-10)
@@ -87,7 +87,7 @@ def test_with_everything_fixed_the_likelihood_is_evaluated():
     assert result.aic == -2 * result.loglik
 
 
-def test_a_held_parameter_can_be_moved_or_freed():
+def test_a_parameter_fixed_by_default_can_be_changed_or_freed():
     moved = pb.fit(d.lognorm, X + 100, fixed={"loc": 100})
     assert_allclose(moved.params["s"], np.log(X).std(), rtol=1e-9)
     freed = pb.fit(d.lognorm, X + 100, free="loc")
@@ -99,8 +99,8 @@ def test_a_held_parameter_can_be_moved_or_freed():
 def test_a_familys_start_is_moved_within_the_bounds():
     free = pb.fit(d.gamma, X)
     a = free.params["a"]
-    for limits in [(a - 1e-3, None), (None, a + 1e-3)]:
-        assert pb.fit(d.gamma, X, bounds={"a": limits}).params == pytest.approx(free.params)
+    for bounds in [(a - 1e-3, None), (None, a + 1e-3)]:
+        assert pb.fit(d.gamma, X, bounds={"a": bounds}).params == pytest.approx(free.params)
 
 
 def test_weights_count_as_repeated_rows():

@@ -28,7 +28,7 @@ def runs():
             yield f"{name} {which}", problem, result
 
 
-def test_certified_digits_and_honest_verdicts():
+def test_certified_digits_or_a_reported_problem():
     missed = []
     for name, problem, result in runs():
         found = [result.params[key] for key in problem["parameters"]]

@@ -113,7 +113,7 @@ def test_bad_priors(declared, prior, message):
         pb.model(value=declared)(flat).bind(prior=prior)
 
 
-def test_a_prior_on_what_a_family_holds():
+def test_a_prior_on_a_parameter_fixed_by_default():
     with pytest.raises(ValueError, match="holds loc at 0"):
         pb.fit(d.gamma, X, prior={"loc": d.norm(0, 1)})
 

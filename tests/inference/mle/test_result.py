@@ -34,7 +34,7 @@ def test_criteria_count_only_free_parameters(result):
     assert_allclose([result.logp, result.aic, result.bic], expected, rtol=1e-12)
 
 
-def test_summary_and_text_show_what_was_held(result):
+def test_summary_and_text_show_fixed_parameters(result):
     summary = result.summary()
     assert summary["estimate"].to_dict() == result.params
     assert summary["stderr"].dropna().to_dict() == result.stderr

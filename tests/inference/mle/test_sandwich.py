@@ -65,7 +65,7 @@ def test_only_the_ratios_of_sampling_weights_matter(factor, prior):
 
 
 @pytest.mark.parametrize("factor", [1e-9, 1e9])
-def test_a_bound_is_held_at_any_scale_of_the_weights(factor):
+def test_a_bound_stays_active_at_any_scale_of_the_weights(factor):
     options = {"weight_kind": "sampling", "bounds": {"loc": (9, None)}}
     result = doubtful(d.norm, X, weights=factor * W, **options)
     assert [(p.code, p.parameters) for p in result.problems] == [("at_bound", ("loc",))]
@@ -89,7 +89,7 @@ def test_a_simplex():
     assert result.cov.to_numpy() == approx(scores.T @ scores)
 
 
-def test_a_prior_varies_by_as_much_as_it_informs():
+def test_a_prior_adds_its_information_to_the_gradient_variance():
     result = pb.fit(d.norm, X, fixed={"scale": 1}, prior={"loc": d.norm(0, 0.5)}, cov="sandwich")
     assert result.stderr["loc"] == approx(math.sqrt(X.size * X.var() + 4) / (X.size + 4))
 

@@ -42,7 +42,7 @@ def test_modes_of_similar_mass_are_reported_however_their_heights_differ(lowered
 
 @pb.model(x=pb.real(shape=20), side=pb.real())
 def needle_or_ball(thickness, x, side):
-    """Each holds half the mass. A diagonal metric overstates the needle's volume."""
+    """Each holds half the mass. A diagonal metric overstates the narrow mode's volume."""
     along, squares = x.mean(), x @ x
     if side < 0:
         return -0.5 * ((side + 10) / 1e-3) ** 2 - 0.5 * squares
@@ -51,7 +51,7 @@ def needle_or_ball(thickness, x, side):
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_a_thin_mode_does_not_draw_chains_from_a_round_one_of_equal_mass(seed):
+def test_chains_are_not_moved_to_a_narrow_mode_of_equal_mass(seed):
     result, others = sample_warned(needle_or_ball, {"thickness": 0.01}, draws=100, seed=seed)
     assert not others and "side" in problems(result)["high_rhat"].parameters
 

@@ -14,7 +14,7 @@ from tests.inference.sampling.models import gaussian, grouped, problems, sample_
 UNIT = {"precision": np.eye(2), "edge": math.inf}
 
 
-def test_a_start_outside_the_support_is_explained_and_left():
+def test_a_start_outside_the_support_is_explained_and_repaired():
     case = load("start-outside-support")["input"]
     prior = {"c": d.norm(0, 0.5), "scale": d.lognorm(1)}
     options = {name: case[name] for name in ("start", "bounds")}

@@ -87,7 +87,7 @@ def test_ctrl_c_returns_the_draws_so_far(monkeypatch, in_warm_up):
 
 
 @pytest.mark.parametrize(("warmup", "draws"), [(0, 1), (1, 3), (12, 5), (30, 50)])
-def test_very_short_runs_say_that_they_are(warmup, draws):
+def test_very_short_runs_are_reported(warmup, draws):
     result, _ = sample_warned(gaussian, UNIT, warmup=warmup, draws=draws, seed=1)
     assert result["x"].shape == (4, draws, 2) and "low_ess" in problems(result)
 

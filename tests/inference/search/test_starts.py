@@ -14,7 +14,7 @@ def root(x, a):
     return 10 * math.sqrt(a - x) - a * a
 
 
-def test_a_given_start_is_repaired_aloud():
+def test_a_given_start_is_repaired_with_a_warning():
     x, weights = [1.0, 9.0, 3.0, 2.0, 4.0], [1, 0, 1, 1, 1]
     with pytest.warns(pb.ProbadWarning, match=r"a = 2\.5: .* nan in 2 rows, first in row 2 .*inst"):
         result = pb.fit(root, x, start={"a": 2.5}, weights=weights)
@@ -40,7 +40,7 @@ def test_a_start_that_cannot_be_repaired_names_the_rows():
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
-def test_a_default_start_is_repaired_in_silence(unit):
+def test_a_default_start_is_repaired_without_a_warning(unit):
     @pb.likelihood(mu=pb.real(), sigma=pb.positive())
     def naive(x, mu, sigma):
         return math.log(math.exp(-0.5 * ((x - mu) / sigma) ** 2) / sigma)

@@ -43,7 +43,7 @@ def two_groups(y, group, mean):
     return -0.5 * (y - mean[group]) ** 2
 
 
-def test_what_only_one_row_among_many_can_tell():
+def test_a_parameter_that_depends_on_one_row_among_many():
     y, group = rng.normal(size=MANY), np.zeros(MANY, int)
     group[777] = 1
     result = pb.fit(two_groups, {"y": y, "group": group})
@@ -58,7 +58,7 @@ def wave(y, t, frequency, height):
     return -0.5 * (y - height * math.sin(frequency * t)) ** 2
 
 
-def test_a_signal_too_weak_for_a_part_of_the_rows():
+def test_a_signal_too_weak_for_a_subsample():
     random = np.random.default_rng(5)
     t = random.uniform(0, 20, 60_000)
     y = 0.04 * np.sin(3 * t) + random.normal(size=t.size)
@@ -67,7 +67,7 @@ def test_a_signal_too_weak_for_a_part_of_the_rows():
     assert result.loglik >= -0.5 * ((y - 0.04 * np.sin(3 * t)) ** 2).sum()
 
 
-def test_a_row_that_was_left_out_may_refuse_the_subsample_s_maximum():
+def test_a_subsamples_maximum_may_be_infeasible_for_the_other_rows():
     def above_threshold(x, threshold, a, scale):
         if x <= threshold:
             raise ValueError("below the threshold")

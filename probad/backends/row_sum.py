@@ -1,5 +1,6 @@
 """The interface of a sum over rows, which every back end implements."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
@@ -14,24 +15,27 @@ _MAX_SCORE_ENTRIES = 1 << 21  # held at once
 
 
 class RowSum(Protocol):
-    """The weighted sum of a function over rows, as a function of the flat vector theta.
+    """The weighted sum of a function over rows, as a function of its own part of theta.
 
-    Rows of weight 0 are skipped. Where `rows` is a range of row numbers, None means all. A back
-    end inherits the methods that have a body.
+    Rows of weight 0 are skipped. Where `rows` is a range of row numbers, None means all.
     """
 
     n_rows: int
     dim: int  # the length of theta
     name_row: Callable[[int], str] = "row {}".format  # describes a row in an error message
 
+    @abstractmethod
     def value(self, theta: Array) -> float: ...
 
+    @abstractmethod
     def gradient(self, theta: Array) -> tuple[float, Array]:
         """Return the value and the gradient."""
 
+    @abstractmethod
     def hessian(self, theta: Array) -> tuple[float, Array, Array]:
         """Return the value, the gradient and the Hessian."""
 
+    @abstractmethod
     def hvp(self, theta: Array, direction: Array) -> tuple[float, Array, Array]:
         """Return the value, the gradient and the product of the Hessian with a direction."""
 
@@ -45,9 +49,11 @@ class RowSum(Protocol):
         """
         return map(self.value, points)
 
+    @abstractmethod
     def row_values(self, theta: Array, rows: range | None = None) -> Array:
         """Return the unweighted value of each row."""
 
+    @abstractmethod
     def row_gradients(self, theta: Array, rows: range | None = None) -> Array:
         """Return the weighted gradient of each row, as a (rows, dim) matrix."""
 
@@ -75,9 +81,11 @@ class RowSum(Protocol):
             np.add.at(sums, groups[rows], scores)
         return sums.T @ sums
 
+    @abstractmethod
     def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
         """Return `score_products` without groups, which a back end computes where the rows are."""
 
+    @abstractmethod
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         """Return the first row whose value is not finite (or -1), and the number of such rows."""
 
@@ -89,6 +97,7 @@ class RowSum(Protocol):
         """Return `gradient` in a form that compiled code can call, or None if there is none."""
         return None
 
+    @abstractmethod
     def self_check(self, theta: Array) -> None:
         """Raise `CompileError` if derivatives and finite differences disagree on a few rows."""
 

@@ -37,7 +37,7 @@ class NativeDensity:
         sums = [term.row_sum.native(threads) for term in terms]
         self._sums = [each for each in sums if each] + [b.pairing.native(1) for b in blocks]
         if None in sums:
-            raise ProbadError("Compiled code cannot wait for a pass over data outside memory.")
+            raise ProbadError("The back end that holds this data does not support sampling.")
         addresses = (each.address for each in self._sums)
         term_rows = [(next(addresses), address(term.entries), term.factor) for term in terms]
         block_rows = [(next(addresses), b.free.start, b.free_size, b.entries.start) for b in blocks]

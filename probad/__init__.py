@@ -17,7 +17,7 @@ from probad.data.censored import Censored
 from probad.data.containers import shared
 from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
 from probad.inference.io.loading import load
-from probad.inference.laplace.approximation import laplace
+from probad.inference.laplace.laplace import laplace
 from probad.inference.laplace.result import LaplaceResult
 from probad.inference.mle.fit_result import FitResult
 from probad.inference.mle.fitting import fit

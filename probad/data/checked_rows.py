@@ -129,14 +129,14 @@ def _drop_missing(columns: Table) -> tuple[Table, NDArray[np.intp] | None, dict[
 
 def _require_finite(columns: Table, names: RowNames, omit: bool) -> None:
     """Raise `DataError` for the first column with a missing value, or else with an infinity."""
-    suspect = [(k, c) for k, c in enumerate(columns.values()) if not c.is_surely_valid()]
-    for position, column in suspect:
+    unverified = [(k, c) for k, c in enumerate(columns.values()) if not c.is_surely_valid()]
+    for position, column in unverified:
         how = "NaN (missing)" if column.null is None else "missing (null or masked)"
         problem = f"{column.label} is {'missing (both ends are NaN)' if column.is_ends else how}"
         remedy = 'Fill in such rows, or pass nan_policy="omit" to drop them.'
         names.reject(column.missing_rows(), np.asarray, problem, remedy, _MISSING, position)
     remedy = "Drop or correct such rows." + " nan_policy omits only missing values." * omit
-    for position, column in suspect:
+    for position, column in unverified:
         if not column.is_ends:
             problem = f"{column.label} is infinite"
             names.reject(column.values, np.isinf, problem, remedy, _INFINITE, position)

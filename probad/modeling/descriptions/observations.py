@@ -79,8 +79,8 @@ class Observations:
                 "is not a whole number",
                 f"{family.name} is for counts: correct such rows, or choose a continuous family.",
             )
-        probes = _generic_points(layout)
-        lowest, highest = _fixed_support(family, probes)
+        points = _generic_points(layout)
+        lowest, highest = _fixed_support(family, points)
         if family._definition.is_circular and lowest == -math.inf and self.lower is not self.upper:
             self._refuse(
                 lambda low, high: np.isinf(low) != np.isinf(high),
@@ -93,7 +93,7 @@ class Observations:
         open_ends = [
             end
             for end in (lowest, highest)
-            if not all(np.isfinite(family._log_density(end, **probe)) for probe in probes)
+            if not all(np.isfinite(family._log_density(end, **point)) for point in points)
         ]
 
         def is_outside(low: Any, high: Any) -> Mask:
@@ -141,9 +141,9 @@ def _widest_support(family: Family, layout: Layout) -> tuple[float, float]:
     return ends.min(), ends.max()
 
 
-def _fixed_support(family: Family, probes: list[dict[str, Any]]) -> tuple[float, float]:
+def _fixed_support(family: Family, points: list[dict[str, Any]]) -> tuple[float, float]:
     """Return the ends of the support that no free parameter moves, with infinities for others."""
-    (low, high), (other_low, other_high) = (family.support(**probe) for probe in probes)
+    (low, high), (other_low, other_high) = (family.support(**point) for point in points)
     return (
         float(low) if low == other_low else -math.inf,
         float(high) if high == other_high else math.inf,

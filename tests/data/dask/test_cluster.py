@@ -126,8 +126,8 @@ def test_a_model_from_a_notebook_is_compiled_once_on_each_worker(client):
 
 
 def test_probad_s_own_functions_keep_their_identity_on_workers(client):
-    def arrives(parcel):
-        cells = [cell.cell_contents for cell in parcel.load().__closure__]
+    def arrives(serialized):
+        cells = [cell.cell_contents for cell in serialized.load().__closure__]
         return cells == [[d.categorical.logpmf, special.gammainc, d.norm.logpdf]]
 
     parts = [d.categorical.logpmf, special.gammainc, d.norm.logpdf]

@@ -49,6 +49,10 @@ _KNOWN_SYMBOLS = {
         "this function for a GPU",
         'It needs a routine of the C library that a GPU lacks. Use device="cpu".',
     ),
+    ("llvm.",): (
+        "an LLVM intrinsic that Enzyme may not differentiate correctly",
+        "Unless the function calls one itself, this is a fault in probad. Please report it.",
+    ),
     ("numba_gil_", "Py", "python_object"): (
         "code that needs the Python interpreter",
         "Compute that part beforehand and pass it in as data.",

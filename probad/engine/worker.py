@@ -4,6 +4,8 @@ import atexit
 import contextlib
 import os
 import pickle
+import re
+import resource
 import select
 import signal
 import subprocess
@@ -13,11 +15,24 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from probad.errors import CompileError
+
 _DEFAULT_TIME_LIMIT = 120.0
+# The signals that come from outside. A crash ends with another.
+_KILLING_SIGNALS = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT", "SIGXCPU")
+_OUT_OF_MEMORY = re.compile(
+    r"MemoryError|bad_alloc|out of memory|cannot allocate|failed to map|cannot map"
+    r"|can't start new thread|Could not find/load shared object",
+    re.IGNORECASE,
+)
 
 
 class ToolchainFailure(Exception):
     """A toolchain step reported an error, crashed or timed out."""
+
+
+class _Killed(Exception):
+    """Something else ended the child with this signal."""
 
 
 class UnknownSymbols(Exception):
@@ -26,6 +41,26 @@ class UnknownSymbols(Exception):
 
 def time_limit() -> float:
     return float(os.environ.get("PROBAD_COMPILE_TIMEOUT") or _DEFAULT_TIME_LIMIT)
+
+
+def _check_memory(report: str) -> None:
+    """Raise an error that blames no line of code if the child ran into a limit on its memory."""
+    if not _OUT_OF_MEMORY.search(report):
+        return
+    for option, kind in (("-v", resource.RLIMIT_AS), ("-d", resource.RLIMIT_DATA)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            raise CompileError(
+                f"probad's compiler ran out of memory under the limit of {limit >> 20} MB that "
+                f"`ulimit {option}` sets. Raise the limit. Nothing is wrong with your function."
+            )
+
+
+def _unavailable(reason: str) -> CompileError:
+    return CompileError(
+        f"probad cannot load Enzyme, and so cannot compile any function: {reason}\n"
+        "The wheels of enzyme-ad need Linux with glibc 2.35 or later, or macOS 26.5 or later on "
+        "arm64. See docs/installing.md."
+    )
 
 
 class _Child:
@@ -58,7 +93,10 @@ class _Child:
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             code = self.process.wait()
             ending = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+            if ending in _KILLING_SIGNALS:
+                raise _Killed(ending) from None
             log = os.pread(self.log.fileno(), 1 << 20, log_start).decode(errors="replace")
+            _check_memory(log)
             raise ToolchainFailure(f"it crashed with {ending}\n{log}") from None
 
     def stop(self) -> None:
@@ -85,11 +123,24 @@ class _Worker:
             return self._child
 
     def request(self, step: str, *args: object, seconds: float | None = None) -> Any:
+        """Run a step of the toolchain. A child that is killed from outside is replaced once."""
+        with contextlib.suppress(_Killed):
+            return self._attempt((step, args), seconds or time_limit())
+        try:
+            return self._attempt((step, args), seconds or time_limit())
+        except _Killed as killed:
+            raise CompileError(
+                f"probad's compiler process was killed twice, the second time by {killed}. The "
+                "usual cause is a lack of memory, or a limit that a job scheduler enforces."
+            ) from None
+
+    def _attempt(self, request: object, seconds: float) -> Any:
         with self._lock:
             try:
-                status, result = self.start().exchange((step, args), seconds or time_limit())
-                if status == "failed":
-                    raise ToolchainFailure(result)
+                status, result = self.start().exchange(request, seconds)
+                if status in ("failed", "unavailable"):
+                    _check_memory(result)
+                    raise ToolchainFailure(result) if status == "failed" else _unavailable(result)
             except BaseException:  # after Ctrl-C too, or the next request would get this reply
                 self.stop()
                 raise

@@ -2,13 +2,16 @@
 
 import math
 
+import mpmath as mp
 import numpy as np
 import pytest
 
+import probad as pb
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.errors import CompileError
 from tests.engine.oracle import assert_exact, needed_strong_zero
+from tests.special.reference import exact_derivatives
 
 X = np.array([-1.3, 0.4, 2.2, -0.1, 0.9, 1.7, -2.4, 0.6])
 CODES = np.array([0, 1, 2, 3, 4, 3, 1, 0])
@@ -219,3 +222,19 @@ def factorial(x, n):
 def test_recursion_is_rejected():
     with pytest.raises(CompileError, match=r"recursion in factorial(?s:.*)loop"):
         CpuRowSum(factorial, [A, Constant(3)]).gradient([1.5])
+
+
+def test_square_root_of_a_complex_array():
+    def decay(p, frequencies):
+        root = np.sqrt((p[0] + 1j * frequencies) ** 2 + p[1] * (1 + 1j * frequencies))
+        return np.sum(((p[0] - root) / (p[0] + root) * np.exp(-root)).real)
+
+    def exact(a, b):
+        roots = [mp.sqrt((a + 1j * w) ** 2 + b * (1 + 1j * w)) for w in X[:3].tolist()]
+        return sum(mp.re((a - root) / (a + root) * mp.exp(-root)) for root in roots)
+
+    p = np.array([1.2, 0.45])
+    _, gradient, hessian = exact_derivatives(exact, p.tolist())
+    np.testing.assert_allclose(pb.grad(decay)(p, X[:3]), gradient, rtol=1e-12)
+    np.testing.assert_allclose(pb.jacfwd(decay)(p, X[:3]), gradient, rtol=1e-12)
+    np.testing.assert_allclose(pb.hessian(decay)(p, X[:3]), hessian, rtol=1e-12)

@@ -44,9 +44,9 @@ def _prepared(instruction: ir.Instruction) -> ir.Instruction:
         name = f"probad.compare.{instruction.op}"
         return _as_call(instruction, name, instruction.operands, *PURE, INACTIVE)
     elif operation == "load":
-        _tag_memory_type(instruction, instruction.type)
+        _tag_memory_type(instruction, _part_type(instruction.type))
     elif operation == "store":
-        _tag_memory_type(instruction, instruction.operands[0].type)
+        _tag_memory_type(instruction, _part_type(instruction.operands[0].type))
     elif operation == "call" and isinstance(instruction.callee, ir.Function):
         if instruction.callee.name.startswith("llvm.memmove"):
             return _as_loop(instruction)
@@ -137,6 +137,12 @@ def _element_type(pointer: ir.Value) -> ir.Type:
     if isinstance(element, ir.LiteralStructType) and len(set(element.elements)) == 1:
         return element.elements[0]  # a complex number
     return element
+
+
+def _part_type(kind: ir.Type) -> ir.Type:
+    """Return the type of a complex number's parts, or any other type as it is."""
+    is_complex = str(kind) in ("{double, double}", "{float, float}")
+    return kind.elements[0] if is_complex else kind
 
 
 def _tag_memory_type(instruction: ir.Instruction, stored: ir.Type) -> None:

@@ -15,6 +15,7 @@ _OPTIONS = (
     "-enzyme-rematerialize=0",  # wrong gradients for an array that is rebound in a loop
     "-enzyme-globals-default-inactive=1",
     "-disable-loop-idiom-memcpy",  # it makes `memmove`, which Enzyme reverses like `memcpy`
+    "-disable-loop-idiom-memset",  # for macOS it makes `memset.pattern`, which Enzyme ignores
     # One `malloc` merged from two branches would hold floats in one and pointers in the other.
     "-simplifycfg-hoist-common=false",
     "-simplifycfg-sink-common=false",
@@ -24,6 +25,10 @@ _OPTIONS = (
     "-speculate-one-expensive-inst=false",
 )
 _UNSWITCH_THRESHOLD = 50  # LLVM's default
+
+# Tests set this variable to make Enzyme's LLVM optimise as it would on another platform.
+TRIPLE_VARIABLE = "_PROBAD_ENZYME_TRIPLE"
+_TARGET = ("-triple", os.environ[TRIPLE_VARIABLE]) if os.environ.get(TRIPLE_VARIABLE) else ()
 
 # Without the second, Enzyme may need the body, to find allocations that the reverse sweep uses.
 INACTIVE = '"enzyme_inactive" "enzyme_no_escaping_allocation"'
@@ -121,7 +126,7 @@ def _compile(source: str, option: str) -> str:
         # -mllvm is ignored, but this option's value is parsed as LLVM's own command line.
         (folder / "options").write_text(" ".join(["0", *_OPTIONS, option]))
         options = "-mlimit-float-precision", f"@{folder / 'options'}"
-        argv = ("-nostdsysteminc", "-nobuiltininc", f"-I{folder}", *options)
+        argv = ("-nostdsysteminc", "-nobuiltininc", f"-I{folder}", *options, *_TARGET)
         shapes, output = [("double", [1])], folder / "output.ll"
         log_start = os.lseek(2, 0, os.SEEK_END)  # the parent made standard error a file
         language = extension.Language.LLVM

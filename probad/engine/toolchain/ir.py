@@ -15,7 +15,7 @@ FLOATS = ("double", "float")
 _NAME = r'(?:[-\w.$]+|"[^"]*")'
 _LOCAL = re.compile(f"%{_NAME}")
 _SUCCESSOR = re.compile(f"label (%{_NAME})")
-_CALLEE = re.compile(rf"([^@]*)@({_NAME})\(")
+_CALLEE = re.compile(rf'((?:[^@"]+|"[^"]*")*+)@({_NAME})\(')
 _FUNCTION = re.compile(r"^(declare .*|define .*\n(?:(?!}).*\n)*+})", re.M)
 _LABEL = re.compile(f"({_NAME}):")
 _STATEMENT_START = re.compile(rf"\n(?=  [%\w]|{_NAME}:)")

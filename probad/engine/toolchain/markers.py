@@ -12,12 +12,24 @@ HIDE = (
 # The attributes of a marker that must stay in place: it claims a side effect.
 IMMOVABLE = f"nounwind willreturn nofree nosync memory(inaccessiblemem: readwrite) {INACTIVE}"
 
+# A tape of this many entries cannot be allocated, and yet its size in bytes does not overflow.
+MAX_TRIP_COUNT = float(1 << 48)
+_CHECK_TRIP_COUNT = f"""
+    %fits = fcmp olt double %count, {MAX_TRIP_COUNT}
+    br i1 %fits, label %done, label %no_memory
+no_memory:
+    call void @probad_raise(ptr inttoptr (i64 1 to ptr))
+    unreachable
+done:
+    ret void"""
+
 _BODIES = {
     "freeze": ("double", "double %x", "ret double %x"),
     "increment": ("double", "double, double", "ret double -0.0"),
     "zero": ("double", "", "ret double 0.0"),
     "hide": ("i1", "i1 %x", "ret i1 %x"),
     "exit_test": ("i1", "i1 %x", "ret i1 %x"),
+    "check_trip_count": ("void", "double %count", _CHECK_TRIP_COUNT),
     "value.divide": ("double", "double %x, double %y", "%r = fdiv double %x, %y\nret double %r"),
 }
 
@@ -38,10 +50,11 @@ def definitions(*modules: Module) -> str:
     for kind in FLOATS:
         bodies[f"same.{kind}"] = (kind, f"{kind} %x, {kind}", f"ret {kind} %x")
         bodies[f"product.{kind}"] = (kind, f"{kind} %x, {kind} %y", _strong_zero_product(kind))
-    return "\n".join(
+    texts = [
         f"define {result} @probad.{name}({arguments}) alwaysinline {{\n{body}\n}}"
         for name, (result, arguments, body) in bodies.items()
-    )
+    ]
+    return "\n".join([*texts, "declare void @probad_raise(ptr) cold noreturn"])
 
 
 def _strong_zero_product(kind: str) -> str:

@@ -8,15 +8,16 @@ from typing import Concatenate, Generic, ParamSpec
 
 import llvmlite.binding as llvm
 
-from . import dialects, enzyme, markers
+from . import dialects, enzyme, intrinsics, markers
 from .enzyme_fixes import escapes, switches, tape
 from .enzyme_fixes.branch_conditions import cache_branch_conditions
 from .enzyme_fixes.cleared_adjoints import read_cleared_adjoints
-from .enzyme_fixes.integer_types import annotate_integers
 from .enzyme_fixes.loop_bounds import hide_loop_bounds
 from .enzyme_fixes.loop_exits import unify_loop_exits
 from .enzyme_fixes.select_recurrences import hide_select_recurrences
 from .enzyme_fixes.strong_zero import fold_zero_products, guard_products, relax_arithmetic
+from .enzyme_fixes.trip_counts import check_trip_counts
+from .enzyme_fixes.types import annotate_floats, annotate_integers
 from .ir import Module
 from .llvm_tools import internalize, link, optimise, run_passes, target_machine
 from .markers import PRIMITIVE
@@ -45,7 +46,9 @@ def allow_vectorisation(module: Module) -> None:
 
 
 AFTER_LINKING = PassList(enzyme.declare_inactive)
-BEFORE_EITHER_MODE = PassList(switches.lower_switches, annotate_integers, hide_loop_bounds)
+BEFORE_EITHER_MODE = PassList(
+    switches.lower_switches, annotate_integers, annotate_floats, hide_loop_bounds
+)
 BEFORE_FORWARD = PassList(tape.zero_allocations)
 BEFORE_REVERSE = PassList(
     unify_loop_exits,
@@ -57,6 +60,8 @@ BEFORE_REVERSE = PassList(
 AFTER_REVERSE = PassList(
     escapes.remove_escapes,
     switches.allow_new_switches,
+    tape.drop_invariant_groups,
+    check_trip_counts,
     tape.remove_frees,
     tape.calloc_shadows,
     tape.guard_tape_sizes,
@@ -108,10 +113,12 @@ def differentiate(
         module = _reverse(module, level, exports)
         if module.declared(f"probad.forward.{level}."):
             module = _forward(BEFORE_FORWARD_OVER_REVERSE(module), level, exports)
+    _check_intrinsics(module)
     return dialects.to_llvmlite(str(module))
 
 
 def _forward(module: Module, level: int, exports: Sequence[str]) -> Module:
+    _check_intrinsics(module)
     BEFORE_FORWARD(BEFORE_EITHER_MODE(module))
     for name in module.declared(f"probad.forward.{level}."):
         module.rename(name, name.replace("probad.forward", "__enzyme_fwddiff"))
@@ -119,11 +126,18 @@ def _forward(module: Module, level: int, exports: Sequence[str]) -> Module:
 
 
 def _reverse(module: Module, level: int, exports: Sequence[str]) -> Module:
+    _check_intrinsics(module)
     BEFORE_REVERSE(BEFORE_EITHER_MODE(module))
     for name in module.declared(f"probad.reverse.{level}."):
         module.rename(name, name.replace("probad.reverse", "__enzyme_autodiff"))
     # Loop unswitching would create conditions that `cache_branch_conditions` has not seen.
     return AFTER_REVERSE(enzyme.run(module, exports, may_unswitch=False))
+
+
+def _check_intrinsics(module: Module) -> None:
+    """Refuse unknown intrinsics. LLVM can make one in the very run that differentiates it."""
+    if unknown := list(filter(intrinsics.is_unknown, module.declared())):
+        raise UndefinedSymbols(unknown)
 
 
 def hoist(

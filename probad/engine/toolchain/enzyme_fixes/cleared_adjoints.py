@@ -3,6 +3,7 @@
 from ..cfg import DefUse
 from ..enzyme import INACTIVE, differentiated
 from ..ir import Instruction, Module
+from .tape import ON_TAPE
 
 _DECLARATION = f"declare double @probad.zero() nounwind willreturn memory(none) {INACTIVE}"
 
@@ -14,7 +15,7 @@ def read_cleared_adjoints(module: Module) -> None:
     and the adjoint that is zeroed keeps its tangent.
     """
     for function in differentiated(module, "forward"):
-        loads = (x for x in function.instructions("load") if "!invariant.group" in x.metadata)
+        loads = (x for x in function.instructions("load") if ON_TAPE in x.metadata)
         from_tape = [load.result for load in loads if load.type == "ptr"]
         derivations = function.instructions("getelementptr", "phi", "select")
         chains = DefUse(each for each in derivations if each.opcode != "phi" or each.type == "ptr")

@@ -7,13 +7,25 @@ from collections import defaultdict
 
 from ..cfg import reachable
 from ..ir import Function, Instruction, Module
-from .integer_types import computed_integers
+from .types import computed_integers
 
 _CALLOC = "declare noalias ptr @calloc(i64, i64)"
 _MALLOC = "declare noalias ptr @malloc(i64)"
 _MEMCPY = "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"
 _ENZYME_TYPES = {"double": "Float@double", "i1": "Integer", "i8": "Integer", "ptr": "Pointer"}
-_OVERFLOWED_SIZE = 1 << 56  # bytes
+_OVERFLOWED_SIZE = 1 << 60  # bytes
+
+ON_TAPE = "!probad.tape"  # the metadata of a load or a store of the tape
+
+
+def drop_invariant_groups(module: Module) -> None:
+    """Withdraw Enzyme's promise that each entry of the tape only ever has one value.
+
+    To record which edge led to a block, it stores a number in every predecessor, and so twice on a
+    path through two of them. Given the promise, LLVM lets the reverse sweep read the first number.
+    """
+    for access in module.instructions("load", "store"):
+        access.metadata = access.metadata.replace("!invariant.group", ON_TAPE)
 
 
 def remove_frees(module: Module) -> None:
@@ -51,7 +63,8 @@ def guard_tape_sizes(module: Module) -> None:
 
     Enzyme allocates an inner loop's tape ahead of the outer loop, and so ahead of the test that
     skips the inner one. If that never runs, its trip count can be negative. Such a tape is never
-    accessed, but the arena would raise, and an outer sweep would try to clear it.
+    accessed, but the arena would raise, and an outer sweep would try to clear it. If the loop does
+    run, `check_trip_counts` raises first.
     """
     for function in module.functions:
         names = function.fresh_names("tape")

@@ -6,7 +6,7 @@
 ; KEEPS: store double 0.000000e+00, ptr %entry, align 8
 
 define void @gradient(ptr %x, ptr noalias %y, ptr %tape) {
-  %shadow = load ptr, ptr %tape, align 8, !invariant.group !{}
+  %shadow = load ptr, ptr %tape, align 8, !probad.tape !{}
   %entry = getelementptr double, ptr %shadow, i64 1
   store double 0.000000e+00, ptr %entry, align 8
   call void @llvm.memset.p0.i64(ptr align 8 %shadow, i8 0, i64 8, i1 false)

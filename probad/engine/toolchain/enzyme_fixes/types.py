@@ -1,7 +1,7 @@
-"""A pass that annotates integer arithmetic for Enzyme's type analysis."""
+"""Passes that annotate integers and floats for Enzyme's type analysis."""
 
 from ..cfg import DefUse
-from ..ir import Function, Instruction, Module
+from ..ir import FLOATS, Function, Instruction, Module
 
 _INTEGER = '!{!"Unknown", i32 -1, !{!"Integer"}}'
 _ARITHMETIC = ("add", "sub", "mul", "sdiv", "udiv", "srem", "urem")
@@ -22,6 +22,19 @@ def annotate_integers(module: Module) -> None:
         for each in function.instructions(*_ARITHMETIC, *_SHIFTS, "call"):
             if _is_arithmetic(each) and each.result not in reinterpreted and not each.metadata:
                 each.attach("enzyme_type", _INTEGER)
+
+
+def annotate_floats(module: Module) -> None:
+    """Mark the floats that opaque functions return as floats.
+
+    Enzyme does not trust the type `double`, and fails on a phi of such a result if the phi is
+    only stored, as in the special cases of a complex square root.
+    """
+    for name in module.declared("probad."):
+        function = module.symbols[name]
+        if (kind := function.return_type) in FLOATS and '"enzyme_type"' not in function.header:
+            typed = f'"enzyme_type"="{{[-1]:Float@{kind}}}" {kind} @'
+            function.header = function.header.replace(f"{kind} @", typed, 1)
 
 
 def computed_integers(function: Function) -> set[str]:

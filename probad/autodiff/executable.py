@@ -19,11 +19,14 @@ from probad.engine import frame, symbols
 from probad.engine.codegen.program import Program
 from probad.engine.fingerprint import fingerprint
 from probad.engine.kernel import Kernel, get_kernel
+from probad.engine.selfcheck import is_enabled, paths
 from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
 
-# The result vector holds its own size, whether it has a NaN, the lengths of all axes, and then
-# the numbers. If it is too short, only the size is set.
-SIZE, HAS_NAN, LENGTHS = range(3)
+# The result vector holds its own size, whether it has a NaN, the path that a derivative took, the
+# lengths of all axes, and then the numbers. If it is too short, only the size and the path are set.
+SIZE, HAS_NAN, PATH = range(3)
+LENGTHS = PATH + paths.PATH_WORDS
+_PATH_BYTES = slice(8 * PATH, 8 * LENGTHS)
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,10 @@ class _PlainCall:
     """The recipe for a single call, which writes its result into a vector."""
 
     argument_types: tuple[types.Type, ...]
+    records_path: bool
 
     def __repr__(self) -> str:
-        return f"call {frame.describe(types.Tuple(self.argument_types))}"
+        return f"call {frame.describe(types.Tuple(self.argument_types))} {self.records_path}"
 
     def build(self, program: Program, function: Any) -> None:
         context, entry = program.context, program.entry
@@ -42,6 +46,11 @@ class _PlainCall:
         leaves = [leaf for typ in self.argument_types for leaf in reader.leaves(typ)]
         args = [frame.array_data(entry, y, DOUBLE), frame.array_length(entry, y), *leaves]
         entry.call(program.export(self._body(program, function)), args)
+        path = entry.gep(args[0], [WORD(PATH)])
+        if self.records_path:
+            paths.record(entry, path, is_shared=False)
+        else:
+            cgutils.memset(entry, path, WORD(paths.PATH_BYTES), 0)
         entry.ret_void()
 
     def _body(self, program: Program, function: Any) -> Any:
@@ -81,8 +90,9 @@ class _PlainCall:
 class Executable:
     """The machine code of a function for some argument types, with its globals as they are now.
 
-    `replay` calls the function in Python. For a derivative, a result that holds NaN is computed
-    again by strong-zero code.
+    `replay` calls the function in Python. A derivative has a `check`, which is given the arguments
+    and the result of each call that takes a new path, and returns whether it confirmed them. If a
+    derivative holds NaN, it is computed again by strong-zero code.
     """
 
     def __init__(
@@ -90,42 +100,55 @@ class Executable:
         function: Any,
         argument_types: Sequence[types.Type],
         replay: Callable[[Args], object],
-        is_derivative: bool,
+        check: Callable[[Args, Any], bool] | None,
     ) -> None:
-        self._function, self._recipe = function, _PlainCall(tuple(argument_types))
-        self._replay, self._is_derivative = replay, is_derivative
+        self._function, self._replay, self._check = function, replay, check
+        self._recipe = _PlainCall(tuple(argument_types), records_path=check is not None)
         self.is_current = fingerprint(function).is_current
         self.kernel = get_kernel(function, self._recipe)
         result_ranks = ranks(self.kernel.result_type)
         self.header_size = LENGTHS + sum(result_ranks)
         self.capacity = self.header_size + len(result_ranks)  # the last result's size
         self._pack = _packer(argument_types)
-        # The last result's size and header, and how to read one like it. Threads replace it whole.
+        # A checked result's size and header, and how to read one like it. Threads replace it whole.
         self._last: tuple[int, bytes, Any] = 0, b"", None
 
     def run(self, args: Args) -> Any:
         size, header, read = self._last
         vector = np.empty(size if read else self.capacity)
         status = self.kernel.run(self._pack(args), None, vector, None)
-        if status or vector[: self.header_size].tobytes() != header:
+        found = vector[: self.header_size].tobytes()
+        if status or (found != header and not self._is_other_checked_path(found, header)):
             return self._finish(args, self.kernel, status, vector)
         return read(vector)
 
+    def _is_other_checked_path(self, found: bytes, header: bytes) -> bool:
+        start, stop = _PATH_BYTES.start, _PATH_BYTES.stop
+        is_alike = found[:start] == header[:start] and found[stop:] == header[stop:]
+        return is_alike and not self.kernel.checked_paths.new_flags(
+            paths.as_path(found[start:stop])
+        )
+
     def _finish(self, args: Args, kernel: Kernel, status: int, vector: Array) -> Any:
-        """Handle an exception, a NaN, or a result whose shape differs from the last one's."""
+        """Handle an exception, a NaN, a new path, or a result whose shape is not the last one's."""
         if status:
             raise kernel.exception(status, lambda: self._replay(copy.deepcopy(args)))
         header = vector[: self.header_size].tolist()
         size = self.capacity = int(header[SIZE])
         fits = size <= len(vector)
-        needs_strong_zero = fits and header[HAS_NAN] and self._is_derivative
+        needs_strong_zero = fits and header[HAS_NAN] and self._check is not None
         if not fits or (needs_strong_zero and kernel is self.kernel):
             kernel, vector = self._strong_zero_kernel if fits else kernel, np.empty(size)
             status = kernel.run(self._pack(args), None, vector, None)
             return self._finish(args, kernel, status, vector)
         read = _reader(kernel.result_type, map(int, header[LENGTHS:]), [self.header_size])
-        self._last = size, np.array([size, 0.0, *header[LENGTHS:]]).tobytes(), read
-        return read(vector if size == len(vector) else vector[:size].copy())
+        result = read(vector if size == len(vector) else vector[:size].copy())
+        found, checked = vector[: self.header_size].tobytes(), kernel.checked_paths
+        if checked.new_flags(path := paths.as_path(found[_PATH_BYTES])):
+            checked.add(path, not (self._check and is_enabled()) or self._check(args, result))
+        if kernel is self.kernel and not needs_strong_zero and not checked.new_flags(path):
+            self._last = size, found, read
+        return result
 
     @functools.cached_property
     def _strong_zero_kernel(self) -> Kernel:

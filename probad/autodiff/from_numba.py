@@ -1,7 +1,7 @@
 """Calls of a derivative from the user's own `@njit` code.
 
-The call goes straight to the machine code. Only the rare cases go through Python: the first call
-with its self-check, a result that is larger than the last or holds NaN, and an exception.
+The call goes straight to the machine code. Only the rare cases go through Python: a new path with
+its self-check, a result that is larger than the last or holds NaN, and an exception.
 """
 
 import functools
@@ -15,13 +15,14 @@ from numba import types
 from numba.extending import intrinsic, typeof_impl, unbox
 
 from probad._numba import cgutils, target_extension
-from probad.autodiff.executable import HAS_NAN, LENGTHS, SIZE, Executable
+from probad.autodiff.executable import HAS_NAN, LENGTHS, PATH, SIZE, Executable
 from probad.autodiff.functions import TransformedFunction
 from probad.autodiff.operators import Operator, Types, Values, signature_of
 from probad.autodiff.trees import Trees
 from probad.engine import frame
 from probad.engine.frontend.overloads import TARGET
 from probad.engine.runtime.pointers import address, words_at
+from probad.engine.selfcheck.paths import PATH_BYTES, PATH_WORDS
 from probad.engine.symbols import DOUBLE, WORD
 
 
@@ -63,15 +64,17 @@ def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tup
     """Return a jitted function of the tuple of arguments, and the type of its result."""
     code = function._compile([frame.map_types(typ, _as_in_frame) for typ in given])
     result_type = code.kernel.result_type
-    capacity = np.zeros(1, dtype=np.int64)  # 0 until Python has made the first call
+    # The capacity, which is 0 until Python has made a call, and then the checked paths' flags.
+    state = np.zeros(1 + 2 * PATH_WORDS, dtype=np.int64)
     run, read = _native_call(code), _result_reader(code)
 
     def through_python(args: tuple[Any, ...]) -> Any:
-        result = function._run_checked(code, args)
-        capacity[0] = code.capacity
+        result, checked = code.run(args), code.kernel.checked_paths
+        flags = [each.to_bytes(PATH_BYTES, "little") for each in (checked.on_some, checked.on_all)]
+        state[1:], state[0] = np.frombuffer(b"".join(flags), np.int64), code.capacity
         return result
 
-    capacity_address = address(capacity)
+    state_address = address(state)
 
     @numba.njit
     def in_object_mode(args: Any) -> Any:
@@ -81,10 +84,15 @@ def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tup
 
     @numba.njit
     def bridge(args: Any) -> Any:
-        vector = np.empty(words_at(capacity_address)[0])
+        known = words_at(state_address)
+        vector = np.empty(known[0])
         has_run = vector.size > 0 and not run(args, vector)
         if has_run and vector[SIZE] <= vector.size and not vector[HAS_NAN]:
-            return read(vector)
+            path, new_flags = words_at(np.int64(vector.ctypes.data) + 8 * PATH), 0
+            for k in range(PATH_WORDS):
+                new_flags |= path[k] & ~known[1 + k] | known[1 + PATH_WORDS + k] & ~path[k]
+            if not new_flags:
+                return read(vector)
         return in_object_mode(args)
 
     return bridge, result_type

@@ -1,4 +1,4 @@
-"""Transformed functions as Python objects, compiled on demand and checked on first use."""
+"""Transformed functions as Python objects, compiled on demand and checked on each new path."""
 
 import functools
 import inspect
@@ -12,7 +12,7 @@ from probad.autodiff import checks, operators
 from probad.autodiff.arguments import as_constant, as_positional, as_variable, leaves, type_key
 from probad.autodiff.executable import Executable
 from probad.autodiff.operators import Argnums, JacobianOptions
-from probad.engine import frame, selfcheck
+from probad.engine import frame
 
 
 class CompiledFunction:
@@ -28,7 +28,7 @@ class CompiledFunction:
     def _run(self, args: Args) -> Any:
         # Only arguments that need no conversion are ever keys, so most calls skip that step.
         compiled = self._compiled.get(tuple(map(type_key, args)))
-        if compiled is not None and compiled.is_current() and compiled.kernel.is_checked:
+        if compiled is not None and compiled.is_current():
             return compiled.run(args)
         args = self._converted(args)
         key = tuple(map(type_key, args))
@@ -36,19 +36,16 @@ class CompiledFunction:
         if compiled is None or not compiled.is_current():
             compiled = self._compiled[key] = self._compile([*map(frame.type_of, args)])
             compiled.capacity = max(compiled.capacity, compiled.header_size + self._size_hint(args))
-        return self._run_checked(compiled, args)
+        return compiled.run(args)
 
     def _compile(self, argument_types: Sequence[Any]) -> Executable:
-        subject = self if self._is_derivative else self._function
-        return Executable(subject, argument_types, self._replay, self._is_derivative)
+        if not self._is_derivative:
+            return Executable(self._function, argument_types, self._replay, None)
+        return Executable(self, argument_types, self._replay, self._check_as_given)
 
-    def _run_checked(self, compiled: Executable, args: Args) -> Any:
-        result = compiled.run(args)
-        if not compiled.kernel.is_checked and self._is_derivative and selfcheck.is_enabled():
-            with np.errstate(all="ignore"):
-                self._check(self._converted(args), result)
-        compiled.kernel.is_checked = True
-        return result
+    @np.errstate(all="ignore")
+    def _check_as_given(self, args: Args, result: Any) -> bool:
+        return self._check(self._converted(args), result)
 
     def _converted(self, args: Args) -> Args:
         return tuple(as_constant(arg, f"Argument {at}") for at, arg in enumerate(args))
@@ -59,14 +56,21 @@ class CompiledFunction:
 
     def _replay(self, args: Args) -> None:
         """Call the user's function in Python, to obtain the message of an exception."""
-        primals: Any = args[self._primals]
+        self._replay_primals(args[self._primals])
+
+    def _replay_primals(self, primals: Any) -> None:
         if isinstance(self._function, CompiledFunction):
             self._function._replay(primals)
         else:
             self._function(*primals)
 
-    def _check(self, args: Args, result: Any) -> None:
-        """Raise if finite differences contradict a derivative."""
+    def _check(self, args: Args, result: Any) -> bool:
+        """Return whether finite differences confirm a derivative. Raise if they contradict it."""
+        return True
+
+    @property
+    def _subject(self) -> checks.Subject:
+        return checks.Subject(self._function, self._evaluate, self._replay_primals)
 
     @functools.cached_property
     def _evaluate(self) -> Callable[[Args], Any]:
@@ -136,9 +140,9 @@ class Derivative(TransformedFunction):
         count = sum(np.size(leaf) for at in self._active(args) for leaf in leaves(args[at]))
         return inner * (count + self._with_value)
 
-    def _check(self, args: Args, result: Any) -> None:
+    def _check(self, args: Args, result: Any) -> bool:
         blocks = result[1] if self._with_value else result
-        checks.jacobian(self._function, self._evaluate, args, self._active(args), blocks)
+        return checks.jacobian(self._subject, args, self._active(args), blocks)
 
 
 class Jvp(TransformedFunction):
@@ -157,8 +161,8 @@ class Jvp(TransformedFunction):
             require_same_shape(tangents[at], primals[at], label)
         return primals, tuple(tangents)
 
-    def _check(self, args: Args, result: Any) -> None:
-        checks.tangent(self._function, self._evaluate, args[0], args[1], result[1])
+    def _check(self, args: Args, result: Any) -> bool:
+        return checks.tangent(self._subject, args[0], args[1], result[1])
 
 
 class Hvp(Jvp):
@@ -166,10 +170,12 @@ class Hvp(Jvp):
 
     _operator_class = operators.HvpOperator
 
-    def _check(self, args: Args, result: Any) -> None:
+    def _check(self, args: Args, result: Any) -> bool:
         options = JacobianOptions("reverse", is_gradient=True)
         gradient = Derivative("grad", self._function, _active_positions(args), options)
-        checks.tangent(self._function, gradient._run, args[0], args[1], result[1])
+        return checks.tangent(
+            self._subject._replace(evaluate=gradient._run), args[0], args[1], result[1]
+        )
 
 
 class Vjp(TransformedFunction):
@@ -177,10 +183,10 @@ class Vjp(TransformedFunction):
 
     _operator_class, _primals = operators.VjpOperator, slice(-1)
 
-    def _check(self, args: Args, result: Any) -> None:
+    def _check(self, args: Args, result: Any) -> bool:
         count, with_value = self._settings
         product = result[1] if with_value else result
-        checks.cotangent(self._function, self._evaluate, args[:-1], count, args[-1], product)
+        return checks.cotangent(self._subject, args[:-1], count, args[-1], product)
 
 
 def _active_positions(args: Args) -> tuple[int, ...]:

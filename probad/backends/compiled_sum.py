@@ -1,25 +1,32 @@
 """The part of `RowSum` that is common to devices that run kernels on data in their memory."""
 
+import collections
+import functools
 import math
 from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
-from probad._typing import Array
+from probad._typing import Array, Mask
+from probad.backends.arguments import Variable
 from probad.backends.codegen import loops
 from probad.backends.codegen.row_function import packed_positions, packed_size
-from probad.backends.row_map import SELF_CHECK_ROWS, Loop, RowMap
+from probad.backends.row_map import SELF_CHECK_ROWS, Loop, RowMap, spread_indices
 from probad.backends.row_sum import RowSum
 from probad.engine import selfcheck
+from probad.engine.selfcheck import WrongDerivativeError, paths
 
 _SWEEP_WIDTH = 4  # directions in one forward sweep
 _BATCH = 8 * _SWEEP_WIDTH  # directions in one call; Ctrl-C is handled between calls
 _SCAN_ROWS = 1 << 16  # rows whose values are held at once
+_MOST_CHECKED_WHOLE = 1 << 13  # rows times variables; beyond it, choosing rows saves time
+_LONGEST_SCALE = 5.0  # of a direction, in standard errors, so that no variable hides another
+_MOST_NAMED_ENTRIES = 24  # beyond which the entries of an array are tested together
 
 
 class CompiledRowSum(RowMap, RowSum):
-    """A sum that chooses a loop for each derivative and self-checks it. A subclass runs it."""
+    """A sum that chooses a loop for each derivative and can check it. A subclass runs it."""
 
     _checked_method = "gradient"  # what `self_check` tests; "hessian" or "hvp" once one is used
 
@@ -39,7 +46,6 @@ class CompiledRowSum(RowMap, RowSum):
         if not self.dim:
             return self.value(theta), np.zeros(0)
         sums = self._sum(loop, theta, 1 + self.dim)
-        self._check_once(loop, theta, "gradient")
         return float(sums[0]), sums[1:]
 
     def hessian(self, theta: Array) -> tuple[float, Array, Array]:
@@ -48,12 +54,10 @@ class CompiledRowSum(RowMap, RowSum):
             return self.value(theta), np.zeros(0), np.zeros((0, 0))
         self._checked_method = "hessian"
         if self._types.unrolled_dim:
-            loop: Loop = loops.UnrolledSum, 2
-            sums = self._sum(loop, theta, packed_size(dim, 2))
+            sums = self._sum((loops.UnrolledSum, 2), theta, packed_size(dim, 2))
             hessian = sums[packed_positions(dim, 2)]
         else:
-            loop, sums, hessian = self._large_hessian(theta)
-        self._check_once(loop, theta, "hessian")
+            sums, hessian = self._large_hessian(theta)
         return float(sums[0]), sums[1 : 1 + dim], hessian
 
     def hvp(self, theta: Array, direction: Array) -> tuple[float, Array, Array]:
@@ -62,7 +66,6 @@ class CompiledRowSum(RowMap, RowSum):
             return self.value(theta), np.zeros(0), np.zeros(0)
         self._checked_method = "hvp"
         sums, products = self._tangents(loop, theta, self._point(direction)[None])
-        self._check_once(loop, theta, "hvp")
         return float(sums[0]), sums[1:], products[0]
 
     def row_values(self, theta: Array, rows: range | None = None) -> Array:
@@ -76,7 +79,7 @@ class CompiledRowSum(RowMap, RowSum):
             return sums, math.isnan(sums.min(initial=0))
 
         sums = self._retry_on_nan(self._gradient_loop, run)
-        self._check_once(self._gradient_loop, theta, "gradient")
+        self._check_scores_once(theta)
         sums[np.isnan(sums[:, 0])] = math.nan
         return sums[:, 1:]
 
@@ -92,9 +95,27 @@ class CompiledRowSum(RowMap, RowSum):
             count += int(np.count_nonzero(is_bad))
         return first, count
 
-    def self_check(self, theta: Array) -> None:
+    def self_check(self, theta: Array, held: Mask | None = None) -> None:
         if selfcheck.is_enabled() and self.dim:
-            self._check(self._point(theta), self._checked_method)
+            self._check(self._point(theta), self._checked_method, held)
+
+    def check_new_path(self, theta: Array, method: str) -> bool:
+        if not (selfcheck.is_enabled() and self.dim):
+            return False
+        theta, checked = self._point(theta), self._checked_paths[method]
+        may_branch = selfcheck.has_branches(self._function)
+        path = self._path(theta, range(self.n_rows)) if may_branch else 0
+        if checked.new_flags(path or 0):
+            checked.add(path or 0, self._check(theta, method) or not path)
+        return may_branch and path is not None
+
+    @functools.cached_property
+    def _checked_paths(self) -> dict[str, paths.CheckedPaths]:
+        return collections.defaultdict(paths.CheckedPaths)
+
+    def _path(self, theta: Array, rows: range) -> int | None:
+        """Return the flags of the path that some rows take, or None if the device records none."""
+        return None
 
     @property
     def _gradient_loop(self) -> Loop:
@@ -106,15 +127,15 @@ class CompiledRowSum(RowMap, RowSum):
             raise ValueError(f"expected a vector of {self.dim} entries, not shape {point.shape}")
         return point
 
-    def _large_hessian(self, theta: Array) -> tuple[Loop, Array, Array]:
-        """Return the loop used, the value and gradient, and a Hessian too large to unroll."""
+    def _large_hessian(self, theta: Array) -> tuple[Array, Array]:
+        """Return the value and gradient in one vector, and a Hessian too large to unroll."""
         loop, dim = (loops.TangentSum, _SWEEP_WIDTH), self.dim
         directions = np.eye(-(-dim // _SWEEP_WIDTH) * _SWEEP_WIDTH, dim)
         batches = np.split(directions, range(_BATCH, len(directions), _BATCH))
         results = [self._tangents(loop, theta, batch) for batch in batches]
         products = np.vstack([products for _, products in results])[:dim]
         with np.errstate(all="ignore"):
-            return loop, results[0][0], (products + products.T) / 2
+            return results[0][0], (products + products.T) / 2
 
     def _tangents(self, loop: Loop, theta: Array, directions: Array) -> tuple[Array, Array]:
         """Return the value and gradient in one vector, and the Hessian times each direction."""
@@ -132,28 +153,87 @@ class CompiledRowSum(RowMap, RowSum):
             sums[:] = math.nan
         return sums, size > 1 and math.isfinite(value) and math.isnan(sums[sums.argmax()])
 
-    def _check_once(self, loop: Loop, theta: Array, method: str) -> None:
-        kernel = self._kernel(loop)
-        if not kernel.is_checked and selfcheck.is_enabled():
-            kernel.is_checked = True  # the check calls the same method
-            try:
-                self._check(theta, method)
-            except BaseException:
-                kernel.is_checked = False
-                raise
+    def _check_scores_once(self, theta: Array) -> None:
+        checked = self._kernel(self._gradient_loop).checked_paths
+        if checked.new_flags(0) and selfcheck.is_enabled():
+            self._subsampled(SELF_CHECK_ROWS)._compare(theta, "gradient", None)
+            checked.add(0)
 
-    def _check(self, theta: Array, method: str) -> None:
-        sample, direction = self._subsampled(SELF_CHECK_ROWS), selfcheck.direction(theta)
-        with np.errstate(all="ignore"):
-            if method == "gradient":
-                gradient, second = sample.gradient(theta)[1], None
-            elif method == "hvp":
-                _, gradient, product = sample.hvp(theta, direction)
-                second = float(direction @ product)
+    def _check(self, theta: Array, method: str, held: Mask | None = None) -> bool:
+        """Check rows that cover the paths taken, and return whether that confirmed the sum."""
+        sample = self._covering_sample(theta)
+        try:
+            return sample._compare(theta, method, held)
+        except WrongDerivativeError as error:
+            # One row in a million may fall within a guard, and yet change nothing.
+            if sample is not self and self._verdict(theta, method, held):
+                return True
+            error.entries = sample._entries_in_doubt(theta, method, held)
+            raise
+
+    def _covering_sample(self, theta: Array) -> "CompiledRowSum":
+        """Return evenly spread rows, after one for each way through the code that those miss."""
+        if not selfcheck.has_branches(self._function):
+            return self._subsampled(SELF_CHECK_ROWS)
+        rows = range(self.n_rows)
+        if self.n_rows <= max(SELF_CHECK_ROWS, _MOST_CHECKED_WHOLE // self.dim):
+            return self
+        if (path := self._path(theta, rows)) is None:
+            return self
+        sample = self._subsampled(SELF_CHECK_ROWS)
+        if not (missed := path & ~(sample._path(theta, range(sample.n_rows)) or 0)):
+            return sample
+        rare = paths.rows_with(missed, lambda block: self._path(theta, block) or 0, rows)
+        return self._on_rows(np.array([*rare, *spread_indices(self.n_rows, SELF_CHECK_ROWS)]))
+
+    def _verdict(self, theta: Array, method: str, held: Mask | None) -> bool | None:
+        """Return True if the derivatives are confirmed, False if contradicted, and else None."""
+        try:
+            return self._compare(theta, method, held) or None
+        except WrongDerivativeError:
+            return False
+
+    def _entries_in_doubt(self, theta: Array, method: str, held: Mask | None) -> Mask:
+        """Mark the entries whose own derivatives are wrong, or all if only mixed ones are."""
+        sizes = [each.size for each in self._arguments if isinstance(each, Variable)]
+        groups = np.repeat(np.arange(len(sizes)), sizes)
+        groups = np.arange(self.dim) if self.dim <= _MOST_NAMED_ENTRIES else groups
+        is_free = np.ones(self.dim, dtype=bool) if held is None else ~held
+        in_doubt = np.zeros(self.dim, dtype=bool)
+        for group in np.unique(groups[is_free]):
+            own = is_free & (groups == group)
+            in_doubt[own] = self._verdict(theta, method, ~own) is False
+        return in_doubt if in_doubt.any() else is_free
+
+    @np.errstate(all="ignore")
+    def _compare(self, theta: Array, method: str, held: Mask | None) -> bool:
+        """Compare a method's derivatives with finite differences of the sum over all the rows."""
+        longest = value = None
+        if method == "hessian":
+            value, gradient, hessian = self.hessian(theta)
+            longest = _LONGEST_SCALE / np.sqrt(np.abs(hessian.diagonal()))
+        elif method == "gradient":
+            value, gradient = self.gradient(theta)
+        if held is not None:
+            longest = np.where(held, 0.0, math.inf if longest is None else longest)
+
+        def along(direction: Array) -> selfcheck.Section:
+            second, moves = None, direction.nonzero()[0]
+            part = direction[moves]  # the derivatives in a held entry may not be finite
+            if method == "hvp":
+                _, slopes, product = self.hvp(theta, direction)
+                second = float(part @ product[moves])
             else:
-                _, gradient, hessian = sample.hessian(theta)
-                second = float(direction @ hessian @ direction)
-            first = float(gradient @ direction)
-            selfcheck.check(
-                self._function, lambda t: sample.value(theta + t * direction), first, second
+                slopes = gradient
+            if method == "hessian":
+                block = hessian if moves.size == self.dim else hessian[np.ix_(moves, moves)]
+                second = float(part @ block @ part)
+            return selfcheck.Section(
+                lambda step: self.value(theta + step * direction),
+                float(slopes[moves] @ part),
+                second,
+                lambda step: self._replay(theta + step * direction),
+                value,
             )
+
+        return selfcheck.check(self._function, theta, along, longest, is_log_density=True)

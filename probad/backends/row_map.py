@@ -9,16 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Arguments, Column, Constant, RowTypes, Variable
+from probad.backends.arguments import (
+    Arguments,
+    Column,
+    Constant,
+    RowTypes,
+    Variable,
+    VariableColumn,
+)
 from probad.backends.codegen import loops
 from probad.backends.threads import thread_count
 from probad.engine import selfcheck
 from probad.engine.fingerprint import fingerprint
+from probad.engine.selfcheck import paths
 
 T = TypeVar("T")
 Loop = tuple[Any, ...]  # a class from `codegen.loops`, and its arguments after the row's types
 
 SELF_CHECK_ROWS = 128
+_REPLAYED_ROWS = 16
 _RUN_LENGTH = 8  # consecutive rows in a large subsample, which share a cache line
 
 
@@ -49,18 +58,26 @@ class RowMap(ABC):
         """
         rows = range(self.n_rows) if rows is None else rows
         loop, shape = (loops.UnrolledMap, order), (len(rows), *[self.dim] * order)
-        results = self._retry_on_nan(loop, self._run_map, theta, shape, rows)
-        kernel = self._kernel(loop) if order and results.size else None
-        if kernel and not kernel.is_checked and selfcheck.is_enabled():
-            self._check_map(kernel, theta, order)
-            kernel.is_checked = True
+
+        def run(kernel: Any) -> tuple[tuple[Any, Any, int], bool]:
+            results, has_nan, path = self._run_map(kernel, theta, shape, rows)
+            return (kernel, results, path), has_nan
+
+        kernel, results, path = self._retry_on_nan(loop, run)
+        if order and results.size and kernel.checked_paths.new_flags(path):
+            if selfcheck.is_enabled():
+                self._check_new_paths(kernel, theta, order, rows, path)
+            kernel.checked_paths.add(path)
         return results
 
     @abstractmethod
     def _run_map(
         self, kernel: Any, theta: Array, shape: tuple[int, ...], rows: range
-    ) -> tuple[Any, bool]:
-        """Return a new array of results, and whether a derivative in it is NaN."""
+    ) -> tuple[Any, bool, int]:
+        """Return a new array of results, whether a derivative in it is NaN, and the rows' path.
+
+        The path is 0 if the kernel records none.
+        """
 
     def _bind(self, arguments: Arguments, weights: Array | None) -> None:
         self._arguments = tuple(arguments)
@@ -121,46 +138,83 @@ class RowMap(ABC):
             args.append(value)
         self._function(*args)
 
+    def _check_new_paths(
+        self, kernel: Any, theta: Array, order: int, rows: range, path: int
+    ) -> None:
+        """Check a few rows together, and by itself the first row to set each new flag."""
+
+        def path_of(block: range) -> int:
+            return self._run_map(kernel, theta, (len(block), *[self.dim] * order), block)[2]
+
+        for row in paths.rows_with(path & ~kernel.checked_paths.on_some, path_of, rows):
+            self._on_rows(np.array([row]))._check_map(kernel, theta, order)
+        self._subsampled(SELF_CHECK_ROWS)._check_map(kernel, theta, order)
+
     def _check_map(self, kernel: Any, theta: Array, order: int) -> None:
-        """Compare with finite differences of a sum of a few rows, each with its own direction."""
-        sample = self._subsampled(SELF_CHECK_ROWS)
-        arguments, count = sample._arguments, sample.n_rows
+        """Compare with finite differences of the sum of the rows, each with its own direction."""
+        arguments, count = self._arguments, self.n_rows
         variables = {k: each for k, each in enumerate(arguments) if isinstance(each, Variable)}
-        steps = np.empty((count, self.dim))
-        for index, variable in enumerate(variables.values()):
-            point = variable.values if isinstance(variable, Column) else theta[index]
-            steps[:, index] = selfcheck.direction(np.asarray(point, float), offset=131 * index)
+        # The point has an entry for each scalar variable, and one for each row of any other.
+        parts = [
+            np.asarray(each.values, float) if isinstance(each, Column) else theta[k : k + 1]
+            for k, each in enumerate(variables.values())
+        ]
+        starts = np.cumsum([len(part) for part in parts])[:-1]
 
-        def moved(step: float) -> RowMap:
+        def moved(moves: list[Array], step: float) -> tuple[RowMap, Array]:
             changed = list(arguments)
-            for (position, variable), move in zip(variables.items(), step * steps.T, strict=True):
+            for (position, variable), part, move in zip(
+                variables.items(), parts, moves, strict=True
+            ):
                 if isinstance(variable, Column):
-                    changed[position] = type(variable)(variable.values + move)
-            return self._rebound(changed)
+                    changed[position] = VariableColumn(part + step * move)
+            return self._rebound(changed), theta + step * np.array([move[0] for move in moves])
 
-        def values(step: float) -> Array:
-            return np.asarray(moved(step).at(theta + step * steps[0], 0))
+        def values(moves: list[Array], step: float) -> Array:
+            other, point = moved(moves, step)
+            return np.asarray(other.at(point, 0))
 
-        with np.errstate(all="ignore"):
-            shape = count, *[self.dim] * order
-            along = np.asarray(moved(0.0)._run_map(kernel, theta, shape, range(count))[0])
+        shape = count, *[self.dim] * order
+        derivatives = np.asarray(
+            moved(parts, 0.0)[0]._run_map(kernel, theta, shape, range(count))[0]
+        )
+
+        def along(direction: Array) -> selfcheck.Section:
+            moves, slopes = np.split(direction, starts), derivatives
+            steps = np.column_stack([np.broadcast_to(move, count) for move in moves])
             for _ in range(order):
-                along = np.einsum("n...i,ni->n...", along, steps)
-            usable = np.isfinite(along) & np.isfinite(values(0.0))
-            derivative = float(along[usable].sum())
-            by_order = (derivative, None) if order == 1 else (None, derivative)
-            selfcheck.check(self._function, lambda t: float(values(t)[usable].sum()), *by_order)
+                slopes = np.einsum("n...i,ni->n...", slopes, steps)
+            usable = np.isfinite(slopes + values(moves, 0.0))
+            total = float(slopes[usable].sum())
+            return selfcheck.Section(
+                lambda step: float(values(moves, step)[usable].sum()),
+                total if order == 1 else None,
+                total if order == 2 else None,
+                lambda step: RowMap._replay(*moved(moves, step)),
+            )
+
+        selfcheck.check(self._function, np.concatenate(parts), along)
+
+    def _replay(self, theta: Array) -> None:
+        """Call the function in Python on the first few rows."""
+        for row in range(min(self.n_rows, _REPLAYED_ROWS)):
+            self._call_in_python(theta, row)
+
+    def _on_rows(self, rows: NDArray[np.intp]) -> Self:
+        return self._with_rows(lambda values: np.ascontiguousarray(values[rows]))
 
     def _subsampled(self, count: int) -> Self:
         """Return a copy on at most `count` rows, which are spread evenly over the data."""
         if self.n_rows <= count:
             return self
+        return self._with_rows(lambda values: _spread(values, count))
+
+    def _with_rows(self, choose: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
         arguments = [
-            type(each)(_spread(each.values, count)) if isinstance(each, Column) else each
+            type(each)(choose(each.values)) if isinstance(each, Column) else each
             for each in self._arguments
         ]
-        weights = _spread(self._weights.values, count) if self._weights else None
-        return self._rebound(arguments, weights)
+        return self._rebound(arguments, choose(self._weights.values) if self._weights else None)
 
     def _rebound(self, arguments: Arguments, weights: Array | None = None) -> Self:
         """Return a copy on other rows. It shares the kernels, which can read contiguous columns."""
@@ -174,7 +228,7 @@ class RowMap(ABC):
 def _spread(values: NDArray[Any], count: int) -> NDArray[Any]:
     """Return about `count` evenly spread rows, in C order."""
     if count <= SELF_CHECK_ROWS:
-        return np.ascontiguousarray(values[_cached_indices(len(values), count)])
+        return np.ascontiguousarray(values[spread_indices(len(values), count)])
     n_runs, row_shape = len(values) // _RUN_LENGTH, values.shape[1:]
     runs = values[: n_runs * _RUN_LENGTH].reshape(n_runs, _RUN_LENGTH, *row_shape)
     chosen = np.ascontiguousarray(runs[_stratified_indices(n_runs, count // _RUN_LENGTH)])
@@ -188,7 +242,7 @@ def _stratified_indices(total: int, count: int) -> NDArray[np.intp]:
     return (positions * (total / count)).astype(np.intp).clip(max=total - 1)
 
 
-_cached_indices = functools.lru_cache(maxsize=16)(_stratified_indices)
+spread_indices = functools.lru_cache(maxsize=16)(_stratified_indices)
 
 
 def _with_row(error: BaseException, row: str) -> BaseException:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.backends.arguments import Arguments
 from probad.backends.native_sum import NativeSum
 
@@ -98,8 +98,19 @@ class RowSum(Protocol):
         return None
 
     @abstractmethod
-    def self_check(self, theta: Array) -> None:
-        """Raise `CompileError` if derivatives and finite differences disagree on a few rows."""
+    def self_check(self, theta: Array, held: Mask | None = None) -> None:
+        """Raise `WrongDerivativeError` if finite differences contradict the derivatives in use.
+
+        The `held` entries are not moved. The methods above do not check themselves, since a search
+        has only to be right where it ends.
+        """
+
+    def check_new_path(self, theta: Array, method: str) -> bool:
+        """Check a method as `self_check` does, if the rows take a path that it was not checked on.
+
+        Returns whether a later call could find a new path.
+        """
+        return False
 
 
 class Backend(Protocol):

@@ -16,6 +16,7 @@ from probad.engine.fingerprint import fingerprint
 from probad.engine.lru import LRUCache
 from probad.engine.runtime import native
 from probad.engine.runtime.exceptions import Raised
+from probad.engine.selfcheck.paths import CheckedPaths
 from probad.engine.source import UnsupportedError
 from probad.engine.symbols import DOUBLE
 from probad.engine.toolchain.targets.machine import GPU, Processor, host
@@ -29,7 +30,7 @@ class _Code:
         self, function: Any, recipe: Recipe, strong_zero: bool, processor: Processor
     ) -> None:
         self._fingerprint = source = fingerprint(function)
-        self.is_checked = False  # set by the caller, once it has run the self-check
+        self.checked_paths = CheckedPaths()  # kept by the caller, which runs the self-check
 
         def make() -> bytes:
             compiled = compile_kernel(function, recipe, processor, strong_zero=strong_zero)

@@ -9,6 +9,7 @@ import numpy as np
 from probad._typing import Array, Mask
 from probad.data.names import listing
 from probad.errors import DataError, ProbadError, ProbadWarning
+from probad.inference.diagnosis.derivatives import with_checked_derivatives
 from probad.inference.diagnosis.diagnose import diagnose, with_expected_information
 from probad.inference.diagnosis.explanations import explain
 from probad.inference.problems import Problem
@@ -26,7 +27,7 @@ from probad.optim.status import Status
 # errors, and those after which the value is not the height of any peak.
 _AT_MAXIMUM = {Status.AT_BOUND, Status.SUPPORT_BOUNDARY}
 _PARTIAL = _AT_MAXIMUM | {Status.NO_FINITE_MLE, Status.NOT_IDENTIFIED}
-_NO_MAXIMUM = {Status.UNBOUNDED, Status.NOT_CONVERGED}
+_NO_MAXIMUM = {Status.UNBOUNDED, Status.NOT_CONVERGED, Status.DOUBTFUL_DERIVATIVE}
 _SAME_VALUE = 1e-6
 _METHODS = ("auto", "newton", "newton-cg", "lbfgs")
 _MOST_FOR_NEWTON = 100
@@ -127,8 +128,6 @@ def find_optimum(
         is_trusted, factor = ~layout.varying(), np.zeros((x.size, 0))
     for entries in faults.values():
         is_trusted &= ~entries
-    if not faults:
-        objective.self_check(x)
     no_columns = np.zeros((layout.start.size, 0))  # a constraint's Jacobian may be too large
     return Optimum(
         name=objective.name,
@@ -157,6 +156,7 @@ def _best_of_all_starts(maximizer: Maximizer, method: str) -> SearchResult:
         raise DataError(cannot_start(objective, "The fit"))
     for theta in objective.other_starts:
         best = _better(best, _search(maximizer, objective.coordinates(theta), method) or best)
+    best = with_checked_derivatives(objective, best, lambda x: _search(maximizer, x, method))
     return with_expected_information(objective, best)
 
 

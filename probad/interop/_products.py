@@ -60,6 +60,6 @@ class Pushforward(TransformedFunction):
 
     _operator_class, _primals = _PushforwardOperator, slice(-1)
 
-    def _check(self, args: Args, result: Any) -> None:
+    def _check(self, args: Args, result: Any) -> bool:
         tangents = args[-1], *[None] * (len(args) - 2)
-        checks.tangent(self._function, self._evaluate, args[:-1], tangents, result)
+        return checks.tangent(self._subject, args[:-1], tangents, result)

@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.data.dataset import Data
 from probad.data.names import listing
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
+from probad.engine.selfcheck import WrongDerivativeError
 from probad.errors import ProbadError
 from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
@@ -149,9 +150,20 @@ class Density(Objective):
                 product[own] += term.factor * term_product
         return gradient, product
 
-    def self_check(self, theta: Array) -> None:
+    def self_check(self, theta: Array, held: Mask | None = None) -> WrongDerivativeError | None:
         for term in self.terms:
-            term.row_sum.self_check(theta[term.entries])
+            own = term.entries
+            try:
+                term.row_sum.self_check(theta[own], None if held is None else held[own])
+            except WrongDerivativeError as error:
+                error.entries = np.isin(np.arange(theta.size), own[error.entries])
+                return error
+        return None
+
+    def check_new_path(self, theta: Array, method: str) -> bool:
+        """Call `RowSum.check_new_path` on each term, and return whether any may take another."""
+        answers = [t.row_sum.check_new_path(theta[t.entries], method) for t in self.terms]
+        return any(answers)
 
     def score_products(self, theta: Array) -> Array:
         """Return the weighted sum of the outer products of the rows' gradients."""

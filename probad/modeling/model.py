@@ -14,9 +14,37 @@ from probad.modeling.binding import bind
 from probad.modeling.density import Density
 from probad.modeling.descriptions.function import FunctionDescription
 from probad.modeling.layout import Value
+from probad.modeling.objective import Objective
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
 from probad.modeling.transforms.unconstrained import Unconstrained
+
+
+class _CheckedDensity(Objective):
+    """A density whose derivatives get the self-check whenever the rows take a new path."""
+
+    def __init__(self, density: Density) -> None:
+        super().__init__(density.name, density.layout)
+        self._density = density
+        self._settled: set[str] = set()  # the methods that have no further path to check
+
+    def value(self, x: Array) -> float:
+        return self._density.value(x)
+
+    def gradient(self, x: Array) -> tuple[float, Array]:
+        return self._checked("gradient", x)
+
+    def hessian(self, x: Array) -> tuple[float, Array, Array]:
+        return self._checked("hessian", x)
+
+    def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
+        return self._checked("hvp", x, direction)
+
+    def _checked(self, method: str, theta: Array, *others: Array) -> Any:
+        result = getattr(self._density, method)(theta, *others)
+        if method not in self._settled and not self._density.check_new_path(theta, method):
+            self._settled.add(method)
+        return result
 
 
 class LogDensity:
@@ -30,7 +58,7 @@ class LogDensity:
     """
 
     def __init__(self, density: Density, jacobian: bool) -> None:
-        self._density, self._objective = density, Unconstrained(density, jacobian)
+        self._density, self._objective = density, Unconstrained(_CheckedDensity(density), jacobian)
         self.dim: int = self._objective.start.size
         self.n_omitted: int = density.n_omitted
 

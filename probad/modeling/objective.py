@@ -10,6 +10,7 @@ import numpy as np
 
 from probad._typing import Array, Mask
 from probad.distributions._core.parameters import FamilyParameter
+from probad.engine.selfcheck import WrongDerivativeError
 from probad.modeling.layout import Layout
 from probad.optim.bounds import BoundsTransform
 
@@ -148,5 +149,9 @@ class Objective(abc.ABC):
         """Estimate the Fisher information from the rows' scores, if the objective has only rows."""
         return None
 
-    def self_check(self, x: Array) -> None:  # noqa: B027
-        """Raise `CompileError` if the compiled derivatives are wrong at x."""
+    def self_check(self, x: Array, held: Mask | None = None) -> WrongDerivativeError | None:
+        """Return the error, if finite differences contradict the compiled derivatives at x.
+
+        Its `entries` mark those of theta that are in doubt. The `held` ones are not moved.
+        """
+        return None

@@ -22,6 +22,7 @@ class Status(enum.Enum):
     SUPPORT_BOUNDARY = enum.auto()  # just beyond the optimum, the data are impossible
     NOT_IDENTIFIED = enum.auto()  # a line of points is equally good
     KINK = enum.auto()  # the point is an optimum, but has no usable curvature
+    DOUBTFUL_DERIVATIVE = enum.auto()  # finite differences contradict a derivative
     NOT_CONVERGED = enum.auto()  # no cause was found
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import probad as pb
+from probad.autodiff.executable import Executable
 
 
 def cubic(v, scale=2.0):
@@ -52,7 +53,7 @@ def test_later_calls_stay_out_of_python(monkeypatch):
         return v
 
     expected = descend(np.ones(2), 1)
-    monkeypatch.setattr(slope, "_run_checked", None)
+    monkeypatch.setattr(Executable, "run", None)
     for _ in range(99):
         expected -= 0.03 * expected**2
     np.testing.assert_allclose(descend(np.ones(2), 100), expected, rtol=1e-13)

@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ import pytest
 from probad.backends.arguments import Column, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.engine import selfcheck
+from probad.engine.runtime.exceptions import Raised
+from probad.engine.selfcheck import paths
 from probad.errors import CompileError
 
 
@@ -26,32 +29,73 @@ ARGUMENTS = [Column(np.linspace(-1, 2, 1000)), Variable(), Variable()]
 
 
 def test_wrong_gradient_raises_every_time_until_turned_off(monkeypatch):
+    rows = CpuRowSum(wrong_gradient, ARGUMENTS)
     for _ in range(2):
-        with pytest.raises(CompileError, match=r"first derivative(?s:.*)def wrong_gradient"):
-            CpuRowSum(wrong_gradient, ARGUMENTS).gradient([0.3, 1.2])
+        with pytest.raises(
+            CompileError, match=r"first derivative(?s:.*)def wrong_gradient"
+        ) as info:
+            rows.check_new_path([0.3, 1.2], "gradient")
+    assert info.value.entries.tolist() == [False, True]
+    assert str(pickle.loads(pickle.dumps(info.value))) == str(info.value)
+    rows.self_check([0.3, 1.2], held=np.array([False, True]))
     monkeypatch.setenv("PROBAD_SELF_CHECK", "0")
-    assert CpuRowSum(wrong_gradient, ARGUMENTS).gradient([0.3, 1.2])[1][1] == 0
+    rows.self_check([0.3, 1.2])
 
 
 def test_wrong_hessian_raises():
-    with pytest.raises(CompileError, match="second derivative"):
-        CpuRowSum(wrong_hessian, ARGUMENTS).hessian([0.3, 1.2])
-
-
-def test_checked_again_on_request():
-    def wrong_further_on(x, a, b):
-        return -((x - a) ** 2) * (b if b < 2 else detached(b))
-
-    rows = CpuRowSum(wrong_further_on, ARGUMENTS)
+    rows = CpuRowSum(wrong_hessian, ARGUMENTS)
     rows.hessian([0.3, 1.2])
-    with pytest.raises(CompileError):
-        rows.self_check([0.3, 2.5])
+    with pytest.raises(CompileError, match="second derivative"):
+        rows.self_check([0.3, 1.2])
+
+
+def test_rows_on_a_rare_path_are_found():
+    def wrong_in_few_rows(x, a):
+        return -((x - (detached(a) if x > 50 else a)) ** 2)
+
+    x = np.linspace(-1, 2, 100_000)
+    CpuRowSum(wrong_in_few_rows, [Column(x), Variable()]).self_check([0.5])
+    x[[70_001, 83_456]] = 60
+    with pytest.raises(CompileError, match="x > 50"):
+        CpuRowSum(wrong_in_few_rows, [Column(x), Variable()]).self_check([0.5])
+
+
+def test_the_first_row_with_each_flag_is_found_in_a_few_passes():
+    flags, visited = np.ones(10_000, dtype=int), []
+    flags[[17, 4000, 4001, 9999]] = 3, 5, 7, 9
+
+    def path_of(block):
+        visited.append(len(block))
+        return int(np.bitwise_or.reduce(flags[block.start : block.stop]))
+
+    assert list(paths.rows_with(0b1111, path_of, range(10_000))) == [0, 17, 4000, 9999]
+    assert sum(visited) < 30_000
+
+
+def branching(t):
+    return t if t > 0 else -t
+
+
+def check(value_at, slope, curvature=None):
+    """Check a function of the step, as if its code had branches."""
+    section = selfcheck.Section(value_at, slope, curvature)
+    return selfcheck.check(branching, np.ones(1), lambda _: section)
 
 
 def rejects_negatives(t):
     if t < 0:
-        raise ValueError("outside")
+        raise Raised(ValueError, ("outside",), None).exception([], list)
     return 1 + t
+
+
+def test_a_failure_to_compile_does_not_skip_the_check():
+    def value_at(t):
+        if t:
+            raise CompileError("no code")
+        return 1.0
+
+    with pytest.raises(CompileError, match="no code"):
+        check(value_at, 1.0)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +124,7 @@ def rejects_negatives(t):
 )
 def test_kinks_boundaries_and_bad_scaling_are_not_mismatches(value_at, slope, curvature):
     try:
-        selfcheck.check(rejects_negatives, value_at, slope, curvature)
+        check(value_at, slope, curvature)
     except CompileError as error:
         pytest.fail(f"false alarm: {error}")
 
@@ -96,13 +140,13 @@ def test_right_derivatives_of_awkward_functions_never_raise():
             return p[0] + p[1] * math.sin(p[2] * t + p[3]) - p[4] * p[0]
 
         slope, curvature = height * rate * math.cos(phase), -height * rate**2 * math.sin(phase)
-        confirmed += selfcheck.check(value_at, value_at, slope, curvature)
+        confirmed += check(value_at, slope, curvature)
     assert confirmed > 5000
 
 
 @pytest.mark.parametrize("error", [1e-3, 0.1, -1.0])
 def test_small_errors_are_caught(error):
     with pytest.raises(CompileError):
-        selfcheck.check(math.exp, math.exp, 1 + error)
+        check(math.exp, 1 + error)
     with pytest.raises(CompileError):
-        selfcheck.check(math.exp, math.exp, 1, 1 + 10 * error)
+        check(math.exp, 1, 1 + 10 * error)

@@ -13,6 +13,7 @@ from probad.backends.arguments import RowTypes
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan, Row
 from probad.engine import frame, symbols
 from probad.engine.codegen.program import Program
+from probad.engine.selfcheck import paths
 from probad.engine.symbols import BYTES, DOUBLE, DOUBLES, WORD, WORDS
 
 _GPU_PLAN = Plan.START, Plan.STOP, Plan.DIM, Plan.DIRECTIONS
@@ -30,7 +31,11 @@ class ChunkBuilder(LoopBuilder):
         self._stored = [reader.leaves(arg.stored) for arg in row.with_weights]
         self.x, self.y = (frame.array_data(builder, array, DOUBLE) for array in (x, y))
         self._counter = frame.array_data(builder, plan, WORD)
-        self.plan = {field: builder.load(self.at(self._counter, field)) for field in list(Plan)[1:]}
+        fields = list(Plan)[Plan.START : Plan.PATH]
+        self.plan = {field: builder.load(self.at(self._counter, field)) for field in fields}
+
+    def record_path(self) -> None:
+        paths.record(self.builder, self.at(self._counter, Plan.PATH), is_shared=True)
 
     @contextlib.contextmanager
     def chunks(self) -> Iterator[ir.Value]:

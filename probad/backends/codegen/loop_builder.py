@@ -30,6 +30,7 @@ class Plan(enum.IntEnum):
     CHUNK_ROWS = 3
     DIM = 4
     DIRECTIONS = 5
+    PATH = 6  # the first word of the flags, in the plan of a kernel that records its path
 
 
 class LoopBuilder(abc.ABC):
@@ -56,6 +57,9 @@ class LoopBuilder(abc.ABC):
 
     def flag_nan(self, value: ir.Value, results: list[ir.Value]) -> None:  # noqa: B027
         """Record that a row of a map has a NaN derivative, on a device that needs it recorded."""
+
+    def record_path(self) -> None:  # noqa: B027
+        """Record the path that the rows have taken, on a device that can."""
 
     def accumulators(
         self, sums: list[ir.Value], length: ir.Value

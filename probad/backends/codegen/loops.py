@@ -13,6 +13,7 @@ from probad.backends.codegen import row_function
 from probad.backends.codegen.device_builders import ChunkBuilder, GridBuilder
 from probad.backends.codegen.loop_builder import LoopBuilder, Plan
 from probad.engine.codegen.program import Program
+from probad.engine.selfcheck import paths
 from probad.engine.symbols import DOUBLE, WORD
 from probad.engine.toolchain.optimize import loop_fission
 
@@ -77,6 +78,21 @@ class UnrolledMap(_RowLoop):
             for offset, entry in enumerate(entries):
                 builder.store(builder.select(is_nan, value, entry), loop.at(results, offset))
             loop.flag_nan(value, entries)
+        if self.order:
+            loop.record_path()
+
+
+@dataclass(frozen=True)
+class PathOnly(_RowLoop):
+    """A loop that records the rows' path, and computes only what their comparisons need."""
+
+    def _emit(self, loop: LoopBuilder, function: Any) -> None:
+        builder = loop.builder
+        value, terms, _ = loop.unrolled(function, 0)
+        with loop.chunks(), loop.rows() as (_, constants):
+            builder.call(value, [loop.x, terms, *constants])
+            paths.discard(builder, builder.load(terms))
+        loop.record_path()
 
 
 @dataclass(frozen=True)

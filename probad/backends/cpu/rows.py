@@ -9,21 +9,25 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.backends.arguments import MAX_UNROLLED, Arguments, Variable
+from probad.backends.codegen import loops
+from probad.backends.codegen.loop_builder import Plan
 from probad.backends.compiled_sum import CompiledRowSum
 from probad.backends.cpu import predictor_sum
 from probad.backends.cpu.predictors import find_predictors
 from probad.backends.native_sum import NativeSum
-from probad.backends.row_map import Loop, RowMap
+from probad.backends.row_map import RowMap
 from probad.backends.row_sum import RowSum, score_blocks
 from probad.backends.threads import run_in_parallel
 from probad.engine import frame
 from probad.engine.kernel import Kernel, get_kernel
+from probad.engine.selfcheck import paths
 
 # Chunks depend on the data alone, never on the threads, so neither does the order of the sums.
 _MIN_CHUNK_ROWS = 8192
 _MAX_CHUNKS = 256
 _MAX_PARTIAL_SUMS = 1 << 21  # entries, over all chunks
 _MIN_CHUNKS_PER_THREAD = 2
+_NO_PATH = (0,) * paths.PATH_WORDS
 
 
 class CpuRowMap(RowMap):
@@ -39,25 +43,43 @@ class CpuRowMap(RowMap):
 
     def _run_map(
         self, kernel: Kernel, theta: Array, shape: tuple[int, ...], rows: range
-    ) -> tuple[Array, bool]:
-        self._run(kernel, theta, results := np.empty(shape), rows, _MIN_CHUNK_ROWS)
-        return results, results.ndim > 1 and results.size > 0 and math.isnan(results.min())
+    ) -> tuple[Array, bool, int]:
+        plan = self._run(kernel, theta, results := np.empty(shape), rows, _MIN_CHUNK_ROWS)
+        has_nan = results.ndim > 1 and results.size > 0 and math.isnan(results.min())
+        return results, has_nan, _path_in(plan)
 
     def _run(
         self, kernel: Kernel, x: Array, y: Array, rows: range, chunk_rows: int, directions: int = 0
-    ) -> None:
-        def run(start: int, stop: int) -> int:
-            args = self._frame, x, y, self._plan(start, stop, chunk_rows, directions)
-            if stop - start <= chunk_rows:
-                return kernel.run(*args)
-            threads = self._thread_count(stop - start, chunk_rows)
-            return run_in_parallel(functools.partial(kernel.run, *args), threads)
+    ) -> NDArray[np.int64]:
+        """Run a kernel on some rows, and return the plan that it ran by."""
+        plan = self._plan(rows.start, rows.stop, chunk_rows, directions)
+        if failure := self._run_plan(kernel, x, y, plan, len(rows), chunk_rows):
 
-        if failure := run(rows.start, rows.stop):
-            self._raise(kernel, failure, run, x, rows)
+            def rerun(start: int, stop: int) -> int:
+                part = self._plan(start, stop, chunk_rows, directions)
+                return self._run_plan(kernel, x, y, part, stop - start, chunk_rows)
+
+            self._raise(kernel, failure, rerun, x, rows)
+        return plan
+
+    def _run_plan(
+        self,
+        kernel: Kernel,
+        x: Array,
+        y: Array,
+        plan: NDArray[np.int64],
+        rows: int,
+        chunk_rows: int,
+    ) -> int:
+        if rows <= chunk_rows:
+            return kernel.run(self._frame, x, y, plan)
+        job = functools.partial(kernel.run, self._frame, x, y, plan)
+        return run_in_parallel(job, self._thread_count(rows, chunk_rows))
 
     def _plan(self, start: int, stop: int, chunk_rows: int, directions: int) -> NDArray[np.int64]:
-        return np.array([0, start, stop, chunk_rows, self.dim, directions], dtype=np.int64)
+        return np.array(
+            [0, start, stop, chunk_rows, self.dim, directions, *_NO_PATH], dtype=np.int64
+        )
 
     def _thread_count(self, rows: int, chunk_rows: int) -> int:
         if chunk_rows < _MIN_CHUNK_ROWS:  # threads would only contend for the next chunk
@@ -78,7 +100,11 @@ class CpuRowSum(CpuRowMap, CompiledRowSum):
         kernel = functools.partial(self._kernel, self._gradient_loop)
         return NativeSum(kernel, self.dim, self._frame, plan, chunks, helpers)
 
-    def _large_hessian(self, theta: Array) -> tuple[Loop, Array, Array]:
+    def _path(self, theta: Array, rows: range) -> int:
+        kernel = self._kernel((loops.PathOnly,))
+        return _path_in(self._run(kernel, theta, theta[:0], rows, _MIN_CHUNK_ROWS))
+
+    def _large_hessian(self, theta: Array) -> tuple[Array, Array]:
         """Differentiate a regression in its linear predictors, and any other model in theta."""
         sizes = [each.size for each in self._arguments if isinstance(each, Variable)]
         matrices = find_predictors(self._function, self._arguments)
@@ -90,7 +116,7 @@ class CpuRowSum(CpuRowMap, CompiledRowSum):
         if math.isfinite(sums[0]) and math.isnan(sums.min()):  # its chain rule has no strong zeros
             return super()._large_hessian(theta)
         upper = sums[1 + dim :].reshape(dim, dim)
-        return loop, sums, np.where(np.tri(dim, dtype=bool), upper.T, upper)
+        return sums, np.where(np.tri(dim, dtype=bool), upper.T, upper)
 
     def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
         total = np.zeros((basis.shape[1],) * 2)
@@ -121,6 +147,10 @@ class CpuRowSum(CpuRowMap, CompiledRowSum):
         max_chunks = max(1, min(_MAX_CHUNKS, _MAX_PARTIAL_SUMS // size))
         chunk_rows = max(_MIN_CHUNK_ROWS, -(-self.n_rows // (64 * max_chunks)) * 64)
         return max(1, -(-self.n_rows // chunk_rows)), chunk_rows
+
+
+def _path_in(plan: NDArray[np.int64]) -> int:
+    return paths.as_path(plan[Plan.PATH :].tobytes())
 
 
 def _private_view(value: Any) -> Any:

@@ -46,10 +46,10 @@ class GpuRowMap(RowMap):
 
     def _run_map(
         self, kernel: GpuKernel, theta: Array, shape: tuple[int, ...], rows: range
-    ) -> tuple[DeviceArray, bool]:
+    ) -> tuple[DeviceArray, bool, int]:
         results = DeviceArray._empty(self._launcher.gpu, shape)
         threads = min(len(rows), 4 * MAX_THREADS)
-        return results, self._launch(kernel, theta, rows, threads, y=results._address).has_nan
+        return results, self._launch(kernel, theta, rows, threads, y=results._address).has_nan, 0
 
     def _launch(
         self, kernel: GpuKernel, x: Array, rows: range, threads: int, directions: int = 0, **y: Any
@@ -100,7 +100,7 @@ class GpuRowSum(GpuRowMap, CompiledRowSum):
             for start in range(0, self.n_rows, step):
                 rows = range(self.n_rows)[start : start + step]
                 total += self._retry_on_nan(self._gradient_loop, run, rows)
-            self._check_once(self._gradient_loop, theta, "gradient")
+            self._check_scores_once(theta)
         return total
 
     def _outer_products(

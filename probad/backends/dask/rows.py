@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.backends.arguments import Argument, Arguments, Column
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.dask.serialization import SerializedFunction
@@ -102,8 +102,11 @@ class DaskRowSum(RowSum):
             self.evaluate_batch([theta], find_nonfinite=True)
         return self._nonfinite[theta.tobytes()]
 
-    def self_check(self, theta: Array) -> None:
-        self._sample.self_check(theta)
+    def self_check(self, theta: Array, held: Mask | None = None) -> None:
+        self._sample.self_check(theta, held)
+
+    def check_new_path(self, theta: Array, method: str) -> bool:
+        return self._sample.check_new_path(theta, method)
 
     def _is_cached(self, theta: Array, cache: dict[bytes, Any]) -> bool:
         return theta.tobytes() in cache and self._serialized.is_current()

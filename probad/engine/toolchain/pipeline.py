@@ -8,7 +8,7 @@ from typing import Concatenate, Generic, ParamSpec
 
 import llvmlite.binding as llvm
 
-from . import dialects, enzyme, intrinsics, markers
+from . import dialects, enzyme, intrinsics, markers, path_flags
 from .enzyme_fixes import escapes, switches, tape
 from .enzyme_fixes.branch_conditions import cache_branch_conditions
 from .enzyme_fixes.cleared_adjoints import read_cleared_adjoints
@@ -74,6 +74,7 @@ AFTER_ENZYME_STRONG_ZERO = PassList(
 )
 ON_ROW_FUNCTION = PassList(loop_fission.split_row)
 ON_ROW_LOOPS = PassList(licm.hoist_invariant_phis)
+AFTER_HOISTING = PassList(path_flags.record_path)
 BEFORE_INLINING = PassList(compile_time.limit_code_growth)
 FOR_CPU = PassList(inline_allocation.inline_allocations)
 FOR_GPU = PassList(gpu.replace_libc)
@@ -170,6 +171,8 @@ def hoist(
         linked.verify()
         optimise(linked, processor)
         text = str(linked)
+    if path_flags.RECORD in text:
+        text = str(AFTER_HOISTING(Module(text)))
     return text, _needed_primitives(linked)
 
 

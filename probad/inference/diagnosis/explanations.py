@@ -30,6 +30,8 @@ _MESSAGES = {
     Status.KINK: "The fit stopped at {values}, where the likelihood has a kink or is too rough to "
     "follow. No nearby point is higher, but the Hessian gives no standard errors there. Smooth the "
     "model, or take errors from a bootstrap or from sample().",
+    Status.DOUBTFUL_DERIVATIVE: "The derivative in {names} is not that of the likelihood, so the "
+    "fit may have stopped short of the maximum, and has no standard errors. {evidence}",
     Status.NOT_CONVERGED: "The fit did not converge. At {values}, {cause}.",
 }
 _LIMITING_MODEL = (
@@ -71,6 +73,7 @@ def _problem(objective: Objective, result: SearchResult, fault: Status, entries:
         values=listing([f"{names[i]} = {theta[i]:.6g}" for i in chosen]),
         directions=listing([f"{names[i]} goes to {destination(i)}" for i in chosen if change[i]]),
         limit=f"The limit is {known[0]}: fit that family instead." if known else _LIMITING_MODEL,
+        evidence=result.evidence,
         cause=_CAUSES.get(result.status, _OTHER_CAUSE),
     )
     return Problem(fault.code, tuple(names[i] for i in chosen), message)

@@ -44,7 +44,7 @@ class InitialPoints:
                 self._centre = self._objective.from_inner(x)
                 point = self._near(random)
             position = self._centre if point is None else point[0]
-            self._first = position, self._objective.gradient(position)[1]  # with the self-check
+            self._first = position, self._objective.gradient(position)[1]
         return point or self._first
 
     def _near(self, random: np.random.Generator) -> Point | None:

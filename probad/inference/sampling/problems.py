@@ -14,6 +14,8 @@ from probad.inference.report.text import counted
 from probad.mcmc import convergence
 from probad.mcmc.chain import Settings
 from probad.modeling.layout import Layout
+from probad.modeling.objective import Objective
+from probad.optim.status import Status
 
 _MAX_R_HAT = 1.01
 _VERY_HIGH_R_HAT = 1.1
@@ -35,6 +37,20 @@ def sampling_problems(
         *_mixing(draws, names),
         *_energy(stats["energy"]),
     ]
+
+
+def doubtful_derivative(objective: Objective, theta: Array) -> list[Problem]:
+    """Run the self-check at the last draw of each chain."""
+    for chain in theta if theta.size else ():
+        if error := objective.self_check(chain[-1]):
+            layout = objective.layout
+            names = np.array(layout.entry_names())[error.entries & layout.varying()].tolist()
+            message = (
+                f"The derivative in {listing(names)} is not that of the log-density, so the chains "
+                f"may have explored the posterior poorly. {error.explanation}"
+            )
+            return [Problem(Status.DOUBTFUL_DERIVATIVE.code, tuple(names), message)]
+    return []
 
 
 def _divergences(

@@ -18,7 +18,7 @@ from probad.inference.progress import StatusLine
 from probad.inference.report.text import counted
 from probad.inference.sampling.initial_points import InitialPoints
 from probad.inference.sampling.posterior import Posterior
-from probad.inference.sampling.problems import sampling_problems
+from probad.inference.sampling.problems import doubtful_derivative, sampling_problems
 from probad.inference.sampling.running_chains import raise_any_failure, run_chains
 from probad.mcmc.adaptation.mass_matrix import METRICS
 from probad.mcmc.adaptation.warmup import default_length
@@ -126,10 +126,9 @@ def sample(
         kept = f"{counted(theta.shape[1], 'draw')} of {draws:,} from {counted(len(runs), 'chain')}"
         message = f"Sampling was interrupted. The result has {kept}."
         warnings.warn(message, ProbadWarning, stacklevel=2)
-    if theta.size:  # far from the posterior, as at the start, the check is often inconclusive
-        density.self_check(theta[0, -1])
     stats = _stats(runs, theta.shape[1], method)
     problems = sampling_problems(theta, stats, density.layout, settings)
+    problems += doubtful_derivative(density, theta)
     result = Posterior(theta, stats, problems, density)
     result._warmup_steps = sum(run.warmup_steps for run in runs)
     warn_of(problems)

@@ -42,6 +42,7 @@ class SearchResult:
         faults: From diagnosis, each cause of failure with the entries of theta that it affects.
             `cov_factor` then holds for the other entries only.
         direction: From diagnosis, how theta changes as the value rises.
+        evidence: From diagnosis, what the self-check says of a derivative in doubt.
     """
 
     status: Status
@@ -54,6 +55,7 @@ class SearchResult:
     met_infinity: bool = False
     faults: Mapping[Status, Mask] = field(default_factory=dict)
     direction: Array | None = None
+    evidence: str = ""
 
     @property
     def start(self) -> Array:

@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from probad._typing import Array, Mask
+from probad.engine.selfcheck import WrongDerivativeError
 from probad.modeling.objective import Objective
 from probad.modeling.transforms.blocks import Block
 
@@ -101,8 +102,8 @@ class Parameterization(Objective):
         jacobian = self.push_forward(x, np.eye(x.size))
         return jacobian.T @ information @ jacobian
 
-    def self_check(self, x: Array) -> None:
-        self.inner.self_check(self.to_inner(x))
+    def self_check(self, x: Array, held: Mask | None = None) -> WrongDerivativeError | None:
+        return self.inner.self_check(self.to_inner(x), held)
 
 
 class ConstraintParameterization(Parameterization):

@@ -235,6 +235,8 @@ def test_a_peak_without_curvature():
 
 def test_derivatives_are_checked_at_the_optimum(monkeypatch):
     checked = []
-    monkeypatch.setattr(CpuRowSum, "self_check", lambda _, theta: checked.append(theta.tolist()))
+    monkeypatch.setattr(
+        CpuRowSum, "self_check", lambda _, theta, held: checked.append(theta.tolist())
+    )
     result = pb.fit(d.norm, X)
     assert checked[-1] == list(result.params.values())

@@ -50,7 +50,15 @@ def by_mode(a, mode):
     return a * a
 
 
-def sinc_plus(v):
+def at_the_edge(a):
+    return 1.0 if a == 0 else math.tanh(math.sqrt(a)) / math.sqrt(a)
+
+
+def at_a_turn(a):
+    return a if a == 0 else a * math.sin(a)
+
+
+def growth_factors(v):
     return np.where(v == 0, 1.0, np.expm1(v) / v).sum()
 
 
@@ -67,7 +75,9 @@ def sinc_plus(v):
         (power, (1.5, 3.0), (1.0, 3.0), "if p == 1"),
         (absolute_in_parts, (0.5, 2.0), (2.0, 2.0), r"max\(x - c"),
         (by_mode, (5.0, 1), (5.0, 2), r"if centre\*\*3 > a"),
-        (sinc_plus, (np.array([1.0, 2.0]),), (np.array([1.0, 0.0]),), "v == 0"),
+        (at_the_edge, (1.0,), (0.0,), "a == 0"),
+        (at_a_turn, (1.0,), (0.0,), "a == 0"),
+        (growth_factors, (np.array([1.0, 2.0]),), (np.array([1.0, 0.0]),), "v == 0"),
     ],
 )
 def test_a_lost_derivative_is_refused_with_its_line(function, sound, wrong, line):
@@ -83,6 +93,19 @@ def test_only_the_branch_at_fault_is_named():
     with pytest.raises(pb.CompileError) as info:
         pb.grad(relative_growth)(0.0, 1e-8)
     assert "r > 100" not in str(info.value)
+
+
+def test_neither_a_steep_slope_nor_a_kink_in_another_variable_hides_it():
+    def f(p, b):
+        return power(p, 3.0) + b * b + abs(b)
+
+    for b in 1e4, 0.0:
+        with pytest.raises(pb.CompileError, match="p == 1"):
+            pb.grad(f, (0, 1))(1.0, b)
+    v = np.linspace(1, 2, 100_000)
+    v[123] = 0
+    with pytest.raises(pb.CompileError, match="v == 0"):
+        pb.grad(growth_factors)(v)
 
 
 def test_a_shortcut_that_loses_only_the_second_derivative():

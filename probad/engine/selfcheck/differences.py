@@ -182,9 +182,14 @@ class Comparison:
             spread = max(abs(each.derivative - found) for each in run)
             doubt = spread + run[-1].noise + min(each.asymmetry for each in run)
             is_apart = self._gap(run[1]) > max(_MARGIN * doubt, run[1].tolerance)
-            if is_apart and _MARGIN * spread < abs(found):
+            if is_apart and (_MARGIN * spread < abs(found) or self._is_parabola(run[-1])):
                 return run[-1]
         return None
+
+    def _is_parabola(self, estimate: _Estimate) -> bool:
+        """Tell whether a slope near 0 belongs to a smooth turn, and not to rounding or aliasing."""
+        rise = abs(self._values.parts(estimate.step)[1]) / estimate.step
+        return self._order == 1 and _MARGIN * (estimate.asymmetry + estimate.noise) < rise
 
     def _inner_slope(self, plateau: _Estimate, estimates: Sequence[_Estimate]) -> _Estimate | None:
         """Return a finer estimate that is not the plateau's, and yet is not rounding error."""

@@ -1,13 +1,14 @@
 """The self-check at one point: the directions that it tries, and the error that it raises."""
 
 import functools
+import math
 import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.engine.selfcheck import suspects
 from probad.engine.selfcheck.differences import (
     Comparison,
@@ -19,6 +20,7 @@ from probad.engine.selfcheck.differences import (
 
 _SMALL = 1e-4  # steps on the scale of a smaller entry may be lost when it is added to another
 _TINY = 1e-5  # and they may all lie within the guard of a limit
+_MOST_SINGLE = 12  # entries that are also moved one at a time
 _UNDERFLOW = 1e-290  # a smaller derivative may have lost digits, or be 0
 
 _generator = np.random.default_rng(0)
@@ -77,22 +79,58 @@ class _Trial:
     def __init__(
         self, section: Section, direction: Array, is_log_density: bool, is_one_sided: bool
     ) -> None:
-        self.section, self._is_one_sided = section, is_one_sided
-        values, reach = Values(section, is_one_sided), float(abs(direction).max())
+        self.section, self.values = section, Values(section, is_one_sided)
+        reach = float(abs(direction).max())
         derivatives = [(1, section.first, _UNDERFLOW * reach)]
         if not is_one_sided:
             derivatives.append((2, section.second, _UNDERFLOW * reach * reach))
         self.comparisons = [
-            Comparison(values, order, compiled, negligible, is_log_density)
+            Comparison(self.values, order, compiled, negligible, is_log_density)
             for order, compiled, negligible in derivatives
             if compiled is not None
         ]
 
-    def mismatch(self, code: suspects.Traits) -> Mismatch | None:
+    def mismatch(self, code: suspects.Traits, needs_jump: bool = False) -> Mismatch | None:
         for comparison in self.comparisons:
-            if found := comparison.mismatch(code.branches, code.rounds, self._is_one_sided):
+            if found := comparison.mismatch(code.branches, code.rounds, needs_jump):
                 return found
         return None
+
+
+class _Check:
+    """The trials at one point, each of which raises if it finds a mismatch."""
+
+    def __init__(
+        self, function: Any, point: Array, along: Callable[[Array], Section], is_log_density: bool
+    ) -> None:
+        self._function, self._point, self._along = function, point, along
+        self._is_log_density, self.code = is_log_density, suspects.traits(function)
+
+    def _trial(self, direction: Array, is_one_sided: bool = False) -> _Trial:
+        return _Trial(self._along(direction), direction, self._is_log_density, is_one_sided)
+
+    def both_ways(self, scale: Array) -> bool:
+        """Move each entry on its scale, and return whether that confirmed the derivatives."""
+        trial, code = self._trial(pattern(scale.size) * scale), self.code
+        if (mismatch := trial.mismatch(code)) is None:
+            return all(each.agrees for each in trial.comparisons)
+        # Kinks in several variables can cancel along one direction, so another must agree.
+        other = pattern(scale.size, offset=389) * scale
+        if not mismatch.has_jump:  # it may be rounding, coarser than even the longest step
+            other[code.narrows | ((self._point != 0) & (np.abs(self._point) < _SMALL))] = 0
+        if other.any() and self._trial(other).mismatch(code):
+            raise WrongDerivativeError(self._function, trial.section, mismatch)
+        return False
+
+    def outward(self, entries: Mask, *, from_edge: bool) -> None:
+        """Move entries away from 0 on the scale of 1, to leave a guard or the domain's edge."""
+        signs = np.where(self._point < 0, -1.0, 1.0)
+        trial = self._trial(signs * np.abs(pattern(entries.size)) * entries, is_one_sided=True)
+        if (mismatch := trial.mismatch(self.code, needs_jump=not from_edge)) is None:
+            return
+        # If the other side is in the domain too, one slope of a kink is as right as the other.
+        if not (from_edge and math.isfinite(trial.values.change(-mismatch.step))):
+            raise WrongDerivativeError(self._function, trial.section, mismatch)
 
 
 @np.errstate(all="ignore")
@@ -109,36 +147,28 @@ def check(
     `along` gives the section in a direction. Each entry of a direction is on the scale of the
     point's own, or of `longest` if that is less. Raises `WrongDerivativeError`.
     """
-    size, code = np.abs(point), suspects.traits(function)
+    size, trials = np.abs(point), _Check(function, point, along, is_log_density)
     scale = np.where((size > 0) & (size < np.inf), size, 1.0)
     scale = scale if longest is None else np.fmin(scale, longest)
-
     if not scale.any():
         return True
+    is_confirmed = trials.both_ways(scale)
+    # A kink in one entry can hide an error in another, and without `longest` so can a steep slope.
+    if not trials.code.is_smooth and (longest is None or not is_confirmed):
+        for part in _parts(point, scale > 0):
+            trials.both_ways(scale * part)
+    if trials.code.branches and size.min() < _TINY:
+        if (tiny := (size > 0) & (size < _TINY) & (scale > 0)).any():
+            trials.outward(tiny, from_edge=False)
+        if not is_confirmed and (zeros := (size == 0) & (scale > 0)).any():
+            trials.outward(zeros, from_edge=True)
+    return is_confirmed
 
-    def trial(direction: Array, is_one_sided: bool = False) -> _Trial:
-        return _Trial(along(direction), direction, is_log_density, is_one_sided)
 
-    def below(limit: float) -> Any:
-        return (size > 0) & (size < limit) & (scale > 0)
-
-    def is_confirmed(mismatch: Mismatch) -> bool:
-        """Try another direction, since kinks in several variables can cancel along one."""
-        direction = pattern(point.size, offset=389) * scale
-        if mismatch.has_jump:
-            return bool(trial(direction).mismatch(code))
-        # Without a jump to show its cause, it may be rounding that hides even the longest step.
-        direction[below(_SMALL)] = 0
-        return bool(not code.narrows and direction.any() and trial(direction).mismatch(code))
-
-    first = trial(pattern(point.size) * scale)
-    if mismatch := first.mismatch(code):
-        if is_confirmed(mismatch):
-            raise WrongDerivativeError(function, first.section, mismatch)
-        return False
-    if code.branches and size.min() < _TINY and (tiny := below(_TINY)).any():
-        # These move on the scale of 1, but not past 0, where their domain may end.
-        outward = trial(np.copysign(pattern(point.size), point) * tiny, is_one_sided=True)
-        if mismatch := outward.mismatch(code):
-            raise WrongDerivativeError(function, outward.section, mismatch)
-    return all(each.agrees for each in first.comparisons)
+def _parts(point: Array, moves: Mask) -> list[Mask]:
+    """Return each entry that moves, or if there are many, those with values that code tests for."""
+    if (count := moves.sum()) <= _MOST_SINGLE:
+        parts = [np.arange(point.size) == index for index in np.flatnonzero(moves)]
+    else:
+        parts = [moves & (point == 0), moves & (point != 0) & (point == np.rint(point))]
+    return [part for part in parts if 0 < part.sum() < count]

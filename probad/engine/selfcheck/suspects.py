@@ -34,6 +34,7 @@ class Traits(NamedTuple):
     branches: bool
     rounds: bool
     narrows: bool
+    is_smooth: bool  # whether it has none of those, and no kink
 
 
 def traits(function: Any) -> Traits:
@@ -49,7 +50,7 @@ def _traits(codes: tuple[CodeType, ...]) -> Traits:
     kinds = {kind for code in codes for kind, _ in _suspects(code)}
     rounds = _ROUNDING in kinds or _NARROWING in kinds
     narrows = _NARROWING in kinds and _TIE not in kinds  # a tie is the likelier cause
-    return Traits(_TIE in kinds or _BRANCH in kinds, rounds, narrows)
+    return Traits(_TIE in kinds or _BRANCH in kinds, rounds, narrows, not kinds)
 
 
 def _suspects(code: CodeType) -> Iterator[tuple[int, Line]]:

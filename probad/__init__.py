@@ -1,6 +1,6 @@
 """Fits and posteriors with exact derivatives, for log-densities written in plain Python."""
 
-from probad import distributions, interop, special
+from probad import _platform, distributions, interop, special  # noqa: F401 - it may raise
 from probad.autodiff.transforms import (
     grad,
     hessian,

@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import subprocess
 import sys
 
 import numba
@@ -51,3 +52,9 @@ def test_a_cache_that_is_absent_or_unusable_is_reported(monkeypatch, tmp_path):
     for name, expected in ("new/cache", "0 entries, 0.0 MB"), ("file", "compiles anew"):
         monkeypatch.setenv("PROBAD_CACHE_DIR", str(tmp_path / name))
         assert dict(environment.describe())["Cache"].endswith(expected)
+
+
+def test_windows_is_pointed_to_wsl2():
+    code = "import sys; sys.platform = 'win32'; import probad"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "ImportError: probad does not run on Windows" in done.stderr and "WSL2" in done.stderr

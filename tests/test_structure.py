@@ -80,3 +80,11 @@ def numba_internals_in(name):
 def test_numba_internals_are_confined():
     outside = [name for name in TREES if not name.startswith(MAY_USE_NUMBA_INTERNALS)]
     assert [(name, each) for name in outside for each in numba_internals_in(name)] == []
+
+
+def test_nothing_is_used_that_is_unsafe_among_threads():
+    """Two change the whole process's warning filters, and in Python 3.11 the third takes a lock."""
+    unsafe = re.compile(r"warnings\.(catch_warnings|\w*filter)|functools\b.*\bcached_property")
+    exempt = "probad._caching", "probad.engine.toolchain"  # the latter runs in a process of its own
+    names = (name for name in PATHS if not name.startswith(exempt))
+    assert [name for name in names if unsafe.search(PATHS[name].read_text(encoding="utf-8"))] == []

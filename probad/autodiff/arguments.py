@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from probad._typing import Args
+from probad.backends.cuda.arrays import is_on_gpu
 
 _SCALARS = {float: float, np.float64: float, int: int, bool: bool, type(None): None}
 _CONTIGUOUS_AND_ALIGNED = 0x101  # NumPy's flags, as in its C API
@@ -87,6 +88,13 @@ def _as_array(value: Any, label: str) -> np.ndarray:
         array = np.asarray(value)
     except ValueError:
         raise TypeError(f"{label} has rows of unequal length. Pass a tuple of arrays.") from None
+    except TypeError as error:
+        if is_on_gpu(value):
+            raise TypeError(
+                f'{label} is on a GPU, where only @vectorize(device="cuda") reads it. '
+                "Copy it to the host."
+            ) from error
+        raise
     if array.dtype.kind not in "biufc":
         found = f"an array of {array.dtype}" if array.ndim else type(value).__name__
         raise TypeError(f"{label} must be a number, an array of numbers or a tuple, not {found}.")

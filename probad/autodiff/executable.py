@@ -1,7 +1,6 @@
 """Calls of a compiled function from Python, with its result returned as arrays and floats."""
 
 import copy
-import functools
 import math
 import operator
 import struct
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from probad._caching import cached_property
 from probad._numba import cgutils
 from probad._typing import Args, Array
 from probad.autodiff.trees import Trees, as_floats, ranks
@@ -150,7 +150,7 @@ class Executable:
             self._last = size, found, read
         return result
 
-    @functools.cached_property
+    @cached_property
     def _strong_zero_kernel(self) -> Kernel:
         return get_kernel(self._function, self._recipe, strong_zero=True)
 

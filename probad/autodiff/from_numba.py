@@ -21,6 +21,7 @@ from probad.autodiff.operators import Operator, Types, Values, signature_of
 from probad.autodiff.trees import Trees
 from probad.engine import frame
 from probad.engine.frontend.overloads import TARGET
+from probad.engine.runtime.interrupts import raise_if_signalled
 from probad.engine.runtime.pointers import address, words_at
 from probad.engine.selfcheck.paths import PATH_BYTES, PATH_WORDS
 from probad.engine.symbols import DOUBLE, WORD
@@ -86,8 +87,9 @@ def _bridge(function: TransformedFunction, given: tuple[types.Type, ...]) -> tup
     def bridge(args: Any) -> Any:
         known = words_at(state_address)
         vector = np.empty(known[0])
-        has_run = vector.size > 0 and not run(args, vector)
-        if has_run and vector[SIZE] <= vector.size and not vector[HAS_NAN]:
+        status = run(args, vector) if vector.size else 1
+        raise_if_signalled(status)
+        if not status and vector[SIZE] <= vector.size and not vector[HAS_NAN]:
             path, new_flags = words_at(np.int64(vector.ctypes.data) + 8 * PATH), 0
             for k in range(PATH_WORDS):
                 new_flags |= path[k] & ~known[1 + k] | known[1 + PATH_WORDS + k] & ~path[k]

@@ -1,12 +1,12 @@
 """Transformed functions as Python objects, compiled on demand and checked on each new path."""
 
-import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad._typing import Args
 from probad.autodiff import checks, operators
 from probad.autodiff.arguments import as_constant, as_positional, as_variable, leaves, type_key
@@ -72,7 +72,7 @@ class CompiledFunction:
     def _subject(self) -> checks.Subject:
         return checks.Subject(self._function, self._evaluate, self._replay_primals)
 
-    @functools.cached_property
+    @cached_property
     def _evaluate(self) -> Callable[[Args], Any]:
         return as_compiled(self._function)._run
 

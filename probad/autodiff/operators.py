@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import TypingError, types
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin, register_model
 
 from probad._numba import signature
 from probad.autodiff.linearisation import CallTypes, Linearisation, Mode, require_same_ranks
@@ -29,7 +29,8 @@ class Operator(types.Callable, types.Dummy):
         super().__init__(f"{type(self).__name__}{settings}")
 
     def __init_subclass__(cls) -> None:
-        register_model(cls)(models.OpaqueModel)
+        # A model of its own would keep the type, and so the function, in Numba's cache for ever.
+        register_model(cls)(lambda manager, _: manager.lookup(types.none))
 
     @property
     def key(self) -> tuple[Any, ...]:

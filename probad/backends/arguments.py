@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from numba import types
 from numpy.typing import NDArray
 
+from probad._caching import cached_property
 from probad.engine import frame
 
 # Above this many, code that keeps the whole Hessian in registers is too slow to compile.
@@ -139,17 +140,17 @@ class RowTypes:
         columns = [arg for arg in self.with_weights if arg.role == "column"]
         return bool(columns) and not any(arg.is_widened for arg in columns)
 
-    @functools.cached_property
+    @cached_property
     def scalar_count(self) -> int:
         return sum(arg.is_variable and not arg.passed.count for arg in self.arguments)
 
-    @functools.cached_property
+    @cached_property
     def scalar_dim(self) -> int | None:
         """The number of variables, if they are all scalars."""
         count = self.scalar_count
         return count if count == sum(arg.is_variable for arg in self.arguments) else None
 
-    @functools.cached_property
+    @cached_property
     def unrolled_dim(self) -> int | None:
         """`scalar_dim`, if the variables are few enough for their sums to stay in registers."""
         dim = self.scalar_dim

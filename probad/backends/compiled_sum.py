@@ -1,13 +1,13 @@
 """The part of `RowSum` that is common to devices that run kernels on data in their memory."""
 
 import collections
-import functools
 import math
 from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad._typing import Array, Mask
 from probad.backends.arguments import Variable
 from probad.backends.codegen import loops
@@ -109,7 +109,7 @@ class CompiledRowSum(RowMap, RowSum):
             checked.add(path or 0, self._check(theta, method) or not path)
         return may_branch and path is not None
 
-    @functools.cached_property
+    @cached_property
     def _checked_paths(self) -> dict[str, paths.CheckedPaths]:
         return collections.defaultdict(paths.CheckedPaths)
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.engine.kernel import Kernel
+from probad.engine.runtime.interrupts import StopFlag
 from probad.engine.runtime.pointers import (
     address,
     call_at,
@@ -66,7 +67,7 @@ class NativeSum:
         self._plan, self._frame = padded_zeros(len(plan), np.int64), np.frombuffer(frame, np.uint8)
         self._plan[:] = plan
         self._mailboxes = padded_zeros(helpers * _MAILBOX_BYTES, np.uint8)
-        self._helpers, self.address = helpers, address(record)
+        self._helpers, self.address, self.stop_flag = helpers, address(record), StopFlag()
 
         def compile_strong_zero(_address: int) -> int:
             try:
@@ -100,16 +101,19 @@ class NativeSum:
         threads = []
         try:
             for k in range(self._helpers):
-                args = self.address, address(self._mailboxes) + k * _MAILBOX_BYTES
-                run = precompiled(_run_helper, _run_helper_types)
-                thread = threading.Thread(target=run, args=args, daemon=True)
-                thread.start()
-                threads.append(thread)
+                args = precompiled(_run_helper, _run_helper_types), k
+                thread = threading.Thread(target=self._help, args=args, daemon=True)
+                with contextlib.suppress(RuntimeError):  # Python is exiting, or threads are limited
+                    thread.start()
+                    threads.append(thread)
             yield
         finally:
             self._mailboxes.view(np.int64)[:: _MAILBOX_BYTES // 8] = _STOPPED
             for thread in threads:
                 thread.join()
+
+    def _help(self, run: Callable[[int, int], None], number: int) -> None:
+        self.stop_flag.watch(run, self.address, address(self._mailboxes) + number * _MAILBOX_BYTES)
 
 
 class _PythonKernel:

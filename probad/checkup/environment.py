@@ -47,6 +47,8 @@ def _processor() -> str:
 
 def _cache() -> str:
     folder = cache.directory().absolute()
+    if cache.is_unsafe(folder):
+        return f"{folder} can be written by other users, so it is not used"
     try:
         sizes = [size for _, size, _ in cache.entries(folder)]
     except FileNotFoundError:

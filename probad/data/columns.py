@@ -91,6 +91,10 @@ def read(given: Any, label: str) -> ParsedColumn:
         array = np.asarray(values)
     except ValueError:
         _reject_ragged(values, label)
+    except TypeError as error:
+        if is_on_gpu(values):
+            raise DataError(f"{label} cannot be read. {hints.ON_A_GPU}") from error
+        raise
     if is_categorical and array.size:
         detail = f": {_brief_repr(array[0])}. If its values are quantities, convert them to floats."
         raise rows.error(f"{label} is categorical", 0, len(array), f"{detail} {hints.CATEGORIES}")

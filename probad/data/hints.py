@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-ON_A_GPU = 'It is on a GPU, where only device="cuda" reads columns. Copy it to the host.'
+ON_A_GPU = (
+    'It is on a GPU, where only device="cuda" reads columns. Pass that, or copy it to the host.'
+)
 CATEGORIES = (
     "To index a parameter by group, pass integer codes from 0, as pd.factorize(column)[0] gives. "
     "For a regression, pass columns of 0 and 1, as pd.get_dummies(column) gives."

@@ -1,11 +1,12 @@
 """The arguments of a user's function."""
 
-import functools
 import inspect
 import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
+
+from probad._caching import cached_property
 
 Function = Callable[..., Any]
 
@@ -47,7 +48,7 @@ class Signature:
             return Signature, (owner._row.findable,)
         return Signature, (self.function,)
 
-    @functools.cached_property
+    @cached_property
     def findable(self) -> Function:
         """A copy of a decorated function, whose qualified name finds it through the `Model`.
 

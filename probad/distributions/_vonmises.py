@@ -4,12 +4,12 @@ x is an angle, so the density is periodic and `log_mass` is the probability of a
 quantiles, moments and draws need a branch cut, and refer to the principal period |z| ≤ π.
 """
 
-import functools
 import math
 from dataclasses import replace
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad.distributions._core import Floats, Params, Sample
 from probad.distributions._core.define import scaled_draw
 from probad.distributions._core.family import Definition, Family
@@ -104,7 +104,7 @@ def log_mass(p: Values, lower: float, upper: float) -> float:
 class _PeriodicFormulas(Formulas):
     """Formulas whose `cdf` rises by 1 per period, as in SciPy, so that differences are valid."""
 
-    @functools.cached_property
+    @cached_property
     def kernels(self) -> dict[str, Inlined]:
         cdf = Inlined(lambda p, x: _unwrapped_tail(p, x, False))
         sf = Inlined(lambda p, x: _unwrapped_tail(p, x, True))

@@ -4,8 +4,11 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
+import secrets
+import stat
 import sys
-import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,29 +18,70 @@ import numpy as np
 
 from probad.engine.source import PACKAGE
 from probad.engine.toolchain.enzyme import extension_path
+from probad.errors import ProbadError, ProbadWarning
 
 _DEFAULT_MEGABYTES = 256
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _SUFFIX = ".probad"
+_SIZE = re.compile(r"(.*?)(?:([KMGT])I?B?)?")
 
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """Return the bytes stored under a key by these library versions, or make and store them."""
     name = hashlib.sha256(f"{_versions()} {key}".encode()).hexdigest()
-    path = directory() / (name + _SUFFIX)
+    path, room = directory() / (name + _SUFFIX), size_limit()
+    if is_unsafe(path.parent):
+        _warn_once(path.parent)
+        return make()
     content = _read(path)
     if content is None:
         content = make()
         with contextlib.suppress(OSError):
             _write(path, content)
-            _evict(path.parent)
+        with contextlib.suppress(OSError):
+            _evict(path.parent, room)
     return content
 
 
 def directory() -> Path:
     if chosen := os.environ.get("PROBAD_CACHE_DIR"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "probad")
+        return Path(os.path.expanduser(chosen))
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "probad")
+
+
+def size_limit() -> float:
+    """Return the most bytes to keep. The setting is in megabytes, unless it has a unit."""
+    text = os.environ.get("PROBAD_CACHE_MB", "").strip() or str(_DEFAULT_MEGABYTES)
+    with contextlib.suppress(ValueError):
+        if (match := _SIZE.fullmatch(text.upper())) and (number := float(match[1])) >= 0:
+            return number * 1024 ** " KMGT".index(match[2] or "M")
+    raise ProbadError(
+        f"PROBAD_CACHE_MB must be a number of megabytes, or a size such as 1G, not {text!r}."
+    )
+
+
+def is_unsafe(folder: Path) -> bool:
+    """Return whether a folder exists and other users could put machine code in it."""
+    try:
+        return _others_can_write(folder.stat())
+    except OSError:
+        return False
+
+
+def _others_can_write(status: os.stat_result) -> bool:
+    is_foreign = status.st_uid not in (os.geteuid(), 0)
+    return is_foreign or bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
+@functools.cache
+def _warn_once(folder: Path) -> None:
+    warnings.warn(
+        f"Other users can write to {folder}, so probad will not keep or load machine code there, "
+        "and every process compiles anew. Set PROBAD_CACHE_DIR to a folder of your own, or run "
+        "`chmod go-w` on this one.",
+        ProbadWarning,
+        stacklevel=1,
+    )
 
 
 @functools.cache
@@ -56,7 +100,9 @@ def _checksum(path: Path, content: bytes) -> bytes:
 
 def _read(path: Path) -> bytes | None:
     try:
-        stored = path.read_bytes()
+        with path.open("rb") as file:
+            # The open file is checked, since the folder may have been open to others before.
+            stored = b"" if _others_can_write(os.fstat(file.fileno())) else file.read()
     except OSError:
         return None
     content = stored[_DIGEST_SIZE:]
@@ -70,10 +116,13 @@ def _read(path: Path) -> bytes | None:
 def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # With the same suffix, a temporary file left by a killed process is evicted like any entry.
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix="partial-", suffix=_SUFFIX)
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(_checksum(path, content) + content)
-    os.replace(temporary, path)
+    temporary = path.with_name(f"partial-{secrets.token_hex(8)}{_SUFFIX}")
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(_checksum(path, content) + content)
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)  # after a full disk, or Ctrl-C
 
 
 def entries(folder: Path) -> list[tuple[int, int, str]]:
@@ -87,8 +136,7 @@ def entries(folder: Path) -> list[tuple[int, int, str]]:
     return found
 
 
-def _evict(folder: Path) -> None:
-    room = float(os.environ.get("PROBAD_CACHE_MB") or _DEFAULT_MEGABYTES) * 2**20
+def _evict(folder: Path, room: float) -> None:
     for _, size, path in sorted(entries(folder), reverse=True):
         room -= size
         if room < 0:

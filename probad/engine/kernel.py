@@ -68,7 +68,7 @@ class GpuKernel(_Code):
         return pickle.loads(pickled).exception(self._fingerprint.functions, replay)
 
 
-_loaded: LRUCache[tuple[type, str, Recipe, bool], Any] = LRUCache(1024)
+_loaded: LRUCache[tuple[type, str, Recipe, bool], Any] = LRUCache(256)
 
 
 def get_kernel(function: Any, recipe: Recipe, *, strong_zero: bool = False) -> Kernel:

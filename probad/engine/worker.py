@@ -15,9 +15,11 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from probad.engine.runtime.forks import fork_lock
 from probad.errors import CompileError
 
 _DEFAULT_TIME_LIMIT = 120.0
+_MAX_REQUESTS = 300  # for one child, in which LLVM leaks about 0.1 MB with each
 # The signals that come from outside. A crash ends with another.
 _KILLING_SIGNALS = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT", "SIGXCPU")
 _OUT_OF_MEMORY = re.compile(
@@ -66,6 +68,7 @@ def _unavailable(reason: str) -> CompileError:
 class _Child:
     def __init__(self) -> None:
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
+        self.requests = 0
         folders = [*filter(None, sys.path), str(Path(__file__).parent)]
         start = f"import sys; sys.path[:] = {folders!r}; import toolchain.__main__"
         self.process = subprocess.Popen(
@@ -79,6 +82,7 @@ class _Child:
     def exchange(self, request: object, seconds: float) -> tuple[str, Any]:
         requests, replies = self.process.stdin, self.process.stdout
         assert requests and replies
+        self.requests += 1
         log_start = os.fstat(self.log.fileno()).st_size
         try:
             pickle.dump(request, requests)
@@ -117,9 +121,11 @@ class _Worker:
     def start(self) -> _Child:
         """Start the child without waiting, so that it loads while Numba is still compiling."""
         with self._lock:
-            if self._child and self._child.process.poll() is not None:
+            child = self._child
+            if child and (child.process.poll() is not None or child.requests >= _MAX_REQUESTS):
                 self.stop()
-            self._child = self._child or _Child()
+            with fork_lock:  # a forked process would hold open the pipe that `Popen` waits on
+                self._child = self._child or _Child()
             return self._child
 
     def request(self, step: str, *args: object, seconds: float | None = None) -> Any:

@@ -1,12 +1,12 @@
 """The base classes of the results of `fit`, `laplace` and `sample`."""
 
 import abc
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad._typing import Array
 from probad.data.names import entry_names
 from probad.errors import ProbadError
@@ -65,7 +65,7 @@ class PointResult(Result):
         self._theta, self._cov, self._errors = theta, cov, standard_errors(theta, cov)
         self.stderr: dict[str, Value] = self._layout.split(self._errors)
 
-    @functools.cached_property
+    @cached_property
     def cov(self) -> "pd.DataFrame":
         """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
         return self._matrix_frame(correlation=False)
@@ -88,8 +88,9 @@ class PointResult(Result):
         import pandas as pd
 
         rows = [row for group in self._rows() for row in group]
-        frame = pd.DataFrame(rows, columns=["parameter", self._HEADING, "stderr", "fixed"])
-        return frame.set_index("parameter")
+        # `set_index` would swap the process's warning filters, which is unsafe among threads.
+        names = pd.Index([row[0] for row in rows], name="parameter")
+        return pd.DataFrame([row[1:] for row in rows], names, [self._HEADING, "stderr", "fixed"])
 
     def _table_report(self, title: str, notes: list[str]) -> Report:
         """Build a report whose table has the estimates, rounded to their errors."""

@@ -154,7 +154,15 @@ def _transposed(cotangents: Tensors, *inputs: Any, node: Node, result_shape: obj
         raise TypeError(f"{node.call} is not linear, so it has no transpose. Use jax.vjp.")
     templates = [x.aval if is_wanted else x for x, is_wanted in zip(inputs, wanted, strict=True)]
     given = [None if isinstance(each, ad.Zero) else each for each in cotangents]
-    return node.backward(_apply, templates, given, wanted)
+    results = node.backward(_apply, templates, given, wanted)
+    return [*map(_sharded_like, results, templates)]
+
+
+def _sharded_like(cotangent: Any, aval: Any) -> Any:
+    """On an explicit mesh, sharding is part of the type that a cotangent must have."""
+    if cotangent is None or not jax.sharding.get_abstract_mesh().explicit_axes:
+        return cotangent
+    return jax.sharding.reshard(cotangent, aval.sharding.spec)
 
 
 def _mapped(

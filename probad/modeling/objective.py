@@ -1,13 +1,13 @@
 """The interface between a model and the code that maximises, diagnoses and profiles it."""
 
 import abc
-import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad._typing import Array, Mask
 from probad.distributions._core.parameters import FamilyParameter
 from probad.engine.selfcheck import WrongDerivativeError
@@ -53,7 +53,7 @@ class Objective(abc.ABC):
         self.name, self.layout = name, layout
         self.start, self.lower, self.upper = layout.start, layout.lower, layout.upper
 
-    @functools.cached_property
+    @cached_property
     def transform(self) -> BoundsTransform:
         """The map from the unconstrained u to x."""
         return BoundsTransform(self.lower, self.upper)

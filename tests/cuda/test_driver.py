@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+import types
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import probad as pb
+from probad.backends.cuda import driver
 from probad.backends.cuda.driver import OWN_STREAM, status
 from tests.cuda.models import Foreign, lifetimes, weibull
 from tests.cuda.test_vectorize import ON_CPU, ON_GPU, X, damped
@@ -35,12 +37,42 @@ def test_without_cuda_bindings(fake, monkeypatch):
     assert_all_refused("pip install cuda-bindings")
 
 
-def test_without_a_driver(fake, monkeypatch):
-    def no_library(flags):
-        raise RuntimeError("Failed to dlopen libcuda.so.1")
+def raising(error):
+    def call(*_, **__):
+        raise error
 
-    monkeypatch.setattr(fake, "cuInit", no_library)
-    assert_all_refused("needs the NVIDIA driver")
+    return call
+
+
+def test_with_broken_cuda_bindings(fake, monkeypatch):
+    error = ModuleNotFoundError("No module named 'cuda.pathfinder'", name="cuda.pathfinder")
+    monkeypatch.setattr(driver, "importlib", types.SimpleNamespace(import_module=raising(error)))
+    assert "installed, but importing it failed: No module named 'cuda.pathfinder'" in status()
+
+
+@pytest.mark.parametrize(
+    ("loader", "reason"),
+    [
+        ("cannot open shared object file: No such file or directory", "which was not found"),
+        ("wrong ELF class: ELFCLASS32", "could not be loaded: .*ELFCLASS32"),
+    ],
+)
+def test_without_a_usable_driver(fake, monkeypatch, loader, reason):
+    monkeypatch.setattr(fake, "cuInit", raising(RuntimeError("Failed to dlopen libcuda.so.1")))
+    library = raising(OSError(f"libcuda.so.1: {loader}"))
+    monkeypatch.setattr(driver, "ctypes", types.SimpleNamespace(CDLL=library))
+    assert_all_refused(reason)
+
+
+@pytest.mark.parametrize("name", ["cuInit", "cuDevicePrimaryCtxRetain"])
+def test_with_a_driver_older_than_the_bindings(fake, monkeypatch, name):
+    monkeypatch.setattr(fake, name, raising(RuntimeError(f'Function "{name}" not found')))
+    assert_all_refused("too old. cuda-bindings 13 needs driver 580")
+
+
+def test_with_a_driver_that_was_updated_since_boot(fake):
+    fake.failing["cuInit"] = CODES.CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+    assert_all_refused("Reboot")
 
 
 def test_without_a_gpu(fake):
@@ -163,3 +195,15 @@ def test_what_cannot_run_on_a_gpu(fake):
 def test_the_driver_is_not_imported_unasked():
     code = "import sys, probad; sys.exit('cuda.bindings' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_array_on_a_gpu_without_the_device_option():
+    class Tensor:
+        __cuda_array_interface__ = None
+        __array__ = raising(TypeError("can't convert a tensor on cuda:0 to numpy"))
+
+    for data, weights in (Tensor(), None), ([1.0, 2.0], Tensor()):
+        with pytest.raises(pb.DataError, match=r'on a GPU.*device="cuda"'):
+            pb.fit("norm", data, weights=weights)
+    with pytest.raises(TypeError, match=r'on a GPU.*device="cuda"'):
+        pb.vectorize(lambda x: x)(Tensor())

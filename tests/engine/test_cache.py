@@ -1,3 +1,5 @@
+import os
+import resource
 import sys
 import types
 
@@ -7,8 +9,9 @@ import pytest
 
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
-from probad.engine import cache, kernel
+from probad.engine import cache, kernel, worker
 from probad.engine.fingerprint import Fingerprint
+from probad.errors import ProbadError, ProbadWarning
 from tests.engine.oracle import finish, start_python
 
 FACTOR = 2.0
@@ -142,3 +145,77 @@ def test_size_is_bounded_and_other_files_are_kept(tmp_path, monkeypatch):
         cache.cached(str(key), lambda: bytes(100_000))
     assert 900_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 2**20
     assert (tmp_path / "notes.txt").exists()
+
+
+@pytest.mark.parametrize("mode", [0o770, 0o707, 0o1777])
+def test_folder_that_others_can_write_is_not_used(tmp_path, monkeypatch, mode):
+    monkeypatch.setenv("PROBAD_CACHE_DIR", str(tmp_path))
+    cache.cached("key", lambda: b"stored")
+    tmp_path.chmod(mode)
+    with pytest.warns(ProbadWarning, match="Other users can write"):
+        assert cache.cached("key", lambda: b"new") == b"new"
+    assert cache.cached("other", lambda: b"new") == b"new"
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_entry_that_others_can_write_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROBAD_CACHE_DIR", str(tmp_path))
+    cache.cached("key", lambda: b"first")
+    (entry,) = tmp_path.iterdir()
+    entry.chmod(0o666)
+    assert cache.cached("key", lambda: b"second") == b"second"
+    assert cache.cached("key", lambda: b"third") == b"second"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_entry_or_folder_of_another_user_is_not_loaded(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROBAD_CACHE_DIR", str(tmp_path))
+    cache.cached("key", lambda: b"first")
+    os.chown(next(tmp_path.iterdir()), 12345, -1)
+    assert cache.cached("key", lambda: b"second") == b"second"
+    os.chown(tmp_path, 12345, -1)
+    with pytest.warns(ProbadWarning, match="Other users can write"):
+        assert cache.cached("key", lambda: b"third") == b"third"
+
+
+def test_failed_write_leaves_no_draft(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROBAD_CACHE_DIR", str(tmp_path))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        content = cache.cached("key", lambda: bytes(100_000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(content) == 100_000 and not list(tmp_path.iterdir())
+
+
+def test_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PROBAD_CACHE_DIR", "~/kernels")
+    assert cache.directory() == tmp_path / "kernels"
+    monkeypatch.delenv("PROBAD_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", "~/all")
+    assert cache.directory() == tmp_path / "all" / "probad"
+
+
+@pytest.mark.parametrize(
+    ("text", "megabytes"),
+    [("", 256), ("0", 0), ("1e3", 1000), ("1G", 1024), ("1.5 GiB", 1536), ("512kb", 0.5)],
+)
+def test_size_limit_takes_a_unit(monkeypatch, text, megabytes):
+    monkeypatch.setenv("PROBAD_CACHE_MB", text)
+    assert cache.size_limit() == megabytes * 2**20
+
+
+@pytest.mark.parametrize("text", ["big", "-1", "nan", "G", "1 2"])
+def test_bad_size_limit_is_named(monkeypatch, text):
+    monkeypatch.setenv("PROBAD_CACHE_MB", text)
+    with pytest.raises(ProbadError, match="PROBAD_CACHE_MB must be"):
+        slope(lambda a: 7.25 * a)
+
+
+def test_compilers_process_is_replaced_before_it_grows_large(monkeypatch):
+    monkeypatch.setattr(worker, "_MAX_REQUESTS", 2)
+    first = worker.worker.start()
+    assert slope(lambda a: 7.375 * a) == 7.375
+    assert first.process.poll() is not None

@@ -230,3 +230,12 @@ def test_shard_map_is_right_or_raises():
     assert jax.jit(sharded(check_vma=False))(x).tolist() == [1, 16]
     with pytest.raises(pb.ProbadError, match="check_vma=False"):
         jax.jit(sharded())(x)
+
+
+def test_grad_on_an_explicit_mesh_without_jit():
+    mesh = jax.make_mesh((1,), ("i",), axis_types=(jax.sharding.AxisType.Explicit,))
+    x = jax.device_put(np.array([1.0, 2.0]), jax.NamedSharding(mesh, jax.P("i")))
+    slope = jax.grad(to_jax(lambda x: (x**3).sum()))
+    with jax.set_mesh(mesh):
+        assert slope(x).tolist() == [3, 12]
+        assert jax.grad(lambda x: slope(x).sum())(x).tolist() == [6, 12]

@@ -73,8 +73,8 @@ class CpuRowMap(RowMap):
     ) -> int:
         if rows <= chunk_rows:
             return kernel.run(self._frame, x, y, plan)
-        job = functools.partial(kernel.run, self._frame, x, y, plan)
-        return run_in_parallel(job, self._thread_count(rows, chunk_rows))
+        threads = self._thread_count(rows, chunk_rows)
+        return run_in_parallel(lambda: kernel.run(self._frame, x, y, plan), threads)
 
     def _plan(self, start: int, stop: int, chunk_rows: int, directions: int) -> NDArray[np.int64]:
         return np.array(

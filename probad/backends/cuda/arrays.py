@@ -1,6 +1,5 @@
 """Arrays in a GPU's memory, allocated by probad or by another library."""
 
-import functools
 import math
 import numbers
 import struct
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
+from probad._caching import cached_property
 from probad.backends.cuda import driver, tasks
 from probad.backends.cuda.driver import OWN_STREAM, DriverError, Gpu, Memory
 from probad.backends.cuda.launcher import Launcher
@@ -193,7 +193,7 @@ class UserDeviceArray(DeviceArray, NDArrayOperatorsMixin):
             strides=(rows.step * step, *strides),
         )
 
-    @functools.cached_property
+    @cached_property
     def _summaries(self) -> NDArray[np.float64]:
         """The minima, maxima and sums of parts of the array, as floats."""
         order = np.argsort(self.strides)[::-1]  # the order of the entries does not matter

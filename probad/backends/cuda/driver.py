@@ -1,8 +1,10 @@
 """The calls to NVIDIA's driver, each with its return code checked."""
 
+import ctypes
 import functools
 import importlib
 import os
+import re
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +16,22 @@ from probad.errors import ProbadError
 OWN_STREAM = 2  # CU_STREAM_PER_THREAD, which needs no creating or destroying
 _MIN_CAPABILITY = 7  # as in engine/toolchain/targets/machine.py
 _USE_CPU = 'Pass device="cpu" to work without a GPU.'
+_BINDINGS, _LIBRARY = "cuda.bindings.driver", "libcuda.so.1"
+_TOO_OLD = (
+    "The NVIDIA driver is too old. cuda-bindings 13 needs driver 580 or later: update the driver, "
+    f"or with an earlier one run pip install 'cuda-bindings<13'. {_USE_CPU}"
+)
 _CAUSES = {
+    "CALL_REQUIRES_NEWER_DRIVER": _TOO_OLD,
+    "UNSUPPORTED_PTX_VERSION": f"The NVIDIA driver is too old for probad's code. {_USE_CPU}",
+    "SYSTEM_DRIVER_MISMATCH": (
+        f"The NVIDIA driver's library and kernel module differ in version. Reboot. {_USE_CPU}"
+    ),
+    "COMPAT_NOT_SUPPORTED_ON_DEVICE": (
+        f"This GPU does not support the CUDA compatibility library that is in use. {_USE_CPU}"
+    ),
+    "SYSTEM_NOT_READY": f"A service of the NVIDIA driver has not started yet. {_USE_CPU}",
+    "DEVICE_UNAVAILABLE": f"The GPU is reserved by another process. {_USE_CPU}",
     "NO_DEVICE": f"The NVIDIA driver finds no GPU. Check CUDA_VISIBLE_DEVICES. {_USE_CPU}",
     "STUB_LIBRARY": f"Only a stub of the NVIDIA driver is installed. {_USE_CPU}",
     "OUT_OF_MEMORY": f"The GPU is out of memory. Free some, or use fewer rows. {_USE_CPU}",
@@ -29,26 +46,47 @@ class DriverError(ProbadError):
 class _Driver:
     def __init__(self) -> None:
         try:
-            self.bindings = importlib.import_module("cuda.bindings.driver")
+            self.bindings = importlib.import_module(_BINDINGS)
         except ImportError as error:
-            raise ProbadError(
-                'device="cuda" needs NVIDIA\'s cuda-bindings package: pip install cuda-bindings'
-            ) from error
-        try:
-            self.call("cuInit", 0)
-        except (RuntimeError, OSError) as error:  # the bindings could not load libcuda
-            raise ProbadError(
-                f'device="cuda" needs the NVIDIA driver, which was not found. {_USE_CPU}'
-            ) from error
+            raise ProbadError(_explain_import(error)) from error
+        self.call("cuInit", 0)
         if not self.call("cuDeviceGetCount"):
             raise ProbadError(_CAUSES["NO_DEVICE"])
 
     def call(self, name: str, *args: Any) -> Any:
-        code, *results = getattr(self.bindings, name)(*args)
+        try:
+            code, *results = getattr(self.bindings, name)(*args)
+        except (RuntimeError, OSError) as error:  # the bindings load each function on first use
+            raise ProbadError(f"{_explain_loading(error)} ({name} raised: {error})") from error
         if code:
             cause = _CAUSES.get(code.name.removeprefix("CUDA_ERROR_"), "The NVIDIA driver failed.")
             raise DriverError(f"{cause} ({name} returned {code.name}.)")
         return results[0] if results else None
+
+
+def _explain_import(error: ImportError) -> str:
+    is_absent = f"{_BINDINGS}.".startswith(f"{error.name}.")
+    if is_absent and isinstance(error, ModuleNotFoundError):
+        return 'device="cuda" needs NVIDIA\'s cuda-bindings package: pip install cuda-bindings'
+    return f"cuda-bindings is installed, but importing it failed: {error}. Reinstall it."
+
+
+def _explain_loading(error: Exception) -> str:
+    """Tell a missing driver from one that cannot be loaded, or that lacks a function."""
+    text = f"{type(error).__name__} {error}"
+    if re.search(r"Function|function .* not found|cuGetProcAddress|symbol", text):
+        return _TOO_OLD
+    if re.search(r"dlopen|DynamicLibNot|shared object", text):
+        try:  # the bindings do not pass on the loader's reason
+            ctypes.CDLL(_LIBRARY)
+        except OSError as reason:
+            if str(reason).startswith(f"{_LIBRARY}: cannot open shared object file: No such file"):
+                return f'device="cuda" needs the NVIDIA driver, which was not found. {_USE_CPU}'
+            return f"The NVIDIA driver's library could not be loaded: {reason}. {_USE_CPU}"
+    return (
+        "cuda-bindings could not use the NVIDIA driver. Version 13 needs driver 580 or later. "
+        f"{_USE_CPU}"
+    )
 
 
 _driver = functools.cache(_Driver)

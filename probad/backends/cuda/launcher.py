@@ -101,7 +101,7 @@ class Launcher:
         sent = np.zeros(-(-(x.size + _FLAGS) // _ALIGNMENT) * _ALIGNMENT, x.dtype)
         sent[: x.size] = x.ravel()
         received, stream = np.empty(_FLAGS + size), self.stream
-        with self._lock, self.gpu as call:
+        with self.gpu as call, self._lock:  # in a forked child, the first raises
             work = self._reserved("_work", sent.nbytes + 8 * parts * size)
             sums = work + sent.nbytes
             y, cleared = (sums, parts * size) if y is None else (y, cleared)

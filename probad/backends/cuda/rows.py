@@ -1,12 +1,12 @@
 """Sums and maps over rows on a GPU. The data is uploaded once, when it is first needed."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad._typing import Array
 from probad.backends.arguments import Arguments
 from probad.backends.compiled_sum import CompiledRowSum
@@ -32,15 +32,15 @@ class GpuRowMap(RowMap):
     _get_kernel = staticmethod(get_gpu_kernel)
     stream = OWN_STREAM
 
-    @functools.cached_property
+    @cached_property
     def _launcher(self) -> Launcher:
         return Launcher(gpu_of(self._stored), self.stream)
 
-    @functools.cached_property
+    @cached_property
     def _on_device(self) -> tuple[Any, ...]:
         return _uploaded(tuple(self._stored), self._launcher.gpu)
 
-    @functools.cached_property
+    @cached_property
     def _words(self) -> list[int]:
         return words(self._on_device)
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
@@ -15,12 +16,21 @@ from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.dask.serialization import SerializedFunction
 from probad.backends.row_sum import RowSum
 from probad.engine.kernel import Kernel, get_kernel
+from probad.engine.runtime.interrupts import StopFlag
 from probad.errors import CompileError
 
 _NO_ROW = np.iinfo(np.int64).max
 
 # A worker's threads all reach their first partition together, and would each compile.
 _loading = threading.RLock()
+
+
+def _reset_loading() -> None:
+    global _loading
+    _loading = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_reset_loading)
 
 
 class Partition(Protocol):
@@ -154,8 +164,12 @@ class DaskRowSum(RowSum):
         # By default the scheduler's own threads keep the cores busy.
         threads = self._threads or 1
         job = functools.partial(_run, self._serialized, self._arguments, threads, (method, args))
-        merge = functools.partial(_merge, merges)
-        result = self._map_reduce(job, merge, rows or range(self.n_rows))
+        merge, flag = functools.partial(_merge, merges), StopFlag()
+        try:
+            watched = functools.partial(flag.watch, job)
+            result = self._map_reduce(watched, merge, rows or range(self.n_rows))
+        finally:
+            flag.set()  # after Ctrl-C, Dask leaves its threads running
         if isinstance(result, Exception):
             raise result
         return result

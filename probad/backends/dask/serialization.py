@@ -1,12 +1,12 @@
 """Serializing a row function for Dask's workers."""
 
-import functools
 import hashlib
 import io
 import pickle
 from typing import Any
 
 from probad import special
+from probad._caching import cached_property
 from probad.engine.fingerprint import fingerprint
 from probad.engine.lru import LRUCache
 from probad.errors import ProbadError
@@ -36,7 +36,7 @@ class SerializedFunction:
     def __reduce__(self) -> tuple[Any, ...]:
         return _PickledFunction, self._pickled
 
-    @functools.cached_property
+    @cached_property
     def _pickled(self) -> tuple[str, bytes, str | None]:
         content = _dumps(self._function)
         # A copy differs from the original in harmless ways, such as the strides of an array.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from probad._caching import cached_property
 from probad.distributions._core.base import BaseFamily, Rebuild
 from probad.distributions._core.formulas import Formulas
 from probad.distributions._core.method import Entries, Method, as_arrays, signature_of
@@ -42,7 +43,7 @@ class Definition:
     more_starts: Callable[[Sample, Params], Iterable[Params]] | None = None
     rebuild: Rebuild | None = None  # for a wrapper
 
-    @functools.cached_property
+    @cached_property
     def parameters(self) -> tuple[FamilyParameter, ...]:
         return tuple(entry for entry in self.entries if isinstance(entry, FamilyParameter))
 
@@ -94,7 +95,7 @@ class Family(BaseFamily):
         super().__init__(name, signature_of(definition.parameters), definition.rebuild)
         self._definition = definition
 
-    @functools.cached_property
+    @cached_property
     def _methods(self) -> dict[str, Method]:  # type: ignore[override]
         return self._definition.methods()
 
@@ -102,7 +103,7 @@ class Family(BaseFamily):
     def _log_density(self) -> Method:
         return self._methods["logpmf" if self._definition.formulas.is_discrete else "logpdf"]
 
-    @functools.cached_property
+    @cached_property
     def _end(self) -> Method:
         return self._definition.method("end", ("is_upper",))
 
@@ -158,7 +159,7 @@ class Frozen(Namespace):
         self.name = family.name
         self._family, self._params = family, params
 
-    @functools.cached_property
+    @cached_property
     def _methods(self) -> dict[str, Any]:  # type: ignore[override]
         """Bind the parameters to the methods. Compiled code needs them to be scalars."""
         definition, entries = self._family._definition, list[FamilyParameter | float]()

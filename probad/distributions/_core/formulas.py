@@ -1,6 +1,5 @@
 """The compiled core of a family, from which all its methods and the wrappers are built."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad.distributions._core.parameters import FamilyParameter, domain_of, in_domain
 from probad.special._core.elementwise import Inlined
 from probad.special._elementary import LOG_HALF, exp, expm1, log, log1mexp, log1p
@@ -40,7 +40,7 @@ class Formulas:
     log_small_tail: Inlined  # like log_tail
     log_small_mass: Inlined  # like log_mass
 
-    @functools.cached_property
+    @cached_property
     def kernels(self) -> dict[str, Inlined]:
         """Return the functions `f(p, ...)` behind the methods. An invalid `p` gives NaN."""
         support, log_density, log_tail = self.support, self.log_density, self.log_tail

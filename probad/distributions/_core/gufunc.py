@@ -1,6 +1,5 @@
 """Generalised ufuncs: functions of vectors and matrices that broadcast over leading axes."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
+from probad._caching import cached_property
 from probad.backends.arguments import Column, Constant
 from probad.backends.cpu.rows import CpuRowMap
 from probad.distributions._core.parameters import as_floats
@@ -37,7 +37,7 @@ class NdimDispatcher:
     def __probad_source__(self) -> object:
         return self._choose
 
-    @functools.cached_property
+    @cached_property
     def _numba_type_(self) -> types.Function:
         def for_types(*given: types.Type) -> Function:
             try:

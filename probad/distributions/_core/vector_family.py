@@ -1,6 +1,5 @@
 """A family whose values or parameters are vectors, and a frozen member of it."""
 
-import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from probad._caching import cached_property
 from probad.distributions._core.base import BaseFamily
 from probad.distributions._core.gufunc import Function, GUFunc
 from probad.distributions._core.namespace import Namespace
@@ -63,7 +63,7 @@ class FrozenVector(Namespace):
         self._settings = {name: as_floats(name, value) for name, value in named}
         self._shape = family._rows.leading_shape(self._settings)
 
-    @functools.cached_property
+    @cached_property
     def _methods(self) -> dict[str, Any]:  # type: ignore[override]
         params = tuple(self._params.values())
         # Scalar parameters are passed as given, since they may change how x is interpreted.

@@ -17,6 +17,7 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
+from probad._caching import cached_property
 from probad.engine import frame, symbols
 from probad.engine.fingerprint import fingerprint, has_overload
 from probad.engine.frontend import binding, unsupported
@@ -153,11 +154,11 @@ def _is_foreign(function: FunctionType) -> bool:
 
 
 class _Descriptor(registry.CPUTarget):
-    @functools.cached_property
+    @cached_property
     def _toplevel_target_context(self) -> Context:
         return Context(self.typing_context, TARGET)
 
-    @functools.cached_property
+    @cached_property
     def _toplevel_typing_context(self) -> _TypingContext:
         return _TypingContext()
 

@@ -1,4 +1,5 @@
-; The runtime: a per-thread arena for temporaries and tapes, and the longjmp that raises.
+; The runtime: a per-thread arena for temporaries and tapes, the longjmp that raises, and the
+; poll that lets a long call be interrupted.
 ;
 ; An arena is a chain of blocks, each at least twice as large as the one before. A thread-local
 ; slot points at the newest. Nothing is freed during a call, so leaving by longjmp leaks nothing.
@@ -7,13 +8,20 @@
   ptr,  ; 0: the next free byte
   ptr,  ; 1: the end of the block
   ptr,  ; 2: the block before, or null
-  ptr,  ; 3: the jump buffer of the running call
+  ptr,  ; 3: the running call
   ptr,  ; 4: the pickled exception, once one is raised
   i64   ; 5: the size of the block, with this header of 48 bytes
 }
 
+%call = type {
+  [64 x i64],  ; 0: the jump buffer
+  i64          ; 1: the clock at the last poll, or -1
+}
+
 @slot = internal global i64 0
 @limit = internal global i64 0
+@should_stop = internal global ptr null
+@cancelled_error = internal global ptr null
 
 declare ptr @malloc(i64)
 declare void @free(ptr)
@@ -22,6 +30,14 @@ declare ptr @pthread_getspecific(i64)
 declare i32 @pthread_setspecific(i64, ptr)
 declare i32 @_setjmp(ptr) returns_twice
 declare void @_longjmp(ptr, i32) noreturn
+declare i32 @clock_gettime(i32, ptr)
+declare i32 @Py_IsInitialized()
+declare void @Py_DecRef(ptr)
+declare i32 @PyGILState_Ensure()
+declare void @PyGILState_Release(i32)
+declare ptr @PyObject_CallNoArgs(ptr)
+declare i32 @PyObject_IsTrue(ptr)
+declare void @PyErr_SetNone(ptr)
 declare ptr @PyBytes_AsString(ptr)
 declare ptr @PyLong_AsVoidPtr(ptr)
 declare ptr @PyLong_FromLongLong(i64)
@@ -33,16 +49,20 @@ declare i64 @llvm.umax.i64(i64, i64)
 declare i64 @llvm.umin.i64(i64, i64)
 
 ; Between calls a thread has one block at most, which `free` releases when the thread ends.
-define i32 @probad_start(i64 %largest_block) {
+define i32 @probad_start(i64 %largest_block, ptr %should_stop, ptr %cancelled_error) {
+  store ptr %should_stop, ptr @should_stop
+  store ptr %cancelled_error, ptr @cancelled_error
   store i64 %largest_block, ptr @limit
   %status = call i32 @pthread_key_create(ptr @slot, ptr @free)
   ret i32 %status
 }
 
-; Returns 0, or 1 if memory ran out, or the address of a pickled exception.
+; Returns 0, or 1 if memory ran out, or 2 or 3 from a poll, or the address of a pickled exception.
 define i64 @probad_call(ptr %kernel, ptr %frame, ptr %x, ptr %y, ptr %plan) {
 entry:
-  %jump = alloca [64 x i64], align 16
+  %jump = alloca %call, align 16
+  %clock_field = getelementptr %call, ptr %jump, i32 0, i32 1
+  store i64 -1, ptr %clock_field
   %kept = call ptr @probad_block()
   %is_first = icmp eq ptr %kept, null
   br i1 %is_first, label %create, label %ready
@@ -84,8 +104,16 @@ define ptr @probad_builtin(ptr %self, ptr %args, i64 %count) {
   %thread = call ptr @PyEval_SaveThread()
   %status = call i64 @probad_call(ptr %kernel, ptr %frame, ptr %x, ptr %y, ptr %plan)
   call void @PyEval_RestoreThread(ptr %thread)
+  switch i64 %status, label %finished [i64 2, label %raise  i64 3, label %stopped]
+finished:
   %result = call ptr @PyLong_FromLongLong(i64 %status)
   ret ptr %result
+stopped:
+  %error = load ptr, ptr @cancelled_error
+  call void @PyErr_SetNone(ptr %error)
+  br label %raise
+raise:
+  ret ptr null
 }
 
 ; Its PyMethodDef, with the flag METH_FASTCALL.
@@ -100,6 +128,68 @@ define void @probad_raise(ptr %exception) noreturn {
   %jump = load ptr, ptr %jump_field
   call void @_longjmp(ptr %jump, i32 1)
   unreachable
+}
+
+; Call `should_stop` of interrupts.py, if a clock that ticks every 67 ms has moved during this call.
+; End the call with status 2 if that raises, and with 3 if it returns True.
+define void @probad_poll() {
+entry:
+  %time = alloca {i64, i64}
+  call i32 @clock_gettime(i32 0, ptr %time)
+  %now = load {i64, i64}, ptr %time
+  %seconds = extractvalue {i64, i64} %now, 0
+  %nanoseconds = extractvalue {i64, i64} %now, 1
+  %whole = shl i64 %seconds, 4
+  %fraction = lshr i64 %nanoseconds, 26
+  %clock = or i64 %whole, %fraction
+  %block = call ptr @probad_block()
+  %call_field = getelementptr %block, ptr %block, i32 0, i32 3
+  %call = load ptr, ptr %call_field
+  %clock_field = getelementptr %call, ptr %call, i32 0, i32 1
+  %before = load i64, ptr %clock_field
+  store i64 %clock, ptr %clock_field
+  %has_moved = icmp ne i64 %before, %clock
+  %is_later_poll = icmp ne i64 %before, -1
+  %is_due = and i1 %has_moved, %is_later_poll
+  br i1 %is_due, label %due, label %resume
+due:
+  %initialized = call i32 @Py_IsInitialized()
+  %has_exited = icmp eq i32 %initialized, 0
+  br i1 %has_exited, label %resume, label %ask
+ask:
+  ; A signal's handler may call a kernel too, which must get an arena of its own.
+  call void @make_current(ptr null)
+  %status = call i64 @ask_python()
+  %nested = call ptr @probad_block()
+  call void @free(ptr %nested)
+  call void @make_current(ptr %block)
+  %may_resume = icmp eq i64 %status, 0
+  br i1 %may_resume, label %resume, label %end
+end:
+  %as_exception = inttoptr i64 %status to ptr
+  call void @probad_raise(ptr %as_exception)
+  unreachable
+resume:
+  ret void
+}
+
+define internal i64 @ask_python() {
+entry:
+  %state = call i32 @PyGILState_Ensure()
+  %should_stop = load ptr, ptr @should_stop
+  %answer = call ptr @PyObject_CallNoArgs(ptr %should_stop)
+  %has_raised = icmp eq ptr %answer, null
+  br i1 %has_raised, label %done, label %answered
+answered:
+  %truth = call i32 @PyObject_IsTrue(ptr %answer)
+  call void @Py_DecRef(ptr %answer)
+  %is_false = icmp eq i32 %truth, 0
+  %verdict = select i1 %is_false, i64 0, i64 3
+  br label %done
+done:
+  %status = phi i64 [2, %entry], [%verdict, %answered]
+  call void @PyGILState_Release(i32 %state)
+  ret i64 %status
 }
 
 ; Each allocation follows 16 bytes that hold its size, for realloc.

@@ -3,10 +3,11 @@
 import ctypes
 import pickle
 import traceback
-import warnings
 from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from probad.engine.source import Line, is_user_file
 
@@ -45,7 +46,7 @@ class Raised(NamedTuple):
 
     def _replayed(self, replay: Callable[[], object]) -> BaseException:
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"):
                 replay()
         except self.kind as error:
             return error

@@ -4,12 +4,15 @@ import ctypes
 import functools
 import os
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from probad._numba import global_compiler_lock
+from probad.engine.runtime.interrupts import should_stop
+from probad.engine.runtime.resources import memory_size
 from probad.engine.toolchain.llvm_tools import run_passes
 from probad.engine.toolchain.targets.machine import ENTRY, Processor, host
 
@@ -33,19 +36,24 @@ class Runtime:
         self._engine = _new_engine(Path(__file__).with_name("arena.ll").read_text())
         self._engine.finalize_object()
         address = self._engine.get_function_address
-        for name in ("block", "malloc", "calloc", "realloc", "mark", "release", "raise"):
+        for name in ("block", "malloc", "calloc", "realloc", "mark", "release", "raise", "poll"):
             llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
         # The largest block is half of memory, since the blocks before it add up to as much again.
         # Beyond that the system would overcommit, and kill the process when it used the pages.
-        start = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(address("probad_start"))
-        if error := start(memory_size() // 2):
+        kinds = ctypes.c_int, ctypes.c_int64, ctypes.py_object, ctypes.py_object
+        start = ctypes.CFUNCTYPE(*kinds)(address("probad_start"))
+        self._borrowed = should_stop, CancelledError
+        if error := start(memory_size() // 2, *self._borrowed):
             raise OSError(error, os.strerror(error))
         self.call_address = address("probad_call")
         self._method = self._engine.get_global_value_address("probad_method")
         self._engine.detach()  # never unloaded: other threads may be inside it at exit
 
     def builtin(self, entry: int) -> Callable[[bytes, Any, Any, Any], int]:
-        """Return `run(frame, x, y, plan)`, which releases the GIL and returns a status."""
+        """Return `run(frame, x, y, plan)`, which releases the GIL and returns a status.
+
+        If it is interrupted, it raises instead.
+        """
         kinds = ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
         new = ctypes.PYFUNCTYPE(*kinds)(("PyCFunction_NewEx", ctypes.pythonapi))
         return new(self._method, entry, None)
@@ -58,14 +66,6 @@ def _new_engine(source: str) -> llvm.ExecutionEngine:
     module = llvm.parse_assembly(source)
     # The runtime is plain integer code, and a generic processor is quicker to set up.
     generic = Processor(host().triple, "", "")
-    run_passes(module, generic, "always_inliner")
+    if source:  # llvmlite leaks memory each time that it runs passes
+        run_passes(module, generic, "always_inliner")
     return llvm.create_mcjit_compiler(module, generic.target_machine())
-
-
-def memory_size() -> int:
-    """Return the memory of the machine in bytes, or that of the container if it has less."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    container_limit = Path("/sys/fs/cgroup/memory.max")
-    if container_limit.exists() and (text := container_limit.read_text().strip()).isdigit():
-        memory = min(memory, int(text))
-    return memory

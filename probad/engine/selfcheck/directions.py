@@ -1,6 +1,5 @@
 """The self-check at one point: the directions that it tries, and the error that it raises."""
 
-import functools
 import math
 import os
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad._typing import Array, Mask
 from probad.engine.selfcheck import suspects
 from probad.engine.selfcheck.differences import (
@@ -50,7 +50,7 @@ class WrongDerivativeError(MismatchError):
         super().__init__()
         self._function, self._section, self._mismatch = function, section, mismatch
 
-    @functools.cached_property
+    @cached_property
     def explanation(self) -> str:
         """The evidence, the lines and the remedy. Finding the lines runs the function in Python."""
         order, compiled, found, step, _ = self._mismatch

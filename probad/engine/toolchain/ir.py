@@ -25,6 +25,7 @@ _TOKEN = re.compile(r'(\s*)((?:[^"\s,()\[\]{}<>]+|"[^"]*")+|\S)')
 _NESTING = dict.fromkeys("([{<", 1) | dict.fromkeys(")]}>", -1)
 _TYPE = re.compile(r"(?:i\d+|ptr|double|float|half|void|label|metadata)$|[<\[{%]")
 _ATTRIBUTE_GROUP = re.compile(r"^attributes #.*", re.M)
+_METADATA_NODE = re.compile(r"^(!\d+) = (?:distinct )?!{(.*)}", re.M)
 _TERMINATORS = ("br", "switch", "ret", "unreachable")
 
 
@@ -104,6 +105,10 @@ class Instruction:
 
     def attach(self, kind: str, node: str) -> None:
         self.metadata += f", !{kind} {node}"
+
+    def attached(self, kind: str) -> str:
+        """Return the metadata node of this kind, or an empty string."""
+        return self.metadata.partition(f", !{kind} ")[2].partition(",")[0]
 
     def _parse(self) -> tuple[list[str], list[list[str]]]:
         """Return the words between the opcode and the first type, and the fields from there on."""
@@ -326,6 +331,13 @@ class Module:
         for function in self.symbols.values():
             function.header = function.header.replace(old, new)
         self._substitute(_ATTRIBUTE_GROUP, lambda group: group[0].replace(old, new))
+
+    def loops_with_hint(self, name: str) -> set[str]:
+        """Return the metadata nodes of the loops that have the hint `llvm.loop.<name>`."""
+        texts = (part for part in self._parts if isinstance(part, str))
+        nodes = {k: v.split(", ") for text in texts for k, v in _METADATA_NODE.findall(text)}
+        hints = {node for node, items in nodes.items() if items[0] == f'!"llvm.loop.{name}"'}
+        return {node for node, items in nodes.items() if hints.intersection(items)}
 
     def replace_loop_hint(self, name: str, rewrite: Callable[[int], tuple[str, int]]) -> None:
         """Replace each `llvm.loop.<name>` hint by the name and value that `rewrite` makes of it."""

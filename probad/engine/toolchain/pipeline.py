@@ -8,7 +8,7 @@ from typing import Concatenate, Generic, ParamSpec
 
 import llvmlite.binding as llvm
 
-from . import dialects, enzyme, intrinsics, markers, path_flags
+from . import dialects, enzyme, intrinsics, markers, path_flags, polling
 from .enzyme_fixes import escapes, switches, tape
 from .enzyme_fixes.branch_conditions import cache_branch_conditions
 from .enzyme_fixes.cleared_adjoints import read_cleared_adjoints
@@ -76,7 +76,7 @@ ON_ROW_FUNCTION = PassList(loop_fission.split_row)
 ON_ROW_LOOPS = PassList(licm.hoist_invariant_phis)
 AFTER_HOISTING = PassList(path_flags.record_path)
 BEFORE_INLINING = PassList(compile_time.limit_code_growth)
-FOR_CPU = PassList(inline_allocation.inline_allocations)
+FOR_CPU = PassList(polling.poll_in_loops, inline_allocation.inline_allocations)
 FOR_GPU = PassList(gpu.replace_libc)
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
@@ -215,9 +215,10 @@ def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
             function.name = f"probad_{function.name}"
     text = str(linked)
     if (redirected := str(FOR_CPU(Module(text)))) != text:
-        linked = link([redirected, inline_allocation.FAST_PATH.read_text()], processor)
+        inlined = inline_allocation.FAST_PATH, polling.COUNTDOWN
+        linked = link([redirected, *(path.read_text() for path in inlined)], processor)
         internalize(linked, ENTRY)
-        run_passes(linked, processor, "always_inliner")
+        run_passes(linked, processor, "always_inliner", "sroa")
     linked.verify()
     return target_machine(processor).emit_object(linked), text
 

@@ -1,12 +1,12 @@
 """The result of `fit`."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad._typing import Array
 from probad.inference.intervals import confint, derived
 from probad.inference.io.records import ModelInfo, Record, require_density, typed
@@ -73,7 +73,7 @@ class FitResult(PointResult):
         self.loglik, self.logp, self.aic, self.bic = criteria
         self.nobs, self.converged = self._model.nobs, optimum.converged
 
-    @functools.cached_property
+    @cached_property
     def corr(self) -> "pd.DataFrame":
         """The correlation of the free entries."""
         return self._matrix_frame(correlation=True)

@@ -4,11 +4,13 @@ import collections
 import concurrent.futures
 import contextlib
 import functools
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from probad._typing import Array
+from probad.backends.threads import ThreadPool
+from probad.engine.runtime.forks import fork_lock
+from probad.engine.runtime.interrupts import StopFlag
 from probad.inference.progress import StatusLine
 from probad.mcmc import minor_modes
 from probad.mcmc.chain import Chain
@@ -18,7 +20,7 @@ from probad.modeling.native.density import NativeDensity
 _POLL_SECONDS = 0.1
 _BARS_WIDTH = 40  # in total
 # A stack with a limit for each running sampler, so that the last to end restores the original.
-_blas_lock, _blas_limits = threading.Lock(), list[Any]()
+_blas_limits: list[Any] = []
 
 
 class _Halted(Exception):
@@ -37,11 +39,12 @@ def run_chains(
     `new_chains` starts another chain for each target.
     """
     left: list[Array] = []
-    count = min(threads, len(chains))
+    count, flag = min(threads, len(chains)), StopFlag()
 
     def stop() -> None:
         for target in targets:
             target.stop()
+        flag.set()
 
     def work(waiting: collections.deque[Chain], is_done: Callable[[Chain], bool]) -> None:
         """Advance the waiting chains round-robin, until all are done."""
@@ -59,7 +62,7 @@ def run_chains(
 
     def run(group: Sequence[Chain], is_done: Callable[[Chain], bool]) -> None:
         waiting = collections.deque(group)
-        pending = {pool.submit(work, waiting, is_done) for _ in range(count)}
+        pending = {pool.submit(flag.watch, work, waiting, is_done) for _ in range(count)}
         while pending:
             done, pending = concurrent.futures.wait(pending, _POLL_SECONDS)
             for each in done:
@@ -75,7 +78,7 @@ def run_chains(
         stack.enter_context(_one_blas_thread())
         for target in targets:
             stack.enter_context(target.helper_threads())
-        pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(count, "probad-chain"))
+        pool = stack.enter_context(contextlib.closing(ThreadPool(count)))
         stack.callback(stop)
         stack.enter_context(line)
         try:
@@ -117,12 +120,12 @@ def _progress(chains: Sequence[Chain]) -> str:
 @contextlib.contextmanager
 def _one_blas_thread() -> Iterator[None]:
     """Use one BLAS thread, since rounding in the metric, and so the draws, depend on the count."""
-    with _blas_lock:
+    with fork_lock:
         _blas_limits.append(_thread_pools().limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
-        with _blas_lock:
+        with fork_lock:
             _blas_limits.pop().restore_original_limits()
 
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from probad._typing import Array
 from probad.backends.threads import thread_count
-from probad.engine.runtime.native import memory_size
 from probad.engine.runtime.precompiled import precompiled
+from probad.engine.runtime.resources import memory_size
 from probad.errors import ProbadWarning
 from probad.inference.problems import warn_of
 from probad.inference.progress import StatusLine

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from probad._typing import Array
+from probad.engine.runtime.interrupts import STOPPED
 from probad.engine.runtime.pointers import address, padded_zeros
 from probad.engine.runtime.precompiled import address_of, precompiled
 from probad.errors import ProbadError
@@ -14,8 +15,6 @@ from probad.modeling.density import Density
 from probad.modeling.native import gradient as native
 from probad.modeling.objective import Objective
 from probad.modeling.transforms.parameterization import ConstraintParameterization
-
-_STOPPED = -1  # a status that no kernel returns
 
 
 class NativeDensity:
@@ -68,11 +67,13 @@ class NativeDensity:
 
     def stop(self) -> None:
         """Halt the sampler that is using this, from any thread."""
-        self.halt[0] = self.halt[0] or _STOPPED
+        self.halt[0] = self.halt[0] or STOPPED
+        for each in self._sums:
+            each.stop_flag.set()
 
     @property
     def has_failed(self) -> bool:
-        return self.halt[0] not in (0, _STOPPED)
+        return self.halt[0] not in (0, STOPPED)
 
     def raise_any_failure(self) -> None:
         """Raise the exception that compiled code has recorded, if there is one."""

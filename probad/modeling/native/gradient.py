@@ -11,6 +11,7 @@ from numba import types
 
 from probad._typing import Array
 from probad.backends.native_sum import SUM, run_sum
+from probad.engine.runtime.interrupts import raise_if_signalled
 from probad.engine.runtime.pointers import doubles_at, jit_without_runtime, record_at, words_at
 from probad.optim.bounds import constrain_one
 
@@ -134,4 +135,5 @@ def _succeeds(density: Any, total: Any, allow_strong_zero: bool) -> bool:
     status = run_sum(total, allow_strong_zero)
     if status:
         density.status = status
+        raise_if_signalled(status)
     return status == 0

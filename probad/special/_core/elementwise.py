@@ -10,6 +10,7 @@ import numpy as np
 from numba import TypingError, types
 from numba.extending import lower_builtin, models, register_jitable, register_model, typeof_impl
 
+from probad._caching import cached_property
 from probad._numba import make_overload_template, signature
 from probad.special._core.broadcasting import broadcast
 
@@ -42,7 +43,7 @@ class Inlined:
     def __probad_source__(self) -> object:
         return self.function
 
-    @functools.cached_property
+    @cached_property
     def _numba_type_(self) -> types.Function:
         return overloaded(self.function, lambda *args: self.function)
 
@@ -74,7 +75,7 @@ class Elementwise:
         with np.errstate(all="ignore"):
             return self._ufunc(*(np.asarray(arg, dtype=np.float64) for arg in args))
 
-    @functools.cached_property
+    @cached_property
     def _ufunc(self) -> Any:
         floats = [types.float64] * len(self.signature.parameters)
         return numba.vectorize([types.float64(*floats)])(self.kernel)
@@ -109,7 +110,7 @@ class Elementwise:
     def _function_type(self, typing_context: Any) -> types.Type:
         return self._inlined._numba_type_
 
-    @functools.cached_property
+    @cached_property
     def _numba_type(self) -> "ElementwiseType":
         return ElementwiseType(self)
 

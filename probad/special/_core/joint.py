@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numba
@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
+from probad._caching import cached_property
 from probad.special._core.elementwise import JIT_OPTIONS, jitable
 from probad.special._core.intrinsics import intrinsic
 from probad.special._core.primitive import Primitive, zero_partial

@@ -2,9 +2,11 @@
 
 import argparse
 import collections
+import os
 import sys
 
-from tests.hunt.cases import OUTCOMES, Case
+from probad.engine.toolchain.enzyme import TRIPLE_VARIABLE
+from tests.hunt.cases import OUTCOMES, THEMES, Case
 from tests.hunt.isolation import IsolatedRunner
 from tests.hunt.shrinking import shrink
 
@@ -14,14 +16,18 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--shrink", action="store_true", help="minimise each failing program")
+    parser.add_argument("--themes", nargs="+", choices=THEMES, default=THEMES, help="taken in turn")
+    parser.add_argument("--triple", default="", help="the target that Enzyme's LLVM optimises for")
     options = parser.parse_args()
+    os.environ[TRIPLE_VARIABLE] = options.triple
     counts = collections.Counter()
     with IsolatedRunner() as run_case:
         for seed in range(options.first_seed, options.first_seed + options.count):
-            case = Case.of(seed)
+            theme = options.themes[seed % len(options.themes)]
+            case = Case.of(seed, theme)
             verdict = run_case(case)
             counts[verdict.outcome] += 1
-            print(f"seed {seed}, {case.harness.__name__}: {verdict.outcome}", flush=True)
+            print(f"seed {seed}, {theme}, {case.harness.__name__}: {verdict.outcome}", flush=True)
             if verdict.detail:
                 if options.shrink:
                     case, verdict = shrink(case, verdict, run_case)

@@ -23,10 +23,13 @@ _WEIGHTS = {
     harnesses.Jacobians: 2,
     harnesses.Nested: 1,
 }
+# What a case has beyond the "core" of control flow, scalars and simple arrays.
+_TOPICS = "complex", "views", "algebra"
+_HARNESSES = {"third_order": harnesses.ThirdOrder, "fits": harnesses.Fits}
+THEMES = "core", *_TOPICS, *_HARNESSES
 _POINTS = 8
 _DISTINCT_ROWS = 4
 _EXACT_VALUES = 0.0, 1.0, -1.0, 0.5
-_TOLERANCE = 1e-10  # relative to the largest intermediate value
 
 
 class Case(NamedTuple):
@@ -38,12 +41,15 @@ class Case(NamedTuple):
     source: str
 
     @classmethod
-    def of(cls, seed):
+    def of(cls, seed, theme="core"):
         random = Random(seed)
         [harness] = random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
+        harness, topic = _HARNESSES.get(theme, harness), theme if theme in _TOPICS else None
         takes_vector = random.random() < 0.4
-        straight_line = harness is harnesses.Rows and random.random() < (
-            0.75 if takes_vector else 0.6
+        straight_line = (
+            issubclass(harness, harnesses.Rows)
+            and not topic
+            and random.random() < (0.75 if takes_vector else 0.6)
         )
         source = programs.generate(
             random,
@@ -51,7 +57,10 @@ class Case(NamedTuple):
             returns_array=harness.returns_array,
             straight_line=straight_line,
             hazards=seed % 4 == 1,
+            topic=topic,
         )
+        if harness is harnesses.Fits:
+            source = programs.as_log_density(source, takes_vector=takes_vector)
         return cls(seed, harness, takes_vector, source)
 
 
@@ -65,20 +74,22 @@ class Verdict(NamedTuple):
 def run_case(case):
     """Compare a case with the oracle. The self-check must be off, or it would hide mismatches."""
     harness = case.harness(_function(case), case.takes_vector)
-    oracle, compared = Oracle(case.source, case.takes_vector), 0
+    oracle, compared = Oracle(case.source, case.takes_vector, harness.order), 0
     for point, data in _inputs(case):
         try:
             expected = harness.expected(oracle, point, data)
             compared += 1
         except Undecided:
             continue
+        except CompileError as error:
+            return Verdict("refused", f"fit: {error}")
         except (ValueError, IndexError) as error:
             expected = error
         inputs = [point, *data]
         originals = [each.copy() for each in inputs]
         for name, (compute, select) in harness.computations(point, data).items():
             try:
-                discrepancy = _discrepancy(compute, select, expected)
+                discrepancy = _discrepancy(compute, select, expected, harness.tolerance)
             except CompileError as error:
                 return Verdict("refused", f"{name}: {error}")
             if not all(map(np.array_equal, inputs, originals)):
@@ -90,7 +101,7 @@ def run_case(case):
     return Verdict("agreed" if compared else "skipped")
 
 
-def _discrepancy(compute, select, expected):
+def _discrepancy(compute, select, expected, tolerance):
     """Describe how the computed result or exception differs from the oracle's, or return None."""
     poison_arena()
     try:
@@ -103,7 +114,7 @@ def _discrepancy(compute, select, expected):
         got = np.asarray(got)
         if (
             got.shape != exact.shape
-            or not np.abs(got - exact).max() <= _TOLERANCE * expected.magnitude
+            or not np.abs(got - exact).max() <= tolerance * expected.magnitude
         ):
             return f"it gave\n{got}\nin place of\n{exact}"
     return None

@@ -1,7 +1,8 @@
-"""Second-order dual numbers. They share no code and no rule with the engine."""
+"""Dual numbers of the second or third order. They share no code and no rule with the engine."""
 
 import functools
 import math
+import numbers
 import operator
 
 import numpy as np
@@ -17,7 +18,8 @@ class Undecided(Exception):
 def _with_dual(method):
     @functools.wraps(method)
     def lifted(self, other):
-        return NotImplemented if isinstance(other, np.ndarray) else method(self, Dual.of(other))
+        is_real = isinstance(other, Dual | numbers.Real | np.bool_)
+        return method(self, Dual.of(other)) if is_real else NotImplemented
 
     return lifted
 
@@ -33,34 +35,63 @@ def _comparison(test):
     return compare
 
 
-def _function(value, derivative, second_derivative):
-    return lambda self: self.chain(*(f(self.value) for f in (value, derivative, second_derivative)))
+def _function(derivatives):
+    """Make a method from a function that gives a value and its first three derivatives."""
+    return lambda self: self.chain(*derivatives(self.value))
+
+
+def _powers(x, n):
+    factors = 1.0, n, n * (n - 1), n * (n - 1) * (n - 2)
+    return [factor * x ** (n - k) if factor else 0.0 for k, factor in enumerate(factors)]
+
+
+def _tanh(x):
+    value, slope = np.tanh(x), np.cosh(x) ** -2
+    return value, slope, -2 * value * slope, slope * (4 * value**2 - 2 * slope)
+
+
+def _atan(x):
+    slope = 1 / (1 + x * x)
+    return np.arctan(x), slope, -2 * x * slope**2, (6 * x * x - 2) * slope**3
+
+
+def _asin(x):
+    slope = (1 - x * x) ** -0.5
+    return np.arcsin(x), slope, x * slope**3, (1 + 2 * x * x) * slope**5
+
+
+def _erf(x):
+    slope = 2 * np.exp(-x * x) / math.sqrt(math.pi)
+    return special.erf(x), slope, -2 * x * slope, (4 * x * x - 2) * slope
+
+
+def _symmetrised(gradient, hessian):
+    """Sum the three ways to multiply a vector and a symmetric matrix into a cube."""
+    cube = np.multiply.outer(gradient, hessian)
+    return cube + cube.transpose(1, 0, 2) + cube.transpose(1, 2, 0)
 
 
 class Dual:
-    """A value, its gradient and its Hessian. Those of a constant are None.
+    """A value, and a list of its derivatives from the gradient on. A constant's list is empty.
 
     `magnitude` is that of the largest intermediate value, which sets the size of rounding errors.
     """
 
     __hash__ = None
 
-    def __init__(self, value, gradient=None, hessian=None, magnitude=1.0):
-        self.value, self.gradient, self.hessian = np.float64(value), gradient, hessian
-        self.magnitude = max(magnitude, abs(self.value))
-        if gradient is not None:
-            self.magnitude = max(self.magnitude, np.abs(gradient).max(), np.abs(hessian).max())
+    def __init__(self, value, derivatives=(), magnitude=1.0):
+        self.value, self.derivatives = np.float64(value), derivatives
+        self.gradient = derivatives[0] if derivatives else None
+        self.magnitude = max(magnitude, abs(self.value), *(np.abs(x).max() for x in derivatives))
 
     @classmethod
     def of(cls, number):
         return number if isinstance(number, cls) else cls(number)
 
     @classmethod
-    def variables(cls, point):
-        dim = len(point)
-        return [
-            cls(x, seed, np.zeros((dim, dim))) for x, seed in zip(point, np.eye(dim), strict=True)
-        ]
+    def variables(cls, point, order):
+        zeros = [np.zeros((len(point),) * k) for k in range(2, order + 1)]
+        return [cls(x, [seed, *zeros]) for x, seed in zip(point, np.eye(len(point)), strict=True)]
 
     def is_copy_of(self, other):
         return self.value == other.value and np.array_equal(self.gradient, other.gradient)
@@ -70,51 +101,47 @@ class Dual:
         if self.value * 64 % 1 or (self.gradient is not None and (self.gradient * 64 % 1).any()):
             raise Undecided
 
-    def chain(self, value, derivative, second_derivative):
+    def chain(self, value, first, second, third):
         """Apply the chain rule for a function with this value and these derivatives."""
-        if self.gradient is None:
-            return Dual(value, magnitude=self.magnitude)
-        hessian = derivative * self.hessian + second_derivative * np.outer(
-            self.gradient, self.gradient
-        )
-        return Dual(value, derivative * self.gradient, hessian, self.magnitude)
+        result = [first * each for each in self.derivatives]
+        if result:
+            gradient, hessian = self.derivatives[:2]
+            square = np.outer(gradient, gradient)
+            result[1] += second * square
+            if len(result) > 2:
+                result[2] += second * _symmetrised(gradient, hessian)
+                result[2] += third * np.multiply.outer(gradient, square)
+        return Dual(value, result, self.magnitude)
 
     @_with_dual
     def __add__(self, other):
-        value, magnitude = self.value + other.value, max(self.magnitude, other.magnitude)
-        if self.gradient is None or other.gradient is None:
-            varying = other if self.gradient is None else self
-            return Dual(value, varying.gradient, varying.hessian, magnitude)
-        return Dual(value, self.gradient + other.gradient, self.hessian + other.hessian, magnitude)
+        ours, theirs = self.derivatives, other.derivatives
+        result = list(map(np.add, ours, theirs)) or ours or theirs
+        return Dual(self.value + other.value, result, max(self.magnitude, other.magnitude))
 
     @_with_dual
     def __mul__(self, other):
-        value, magnitude = self.value * other.value, max(self.magnitude, other.magnitude)
-        if self.gradient is None and other.gradient is None:
-            return Dual(value, magnitude=magnitude)
-        if self.gradient is None:
-            return Dual(value, self.value * other.gradient, self.value * other.hessian, magnitude)
-        if other.gradient is None:
-            return other * self
-        gradient = self.value * other.gradient + other.value * self.gradient
-        cross = np.outer(self.gradient, other.gradient)
-        hessian = self.value * other.hessian + other.value * self.hessian + cross + cross.T
-        return Dual(value, gradient, hessian, magnitude)
+        ours = [other.value * each for each in self.derivatives]
+        theirs = [self.value * each for each in other.derivatives]
+        result = list(map(np.add, ours, theirs)) or ours or theirs
+        if ours and theirs:
+            for a, b in ((self, other), (other, self)):
+                result[1] += np.outer(a.gradient, b.gradient)
+                if len(result) > 2:
+                    result[2] += _symmetrised(a.gradient, b.derivatives[1])
+        return Dual(self.value * other.value, result, max(self.magnitude, other.magnitude))
 
     @_with_dual
     def __truediv__(self, other):
-        x = other.value
-        quotient = self * other.chain(1 / x, -1 / x**2, 2 / x**3)
-        quotient.value = self.value / x
+        quotient = self * other.chain(*_powers(other.value, -1))
+        quotient.value = self.value / other.value
         return quotient
 
     @_with_dual
     def __pow__(self, other):
-        x, n = self.value, other.value
         if other.gradient is not None:
             return (other * self.log()).exp()
-        derivative = n * x ** (n - 1) if n else 0.0
-        return self.chain(x**n, derivative, n * (n - 1) * x ** (n - 2) if n not in (0, 1) else 0.0)
+        return self.chain(*_powers(self.value, other.value))
 
     @_with_dual
     def __mod__(self, other):
@@ -151,31 +178,30 @@ class Dual:
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
 
     # NumPy calls these by name on arrays of objects.
-    sin = _function(np.sin, np.cos, lambda x: -np.sin(x))
-    cos = _function(np.cos, lambda x: -np.sin(x), lambda x: -np.cos(x))
-    exp = _function(np.exp, np.exp, np.exp)
-    expm1 = _function(np.expm1, np.exp, np.exp)
-    log = _function(np.log, lambda x: 1 / x, lambda x: -1 / x**2)
-    log1p = _function(np.log1p, lambda x: 1 / (1 + x), lambda x: -1 / (1 + x) ** 2)
-    sqrt = _function(np.sqrt, lambda x: 0.5 / np.sqrt(x), lambda x: -0.25 / np.sqrt(x) ** 3)
-    tanh = _function(
-        np.tanh, lambda x: np.cosh(x) ** -2, lambda x: -2 * np.tanh(x) * np.cosh(x) ** -2
-    )
-    atan = _function(np.arctan, lambda x: 1 / (1 + x * x), lambda x: -2 * x / (1 + x * x) ** 2)
-    asin = _function(np.arcsin, lambda x: (1 - x * x) ** -0.5, lambda x: x * (1 - x * x) ** -1.5)
-    erf = _function(
-        special.erf,
-        lambda x: 2 * np.exp(-x * x) / math.sqrt(math.pi),
-        lambda x: -4 * x * np.exp(-x * x) / math.sqrt(math.pi),
-    )
-    lgamma = _function(special.gammaln, special.digamma, lambda x: special.polygamma(1, x))
+    sin = _function(lambda x: (np.sin(x), np.cos(x), -np.sin(x), -np.cos(x)))
+    cos = _function(lambda x: (np.cos(x), -np.sin(x), -np.cos(x), np.sin(x)))
+    exp = _function(lambda x: [np.exp(x)] * 4)
+    expm1 = _function(lambda x: (np.expm1(x), *[np.exp(x)] * 3))
+    log = _function(lambda x: (np.log(x), *_powers(x, -1)[:3]))
+    log1p = _function(lambda x: (np.log1p(x), *_powers(1 + x, -1)[:3]))
+    sqrt = _function(lambda x: (np.sqrt(x), *_powers(x, 0.5)[1:]))
+    tanh = _function(_tanh)
+    atan = _function(_atan)
+    asin = _function(_asin)
+    erf = _function(_erf)
+    lgamma = _function(lambda x: (special.gammaln(x), *special.polygamma([0, 1, 2], x)))
+
+    def conjugate(self):
+        return self
 
 
-def maximum(*numbers):
+def maximum(*values):
     """Return the largest. A tie between different functions has no derivative, and is undecided."""
-    best, *others = map(Dual.of, numbers)
+    best, *others = map(Dual.of, values)
     for other in others:
-        is_identical = best.is_copy_of(other) and np.array_equal(best.hessian, other.hessian)
+        is_identical = best.is_copy_of(other) and all(
+            map(np.array_equal, best.derivatives, other.derivatives)
+        )
         is_constant = best.gradient is None and other.gradient is None
         if not (is_identical or is_constant or abs(best.value - other.value) > _CLOSE):
             raise Undecided
@@ -183,5 +209,5 @@ def maximum(*numbers):
     return best
 
 
-def minimum(*numbers):
-    return -maximum(*(-Dual.of(number) for number in numbers))
+def minimum(*values):
+    return -maximum(*(-Dual.of(value) for value in values))

@@ -9,7 +9,8 @@ from random import Random
 
 LENGTH = 4  # of every array variable
 
-# By feature, and then by kind: f float, c condition, i integer, j index, A array.
+# By feature, and then by kind: f float, c condition, i integer, j index, A array, Z complex
+# array, z complex number, V view of four elements, M 2 × 2 matrix, S positive definite matrix.
 _TEMPLATES = {
     "always": {
         "f": [
@@ -96,6 +97,68 @@ _TEMPLATES = {
             "np.where({a0} != 0.0, {t} / {a0}, {r})",
         ],
     },
+    "complex": {
+        "f": [
+            *["{z}.real", "{z}.imag", "abs({z} + 0.3j)", "np.sum({Z}).real", "np.sum({Z}.imag)"],
+            "np.sum(np.abs({Z} + 0.3j))",
+        ],
+        "c": ["{z}.real > {t}"],
+        "A": ["{Z}.real.copy()", "({Z}.imag * {t})", "np.abs({Z} + 0.3j)"],
+        "z": [
+            *["{g}[{j}]", "complex({t}, {t})", "({t} + 1j * {f})", "({z} * {z})", "np.exp({z})"],
+            *["({z} / ({z} + 2.5j))", "np.sqrt({z} + 0.3j)", "{z}.conjugate()", "np.prod({g})"],
+            "({z} if {c} else {z})",
+        ],
+        "Z": [
+            *["({a} + 1j * {a})", "({Z} * {Z})", "({Z} * {t})", "({Z} - {z})", "({Z} + {a})"],
+            *["({Z} / ({Z} + 2.5j))", "np.exp(0.3 * {Z})", "np.sqrt({Z} + 0.3j)", "np.conj({Z})"],
+            *["np.log({Z} + 0.3j)", "np.sin({Z})", "({Z} ** 2)", "(({Z} + 0.3j) ** 1.5)"],
+            *["{g}[::-1].copy()", "{g}[codes]", "np.cumsum({Z})", "np.where({a} > {t}, {Z}, {Z})"],
+            "np.array([{z}, {z}, 0.5j, {z}])",
+        ],
+    },
+    "views": {
+        "f": ["{V}[{j}]", "{M}[{n} % 2, 1]", "{M}[:, {n} % 2].sum()", "np.sum({V} * {V})"],
+        "A": ["{V}.copy()", "{M}.flatten()"],
+        "V": [
+            *["{V}[::-1]", "{M}.ravel()", "np.ravel({M})", "{M}.reshape(4)", "{M}.reshape(-1)"],
+            *["board[{n} % 4]", "board[:, {n} % 4]", "board.T[{d}]", "board.ravel()[::5]"],
+            *["board.reshape(2, 8)[{n} % 2, 1::2]", "board[1:2].ravel()", "{V}[:, None][:, 0]"],
+            *["board.reshape(2, 2, 4).transpose(2, 0, 1)[:, 1, {n} % 2]", "board.T.ravel()[4:8]"],
+        ],
+        "M": [
+            *["{V}.reshape(2, 2)", "{V}.reshape((2, -1))", "{M}.T", "np.transpose({M})"],
+            *["{M}[::-1]", "{M}[:, ::-1]", "board[1:3, ::2]", "board[2:, 2:]"],
+            *["np.swapaxes({M}, 0, 1)", "board.reshape(4, 2, 2)[{n} % 4]"],
+        ],
+    },
+    "algebra": {
+        "f": [
+            *["np.linalg.det({M})", "np.linalg.det({S})", "np.linalg.slogdet({S})[1]"],
+            *["np.linalg.slogdet({M})[1]", "np.trace({M} @ {M})", "np.linalg.norm({a} + 0.1)"],
+            *["np.linalg.cholesky({S})[2, {n} % 3]", "np.linalg.solve({S}, {a}[1:])[{n} % 3]"],
+            *["np.linalg.solve({M}, {a}[:2])[{n} % 2]", "({a}[:3] @ np.linalg.inv({S}) @ {a}[1:])"],
+            "np.linalg.solve(np.outer({a}, {a}) + np.diag({a} + 0.1), {a})[{j}]",
+        ],
+        "A": ["{M}.flatten()", "(np.outer({a}, {a}) @ {a})"],
+        "M": [
+            *["({M} @ {M})", "{M}.T", "np.linalg.inv({M})", "np.linalg.solve({M}, {M})"],
+            *["np.outer({a}[:2], {a}[2:])", "({M} + {t} * np.eye(2))", "{S}[1:, :2]"],
+            "np.linalg.cholesky({S})[1:, 1:]",
+        ],
+        "S": [
+            *["(np.outer({a0}[:3], {a0}[:3]) + np.eye(3))", "({S0} @ {S0}.T * 0.3)"],
+            *["np.linalg.inv({S})", "({S} + np.diag({a}[1:] ** 2))"],
+        ],
+    },
+}
+# What a kind is at the greatest depth.
+_LEAVES = {
+    "z": "{g}[{j}]",
+    "Z": "{g}",
+    "V": "{w}",
+    "M": "{a}.copy().reshape(2, 2)",
+    "S": "spread",
 }
 _FIELD = re.compile(r"\{(\w+?)(\d?)\}")
 
@@ -125,7 +188,12 @@ class Scope:
         random = self.random
         if kind in "fi" and (depth <= 0 or random.random() < (0.15 if kind == "f" else 0.6)):
             kind = "n" if kind == "i" else random.choice("tttttr")
+        if kind in _LEAVES and (depth < 0 or random.random() < 0.3):
+            is_view = kind == "M" and "views" in self.features
+            return self.fill("{w}.reshape(2, 2)" if is_view else _LEAVES[kind], 0)
         match kind:
+            case "g":  # a complex array
+                return random.choice(["wave", "echo"])
             case "t":
                 return random.choice(self.floats)
             case "n":

@@ -4,11 +4,14 @@
 results from the oracle's.
 """
 
+import warnings
+
 import numpy as np
 
 import probad
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
+from tests.hunt.duals import Undecided
 
 # Enough to fill a block of rows, and then the vector loop at any width, with some left over.
 _ROWS = 147
@@ -19,6 +22,8 @@ class Harness:
     """The base class, which evaluates a program on one row of data."""
 
     returns_array = False
+    order = 2  # of the oracle
+    tolerance = 1e-10  # relative to the largest intermediate value
 
     def __init__(self, function, takes_vector):
         self.function, self.takes_vector = function, takes_vector
@@ -92,8 +97,8 @@ class Jacobians(Harness):
 class Nested(Harness):
     """Tests the gradient of a function that calls a gradient."""
 
-    def computations(self, point, data):
-        gradient, dim = probad.grad(self.function, self.argnums), len(point)
+    def directional_derivative(self):
+        gradient = probad.grad(self.function, self.argnums)
 
         def directional_vector(q, x, k, y, codes):
             g = gradient(q, x, k, y, codes)
@@ -108,12 +113,33 @@ class Nested(Harness):
             g = gradient(a, b, c, x, k, y, codes)
             return g[0] * _DIRECTION[0] + g[1] * _DIRECTION[1] + g[2] * _DIRECTION[2]
 
-        derivative = directional_vector if self.takes_vector else directional_scalars
-        args, direction = self.arguments(point, data), _DIRECTION[:dim]
+        return directional_vector if self.takes_vector else directional_scalars
+
+    def computations(self, point, data):
+        derivative = self.directional_derivative()
+        args, direction = self.arguments(point, data), _DIRECTION[: len(point)]
         return {
             "grad of grad": (
                 lambda: probad.value_and_grad(derivative, self.argnums)(*args),
                 lambda exact: [exact.gradient @ direction, exact.hessian @ direction],
+            )
+        }
+
+
+class ThirdOrder(Nested):
+    """Tests third derivatives, by two forward sweeps over a reverse one."""
+
+    order = 3
+
+    def computations(self, point, data):
+        args, direction = self.arguments(point, data), _DIRECTION[: len(point)]
+        gradient = probad.grad(self.directional_derivative(), self.argnums)
+        other = direction[::-1].copy()
+        tangents = [*([other] if self.takes_vector else other.tolist()), None, None, None, None]
+        return {
+            "jvp of grad of grad": (
+                lambda: probad.jvp(gradient, args, tangents),
+                lambda exact: [exact.hessian @ direction, exact.third @ direction @ other],
             )
         }
 
@@ -136,6 +162,38 @@ class Rows(Harness):
             "gradient of rows": (lambda: rows.gradient(point), _orders(0, 1)),
             "Hessian of rows": (lambda: rows.hessian(point), _orders(0, 1, 2)),
         }
+
+
+class Fits(Rows):
+    """Tests that a fit with no problems is at a maximum, and has the log-likelihood's curvature."""
+
+    tolerance = 1e-5  # the Hessian may be from just before the last Newton step
+
+    def expected(self, oracle, point, data):
+        """Fit from `point`, and evaluate the oracle at the estimate."""
+        xs, ks, y, codes = data
+        columns = {"x": np.resize(xs, _ROWS), "k": np.resize(ks, _ROWS)}
+        columns |= {"y": np.tile(y, (_ROWS, 1)), "codes": np.tile(codes, (_ROWS, 1))}
+        start = {"q": point} if self.takes_vector else dict(zip("abc", point, strict=True))
+        try:
+            with warnings.catch_warnings(action="ignore", category=probad.ProbadWarning):
+                self._result = probad.fit(self.function, columns, start=start)
+            estimate = np.hstack([self._result.params[name] for name in start])
+        except (ValueError, IndexError) as error:  # the program may raise anywhere on the way
+            raise Undecided from error
+        if self._result.problems:
+            raise Undecided
+        return super().expected(oracle, estimate, data)
+
+    def computations(self, point, data):
+        def select(exact):
+            return [exact.value, exact.hessian, np.array(is_stationary(exact), float)]
+
+        def is_stationary(exact):
+            return abs(exact.gradient @ np.linalg.solve(exact.hessian, exact.gradient)) < 1e-6
+
+        result = self._result
+        return {"fit": (lambda: [result.loglik, -np.linalg.inv(result.cov), 1.0], select)}
 
 
 def _orders(*orders):

@@ -87,6 +87,21 @@ _TEMPLATES = {
         *["grid[{n} % 2] = {a}", "{s} = grid.T[{j}, {n} % 2] * {t}"],
     ],
     "broadcasting": ["{w} = {A}", "{w} *= {t}", "{w} += {t} * {a}", "{w0}[{w0} > {t}] = {t}"],
+    "complex": [
+        *["{g} = {Z}", "{g}[{j}] = {z}", "{g}[{j}] *= {z}", "{g} += {Z}", "{g}[1:] = {Z}[:-1]"],
+        *["{g}.real[{j}] = {f}", "wave, echo = echo, wave", "{g}[{j}] = {f}"],
+        "for INDEXth in {g}:\n total += (INDEXth * {z}).imag",
+        "for INDEX in range({n}):\n {g} = {Z}\n LOOP",
+    ],
+    "views": [
+        *["{V}[{j}] = {f}", "{V}[{j}] += {f}", "{M}[{n} % 2, 0] *= {t}", "{V}[1:] = {V}[:-1]"],
+        *["{M}[:] = {M}", "{M}[{n} % 2] = {V}[2:]", "{V}[::2] *= {t}", "{w} = {V}"],
+        "for INDEXth in {M}:\n INDEXth[0] += INDEXth[1] * {t}",
+    ],
+    "algebra": [
+        *["spread = {S}.copy()", "spread[{n0} % 3, {n0} % 3] += {t} ** 2", "{w} = {A}"],
+        "for INDEX in range({n}):\n spread = {S}.copy()\n LOOP",
+    ],
 }
 _JUMPS = ["if {c}:\n break", "if {c}:\n continue", "if {c}:\n {s} = {f}\n break"]
 
@@ -108,11 +123,30 @@ _SET_UP = {
     "items": ("items = [{t}, {r}]", "for item in items:\n total += item * b"),
     "counts": ("counts = codes.copy()", ""),
     "grid": ("grid = np.zeros((2, 4))", "total += grid[0, 1] * grid[1, 2] + grid[1, 0]"),
+    "board": ("board = np.outer(y + a, u + c)", "total += np.sum(board[1:] * board.T[:-1])"),
+    "spread": (
+        "spread = np.outer(u[:3], u[:3]) + np.eye(3)",
+        "total += spread[0, 1] * spread[2, 2]",
+    ),
+    "wave": ("wave = u + 1j * y", "total += (wave[0] * wave[2] + wave[1] * wave[3]).imag"),
+    "echo": ("echo = y * complex(b, c)", "total += (echo[0] * echo[1] - echo[2] * echo[3]).real"),
 }
+# A log-density whose maximum is near the data, and is moved by the random function.
+_LOG_DENSITY = """
+def program(PARAMETERS, x, k, y, codes):
+ distance = DISTANCE
+ return 0.05 * math.sin(ripple(PARAMETERS, x, k, y, codes)) - distance
+"""
 
 
-def generate(random, *, takes_vector, returns_array=False, straight_line=False, hazards=False):
-    """Return a random program. A `straight_line` one allocates nothing, and can be vectorised."""
+def generate(
+    random, *, takes_vector, returns_array=False, straight_line=False, hazards=False, topic=None
+):
+    """Return a random program. A `straight_line` one allocates nothing, and can be vectorised.
+
+    A `topic` is a feature of arrays that the program must have. It is slow to compile, so such a
+    program is shorter and has few other features.
+    """
     features = set(random.sample(_SCALAR_FEATURES.split(), random.randint(1, 4)))
     if straight_line and takes_vector:
         features.add("gathers")
@@ -122,6 +156,8 @@ def generate(random, *, takes_vector, returns_array=False, straight_line=False, 
         features |= set(random.sample(_LOOP_FEATURES.split(), random.choice([0, 1, 1, 2, 2])))
         if random.random() < (0.8 if takes_vector else 0.5):
             features |= {"elements", *random.sample(_ARRAY_FEATURES.split(), random.randint(0, 2))}
+    if topic:
+        features = {"elements", topic, *random.sample(sorted(features), min(len(features), 2))}
     if hazards:
         features.add("hazards")
     scope = Scope(random, frozenset(features), [*"abcstx", *"st"], ["k", "m"])
@@ -143,12 +179,21 @@ def generate(random, *, takes_vector, returns_array=False, straight_line=False, 
         result = random.choice([f"np.array([{result}, s, t * a, x, total])", f"({result}, s, t)"])
         if "elements" in features and random.random() < 0.5:
             result = random.choice(["u", "v"])
-    body = _StatementGenerator(result).block(scope, random.randint(6, 18))
+    body = _StatementGenerator(result).block(scope, random.randint(*(3, 8) if topic else (6, 18)))
     used = [pair for name, pair in _SET_UP.items() if name in body]
     prologue += [scope.fill(start) for start, _ in used]
     lines = [*prologue, body, *(end for _, end in used), f"return {result}"]
     signature = f"program({'q' if takes_vector else 'a, b, c'}, x, k, y, codes)"
     return ast.unparse(ast.parse(helpers + _definition(signature, lines)))
+
+
+def as_log_density(source, *, takes_vector):
+    """Turn a program into the log-density of a row."""
+    names = [f"q[{index}]" for index in range(4)] if takes_vector else "abc"
+    distance = " + ".join(f"({name} - x - y[{index}]) ** 2" for index, name in enumerate(names))
+    density = _LOG_DENSITY.replace("PARAMETERS", "q" if takes_vector else "a, b, c")
+    renamed = source.replace("def program(", "def ripple(")
+    return ast.unparse(ast.parse(renamed + density.replace("DISTANCE", distance)))
 
 
 def _helper(scope):

@@ -13,6 +13,7 @@ _CALLOC = "declare noalias ptr @calloc(i64, i64)"
 _MALLOC = "declare noalias ptr @malloc(i64)"
 _MEMCPY = "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"
 _ENZYME_TYPES = {"double": "Float@double", "i1": "Integer", "i8": "Integer", "ptr": "Pointer"}
+_TBAA_NAMES = {"Float@double": "double", "Integer": "long", "Pointer": "any pointer"}
 _OVERFLOWED_SIZE = 1 << 60  # bytes
 
 ON_TAPE = "!probad.tape"  # the metadata of a load or a store of the tape
@@ -93,17 +94,24 @@ def expand_reallocs(module: Module) -> None:
         for call, element_type in _reallocs_with_types(function).items():
             name, (old, size) = next(names), (operand.value for operand in call.operands)
             _replace_with_guarded_malloc(call, size, name)
+            tag = ""
             if element_type:
                 pointer = f'!{{!"Pointer", i32 -1, !{{!"{element_type}"}}}}'
                 call.attach("enzyme_type", f'!{{!"Unknown", i32 -1, {pointer}}}')
+                tag = _tbaa_tag(_TBAA_NAMES[element_type])  # for a second sweep over the first
             arguments = f"ptr {call.result}, ptr {old}, i64 {name}.copied, i1 false"
             call.insert_after(
                 f"{name}.is_first = icmp eq ptr {old}, null",
                 f"{name}.half = lshr i64 {name}.size, 1",
                 f"{name}.copied = select i1 {name}.is_first, i64 0, i64 {name}.half",
-                f"call void @llvm.memcpy.p0.p0.i64({arguments})",
+                f"call void @llvm.memcpy.p0.p0.i64({arguments}){tag}",
             )
     module.declare(_MALLOC, _MEMCPY)
+
+
+def _tbaa_tag(name: str) -> str:
+    kind = f'!{{!"{name}", !{{!"root of {name}"}}, i64 0}}'
+    return f", !tbaa !{{{kind}, {kind}, i64 0}}"
 
 
 def _reallocs_with_types(function: Function) -> dict[Instruction, str | None]:

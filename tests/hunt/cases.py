@@ -24,7 +24,7 @@ _WEIGHTS = {
     harnesses.Nested: 1,
 }
 # What a case has beyond the "core" of control flow, scalars and simple arrays.
-_TOPICS = "complex", "views", "algebra"
+_TOPICS = "complex", "views", "algebra", "stencils"
 _HARNESSES = {"third_order": harnesses.ThirdOrder, "fits": harnesses.Fits}
 THEMES = "core", *_TOPICS, *_HARNESSES
 _POINTS = 8

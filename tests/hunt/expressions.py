@@ -132,6 +132,10 @@ _TEMPLATES = {
             *["np.swapaxes({M}, 0, 1)", "board.reshape(4, 2, 2)[{n} % 4]"],
         ],
     },
+    "stencils": {
+        "f": ["{h}[{n}]", "{h}[{d} + {d}]", "{h}[size - 1 - {d}]", "sheet[{d}, {n} % 2]"],
+        "c": ["{h}[{d} + {n} % 4] > {t}"],
+    },
     "algebra": {
         "f": [
             *["np.linalg.det({M})", "np.linalg.det({S})", "np.linalg.slogdet({S})[1]"],
@@ -192,6 +196,8 @@ class Scope:
             is_view = kind == "M" and "views" in self.features
             return self.fill("{w}.reshape(2, 2)" if is_view else _LEAVES[kind], 0)
         match kind:
+            case "h":  # an array whose length of 8 is not known at compile time
+                return random.choice(["line", "line", "spare_line"])
             case "g":  # a complex array
                 return random.choice(["wave", "echo"])
             case "t":

@@ -98,6 +98,29 @@ _TEMPLATES = {
         *["{M}[:] = {M}", "{M}[{n} % 2] = {V}[2:]", "{V}[::2] *= {t}", "{w} = {V}"],
         "for INDEXth in {M}:\n INDEXth[0] += INDEXth[1] * {t}",
     ],
+    "stencils": [
+        *[
+            "for INDEX in range(size - 3):\n {h}[INDEX + {d}] = {h}[INDEX + {d}] * {t}",
+            "for INDEX in range(size - 1, 2, -1):\n {h}[INDEX - {d}] = {h}[INDEX - {d}] * {t}",
+            "for INDEX in range({n} + 1):\n {h}[INDEX % 5 + {d}] *= {h}[INDEX % 5 + {d}]\n LOOP",
+        ]
+        * 2,
+        "for INDEX in range(3, size):\n {h}[INDEX] = math.sin({h}[INDEX - {d}] * {h}[INDEX - {d}])",
+        "for INDEX in range(size - 3):\n {h}[INDEX + {d}] = {r}\n total += {h}[INDEX + {d}] * {t}",
+        "for INDEX in range(0, size - 3, 2):\n {s} *= {h}[INDEX + {d}]\n {h}[INDEX + {d}] = 0.0",
+        "for INDEX in range(size // 2 - 1):\n sheet[INDEX] = sheet[INDEX + 1] * {t}",
+        "for INDEX in range(size // 2 - 1):\n {s} *= sheet[INDEX + 1, 0]\n sheet[INDEX] = 0.0",
+        "for INDEX in range({n} + 1):\n LOOP\n line, spare_line = spare_line, line",
+        "for INDEX in range(size - 5):\n LOOP",
+        "line, spare_line = (line, spare_line) if {c} else (spare_line, line)",
+        *["{h0}[{d0} + 1] = 0.0\n{h0}[{d0} + 2] = 0.0", "{h}[{d} + {d}] = {f}", "{h}[2:5] = 0.0"],
+        *[
+            "{h} = {h} * {t}",
+            "{h}[1:] *= {h}[:-1].copy()",
+            "sheet[{d}] = 0.0",
+            "{h}[:] = {h}[::-1]",
+        ],
+    ],
     "algebra": [
         *["spread = {S}.copy()", "spread[{n0} % 3, {n0} % 3] += {t} ** 2", "{w} = {A}"],
         "for INDEX in range({n}):\n spread = {S}.copy()\n LOOP",
@@ -128,6 +151,12 @@ _SET_UP = {
         "spread = np.outer(u[:3], u[:3]) + np.eye(3)",
         "total += spread[0, 1] * spread[2, 2]",
     ),
+    "size": ("size = len(y) + len(codes)", ""),
+    "line": (
+        "line = np.concatenate((y, y)) * a + b\nspare_line = line * c",
+        "total += np.sum(line * spare_line[::-1])",
+    ),
+    "sheet": ("sheet = np.outer(y + c, y[:2] * a)", "total += np.sum(sheet * sheet[::-1])"),
     "wave": ("wave = u + 1j * y", "total += (wave[0] * wave[2] + wave[1] * wave[3]).imag"),
     "echo": ("echo = y * complex(b, c)", "total += (echo[0] * echo[1] - echo[2] * echo[3]).real"),
 }

@@ -47,6 +47,10 @@ def _prepared(instruction: ir.Instruction) -> ir.Instruction:
         _tag_memory_type(instruction, _part_type(instruction.type))
     elif operation == "store":
         _tag_memory_type(instruction, _part_type(instruction.operands[0].type))
+        if instruction.operands[0].type == DOUBLE:
+            # This keeps LLVM from merging stores of 0.0 into a `memset`, which has no type.
+            hint = instruction.module.add_metadata([ir.IntType(32)(1)])
+            instruction.set_metadata("nontemporal", hint)
     elif operation == "call" and isinstance(instruction.callee, ir.Function):
         if instruction.callee.name.startswith("llvm.memmove"):
             return _as_loop(instruction)

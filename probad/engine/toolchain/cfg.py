@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from .ir import Function, Instruction
 
+_DERIVE_POINTERS = ("getelementptr", "phi", "select", "freeze")
+
 
 def reachable(roots: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
     """Return the nodes of a graph that can be reached from `roots`, and the roots themselves."""
@@ -36,6 +38,17 @@ class DefUse:
     ) -> set[str]:
         """Return `values` and their transitive users, following only those that pass `through`."""
         return reachable(values, lambda v: (user.result for user in self.users[v] if through(user)))
+
+    def origins(self, *pointers: str) -> set[str]:
+        """Return the pointers, and all those that they derive from by offsets and choices."""
+
+        def sources(pointer: str) -> list[str]:
+            definition = self.definitions.get(pointer)
+            if not definition or definition.opcode not in _DERIVE_POINTERS:
+                return []
+            return [x.value for x in definition.operands if x.type == "ptr" and x.is_local]
+
+        return reachable(pointers, sources)
 
 
 class ControlFlowGraph:

@@ -103,12 +103,18 @@ class Instruction:
     def erase(self) -> None:
         self.block.instructions.remove(self)
 
+    def replace_use(self, old: str, new: str) -> None:
+        """Refer to another local value or label."""
+        expression = _LOCAL.sub(lambda name: new if name[0] == old else name[0], self.expression)
+        self.expression, self._fields = expression, None
+
     def attach(self, kind: str, node: str) -> None:
         self.metadata += f", !{kind} {node}"
 
     def attached(self, kind: str) -> str:
         """Return the metadata node of this kind, or an empty string."""
-        return self.metadata.partition(f", !{kind} ")[2].partition(",")[0]
+        fields = _tokenize(self.metadata.removeprefix(","))
+        return next((" ".join(node) for name, *node in fields if name == f"!{kind}"), "")
 
     def _parse(self) -> tuple[list[str], list[list[str]]]:
         """Return the words between the opcode and the first type, and the fields from there on."""
@@ -197,8 +203,7 @@ class BasicBlock:
 
     def replace_successor(self, old: str, new: str) -> None:
         """Redirect the edges to `old`. Phis are not updated."""
-        text = str(self.terminator)
-        self.terminator.replace(_LOCAL.sub(lambda name: new if name[0] == old else name[0], text))
+        self.terminator.replace_use(old, new)
 
 
 class Function:

@@ -5,10 +5,9 @@ from .ir import FLOATS, Instruction, Module
 
 PRIMITIVE = "probad.value."  # the prefix of a primitive's kernel, opaque until the last step
 # Pure, and so free to be moved or deleted. Only its result is unknown to LLVM and Enzyme.
-HIDE = (
-    "declare i1 @probad.hide(i1) nounwind willreturn nofree nosync memory(none) "
-    f'{INACTIVE} "enzyme_shouldrecompute"'
-)
+_PURE = f"nounwind willreturn nofree nosync memory(none) {INACTIVE}"
+HIDE = f'declare i1 @probad.hide(i1) {_PURE} "enzyme_shouldrecompute"'
+HIDE_INTEGER = f"declare i64 @probad.hide.i64(i64) {_PURE}"
 # The attributes of a marker that must stay in place: it claims a side effect.
 IMMOVABLE = f"nounwind willreturn nofree nosync memory(inaccessiblemem: readwrite) {INACTIVE}"
 
@@ -28,6 +27,8 @@ _BODIES = {
     "increment": ("double", "double, double", "ret double -0.0"),
     "zero": ("double", "", "ret double 0.0"),
     "hide": ("i1", "i1 %x", "ret i1 %x"),
+    "hide.i64": ("i64", "i64 %x", "ret i64 %x"),
+    "pin": ("i64", "i64 %x", "ret i64 %x"),
     "exit_test": ("i1", "i1 %x", "ret i1 %x"),
     "check_trip_count": ("void", "double %count", _CHECK_TRIP_COUNT),
     "value.divide": ("double", "double %x, double %y", "%r = fdiv double %x, %y\nret double %r"),

@@ -12,12 +12,13 @@ from . import dialects, enzyme, intrinsics, markers, path_flags, polling
 from .enzyme_fixes import escapes, switches, tape
 from .enzyme_fixes.branch_conditions import cache_branch_conditions
 from .enzyme_fixes.cleared_adjoints import read_cleared_adjoints
-from .enzyme_fixes.loop_bounds import hide_loop_bounds
+from .enzyme_fixes.loop_aliasing import hide_store_offsets, merge_swapped_pointers
+from .enzyme_fixes.loop_bounds import hide_loop_bounds, hide_merged_bounds
 from .enzyme_fixes.loop_exits import unify_loop_exits
 from .enzyme_fixes.select_recurrences import hide_select_recurrences
 from .enzyme_fixes.strong_zero import fold_zero_products, guard_products, relax_arithmetic
 from .enzyme_fixes.trip_counts import check_trip_counts
-from .enzyme_fixes.types import annotate_floats, annotate_integers
+from .enzyme_fixes.types import annotate_arrays, annotate_floats, annotate_integers
 from .ir import Module
 from .llvm_tools import internalize, link, optimise, run_passes, target_machine
 from .markers import PRIMITIVE
@@ -45,12 +46,22 @@ def allow_vectorisation(module: Module) -> None:
     module.replace_attribute("noimplicitfloat", '"vectorisable"')
 
 
+def allow_merged_stores(module: Module) -> None:
+    """Disable the hint that kept Enzyme's LLVM from merging stores, which bypasses the cache."""
+    for access in module.instructions("load", "store"):
+        access.metadata = access.metadata.replace("!nontemporal", "!probad.unmerged")
+
+
 AFTER_LINKING = PassList(enzyme.declare_inactive)
 BEFORE_EITHER_MODE = PassList(
     switches.lower_switches, annotate_integers, annotate_floats, hide_loop_bounds
 )
 BEFORE_FORWARD = PassList(tape.zero_allocations)
 BEFORE_REVERSE = PassList(
+    annotate_arrays,
+    hide_store_offsets,
+    merge_swapped_pointers,
+    hide_merged_bounds,
     unify_loop_exits,
     cache_branch_conditions,
     hide_select_recurrences,
@@ -68,9 +79,11 @@ AFTER_REVERSE = PassList(
     tape.expand_reallocs,
 )
 BEFORE_FORWARD_OVER_REVERSE = PassList(read_cleared_adjoints)
-AFTER_ENZYME = PassList(allow_vectorisation, fold_zero_products, relax_arithmetic)
+AFTER_ENZYME = PassList(
+    allow_vectorisation, allow_merged_stores, fold_zero_products, relax_arithmetic
+)
 AFTER_ENZYME_STRONG_ZERO = PassList(
-    allow_vectorisation, fold_zero_products, guard_products, relax_arithmetic
+    allow_vectorisation, allow_merged_stores, fold_zero_products, guard_products, relax_arithmetic
 )
 ON_ROW_FUNCTION = PassList(loop_fission.split_row)
 ON_ROW_LOOPS = PassList(licm.hoist_invariant_phis)

@@ -1,7 +1,8 @@
-"""A pass that hides the exit comparisons of counted loops from Enzyme."""
+"""Passes that hide from Enzyme parts of the exit tests of counted loops."""
 
 from .. import markers
-from ..cfg import ControlFlowGraph
+from ..cfg import ControlFlowGraph, DefUse
+from ..enzyme import differentiated
 from ..ir import Function, Instruction, Module
 
 
@@ -19,6 +20,33 @@ def hide_loop_bounds(module: Module) -> None:
                 if len(compared) == 2 and counters[test.result].intersection(compared):
                     markers.hide_condition(test, next(names))
                     module.declare(markers.HIDE)
+
+
+def hide_merged_bounds(module: Module) -> None:
+    """Make opaque each integer phi outside the loops that the test of a loop depends on.
+
+    Enzyme recomputes such a phi by new branches wherever it needs the trip count, and leaves a
+    block unfinished if that is while it reverses a join of three edges.
+    """
+    for function in differentiated(module, "reverse"):
+        cfg, chains = ControlFlowGraph(function), DefUse(function.instructions())
+        returning = cfg.returning()
+        in_loops = {label for body in cfg.loops.values() for label in body}
+        tests = {
+            cfg.blocks[label].condition
+            for body in cfg.loops.values()
+            for label in body
+            if returning.intersection(cfg.successors[label]).difference(body)
+        }
+        names = function.fresh_names("merged")
+        for phi in function.instructions("phi"):
+            if phi.type != "i64" or phi.block.label in in_loops:
+                continue
+            if not tests.isdisjoint(chains.dependents([phi.result], lambda x: x.opcode != "load")):
+                result, phi.result = phi.result, next(names)
+                first = next(x for x in phi.block.instructions if x.opcode != "phi")
+                first.insert_before(f"{result} = call i64 @probad.pin(i64 {phi.result})")
+                module.declare(f"declare i64 @probad.pin(i64) {markers.IMMOVABLE}")
 
 
 def _counters_by_exit_condition(function: Function) -> dict[str, set[str]]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from ..cfg import reachable
 from ..ir import Function, Instruction, Module
-from .types import computed_integers
+from .types import computed_integers, pointer_to
 
 _CALLOC = "declare noalias ptr @calloc(i64, i64)"
 _MALLOC = "declare noalias ptr @malloc(i64)"
@@ -96,8 +96,7 @@ def expand_reallocs(module: Module) -> None:
             _replace_with_guarded_malloc(call, size, name)
             tag = ""
             if element_type:
-                pointer = f'!{{!"Pointer", i32 -1, !{{!"{element_type}"}}}}'
-                call.attach("enzyme_type", f'!{{!"Unknown", i32 -1, {pointer}}}')
+                call.attach("enzyme_type", pointer_to(element_type))
                 tag = _tbaa_tag(_TBAA_NAMES[element_type])  # for a second sweep over the first
             arguments = f"ptr {call.result}, ptr {old}, i64 {name}.copied, i1 false"
             call.insert_after(

@@ -1,5 +1,8 @@
 """Passes that annotate integers and floats for Enzyme's type analysis."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from ..cfg import DefUse
 from ..ir import FLOATS, Function, Instruction, Module
 
@@ -35,6 +38,44 @@ def annotate_floats(module: Module) -> None:
         if (kind := function.return_type) in FLOATS and '"enzyme_type"' not in function.header:
             typed = f'"enzyme_type"="{{[-1]:Float@{kind}}}" {kind} @'
             function.header = function.header.replace(f"{kind} @", typed, 1)
+
+
+def annotate_arrays(module: Module) -> None:
+    """Mark each allocation that is only accessed as floats of one type as an array of them.
+
+    LLVM merges neighbouring stores of 0.0 into a `memset` or a store of an integer, with no type.
+    Unless Enzyme knows of floats at those very offsets, it keeps the old elements' derivatives.
+    """
+    for function in module.functions:
+        if not (allocations := function.calls("malloc", "calloc")):
+            continue
+        chains, found = DefUse(function.instructions()), defaultdict[str, set[str]](set)
+        for address, kind in _typed_accesses(function):
+            for origin in chains.origins(address):
+                found[origin].add(kind)
+        for call in allocations:
+            kinds = found[call.result]
+            if len(kinds) == 1 and kinds <= set(FLOATS) and not call.attached("enzyme_type"):
+                call.attach("enzyme_type", pointer_to(f"Float@{kinds.pop()}"))
+
+
+def pointer_to(element: str) -> str:
+    """Return the metadata for a pointer to any number of elements of one of Enzyme's types."""
+    return f'!{{!"Unknown", i32 -1, !{{!"Pointer", i32 -1, !{{!"{element}"}}}}}}'
+
+
+def _typed_accesses(function: Function) -> Iterator[tuple[str, str]]:
+    """Yield the address and the type of each access to memory, except for untyped zeros."""
+    accesses = function.instructions("load", "store")
+    tagged = {x.attached("tbaa"): x.type for x in accesses if x.type in FLOATS}
+    tagged.pop("", None)
+    for access in accesses:
+        tag = access.attached("tbaa")
+        if tag or access.operands[0].value != "0":
+            yield access.operands[-1].value, tagged.get(tag, access.type)
+    for copy in function.calls("llvm.memcpy."):
+        for operand in copy.operands[:2]:
+            yield operand.value, tagged.get(copy.attached("tbaa"), "i8")
 
 
 def computed_integers(function: Function) -> set[str]:

@@ -1,5 +1,6 @@
 ; RUN: expand_reallocs
 ; REMOVES: call ptr @realloc(
+; ADDS: i1 false), !tbaa !{!{!"double"
 ; ADDS: @malloc(i64 %grown.0.size), !enzyme_type !{!"Unknown", i32 -1, !{!"Pointer", i32 -1, !{!"Float@double"}}}
 ; ADDS: call void @llvm.memcpy.p0.p0.i64(ptr %floats, ptr %first, i64 %grown.0.copied, i1 false)
 ; ADDS: %unknown = call noalias nonnull ptr @malloc(i64 %grown.1.size)

@@ -12,10 +12,12 @@ from types import ModuleType
 from typing import Any
 
 from llvmlite.binding import ffi
+from numba import cloudpickle
 from numba.core import cgutils, errors, serialize, target_extension
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import impl_ret_new_ref
+from numba.core.registry import CPUDispatcher
 from numba.core.typing import signature
 from numba.core.typing.npydecl import NumpyRulesInplaceArrayOperator
 from numba.core.typing.templates import AttributeTemplate, builtin_registry, make_overload_template

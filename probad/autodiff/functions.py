@@ -1,5 +1,6 @@
 """Transformed functions as Python objects, compiled on demand and checked on each new path."""
 
+import copy
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -99,6 +100,12 @@ class TransformedFunction(CompiledFunction):
     def __probad_source__(self) -> object:
         """Return what the compiled code depends on, for the engine's cache key."""
         return self._function, self._settings
+
+    def __probad_rewrap__(self, change: Callable[[Any], Any]) -> "TransformedFunction":
+        """Return the same transform of `change` of its function."""
+        other = copy.copy(self)
+        other._function = change(self._function)
+        return other
 
 
 class Derivative(TransformedFunction):

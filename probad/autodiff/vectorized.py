@@ -33,6 +33,10 @@ class Vectorized(Elementwise):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._map(args, kwargs, (), 0)
 
+    def __probad_rewrap__(self, change: Callable[[Any], Any]) -> "Vectorized":
+        """Return the same wrapper around `change` of its function."""
+        return Vectorized(change(self.kernel), self._hardware, self._stream)
+
     def gradient(self, **chosen: bool) -> Callable[..., Any]:
         """Return a function that gives the partials in the chosen arguments, on a last axis.
 

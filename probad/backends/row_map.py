@@ -91,10 +91,9 @@ class RowMap(ABC):
         self._stored = list(map(_stored, everything))  # what the kernels read
 
     def _kernel(self, loop: Loop, strong_zero: bool = False) -> Any:
-        if not self._source.is_current():
-            self._source, self._kernels = fingerprint(self._function), {}
         kernel = self._kernels.get((loop, strong_zero))
         if kernel is None:
+            self._source.require_current()
             recipe = loop[0](self._types, *loop[1:])
             kernel = self._get_kernel(self._function, recipe, strong_zero=strong_zero)
             self._kernels[loop, strong_zero] = kernel

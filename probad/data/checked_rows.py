@@ -16,6 +16,7 @@ from probad.data.alignment import common_index
 from probad.data.columns import ParsedColumn
 from probad.data.names import listing
 from probad.data.row_names import COUNTING, BadRows, Mask, RowNames, RowTest, in_rows, scan
+from probad.data.snapshots import rows_checksum
 from probad.errors import DataError
 
 Table = Mapping[str, ParsedColumn]  # by the title that messages use
@@ -78,6 +79,9 @@ class RowBlock:
             if check and weights.min(initial=0) < 0:
                 problem = f"{column.label} is negative"
                 names.reject(weights, lambda w: w < 0, problem, "Correct them.", _NEGATIVE)
+
+    def checksum(self) -> int:
+        return rows_checksum([*self.columns, *([] if self.weights is None else [self.weights])])
 
     def name(self, row: int, *notes: str) -> str:
         return self._names.name(row, *notes)

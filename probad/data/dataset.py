@@ -17,6 +17,7 @@ from probad.data.names import entry_name, listing, suggestion
 from probad.data.row_names import RowNames
 from probad.data.sample import RowSelector
 from probad.data.signature import Signature
+from probad.data.snapshots import Snapshots
 from probad.errors import CompileError, DataError
 
 
@@ -83,14 +84,27 @@ class Data:
 
         if weights is not None and not columns:
             raise DataError("weights need rows to weigh, but the data has no columns.")
+        self.given_names = [name for name in wanted if name in names]
         if not has_rows:
-            present = (name for name in wanted if name in names)
+            present = self.given_names
             require_same_order({repr(n): pandas_index(column_of(data, n)) for n in present})
         table = {column.title or repr(name): column for name, column in columns.items()}
         table |= {WEIGHTS: weights} if weights else {}
         self.rows = rows = location.check_rows(table, nan_policy == "omit", selector)
+        self.snapshots = Snapshots(location.copy_limit)
+        self._keep_arrays([column.label for column in columns.values()])
         self.arguments.update(zip(columns, map(Column, rows.columns), strict=True))
         self.weights, self.nobs, self.n_omitted = rows.weights, rows.nobs, rows.n_omitted
+
+    def _keep_arrays(self, labels: Sequence[str]) -> None:
+        """Make the arguments and weights independent of later changes to the user's arrays."""
+        keep, rows = self.snapshots.keep, self.rows
+        for name, argument in self.arguments.items():
+            if isinstance(argument, Constant):
+                self.arguments[name] = Constant(keep(argument.value, f"The data's {name!r}"))
+        if rows.is_in_memory:  # partitions have checksums of their own
+            rows.columns = list(map(keep, rows.columns, labels))
+            rows.weights = keep(rows.weights, "The array of weights")
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the user's container, which served only for binding and may be large."""
@@ -181,7 +195,7 @@ def read_weights(weights: Any, data: Any) -> ParsedColumn | None:
 def _require_suitable_options(
     row: Signature, has_rows: bool, weights: Any, policy: str, location: Location
 ) -> None:
-    if policy not in ("raise", "omit"):
+    if not (isinstance(policy, str) and policy in ("raise", "omit")):
         raise ValueError(f'nan_policy must be "raise" or "omit", not {policy!r}.')
     if location.hardware.is_gpu and not has_rows:
         raise CompileError(

@@ -21,6 +21,7 @@ from probad.data.containers import Shared
 from probad.data.dask.columns import holds_dask, wrap_column, wrap_data
 from probad.data.dask.rows import DaskRows
 from probad.data.sample import RowSelector
+from probad.data.snapshots import LIMIT_FOR_RESULTS
 
 _NO_CUDA = 'its partitions are summed on CPUs, so it cannot be used with device="cuda"'
 
@@ -31,6 +32,7 @@ class Location:
 
     hardware: Hardware = CPU
     needs_memory: str = ""
+    copy_limit: int = LIMIT_FOR_RESULTS  # in bytes, for one array
 
     def wrap_data(self, data: Any) -> Any:
         """Wrap a whole data set, which may be a table or one column. Nothing is computed."""

@@ -12,9 +12,10 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
-from probad._numba import builtin_registry
+from probad._numba import DUFunc, builtin_registry
 from probad.engine.lru import LRUCache
 from probad.engine.source import Line, is_user_file
+from probad.errors import ProbadError
 
 _UNSET = object()
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, slice, range, np.generic, np.dtype)
@@ -27,13 +28,14 @@ class Fingerprint:
         self.functions: list[FunctionType] = []  # those that the user wrote
         # False if something is identified only by its address, which another process may reuse.
         self.outlives_process = True
+        self.snapshot: Any = None  # the copy that `engine.snapshot` has made of the function
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, object]] = {}
         self._entries: list[tuple[dict[str, Any], str, object]] = []
         self._attributes: list[tuple[object, str, object]] = []
         self._arrays: list[tuple[np.ndarray, tuple[int, ...], bytes]] = []
         self._modules: list[ModuleType] = []
-        self._attribute_names: set[str] = set()
+        self.attribute_names: set[str] = set()
         self._add(function)
         self._add_module_attributes()
         self.digest = self._hash.hexdigest()
@@ -55,6 +57,14 @@ class Fingerprint:
             if array.shape != shape or array.tobytes() != content:
                 return False
         return True
+
+    def require_current(self) -> None:
+        """Raise if something has changed that a snapshot of the function shares with it."""
+        if not self.is_current():
+            raise ProbadError(
+                "A helper made with Numba's @vectorize or @overload, or something that it uses, "
+                "has changed since the model was bound to its data. Run the model again."
+            )
 
     def _write(self, *parts: object) -> None:
         self._hash.update(repr(parts).encode())
@@ -79,7 +89,7 @@ class Fingerprint:
             self._add_code(value)
         elif isinstance(value, ModuleType):
             self._write("module", value.__name__)
-            if _is_user_module(value):
+            if is_user_module(value):
                 self._modules.append(value)
         elif isinstance(value, np.ndarray):
             content = value.tobytes()
@@ -90,6 +100,9 @@ class Fingerprint:
             declared = None if value._can_compile else value.nopython_signatures
             self._write(declared, value.locals, bool(value.targetoptions.get("parallel")))
             self._add_function(value.py_func, is_compiled=True)
+        elif isinstance(value, DUFunc):
+            self._add_by_address(value)
+            self._add_function(value._dispatcher.py_func, is_compiled=True)
         elif hasattr(type(value), "__probad_source__"):
             self._write(type(value))
             self._add(value.__probad_source__())
@@ -122,7 +135,7 @@ class Fingerprint:
             self._add_attribute(function, "__code__")
             self._add_attribute(function, "__defaults__")
             self._add(tuple((function.__kwdefaults__ or {}).items()))
-            for name in _global_names(function.__code__):
+            for name in global_names(function.__code__):
                 self._add_entry(function.__globals__, name)
         else:  # library code is covered by its version, but closures are made at run time
             self._write(function.__code__.co_qualname, function.__code__.co_firstlineno)
@@ -139,7 +152,7 @@ class Fingerprint:
         ]
         self._write(code.co_code, code.co_names, code.co_varnames, code.co_freevars, offsets)
         self._write(code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_exceptiontable)
-        self._attribute_names.update(code.co_names)
+        self.attribute_names.update(code.co_names)
         self._add(code.co_consts)
 
     def _add_entry(self, namespace: dict[str, Any], name: str) -> None:
@@ -158,7 +171,7 @@ class Fingerprint:
         while pending := [
             (index, name)
             for index, module in enumerate(self._modules)
-            for name in sorted(self._attribute_names & vars(module).keys())
+            for name in sorted(self.attribute_names & vars(module).keys())
             if (index, name) not in done
         ]:
             done.update(pending)
@@ -182,7 +195,7 @@ def _exact_repr(value: object) -> object:
     return (value.dtype, value.tobytes()) if isinstance(value, np.generic) else repr(value)
 
 
-def _is_user_module(module: ModuleType) -> bool:
+def is_user_module(module: ModuleType) -> bool:
     is_builtin = module.__name__ in sys.builtin_module_names
     return not is_builtin and is_user_file(getattr(module, "__file__", None) or "")
 
@@ -191,13 +204,14 @@ def _belongs_to_library(value: object) -> bool:
     """Return whether a class or built-in function is identified by its name and a version."""
     module = sys.modules.get(getattr(value, "__module__", None) or "")
     is_named = isinstance(value, type | BuiltinFunctionType | type(np.sum))
-    return is_named and module is not None and not _is_user_module(module)
+    return is_named and module is not None and not is_user_module(module)
 
 
 @functools.lru_cache(maxsize=1024)
-def _global_names(code: CodeType) -> list[str]:
+def global_names(code: CodeType) -> list[str]:
+    """Return the global names that some code reads, in its inner functions too."""
     own = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
-    inner = [_global_names(each) for each in code.co_consts if isinstance(each, CodeType)]
+    inner = [global_names(each) for each in code.co_consts if isinstance(each, CodeType)]
     return sorted(own.union(*inner))
 
 

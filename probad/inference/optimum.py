@@ -61,9 +61,10 @@ class PointEstimate:
         return np.isin(self.layout.entry_names(), named)
 
     def with_objective(self, purpose: str) -> "Optimum":
-        """Return this as an `Optimum`, or raise if it was loaded from a file."""
+        """Return this as an `Optimum`, or raise if its data is gone or has been modified."""
         if not isinstance(self, Optimum):
             raise needs_model(purpose)
+        self.objective.require_unchanged()
         return self
 
 

@@ -150,6 +150,11 @@ class Density(Objective):
                 product[own] += term.factor * term_product
         return gradient, product
 
+    def require_unchanged(self) -> None:
+        for term in self.terms:
+            if term.data:
+                term.data.snapshots.require_unchanged()
+
     def self_check(self, theta: Array, held: Mask | None = None) -> WrongDerivativeError | None:
         for term in self.terms:
             own = term.entries

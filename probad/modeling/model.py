@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from numpy.typing import ArrayLike
 from probad._typing import Array
 from probad.data.columns import as_numbers
 from probad.data.signature import Function, Signature
+from probad.data.snapshots import LIMIT_FOR_LOG_DENSITIES
 from probad.modeling.binding import bind
 from probad.modeling.density import Density
 from probad.modeling.descriptions.function import FunctionDescription
 from probad.modeling.layout import Value
 from probad.modeling.objective import Objective
-from probad.modeling.options import Options
+from probad.modeling.options import Options, read_flag
 from probad.modeling.parameters import Parameter
 from probad.modeling.transforms.unconstrained import Unconstrained
 
@@ -66,19 +68,19 @@ class LogDensity:
         return f"<LogDensity of {self._density.name}, dim={self.dim}>"
 
     def __call__(self, u: ArrayLike) -> float:
-        return self._objective.value(self._vector(u, "u"))
+        return self._unchanged().value(self._vector(u, "u"))
 
     def value_and_grad(self, u: ArrayLike) -> tuple[float, Array]:
         """Return the log-density and its gradient in u."""
-        return self._objective.gradient(self._vector(u, "u"))
+        return self._unchanged().gradient(self._vector(u, "u"))
 
     def hessian(self, u: ArrayLike) -> Array:
         """Return the matrix of second derivatives in u."""
-        return self._objective.hessian(self._vector(u, "u"))[2]
+        return self._unchanged().hessian(self._vector(u, "u"))[2]
 
     def hvp(self, u: ArrayLike, v: ArrayLike) -> Array:
         """Return `hessian(u) @ v`, without forming the matrix."""
-        return self._objective.hvp(self._vector(u, "u"), self._vector(v, "v"))[1]
+        return self._unchanged().hvp(self._vector(u, "u"), self._vector(v, "v"))[1]
 
     def constrain(self, u: ArrayLike) -> dict[str, Value]:
         """Return every parameter by name on the declared scale, including the fixed ones."""
@@ -89,6 +91,10 @@ class LogDensity:
         layout = self._density.layout
         theta = layout.start if params is None else layout.join(params, self._density.name)
         return self._objective.coordinates(theta)
+
+    def _unchanged(self) -> Unconstrained:
+        self._density.require_unchanged()
+        return self._objective
 
     def _vector(self, given: Any, name: str) -> Array:
         if isinstance(given, Mapping):
@@ -110,6 +116,8 @@ class Model:
         *,
         has_rows: bool = True,
     ) -> None:
+        if not callable(function):
+            raise TypeError(f"A model is made from a function, not {type(function).__name__}.")
         functools.update_wrapper(self, function, updated=())
         self._row = Signature(function)
         self._once = None if once is None else Signature(once)
@@ -157,7 +165,9 @@ class Model:
         options = Options.parse(
             start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
         )
-        return LogDensity(bind(self, data, options), bool(jacobian))
+        jacobian, location = read_flag("jacobian", jacobian), options.location
+        options = replace(options, location=replace(location, copy_limit=LIMIT_FOR_LOG_DENSITIES))
+        return LogDensity(bind(self, data, options), jacobian)
 
 
 def likelihood(once: Function | None = None, **params: Parameter) -> Callable[[Function], Model]:
@@ -170,7 +180,14 @@ def likelihood(once: Function | None = None, **params: Parameter) -> Callable[[F
         def normal(x, mu, sigma):
             return -0.5 * ((x - mu) / sigma) ** 2 - math.log(sigma * math.sqrt(2 * math.pi))
     """
+    if isinstance(once, Parameter):
+        raise TypeError("once is the name of an option of likelihood. Give the parameter another.")
     _require_declarations("likelihood", params)
+    if once is not None and not callable(once):
+        raise TypeError(
+            "once must be a function of parameters by name, as in once=lambda events: -events, "
+            f"not {type(once).__name__}."
+        )
     return lambda function: Model(function, params, once)
 
 

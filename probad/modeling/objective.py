@@ -149,6 +149,9 @@ class Objective(abc.ABC):
         """Estimate the Fisher information from the rows' scores, if the objective has only rows."""
         return None
 
+    def require_unchanged(self) -> None:  # noqa: B027
+        """Raise `DataError` if data that is read in place has been modified since it was bound."""
+
     def self_check(self, x: Array, held: Mask | None = None) -> WrongDerivativeError | None:
         """Return the error, if finite differences contradict the compiled derivatives at x.
 

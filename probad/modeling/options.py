@@ -1,8 +1,11 @@
 """The options that `fit`, `laplace`, `sample` and `Model.bind` have in common."""
 
+import numbers
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
+
+import numpy as np
 
 from probad.backends.hardware import Hardware
 from probad.data.location import Location
@@ -29,7 +32,7 @@ class Options:
         cls,
         start: Mapping[str, Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
-        free: str | Iterable[str] = (),
+        free: str | Iterable[str] | None = (),
         bounds: Mapping[str, Any] | None = None,
         prior: Any = None,
         weights: Any = None,
@@ -39,12 +42,12 @@ class Options:
         threads: int | None = None,
     ) -> Self:
         """Read the user's arguments, in the order that the public functions list them."""
-        if weight_kind not in ("frequency", "sampling"):
+        if not (isinstance(weight_kind, str) and weight_kind in ("frequency", "sampling")):
             raise ValueError(f"weight_kind must be 'frequency' or 'sampling', not {weight_kind!r}.")
         return cls(
             _by_name("start", start),
             _by_name("fixed", fixed),
-            (free,) if isinstance(free, str) else tuple(free),
+            _names("free", free),
             _by_name("bounds", bounds),
             Prior(prior),
             weights,
@@ -63,6 +66,23 @@ class Options:
             if name in self.fixed:
                 raise ValueError(f"{name} is in both fixed and free.")
         require_known("prior", self.prior.required, parameters, what)
+
+
+def read_flag(option: str, given: Any) -> bool:
+    """Return an option that is true or false. Text such as "False" would count as true."""
+    if not (isinstance(given, numbers.Integral | np.bool_) and given in (0, 1)):
+        raise TypeError(f"{option} must be True or False, not {given!r}.")
+    return bool(given)
+
+
+def _names(option: str, given: Any) -> tuple[str, ...]:
+    if given is None or isinstance(given, str):
+        return () if given is None else (given,)
+    is_list = isinstance(given, Iterable) and not isinstance(given, Mapping)
+    names = tuple(given) if is_list else (None,)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{option} must be a list of parameter names, not {given!r}.")
+    return names
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:

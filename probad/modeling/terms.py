@@ -1,7 +1,10 @@
 """The terms that add up to a log-density."""
 
+import copy
 import enum
-from collections.abc import Mapping
+import functools
+import pickle
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol, Self
 
@@ -14,6 +17,9 @@ from probad.backends.hardware import Hardware
 from probad.backends.row_sum import Backend, RowSum
 from probad.data.dataset import Data
 from probad.data.signature import Function, Signature
+from probad.engine.fingerprint import fingerprint
+from probad.engine.frontend.data_indices import with_data_arguments
+from probad.engine.snapshot import dumps, snapshot
 from probad.modeling.layout import Layout
 
 _ONE_THREAD = Hardware(threads=1)  # for a term without `data`, which has few rows
@@ -28,10 +34,36 @@ class TermRole(enum.Enum):
 
 
 class FunctionSource(Protocol):
-    """A picklable object that gives a function of positional arguments, as a `Signature` does."""
+    """A picklable object that gives a function of positional arguments."""
 
     @property
     def positional(self) -> Function: ...
+
+
+@dataclass(frozen=True, eq=False)
+class BoundFunction:
+    """A user's function as it was when its model was bound, which a pickle holds by value."""
+
+    positional: Function
+
+    @classmethod
+    def of(cls, signature: Signature, data_names: Collection[str] = ()) -> Self:
+        function = signature.positional
+        if not fingerprint(function).functions:
+            return cls(function)
+        given = (k for k, name in enumerate(signature.arguments) if name in data_names)
+        return cls(_marked(snapshot(function), tuple(given)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (dumps(self.positional),)
+
+
+# One object for each snapshot, since fingerprints are found by identity.
+_marked = functools.lru_cache(maxsize=128)(with_data_arguments)
+
+
+def _unpickled(content: bytes) -> BoundFunction:
+    return BoundFunction(pickle.loads(content))
 
 
 @dataclass(eq=False)
@@ -90,7 +122,8 @@ def function_term(
 ) -> Term:
     """Return the term for a user's function."""
     arguments, entries = match_arguments(signature, layout, data.arguments if data else {})
-    return Term(role, signature, arguments, entries, data)
+    function = BoundFunction.of(signature, data.given_names if data else ())
+    return Term(role, function, arguments, entries, data)
 
 
 def match_arguments(
@@ -104,5 +137,5 @@ def match_arguments(
             arguments[name] = layout.parameters[name].argument()
             entries += layout.positions.get(name, ())
         else:
-            arguments[name] = data.get(name) or Constant(signature.defaults[name])
+            arguments[name] = data.get(name) or Constant(copy.deepcopy(signature.defaults[name]))
     return arguments, np.array(entries, dtype=np.intp)

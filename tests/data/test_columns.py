@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 import probad as pb
 from probad.data.dataset import Data
+from probad.data.location import Location
 from probad.data.signature import Signature
 
 ROW = Signature(lambda x, y, offset=0.5: 0.0)
@@ -25,7 +26,8 @@ def read(data, weights=None, **options):
 
 
 def column(values):
-    return read({"x": values, "y": 1}).arguments["x"].values
+    """Read a column as if it were too large to copy."""
+    return read({"x": values, "y": 1}, location=Location(copy_limit=0)).arguments["x"].values
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i2", "u1", "?"])

@@ -184,6 +184,12 @@ class UserDeviceArray(DeviceArray, NDArrayOperatorsMixin):
     def sum(self, dtype: DTypeLike = float) -> float:
         return self._summaries[2].sum(dtype=dtype)
 
+    def _current_summaries(self) -> NDArray[np.float64]:
+        """Return `_summaries` anew, once the work that may be writing the array has ended."""
+        with self._gpu as call:
+            call("cuCtxSynchronize")
+        return replace(self)._summaries
+
     def _rows(self, rows: range) -> Self:
         step, *strides = self.strides
         return replace(

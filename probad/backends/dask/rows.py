@@ -63,7 +63,7 @@ class DaskRowSum(RowSum):
         n_rows: int,
         map_reduce: MapReduce,
     ) -> None:
-        self._function, self._map_reduce, self._threads = function, map_reduce, threads
+        self._map_reduce, self._threads = map_reduce, threads
         sample = [each.values for each in arguments if isinstance(each, Column)]
         self._arguments = _with_columns(arguments, [values[:0].copy() for values in sample])
         self._sample = _PartitionSum(function, _with_columns(arguments, sample), weights, threads)
@@ -73,7 +73,7 @@ class DaskRowSum(RowSum):
         self.dim, self.n_rows = self._sample.dim, n_rows
 
     def value(self, theta: Array) -> float:
-        if self._is_cached(theta, self._values):
+        if theta.tobytes() in self._values:
             return self._values[theta.tobytes()]
         return float(self._evaluate([theta], find_nonfinite=False)[0][0])
 
@@ -108,7 +108,7 @@ class DaskRowSum(RowSum):
         return self._pass("row_score_products", (theta, basis, square_weights))[0]
 
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
-        if not self._is_cached(theta, self._nonfinite):
+        if theta.tobytes() not in self._nonfinite:
             self.evaluate_batch([theta], find_nonfinite=True)
         return self._nonfinite[theta.tobytes()]
 
@@ -117,9 +117,6 @@ class DaskRowSum(RowSum):
 
     def check_new_path(self, theta: Array, method: str) -> bool:
         return self._sample.check_new_path(theta, method)
-
-    def _is_cached(self, theta: Array, cache: dict[bytes, Any]) -> bool:
-        return theta.tobytes() in cache and self._serialized.is_current()
 
     def _derivatives(self, method: str, *vectors: Array) -> Any:
         self._compile(method, vectors)
@@ -158,9 +155,7 @@ class DaskRowSum(RowSum):
         self, method: str, args: Sequence[Any], merges: Any = (), rows: range | None = None
     ) -> Any:
         """Call a method of each partition's sum, and merge the results as `_merge` does."""
-        if not self._serialized.is_current():
-            self._serialized = SerializedFunction(self._function)
-            self._values, self._nonfinite = {}, {}
+        self._serialized.require_current()
         # By default the scheduler's own threads keep the cores busy.
         threads = self._threads or 1
         job = functools.partial(_run, self._serialized, self._arguments, threads, (method, args))

@@ -1,16 +1,14 @@
 """Serializing a row function for Dask's workers."""
 
 import hashlib
-import io
 import pickle
 from typing import Any
 
-from probad import special
 from probad._caching import cached_property
 from probad.engine.fingerprint import fingerprint
 from probad.engine.lru import LRUCache
+from probad.engine.snapshot import dumps
 from probad.errors import ProbadError
-from probad.special._core.elementwise import Elementwise
 
 _REMEDY = (
     "Workers need the same versions of Python, of probad and of your own modules. Restart them "
@@ -27,8 +25,8 @@ class SerializedFunction:
     def __init__(self, function: Any) -> None:
         self._function, self._source = function, fingerprint(function)
 
-    def is_current(self) -> bool:
-        return self._source.is_current()
+    def require_current(self) -> None:
+        self._source.require_current()
 
     def load(self) -> Any:
         return self._function
@@ -38,7 +36,7 @@ class SerializedFunction:
 
     @cached_property
     def _pickled(self) -> tuple[str, bytes, str | None]:
-        content = _dumps(self._function)
+        content = dumps(self._function)
         # A copy differs from the original in harmless ways, such as the strides of an array.
         copy = fingerprint(pickle.loads(content))
         name = getattr(self._function, "__name__", "the function")
@@ -58,32 +56,10 @@ class _PickledFunction:
         except (ImportError, AttributeError) as error:
             message = f"A Dask worker cannot load {self._name}: {error}. {_REMEDY}"
             raise ProbadError(message) from None
-        # A module's contents are pickled by name alone, and the worker's module may differ.
+        # A class or an overloaded function is pickled by name, and the worker's may differ.
         if self._digest not in (None, fingerprint(function).digest):
             raise ProbadError(
                 f"On a Dask worker, {self._name} or a function or constant that it uses is not "
                 f"what it is here, so it would give other numbers. {_REMEDY}"
             )
         return function
-
-
-def _dumps(function: Any) -> bytes:
-    import cloudpickle
-
-    class Pickler(cloudpickle.Pickler):
-        def reducer_override(self, value: Any) -> Any:
-            return _by_origin(value) or super().reducer_override(value)
-
-    Pickler(stream := io.BytesIO()).dump(function)
-    return stream.getvalue()
-
-
-def _by_origin(value: Any) -> tuple[Any, ...] | None:
-    """Return the call that gives one of probad's own functions. Numba would not know a copy."""
-    if not callable(value) or isinstance(value, type):
-        return None
-    if origin := getattr(value, "__dict__", {}).get("__probad_origin__"):
-        make, arguments = origin
-        return origin if make(*arguments) is value else None  # functools.wraps copies attributes
-    name = value.__name__ if isinstance(value, Elementwise) else None
-    return (getattr, (special, name)) if name and getattr(special, name, None) is value else None

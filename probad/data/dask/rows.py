@@ -35,6 +35,7 @@ class _Summary(NamedTuple):
     nonzero_weights: int = 0
     weight: float = 0.0
     missing: Mapping[str, int] = {}  # by column
+    checksum: int = 0
     error: DataError | None = None
     index: Any = None  # the pandas label of the error's first row, as an index of length 1
     is_uneven: bool = False  # whether its blocks differ in length
@@ -59,7 +60,8 @@ class DaskRows(CheckedRows):
 
         offsets = np.cumsum([0, *(each.length for each in summaries)])
         self._firsts = np.cumsum([0, *(each.kept for each in summaries)])
-        self._run = functools.partial(_run, reader, offsets, self._firsts)
+        checksums = np.array([each.checksum for each in summaries], np.uint64)
+        self._run = functools.partial(_run, reader, (offsets, self._firsts, checksums))
         self.n_rows = int(self._firsts[-1])
         self.n_omitted = int(offsets[-1]) - self.n_rows
         self.nobs = checked_rows.observation_count(math.fsum(each.weight for each in summaries))
@@ -137,7 +139,7 @@ def _summarise(
     nonzero = kept if weights is None else int(np.count_nonzero(weights))
     weight = float(kept if weights is None else weights.sum())
     sample = RowSample.of(rows, number, selector) if kept else None
-    return [_Summary(length, kept, nonzero, weight, rows.missing)], sample
+    return [_Summary(length, kept, nonzero, weight, rows.missing, rows.checksum())], sample
 
 
 def _merge(selector: RowSelector | None, results: list[_Result]) -> _Result:
@@ -161,20 +163,27 @@ def _raise_first_error(summaries: list[_Summary]) -> None:
 
 
 def _run(
-    reader: PartitionReader, offsets: Starts, firsts: Starts, job: Any, number: int, blocks: Any
+    reader: PartitionReader,
+    first_pass: tuple[Starts, Starts, NDArray[np.uint64]],
+    job: Any,
+    number: int,
+    blocks: Any,
 ) -> Any:
     """Run a job on a partition. `offsets` count the user's rows, and `firsts` those in use."""
+    offsets, firsts, checksums = first_pass
     offset, end = map(int, offsets[number : number + 2])
     first, stop = map(int, firsts[number : number + 2])
     if all(len(block) == end - offset for block in blocks):
         rows = reader.read(blocks, offset, check=False)
-        if len(rows.columns[0]) == stop - first:
+        if len(rows.columns[0]) == stop - first and rows.checksum() == int(checksums[number]):
             rows.first = first
             return job(rows)
     raise DataError(
-        f"The partition that begins at row {offset} no longer has the {stop - first} rows that "
-        "it had in the first pass. Dask data is computed again for each pass, and must come "
-        "out the same: seed what is random in it, or write it to files first."
+        f"The data changes between passes: the partition that begins at row {offset} no longer "
+        f"has the {stop - first} rows that it had in the first. Dask data is computed again for "
+        "each pass, and must come out the same. Seed what is random in it, keep the columns of a "
+        "merge or shuffle in one DataFrame, or write it to files first. If its source has been "
+        "modified, run the model again."
     )
 
 

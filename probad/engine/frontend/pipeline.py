@@ -8,6 +8,7 @@ from numba.core.compiler_machinery import register_pass
 
 from probad.engine.frontend import unsupported
 from probad.engine.frontend.binding import InlineInnerFunctions
+from probad.engine.frontend.data_indices import check_data_indices
 from probad.engine.frontend.fusion import limit_fusion
 from probad.engine.frontend.idioms import rewrite_idioms
 from probad.engine.frontend.unbound import check_unbound
@@ -60,6 +61,7 @@ class UserCompiler(compiler.CompilerBase):
         pipeline.add_pass_after(rewrite_idioms, untyped_passes.IRProcessing)
         pipeline.add_pass_after(check_unbound, untyped_passes.LiteralUnroll)
         pipeline.add_pass_after(unsupported.check_names, check_unbound)
+        pipeline.add_pass_after(check_data_indices, untyped_passes.ReconstructSSA)
         pipeline.add_pass_after(limit_fusion, typed_passes.PreLowerStripPhis)
         pipeline.finalize()
         return [pipeline]

@@ -27,6 +27,7 @@ from probad.engine.frontend.memory import Heap
 from probad.engine.frontend.overloads import TARGET, ProbadTarget, substitute_for, with_hooks
 from probad.engine.frontend.pipeline import UserCompiler
 from probad.engine.lru import LRUCache
+from probad.engine.snapshot import snapshot
 from probad.engine.source import PACKAGE, Line, UnsupportedError, is_user_file
 
 _LARGEST_GLOBAL_ARRAY = 32 << 20  # bytes
@@ -202,8 +203,9 @@ def dispatcher_type(function: Any) -> types.Dispatcher:
             f"{name}(), which has parallel=True",
             "Remove that option. probad runs rows on threads by itself.",
         )
+    # It is shared by all functions of this digest, so it must not follow a change to one of them.
     recompiled = _dispatchers.get(
-        (fingerprint(function).digest, line), lambda: _new_dispatcher(function)
+        (fingerprint(function).digest, line), lambda: _new_dispatcher(snapshot(function))
     )
     if recompiled.is_compiling:
         raise UnsupportedError(f"the recursion in {name}()", "Write it as a loop.")

@@ -17,7 +17,7 @@ from probad.inference.problems import warn_of
 from probad.inference.progress import StatusLine
 from probad.inference.search.hessian_free import MOST_DENSE
 from probad.modeling.binding import bind
-from probad.modeling.options import Options
+from probad.modeling.options import Options, read_flag
 from probad.modeling.transforms.parameterization import parameterize
 from probad.modeling.transforms.unconstrained import Unconstrained
 
@@ -54,7 +54,7 @@ def laplace(
     options = Options.parse(
         start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
-    density = bind(model, data, options)
+    jacobian, density = read_flag("jacobian", jacobian), bind(model, data, options)
     posterior = Unconstrained(density, jacobian=True)
     maximized = posterior if jacobian else parameterize(density, jacobian=False)
     optimum = find_optimum(maximized, progress=progress)

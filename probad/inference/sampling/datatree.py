@@ -14,6 +14,7 @@ from probad.errors import ProbadError, ProbadWarning
 from probad.inference.io.records import ModelInfo, require_density
 from probad.inference.optional_imports import import_optional
 from probad.modeling.density import Density
+from probad.modeling.options import read_flag
 
 _MAX_DEFAULT_BYTES = 2e9
 _DRAW_AXES = ("chain", "draw")
@@ -29,6 +30,7 @@ def as_datatree(
     model: ModelInfo,
     log_likelihood: bool | None,
 ) -> Any:
+    log_likelihood = None if log_likelihood is None else read_flag("log_likelihood", log_likelihood)
     xr = import_optional("xarray", "to_datatree()")
     groups: dict[str, Group] = {
         "posterior": {name: (_DRAW_AXES, np.array(each)) for name, each in draws.items()},
@@ -42,6 +44,7 @@ def as_datatree(
                 "of data in partitions are never gathered. Leave out log_likelihood=True."
             )
     if isinstance(model, Density) and model.data.rows.is_in_memory:
+        model.require_unchanged()
         groups["observed_data"] = dict(_observed(model))
         if log_likelihood or log_likelihood is None:
             groups["log_likelihood"] = _pointwise(model, theta, is_requested=bool(log_likelihood))

@@ -17,7 +17,7 @@ from probad.engine.fingerprint import fingerprint
 from probad.engine.runtime.exceptions import is_from_compiled_code
 from probad.errors import CompileError, DataError
 from probad.modeling.layout import Layout
-from probad.modeling.terms import match_arguments
+from probad.modeling.terms import BoundFunction, match_arguments
 
 _MAX_MATRICES = 2  # among the (n, 1) arrays, unless all are. Each choice costs a compilation.
 _TRANSPOSING = frozenset({"T", "mT", "transpose", "swapaxes", "moveaxis", "matrix_transpose"})
@@ -33,7 +33,7 @@ def flatten_columns(data: Data, row: Signature, layout: Layout) -> None:
     for kept in itertools.chain(*(itertools.combinations(narrow, size) for size in sizes)):
         flat = {name: kind(array[:, 0]) for name, array in narrow.items() if name not in kept}
         try:
-            _try_out(row, layout, data.arguments | flat)
+            _try_out(row, layout, data, flat)
         except CompileError:
             continue
         except Exception as error:
@@ -50,14 +50,15 @@ def flatten_columns(data: Data, row: Signature, layout: Layout) -> None:
         data.replace(name, argument)
 
 
-def _try_out(row: Signature, layout: Layout, data: Mapping[str, Argument]) -> None:
+def _try_out(row: Signature, layout: Layout, data: Data, flat: Mapping[str, Argument]) -> None:
     """Compile the function and run it on zero rows, so that for a row only its types decide."""
-    arguments, entries = match_arguments(row, layout, data)
+    arguments, entries = match_arguments(row, layout, {**data.arguments, **flat})
     empty = [
         Column(np.empty((0, *a.values.shape[1:]), a.values.dtype)) if isinstance(a, Column) else a
         for a in arguments.values()
     ]
-    CPU.row_sum(row.positional, empty, None).value(layout.start[entries])
+    function = BoundFunction.of(row, data.given_names).positional
+    CPU.row_sum(function, empty, None).value(layout.start[entries])
 
 
 def _require_unambiguous(name: str, n: int, data: Data, row: Signature, layout: Layout) -> None:

@@ -102,6 +102,9 @@ class Parameterization(Objective):
         jacobian = self.push_forward(x, np.eye(x.size))
         return jacobian.T @ information @ jacobian
 
+    def require_unchanged(self) -> None:
+        self.inner.require_unchanged()
+
     def self_check(self, x: Array, held: Mask | None = None) -> WrongDerivativeError | None:
         return self.inner.self_check(self.to_inner(x), held)
 

@@ -4,7 +4,6 @@ import collections
 import importlib
 import os
 import signal
-import sys
 
 import dask
 import dask.array as da
@@ -134,19 +133,20 @@ def test_probad_s_own_functions_keep_their_identity_on_workers(client):
     assert client.submit(arrives, SerializedFunction(lambda: parts), pure=False).result()
 
 
-def test_workers_with_another_version_of_a_module_are_refused(client, tmp_path, monkeypatch):
-    source = "SHIFT = 0.0\ndef row(y, a):\n    return -0.5 * (y - a - SHIFT) ** 2\n"
+def test_workers_need_a_module_only_for_its_classes(client, tmp_path, monkeypatch):
+    source = (
+        "import collections\nSHIFT = 0.0\nPair = collections.namedtuple('Pair', 'a b')\n"
+        "def row(y, a):\n    return -0.5 * (y - a - SHIFT) ** 2\n"
+        "def paired(y, a):\n    return Pair(y, a).a\n"
+    )
     (path := tmp_path / "dask_test_module.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     module = importlib.import_module(path.stem)
     bound = pb.likelihood(a=pb.real())(module.row).bind(array(Y))
-    with pytest.raises(pb.ProbadError, match="cannot load row: No module named"):
-        bound([0.0])
-    client.run(lambda: sys.path.append(str(tmp_path)))
-    assert bound([0.0]) == pytest.approx(-0.5 * Y @ Y, rel=1e-13)
     module.SHIFT = 1.0
-    with pytest.raises(pb.ProbadError, match="not what it is here"):
-        bound([0.0])
+    assert bound([0.0]) == pytest.approx(-0.5 * Y @ Y, rel=1e-13)
+    with pytest.raises(pb.ProbadError, match="cannot load paired: No module named"):
+        pb.likelihood(a=pb.real())(module.paired).bind(array(Y))([0.0])
 
 
 def kill_at_third_read(block, directory, block_id=None):

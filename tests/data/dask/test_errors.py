@@ -155,6 +155,19 @@ def test_data_that_changes_between_passes_is_refused():
     assert "no longer has the 1000 rows" in error_of("norm", lazy)
 
 
+def test_values_that_change_between_passes_are_refused():
+    calls = itertools.count()
+    drifting = array(Y, (N,)).map_blocks(lambda y: y + 1e-12 * next(calls), meta=Y[:0])
+    assert "changes between passes" in error_of("norm", drifting)
+
+
+def test_rows_may_come_in_another_order_but_not_in_other_pairs():
+    calls = itertools.count()
+    rolled = array(Y, (N,)).map_blocks(lambda y: np.roll(y, next(calls)), meta=Y[:0])
+    assert pb.fit("norm", rolled).params["loc"] == pytest.approx(Y.mean())
+    assert "changes between passes" in error_of(line, {"y": rolled, "x": array(X[:, 1], (N,))})
+
+
 def test_rows_that_become_misaligned_in_a_later_pass_are_refused():
     calls = itertools.count()
     x = frame(TABLE.x, (N,)).map_partitions(lambda x: x[:: -1 if next(calls) else 1], meta=TABLE.x)

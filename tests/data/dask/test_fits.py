@@ -223,12 +223,12 @@ def test_laplace():
     assert found.pareto_k == pytest.approx(expected.pareto_k, abs=1e-9)
 
 
-def test_a_bound_model_follows_a_change_in_its_function():
+def test_a_bound_model_ignores_a_later_change_in_its_function():
     shift = 0.0
     bound = pb.likelihood(a=pb.real())(lambda y, a: a * y + shift).bind(array(Y))
     assert bound([2.0]) == pytest.approx(2 * Y.sum(), rel=1e-13)
     shift = 1.0
-    assert bound([2.0]) == pytest.approx(2 * Y.sum() + N, rel=1e-13)
+    assert bound([2.0]) == pytest.approx(2 * Y.sum(), rel=1e-13)
 
 
 def test_threads_give_the_same_bits():

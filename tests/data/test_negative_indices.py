@@ -1,0 +1,78 @@
+"""A negative number in the data is no index, though one in the code is."""
+
+import numba
+import numpy as np
+import pytest
+
+import probad as pb
+
+A = np.array([1.0, 10.0, 100.0])
+CODES = np.array([0, 1, -1, 2])
+
+
+@numba.njit
+def look_up(table, position):
+    return table[position]
+
+
+def by_keyword(table, *, at):
+    return look_up(table, at)
+
+
+def in_loops(g, a):
+    total = 0.0
+    for t, (code, weight) in enumerate(zip(g, np.ones(len(g)))):  # noqa: B905 - Numba has no strict
+        total += weight * a[code] + 0 * a[t % 3 - 1]
+    return total
+
+
+def written(g, a):
+    totals = np.zeros(3)
+    for t in range(len(g)):
+        totals[g[t]] += 1
+    return totals @ a
+
+
+def value(declare, function, codes):
+    return declare(a=pb.real(shape=3))(function).bind({"g": codes})(A)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (lambda g, a: a[g], "i1"),
+        (lambda g, a: np.outer(a, A)[int(g), 0], "f8"),
+        (lambda g, a: by_keyword(a, at=g), "i8"),
+        (lambda g, a: np.repeat(a, 2)[2 * g + 1], "i8"),
+    ],
+)
+def test_a_row_with_a_negative_code_is_named(function, dtype):
+    assert value(pb.likelihood, function, abs(CODES).astype(dtype)) == 121
+    with pytest.raises(pb.DataError, match=r"(?s)negative number in the data.*row 2"):
+        value(pb.likelihood, function, CODES.astype(dtype))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda g, a: a[g].sum(), lambda g, a: np.take(a, g).sum(), in_loops, written]
+)
+def test_a_whole_model_with_a_negative_code_is_refused(function):
+    assert value(pb.model, function, abs(CODES)) == 121
+    with pytest.raises(pb.DataError, match="negative number in the data's 'g'"):
+        value(pb.model, function, CODES)
+
+
+def deliberate(g, a, last=-1):
+    total = a[-1] + a[last] + look_up(a, -2) + a[g % 3] + a[(g + 1) // 2] + a[-abs(g)]
+    chosen = -1 if g < 0 else g
+    if g >= 0:
+        total += a[g] + a[g - 1]
+    return total + a[chosen] + (g != -1) * a[g]
+
+
+def masked(g, a):
+    return np.where(g >= 0, 2 * a[g], 0.0).sum() + a[g][~(g < 0)].sum() + a[len(g) - 5]
+
+
+def test_indices_that_the_code_makes_negative_or_guards_keep_their_meaning():
+    assert value(pb.likelihood, deliberate, CODES) == sum(deliberate(g, A) for g in CODES)
+    assert value(pb.model, masked, CODES) == masked(CODES, A)

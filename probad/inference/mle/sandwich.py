@@ -10,12 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from probad._typing import Array
+from probad.inference.mle.once_term import OnceTerm
 from probad.inference.optimum import Optimum
 from probad.modeling.density import Density
 from probad.modeling.terms import Term, TermRole
-
-# The fraction of the information along a direction from which `once` counts as a measurement.
-_MEASUREMENT = 0.1
 
 
 def wants_sandwich(cov: str | None, density: Density) -> bool:
@@ -61,29 +59,17 @@ def _gradient_variance(density: Density, theta: Array, basis: Array) -> Array:
     variance = rows.row_sum.score_products(
         own, rows.factor * along, square_weights=density.weight_kind == "sampling"
     )
-    if once:  # the number of rows is itself random, so their scores are not centred
-        variance += _measured_by_once(rows, once, theta, basis)
-    elif prior and density.nobs:  # a prior keeps the scores from summing to zero
+    varying = [term for term in once if basis[term.entries].any()]
+    parts = [OnceTerm(term, rows, theta, basis) for term in varying]
+    # With an expected count the number of rows is itself random, so their scores are not centred.
+    if (prior or parts) and rows.nobs and not any(part.has_count for part in parts):
         free = along.any(axis=1)
         total = rows.factor * rows.row_sum.gradient(own)[1][free] @ along[free]
-        variance -= np.outer(total, total) / density.nobs
+        variance -= np.outer(total, total) / (density.nobs or 1)
     # Like an observation, a prior varies by as much as it informs. Without this, what the prior
     # alone determines would have no error.
-    return variance + _eigenpart(_information(prior, theta, basis), 0.0)
-
-
-def _measured_by_once(rows: Term, once: list[Term], theta: Array, basis: Array) -> Array:
-    """Return the information in `once` beyond that of an expected count, as from a constraint term.
-
-    A count ∫f has the curvature ∫f″, which the sum of f″/f over the rows estimates.
-    """
-    information = _information(once, theta, basis)
-    if not _eigenpart(information, _MEASUREMENT).any():
-        return np.zeros_like(information)
-    products = rows.factor * rows.row_sum.score_products(theta[rows.entries], basis[rows.entries])
-    of_a_count = _eigenpart(products - _information([rows], theta, basis), 0.0)
-    # Sampling weights scale `once`. Its information has that factor once, and its variance twice.
-    return rows.factor * _eigenpart(information - of_a_count, _MEASUREMENT)
+    variance += _positive_part(_information(prior, theta, basis))
+    return variance + sum(part.variance(variance, density.layout) for part in parts)
 
 
 def _information(terms: list[Term], theta: Array, basis: Array) -> Array:
@@ -97,7 +83,7 @@ def _information(terms: list[Term], theta: Array, basis: Array) -> Array:
     return total
 
 
-def _eigenpart(matrix: Array, least: float) -> Array:
-    """Return the part of a symmetric matrix whose eigenvalues exceed `least`."""
+def _positive_part(matrix: Array) -> Array:
+    """Return the part of a symmetric matrix whose eigenvalues are positive."""
     values, axes = np.linalg.eigh(matrix)
-    return (axes * np.where(values > least, values, 0.0)) @ axes.T
+    return (axes * values.clip(0)) @ axes.T

@@ -112,6 +112,60 @@ def test_an_extended_fit_with_a_constraint_term():
     assert list(result.stderr.values()) == approx([*errors, 0.2])
 
 
+TIMES = np.random.default_rng(5).gamma(0.7, 2.0, 300)
+
+
+@pytest.mark.parametrize(
+    ("row", "once"),
+    [
+        (lambda x, a, n: -x / a + math.log(n), lambda a, n: -300 * math.log(a) - n),
+        (lambda x, a, n: -x / a - (x - n) ** 2, lambda a: -300 * math.log(a)),
+        (lambda x, a, n: x * a - (x - n) ** 2, lambda a: -150 * a**2),
+        (lambda x, a, n: -x * math.exp(-a) - (x - n) ** 2, lambda a: -300 * a),
+    ],
+)
+def test_a_normalisation_in_once_is_refused(row, once):
+    model = pb.likelihood(once=once, a=pb.positive(), n=pb.positive())(row)
+    with pytest.raises(pb.ProbadError, match="what the once term stands for in a,"):
+        pb.fit(model, TIMES, cov="sandwich")
+
+
+def test_a_normal_constraint_in_once_is_a_measurement():
+    model = pb.likelihood(once=lambda m: -50 * (m - 1) ** 2, m=pb.real())
+    result = pb.fit(model(lambda x, m: -0.5 * (x - m) ** 2), TIMES, cov="sandwich")
+    assert result.stderr["m"] == approx(math.sqrt(300 * TIMES.var() + 100) / 400)
+
+
+def test_a_poisson_process_has_uncentred_scores():
+    def count(a, b):
+        return -math.exp(a) * math.expm1(20 * b) / b
+
+    model = pb.likelihood(once=count, a=pb.real(), b=pb.real(start=-0.5))(lambda x, a, b: a + b * x)
+    plain, robust = (pb.fit(model, TIMES, cov=cov).cov.to_numpy() for cov in (None, "sandwich"))
+    scores = np.vander(TIMES, 2, increasing=True)
+    assert robust == approx(plain @ scores.T @ scores @ plain)
+
+
+def test_a_count_may_be_the_sum_of_a_yield_and_a_remainder():
+    @pb.likelihood(once=lambda n: -n, s=pb.positive(start=100), n=pb.positive(start=300))
+    def row(x, s, n):
+        return math.log(s * math.exp(-x) + (n - s) * math.exp(-x / 3) / 3)
+
+    assert pb.fit(row, TIMES, cov="sandwich").stderr["n"] == approx(math.sqrt(300))
+
+
+def test_a_constraint_on_a_yield_is_told_from_the_count():
+    @pb.likelihood(
+        once=lambda s, b: -s - b + 50 * math.log(b) - b / 2, s=pb.positive(), b=pb.positive()
+    )
+    def row(x, s, b):
+        return math.log(s * math.exp(-x) + b * math.exp(-x / 3) / 3)
+
+    plain, robust = (pb.fit(row, TIMES, cov=cov) for cov in (None, "sandwich"))
+    # For rows that are linear in the yields, the scores' products are minus their Hessian.
+    assert robust.cov.to_numpy() == approx(plain.cov.to_numpy())
+
+
 def test_bind_scales_sampling_weights_to_a_mean_of_one():
     sampled = regression.bind(DATA, weights=1e6 * WEIGHTS, weight_kind="sampling")
     counted = regression.bind(DATA, weights=WEIGHTS / WEIGHTS[WEIGHTS > 0].mean())

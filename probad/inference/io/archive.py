@@ -1,11 +1,12 @@
 """The container of a saved result: a ZIP file of one JSON header and some NumPy arrays."""
 
 import json
+import math
 import os
 import secrets
 import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +21,9 @@ Arrays = Mapping[str, NDArray[Any]]
 VERSION = 1
 _HEADER = "probad.json"
 _NAME_OFFSET = 30  # of the first member's name in a ZIP file
+# `save` does not compress, but a file that was packed again may be, by up to this factor or size.
+_MAX_INFLATION, _ANY_INFLATION_BYTES = 20, 16 << 20
+_MAX_EMPTY_SIZE = 10**7
 _HINTS = {  # by a file's first bytes
     b"\x80": "It looks like a pickle, which load never runs. If you trust it, use pickle.load.",
     b"PK\3\4": "It is a ZIP file of something else. If a saved result is inside, extract that.",
@@ -35,6 +39,9 @@ def write_archive(path: FilePath, header: Mapping[str, Any], arrays: Arrays) -> 
         raise OSError(f"Cannot save to {path}, which is a folder or a device. Name a file.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
+    # Replacing a file needs only the right to write its folder, and root may write any file.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(f"Cannot save to {path}, which is write-protected.")
     temporary = target.with_name(f".probad-{secrets.token_hex(8)}.tmp")
     try:
         with open(temporary, "xb") as file:
@@ -58,6 +65,7 @@ def read_archive(path: FilePath) -> tuple[dict[str, Any], Arrays]:
             with zipfile.ZipFile(file) as archive:
                 if _HEADER in archive.namelist():
                     is_ours = True
+                    _require_modest_size(archive, os.fstat(file.fileno()).st_size, path)
                     return _read(archive, path)
                 if any(name.endswith(f"/{_HEADER}") for name in archive.namelist()):
                     raise damaged(path, "it was unpacked, and packed again inside a folder")
@@ -99,8 +107,38 @@ def _member(name: str) -> zipfile.ZipInfo:
     return member
 
 
+def _require_modest_size(archive: zipfile.ZipFile, file_size: int, path: FilePath) -> None:
+    """Refuse an archive that would take far more memory than its size, before unpacking any."""
+    members = archive.infolist()
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise damaged(path, "it is compressed by a method other than deflate")
+    size = sum(member.file_size for member in members)
+    if size > max(_MAX_INFLATION * file_size, _ANY_INFLATION_BYTES):
+        raise damaged(path, f"its {file_size:,} bytes claim to unpack to {size:,}")
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, path: FilePath) -> NDArray[Any]:
+    """Read an array, whose declared shape must fit its bytes, since NumPy allocates it first."""
+    npy, size = np.lib.format, archive.getinfo(name).file_size
+    with archive.open(name) as member:
+        is_first = npy.read_magic(member) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
+            member
+        )
+        if math.prod(shape) * max(dtype.itemsize, 1) > size or is_vast_and_empty(shape):
+            raise damaged(path, f"{name} declares the shape {shape}, but has {size:,} bytes")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)
+
+
+def is_vast_and_empty(shape: Sequence[int]) -> bool:
+    """Tell whether a shape takes no room in a file, though its other axes would in memory."""
+    return 0 in shape and math.prod(filter(None, shape)) > _MAX_EMPTY_SIZE
+
+
 def _read(archive: zipfile.ZipFile, path: FilePath) -> tuple[dict[str, Any], Arrays]:
-    header = json.loads(archive.read(_HEADER))
+    with archive.open(_HEADER) as member:  # with no size given, all is inflated before it is cut
+        header = json.loads(member.read(archive.getinfo(_HEADER).file_size + 1))
     version = header.get("version") if isinstance(header, dict) else None
     if type(version) is not int or version < 1:
         raise damaged(path, "it has no format version that is a whole number")
@@ -111,8 +149,5 @@ def _read(archive: zipfile.ZipFile, path: FilePath) -> tuple[dict[str, Any], Arr
         )
     if (corrupt := archive.testzip()) is not None:  # before an array's shape is trusted
         raise damaged(path, f"{corrupt} fails its checksum")
-    arrays = {}
-    for name in header["arrays"]:
-        with archive.open(f"{name}.npy") as member:
-            arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
-    return header, arrays
+    names = dict.fromkeys(header["arrays"])
+    return header, {name: _read_array(archive, f"{name}.npy", path) for name in names}

@@ -22,5 +22,5 @@ def load(path: FilePath) -> FitResult | LaplaceResult | Posterior:
         return _KINDS[header["kind"]]._from_record(Record(header, arrays))
     except KeyError as error:
         raise damaged(path, f"{error} is missing or unknown") from None
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise damaged(path, str(error)) from None

@@ -16,7 +16,7 @@ from probad.distributions import mixture, truncated
 from probad.distributions._core.family import Family
 from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.distributions._core.vector_family import VectorFamily
-from probad.inference.io.archive import Arrays, FilePath, write_archive
+from probad.inference.io.archive import Arrays, FilePath, is_vast_and_empty, write_archive
 from probad.inference.optimum import needs_model
 from probad.inference.problems import Problem
 from probad.inference.search.hessian_free import MOST_DENSE
@@ -77,6 +77,10 @@ class Record:
     def __init__(self, header: Mapping[str, Any], arrays: Arrays) -> None:
         self.header, self.arrays = header, arrays
         encoded = header["parameters"]
+        if any(typed({"shape": n}, "shape", int) < 0 for each in encoded for n in each["shape"]):
+            raise ValueError("a parameter has an axis of negative length")
+        if any(is_vast_and_empty(each["shape"]) for each in encoded):
+            raise ValueError("a parameter has no entries but vast axes")
         ends = np.cumsum([0, *(math.prod(each["shape"]) for each in encoded)])
         values = np.split(self.array("values", int(ends[-1])), ends[1:])
         layout = Layout(list(map(_decode_parameter, encoded, values)))

@@ -200,11 +200,17 @@ def npy(array):
     return buffer.getvalue()
 
 
-def altered(changes, members=(), folder=""):
+def declaring(*shape):
+    header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(buffer := io.BytesIO(), header)
+    return buffer.getvalue()
+
+
+def altered(changes, members=(), folder="", method=zipfile.ZIP_STORED):
     with zipfile.ZipFile(VERSION_1 / "fit.probad") as archive:
         contents = {name: archive.read(name) for name in sorted(archive.namelist())}
     contents["probad.json"] = json.dumps(json.loads(contents["probad.json"]) | changes)
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as archive:
         for name, content in (contents | dict(members)).items():
             archive.writestr(folder + name, content)
     return buffer.getvalue()
@@ -231,6 +237,11 @@ def altered(changes, members=(), folder=""):
         (lambda: altered({"family": "nrom"}), "no family named 'nrom'"),
         (lambda: altered({}, {"cov.npy": npy(np.eye(2))}), "cov has the wrong shape"),
         (lambda: altered({}, {"cov.npy": npy(np.array([[{}]]))}), "Object arrays cannot be"),
+        (lambda: altered({}, {"cov.npy": declaring(10**6, 10**6)}), "declares the shape"),
+        (lambda: altered({}, {"root.npy": declaring(0, 10**12)}), "declares the shape"),
+        (lambda: altered({"parameters": [{"shape": [0, 10**12]}]}), "vast axes"),
+        (lambda: altered({}, {"x": bytes(20 << 20)}, method=zipfile.ZIP_DEFLATED), "unpack to"),
+        (lambda: altered({}, method=zipfile.ZIP_BZIP2), "other than deflate"),
     ],
 )
 def test_other_files_get_a_clear_error(tmp_path, content, message):
@@ -239,7 +250,17 @@ def test_other_files_get_a_clear_error(tmp_path, content, message):
 
 
 def test_an_archive_packed_in_another_order_is_the_same(tmp_path):
-    assert repr(loaded_from(tmp_path, altered({"unknown": 1}))) == repr(pb.load(FIT))
+    assert repr(
+        loaded_from(tmp_path, altered({"unknown": 1}, method=zipfile.ZIP_DEFLATED))
+    ) == repr(pb.load(FIT))
+
+
+def test_a_write_protected_file_is_not_replaced(tmp_path):
+    (path := tmp_path / "kept").write_text("precious")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="write-protected"):
+        pb.load(FIT).save(path)
+    assert path.read_text() == "precious" and list(tmp_path.iterdir()) == [path]
 
 
 def test_an_archive_of_other_arrays_is_refused(tmp_path):

@@ -1,12 +1,15 @@
-"""Checks that pandas indexes agree, since rows are paired by position and not by label."""
+"""Checks that the labels of pandas and xarray agree, since entries are paired by position."""
 
-import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from probad.data.containers import axis_labels, axis_names, nested_arrays
+from probad.data.names import entry_names
 from probad.errors import DataError
+
+_MAX_COMPARED = 16
 
 
 def common_index(indexes: Mapping[str, Any]) -> Any:
@@ -18,17 +21,103 @@ def common_index(indexes: Mapping[str, Any]) -> Any:
     return labelled[0][1] if labelled else None
 
 
-def require_same_order(indexes: Mapping[str, Any]) -> None:
-    """Raise if whole arrays that share labels, and so probably pair up, differ in order."""
-    labelled = [(name, index) for name, index in indexes.items() if index is not None]
-    for pair in itertools.combinations(labelled, 2):
-        short, long = sorted((index for _, index in pair), key=len)
-        if len(short) < len(long):
-            is_of_groups = short.names != long.names or np.array_equal(short, range(len(short)))
-            if is_of_groups:  # such as a mean for each group, beside the groups' members
-                continue
-        if not _are_equal(short, long[: len(short)]) and not set(short).isdisjoint(long):
-            raise _misaligned(*pair)
+class _Axis(NamedTuple):
+    """A labelled axis of one of the user's arrays."""
+
+    title: str
+    labels: Any
+    array: int  # which array it belongs to
+    is_first: bool
+    is_column: bool  # whether its array is split into rows
+
+
+def require_aligned(columns: Mapping[str, Any], whole: Mapping[str, Any]) -> None:
+    """Raise if arrays that share labels, and so probably pair up, have them in different orders.
+
+    `columns` are split into rows, whose labels `common_index` compares. `whole` are not.
+    """
+    given = [(title, array, True) for title, array in columns.items()]
+    given += [(title, array, False) for title, array in whole.items()]
+    arrays = [
+        (title if len(items) == 1 else f"item {k} of {title}", item, is_column and len(items) == 1)
+        for title, array, is_column in given
+        if type(array) is not np.ndarray
+        for items in [nested_arrays(array)]
+        for k, item in enumerate(items)
+        if axis_labels(item)
+    ]
+    if not arrays:
+        return
+    axes = [
+        _Axis(f"axis {k} of {title}" if k else title, labels, number, not k, is_column)
+        for number, (title, array, is_column) in enumerate(arrays)
+        for k, labels in enumerate(axis_labels(array))
+        if labels is not None
+    ]
+    for pair in _pairs(axes):
+        if pair[0].array != pair[1].array and _differ_in_order(*pair, has_rows=bool(columns)):
+            raise _misaligned(*((axis.title, axis.labels) for axis in pair))
+    for (title, array, is_column), (other_title, other, is_other_column) in _pairs(arrays):
+        dims, other_dims = axis_names(array), axis_names(other)
+        common = [dim for dim in dims if dim in other_dims]
+        is_split_otherwise = is_column and is_other_column and common and dims[0] != other_dims[0]
+        if is_split_otherwise or common != [dim for dim in other_dims if dim in dims]:
+            raise DataError(
+                f"{title} has the dimensions {dims} and {other_title} has {other_dims}, but axes "
+                "are matched by position. Put them in one order with .transpose(), with the rows "
+                "first, or pass .to_numpy() if they are right as they are."
+            )
+    shapes = (getattr(item, "shape", ()) for each in whole.values() for item in nested_arrays(each))
+    longest = max((shape[0] for shape in shapes if shape), default=0)
+    for axis in axes:
+        is_table = axis.labels.name is not None and (columns or len(axis.labels) < longest)
+        if is_table and not axis.is_column and _are_shuffled_codes(axis.labels):
+            raise _shuffled(axis.title, axis.labels)
+
+
+def require_entry_order(given: Any, name: str, title: str) -> None:
+    """Raise if the labels of a parameter's values are its positions or entries in another order."""
+    for labels in axis_labels(given):
+        if labels is not None:
+            entries = entry_names(name, (len(labels),))
+            is_by_entry = set(labels) == set(entries) and list(labels) != entries
+            if is_by_entry or _are_shuffled_codes(labels):
+                raise _shuffled(title, labels)
+
+
+def _pairs(items: list[Any]) -> list[tuple[Any, Any]]:
+    """Return all pairs of a few items. Many are paired with the first few."""
+    return [(a, b) for k, a in enumerate(items[:_MAX_COMPARED]) for b in items[k + 1 :]]
+
+
+def _differ_in_order(first: _Axis, second: _Axis, has_rows: bool) -> bool:
+    short, long = sorted((first.labels, second.labels), key=len)
+    if first.is_first and second.is_first and not has_rows:
+        is_of_groups = short.names != long.names or np.array_equal(short, range(len(short)))
+        if len(short) < len(long) and is_of_groups:  # a mean for each group, beside its members
+            return False
+        return not _are_equal(short, long[: len(short)]) and not set(short).isdisjoint(long)
+    if len(short) < len(long) or all(axis.is_first and axis.is_column for axis in (first, second)):
+        return False
+    is_numbered = short.dtype.kind in "iu" and (short.name is None or short.name != long.name)
+    if is_numbered and first.is_first != second.is_first:
+        return False  # rows and columns that are both merely numbered
+    return not _are_equal(short, long) and set(short) == set(long)
+
+
+def _are_shuffled_codes(labels: Any) -> bool:
+    """Tell whether labels are the integers from 0 or from 1, in another order."""
+    if labels.dtype.kind not in "iu" or labels.is_monotonic_increasing or not labels.is_unique:
+        return False
+    return bool(labels.min() in (0, 1) and labels.max() - labels.min() == len(labels) - 1)
+
+
+def _shuffled(title: str, labels: Any) -> DataError:
+    return DataError(
+        f"The labels of {title} are not in order: they begin {labels[:3].tolist()}. Entries are "
+        "taken by position, and not by label. Sort it, as with .sort_index(), or pass .to_numpy() "
+        "if its order is right as it is."
+    )
 
 
 def _are_equal(index: Any, other: Any) -> bool:

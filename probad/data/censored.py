@@ -59,7 +59,7 @@ class Censored:
         return {"lower": lower, "upper": upper}
 
 
-def as_censored(data: Any, has_weights: bool) -> Censored | None:
+def as_censored(data: Any, has_weights: bool, is_discrete: bool = False) -> Censored | None:
     """Return a `Censored`, converting SciPy's `CensoredData`, or None for any other data."""
     if isinstance(data, Censored):
         return data
@@ -72,8 +72,10 @@ def as_censored(data: Any, has_weights: bool) -> Censored | None:
             "to them. Use probad.Censored(lower, upper)."
         )
     exact, left, right, between = data._uncensored, data._left, data._right, data._interval
+    above = np.concatenate([right, between[:, 0]])  # SciPy's intervals exclude their lower ends
+    above = np.floor(above) + 1 if is_discrete else above
     return Censored(
-        np.concatenate([exact, np.full(len(left), -math.inf), right, between[:, 0]]),
+        np.concatenate([exact, np.full(len(left), -math.inf), above]),
         np.concatenate([exact, left, np.full(len(right), math.inf), between[:, 1]]),
     )
 

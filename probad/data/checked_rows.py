@@ -12,6 +12,7 @@ from probad._typing import Array
 from probad.backends.arguments import Arguments
 from probad.backends.hardware import Hardware
 from probad.backends.row_sum import Backend, RowSum
+from probad.data import hints
 from probad.data.alignment import common_index
 from probad.data.columns import ParsedColumn
 from probad.data.names import listing
@@ -137,13 +138,20 @@ def _require_finite(columns: Table, names: RowNames, omit: bool) -> None:
     for position, column in unverified:
         how = "NaN (missing)" if column.null is None else "missing (null or masked)"
         problem = f"{column.label} is {'missing (both ends are NaN)' if column.is_ends else how}"
-        remedy = 'Fill in such rows, or pass nan_policy="omit" to drop them.'
+        remedy = _advice(column, 'fill in such rows, or pass nan_policy="omit" to drop them.')
         names.reject(column.missing_rows(), np.asarray, problem, remedy, _MISSING, position)
-    remedy = "Drop or correct such rows." + " nan_policy omits only missing values." * omit
     for position, column in unverified:
         if not column.is_ends:
             problem = f"{column.label} is infinite"
+            remedy = _advice(column, "drop or correct such rows.")
+            remedy += " nan_policy omits only missing values." * omit
             names.reject(column.values, np.isinf, problem, remedy, _INFINITE, position)
+
+
+def _advice(column: ParsedColumn, remedy: str) -> str:
+    if column.is_ends or column.label.startswith(WEIGHTS):
+        return remedy[0].upper() + remedy[1:]
+    return f"{hints.OPEN_ENDS} Otherwise {remedy}"
 
 
 def require_equal_lengths(lengths: Mapping[str, int]) -> None:

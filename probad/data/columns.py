@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from probad.backends.cuda.arrays import is_on_gpu
 from probad.data import hints
-from probad.data.containers import block_columns, pandas_index, unpack
+from probad.data.containers import block_columns, row_labels, unpack
 from probad.data.row_names import Mask, RowNames, any_in_row
 from probad.errors import DataError
 
@@ -82,7 +82,7 @@ def read(given: Any, label: str) -> ParsedColumn:
         return ParsedColumn(label, as_native(given))
     if isinstance(given, ParsedColumn):
         return given.labelled(label)
-    index = pandas_index(given)
+    index = row_labels(given)
     if (columns := block_columns(given)) is not None:
         return _read_matrix(columns, label, index)
     values, null, is_categorical = unpack(given)
@@ -91,9 +91,9 @@ def read(given: Any, label: str) -> ParsedColumn:
         array = np.asarray(values)
     except ValueError:
         _reject_ragged(values, label)
-    except TypeError as error:
-        if is_on_gpu(values):
-            raise DataError(f"{label} cannot be read. {hints.ON_A_GPU}") from error
+    except TypeError:
+        if any(map(is_on_gpu, values if isinstance(values, list | tuple) else [values])):
+            raise DataError(f"{label} cannot be read. {hints.ON_A_GPU}") from None
         raise
     if is_categorical and array.size:
         detail = f": {_brief_repr(array[0])}. If its values are quantities, convert them to floats."

@@ -5,6 +5,7 @@ No library is imported before one of its objects is seen.
 
 import functools
 import sys
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from probad.data.row_names import Mask
 from probad.errors import DataError
 
 _THROUGH_NARWHALS = frozenset({"polars", "pyarrow", "narwhals"})
+_LABELLED = frozenset({"pandas", "xarray"})
+_MAX_AXES = 64  # of a NumPy array. A list that contains itself has no end.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,15 +76,65 @@ def block_columns(block: Any) -> list[tuple[Any, Any]] | None:
     return list(block.items())
 
 
-def pandas_index(given: Any) -> Any:
-    """Return the row labels of a pandas Series or DataFrame, or else None."""
-    index = getattr(given, "index", None)
-    return index if hasattr(index, "equals") else None
+def axis_labels(given: Any) -> list[Any]:
+    """Return a pandas index or None for each axis of an object of pandas or xarray. Else []."""
+    libraries = _libraries(given.__class__)
+    if "xarray" in libraries and hasattr(type(given), "indexes") and not isinstance(given, Mapping):
+        return [given.indexes.get(dim) for dim in given.dims]
+    if "pandas" in libraries:
+        return list(getattr(given, "axes", ()))
+    index = None if "dask" in libraries else getattr(given, "index", None)
+    return [index] if hasattr(index, "equals") else []
+
+
+def axis_names(given: Any) -> tuple[Any, ...]:
+    """Return the dimensions of an xarray DataArray, and none for anything else."""
+    return tuple(getattr(given, "dims", ())) if "xarray" in _libraries(given.__class__) else ()
+
+
+def row_labels(given: Any) -> Any:
+    """Return the labels of the first axis, as a pandas index, or else None."""
+    return next(iter(axis_labels(given)), None)
+
+
+def has_nested_arrays(given: Any) -> bool:
+    """Tell whether a list or the like holds, at any depth, anything with a mask or labels."""
+    level = given if _is_nested(type(given)) else ()
+    for _ in range(_MAX_AXES):
+        kinds: set[Any] = set(map(type, level))
+        if any(issubclass(k, np.ma.MaskedArray) or _libraries(k) & _LABELLED for k in kinds):
+            return True
+        if not any(map(_is_nested, kinds)):
+            break
+        level = [item for each in level if _is_nested(type(each)) for item in each]
+    return False
+
+
+def nested_arrays(given: Any) -> list[Any]:
+    """Return the items of nested lists or tuples, or else the value alone."""
+    if isinstance(given, Shared):
+        return nested_arrays(given.value)
+    return (
+        [a for each in given for a in nested_arrays(each)] if has_nested_arrays(given) else [given]
+    )
+
+
+def _is_nested(kind: type) -> bool:
+    return issubclass(kind, (list, tuple, deque))
+
+
+def _with_none(given: Any) -> Any:
+    """Put None for each masked or null entry of nested lists, since NumPy would drop the masks."""
+    if _is_nested(type(given)):
+        return list(map(_with_none, given))
+    values, missing, _ = unpack(given)
+    values = values if missing is None else np.where(missing, np.array(None), values)
+    return values[()] if isinstance(values, np.ndarray) else values
 
 
 def unpack(given: Any) -> Unpacked:
-    if isinstance(given, list | tuple) and given and isinstance(given[0], np.ma.MaskedArray):
-        given = np.ma.stack(given) if len(set(map(np.shape, given))) == 1 else given
+    if has_nested_arrays(given):
+        return Unpacked(_with_none(given))
     if isinstance(given, np.ma.MaskedArray):
         return Unpacked(given.data, np.ma.getmaskarray(given) if np.ma.is_masked(given) else None)
     libraries = _libraries(given.__class__)

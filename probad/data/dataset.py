@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.arguments import Column, Constant
-from probad.data.alignment import require_same_order
+from probad.data.alignment import require_aligned
 from probad.data.checked_rows import WEIGHTS
 from probad.data.columns import ParsedColumn, as_numbers, read, read_column
-from probad.data.containers import Shared, column_names, column_of, pandas_index
+from probad.data.containers import Shared, column_names, column_of
 from probad.data.location import HOST, Location
 from probad.data.names import entry_name, listing, suggestion
 from probad.data.row_names import RowNames
@@ -57,6 +57,7 @@ class Data:
 
         self.arguments: dict[str, Column | Constant] = {}
         columns: dict[str, ParsedColumn] = {}
+        by_role: dict[bool, dict[str, Any]] = {True: {}, False: {}}  # by whether they are columns
         for name in wanted:
             if name in names:
                 given = column_of(data, name)
@@ -68,8 +69,11 @@ class Data:
                     self.arguments[name] = argument
                 else:
                     self.arguments[name], columns[name] = Column(argument.values), argument
+                by_role[name in columns][repr(name)] = given
             elif name in row.defaults:
-                self.arguments[name] = Constant(row.defaults[name])
+                self.arguments[name] = Constant(default := row.defaults[name])
+                if isinstance(default, np.ma.MaskedArray):
+                    self.arguments[name] = Constant(as_numbers(default, f"The default of {name}"))
                 self._keep_shape.add(name)
             else:
                 raise DataError(
@@ -85,9 +89,7 @@ class Data:
         if weights is not None and not columns:
             raise DataError("weights need rows to weigh, but the data has no columns.")
         self.given_names = [name for name in wanted if name in names]
-        if not has_rows:
-            present = self.given_names
-            require_same_order({repr(n): pandas_index(column_of(data, n)) for n in present})
+        require_aligned(by_role[True], by_role[False])
         table = {column.title or repr(name): column for name, column in columns.items()}
         table |= {WEIGHTS: weights} if weights else {}
         self.rows = rows = location.check_rows(table, nan_policy == "omit", selector)

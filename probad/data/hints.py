@@ -12,6 +12,11 @@ import numpy as np
 ON_A_GPU = (
     'It is on a GPU, where only device="cuda" reads columns. Pass that, or copy it to the host.'
 )
+OPEN_ENDS = (
+    "If it marks the open end of a censored value, dropping such rows would bias the fit: fit a "
+    "family to probad.Censored(lower, upper), or give your own function a finite number there and "
+    "a column that says which rows are censored."
+)
 CATEGORIES = (
     "To index a parameter by group, pass integer codes from 0, as pd.factorize(column)[0] gives. "
     "For a regression, pass columns of 0 and 1, as pd.get_dummies(column) gives."

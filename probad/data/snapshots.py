@@ -34,9 +34,13 @@ class Snapshots:
         if isinstance(value, tuple):
             items = (self.keep(item, label) for item in value)
             return getattr(type(value), "_make", tuple)(items)
-        if isinstance(value, np.ndarray) and value.nbytes <= self._limit and not _is_mapped(value):
-            return value.copy()
-        if isinstance(value, np.ndarray | UserDeviceArray):
+        if isinstance(value, UserDeviceArray):
+            if value.size * value.dtype.itemsize <= self._limit:
+                return value._gathered()
+            self._in_place.append((label, value, _checksum(value._summaries)))  # from its checks
+        elif isinstance(value, np.ndarray):
+            if value.nbytes <= self._limit and not _is_mapped(value):
+                return value.copy()
             self._in_place.append((label, value, _checksum(value)))
         return value
 
@@ -45,7 +49,7 @@ class Snapshots:
             if _checksum(array) != checksum:
                 raise DataError(
                     f"{label} has been modified since it was passed to probad, which reads a "
-                    "memory map, a large array or one on a GPU in place. Run the model on the data "
+                    "memory map or a large array in place. Run the model on the data "
                     "again. To edit such an array and still use the result, pass a copy of it."
                 )
 

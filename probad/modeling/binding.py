@@ -1,5 +1,6 @@
 """Bind a model to its data and options, which gives a `Density`."""
 
+import itertools
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +46,7 @@ def bind(model: Any, data: Any, options: Options, *, needs_memory: str = "") -> 
     options.require_known(description.parameter_names, description.name)
     options = description.with_defaults(options)
     checked, declared = description.read(data, options)
-    layout = Layout([resolve(name, each, options) for name, each in declared.items()])
+    layout = Layout(list(map(resolve, declared, declared.values(), itertools.repeat(options))))
     layout, *others = description.starts(checked, layout, options)
     return Density(
         description.name,

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
 from probad.backends.arguments import Constant, Variable
+from probad.data.alignment import require_entry_order
 from probad.data.columns import as_numbers
 from probad.data.names import entry_names, listing, require_known, suggestion
 from probad.modeling.parameters import Parameter
@@ -157,6 +158,7 @@ class Layout:
         theta = np.empty(self.start.size)
         for name, given in dict(values).items():
             p, label = self.parameters[name], f"The value of {name}"
+            require_entry_order(given, name, f"the value of {name}")
             if not p.is_fixed:
                 theta[self.positions[name]] = read_value(given, p.value.shape, p, label).ravel()
             elif not np.array_equal(read_array(given, p.value.shape, label), p.value):

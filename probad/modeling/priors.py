@@ -11,6 +11,7 @@ from probad.backends.arguments import Argument, Column, Variable
 from probad.data.signature import Function, Signature
 from probad.distributions import dirichlet, lkj_cholesky, multivariate_normal
 from probad.distributions._core.family import Family, Frozen
+from probad.distributions._core.from_scipy import from_scipy
 from probad.distributions._core.lookup import find_family
 from probad.distributions._core.method import as_arrays, flatten
 from probad.distributions._core.vector_family import FrozenVector, VectorFamily
@@ -61,17 +62,12 @@ def _frozen(name: str, given: Any) -> Frozen | FrozenVector:
     """Return a frozen distribution of probad's, given one of those or one of SciPy's."""
     if isinstance(given, Frozen | FrozenVector):
         return given
-    if type(given).__module__.startswith("scipy.stats"):
-        if type(given).__name__ == "dirichlet_frozen":
-            return dirichlet(given.alpha)
-        if type(given).__name__ == "multivariate_normal_frozen":
-            return multivariate_normal(given.mean, given.cov)
-    if (family := find_family(getattr(given, "dist", None))) is None:
+    if (frozen := from_scipy(given)) is None:
         raise TypeError(
             f"The prior of {name} must be a frozen distribution, such as "
             f"probad.distributions.norm(0, 1), not {given!r}."
         )
-    return family(*given.args, **given.kwds)
+    return frozen
 
 
 class _ItemLogpdf(NamedTuple):

@@ -1,11 +1,14 @@
 """Combine a parameter's declaration with a call's `start`, `fixed` and `bounds`."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 
+from probad.data.alignment import require_entry_order
 from probad.data.columns import as_numbers
+from probad.errors import ProbadWarning
 from probad.modeling.layout import ResolvedParameter, read_array, read_value
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter, read_bounds
@@ -24,6 +27,9 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
     if constraint:
         shape = constraint.full_shape(shape, name)
 
+    if shape:
+        values = (options.fixed if is_fixed else options.start).get(name, declared.start)
+        require_entry_order(values, name, label[0].lower() + label[1:])
     if is_fixed and not constraint:
         value = read_array(options.fixed[name], shape, label, allow_infinite=True)
         # A bound itself is allowed: a yield fixed at 0 is the usual null hypothesis.
@@ -53,7 +59,17 @@ def _within_bounds(name: str, declared: Parameter, bounds: Any) -> Parameter:
             f"bounds puts {name} in ({low:g}, {high:g}), "
             f"but it can only lie in ({declared.lower:g}, {declared.upper:g})."
         )
-    return Parameter(max(declared.lower, low), min(declared.upper, high))
+    within = Parameter(max(declared.lower, low), min(declared.upper, high))
+    is_beyond = -math.inf < low < declared.lower or declared.upper < high < math.inf
+    changes_nothing = (within.lower, within.upper) == (declared.lower, declared.upper)
+    if is_beyond or (changes_nothing and (low, high) != (within.lower, within.upper)):
+        message = (
+            f"bounds gives {name} the range ({low:g}, {high:g}), but it can only narrow the "
+            f"declared ({declared.lower:g}, {declared.upper:g}). The range used is "
+            f"({within.lower:g}, {within.upper:g}). To allow more, change the declaration."
+        )
+        warnings.warn(message, ProbadWarning, stacklevel=5)
+    return within
 
 
 def move_inside(value: float, lower: float, upper: float) -> float:

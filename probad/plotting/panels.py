@@ -38,9 +38,12 @@ def new_figure(
     figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained")
     for axes in grid.flat:
         axes.spines[["top", "right"]].set_visible(False)
+        for axis in (axes.xaxis, axes.yaxis):  # their labels are the user's names
+            axis.label.set_parse_math(False)
     note = ", ".join(dict.fromkeys(codes))
     style = {"color": WARNING} if note else {}
-    figure.suptitle(f"{title} ({note})" if note else title, parse_math=False, wrap=True, **style)
+    wrap = "$" not in title  # wrapping would parse it as a formula
+    figure.suptitle(f"{title} ({note})" if note else title, parse_math=False, wrap=wrap, **style)
     return figure, grid
 
 

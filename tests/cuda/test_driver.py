@@ -131,6 +131,18 @@ def test_data_on_the_gpu_is_not_copied(fake):
     assert fake.bytes_sent + fake.bytes_received < 0.25 * x.nbytes
 
 
+def test_a_later_change_on_the_gpu_is_kept_out_or_noticed(fake, monkeypatch):
+    there = Foreign(lifetimes())
+    copied = weibull.bind(there, device="cuda")
+    monkeypatch.setattr("probad.modeling.model.LIMIT_FOR_LOG_DENSITIES", 0)
+    in_place = weibull.bind(there, device="cuda")
+    before = in_place([0.0, 0.0])
+    fake.allocations[there.whole._address][256:-256].view(float)[3] *= 2
+    assert copied([0.0, 0.0]) == before
+    with pytest.raises(pb.DataError, match="has been modified"):
+        in_place([0.0, 0.0])
+
+
 @pytest.mark.parametrize(
     ("made_on", "asked_for"), [(77, None), (77, 77), (77, 88), ("unknown", None)]
 )

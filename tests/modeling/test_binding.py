@@ -54,7 +54,8 @@ def test_starts(mu, options, start):
 
 
 def test_bounds_narrow_a_declaration_but_never_widen_it():
-    narrowed = layout(declared(), bounds={"sigma": (-5, 5)})
+    with pytest.warns(pb.ProbadWarning, match="can only narrow"):
+        narrowed = layout(declared(), bounds={"sigma": (-5, 5)})
     assert (narrowed.lower[1], narrowed.upper[1]) == (0, 5)
 
 

@@ -12,6 +12,7 @@ from probad.backends.dask.partitions import is_array
 from probad.data.alignment import common_index
 from probad.data.checked_rows import RowBlock, censored_columns, require_ordered_ends
 from probad.data.columns import ParsedColumn, read, read_column
+from probad.data.containers import row_labels
 from probad.data.row_names import RowNames
 from probad.errors import DataError
 
@@ -143,7 +144,8 @@ def wrap_data(data: Any) -> DaskColumn | _DaskTable:
 
 def wrap_column(given: Any, key: Any = None) -> DaskColumn:
     collection = given.data if _is_xarray(given) and not isinstance(given, Mapping) else given
-    return DaskColumn("", _PLACEHOLDER, collection=collection, key=key)
+    index = row_labels(given) if _is_xarray(given) else None
+    return DaskColumn("", _PLACEHOLDER, index=index, collection=collection, key=key)
 
 
 def _is_xarray(value: Any) -> bool:

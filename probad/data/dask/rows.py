@@ -20,7 +20,7 @@ from probad.data import checked_rows
 from probad.data.alignment import common_index
 from probad.data.checked_rows import WEIGHTS, CheckedRows, RowBlock, Table
 from probad.data.columns import ParsedColumn
-from probad.data.containers import pandas_index
+from probad.data.containers import row_labels
 from probad.data.dask.columns import DaskColumn, PartitionReader
 from probad.data.row_names import BadRows, RowNames, RowTest
 from probad.data.sample import RowSample, RowSelector
@@ -131,7 +131,7 @@ def _summarise(
     try:
         rows = reader.read(blocks, check=True)
     except DataError as error:
-        index = next((each for each in map(pandas_index, blocks) if each is not None), None)
+        index = next((each for each in map(row_labels, blocks) if each is not None), None)
         index = None if index is None else index[error.first_row :][:1].copy(deep=True)
         # The copy has no traceback, whose frames would keep the partition in memory.
         return [_Summary(length, error=copy.copy(error), index=index)], None
@@ -201,7 +201,7 @@ def _sources(table: Table) -> tuple[list[Any], dict[str, tuple[DaskColumn, int]]
         position = next((n for n, each in enumerate(collections) if each is own), len(collections))
         if position == len(collections):
             collections.append(own)
-        sources[title] = replace(column, collection=None), position  # this goes to the workers
+        sources[title] = replace(column, collection=None, index=None), position  # for the workers
     for position, collection in enumerate(collections):
         keys = list(dict.fromkeys(column.key for column, k in sources.values() if k == position))
         if None not in keys and not is_array(collection):

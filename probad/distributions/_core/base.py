@@ -28,6 +28,14 @@ class BaseFamily(Namespace):
     def __reduce__(self) -> Rebuild:
         return self._rebuild or (_registered, (self.name,))
 
+    def _split_size(self, args: tuple[Any, ...], size: Any, count: int) -> tuple[Any, Any]:
+        """Return the parameters and the size in a call of `rvs`, where it may follow `count`."""
+        if len(args) != count + 1:
+            return args, size
+        if size is not None:
+            raise TypeError(f"{self.name}.rvs got size both by position and by name.")
+        return args[:count], args[count]
+
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Return the parameters of a call by name, with defaults filled in."""
         try:

@@ -126,6 +126,15 @@ class Family(BaseFamily):
         self, *args: ArrayLike, size: Size = None, random_state: Any = None, **kwargs: ArrayLike
     ) -> Any:
         """Draw random variates. `random_state` is a seed, a `Generator` or a `RandomState`."""
+        count = len(self._definition.parameters)
+        if self._definition.formulas.is_discrete and len(args) > count:  # SciPy has `loc` next
+            if len(args) > count + 2 or np.any(args[count]):
+                raise TypeError(
+                    f"In SciPy, the argument after the parameters of {self.name}.rvs is loc, which "
+                    "probad's counts do not have. Pass size by name, or add a shift to the draws."
+                )
+            args = args[:count] + args[count + 1 :]
+        args, size = self._split_size(args, size, count)
         params = self._bind(args, kwargs)
         is_valid = self._is_valid(params)
         if not is_valid.all():

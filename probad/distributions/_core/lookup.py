@@ -8,6 +8,15 @@ from probad.distributions._core.base import FAMILIES
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 
+# The families of SciPy's classes of random variables.
+RANDOM_VARIABLES = {
+    "Normal": "norm",
+    "StandardNormal": "norm",
+    "Uniform": "uniform",
+    "Logistic": "logistic",
+    "Binomial": "binom",
+}
+
 
 def find_family(model: Any) -> Family | None:
     """Return the family that `model` names, or None if it is no family, name or SciPy object."""
@@ -21,6 +30,14 @@ def find_family(model: Any) -> Family | None:
     if isinstance(model, str):
         return _by_name(model)
     stats = sys.modules.get("scipy.stats")  # already imported, if `model` is one of its objects
+    if isinstance(model, type) and model.__module__.startswith("scipy.stats"):
+        if model.__name__ in RANDOM_VARIABLES:
+            return _by_name(RANDOM_VARIABLES[model.__name__])
+        # A class from `make_distribution` has the formulas of a classic distribution.
+        formulas: Any = (getattr(model, f"_log{kind}_formula", None) for kind in ("pdf", "pmf"))
+        model = next((each.__self__ for each in formulas if hasattr(each, "__self__")), model)
+        if isinstance(model, type):
+            raise ValueError(f"There is no family for SciPy's {model.__name__}. Pass one by name.")
     if stats is None or not isinstance(model, stats.rv_continuous | stats.rv_discrete):
         return None
     name = model.name

@@ -48,6 +48,11 @@ class VectorFamily(BaseFamily):
 
     def rvs(self, *args: Any, size: Size = None, random_state: Any = None, **kwargs: Any) -> Any:
         """Draw random variates, whose core axes follow those of `size`."""
+        names = list(self._signature.parameters)
+        has_cov = "cov" in names and len(args) == 3 and args[1] is not None  # so no `cholesky`
+        args, size = self._split_size(
+            args, size, 2 if has_cov and args[2] is not None else len(names)
+        )
         return self(*args, **kwargs).rvs(size, random_state)
 
 

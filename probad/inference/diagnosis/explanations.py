@@ -20,7 +20,8 @@ _MESSAGES = {
     f"{_PROFILE} gives a one-sided limit.",
     Status.AT_BOUND: "The likelihood is highest at a bound, with {values}, where a standard error "
     f"has no meaning. The other errors are those with it held there. {_PROFILE} gives a one-sided "
-    "limit. If the bound is not a real one, widen it.",
+    "limit. If the bound is not a real one, widen it where it was set: bounds cannot go beyond "
+    "a declared limit.",
     Status.SUPPORT_BOUNDARY: "The likelihood is highest where the edge of the support meets the "
     "data, with {values}. A standard error has no meaning there, and the other errors are those "
     f"with it held. {_PROFILE} gives a one-sided limit.",

@@ -45,20 +45,33 @@ def as_datatree(
             )
     if isinstance(model, Density) and model.data.rows.is_in_memory:
         model.require_unchanged()
-        groups["observed_data"] = dict(_observed(model))
-        if log_likelihood or log_likelihood is None:
-            groups["log_likelihood"] = _pointwise(model, theta, is_requested=bool(log_likelihood))
+        is_wanted = log_likelihood is not False
+        pointwise = _pointwise(model, theta, bool(log_likelihood)) if is_wanted else {}
+        groups["observed_data"] = dict(_observed(model, _repeats(model) if pointwise else None))
+        groups["log_likelihood"] = pointwise
     datasets = {name: _dataset(xr, group) for name, group in groups.items() if group}
     return xr.DataTree.from_dict(datasets)
 
 
-def _observed(density: Density) -> Iterator[tuple[str, tuple[tuple[str, ...], NDArray[Any]]]]:
+def _repeats(density: Density) -> NDArray[np.intp] | None:
+    """Return the row of each observation, if the rows have frequency weights."""
+    if (weights := density.data.weights) is None or density.weight_kind != "frequency":
+        return None
+    return np.repeat(np.arange(len(weights)), np.asarray(weights).astype(np.intp))
+
+
+def _observed(
+    density: Density, rows: NDArray[np.intp] | None
+) -> Iterator[tuple[str, tuple[tuple[str, ...], NDArray[Any]]]]:
     for name, argument in density.data.arguments.items():
         if isinstance(argument, Column):
-            yield name, (("row",), np.array(argument.values))
+            yield (
+                name,
+                (("row",), np.array(argument.values if rows is None else argument.values[rows])),
+            )
         else:
             yield from ((label, ((), array)) for label, array in _arrays(name, argument.value))
-    if density.data.weights is not None:
+    if density.data.weights is not None and rows is None:
         yield _unused("weights", density.data.arguments), (("row",), density.data.weights.copy())
 
 
@@ -81,7 +94,18 @@ def _pointwise(density: Density, theta: Array, is_requested: bool) -> Group:
             )
         return {}
     name, column = next(iter(columns.items()))
-    shape = (*theta.shape[:2], len(column.values))
+    weights = density.data.weights if density.weight_kind == "frequency" else None
+    if weights is not None and (np.asarray(weights) % 1).any():
+        reason = (
+            "The pointwise log-likelihood has a value for each observation, and frequency weights "
+            "that are not whole numbers do not count observations"
+        )
+        if is_requested:
+            raise ProbadError(f"{reason}.")
+        message = f"{reason}, so it is left out. Pass log_likelihood=False to silence this."
+        warnings.warn(message, ProbadWarning, stacklevel=4)
+        return {}
+    shape = (*theta.shape[:2], len(column.values) if weights is None else int(weights.sum()))
     if (size := 8 * math.prod(shape)) > _MAX_DEFAULT_BYTES and not is_requested:
         warnings.warn(
             f"The pointwise log-likelihood would take {size / 1e9:,.1f} GB, so it is left out. "
@@ -90,9 +114,11 @@ def _pointwise(density: Density, theta: Array, is_requested: bool) -> Group:
             stacklevel=4,
         )
         return {}
-    values = np.empty(shape)
+    values, rows = np.empty(shape), _repeats(density)
+    counts = None if weights is None else np.asarray(weights)[rows]
     for index in np.ndindex(shape[:2]):
-        values[index] = density.row_values(theta[index])
+        weighted = density.row_values(theta[index])
+        values[index] = weighted if counts is None else weighted[rows] / counts
     return {name: ((*_DRAW_AXES, "row"), values)}
 
 

@@ -115,8 +115,9 @@ class Posterior(Result):
     def to_datatree(self, *, log_likelihood: bool | None = None) -> "xr.DataTree":
         """Return the draws, statistics and data in ArviZ's groups. This needs xarray.
 
-        The group `log_likelihood` has each row's value at each draw. By default it is there if
-        the model has rows and they fit in 2 GB. A loaded result has neither it nor the data.
+        The group `log_likelihood` has each row's value at each draw, repeated by its frequency
+        weight. By default it is there if the model has rows and they fit in 2 GB. A loaded result
+        has neither it nor the data.
         """
         draws = {name: self[name] for name in self._layout.positions}
         return as_datatree(draws, self.stats, self._theta, self._model, log_likelihood)

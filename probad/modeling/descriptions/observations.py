@@ -32,7 +32,12 @@ class Observations:
     def __init__(self, family: Family, data: Any, options: Options) -> None:
         self._family, self.kernel = family, "logpdf"
         self.checked, self._label = read_observations(
-            family.name, Signature(family._log_density), data, options, extreme_rows
+            family.name,
+            Signature(family._log_density),
+            data,
+            options,
+            extreme_rows,
+            family._definition.formulas.is_discrete,
         )
         ends = self.checked.rows.columns
         self.lower, self.upper = lower, upper = ends[0], ends[-1]
@@ -163,10 +168,15 @@ def _points(layout: Layout, thetas: Iterable[NDArray[Any]]) -> list[dict[str, An
 
 
 def read_observations(
-    owner: str, row: Signature, data: Any, options: Options, selector: RowSelector
+    owner: str,
+    row: Signature,
+    data: Any,
+    options: Options,
+    selector: RowSelector,
+    is_discrete: bool = True,
 ) -> tuple[Data, str]:
     """Return the checked values of `row`'s first argument, or their two ends, and their label."""
-    if (censored := as_censored(data, options.weights is not None)) is not None:
+    if (censored := as_censored(data, options.weights is not None, is_discrete)) is not None:
         columns, label = censored._columns(), CENSORED_LABEL
     else:
         column = _only_column(owner, data, row.arguments[0], options.weights)

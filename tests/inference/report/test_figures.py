@@ -185,3 +185,13 @@ def test_of_many_entries_the_first_are_drawn():
     figure = pb.laplace(linear, {"y": X, "X": columns}).sample(1).plot()
     assert figure.get_suptitle() == "Posterior of linear: 12 of 13 entries"
     assert [axes.get_ylabel() for axes in figure.axes[::2]] == [f"beta[{i}]" for i in range(12)]
+
+
+def test_dollar_signs_in_names_are_not_formulas():
+    name = "cost_$^$_$"
+    model = pb.model(**{name: pb.real()})(lambda: 0.0)
+    model._row.name = name
+    draws = pb.laplace(model, prior={name: d.norm()}).sample(20, seed=0)
+    figure = draws.plot()
+    figure.canvas.draw()
+    assert name in figure.get_suptitle() and figure.axes[0].get_ylabel() == name

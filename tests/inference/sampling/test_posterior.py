@@ -69,15 +69,23 @@ def test_derived_is_plain_python_for_each_draw(posterior):
 
 
 def test_datatree_has_the_groups_of_arviz():
-    weights = np.array([1, 2, 0, 1, 1, 1, 0.5])
+    weights = np.array([1, 2, 0, 1, 1, 1, 3])
     tree = posterior_of(weights=weights).to_datatree()
     assert set(tree) == {"posterior", "sample_stats", "log_likelihood", "observed_data"}
     assert tree["posterior"]["beta"].dims == ("chain", "draw", "beta_dim_0")
     assert_array_equal(tree["sample_stats"]["diverging"], STATS["diverging"])
-    assert_array_equal(tree["observed_data"]["x"], DATA["x"])
+    assert_array_equal(tree["observed_data"]["x"], np.repeat(DATA["x"], weights))
     mean = 2 + THETA[..., :1] + THETA[..., 1:2] * DATA["x"]
-    expected = weights * stats.norm.logpdf(DATA["y"], mean, THETA[..., 2:])
+    expected = stats.norm.logpdf(DATA["y"], mean, THETA[..., 2:]).repeat(weights, axis=-1)
     assert_allclose(tree["log_likelihood"]["y"], expected, rtol=1e-12)
+
+
+def test_fractional_frequencies_have_no_pointwise_values():
+    posterior = posterior_of(weights=np.full(7, 0.5))
+    with pytest.warns(pb.ProbadWarning, match="not whole numbers"):
+        assert "log_likelihood" not in posterior.to_datatree()
+    with pytest.raises(pb.ProbadError, match="not whole numbers"):
+        posterior.to_datatree(log_likelihood=True)
 
 
 def test_a_huge_log_likelihood_must_be_asked_for(posterior, monkeypatch):

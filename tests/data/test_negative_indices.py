@@ -76,3 +76,8 @@ def masked(g, a):
 def test_indices_that_the_code_makes_negative_or_guards_keep_their_meaning():
     assert value(pb.likelihood, deliberate, CODES) == sum(deliberate(g, A) for g in CODES)
     assert value(pb.model, masked, CODES) == masked(CODES, A)
+
+
+def test_the_check_leaves_derivatives_alone():
+    model = pb.model(a=pb.real(shape=3))(lambda g, a: (a[g] ** 2).sum() + a[g[0] + 1] ** 2)
+    np.testing.assert_array_equal(model.bind({"g": abs(CODES)}).hessian(A), np.diag([2, 6, 2]))

@@ -34,6 +34,10 @@ _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq,
 _INDEXING = ("take", "take_along_axis", "at")  # functions whose second argument is an index
 
 
+class NegativeIndexError(DataError, IndexError):
+    """A negative number in the data is used as an index."""
+
+
 def with_data_arguments(callee: Any, keys: Iterable[int | str]) -> Any:
     """Copy a user's function, with some arguments marked as data by position or name."""
     mark = _MARK, *keys
@@ -247,7 +251,9 @@ def _require_not_negative(name: str) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             call = CallSite(context, builder, signature, list(args))
             with builder.if_then(_has_negative(call, signature.args[0], args[0]), likely=False):
-                call.raise_if(_has_negative(call, signature.args[1], args[1]), DataError, message)
+                call.raise_if(
+                    _has_negative(call, signature.args[1], args[1]), NegativeIndexError, message
+                )
             return context.get_dummy_value()
 
         return types.none(index, source), emit

@@ -133,7 +133,7 @@ class CompiledRowSum(RowMap, RowSum):
         return sums, size > 1 and math.isfinite(value) and math.isnan(sums[sums.argmax()])
 
     def _check_once(self, loop: Loop, theta: Array, method: str) -> None:
-        kernel = self._kernel(loop)
+        kernel = self._kernels.get((loop, False)) or self._kernel(loop)  # it has just run
         if not kernel.is_checked and selfcheck.is_enabled():
             kernel.is_checked = True  # the check calls the same method
             try:

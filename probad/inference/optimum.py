@@ -89,7 +89,8 @@ class Optimum(PointEstimate):
         if self.x.size > MOST_DENSE:
             return None
         cov = self.theta_cov_factor @ self.theta_cov_factor.T
-        cov[~self.is_trusted] = cov[:, ~self.is_trusted] = math.nan
+        if self.problems:
+            cov[~self.is_trusted] = cov[:, ~self.is_trusted] = math.nan
         return cov
 
 
@@ -129,12 +130,13 @@ def find_optimum(
         is_trusted &= ~entries
     if not faults:
         objective.self_check(x)
-    no_columns = np.zeros((layout.start.size, 0))  # a constraint's Jacobian may be too large
+    # With no columns to map, a constraint's Jacobian is not formed, since it may be too large.
+    theta_factor = objective.tangents(x, factor) if factor.size else np.zeros((is_trusted.size, 0))
     return Optimum(
         name=objective.name,
         layout=layout,
         theta=objective.theta(x),
-        theta_cov_factor=objective.tangents(x, factor) if factor.size else no_columns,
+        theta_cov_factor=theta_factor,
         is_trusted=is_trusted,
         problems=explain(objective, result),
         converged=faults.keys() <= _AT_MAXIMUM,

@@ -63,7 +63,7 @@ class Layout:
                 start += p.value.ravel().tolist()
                 lower += [p.lower] * p.value.size
                 upper += [p.upper] * p.value.size
-        self.start, self.lower, self.upper = (np.array(v, float) for v in (start, lower, upper))
+        self.start, self.lower, self.upper = np.array([start, lower, upper], float)
 
     def entry_names(self) -> list[str]:
         """Return a name for each entry of theta."""

@@ -46,15 +46,19 @@ class CpuRowMap(RowMap):
     def _run(
         self, kernel: Kernel, x: Array, y: Array, rows: range, chunk_rows: int, directions: int = 0
     ) -> None:
-        def run(start: int, stop: int) -> int:
-            args = self._frame, x, y, self._plan(start, stop, chunk_rows, directions)
-            if stop - start <= chunk_rows:
-                return kernel.run(*args)
-            threads = self._thread_count(stop - start, chunk_rows)
-            return run_in_parallel(functools.partial(kernel.run, *args), threads)
+        if failure := self._status(kernel, x, y, chunk_rows, directions, rows.start, rows.stop):
+            rerun = functools.partial(self._status, kernel, x, y, chunk_rows, directions)
+            self._raise(kernel, failure, rerun, x, rows)
 
-        if failure := run(rows.start, rows.stop):
-            self._raise(kernel, failure, run, x, rows)
+    def _status(
+        self, kernel: Kernel, x: Array, y: Array, chunk: int, directions: int, start: int, stop: int
+    ) -> int:
+        """Run a kernel on a range of rows, and return 0 or the status of an exception."""
+        args = self._frame, x, y, self._plan(start, stop, chunk, directions)
+        if stop - start <= chunk:
+            return kernel.run(*args)
+        threads = self._thread_count(stop - start, chunk)
+        return run_in_parallel(functools.partial(kernel.run, *args), threads)
 
     def _plan(self, start: int, stop: int, chunk_rows: int, directions: int) -> NDArray[np.int64]:
         return np.array([0, start, stop, chunk_rows, self.dim, directions], dtype=np.int64)

@@ -99,7 +99,7 @@ def _compiled_search(maximizer: Maximizer, x: Array, max_log_step: float) -> Sea
         if callback:
             callback(x, value)
         state[damped.TRIAL_VALUE] = value
-        advance(state, np.ascontiguousarray(gradient), np.ascontiguousarray(hessian))
+        advance(state, gradient.ravel(), hessian.ravel())
         last, x = x, trial.copy()
         if state[damped.STATUS] != damped.RUNNING:
             break

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import probad as pb
+from probad.engine.codegen.callee import Callee
 
 A = np.array([1.0, 10.0, 100.0])
 CODES = np.array([0, 1, -1, 2])
@@ -81,3 +82,11 @@ def test_indices_that_the_code_makes_negative_or_guards_keep_their_meaning():
 def test_the_check_leaves_derivatives_alone():
     model = pb.model(a=pb.real(shape=3))(lambda g, a: (a[g] ** 2).sum() + a[g[0] + 1] ** 2)
     np.testing.assert_array_equal(model.bind({"g": abs(CODES)}).hessian(A), np.diag([2, 6, 2]))
+
+
+def test_the_check_does_not_make_each_row_copy_its_arrays(monkeypatch):
+    attempts, resolve = [], Callee._resolve
+    monkeypatch.setattr(Callee, "_resolve", lambda *args: attempts.append(1) or resolve(*args))
+    new = np.random.default_rng().random()  # so that it is not in the cache
+    row = pb.likelihood(a=pb.real(shape=3))(lambda unseen_name, a: a[unseen_name] + 0 * new)
+    assert row.bind([1])(A) == 10 and len(attempts) == 1

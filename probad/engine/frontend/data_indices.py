@@ -70,6 +70,7 @@ def check_data_indices(state: Any) -> None:
                         statements.call_before(block, statement, check, [index, source])
             if isinstance(statement, ir.Assign) and operation(statement.value) == "call":
                 _pass_on(flow, block, statement)
+    state.typingctx.refresh()  # a check for a new name has only now been registered
 
 
 class _Call(NamedTuple):

@@ -1,3 +1,4 @@
+import gc
 import os
 import resource
 import sys
@@ -7,10 +8,13 @@ import numba
 import numpy as np
 import pytest
 
+from probad.autodiff import transforms
+from probad.autodiff.operators import JacobianOperator
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.engine import cache, kernel, worker
 from probad.engine.fingerprint import Fingerprint
+from probad.engine.frontend import target
 from probad.errors import ProbadError, ProbadWarning
 from tests.engine.oracle import finish, start_python
 
@@ -219,3 +223,22 @@ def test_compilers_process_is_replaced_before_it_grows_large(monkeypatch):
     first = worker.worker.start()
     assert slope(lambda a: 7.375 * a) == 7.375
     assert first.process.poll() is not None
+
+
+def test_numba_does_not_keep_the_type_of_a_derivative(monkeypatch):
+    def cube(x):
+        return 1.375 * x**3
+
+    def operators():
+        gc.collect()
+        found = [each for each in gc.get_objects() if type(each) is JacobianOperator]
+        return [each for each in found if each._function is cube]
+
+    monkeypatch.setattr(target, "_MOST_CACHED_SIGNATURES", 0)
+    before = target._dispatchers._values.copy()
+    assert transforms.grad(cube)(2.0) == 16.5
+    monkeypatch.setattr(target._dispatchers, "_values", before)
+    with target.activated():
+        target.refreshed_context()
+    operators()  # the first collection only releases weak references
+    assert operators() == []

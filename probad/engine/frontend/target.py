@@ -32,6 +32,7 @@ from probad.engine.source import PACKAGE, Line, UnsupportedError, is_user_file
 
 _LARGEST_GLOBAL_ARRAY = 32 << 20  # bytes
 _LARGEST_ARRAY_IN_TEXT = 4096
+_MOST_CACHED_SIGNATURES = 64  # of each function
 
 
 class Context(cpu.CPUContext):
@@ -251,4 +252,8 @@ def refreshed_context() -> Context:
     context = _Dispatcher.targetdescr.target_context
     context.typing_context.refresh()
     context.refresh()
+    for selector in context._defns.values():
+        # Its keys are types, and the type of a derivative keeps the user's function alive.
+        if len(selector._cache) > _MOST_CACHED_SIGNATURES:
+            selector._cache.clear()
     return context.subtarget()

@@ -47,6 +47,13 @@ class Prior:
         self.names = self._function.arguments if self._function else tuple(self.distributions)
         self.required = self._function.required if self._function else self.names
 
+    def support(self, name: str) -> tuple[float, float]:
+        """Return an interval that holds the known support of every entry of a parameter."""
+        if not isinstance(frozen := self.distributions.get(name), Frozen):
+            return -math.inf, math.inf
+        lowest, highest = frozen.support()
+        return float(np.min(lowest, initial=math.inf)), float(np.max(highest, initial=-math.inf))
+
     def terms(self, layout: Layout) -> list[Term]:
         """Return the terms of the log prior, of which a flat prior has none."""
         if self._function:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,24 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
             value = read_array(_default_start(declared.lower, declared.upper), shape, label)
         if name in options.bounds:
             value.flat[:] = [move_inside(entry, lower, upper) for entry in value.flat]
-    return ResolvedParameter(name, value, is_fixed, lower, upper, constraint)
+    resolved = ResolvedParameter(name, value, is_fixed, lower, upper, constraint)
+    return resolved if is_fixed or constraint else _within_prior(resolved, options)
+
+
+def _within_prior(p: ResolvedParameter, options: Options) -> ResolvedParameter:
+    """Narrow the bounds to the prior's support, whose ends a sampler would otherwise run into."""
+    low, high = options.prior.support(p.name)
+    lower, upper = max(p.lower, low), min(p.upper, high)
+    if (lower, upper) == (p.lower, p.upper) or not lower < upper:  # the prior refuses the latter
+        return p
+    value = np.reshape([move_inside(entry, lower, upper) for entry in p.value.flat], p.value.shape)
+    if p.name in options.start and ((p.value < lower) | (p.value > upper)).any():
+        message = (
+            f"At the given start the prior {options.prior.distributions[p.name]!r} of {p.name} is "
+            f"-inf. It starts inside that prior's support ({low:g}, {high:g}) instead."
+        )
+        warnings.warn(message, ProbadWarning, stacklevel=6)
+    return replace(p, value=value, lower=lower, upper=upper)
 
 
 def _within_bounds(name: str, declared: Parameter, bounds: Any) -> Parameter:

@@ -7,32 +7,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probad._typing import Array, Mask
+from probad._typing import Array
 from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.report.text import counted
+from probad.inference.sampling.divergences import divergences
 from probad.mcmc import convergence
 from probad.mcmc.chain import Settings
-from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
+from probad.modeling.transforms.unconstrained import Unconstrained
 from probad.optim.status import Status
 
 _MAX_R_HAT = 1.01
 _VERY_HIGH_R_HAT = 1.1
 _MIN_ESS_PER_CHAIN = 100
 _MIN_BFMI = 0.3
-_MAX_NAMED = 5
-_NON_CENTRED = (
-    "In a hierarchical model, write each effect as mean + scale * z, with z standard normal."
-)
 
 
 def sampling_problems(
-    theta: Array, stats: Mapping[str, NDArray[Any]], layout: Layout, settings: Settings
+    theta: Array, stats: Mapping[str, NDArray[Any]], objective: Unconstrained, settings: Settings
 ) -> list[Problem]:
-    names, draws = layout.varying_part(theta)
+    names, draws = objective.layout.varying_part(theta)
     return [
-        *_divergences(draws, names, stats["diverging"], settings.target_accept),
+        *divergences(objective, theta, stats["diverging"], settings.target_accept),
         *_depth(stats, settings),
         *_mixing(draws, names),
         *_energy(stats["energy"]),
@@ -51,39 +48,6 @@ def doubtful_derivative(objective: Objective, theta: Array) -> list[Problem]:
             )
             return [Problem(Status.DOUBTFUL_DERIVATIVE.code, tuple(names), message)]
     return []
-
-
-def _divergences(
-    draws: Array, names: list[str], diverging: Mask, target_accept: float
-) -> Iterator[Problem]:
-    if not (count := int(diverging.sum())):
-        return
-    z = np.array([_rank_z_score(draws[..., k], diverging) for k in range(len(names))])
-    # Beyond what chance would give the most extreme of so many entries.
-    threshold = math.sqrt(2 * math.log(len(names)) + 4)
-    chosen = [k for k in np.argsort(-np.abs(z))[:_MAX_NAMED] if abs(z[k]) > threshold]
-    regions = [
-        f"{names[k]} is {'high' if z[k] > 0 else 'low'} "
-        f"(near {np.median(draws[..., k][diverging]):.3g})"
-        for k in chosen
-    ]
-    where = f"They cluster where {listing(regions)}" if chosen else "No one parameter stands out"
-    higher = next((each for each in (0.95, 0.99, 0.999) if each > target_accept), None)
-    remedy = f"Try target_accept={higher}, for smaller steps. " if higher else ""
-    yield Problem(
-        "divergences",
-        tuple(names[k] for k in chosen),
-        f"{count:,} of {counted(diverging.size, 'transition')} diverged, so the draws may miss "
-        f"part of the posterior. {where}. {remedy}{_NON_CENTRED} If the log-density is -inf or "
-        "NaN past some edge, declare that edge as a bound.",
-    )
-
-
-def _rank_z_score(values: Array, diverging: Mask) -> float:
-    """Return the mean rank of the divergent draws, in standard errors from the middle."""
-    ordered, chosen = np.sort(values, axis=None), values[diverging]
-    ranks = (ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right")) / 2
-    return float((ranks.mean() / values.size - 0.5) * math.sqrt(12 * chosen.size))
 
 
 def _depth(stats: Mapping[str, NDArray[Any]], settings: Settings) -> Iterator[Problem]:
@@ -138,5 +102,6 @@ def _energy(energy: Array) -> Iterator[Problem]:
             (),
             f"The energy changes slowly in chain{'s' * (low.size > 1)} {listing(low)}: E-BFMI is "
             f"as low as {fractions[low].min():.2f}, and should be at least {_MIN_BFMI}. The "
-            f"tails may be unexplored. {_NON_CENTRED} Or use priors with lighter tails.",
+            "tails may be unexplored. Use priors with lighter tails, and if the model has effects "
+            "in centred form, write each as mean + scale * z, with z standard normal.",
         )

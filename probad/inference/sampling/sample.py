@@ -127,7 +127,7 @@ def sample(
         message = f"Sampling was interrupted. The result has {kept}."
         warnings.warn(message, ProbadWarning, stacklevel=2)
     stats = _stats(runs, theta.shape[1], method)
-    problems = sampling_problems(theta, stats, density.layout, settings)
+    problems = sampling_problems(theta, stats, objective, settings)
     problems += doubtful_derivative(density, theta)
     result = Posterior(theta, stats, problems, density)
     result._warmup_steps = sum(run.warmup_steps for run in runs)

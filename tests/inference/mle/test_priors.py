@@ -150,3 +150,13 @@ def test_scipys_joint_priors():
         (pb.real(shape=3), stats.multivariate_normal([1, 2, 3], np.eye(3) + 0.5)),
     ]:
         assert_allclose(log_prior(declared, prior, value), prior.logpdf(value), rtol=1e-13)
+
+
+def test_the_support_of_a_prior_bounds_its_parameter():
+    options = {"fixed": {"scale": 2.0}, "prior": {"loc": d.uniform(2, 1)}}
+    with pytest.warns(pb.ProbadWarning, match=r"of loc is -inf.* support \(2, 3\)"):
+        result = pb.fit(d.norm, X, start={"loc": 7.0}, **options)
+    lower, upper = result.conf_int("loc").to_numpy()[0]
+    assert 2 < lower < result.params["loc"] == pytest.approx(X.mean()) and upper < 3
+    draws = pb.laplace(d.norm, X, **options).sample(200, seed=0)["loc"]
+    assert ((draws > 2) & (draws < 3)).all()

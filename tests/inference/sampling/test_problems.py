@@ -43,6 +43,8 @@ def test_a_funnel_is_reported_and_its_neck_named(seed):
     if seed == 0:
         assert "v is low" in found["divergences"].message
         assert "target_accept=0.95" in found["divergences"].message
+        assert "mean + scale * z" in found["divergences"].message
+        assert "edge" not in found["divergences"].message
         assert "low_bfmi" in found
 
 
@@ -53,6 +55,26 @@ def test_infinite_and_nan_regions_are_divergences_that_are_never_entered():
         d.truncated(d.norm, -1, 1).var() ** 0.5, rel=0.05
     )
     assert "declare that edge" in problems(result)["divergences"].message
+    assert "scale * z" not in problems(result)["divergences"].message
+
+
+def test_divergences_without_a_funnel_or_an_edge_get_neither_remedy():
+    def steep(a, b):
+        return -0.5 * (a * a + b * b) - math.exp(40 * (a - 1))
+
+    result, _ = sample_warned(steep, start={"a": 0.0, "b": 0.0}, seed=1)
+    message = problems(result)["divergences"].message
+    assert "target_accept=0.95" in message and "edge" not in message and "funnel" not in message
+
+
+@pytest.mark.parametrize("prior", [d.uniform(1.0, 0.75), d.expon(2.5, 0.3), d.beta(2, 1, -3, 2)])
+def test_a_prior_with_a_bounded_support_is_sampled_within_it(prior):
+    data, grid = np.array([0.7, 2.9, -1.4]), prior.ppf((np.arange(20_000) + 0.5) / 20_000)
+    likelihood = np.exp(-0.5 * (((data[:, None] - grid) / 3) ** 2).sum(axis=0))
+    result, _ = sample_warned(d.norm, data, fixed={"scale": 3.0}, prior={"loc": prior}, seed=2)
+    found = result.summary().loc["loc"]
+    assert result.stats["diverging"].mean() < 0.005  # most would, if they ran into its ends
+    assert abs(found["mean"] - np.average(grid, weights=likelihood)) < 4 * found["mcse_mean"]
 
 
 def test_short_trajectories_and_short_chains():

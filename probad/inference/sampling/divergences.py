@@ -1,0 +1,92 @@
+"""The report of divergent transitions: where they cluster, and what remedy the draws suggest."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from probad._typing import Array, Mask
+from probad.data.names import listing
+from probad.engine.runtime.exceptions import is_from_compiled_code
+from probad.inference.problems import Problem
+from probad.inference.report.text import counted
+from probad.modeling.transforms.unconstrained import Unconstrained
+
+_MAX_NAMED = 5
+_FUNNEL = 0.5  # the ratio of an entry's spreads, at the two ends of another's range
+_MIN_DRAWS = 100  # for quartiles whose spreads can be compared
+_SCALE_DRAWS, _TRIALS = 50, 40  # for the search for an edge
+
+
+def divergences(
+    objective: Unconstrained, theta: Array, diverging: Mask, target_accept: float
+) -> Iterator[Problem]:
+    """Yield the problem `divergences`, if there are any."""
+    if not (count := int(diverging.sum())):
+        return
+    theta, diverging = theta.reshape(diverging.size, -1), diverging.ravel()
+    names, draws = objective.layout.varying_part(theta)
+    z = np.array([_rank_z_score(values, diverging) for values in draws.T])
+    # Beyond what chance would give the most extreme of so many entries.
+    threshold = math.sqrt(2 * math.log(len(names)) + 4)
+    chosen = [k for k in np.argsort(-np.abs(z))[:_MAX_NAMED] if abs(z[k]) > threshold]
+    regions = [
+        f"{names[k]} is {'high' if z[k] > 0 else 'low'} (near {np.median(draws[diverging, k]):.3g})"
+        for k in chosen
+    ]
+    where = f"They cluster where {listing(regions)}" if chosen else "No one parameter stands out"
+    remedies = [text for k in chosen if (text := _funnel(draws, names, k, z[k] > 0))][:1]
+    if _is_near_edge(objective, theta, diverging):
+        remedies = ["The log-density is -inf or NaN close by: declare that edge as a bound."]
+    elif higher := next((each for each in (0.95, 0.99, 0.999) if each > target_accept), None):
+        remedies.append(f"Try target_accept={higher}, for smaller steps.")
+    elif not remedies:
+        remedies = ["The steps are already small, so try tighter priors or other parameters."]
+    yield Problem(
+        "divergences",
+        tuple(names[k] for k in chosen),
+        f"{count:,} of {counted(diverging.size, 'transition')} diverged, so the draws may miss "
+        f"part of the posterior. {where}. {' '.join(remedies)}",
+    )
+
+
+def _rank_z_score(values: Array, diverging: Mask) -> float:
+    """Return the mean rank of the divergent draws, in standard errors from the middle."""
+    ordered, chosen = np.sort(values), values[diverging]
+    ranks = (ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right")) / 2
+    return float((ranks.mean() / values.size - 0.5) * math.sqrt(12 * chosen.size))
+
+
+def _funnel(draws: Array, names: list[str], k: int, is_high: bool) -> str:
+    """Return the remedy, if other entries are squeezed at the end of entry k that diverges."""
+    if len(draws) < _MIN_DRAWS:
+        return ""
+    order, quarter = np.argsort(-draws[:, k] if is_high else draws[:, k]), len(draws) // 4
+    neck, mouth = (draws[part].std(axis=0) for part in (order[:quarter], order[-quarter:]))
+    squeezed = [names[j] for j in np.flatnonzero(neck < _FUNNEL * mouth) if j != k]
+    if len(squeezed) < 2:  # effects come in groups
+        return ""
+    remedy = (
+        "If they are standardised effects that the data determine well, sample the effects "
+        "themselves, in centred form."
+        if is_high
+        else "If they are effects with that scale, write each as mean + scale * z, with z "
+        "standard normal."
+    )
+    return f"There the spread of {listing(squeezed)} narrows, as in a funnel. {remedy}"
+
+
+def _is_near_edge(objective: Unconstrained, theta: Array, diverging: Mask) -> bool:
+    """Tell whether the log-density fails within a deviation or so of the divergent draws."""
+    random = np.random.default_rng(0)
+    scale = np.std([objective.coordinates(each) for each in random.choice(theta, _SCALE_DRAWS)], 0)
+    for draw in random.choice(theta[diverging], _TRIALS):
+        u = objective.coordinates(draw) + scale * random.uniform(-1, 1, scale.size)
+        try:
+            if np.isfinite(u).all() and not math.isfinite(objective.value(u)):
+                return True
+        except Exception as error:
+            if not is_from_compiled_code(error):
+                raise
+            return True  # the user's function refuses the point
+    return False

@@ -117,7 +117,7 @@ def test_a_model_from_a_notebook_is_compiled_once_on_each_worker(client):
     for lazy in (strided, array(POSITIVE)):
         result = pb.fit(names["model"], lazy)
         assert result.params["scale"] == pytest.approx(2 * POSITIVE.mean(), rel=1e-11)
-    assert list(client.run(loads_of_model).values()) == [[1, 1]] * 2  # the Hessian and the value
+    assert list(client.run(loads_of_model).values()) == [[1]] * 2  # the Hessian
 
     values = np.where(np.isin(np.arange(len(Y)), [345, 900]), 2000.0, POSITIVE)
     with pytest.raises(names["TooLarge"], match="row 345 of the data"):

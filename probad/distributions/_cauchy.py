@@ -3,6 +3,7 @@
 import math
 
 from probad.distributions._core import Params, Sample, continuous
+from probad.distributions._core.parameters import HEAVY_TAILED_LOC
 from probad.distributions._t_density import t_log_decay
 from probad.special._core import jitable
 from probad.special._elementary import LOG_PI, atan2, log, log1p, log_ratio, tan
@@ -46,6 +47,7 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
 
 cauchy = continuous(
     "cauchy",
+    loc=HEAVY_TAILED_LOC,
     log_density=logpdf,
     logcdf=lambda x, loc, scale: _log_upper_tail(loc - x, scale),
     logsf=lambda x, loc, scale: _log_upper_tail(x - loc, scale),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.distributions._core.parameters import HEAVY_TAILED_LOC
 from probad.distributions._core.random import open_uniform
 from probad.distributions._crystalball_tail import (
     log_crystalball_tail,
@@ -104,6 +105,7 @@ crystalball = continuous(
     "crystalball",
     FamilyParameter("beta", lower=0.0, limit="the normal family"),
     FamilyParameter("m", lower=1.0),
+    loc=HEAVY_TAILED_LOC,
     log_density=logpdf,
     logcdf=lambda x, beta, m, loc, scale: log_crystalball_tail(0.0, x - loc, beta, m, scale),
     logsf=lambda x, beta, m, loc, scale: log_crystalball_tail(1.0, x - loc, beta, m, scale),

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.distributions._core.parameters import HEAVY_TAILED_LOC
 from probad.distributions._t_density import t_log_decay, t_log_peak
 from probad.distributions._t_tail import log_t_tail
 from probad.special._elementary import log
@@ -42,6 +43,7 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
 t = continuous(
     "t",
     FamilyParameter("df", lower=0.0, closed=(math.inf,), limit="norm"),
+    loc=HEAVY_TAILED_LOC,
     log_density=logpdf,
     logcdf=lambda x, df, loc, scale: log_t_tail(loc - x, df, scale),
     logsf=lambda x, df, loc, scale: log_t_tail(x - loc, df, scale),

@@ -1,8 +1,9 @@
 """The maximum of an objective, with its covariance and the reasons to doubt either."""
 
+import functools
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,12 +13,17 @@ from probad.errors import DataError, ProbadError, ProbadWarning
 from probad.inference.diagnosis.derivatives import with_checked_derivatives
 from probad.inference.diagnosis.diagnose import diagnose, with_expected_information
 from probad.inference.diagnosis.explanations import explain
+from probad.inference.diagnosis.joint_mode import joint_mode
+from probad.inference.diagnosis.multimodality import multimodality
 from probad.inference.problems import Problem
 from probad.inference.progress import search_progress
 from probad.inference.search.feasible_start import cannot_start, repaired_start
 from probad.inference.search.hessian_free import MOST_DENSE, maximize_without_hessian, too_many
-from probad.inference.search.maximizer import Maximizer, SearchResult
+from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer, SearchResult
+from probad.inference.search.peaks import is_spike, is_worth_slicing, starts_on_other_peaks
+from probad.inference.search.refusals import unless_refused
 from probad.inference.search.warm_start import fast_path
+from probad.modeling.density import Density
 from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
 from probad.optim.result import all_finite
@@ -27,8 +33,15 @@ from probad.optim.status import Status
 # errors, and those after which the value is not the height of any peak.
 _AT_MAXIMUM = {Status.AT_BOUND, Status.SUPPORT_BOUNDARY}
 _PARTIAL = _AT_MAXIMUM | {Status.NO_FINITE_MLE, Status.NOT_IDENTIFIED}
-_NO_MAXIMUM = {Status.UNBOUNDED, Status.NOT_CONVERGED, Status.DOUBTFUL_DERIVATIVE}
+_NO_MAXIMUM = {
+    Status.UNBOUNDED,
+    Status.NOT_CONVERGED,
+    Status.DOUBTFUL_DERIVATIVE,
+    Status.ROUNDS_TO_ZERO,
+}
 _SAME_VALUE = 1e-6
+_MOST_PEAK_ROUNDS = 12
+_ERROR_RANGE = 1e-153, 1e153  # in which a standard error's square is a float
 _METHODS = ("auto", "newton", "newton-cg", "lbfgs")
 _MOST_FOR_NEWTON = 100
 # From a poor start, a long step that improves one parameter can move another onto a plateau or
@@ -75,6 +88,7 @@ class Optimum(PointEstimate):
     Attributes:
         x, cov_factor: The point and the factor of its covariance, in the objective's coordinates.
         is_supremum: Whether `logp` is a peak's height or a plateau's, as a profile needs.
+        redundant: How many of the coordinates the model would be the same without.
         design_size: With sampling weights, the number of coordinates, each counted by its design
             effect. None without them.
     """
@@ -84,6 +98,7 @@ class Optimum(PointEstimate):
     cov_factor: Array
     logp: float
     is_supremum: bool
+    redundant: int = 0
     design_size: float | None = None
 
     def covariance(self) -> Array | None:
@@ -105,10 +120,14 @@ def needs_model(purpose: str) -> ProbadError:
 
 
 def find_optimum(
-    objective: Objective, method: str = "auto", progress: bool | None = None
+    objective: Objective,
+    method: str = "auto",
+    progress: bool | None = None,
+    is_posterior: bool = False,
 ) -> Optimum:
     """Maximise from each start, and diagnose the best result.
 
+    `is_posterior` says that the objective is a proper density, whose peaks matter by their mass.
     Raises `DataError` if the start is infeasible and cannot be repaired.
     """
     layout, size = objective.layout, objective.start.size
@@ -122,7 +141,15 @@ def find_optimum(
     if method == "auto":
         method = "newton" if size <= _MOST_FOR_NEWTON else "newton-cg"
     with search_progress(objective, progress) as callback:
-        result = _best_of_all_starts(Maximizer(objective, callback), method)
+        maximizer = Maximizer(objective, callback)
+        result, others = _all_peaks(maximizer, method)
+        result = with_checked_derivatives(
+            objective, result, lambda x: _search(maximizer, x, method)
+        )
+    result = _within_floats(objective, with_expected_information(objective, result))
+    problems = explain(objective, result)
+    if len(others) > 1 and result.faults.keys() <= _AT_MAXIMUM:
+        problems += multimodality(objective, result, others, is_posterior)
 
     x, factor, faults = result.x, result.cov_factor, result.faults
     is_trusted = np.ones(layout.start.size, dtype=bool)
@@ -138,7 +165,7 @@ def find_optimum(
         theta=objective.theta(x),
         theta_cov_factor=theta_factor,
         is_trusted=is_trusted,
-        problems=explain(objective, result),
+        problems=problems,
         converged=faults.keys() <= _AT_MAXIMUM,
         is_robust=False,
         objective=objective,
@@ -146,21 +173,64 @@ def find_optimum(
         cov_factor=factor,
         logp=result.value,
         is_supremum=_NO_MAXIMUM.isdisjoint(faults),
+        redundant=result.redundant,
     )
 
 
-def _best_of_all_starts(maximizer: Maximizer, method: str) -> SearchResult:
+def with_joint_mode(optimum: Optimum, density: Density) -> Optimum:
+    """Add the problem `joint_mode`, if the optimum is one of effects and their scale."""
+    factor = optimum.cov_factor if optimum.is_trusted.all() and optimum.cov_factor.size else None
+    found = joint_mode(density, optimum.objective, optimum.x, factor)
+    return replace(optimum, problems=optimum.problems + found) if found else optimum
+
+
+def _all_peaks(maximizer: Maximizer, method: str) -> tuple[SearchResult, list[SearchResult]]:
+    """Return the best result and all the results, from each start and from slices of the best."""
     objective = maximizer.objective
-    best = _search(maximizer, objective.start, method)
-    if best is None:
+    first = _search(maximizer, objective.start, method)
+    if first is None:
         start = repaired_start(objective, lambda x: _is_smooth(objective, x), "The fit")
-        best = _search(maximizer, start, method, try_fast_path=False)
-    if best is None:
+        first = _search(maximizer, start, method, try_fast_path=False)
+    if first is None:
         raise DataError(cannot_start(objective, "The fit"))
-    for theta in objective.other_starts:
-        best = _better(best, _search(maximizer, objective.coordinates(theta), method) or best)
-    best = with_checked_derivatives(objective, best, lambda x: _search(maximizer, x, method))
-    return with_expected_information(objective, best)
+    others = (_search(maximizer, objective.coordinates(t), method) for t in objective.other_starts)
+    found = [first, *filter(None, others)]
+    best = functools.reduce(_better, found)
+    if not (best.x.size <= _MOST_FOR_NEWTON and is_worth_slicing(objective, first.was_easy)):
+        return best, found
+    for _ in range(_MOST_PEAK_ROUNDS if _NO_MAXIMUM.isdisjoint(best.faults) else 0):
+        starts = starts_on_other_peaks(objective, best)
+        peaks = [*filter(None, (_other_peak(maximizer, start, best) for start in starts))]
+        found += peaks
+        best, before = functools.reduce(_better, peaks, best), best
+        if best is before:
+            break
+    return best, found
+
+
+def _other_peak(maximizer: Maximizer, start: Array, best: SearchResult) -> SearchResult | None:
+    """Search briefly from a start. Only a result that is above the best is worth a diagnosis."""
+    with unless_refused():
+        result = fast_path(maximizer, start, _MAX_LOG_STEP)
+        result = result or maximizer.maximize(start, None, PROFILE_EVALUATIONS, _MAX_LOG_STEP)
+        is_higher = result.status is not Status.BAD_START and result.value > best.value + 1e-3
+        if (is_higher or result.cov_factor is not None) and not is_spike(
+            maximizer.objective, result, best
+        ):
+            return diagnose(maximizer, result)
+    return None
+
+
+def _within_floats(objective: Objective, result: SearchResult) -> SearchResult:
+    """Add a fault for the entries whose variance would overflow or underflow."""
+    if result.cov_factor is None or not result.cov_factor.size:
+        return result
+    errors = np.abs(objective.tangents(result.x, result.cov_factor)).max(axis=1)
+    least, most = _ERROR_RANGE
+    is_extreme = [error > most or 0 < error < least for error in errors.tolist()]
+    if not any(is_extreme) or result.faults:
+        return result
+    return replace(result, faults={Status.EXTREME_UNITS: np.array(is_extreme)})
 
 
 def _search(

@@ -56,4 +56,5 @@ def bind(model: Any, data: Any, options: Options, *, needs_memory: str = "") -> 
         description.family,
         other_starts=[other.start for other in others],
         has_given_start=bool(options.start),
+        has_many_peaks=description.has_many_peaks(layout, options),
     )

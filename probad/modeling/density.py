@@ -24,6 +24,7 @@ _MIN_SUBSAMPLE = 5000
 # From the maximum for so many rows, three passes over all the rows suffice, however many they are.
 _MAX_SUBSAMPLE = 100_000
 _MIN_ROWS_PER_ENTRY = 100
+_COMPARED_ROWS = 100_000
 
 
 @dataclass(eq=False)
@@ -41,6 +42,7 @@ class Density(Objective):
     family: Family | VectorFamily | None = None
     other_starts: Sequence[Array] = ()
     has_given_start: bool = False
+    has_many_peaks: bool | None = None
 
     def __post_init__(self) -> None:
         super().__init__(self.name, self.layout)
@@ -61,8 +63,8 @@ class Density(Objective):
     def _set_terms(self, terms: Sequence[Term]) -> None:
         self.terms, self._only_sum = terms, None
         self._rows = self.terms_with(TermRole.ROWS)
-        self._n_rows = sum([term.row_sum.n_rows for term in self._rows])
-        self.is_small = self._n_rows < _SUBSAMPLING * _MIN_SUBSAMPLE
+        self.n_rows = sum([term.row_sum.n_rows for term in self._rows])
+        self.is_small = self.n_rows < _SUBSAMPLING * _MIN_SUBSAMPLE
         # A single unscaled term of all of theta needs no indexing, which matters in a small fit.
         match terms:
             case [Term(factor=1, constant=0) as only]:
@@ -90,7 +92,7 @@ class Density(Objective):
             return None
         other = replace(self)
         other._set_terms(terms)
-        other.sampled_fraction = other._n_rows / self._n_rows
+        other.sampled_fraction = other.n_rows / self.n_rows
         return other
 
     def has_flat_prior(self) -> bool:
@@ -185,6 +187,16 @@ class Density(Objective):
         """Return each row's log-likelihood times its weight."""
         parts = [(t.row_sum.row_values(theta[t.entries]), t.weights) for t in self._rows]
         return np.concatenate([v if w is None else w * np.where(w > 0, v, 0.0) for v, w in parts])
+
+    def distance_by_rows(self, first: Array, second: Array) -> float | None:
+        if self.nobs is None:
+            return None
+        squares = []
+        for term in self._rows:
+            rows = range(min(term.row_sum.n_rows, _COMPARED_ROWS))
+            one, other = (term.row_sum.row_values(t[term.entries], rows) for t in (first, second))
+            squares.append(np.nan_to_num(one - other) ** 2)  # a row of weight 0 may be NaN
+        return math.sqrt(self.nobs * np.concatenate(squares).mean())
 
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         """Return the first row of positive weight that is not finite (or -1), and their number."""

@@ -36,6 +36,8 @@ class Objective(abc.ABC):
         start, lower, upper: The starting point and the bounds, in x.
         has_given_start: Whether the user chose the start, and so is told if it has to be moved.
         other_starts: More values of theta to search from, if several modes are to be expected.
+        has_many_peaks: Whether its form suggests several peaks, or None if that is unknown.
+        n_rows: The number of rows in each evaluation.
         family_parameters: What a family declares of its parameters, such as kinks.
         declared_noise: The error in the value, beyond rounding, as from an inner iteration.
         is_small: Whether a few wasted evaluations would go unnoticed.
@@ -44,6 +46,8 @@ class Objective(abc.ABC):
 
     has_given_start = False
     other_starts: Sequence[Array] = ()
+    has_many_peaks: bool | None = False
+    n_rows = 1
     family_parameters: Sequence[FamilyParameter] = ()
     declared_noise = 0.0
     is_small = False
@@ -140,6 +144,14 @@ class Objective(abc.ABC):
     def nonfinite_rows(self, x: Array) -> tuple[int, int]:
         """Return the first row whose log-density is not finite at x (or -1), and their number."""
         return -1, 0
+
+    def distance_by_rows(self, first: Array, second: Array) -> float | None:
+        """Return how differently two points fit the rows, if the objective has rows.
+
+        It is the root sum of squares of the changes in their log-densities. For nearby points that
+        is the distance in standard errors.
+        """
+        return None
 
     def why_not_finite(self, x: Array) -> str:
         """Return a clause that says what is not finite at x."""

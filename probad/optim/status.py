@@ -23,10 +23,13 @@ class Status(enum.Enum):
     NOT_IDENTIFIED = enum.auto()  # a line of points is equally good
     KINK = enum.auto()  # the point is an optimum, but has no usable curvature
     DOUBTFUL_DERIVATIVE = enum.auto()  # finite differences contradict a derivative
+    ROUNDS_TO_ZERO = enum.auto()  # just beyond the point, a probability is lost to rounding
+    EXTREME_UNITS = enum.auto()  # the point is an optimum, but no float can hold its variance
     NOT_CONVERGED = enum.auto()  # no cause was found
 
     @property
     def code(self) -> str:
         """The public `Problem.code` under which a cause is reported."""
-        reported_as = {Status.SUPPORT_BOUNDARY: Status.AT_BOUND, Status.KINK: Status.NOT_CONVERGED}
-        return reported_as.get(self, self).name.lower()
+        if self in (Status.KINK, Status.ROUNDS_TO_ZERO, Status.EXTREME_UNITS):
+            return Status.NOT_CONVERGED.code
+        return Status.AT_BOUND.code if self is Status.SUPPORT_BOUNDARY else self.name.lower()

@@ -32,6 +32,7 @@ class FamilyParameter:
     # Hints for fitting, which docs/adding-a-family.md explains.
     extra_starts: tuple[float, ...] = field(default=(), compare=False)
     limit: str = field(default="", compare=False)
+    has_many_peaks: bool = field(default=False, compare=False)
     has_kink: bool = field(default=False, compare=False)
 
     @property
@@ -49,6 +50,8 @@ class FamilyParameter:
 
 
 LOC = FamilyParameter("loc", default=0.0)
+# With tails as heavy as a power's, each cluster of the data can make a peak.
+HEAVY_TAILED_LOC = FamilyParameter("loc", default=0.0, has_many_peaks=True)
 SCALE = FamilyParameter("scale", lower=0.0, default=1.0)
 
 

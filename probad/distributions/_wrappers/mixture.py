@@ -21,7 +21,8 @@ from probad.special._core.elementwise import Inlined, jitable
 from probad.special._elementary import exp, log
 
 _SUM_TOLERANCE = 1e-8
-_MAX_STARTS = 6  # a few EM iterations cannot tell which start leads to the highest maximum
+# A few EM iterations cannot tell which start leads to the highest maximum.
+_STARTS_PER_EXTRA_COMPONENT = 6
 _LARGEST = sys.float_info.max
 _MAX_EXPONENT = 700.0
 
@@ -48,6 +49,7 @@ def mixture(*families: Any) -> Family:
             entry if isinstance(entry, float) else replace(entry, name=f"{entry.name}_{index}")
             for entry in part.entries
         ]
+    most_starts = _STARTS_PER_EXTRA_COMPONENT * (len(parts) - 1)
     definition = Definition(
         tuple(entries),
         _mixed(*((part.formulas, size_of(part.entries)) for part in parts)),
@@ -56,7 +58,7 @@ def mixture(*families: Any) -> Family:
         components.draw,
         default_fixed=components.merge([part.default_fixed for part in parts]),
         must_specify=components.merge([part.must_specify for part in parts]),
-        more_starts=lambda *data: ranked_starts(components, *data)[1:_MAX_STARTS],
+        more_starts=lambda *data: ranked_starts(components, *data)[1:most_starts],
         rebuild=(mixture, components.families),
     )
     return Family(name, definition)

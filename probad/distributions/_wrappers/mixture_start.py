@@ -11,6 +11,8 @@ from probad.distributions._wrappers.components import Components
 
 _EM_ITERATIONS = 8
 _MAX_PERMUTATIONS = 6
+_CUTS = (0.12, 0.3, 0.5, 0.7, 0.88)  # fractions of the rows
+_MAX_UNEVEN, _MAX_SPLITS = 10, 24
 # The least responsibility, which keeps a component from collapsing onto one value.
 _MIN_RESPONSIBILITY = 1e-3
 
@@ -22,15 +24,22 @@ def ranked_starts(components: Components, sample: Sample, fixed: Params) -> list
 
 
 def _splits(components: Components, sample: Sample) -> Iterator[Floats]:
-    """Yield initial responsibilities: rows split by rank, by value, and by rank from the median."""
+    """Yield initial responsibilities: rows split by rank, by value, and by rank from the median.
+
+    Those splits are even. Uneven ones by rank follow, for a component with few rows.
+    """
     count, names = len(components.families), [family.name for family in components.families]
     ranks = np.cumsum(sample.weights) - sample.weights / 2
     low, high = sample.quantiles([0.01, 0.99])
     positions = [ranks, (sample.values - low) / ((high - low) or 1.0), abs(2 * ranks - 1)]
+    for cuts in itertools.islice(itertools.combinations(_CUTS, count - 1), _MAX_UNEVEN):
+        if count > 2 or abs(cuts[0] - 0.5) > 0.25:
+            positions.append((np.searchsorted(cuts, ranks) + 0.5) / count)
     orders: dict[tuple[str, ...], tuple[int, ...]] = {}
     for order in itertools.islice(itertools.permutations(range(count)), 720):
         orders.setdefault(tuple(names[index] for index in order), order)
-    for position, order in itertools.product(positions, list(orders.values())[:_MAX_PERMUTATIONS]):
+    chosen = list(orders.values())[:_MAX_PERMUTATIONS]
+    for position, order in itertools.islice(itertools.product(positions, chosen), _MAX_SPLITS):
         groups = np.clip(position * count, 0, count - 1).astype(int)
         yield np.equal.outer(np.arange(count), np.take(order, groups)).astype(float)
 

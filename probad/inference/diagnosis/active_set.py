@@ -78,6 +78,7 @@ def _at_support_boundary(objective: Objective, result: SearchResult, free: Mask)
     step = np.minimum(by_gradient, 1e-5 / np.sqrt(np.abs(result.hessian.diagonal())))
     # On a plateau neither gives a length, and far from x any formula may fail.
     size = np.maximum(np.abs(x), np.abs(x - result.start))
+    size = np.where(size > 0, size, size.max())
     step = np.maximum(np.minimum(step, 1e-6 * size), 4 * np.spacing(np.abs(x)))
     trials = []
     for index in np.flatnonzero(free)[:_MOST_SUPPORT_TESTS]:

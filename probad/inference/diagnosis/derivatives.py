@@ -57,7 +57,7 @@ def with_checked_derivatives(
 
 
 def _doubt(objective: Objective, result: SearchResult) -> WrongDerivativeError | None:
-    if Status.UNBOUNDED in result.faults:
+    if result.faults.keys() & {Status.UNBOUNDED, Status.ROUNDS_TO_ZERO}:
         return None
     held = [result.faults[fault] for fault in _HELD if fault in result.faults]
     return objective.self_check(result.x, np.logical_or.reduce(held) if held else None)

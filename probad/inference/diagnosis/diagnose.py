@@ -11,11 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from probad._typing import Array, Mask
-from probad.inference.diagnosis.active_set import NEGLIGIBLE, ActiveSet
+from probad.inference.diagnosis.active_set import NEGLIGIBLE, ActiveSet, typical_size
 from probad.inference.diagnosis.identifiability import BetterPointFound, ProfileTests
-from probad.inference.diagnosis.unboundedness import unbounded
+from probad.inference.diagnosis.unboundedness import out_of_range, unbounded
+from probad.inference.search.change_points import best_steps, step_ranges
 from probad.inference.search.covariance import covariance_factor
-from probad.inference.search.maximizer import Maximizer, SearchResult
+from probad.inference.search.edges import Edge
+from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer, SearchResult
+from probad.inference.search.nested import maximize_nested
 from probad.modeling.objective import Objective
 from probad.optim.status import Status
 
@@ -24,12 +27,14 @@ _RESTARTS = 6
 _ON_RIDGE = 1e-4
 # In standard errors: an estimate or an error that changes less than this is unaffected.
 _UNAFFECTED = 0.1
+_NEARER_STEPS = 24  # towards a bound, each of which halves the gap
+_MOST_NOISE = 1e-3  # the bound on the error in the value, on the way there
 
 
 @np.errstate(all="ignore")
 def diagnose(maximizer: Maximizer, result: SearchResult) -> SearchResult:
     """Return a strict maximum, or else a result whose `faults` say why there is none."""
-    objective = maximizer.objective
+    objective, active = maximizer.objective, None
     for _ in range(_RESTARTS):
         if result.cov_factor is not None:
             return result
@@ -37,18 +42,28 @@ def diagnose(maximizer: Maximizer, result: SearchResult) -> SearchResult:
             travelled = rising * (result.x - result.start)
             direction = objective.tangents(result.x, travelled[:, None])[:, 0]
             return replace(result, faults={Status.UNBOUNDED: direction != 0}, direction=direction)
+        if (limit := _slow_limit(maximizer, result)) is not None:
+            return limit
         active = ActiveSet(maximizer, result)
-        if active.result.cov_factor is None:
-            break
+        if ranges := step_ranges(objective, active.result):
+            return _at_best_steps(maximizer, active.result, ranges)
         try:
-            return _Classifier(maximizer, active, result).classify()
-        except BetterPointFound as found:
-            further = maximizer.maximize(found.x)
+            if active.at_support.any() and _is_false_edge(objective, active, result.start):
+                named = _entries(objective, result.x, active.at_support)
+                return replace(active.result, faults={Status.ROUNDS_TO_ZERO: named})
+            if active.result.cov_factor is None:
+                break
+            found = _Classifier(maximizer, active, result).classify()
+            return (Status.KINK in found.faults and _along_valley(maximizer, active)) or found
+        except BetterPointFound as better:
+            further = maximizer.maximize(better.x)
         if further.status is Status.BAD_START:
             break
         result = replace(further, path=result.path + further.path)
     if result.cov_factor is not None:
         return result
+    if active and (nested := _along_valley(maximizer, active)):
+        return nested
     # Name the coordinates whose gradient has not vanished, or else all of them.
     is_sloped = result.gradient**2 > NEGLIGIBLE * np.abs(result.hessian.diagonal())
     named = _entries(objective, result.x, is_sloped if is_sloped.any() else ~is_sloped)
@@ -76,6 +91,61 @@ def with_expected_information(objective: Objective, result: SearchResult) -> Sea
     return result if factor is None else replace(result, cov_factor=factor, faults={})
 
 
+def _at_best_steps(
+    maximizer: Maximizer, result: SearchResult, ranges: dict[int, tuple[float, float]]
+) -> SearchResult:
+    """Maximise over coordinates in which the value changes by steps, and give them their fault."""
+    best = best_steps(maximizer, result, ranges)
+    stepped = _entries(maximizer.objective, best.x, np.isin(np.arange(best.x.size), list(ranges)))
+    if best.cov_factor is None and unbounded(maximizer, best).any():
+        return replace(best, faults={Status.NOT_CONVERGED: stepped})
+    return replace(best, faults={Status.KINK: stepped})
+
+
+def _slow_limit(maximizer: Maximizer, result: SearchResult) -> SearchResult | None:
+    """Diagnose a value that nears its limit so slowly that it still rises where the floats end."""
+    objective, transform = maximizer.objective, maximizer.objective.transform
+    if not (one := out_of_range(maximizer, result)).any():
+        return None
+    path = np.array([x for x, _ in result.path])
+    u = np.array([transform.unconstrain(x)[one].item() for x in path])
+    halfway = path[np.abs(u - 0.5 * (u[0] + u[-1])).argmin()]
+    before, best = (maximizer.maximize(x, one, PROFILE_EVALUATIONS) for x in (halfway, result.x))
+    if before.cov_factor is None or not best.value > before.value + NEGLIGIBLE:
+        return None
+    errors = np.linalg.norm(objective.tangents(before.x, before.cov_factor), axis=1)
+    change = objective.theta(best.x) - objective.theta(before.x)
+    moves = np.abs(change) > _UNAFFECTED * errors
+    return replace(best, faults={Status.NO_FINITE_MLE: moves}, direction=change * moves)
+
+
+def _is_false_edge(objective: Objective, active: ActiveSet, start: Array) -> bool:
+    """Tell whether rounding made the edge of the support at which a search stopped.
+
+    Raises `BetterPointFound` if the value rises along the edge.
+    """
+    best, free = active.result, ~active.at_bound
+    if not math.isfinite(best.value):
+        return False
+    edge = Edge(objective, best, start, free)
+    if edge.is_rounding_error():
+        return True
+    if (active.fixed & free).sum() > 1:  # an edge that blocks only one coordinate is not oblique
+        x, value = edge.highest_point()
+        if value > best.value + NEGLIGIBLE + 10 * objective.noise(x):
+            raise BetterPointFound(objective.off_bounds(x, start))
+    return False
+
+
+def _along_valley(maximizer: Maximizer, active: ActiveSet) -> SearchResult | None:
+    """Return a strict maximum by a nested search, if only one coordinate is collinear."""
+    one, best, objective = active.collinear, active.result, maximizer.objective
+    if active.fixed.sum() != 1 or not one.any():
+        return None
+    size = typical_size(objective, objective.transform.unconstrain(best.x), best)[one].item()
+    return maximize_nested(maximizer, best, one, size)
+
+
 def _entries(objective: Objective, x: Array, coordinates: Mask) -> Mask:
     """Mark the entries of theta that depend on some coordinates."""
     return np.count_nonzero(objective.tangents(x, np.eye(x.size)[:, coordinates]), axis=1) > 0
@@ -86,9 +156,11 @@ class _Classifier:
 
     def __init__(self, maximizer: Maximizer, active: ActiveSet, search: SearchResult) -> None:
         self._objective, self._active, self._best = maximizer.objective, active, active.result
+        self._maximizer, self._start = maximizer, search.start
         self._has_stalled = search.status is Status.STALLED
         self._tests = ProfileTests(maximizer, active, search)
         self._faults: dict[Status, Mask] = {}
+        self._on_ridge, self._nearing_bound = np.zeros((2, search.x.size), dtype=bool)
         self._direction = np.zeros(self._objective.layout.start.size)
 
     def classify(self) -> SearchResult:
@@ -114,23 +186,59 @@ class _Classifier:
                 self._add_ridge(beside, one)
             else:
                 nonsmooth |= one
-        if nonsmooth.any() or active.at_support.sum() > 1:
+        if nonsmooth.any():
             tests.try_nelder_mead(nonsmooth | active.at_support)
         # A limiting model may well have a kink, as the step that is the limit of a logistic has.
         fault = Status.NO_FINITE_MLE if Status.NO_FINITE_MLE in self._faults else Status.KINK
         self._add(fault, _entries(self._objective, best.x, nonsmooth))
-        return replace(best, faults=self._faults, direction=self._direction)
+        if self._faults.keys() == {Status.AT_BOUND} and self._nearing_bound.any():
+            best = self._nearer_to_bounds()
+        redundant = self._count_redundant()
+        return replace(best, faults=self._faults, direction=self._direction, redundant=redundant)
+
+    def _nearer_to_bounds(self) -> SearchResult:
+        """Move coordinates on towards their bounds, for as long as the value is accurate.
+
+        The value can be so flat near a bound that a search stops well short of it.
+        """
+        objective, best, fixed = self._objective, self._best, self._active.fixed
+        is_lower = best.x - objective.lower < objective.upper - best.x
+        bounds = np.where(is_lower, objective.lower, objective.upper)
+        which = self._nearing_bound & np.isfinite(bounds)
+        for _ in range(_NEARER_STEPS if which.any() else 0):
+            x = np.where(which, bounds + 0.5 * (best.x - bounds), best.x)
+            nearer = self._maximizer.maximize(x, fixed, PROFILE_EVALUATIONS)
+            noise = objective.noise(nearer.x)
+            is_level = nearer.value > best.value - NEGLIGIBLE - 10 * noise
+            if nearer.cov_factor is None or noise > _MOST_NOISE or not is_level:
+                break
+            # The errors are the same to many digits, and are more accurate further out.
+            best = replace(best, x=nearer.x, value=max(best.value, nearer.value - 10 * noise))
+        return best
+
+    def _count_redundant(self) -> int:
+        """Count the coordinates on ridges, but for those that only another's fault made idle.
+
+        The position of an absent signal has no effect at the maximum, but it was searched over.
+        """
+        on_ridge, flat = self._on_ridge, self._active.flat
+        if (on_ridge & flat).any() and len(self._faults) > 1:
+            has_effect = self._objective.dense_hessian(self._start)[2].any(axis=0)
+            on_ridge = on_ridge & ~(flat & has_effect)
+        return int(on_ridge.sum())
 
     def _explains_drift(self, drifting: Mask) -> bool:
         """Test the drifting coordinates together, and tell whether that found their fault."""
         cause, before = self._tests.along_drift(drifting)
         is_joint = self._active.collinear[drifting].any() or self._moves_free_coordinate(before)
         if cause is Status.NO_FINITE_MLE:
-            self._add_divergence(drifting, before, self._tests.distance(drifting, before.x))
+            distance = self._tests.distance(drifting, before.x)
+            self._add_divergence(drifting, before, distance, self._tests.settling(drifting, before))
         elif cause is Status.NOT_IDENTIFIED and is_joint:
             self._add_ridge(before, drifting)
         elif cause is Status.KINK and not self._has_stalled:
             self._add_ridge(self._best, drifting)  # a smooth peak with no curvature, as of −x⁴
+            self._on_ridge &= ~drifting
         else:
             return False
         return True
@@ -154,7 +262,9 @@ class _Classifier:
         is_apart = np.abs(self._best.x - other.x) > _UNAFFECTED * errors
         return bool((is_apart & ~self._active.fixed).any())
 
-    def _add_divergence(self, fixed: Mask, before: SearchResult, distance: float) -> None:
+    def _add_divergence(
+        self, fixed: Mask, before: SearchResult, distance: float, settles: Mask | bool = False
+    ) -> None:
         """Record each entry whose estimate or error differs from that a `distance` before."""
         objective, layout, best = self._objective, self._objective.layout, self._best
         errors, change = self._errors(best), objective.theta(best.x) - objective.theta(before.x)
@@ -163,8 +273,9 @@ class _Classifier:
         self._direction = np.where(stays, self._direction, change)
         pinned = objective.at_constraint_boundary(best.x, np.where(fixed, best.x - before.x, 0.0))
         has_bound = np.isfinite(np.where(change < 0, layout.lower, layout.upper))
-        if (stays | pinned | has_bound).all():
-            self._add(Status.AT_BOUND, pinned | ~stays)
+        if (stays | pinned | has_bound | settles).all():
+            self._add(Status.AT_BOUND, pinned | (~stays & has_bound))
+            self._nearing_bound |= fixed
         else:
             self._add(Status.AT_BOUND, pinned)
             self._add(Status.NO_FINITE_MLE, ~stays)
@@ -172,6 +283,7 @@ class _Classifier:
     def _add_ridge(self, point: SearchResult, fixed: Mask) -> None:
         """Record each entry that changes along the ridge's tangent at a point."""
         factor, objective = point.cov_factor, self._objective
+        self._on_ridge |= fixed
         if factor is None:
             entries = _entries(objective, point.x, np.ones_like(fixed))
         else:

@@ -1,9 +1,12 @@
 """The faults of a search, as problems that a user can read."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from probad._typing import Mask
 from probad.data.names import listing
+from probad.inference.diagnosis.sign import minimum_instead
 from probad.inference.problems import Problem
 from probad.inference.search.maximizer import SearchResult
 from probad.modeling.objective import Objective
@@ -28,16 +31,25 @@ _MESSAGES = {
     Status.NOT_IDENTIFIED: "The data do not determine {names}: other values fit as well, so those "
     "shown are arbitrary and have no standard errors. Fix or remove a redundant parameter or a "
     "collinear column, or give a prior.",
-    Status.KINK: "The fit stopped at {values}, where the likelihood has a kink or is too rough to "
-    "follow. No nearby point is higher, but the Hessian gives no standard errors there. Smooth the "
-    "model, or take errors from a bootstrap or from sample().",
     Status.DOUBTFUL_DERIVATIVE: "The derivative in {names} is not that of the likelihood, so the "
     "fit may have stopped short of the maximum, and has no standard errors. {evidence}",
+    Status.KINK: "The fit stopped at {values}, where the likelihood has a kink or a step, or is "
+    "too rough to follow. No nearby point is higher, but the Hessian gives no standard errors "
+    "there. Smooth the model, or take errors from a bootstrap or from sample().",
+    Status.ROUNDS_TO_ZERO: "The fit stopped short, at {values}, because a little further on the "
+    "probability of some row rounds to 0. That happens to a difference such as cdf(b) - cdf(a) or "
+    "1 - p far in a tail. Work on the log scale, with log_mass(a, b, ...), logsf or log1p.",
+    Status.EXTREME_UNITS: "The variance of {names} is beyond the range of a float, so there are no "
+    "standard errors. Rescale the data, so that {values} would be nearer to 1.",
     Status.NOT_CONVERGED: "The fit did not converge. At {values}, {cause}.",
 }
 _LIMITING_MODEL = (
     "The data favour a limiting form of the model, as when classes are perfectly separated: fit "
     "that form, fix the parameter, or give it a prior."
+)
+_WRONG_SIGN = (
+    " The function has a minimum, at {point}. If it is a negative log-likelihood or a cost, change "
+    "its sign: probad maximises."
 )
 _CAUSES = {
     Status.STALLED: "no step raises the likelihood, though it still has a slope. It may have a "
@@ -53,7 +65,11 @@ _OTHER_CAUSE = (
 
 def explain(objective: Objective, result: SearchResult) -> tuple[Problem, ...]:
     """Return a problem for each fault of a diagnosed search."""
-    return tuple(_problem(objective, result, *each) for each in result.faults.items())
+    problems = [_problem(objective, result, *each) for each in result.faults.items()]
+    if problems and (x := minimum_instead(objective, result)) is not None:
+        hint = _WRONG_SIGN.format(point=objective.layout.describe(objective.theta(x)))
+        problems[0] = replace(problems[0], message=problems[0].message + hint)
+    return tuple(problems)
 
 
 def _problem(objective: Objective, result: SearchResult, fault: Status, entries: Mask) -> Problem:
@@ -64,8 +80,11 @@ def _problem(objective: Objective, result: SearchResult, fault: Status, entries:
 
     def destination(index: int) -> str:
         bound = layout.upper[index] if change[index] > 0 else layout.lower[index]
-        is_settling = fault is Status.UNBOUNDED and abs(change[index]) < 0.99 * abs(theta[index])
-        return f"{theta[index]:.8g}" if is_settling and np.isinf(bound) else f"{bound:g}"
+        if np.isinf(bound):
+            is_settling = abs(change[index]) < 0.99 * abs(theta[index])
+        else:
+            is_settling = abs(theta[index] - bound) > 0.01 * abs(change[index])
+        return f"{theta[index]:.8g}" if fault is Status.UNBOUNDED and is_settling else f"{bound:g}"
 
     limits = {parameter.name: parameter.limit for parameter in objective.family_parameters}
     known = [limits[names[i]] for i in chosen if change[i] > 0 and limits.get(names[i])]

@@ -103,6 +103,23 @@ class ProfileTests:
             return Status.NOT_IDENTIFIED, best  # the fall behind it was the end of a ridge
         return Status.NO_FINITE_MLE, self._profile(which, -0.25, best)
 
+    def settling(self, which: Mask, before: SearchResult) -> Mask:
+        """Mark the entries of theta that tend to finite limits as coordinates near their bounds.
+
+        `before` is the point behind the maximum that `along_drift` returned.
+        """
+        objective, best = self._objective, self._best
+        bounds = np.where(best.x < before.x, objective.lower, objective.upper)
+        shrinkage = ((best.x - bounds) / (before.x - bounds))[which].max()
+        theta = objective.theta(best.x)
+        if not shrinkage < 1:  # it is NaN without a bound
+            return np.zeros(theta.size, dtype=bool)
+        middle, first = (
+            objective.theta(before.x),
+            objective.theta(self._profile(which, -0.5, before).x),
+        )
+        return np.abs(theta - middle) < shrinkage**0.25 * np.abs(middle - first)
+
     def ridge_from_bound(self, one: Mask) -> SearchResult | None:
         """Return an interior point as high as the maximum, if a ridge only ends at this bound."""
         best, inwards = self._best, np.where(one, self._search.start - self._best.x, 0.0)

@@ -8,23 +8,36 @@ from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer, Se
 _NEAR_POLE = 1e-8  # the gap to a pole, relative to the coordinate's size or distance travelled
 _LEAST_POWER = 1e-3
 _LONG_RUN = np.log(1e8)
+_WHOLE_RANGE = np.log(1e100)
 _OVERFLOWING = 1e200
 
 
 @np.errstate(all="ignore")
 def unbounded(maximizer: Maximizer, result: SearchResult) -> Mask:
     """Mark the coordinates along which the value has grown without limit."""
-    if (found := _at_pole(result)).any():
+    if (found := _at_pole(maximizer, result)).any():
         return found
     if (found := _grew_logarithmically(maximizer, result)).any():
         return found
+    if not result.met_infinity and out_of_range(maximizer, result).any():
+        return found  # the profile along that path has levelled off
     return _overflowed(maximizer, result)
 
 
-def _at_pole(result: SearchResult) -> Mask:
+@np.errstate(all="ignore")
+def out_of_range(maximizer: Maximizer, result: SearchResult) -> Mask:
+    """Mark the bounded coordinate, if any, that went on until its derivatives left the floats."""
+    transform = maximizer.objective.transform
+    runs = np.abs(transform.unconstrain(result.x) - transform.unconstrain(result.start))
+    runs = np.nan_to_num(np.where(transform.is_bounded, runs, 0.0), posinf=0.0)
+    return (runs > _WHOLE_RANGE) & (np.arange(runs.size) == runs.argmax())
+
+
+def _at_pole(maximizer: Maximizer, result: SearchResult) -> Mask:
     """Detect −c log(gap), whose derivative is c/gap and whose second derivative is c/gap²."""
     slope, curvature = np.abs(result.gradient), result.hessian.diagonal()
-    gap, size = slope / curvature, np.maximum(abs(result.x), abs(result.x - result.start))
+    origins = np.array([np.zeros(slope.size), result.start, maximizer.objective.start])
+    gap, size = slope / curvature, np.abs(result.x - origins).max(axis=0)
     return (curvature > 0) & (slope * gap > _LEAST_POWER) & (gap < _NEAR_POLE * size)
 
 
@@ -58,5 +71,9 @@ def _overflowed(maximizer: Maximizer, result: SearchResult) -> Mask:
     if np.abs(result.hessian.diagonal()).max() > _OVERFLOWING:
         at_start = maximizer.objective.dense_hessian(result.start)[2]
         has_overflowed |= np.abs(at_start.diagonal()).max() ** 2 < _OVERFLOWING
-    gain = np.nan_to_num(result.gradient * (result.x - result.start), posinf=0.0)
+    # In u, since beside a bound the slope in x is huge even where the value has levelled off.
+    transform = maximizer.objective.transform
+    u, first = transform.unconstrain(result.x), transform.unconstrain(result.start)
+    slope = result.gradient * transform.constrain(u).derivative
+    gain = np.nan_to_num(slope * (u - first), posinf=0.0)
     return has_overflowed & (gain > max(0.01 * gain.max(), 1.0))

@@ -12,7 +12,7 @@ from probad._typing import Array
 from probad.inference.laplace.psis import check_gaussian
 from probad.inference.laplace.result import LaplaceResult
 from probad.inference.mle.sandwich import with_sandwich
-from probad.inference.optimum import find_optimum
+from probad.inference.optimum import find_optimum, with_joint_mode
 from probad.inference.problems import warn_of
 from probad.inference.progress import StatusLine
 from probad.inference.search.hessian_free import MOST_DENSE
@@ -21,6 +21,7 @@ from probad.modeling.options import Options, read_flag
 from probad.modeling.transforms.parameterization import parameterize
 from probad.modeling.transforms.unconstrained import Unconstrained
 
+_WITH_GAUSSIAN = ("multimodal", "joint_mode")  # the problems that leave a strict mode
 _NO_GAUSSIAN = " Without a smooth, strict mode there is no Gaussian, and so no draws or evidence."
 
 
@@ -57,22 +58,30 @@ def laplace(
     jacobian, density = read_flag("jacobian", jacobian), bind(model, data, options)
     posterior = Unconstrained(density, jacobian=True)
     maximized = posterior if jacobian else parameterize(density, jacobian=False)
-    optimum = find_optimum(maximized, progress=progress)
+    is_proper = not density.has_flat_prior()
+    optimum = find_optimum(maximized, progress=progress, is_posterior=is_proper)
+    optimum = with_joint_mode(optimum, density)
     if is_survey := density.weight_kind == "sampling":
         optimum = with_sandwich(optimum, density)
     mean, factor = optimum.x, optimum.cov_factor
     if not jacobian:
         mean = posterior.from_inner(mean)
         factor = posterior.directions_from_inner(mean, factor)
-    has_gaussian = not optimum.problems and mean.size <= MOST_DENSE
+    has_gaussian = (
+        all(p.code in _WITH_GAUSSIAN for p in optimum.problems) and mean.size <= MOST_DENSE
+    )
     log_evidence = k = math.nan
-    problems = tuple(replace(p, message=p.message + _NO_GAUSSIAN) for p in optimum.problems)
+    problems = tuple(
+        p if p.code in _WITH_GAUSSIAN else replace(p, message=p.message + _NO_GAUSSIAN)
+        for p in optimum.problems
+    )
     if has_gaussian and not is_survey:  # with sampling weights it is not a posterior
         log_evidence = posterior.value(mean) + _log_volume(factor)
         with StatusLine(progress) as line:
-            k, problems = check_gaussian(posterior, mean, factor, line)
+            k, mismatches = check_gaussian(posterior, mean, factor, line)
+        problems += mismatches
     warn_of(problems)
-    evidence = None if is_survey or density.has_flat_prior() else log_evidence
+    evidence = None if is_survey or not is_proper else log_evidence
     estimates, cov_factor = (optimum.theta, optimum.covariance()), factor if has_gaussian else None
     return LaplaceResult(density, estimates, mean, cov_factor, evidence, k, problems)
 

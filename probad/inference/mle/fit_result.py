@@ -34,13 +34,15 @@ class Criteria(NamedTuple):
     @classmethod
     def of(cls, optimum: Optimum, density: Density) -> "Criteria":
         theta, logp = optimum.theta, float(optimum.logp)
+        # Without a maximum there is nothing to compare.
+        size = optimum.x.size - optimum.redundant if optimum.is_supremum else math.nan
         if optimum.design_size is not None:  # the design-based AIC, with weights of mean 1
             scaled = sum(
                 term.value(theta) for term in density.terms_with(TermRole.ROWS, TermRole.ONCE)
             )
-            aic = 2 * optimum.design_size - 2 * scaled
+            aic = 2 * optimum.design_size * size / max(optimum.x.size, 1) - 2 * scaled
             return cls(density.loglik(theta), density.logp(theta), aic, None)
-        loglik, size = density.loglik(theta) if density.has_prior else logp, optimum.x.size
+        loglik = density.loglik(theta) if density.has_prior else logp
         bic = None if density.nobs is None else size * math.log(density.nobs) - 2 * loglik
         return cls(loglik, logp, 2 * size - 2 * loglik, bic)
 

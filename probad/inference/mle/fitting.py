@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from probad.inference.mle.fit_result import Criteria, FitResult
 from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
-from probad.inference.optimum import find_optimum
+from probad.inference.optimum import find_optimum, with_joint_mode
 from probad.inference.problems import warn_of
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
@@ -67,6 +67,7 @@ def fit(
     density = bind(model, data, options)
     is_robust = wants_sandwich(cov, density)
     optimum = find_optimum(parameterize(density, jacobian=False), method, progress)
+    optimum = with_joint_mode(optimum, density)
     optimum = with_sandwich(optimum, density) if is_robust else optimum
     result = FitResult(density, optimum, optimum.covariance(), Criteria.of(optimum, density))
     warn_of(result.problems)

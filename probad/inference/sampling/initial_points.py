@@ -32,7 +32,7 @@ class InitialPoints:
         if objective.other_starts and self._near(np.random.default_rng(0)):
             # The family is known to have several modes, and its own start may lead to a poor one.
             optimum = find_optimum(objective.inner, progress=False)
-            if not optimum.problems:
+            if optimum.converged and optimum.is_trusted.all():
                 self._centre = objective.coordinates(optimum.theta)
 
     def draw(self, random: np.random.Generator) -> Point:

@@ -39,10 +39,12 @@ class SearchResult:
             unless the other coordinates are at a strict maximum whose curvature is reliable.
         path: The accepted points, with their values.
         met_infinity: Whether one of the last trial points had the value +inf.
+        was_easy: Whether a few plain Newton steps sufficed.
         faults: From diagnosis, each cause of failure with the entries of theta that it affects.
             `cov_factor` then holds for the other entries only.
         direction: From diagnosis, how theta changes as the value rises.
         evidence: From diagnosis, what the self-check says of a derivative in doubt.
+        redundant: From diagnosis, how many coordinates the model would be the same without.
     """
 
     status: Status
@@ -53,9 +55,11 @@ class SearchResult:
     cov_factor: Array | None
     path: list[tuple[Array, float]]
     met_infinity: bool = False
+    was_easy: bool = False
     faults: Mapping[Status, Mask] = field(default_factory=dict)
     direction: Array | None = None
     evidence: str = ""
+    redundant: int = 0
 
     @property
     def start(self) -> Array:

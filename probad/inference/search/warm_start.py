@@ -7,9 +7,9 @@ import numpy as np
 
 from probad._typing import Array
 from probad.engine.kernel import pointer_kernel
-from probad.engine.runtime.exceptions import is_from_compiled_code
 from probad.inference.search import covariance
 from probad.inference.search.maximizer import SHORT_SEARCH, Maximizer, SearchResult
+from probad.inference.search.refusals import unless_refused
 from probad.modeling.objective import Objective
 from probad.optim import damped
 from probad.optim.status import Status
@@ -23,14 +23,9 @@ _MOST_COMPILED = 40  # coordinates, from which LAPACK's speed makes up for Pytho
 
 def fast_path(maximizer: Maximizer, start: Array, max_log_step: float) -> SearchResult | None:
     """Return a strict maximum that was found cheaply, or None."""
-    try:
+    with unless_refused():
         return _attempt(maximizer, start, max_log_step, is_warm_start=False)
-    except Exception as error:
-        # The user's function may refuse a point that the full search never visits. If that does
-        # visit it, its error names the row by its place among all the rows.
-        if not is_from_compiled_code(error):
-            raise
-        return None
+    return None
 
 
 def _attempt(
@@ -111,4 +106,5 @@ def _compiled_search(maximizer: Maximizer, x: Array, max_log_step: float) -> Sea
     is_doubtful = covariance.has_huge_errors(factor, x)
     if is_doubtful and not covariance.is_real_curvature(objective, last, gradient, factor):
         return None
-    return SearchResult(Status.CONVERGED, x, value, gradient, hessian, factor, [(x, value)])
+    path = [(x, value)]
+    return SearchResult(Status.CONVERGED, x, value, gradient, hessian, factor, path, was_easy=True)

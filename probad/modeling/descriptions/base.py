@@ -34,6 +34,10 @@ class ModelDescription(abc.ABC, Generic[Checked]):
         """Return a layout for each starting point, beginning with the main one."""
         return [layout]
 
+    def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
+        """Tell whether the model's form suggests several peaks. None if that is unknown."""
+        return None
+
     @abc.abstractmethod
     def terms(self, data: Checked, layout: Layout) -> list[Term]:
         """Return the terms that add up to the log-likelihood."""

@@ -1,5 +1,6 @@
 """The description of a family of scalar distributions, which chooses its own starting values."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -59,7 +60,23 @@ class FamilyDescription(ModelDescription[Observations]):
         given = {p.name: p.value[()] for p in resolved if p.is_fixed or p.name in options.start}
         sample = data.representative_values(layout)
         hints = self._definition.other_starts(*sample, given) if len(given) < len(resolved) else []
-        return [self._complete_start(resolved, given, hint, sample) for hint in [{}, *hints]]
+        starts = [self._complete_start(resolved, given, hint, sample) for hint in [{}, *hints]]
+        is_angle_free = self._definition.is_circular and "loc" in layout.positions
+        if is_angle_free and ("loc" in options.bounds or "loc" in options.prior.names):
+            mean = self._definition.start_for(
+                *sample, {k: given[k] for k in given.keys() - {"loc"}}
+            )
+            turns = _turns(mean, layout.parameters["loc"], options)
+            turned = [self._complete_start(resolved, given | {"loc": t}, {}, sample) for t in turns]
+            starts = starts + turned if "loc" in given else turned or starts
+        return starts
+
+    def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
+        free = [p for p in self._definition.parameters if p.name in layout.positions]
+        if any(parameter.has_many_peaks for parameter in free):
+            # A free scale grows to cover the clusters, and merges most of their peaks.
+            return "scale" in options.fixed or "scale" in options.bounds or None
+        return None if options.prior.names or self._definition.more_starts else False
 
     def terms(self, data: Observations, layout: Layout) -> list[Term]:
         return [family_term(self.family, data.kernel, layout, data.checked)]
@@ -103,6 +120,23 @@ class FamilyDescription(ModelDescription[Observations]):
 def _inside(guess: Mapping[str, Any], parameter: ResolvedParameter) -> Any:
     value = guess[parameter.name]
     return value if parameter.constraint else move_inside(value, parameter.lower, parameter.upper)
+
+
+def _turns(mean: Mapping[str, Any], loc: ResolvedParameter, options: Options) -> list[float]:
+    """Return starts for an angle: the data's direction, on the turns near its prior or bounds.
+
+    The likelihood is the same on every turn, so a search would stay on the one where it began.
+    """
+    turn, centre, reach = math.tau * mean["scale"], 0.0, 2
+    if (prior := options.prior.distributions.get("loc")) is not None:
+        centre, reach = float(prior.mean()), 1
+        centre = centre if math.isfinite(centre) else float(prior.ppf(0.5))
+    centre = min(max(centre, loc.lower), loc.upper)
+    nearest = mean["loc"] + turn * np.round((centre - mean["loc"]) / turn)
+    turns = [nearest + k * turn for k in sorted(range(-reach, reach + 1), key=abs)]
+    if inside := [each for each in turns if loc.lower < each < loc.upper]:
+        return inside
+    return [move_inside(end, loc.lower, loc.upper) for end in (loc.lower, loc.upper)]
 
 
 def family_term(

@@ -1,5 +1,6 @@
 """The description of a model that the user wrote as a function."""
 
+from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,9 @@ from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
 from probad.modeling.terms import Term, TermRole, function_term
+
+# Functions and families whose use often gives a likelihood several peaks.
+_MULTIMODAL_NAMES = frozenset(["sin", "cos", "sinc", "vonmises", "cauchy"])
 
 
 class FunctionDescription(ModelDescription[Data]):
@@ -74,7 +78,20 @@ class FunctionDescription(ModelDescription[Data]):
         )
         return checked, {n: declared[n].sized(n, checked.size) for n in self.parameter_names}
 
+    def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
+        return _mentions(self._row.function, _MULTIMODAL_NAMES, depth=2) or None
+
     def terms(self, data: Data, layout: Layout) -> list[Term]:
         flatten_columns(data, self._row, layout)
         once = [function_term(TermRole.ONCE, self._once, layout)] if self._once else []
         return [function_term(TermRole.ROWS, self._row, layout, data), *once]
+
+
+def _mentions(function: Any, names: frozenset[str], depth: int) -> bool:
+    """Tell whether a function's code uses one of some names, or its helpers' to a `depth`."""
+    if not isinstance(function, FunctionType):
+        return False
+    used, known = function.__code__.co_names, function.__globals__
+    if not names.isdisjoint(used):
+        return True
+    return depth > 0 and any(_mentions(known[n], names, depth - 1) for n in used if n in known)

@@ -50,6 +50,7 @@ class Parameterization(Objective):
         self.inner, self.family_parameters = inner, inner.family_parameters
         self.has_given_start, self.other_starts = inner.has_given_start, inner.other_starts
         self.is_small, self.sampled_fraction = inner.is_small, inner.sampled_fraction
+        self.has_many_peaks, self.n_rows = inner.has_many_peaks, inner.n_rows
         self.declared_noise = inner.declared_noise
 
     @abc.abstractmethod
@@ -92,6 +93,9 @@ class Parameterization(Objective):
 
     def nonfinite_rows(self, x: Array) -> tuple[int, int]:
         return self.inner.nonfinite_rows(self.to_inner(x))
+
+    def distance_by_rows(self, first: Array, second: Array) -> float | None:
+        return self.inner.distance_by_rows(self.to_inner(first), self.to_inner(second))
 
     def why_not_finite(self, x: Array) -> str:
         return self.inner.why_not_finite(self.to_inner(x))

@@ -84,8 +84,9 @@ def test_an_absent_signal_leaves_its_position_unidentified():
     def bump(x, share, mu):
         return math.log(share * d.norm.pdf(x, mu, 0.5) + (1 - share) / 10)
 
-    _, problems = flagged(bump, [0.1, 0.5, 1.2, 8.3, 9.1, 9.9])
+    result, problems = flagged(bump, [0.1, 0.5, 1.2, 8.3, 9.1, 9.9])
     assert problems == {"at_bound": {"share"}, "not_identified": {"mu"}}
+    assert_allclose(result.aic, 4 - 2 * result.loglik)
 
 
 @pb.likelihood(beta=pb.real(shape="X.1"))
@@ -204,8 +205,59 @@ def test_an_edge_of_the_support_that_meets_an_observation(family):
     assert f"loc goes to {x.min():.8g}" in result.problems[0].message
 
 
-def test_errors_too_large_for_a_float():
-    assert flagged(d.norm, X * 1e160)[1].keys() == {"not_converged"}
+@pytest.mark.parametrize("family", [d.norm, d.gamma])
+def test_errors_too_large_for_a_float(family):
+    assert flagged(family, np.abs(X) * 1e160)[1].keys() == {"not_converged"}
+
+
+def test_a_fit_without_a_maximum_has_no_information_criteria():
+    result, _ = flagged(d.norm, [3.0] * 10)
+    assert np.isnan([result.aic, result.bic]).all()
+
+
+def test_information_criteria_count_only_what_the_model_needs():
+    random = np.random.default_rng(5)
+    u, v = random.normal(size=(2, 80))
+    y = random.logistic(size=80) < u
+    reduced = pb.fit(logistic, {"y": y, "X": np.c_[u, v]})
+    for extra in ([u - v], [0 * u], [u, 2 * v, 0 * u]):
+        result, _ = flagged(logistic, {"y": y, "X": np.column_stack([u, v, *extra])})
+        assert_allclose([result.aic, result.bic], [reduced.aic, reduced.bic])
+
+
+@pytest.mark.parametrize("family", [d.lognorm, d.weibull_min])
+@pytest.mark.parametrize("shape", [0.6, 0.95])
+def test_a_power_law_that_is_approached_slowly(family, shape):
+    logs = (-np.log1p(-np.linspace(0.002, 0.998, 150))) ** (1 / shape)
+    result, problems = flagged(d.truncated(family, lower=20), 20 * np.exp(logs))
+    assert problems.keys() == {"no_finite_mle"}
+    pareto = -150 * (math.log(20 * logs.mean()) + 1) - logs.sum()
+    assert result.loglik < pareto
+
+
+def test_a_pole_away_from_the_bounds_is_not_said_to_be_at_one():
+    x = 2 + 3 * np.array([0.05, 0.35, 0.55, 0.7, 0.82, 0.9, 0.95, 0.98, 0.99, 0.995])
+    result, problems = flagged(d.beta, x, free=["loc", "scale"])
+    assert "scale" in problems["unbounded"]
+    assert f"scale goes to {result.params['scale']:.8g}" in result.problems[0].message
+
+
+def test_a_function_of_the_wrong_sign():
+    def squares(x, centre):
+        return (x - centre) ** 2
+
+    for bounds in ({}, {"centre": (0, 20)}):
+        result, _ = flagged(squares, X, start={"centre": 1}, bounds=bounds)
+        assert f"minimum, at centre = {X.mean():.6g}" in result.problems[0].message
+
+
+def test_a_bound_that_the_likelihood_approaches_flatly_is_reached():
+    def cubic(x, mu, skew):
+        return -0.5 * (x - mu - skew) ** 2 - 1e-6 * skew**3 + 0 * math.log(skew)
+
+    result, problems = flagged(cubic, X, start={"mu": 0, "skew": 50}, bounds={"skew": (0, None)})
+    assert problems == {"at_bound": {"skew"}}
+    assert_allclose(list(result.params.values()), [X.mean(), 0], atol=1e-5)
 
 
 def test_a_maximum_at_the_edges_of_the_support():

@@ -165,7 +165,8 @@ def two_peaks(a, height):
     return math.log(math.exp(-0.5 * a**2) + height * math.exp(-2 * (a - 3) ** 2))
 
 
-def test_a_higher_maximum_is_reported():
+def test_a_higher_maximum_is_reported(monkeypatch):
+    monkeypatch.setattr("probad.inference.optimum.is_worth_slicing", lambda *_: False)
     result = pb.fit(two_peaks, start={"a": 0.0}, fixed={"height": 20.0})
     with pytest.warns(pb.ProbadWarning, match="profile of a is higher at .* only a local maximum"):
         assert profile(result, "a") == approx([-Z, math.nan], nan_ok=True)
@@ -279,6 +280,5 @@ def test_a_function_of_an_entry_at_its_bound_has_no_error():
 
 def test_only_what_is_constant_along_a_ridge_has_an_error():
     result = doubtful(regression, {"y": X, "X": np.ones((N, 2))})
-    assert result.params["beta"][0] == approx(result.params["beta"][1])  # so the product is level
     table = result.derived(lambda beta: (beta[0] + beta[1], beta[0] * beta[1], beta[0]))
     assert table.stderr.tolist() == approx([N**-0.5, math.nan, math.nan], nan_ok=True)

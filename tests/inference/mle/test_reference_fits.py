@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import probad as pb
 from probad import distributions as d
@@ -82,6 +83,13 @@ def test_faithful():
         return math.log(w * normal(waiting, mu1, sigma) + (1 - w) * normal(waiting, mu2, sigma))
 
     assert_matches(pb.fit(mixture, table("faithful")), "faithful_mixture")
+
+
+def test_three_normals_find_the_two_kinds_of_short_eruption():
+    x = table("faithful").eruptions.to_numpy()
+    result = pb.fit(d.mixture(d.norm, d.norm, d.norm), x)
+    shares, means, deviations = [0.159, 0.196, 0.645], [1.856, 2.182, 4.289], [0.087, 0.266, 0.414]
+    assert result.loglik > np.log(stats.norm.pdf(x[:, None], means, deviations) @ shares).sum()
 
 
 def test_lung():

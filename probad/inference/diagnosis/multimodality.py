@@ -1,0 +1,69 @@
+"""The test for a second peak that is high enough to make the first one's intervals misleading."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from probad._typing import Array
+from probad.data.names import listing
+from probad.inference.problems import Problem
+from probad.inference.search.maximizer import SearchResult
+from probad.modeling.objective import Objective
+
+_RIVAL_DROP = 2.0  # a peak this near in height is in a 95% likelihood interval
+_RIVAL_LOG_MASS = 3.0  # and one this near in log mass has about 5% of a posterior
+_APART, _SAME_MODEL = 2.0, 1.0  # in standard errors
+_SAME_VALUE = 1e-6
+
+
+@np.errstate(all="ignore")
+def multimodality(
+    objective: Objective, best: SearchResult, others: Iterable[SearchResult], is_posterior: bool
+) -> tuple[Problem, ...]:
+    """Return the problem `multimodal`, if one of the other maxima rivals the best.
+
+    If `is_posterior`, the objective is a proper density, and the mass under each peak counts too.
+    """
+    if best.cov_factor is None:
+        return ()
+    theta = objective.theta(best.x)
+    for other in sorted(others, key=lambda each: -each.value):
+        if other is best or other.cov_factor is None or other.faults:
+            continue
+        drop = best.value - other.value
+        is_rival = drop < _RIVAL_DROP
+        if is_posterior and not best.faults:
+            log_ratio = _log_width(best.cov_factor) - _log_width(other.cov_factor)
+            is_rival = drop + log_ratio < _RIVAL_LOG_MASS
+        if not is_rival:
+            continue
+        elsewhere = objective.theta(other.x)
+        errors = np.linalg.norm(objective.tangents(best.x, best.cov_factor), axis=1)
+        is_apart = (np.abs(elsewhere - theta) > _APART * errors) & (errors > 0)
+        if is_apart.any() and (is_posterior or not _is_copy(objective, best, other)):
+            return (_problem(objective, np.flatnonzero(is_apart).tolist(), elsewhere, drop),)
+    return ()
+
+
+def _log_width(cov_factor: Array) -> float:
+    return float(np.linalg.slogdet(cov_factor).logabsdet)
+
+
+def _is_copy(objective: Objective, best: SearchResult, other: SearchResult) -> bool:
+    """Tell whether two peaks are one model, as with relabelled components or a whole turn."""
+    if (distance := objective.distance_by_rows(best.x, other.x)) is not None:
+        return distance < _SAME_MODEL
+    # Without rows, only a period shows.
+    values = other.value, objective.comparable_value(2 * other.x - best.x)
+    return all(abs(value - best.value) < _SAME_VALUE for value in values)
+
+
+def _problem(objective: Objective, entries: list[int], theta: Array, drop: float) -> Problem:
+    names = objective.layout.entry_names()
+    message = (
+        f"There is another peak, at {listing([f'{names[i]} = {theta[i]:.6g}' for i in entries])}, "
+        f"whose log-density is lower by only {max(drop, 0.0):.3g}. The estimates and their errors "
+        "describe the highest peak that was found, so they understate the uncertainty, and a "
+        "higher one may exist. Choose between the peaks with bounds or a prior, or report each."
+    )
+    return Problem("multimodal", tuple(names[i] for i in entries), message)

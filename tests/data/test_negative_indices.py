@@ -20,6 +20,10 @@ def by_keyword(table, *, at):
     return look_up(table, at)
 
 
+def as_code(x):
+    return int(x)
+
+
 def in_loops(g, a):
     total = 0.0
     for t, (code, weight) in enumerate(zip(g, np.ones(len(g)))):  # noqa: B905 - Numba has no strict
@@ -43,6 +47,7 @@ def value(declare, function, codes):
     [
         (lambda g, a: a[g], "i1"),
         (lambda g, a: np.outer(a, A)[int(g), 0], "f8"),
+        (lambda g, a: a[as_code(g)], "f8"),
         (lambda g, a: by_keyword(a, at=g), "i8"),
         (lambda g, a: np.repeat(a, 2)[2 * g + 1], "i8"),
     ],
@@ -60,6 +65,14 @@ def test_a_whole_model_with_a_negative_code_is_refused(function):
     assert value(pb.model, function, abs(CODES)) == 121
     with pytest.raises(pb.DataError, match="negative number in the data's 'g'"):
         value(pb.model, function, CODES)
+
+
+def test_codes_that_a_model_closes_over_are_data_but_positions_are_not():
+    codes, ends = np.array([0, 0, -1]), np.array([0, -1])
+    declare = pb.model(a=pb.real(shape=3))
+    assert declare(lambda a: a[ends].sum()).bind()(A) == 101
+    with pytest.raises(pb.DataError, match="'codes'"):
+        declare(lambda a: a[codes].sum()).bind()(A)
 
 
 def deliberate(g, a, last=-1):

@@ -50,7 +50,7 @@ def with_data_arguments(callee: Any, keys: Iterable[int | str]) -> Any:
         copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, dict(vars(function))
         return copy
 
-    return with_inner(callee, marked) if mark[1:] else callee
+    return with_inner(callee, marked)
 
 
 @statements.function_pass
@@ -68,8 +68,9 @@ def check_data_indices(state: Any) -> None:
                     if not flow.is_masked(statement, name := str(flow.origin(source))):
                         check = _require_not_negative(name)
                         statements.call_before(block, statement, check, [index, source])
-            if isinstance(statement, ir.Assign) and operation(statement.value) == "call":
-                _pass_on(flow, block, statement)
+    for block, statement in statements.assignments(function):
+        if operation(statement.value) == "call":
+            _pass_on(flow, block, statement)
     state.typingctx.refresh()  # a check for a new name has only now been registered
 
 
@@ -78,6 +79,10 @@ class _Call(NamedTuple):
 
     callee: Any  # an object, or the name of a method
     args: list[ir.Var]
+
+    @property
+    def is_of_helper(self) -> bool:
+        return isinstance(self.callee, FunctionType) or is_jitted(self.callee)
 
     def is_of(self, *functions: Any) -> bool:
         return any(self.callee is each for each in functions)
@@ -116,21 +121,26 @@ class _Flow:
         if operation(value) in ("binop", "inplace_binop"):
             if (value.fn if value.op == "binop" else value.immutable_fn) in _ARITHMETIC:
                 operands = [value.lhs, value.rhs]
-        elif operation(value) == "call" and self._keeps_entries(call := self._call(value)):
-            operands = call.args[:1]
+        elif operation(value) == "call":
+            if self._keeps_entries(call := self._call(value)):
+                operands = call.args[:1]
+            elif call.is_of_helper and all(map(self.sources, call.args)):
+                operands = call.args  # its result depends on the data alone
         return list({s.name: s for each in operands for s in self.sources(each)}.values())
 
     def indices(self, statement: ir.Stmt) -> Iterator[ir.Var]:
         """Yield what a statement uses as an index along one axis, or as an end of a slice."""
-        value = statement.value if isinstance(statement, ir.Assign) else None
+        value: Any = statement.value if isinstance(statement, ir.Assign) else None
         if isinstance(statement, ir.SetItem):
             yield from self._parts(statement.index)
         elif operation(value) == "getitem":
-            yield from self._parts(value.index)  # type: ignore[union-attr]
+            yield from self._parts(value.index)
+        elif operation(value) == "static_getitem" and value.index_var:  # as a global array is
+            yield from self._parts(value.index_var)
         elif operation(value) == "call":
             call = self._call(value)
-            is_users = isinstance(call.callee, FunctionType) or is_jitted(call.callee)
-            if not is_users and getattr(call.callee, "__name__", str(call.callee)) in _INDEXING:
+            name = getattr(call.callee, "__name__", str(call.callee))
+            if name in _INDEXING and not call.is_of_helper:
                 yield from call.args[1:2]
 
     def is_masked(self, statement: ir.Stmt, name: str, seen: set[str] | None = None) -> bool:
@@ -166,6 +176,8 @@ class _Flow:
             return str(value.name) if self._keys & {value.index, value.name} else None
         if isinstance(value, ir.Var):
             return self.origin(value)
+        if isinstance(value, ir.Global | ir.FreeVar):
+            return str(value.name) if _has_missing_codes(value.value) else None
         kind = operation(value)
         if kind in _ITERATION or (kind == "getattr" and value.attr not in _SIZES):
             return self.origin(value.value)
@@ -222,13 +234,21 @@ class _Flow:
         return call.is_of(statements.identity, *_CONVERSIONS, *_REARRANGEMENTS)
 
 
+def _has_missing_codes(value: Any) -> bool:
+    """Tell whether a global is an array of labels, which repeat, rather than of positions."""
+    if not (isinstance(value, np.ndarray) and value.dtype.kind == "i" and (value < 0).any()):
+        return False
+    codes = value[value >= 0]
+    return np.unique(codes).size < codes.size
+
+
 def _pass_on(flow: _Flow, block: ir.Block, statement: ir.Assign) -> None:
     """Make a call of a user's helper go to a copy that knows which of its arguments are data."""
     call = statement.value
     callee = named_object(flow.function, statements.definition(flow.function, call.func))
     given = [*enumerate(call.args), *call.kws]
     keys = [key for key, variable in given if isinstance(flow.origin(variable), str)]
-    marked = with_data_arguments(callee, keys)
+    marked = with_data_arguments(callee, keys) if keys else callee
     if marked is not callee:
         call.func = block.scope.make_temp(statement.loc)
         value = ir.Global(getattr(callee, "__name__", "helper"), marked, statement.loc)

@@ -32,10 +32,11 @@ def compile_kernel(
     with located_at(fingerprint(function).line):
         with compile_errors.for_numba_errors(), new_program(for_gpu=processor.is_gpu) as program:
             recipe.build(program, function)
-            modules, depth = program.finish()
+            modules, depth = program.finish(strong_zero=strong_zero)
         try:
             if depth.order:
-                modules = [_differentiate(program, (modules, program.exports, depth.reversals))]
+                request = modules, program.exports, depth.reversals, strong_zero
+                modules = [_differentiate(program, request)]
             entry, machine = str(program.entry_module), tuple(processor)
             hoisting = modules, entry, program.staged, strong_zero, machine
             hoisted, needed = worker.request("hoist", *hoisting)

@@ -74,8 +74,8 @@ _loaded: LRUCache[tuple[type, str, Recipe, bool], Any] = LRUCache(256)
 def get_kernel(function: Any, recipe: Recipe, *, strong_zero: bool = False) -> Kernel:
     """Return the kernel for a function and a recipe, compiling it if no cache has it.
 
-    `strong_zero` asks for slower code in whose derivatives 0 * inf and 0 * NaN are 0. It gives the
-    same numbers wherever the usual code gives no NaN, so it is run only after a NaN.
+    `strong_zero` asks for slower code in whose derivatives a structural zero times inf or NaN is 0.
+    It gives the same finite numbers as the usual code, so it is run only after a NaN.
     """
     return _get(Kernel, function, recipe, strong_zero)
 

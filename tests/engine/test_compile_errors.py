@@ -138,7 +138,7 @@ def test_crash_or_hang_is_traced_to_its_call(monkeypatch, sent, words):
 
     def fail_unless_hidden(child, request, seconds):
         step, args = request
-        hidden = args[3] if len(args) > 3 else ()
+        hidden = args[4] if len(args) > 4 else ()
         if step == "differentiate" and not any("culprit" in name for name in hidden):
             os.kill(child.process.pid, sent)
             return exchange(child, ("emit", ()), 0.3)

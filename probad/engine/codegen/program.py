@@ -76,7 +76,7 @@ class Program:
         names = (f"{function.name}.{stage}" for stage in STAGES)
         return [symbols.declare(self.entry_module, name, VOID, arguments) for name in names]
 
-    def finish(self) -> tuple[list[str], Depth]:
+    def finish(self, *, strong_zero: bool = False) -> tuple[list[str], Depth]:
         """Return the modules for Enzyme, with derivative rules to the order that they need."""
         for symbol in sorted(self.library.called() & EXTERNALS.keys()):
             self.define(symbol, *EXTERNALS[symbol])
@@ -84,7 +84,7 @@ class Program:
         called = self.library.called()
         depth = Depth.of(called)
         modules = [text for library in self.library.closure() for text in library.modules]
-        return [*modules, rules.rules_module(called, depth.order)], depth
+        return [*modules, rules.rules_module(called, depth.order, strong_zero)], depth
 
 
 @contextlib.contextmanager

@@ -8,9 +8,12 @@ singular points. So each function is replaced by a polynomial with the same deri
 Here x₀ is x treated as a constant, and δ = increment(x) has value 0 and derivative 1.
 Gaussian quadrature makes the integral exact to the order wanted, and f′ is expanded likewise to
 one order less. At order 0 a function is an opaque call, defined only after differentiation.
+
+For a strong-zero kernel the slopes are also encoded: see `toolchain/enzyme_fixes/strong_zero.py`.
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -18,20 +21,29 @@ from llvmlite import ir
 
 from probad.engine import symbols
 from probad.engine.symbols import DOUBLE, INACTIVE, PURE
+from probad.engine.toolchain.enzyme_fixes.strong_zero import FLAT, STATIONARY
 from probad.special._core.primitive import PRIMITIVES, Primitive
 
 DIVIDE = "divide"
 
 
-def rules_module(called: Iterable[str], order: int) -> str:
+def rules_module(called: Iterable[str], order: int, strong_zero: bool) -> str:
     """Define each `probad.<primitive>` among the called symbols."""
     names = {symbol.removeprefix("probad.") for symbol in called if symbol.startswith("probad.")}
-    return _rules_module(tuple(sorted(names & {DIVIDE, *PRIMITIVES})), order)
+    return _rules_module(tuple(sorted(names & {DIVIDE, *PRIMITIVES})), order, strong_zero)
+
+
+class _Rules(ir.Module):
+    """A module of rules, with the settings of its kernel."""
+
+    order: int
+    strong_zero: bool
 
 
 @functools.lru_cache(maxsize=64)
-def _rules_module(names: tuple[str, ...], order: int) -> str:
-    module = ir.Module("rules")
+def _rules_module(names: tuple[str, ...], order: int, strong_zero: bool) -> str:
+    module = _Rules("rules")
+    module.order, module.strong_zero = order, strong_zero
     for name in names:
         expansion = _expansion(module, name, order)
         function = ir.Function(module, expansion.function_type, f"probad.{name}")
@@ -74,14 +86,41 @@ class _Expression:
         callee = symbols.declare(module, "probad.increment", DOUBLE, [DOUBLE] * 2, *attributes)
         return self.call(callee, self, 1.0)
 
+    @property
+    def is_encoded(self) -> bool:
+        return self.builder.module.strong_zero
+
+    def scaled_step(self, weight: float) -> "_Expression":
+        """Multiply by a weight. If LLVM could fold it, a slope's code would become an adjoint."""
+        constant = _Expression(self.builder, _value(weight), 0)
+        return self * (constant.stop_gradient() if self.is_encoded else constant)
+
+    def as_slope(self, at: "_Operand", code: "_Operand" = STATIONARY) -> "_Expression":
+        """Encode a constant: 0 as `code` if `at` is 0 or ∞, and ∞ as overflow unless `at` is 0."""
+        if not self.is_encoded:
+            return self
+        return self.call(_opaque(self.builder.module, "probad.slope", 3), self, at, code)
+
+    def where(self, relation: str, bound: float, then: "_Operand", other: "_Operand") -> "_Expression":
+        """Choose by comparing the magnitude of a constant with a bound."""
+        builder = self.builder
+        size = symbols.call(builder, "llvm.fabs.f64", DOUBLE, [self.value])
+        holds = builder.fcmp_ordered(relation, size, DOUBLE(bound))
+        return self._emit(functools.partial(builder.select, holds), then, other)
+
+    def _sum(self, operation: Callable[..., ir.Value], *operands: "_Operand") -> "_Expression":
+        """Add or subtract, with a flag that keeps a result of 0 from being encoded."""
+        flags = ["afn"] if self.is_encoded else []
+        return self._emit(functools.partial(operation, flags=flags), *operands)
+
     def __add__(self, other: "_Operand") -> "_Expression":
-        return self._emit(self.builder.fadd, self, other)
+        return self._sum(self.builder.fadd, self, other)
 
     def __sub__(self, other: "_Operand") -> "_Expression":
-        return self._emit(self.builder.fsub, self, other)
+        return self._sum(self.builder.fsub, self, other)
 
     def __rsub__(self, other: float) -> "_Expression":
-        return self._emit(self.builder.fsub, other, self)
+        return self._sum(self.builder.fsub, other, self)
 
     def __mul__(self, other: "_Operand") -> "_Expression":
         return self._emit(self.builder.fmul, self, other)
@@ -134,8 +173,9 @@ def _quotient(
 ) -> _Expression:
     """Expand in the relative change of the denominator, so that it is never squared."""
     reciprocal = 1.0 / denominator
-    relative = steps[1] * reciprocal
-    change = steps[0] * reciprocal - value * relative
+    relative = steps[1].scaled_step(1.0) * reciprocal.as_slope(denominator)
+    change = steps[0].scaled_step(1.0) * reciprocal.as_slope(1.0)
+    change -= value.as_slope(denominator) * relative
     total = change
     for _ in range(order - 1):
         total = change - total * relative
@@ -154,8 +194,40 @@ def _integrated_partials(
                 (x + node * dx).at_order(order - 1) for x, dx in zip(centre, steps, strict=True)
             ]
         for index, step in enumerate(steps):
-            terms.append(weight * step * _partial(primitive, index, point))
+            partial = _partial(primitive, index, point)
+            if step.is_encoded and isinstance(partial, _Expression):
+                partial = _encoded(partial, primitive, index, centre)
+            terms.append(step.scaled_step(weight) * partial)
     return functools.reduce(_Expression.__add__, terms)
+
+
+def _encoded(
+    partial: _Expression, primitive: Primitive, index: int, centre: list[_Expression]
+) -> _Expression:
+    """Encode a partial derivative that is 0 or infinite only where its own argument is now.
+
+    Functions are stationary at 0 and ±∞, and have poles at 0 and ±1. Anywhere else, such a slope
+    has overflowed or underflowed, or is due to another argument, as in xlogy(0, y) or 0 ** b.
+    """
+    value, own = partial.stop_gradient(), centre[index]
+    at, is_power = own, primitive.name == "pow"
+    code: _Operand = STATIONARY
+    # A power within another rule is not flat, since it outweighs the logarithm beside it there.
+    if is_power and index == 0 and partial.order == partial.builder.module.order - 1:
+        code = centre[1].where(">", 2.0, FLAT, STATIONARY)
+    if is_power and index == 1:  # an exponent has no pole
+        at = own.where("==", 0.0, 1.0, own)
+    elif index == len(centre) - 1:
+        at = value.where("==", math.inf, own.where("==", 1.0, 0.0, own), own)
+    for other in centre[:index] + centre[index + 1 :]:
+        code = other.where("==", 0.0, own.where("==", 0.0, 0.0, code), code)
+    slope = value.as_slope(at, code)
+    if not partial.order:
+        return slope
+    # The derivatives of a slope that has overflowed have overflowed too. No weak zero may enter its
+    # formula, where infinite factors are not encoded.
+    scale = value.where("==", math.inf, slope.where("==", math.inf, 1.0, slope.as_slope(1.0)), 1.0)
+    return slope + partial.increment() * scale
 
 
 def _partial(primitive: Primitive, index: int, point: list[_Expression]) -> _Expression:

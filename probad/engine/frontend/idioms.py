@@ -79,17 +79,32 @@ def _list_to_tuple(function: ir.FunctionIR, variable: ir.Var) -> bool:
 
 
 def _square_without_root(function: ir.FunctionIR, power: ir.Assign) -> None:
-    """Rewrite `np.linalg.norm(x) ** 2`, whose square root would lose its Hessian at 0."""
+    """Rewrite `np.linalg.norm(x) ** 2`, whose square root has no Hessian at 0."""
     exponent, base = definition(function, power.value.rhs), definition(function, power.value.lhs)
     if not (isinstance(exponent, ir.Const) and exponent.value == 2 and operation(base) == "call"):
         return
     callee = named_object(function, definition(function, base.func))
-    if callee is np.linalg.norm and len(base.args) == 1 and not (base.kws or base.vararg):
+    # An array with a name may be written to between the root and the power.
+    if callee is np.linalg.norm and not base.vararg and _is_only_read(function, base):
         for block, statement in statements.assignments(function):
             if statement.value is base:
-                power.value = statements.call_before(block, statement, _squared_norm, base.args)
+                power.value = statements.call_before(block, statement, squared_norm, base.args, base.kws)
 
 
-def _squared_norm(x: Any) -> Any:
-    entries = np.asarray(x)
-    return np.vdot(entries, entries).real * 1.0
+def _is_only_read(function: ir.FunctionIR, value: ir.Expr) -> bool:
+    """Return whether a value is used in nothing but arithmetic, under any of its names."""
+    for block in function.blocks.values():
+        for statement in block.body:
+            given = getattr(statement, "value", None)
+            is_assignment = isinstance(statement, ir.Assign)
+            if is_assignment and (isinstance(given, ir.Var) or given is value):
+                continue
+            is_used = any(definition(function, each) is value for each in statement.list_vars())
+            if is_used and operation(given) not in ("binop", "unary"):
+                return False
+    return True
+
+
+def squared_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    """Square a norm. `language/linear_algebra.py` compiles the Euclidean one without a root."""
+    return np.linalg.norm(x, ord, axis, keepdims) ** 2

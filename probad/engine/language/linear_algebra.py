@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
+from probad.engine.frontend.idioms import squared_norm
 from probad.engine.frontend.overloads import reimplement, substitute
 from probad.engine.language.axes import constant, is_none, ndim_of, reduce_along
 from probad.special._triangular import solve_triangular
@@ -157,12 +158,16 @@ def _det_of_zeros(block: Any) -> Any:
     return power[0, 0] if size % 2 else -power[0, 0]
 
 
-def _euclidean_norm(vector: Any) -> float:
+def _sum_of_squares(vector: Any) -> float:
     total = 0.0
     for index in range(vector.size):
         entry = vector[index] * 1.0
         total += (entry * entry.conjugate()).real
-    return np.sqrt(total)
+    return total
+
+
+def _euclidean_norm(vector: Any) -> float:
+    return np.sqrt(_sum_of_squares(vector))
 
 
 def _vector_norm(vector: Any, order: float) -> float:
@@ -194,6 +199,15 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
     if is_spectral or ndim_of(x) != 2 or not is_none(axis) or constant(keepdims, "keepdims"):
         raise TypingError("a matrix norm takes one matrix, and ord='fro', ±1 or ±inf")
     return lambda x, ord, axis, keepdims: _matrix_norm(x, float(ord))
+
+
+@reimplement(squared_norm)
+def _squared_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    order = getattr(ord, "literal_value", None)
+    is_of_vectors = ndim_of(x) == 1 or isinstance(axis, types.Integer)
+    if is_none(ord) or order == "fro" or (order == 2 and is_of_vectors):
+        return lambda x, ord, axis, keepdims: reduce_along(_sum_of_squares, x, axis, keepdims, ())
+    return lambda x, ord, axis, keepdims: np.linalg.norm(x, ord, axis, keepdims) ** 2
 
 
 @reimplement(np.trace, method="trace")

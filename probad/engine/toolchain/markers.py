@@ -21,6 +21,13 @@ no_memory:
     unreachable
 done:
     ret void"""
+_STRONG_ZERO_PRODUCT = """
+    %x_is_zero = fcmp oeq float %x, 0.0
+    %y_is_zero = fcmp oeq float %y, 0.0
+    %is_zero = or i1 %x_is_zero, %y_is_zero
+    %product = fmul float %x, %y
+    %r = select i1 %is_zero, float 0.0, float %product
+    ret float %r"""
 
 _BODIES = {
     "freeze": ("double", "double %x", "ret double %x"),
@@ -31,6 +38,7 @@ _BODIES = {
     "pin": ("i64", "i64 %x", "ret i64 %x"),
     "exit_test": ("i1", "i1 %x", "ret i1 %x"),
     "check_trip_count": ("void", "double %count", _CHECK_TRIP_COUNT),
+    "product.float": ("float", "float %x, float %y", _STRONG_ZERO_PRODUCT),
     "value.divide": ("double", "double %x, double %y", "%r = fdiv double %x, %y\nret double %r"),
 }
 
@@ -50,19 +58,8 @@ def definitions(*modules: Module) -> str:
         bodies[f"compare.{predicate}"] = ("i1", "double %x, double %y", body)
     for kind in FLOATS:
         bodies[f"same.{kind}"] = (kind, f"{kind} %x, {kind}", f"ret {kind} %x")
-        bodies[f"product.{kind}"] = (kind, f"{kind} %x, {kind} %y", _strong_zero_product(kind))
     texts = [
         f"define {result} @probad.{name}({arguments}) alwaysinline {{\n{body}\n}}"
         for name, (result, arguments, body) in bodies.items()
     ]
     return "\n".join([*texts, "declare void @probad_raise(ptr) cold noreturn"])
-
-
-def _strong_zero_product(kind: str) -> str:
-    return f"""
-        %x_is_zero = fcmp oeq {kind} %x, 0.0
-        %y_is_zero = fcmp oeq {kind} %y, 0.0
-        %is_zero = or i1 %x_is_zero, %y_is_zero
-        %product = fmul {kind} %x, %y
-        %r = select i1 %is_zero, {kind} 0.0, {kind} %product
-        ret {kind} %r"""

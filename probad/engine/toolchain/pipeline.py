@@ -16,7 +16,7 @@ from .enzyme_fixes.loop_aliasing import hide_store_offsets, merge_swapped_pointe
 from .enzyme_fixes.loop_bounds import hide_loop_bounds, hide_merged_bounds
 from .enzyme_fixes.loop_exits import unify_loop_exits
 from .enzyme_fixes.select_recurrences import hide_select_recurrences
-from .enzyme_fixes.strong_zero import fold_zero_products, guard_products, relax_arithmetic
+from .enzyme_fixes.strong_zero import encode_factors, fold_zero_products, guard_products, mark_adjoints, relax_arithmetic
 from .enzyme_fixes.trip_counts import check_trip_counts
 from .enzyme_fixes.types import annotate_arrays, annotate_floats, annotate_integers
 from .ir import Module
@@ -53,6 +53,7 @@ def allow_merged_stores(module: Module) -> None:
 
 
 AFTER_LINKING = PassList(enzyme.declare_inactive)
+BEFORE_ENZYME_STRONG_ZERO = PassList(encode_factors)
 BEFORE_EITHER_MODE = PassList(
     switches.lower_switches, annotate_integers, annotate_floats, hide_loop_bounds
 )
@@ -78,6 +79,7 @@ AFTER_REVERSE = PassList(
     tape.guard_tape_sizes,
     tape.expand_reallocs,
 )
+AFTER_REVERSE_STRONG_ZERO = PassList(mark_adjoints)
 BEFORE_FORWARD_OVER_REVERSE = PassList(read_cleared_adjoints)
 AFTER_ENZYME = PassList(
     allow_vectorisation, allow_merged_stores, fold_zero_products, relax_arithmetic
@@ -113,18 +115,22 @@ class UndefinedSymbols(Exception):
 
 
 def differentiate(
-    modules: Sequence[str], exports: Sequence[str], reversals: int, inactive: Collection[str] = ()
+    modules: Sequence[str], exports: Sequence[str], reversals: int, strong_zero: bool = False, inactive: Collection[str] = ()
 ) -> str:
     """Link modules and expand their sweeps, innermost first. `inactive` functions are skipped."""
     module = AFTER_LINKING(Module(dialects.to_enzyme(str(link(modules)))), inactive)
     # Optimisation creates the forms that Enzyme gets wrong, so a first run expands no sweep.
     module = enzyme.run(module, exports)
+    if strong_zero:
+        BEFORE_ENZYME_STRONG_ZERO(module)
     if module.declared("probad.forward.0."):
         _check_symbols(module.declared(), inactive)
         module = _forward(module, 0, exports)
     for level in range(1, reversals + 1):
         _check_symbols(module.declared(), inactive)
         module = _reverse(module, level, exports)
+        if strong_zero:
+            AFTER_REVERSE_STRONG_ZERO(module)
         if module.declared(f"probad.forward.{level}."):
             module = _forward(BEFORE_FORWARD_OVER_REVERSE(module), level, exports)
     _check_intrinsics(module)

@@ -39,7 +39,7 @@ class Primitive(Elementwise):
 
         A partial takes all the arguments and combines them with + - * /, numbers and other
         primitives, without branches. Higher derivatives follow from the rules of its parts.
-        In its products zero is strong: 0 * inf and 0 * NaN are 0.
+        In its own products zero is strong: 0 * inf and 0 * NaN are 0.
         """
         if len(partials) != len(self.partials):
             raise ValueError(f"{self.name} needs {len(self.partials)} partials")

@@ -4,6 +4,7 @@ Where differentiating the textbook derivative again would cancel or overflow, th
 primitive with its own rule.
 """
 
+import functools
 import math
 
 from probad.special._core import Primitive, jitable, multiply_add, polynomial, select
@@ -76,6 +77,12 @@ def _hypot_dx(x: float, y: float) -> float:
     return 0.0 if x == 0.0 else x / hypot(x, y)
 
 
+@functools.partial(Primitive, is_flat=True)
+def _at_origin(x: float, y: float) -> float:
+    """Return 1 at the origin, where the curvature of hypot is unbounded, and 0 elsewhere."""
+    return select((x == 0.0) & (y == 0.0), 1.0, 0.0)
+
+
 @Primitive
 def _atan2_dy(x: float, y: float) -> float:
     """Return x/(x² + y²), without squaring."""
@@ -91,7 +98,7 @@ _atanh_prime.differentiate(lambda x: 2.0 * x * _atanh_prime(x) * _atanh_prime(x)
 
 hypot.differentiate(lambda x, y: _hypot_dx(x, y), lambda x, y: _hypot_dx(y, x))
 _hypot_dx.differentiate(
-    lambda x, y: _hypot_dx(y, x) * (_hypot_dx(y, x) * (1.0 / hypot(x, y))),
+    lambda x, y: (_hypot_dx(y, x) + _at_origin(x, y)) * ((_hypot_dx(y, x) + _at_origin(x, y)) * (1.0 / hypot(x, y))),
     lambda x, y: -_hypot_dx(x, y) * (_hypot_dx(y, x) * (1.0 / hypot(x, y))),
 )
 atan2.differentiate(lambda y, x: _atan2_dy(x, y), lambda y, x: -_atan2_dy(y, x))

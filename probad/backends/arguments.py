@@ -21,7 +21,7 @@ class Column:
     """Data with one entry per row: a 1-D array gives scalars, a larger one its sub-arrays.
 
     Any native bool, integer, float32 or float64 array is read in place, whatever its strides.
-    Scalars arrive as bool, int64 or float64, and sub-arrays of integers as int64.
+    The function gets its entries as bool, int64 or float64.
     """
 
     values: NDArray[Any]
@@ -78,7 +78,7 @@ class ArgumentType(NamedTuple):
 
     @property
     def received(self) -> types.Type:
-        """The type that the function gets."""
+        """The type that the function is called with. The call widens narrow arrays."""
         stored = self.stored
         if self.role in ("unit", "predictor"):
             return types.Array(types.float64, 1, "C", readonly=True)
@@ -88,19 +88,10 @@ class ArgumentType(NamedTuple):
         if self.role == "constant":
             return stored
         if stored.ndim > 1:
-            if isinstance(stored.dtype, types.Integer) and stored.dtype != types.int64:
-                # Arithmetic on whole rows keeps their type, so narrow ones would wrap around.
-                return types.Array(types.int64, stored.ndim - 1, "C", readonly=True)
             return stored.copy(ndim=stored.ndim - 1)
         if isinstance(stored.dtype, types.Integer):
             return types.int64
         return types.float64 if isinstance(stored.dtype, types.Float) else stored.dtype
-
-    @property
-    def is_widened(self) -> bool:
-        """Whether each row is a copy, of a wider type."""
-        has_array_rows = self.role == "column" and self.stored.ndim > 1
-        return has_array_rows and self.received.dtype != self.stored.dtype
 
     @property
     def passed(self) -> types.Type:
@@ -135,10 +126,8 @@ class RowTypes:
         return (*self.arguments, self.weights) if self.weights else self.arguments
 
     @property
-    def reads_in_place(self) -> bool:
-        """Whether there are rows, and they are read without copying."""
-        columns = [arg for arg in self.with_weights if arg.role == "column"]
-        return bool(columns) and not any(arg.is_widened for arg in columns)
+    def has_columns(self) -> bool:
+        return any(arg.role == "column" for arg in self.with_weights)
 
     @cached_property
     def scalar_count(self) -> int:

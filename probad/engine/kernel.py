@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numba
 from numba import types
 
 from probad._numba import serialize
@@ -29,6 +30,11 @@ class _Code:
     def __init__(
         self, function: Any, recipe: Recipe, strong_zero: bool, processor: Processor
     ) -> None:
+        if numba.config.DISABLE_JIT:
+            raise CompileError(
+                "probad cannot run while NUMBA_DISABLE_JIT is set, since it compiles with Numba. "
+                "Unset that variable. To debug a function, call it directly in Python."
+            )
         self._fingerprint = source = fingerprint(function)
         self.checked_paths = CheckedPaths()  # kept by the caller, which runs the self-check
 

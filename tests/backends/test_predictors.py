@@ -7,8 +7,8 @@ import pytest
 from numpy import dot
 
 from probad.backends.arguments import Column, Variable
-from probad.backends.cpu.predictors import find_predictors
 from probad.backends.cpu.rows import CpuRowSum
+from probad.backends.predictors import find_predictors
 from tests.engine.oracle import assert_exact
 
 rng = np.random.default_rng(0)

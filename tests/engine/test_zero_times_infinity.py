@@ -1,4 +1,4 @@
-"""An infinite slope times a zero one is 0 if the zero is structural, and is never a wrong number."""
+"""An infinite slope times a zero one is 0 if the zero is structural, and never a wrong number."""
 
 import math
 

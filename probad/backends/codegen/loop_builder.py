@@ -163,26 +163,8 @@ class LoopBuilder(abc.ABC):
         else:
             start = self.row_of(data, index, frame.product(builder, shape[1:]))
         if isinstance(typ.received, types.Array):
-            if typ.is_widened:
-                return [self._widened(column, start, shape[1:], strides[1:]), *shape[1:]]
             return [start, *shape[1:], *strides[1:]]
         scalar = context.unpack_value(builder, column.dtype, start)
         if isinstance(column.dtype, types.Complex):
             return [builder.extract_value(scalar, part) for part in range(2)]
         return [context.cast(builder, scalar, column.dtype, typ.received)]
-
-    def _widened(
-        self, column: types.Array, start: ir.Value, shape: list[ir.Value], strides: list[ir.Value]
-    ) -> ir.Value:
-        """Copy one row's integers to an int64 array in C order, which lasts until the next row."""
-        builder, context = self.builder, self.program.context
-        size = builder.mul(frame.product(builder, shape), WORD(8))
-        copy = builder.bitcast(symbols.call(builder, "malloc", BYTES, [size]), WORD.as_pointer())
-        with cgutils.loop_nest(builder, shape, WORD) as indices:
-            source, target = (
-                cgutils.get_item_pointer2(context, builder, data, shape, strides, layout, indices)
-                for data, layout in ((start, column.layout), (copy, "C"))
-            )
-            entry = context.cast(builder, builder.load(source), column.dtype, types.int64)
-            builder.store(entry, target)
-        return copy

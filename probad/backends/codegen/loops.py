@@ -147,7 +147,7 @@ def _add_rows(loop: LoopBuilder, function: Any, xs: list[ir.Value], ys: list[ir.
     terms, sums = cgutils.alloca_once(builder, DOUBLE, size=len(totals)), loop.zeros(len(totals))
     derivatives = row_function.vector_derivatives(program, function, row, width)
     args = scalars, terms, *xs, *ys
-    if row.reads_in_place and isinstance(loop, ChunkBuilder):
+    if row.has_columns and isinstance(loop, ChunkBuilder):
         roles = row_function.fission_roles(program.context, row, width)
         head, middle, tail = program.export_in_stages(derivatives, roles)
         buffer = cgutils.alloca_once(builder, WORD, size=loop_fission.BUFFER_WORDS)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from probad._numba import cgutils
 from probad.backends.arguments import ArgumentType, RowTypes
+from probad.backends.predictors import design_matrices
 from probad.engine import frame, symbols
 from probad.engine.codegen import sweeps
 from probad.engine.codegen.callee import depth_of
@@ -27,7 +28,8 @@ def row_value(program: Program, function: Any, row: RowTypes, split_scalars: boo
     With `split_scalars`, x has the scalar variables alone, and the first constant is all of theta.
     """
     context = program.context
-    callee = program.callee(function, [arg.received for arg in row.arguments])
+    received = [arg.received for arg in row.arguments]
+    callee = program.callee(function, received, design_matrices(function, row.arguments))
     if not isinstance(callee.result_type, types.Float | types.Integer | types.Boolean):
         raise UnsupportedError(
             f"a function that returns {callee.result_type}",

@@ -13,8 +13,8 @@ from probad.backends.codegen import loops
 from probad.backends.codegen.loop_builder import Plan
 from probad.backends.compiled_sum import CompiledRowSum
 from probad.backends.cpu import predictor_sum
-from probad.backends.cpu.predictors import find_predictors
 from probad.backends.native_sum import NativeSum
+from probad.backends.predictors import find_predictors
 from probad.backends.row_map import RowMap
 from probad.backends.row_sum import RowSum, score_blocks
 from probad.backends.threads import run_in_parallel

@@ -1,6 +1,6 @@
 """A Python function that is compiled for some argument types, to be called from generated IR."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -9,18 +9,35 @@ from numba import TypingError, types
 from probad.engine import frame
 from probad.engine.codegen.sweeps import Depth
 from probad.engine.source import UnsupportedError
+from probad.special._core.broadcasting import broadcast
+
+_WIDE = {types.float32: types.float64, types.complex64: types.complex128}
+_WIDE |= {kind: types.int64 for kind in types.integer_domain if kind.bitwidth < 64}
 
 
 class Callee:
-    """A function with its argument types. Arrays are read-only, or copied if it writes to one."""
+    """A function with its argument types. Arrays are read-only, or copied if it writes to one.
 
-    def __init__(self, typing_context: Any, function: Any, given: Sequence[types.Type]) -> None:
+    An array of a narrow type is copied to 64 bits, since arithmetic would keep that type, and lose
+    digits or wrap around. The arguments at the positions `as_stored` are exempt.
+    """
+
+    def __init__(
+        self,
+        typing_context: Any,
+        function: Any,
+        given: Sequence[types.Type],
+        as_stored: Collection[int] = (),
+    ) -> None:
         self.function_type, self._given = _type_of(typing_context, function), tuple(given)
-        self._passed = tuple(_with_access(typ, readonly=True) for typ in given)
+        wide = [
+            t if at in as_stored else frame.map_types(t, _widened) for at, t in enumerate(given)
+        ]
+        self._passed = tuple(_with_access(typ, readonly=True) for typ in wide)
         try:
             self._signature = self._resolve(typing_context)
         except TypingError:
-            copies = tuple(_with_access(typ, readonly=False) for typ in given)
+            copies = tuple(_with_access(typ, readonly=False) for typ in wide)
             if copies == self._passed:
                 raise
             self._passed = copies
@@ -95,6 +112,12 @@ def reachable_symbols(context: Any, function: ir.Function) -> list[str]:
     return [*called, *(symbol for library in libraries for symbol in library.called())]
 
 
+def _widened(typ: types.Type) -> types.Type:
+    if not isinstance(typ, types.Array) or typ.dtype not in _WIDE:
+        return typ
+    return typ.copy(dtype=_WIDE[typ.dtype], layout="C")
+
+
 def _with_access(typ: types.Type, *, readonly: bool) -> types.Type:
     def change(item: types.Type) -> types.Type:
         if not isinstance(item, types.Array):
@@ -107,6 +130,12 @@ def _with_access(typ: types.Type, *, readonly: bool) -> types.Type:
 def _convert(
     context: Any, builder: ir.IRBuilder, value: ir.Value, old: types.Type, new: types.Type
 ) -> ir.Value:
+    if isinstance(new, types.Array) and new.dtype != old.dtype:
+
+        def entry(entries: list[ir.Value]) -> ir.Value:
+            return context.cast(builder, entries[0], old.dtype, new.dtype)
+
+        return broadcast(context, builder, "astype", new(old), [value], entry)
     if isinstance(new, types.Array) and new.mutable:
         return context.get_function("array.copy", new(old))(builder, [value])
     if isinstance(new, types.BaseTuple):

@@ -101,7 +101,9 @@ class _Expression:
             return self
         return self.call(_opaque(self.builder.module, "probad.slope", 3), self, at, code)
 
-    def where(self, relation: str, bound: float, then: "_Operand", other: "_Operand") -> "_Expression":
+    def where(
+        self, relation: str, bound: float, then: "_Operand", other: "_Operand"
+    ) -> "_Expression":
         """Choose by comparing the magnitude of a constant with a bound."""
         builder = self.builder
         size = symbols.call(builder, "llvm.fabs.f64", DOUBLE, [self.value])

@@ -12,6 +12,7 @@ from numba.core import callconv, serialize
 from probad.engine import symbols
 from probad.engine.runtime.exceptions import Raised, RaisedInLibrary
 from probad.engine.source import UnsupportedError
+from probad.engine.toolchain.markers import ARITHMETIC_ERROR
 
 
 class CallingConvention(callconv.CPUCallConv):
@@ -39,7 +40,8 @@ class CallingConvention(callconv.CPUCallConv):
         content = bytearray(len(pickled).to_bytes(8, "little") + pickled)
         constant = ir.Constant(ir.ArrayType(ir.IntType(8), len(content)), content)
         module = builder.module
-        payload = ir.GlobalVariable(module, constant.type, module.get_unique_name("exception"))
+        name = ARITHMETIC_ERROR if kind in (OverflowError, ZeroDivisionError) else "exception"
+        payload = ir.GlobalVariable(module, constant.type, module.get_unique_name(name))
         payload.initializer, payload.global_constant, payload.linkage = constant, True, "private"
         # Never `nounwind`. Enzyme marks all calls `willreturn`, and LLVM would then delete it.
         attributes = ("noreturn", "cold", "nofree", symbols.INACTIVE)

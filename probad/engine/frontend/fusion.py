@@ -23,7 +23,13 @@ def limit_fusion(state: Any) -> None:
         after = statements.position(block, part) + 1
         # NumPy's sum of masks is their `or`. Inside the loop it would be a count.
         is_union = result.dtype == types.boolean and _is_sum(part.value, type_of)
-        if is_union or _may_change_before_use(part.target, block.body[after:], type_of):
+        # Nor would a narrow integer wrap around there.
+        is_narrow = isinstance(result.dtype, types.Integer) and result.dtype.bitwidth < 64
+        if (
+            is_union
+            or is_narrow
+            or _may_change_before_use(part.target, block.body[after:], type_of)
+        ):
             first_name = block.scope.make_temp(part.loc)
             type_of[first_name.name] = result
             block.body.insert(after, ir.Assign(first_name, part.target, part.loc))

@@ -1,5 +1,6 @@
 """A pass that rewrites common NumPy idioms into forms that Numba can type."""
 
+import math
 import operator
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numba.core import ir
 
 from probad.engine.frontend import statements, unsupported
+from probad.engine.frontend.integers import exact_count
 from probad.engine.frontend.overloads import is_ufunc_method
 from probad.engine.frontend.statements import definition, identity, named_object, operation
 from probad.engine.source import Line, UnsupportedError
@@ -32,6 +34,8 @@ def rewrite_idioms(state: Any) -> None:
             raise UnsupportedError("a generator expression", remedy, Line.at(statement.loc))
         elif operation(value) == "binop" and value.fn is operator.pow:
             _square_without_root(function, statement)
+        elif operation(value) == "binop" and value.fn is operator.mod:
+            _require_exact_count(function, block, statement)
 
 
 def _rewrite_arguments(function: ir.FunctionIR, block: ir.Block, statement: ir.Assign) -> None:
@@ -78,6 +82,15 @@ def _list_to_tuple(function: ir.FunctionIR, variable: ir.Var) -> bool:
     return True
 
 
+def _require_exact_count(function: ir.FunctionIR, block: ir.Block, statement: ir.Assign) -> None:
+    """Check the count in `math.comb(n, k) % m`, which is a float and may have been rounded."""
+    remainder, count = statement.value, definition(function, statement.value.lhs)
+    if operation(count) == "call":
+        callee = named_object(function, definition(function, count.func))
+        if any(callee is each for each in (math.comb, math.perm, math.factorial)):
+            remainder.lhs = statements.call_before(block, statement, exact_count, [remainder.lhs])
+
+
 def _square_without_root(function: ir.FunctionIR, power: ir.Assign) -> None:
     """Rewrite `np.linalg.norm(x) ** 2`, whose square root has no Hessian at 0."""
     exponent, base = definition(function, power.value.rhs), definition(function, power.value.lhs)
@@ -88,7 +101,9 @@ def _square_without_root(function: ir.FunctionIR, power: ir.Assign) -> None:
     if callee is np.linalg.norm and not base.vararg and _is_only_read(function, base):
         for block, statement in statements.assignments(function):
             if statement.value is base:
-                power.value = statements.call_before(block, statement, squared_norm, base.args, base.kws)
+                power.value = statements.call_before(
+                    block, statement, squared_norm, base.args, base.kws
+                )
 
 
 def _is_only_read(function: ir.FunctionIR, value: ir.Expr) -> bool:

@@ -6,16 +6,26 @@ from llvmlite import ir
 from numba.core import compiler, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
+from probad._caching import cached_property
 from probad.engine.frontend import unsupported
 from probad.engine.frontend.binding import InlineInnerFunctions
 from probad.engine.frontend.data_indices import check_data_indices
 from probad.engine.frontend.fusion import limit_fusion
 from probad.engine.frontend.idioms import rewrite_idioms
+from probad.engine.frontend.integers import IntegerLowering
 from probad.engine.frontend.unbound import check_unbound
 from probad.engine.source import Line, UnsupportedError, located_at
 
 
 class _Lower(lowering.Lower):
+    @cached_property
+    def _integers(self) -> IntegerLowering:
+        return IntegerLowering(self)
+
+    def lower_binop(self, result: Any, expression: Any, function: Any) -> Any:
+        value = self._integers.binary(result, expression, function)
+        return super().lower_binop(result, expression, function) if value is None else value
+
     def lower_inst(self, statement: Any) -> None:
         line = Line.at(statement.loc)
         identity = self.func_ir.func_id

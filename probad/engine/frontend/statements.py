@@ -60,7 +60,9 @@ def position(block: ir.Block, statement: ir.Stmt) -> int:
     return next(index for index, other in enumerate(block.body) if other is statement)
 
 
-def call_before(block: ir.Block, statement: ir.Stmt, callee: Any, args: list[ir.Var], keywords: Any = ()) -> ir.Var:
+def call_before(
+    block: ir.Block, statement: ir.Stmt, callee: Any, args: list[ir.Var], keywords: Any = ()
+) -> ir.Var:
     """Insert a call before a statement, and return the temporary that holds its result."""
     loc, at = statement.loc, position(block, statement)
     name, result = block.scope.make_temp(loc), block.scope.make_temp(loc)

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import TypingError, types
-from numba.core import callconv, cpu, dispatcher, registry, target_extension, typing
+from numba.core import callconv, cpu, dispatcher, registry, target_extension, typing, utils
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
@@ -20,7 +20,7 @@ from numba.core.runtime import rtsys
 from probad._caching import cached_property
 from probad.engine import frame, symbols
 from probad.engine.fingerprint import fingerprint, has_overload
-from probad.engine.frontend import binding, unsupported
+from probad.engine.frontend import binding, integers, unsupported
 from probad.engine.frontend.calling_convention import CallingConvention
 from probad.engine.frontend.library import Codegen
 from probad.engine.frontend.memory import Heap
@@ -119,7 +119,7 @@ class _TypingContext(typing.Context):
     def resolve_value_type(self, value: Any) -> types.Type:
         """Recompile `@njit` helpers for this target, and compile plain ones like them."""
         value = substitute_for(value)
-        if isinstance(value, registry.CPUDispatcher) or _is_plain_helper(value):
+        if _is_decorated_helper(value) or _is_plain_helper(value):
             return dispatcher_type(value)
         try:
             return super().resolve_value_type(value)
@@ -130,14 +130,27 @@ class _TypingContext(typing.Context):
 
     def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
         try:
-            return super().resolve_function_type(function, args, kws)
+            signature = super().resolve_function_type(function, args, kws)
         except (AttributeError, AssertionError, IndexError, KeyError, TypeError) as error:
             # Some of Numba's templates raise instead of returning None, as for += on a constant.
             given = ", ".join(map(str, args))
             raise TypingError(f"{function} does not take ({given})") from error
+        is_users = self.callstack and is_user_file(self.callstack[0].func_id.filename)
+        if signature and is_users and (kind := integers.numpy_result(function, args)):
+            result = signature.return_type
+            if not isinstance(result, types.Array):
+                return kind(kind, kind) if len(args) == 2 else signature.replace(return_type=kind)
+            if function.typing_key not in utils.INPLACE_BINOPS_TO_OPERATORS.values():
+                return signature.replace(return_type=result.copy(dtype=kind))
+        return signature
 
     def resolve_module_constants(self, typ: Any, attr: str) -> types.Type | None:
         return super().resolve_module_constants(typ, attr) if hasattr(typ.pymod, attr) else None
+
+
+def _is_decorated_helper(value: object) -> bool:
+    """Detect an `@njit` function, or a `@cuda.jit` one, which Numba would ask the driver about."""
+    return isinstance(value, dispatcher.Dispatcher) and not isinstance(value, _Dispatcher)
 
 
 def _is_plain_helper(value: object) -> bool:

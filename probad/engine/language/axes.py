@@ -34,7 +34,13 @@ def as_vector(a: Any) -> Any:
     """Return all the entries as a vector, in C order."""
     if isinstance(a, types.Array) and a.ndim == 1:
         return lambda a: a
-    return lambda a: np.asarray(a).ravel()
+    return lambda a: _contiguous(np.asarray(a)).ravel()
+
+
+@reimplement()
+def _contiguous(a: Any) -> Any:
+    """Copy unless the type is in C order. That compiles faster than a test at run time."""
+    return (lambda a: a) if a.layout == "C" else (lambda a: a.copy())
 
 
 def normalize_axis(axis: int, ndim: int) -> int:
@@ -51,7 +57,7 @@ def as_3d(a: Any, axis: int) -> Any:
         before *= size if index < axis else 1
         length *= size if index == axis else 1
         after *= size if index > axis else 1
-    return np.ascontiguousarray(a).reshape(before, length, after)
+    return _contiguous(a).reshape(before, length, after)
 
 
 def from_3d(a: Any, source: Any, axis: int) -> Any:

@@ -27,19 +27,6 @@ def _array_as_copy(a: Any, dtype: Any = None) -> Any:
     return lambda a, dtype=None: a.astype(dtype)
 
 
-# Numba's versions of these two make a read-only array writable without copying it.
-@reimplement(np.ascontiguousarray)
-def _in_c_order(a: Any) -> Any:
-    if getattr(a, "layout", None) == "C":
-        return lambda a: a
-    return (lambda a: np.asarray(a).copy()) if ndim_of(a) else (lambda a: np.array((a,)))
-
-
-@substitute(np.asfortranarray)
-def _in_fortran_order(a: Any) -> Any:
-    return np.ascontiguousarray(np.asarray(a).T).T
-
-
 @specialize(np.linspace)
 def _linspace(start: float, stop: float, num: Any, endpoint: bool) -> Any:
     return np.linspace(start, stop, num if endpoint else num + 1)[:num]
@@ -66,13 +53,6 @@ def _tile_last_axis(a: Any, reps: int) -> Any:
     for copy in range(reps):
         result[..., copy * width : (copy + 1) * width] = block
     return result
-
-
-@reimplement(np.diagonal, method="diagonal")
-def _diagonal(a: Any, offset: Any = 0) -> Any:
-    if ndim_of(a) != 2:
-        raise TypingError("diagonal takes a matrix")
-    return lambda a, offset: np.diag(a, offset)
 
 
 @substitute(np.diag_indices)

@@ -1,57 +1,15 @@
-"""Reshaping, joining, flipping, repeating and differencing, in the forms that Numba lacks."""
+"""Joining, repeating and differencing, in the forms that Numba lacks."""
 
 from typing import Any
 
 import numpy as np
-from numba import TypingError, int32, intp, types
+from numba import TypingError, types
 
-from probad._numba import arrayobj
 from probad.engine.frontend.overloads import (
-    EXTERNALS,
-    overload_method,
     reimplement,
     specialize,
 )
 from probad.engine.language.axes import as_3d, as_vector, constant, from_3d, is_none, ndim_of
-
-_VECTOR = types.CPointer(intp)
-_as_readonly = arrayobj().get_readonly_array
-
-
-def _reshape_in_place(
-    ndim: int,
-    shape: Any,
-    strides: Any,
-    new_ndim: int,
-    new_shape: Any,
-    new_strides: Any,
-    itemsize: int,
-    _is_fortran: int,
-) -> int:
-    """Replace Numba's C function: set the new strides and return 1, or 0 if not in C order."""
-    stride, is_contiguous = itemsize, True
-    for axis in range(ndim - 1, -1, -1):
-        is_contiguous &= shape[axis] <= 1 or strides[axis] == stride
-        stride *= shape[axis]
-    is_empty = stride == 0
-    stride = itemsize
-    for axis in range(new_ndim - 1, -1, -1):
-        new_strides[axis] = stride
-        stride *= new_shape[axis]
-    return int(is_contiguous or is_empty)
-
-
-_RESHAPE_SIGNATURE = int32(intp, _VECTOR, _VECTOR, intp, _VECTOR, _VECTOR, intp, int32)
-EXTERNALS["numba_attempt_nocopy_reshape"] = _reshape_in_place, _RESHAPE_SIGNATURE
-
-
-@overload_method(types.Array, "reshape", lambda array: array.layout != "C")
-def _reshape_copy(array: Any, *shape: Any) -> Any:
-    """Reshape a copy, since Numba's version is right only in C order.
-
-    The copy is read-only, since NumPy might have made a view and a write would then be lost.
-    """
-    return lambda array, *shape: _as_readonly(array.copy().reshape(*shape))
 
 
 @reimplement()
@@ -74,11 +32,6 @@ def _concatenate(parts: Any, axis: Any = 0) -> Any:
 @specialize(np.hstack, when=_has_non_arrays)
 def _hstack(parts: Any) -> Any:
     return np.hstack(_as_arrays(parts))
-
-
-@specialize(np.flip, when=lambda _, axis: isinstance(axis, types.Integer))
-def _flip(m: Any, axis: int) -> Any:
-    return as_3d(m, axis)[:, ::-1].reshape(m.shape)  # a read-only copy, not a view
 
 
 @specialize(np.repeat, when=lambda _a, _repeats, axis: isinstance(axis, types.Integer))

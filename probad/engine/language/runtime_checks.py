@@ -12,7 +12,9 @@ import numpy as np
 from numba import TypingError, types
 
 from probad._numba import NumpyRulesInplaceArrayOperator, cgutils, get_ufuncs
+from probad.engine.frontend import integers
 from probad.engine.frontend.overloads import CallSite, before_call
+from probad.engine.symbols import WORD
 
 _TOO_LARGE = "this float is too large for a 64-bit integer: np.floor and np.round keep it a float"
 
@@ -26,6 +28,24 @@ def _check_exponent(call: CallSite) -> None:
         is_negative = call.builder.icmp_signed("<", exponent, exponent.type(0))
         message = "an integer to a negative integer power is no integer: write the base as a float"
         call.raise_if(is_negative, ValueError, message)
+
+
+def _is_on_python_integers(call: CallSite) -> bool:
+    given = [types.unliteral(typ) for typ in call.signature.args]
+    return hasattr(call.builder, "user_line") and all(typ == types.int64 for typ in given)
+
+
+@before_call(divmod)
+def _check_divisor(call: CallSite) -> None:
+    if _is_on_python_integers(call):
+        is_zero = call.builder.icmp_signed("==", call.args[1], WORD(0))
+        call.raise_if(is_zero, ZeroDivisionError, integers.BY_ZERO)
+
+
+@before_call(pow)
+def _check_power(call: CallSite) -> None:
+    if _is_on_python_integers(call):
+        call.raise_if(integers.power_overflows(call), OverflowError, integers.TOO_LARGE)
 
 
 @before_call(int, round, math.floor, math.ceil, math.trunc)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from probad.engine.frontend.overloads import specialize, substitute
+from probad.engine.frontend.integers import checked_add, checked_multiply
+from probad.engine.frontend.overloads import reimplement, specialize, substitute
+from probad.engine.language.axes import ndim_of
 from probad.special._core.elementwise import Elementwise
 from probad.special._core.intrinsics import from_bits, select, to_bits
 from probad.special._core.primitive import PRIMITIVES, Primitive
@@ -124,10 +126,26 @@ def _fsum(terms: Any) -> float:
     return total + compensation if math.isfinite(total) else total
 
 
+@reimplement()
+def _checked_product(a: Any, b: Any) -> Any:
+    are_integers = all(types.unliteral(typ) == types.int64 for typ in (a, b))
+    return (lambda a, b: checked_multiply(a, b)) if are_integers else lambda a, b: a * b
+
+
+@specialize(
+    sum, when=lambda terms: getattr(terms, "dtype", None) == types.int64 and ndim_of(terms) < 2
+)
+def _sum_of_integers(terms: Any) -> int:
+    total = 0
+    for term in terms:
+        total = checked_add(total, term)
+    return total
+
+
 @substitute(math.prod)
 def _prod(factors: Any, start: Any = 1) -> Any:
     for factor in factors:
-        start = start * factor
+        start = _checked_product(start, factor)
     return start
 
 
@@ -153,7 +171,9 @@ def _comb(n: int, k: int) -> float:
         raise ValueError("a count must be a non-negative integer")
     count = 1.0
     for step in range(int(min(k, n - k, 1100))):  # by then it has overflowed
-        count = count * (n - step) / (step + 1)
+        # Dividing first keeps every count below 2 ** 53 exact.
+        rest = np.fmod(count, step + 1.0) if count < 2.0**53 else 0.0
+        count = (count - rest) / (step + 1) * (n - step) + rest * (n - step) / (step + 1)
     return count if k <= n else 0.0
 
 

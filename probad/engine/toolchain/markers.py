@@ -4,6 +4,7 @@ from .enzyme import INACTIVE
 from .ir import FLOATS, Instruction, Module
 
 PRIMITIVE = "probad.value."  # the prefix of a primitive's kernel, opaque until the last step
+ARITHMETIC_ERROR = "arithmetic_error"  # the name of an exception that may be raised late
 # Pure, and so free to be moved or deleted. Only its result is unknown to LLVM and Enzyme.
 _PURE = f"nounwind willreturn nofree nosync memory(none) {INACTIVE}"
 HIDE = f'declare i1 @probad.hide(i1) {_PURE} "enzyme_shouldrecompute"'
@@ -58,8 +59,14 @@ def definitions(*modules: Module) -> str:
         bodies[f"compare.{predicate}"] = ("i1", "double %x, double %y", body)
     for kind in FLOATS:
         bodies[f"same.{kind}"] = (kind, f"{kind} %x, {kind}", f"ret {kind} %x")
+    declarations = ["declare void @probad_raise(ptr) cold noreturn"]
+    for name in ("add", "sub", "mul"):
+        intrinsic = f"{{i64, i1}} @llvm.s{name}.with.overflow.i64"
+        body = f"%both = call {intrinsic}(i64 %x, i64 %y)\n%r = extractvalue {{i64, i1}} %both, 1"
+        bodies[f"overflows.{name}"] = ("i1", "i64 %x, i64 %y", f"{body}\nret i1 %r")
+        declarations.append(f"declare {intrinsic}(i64, i64)")
     texts = [
         f"define {result} @probad.{name}({arguments}) alwaysinline {{\n{body}\n}}"
         for name, (result, arguments, body) in bodies.items()
     ]
-    return "\n".join([*texts, "declare void @probad_raise(ptr) cold noreturn"])
+    return "\n".join([*texts, *declarations])

@@ -16,13 +16,19 @@ from .enzyme_fixes.loop_aliasing import hide_store_offsets, merge_swapped_pointe
 from .enzyme_fixes.loop_bounds import hide_loop_bounds, hide_merged_bounds
 from .enzyme_fixes.loop_exits import unify_loop_exits
 from .enzyme_fixes.select_recurrences import hide_select_recurrences
-from .enzyme_fixes.strong_zero import encode_factors, fold_zero_products, guard_products, mark_adjoints, relax_arithmetic
+from .enzyme_fixes.strong_zero import (
+    encode_factors,
+    fold_zero_products,
+    guard_products,
+    mark_adjoints,
+    relax_arithmetic,
+)
 from .enzyme_fixes.trip_counts import check_trip_counts
 from .enzyme_fixes.types import annotate_arrays, annotate_floats, annotate_integers
 from .ir import Module
 from .llvm_tools import internalize, link, optimise, run_passes, target_machine
 from .markers import PRIMITIVE
-from .optimize import compile_time, inline_allocation, licm, loop_fission
+from .optimize import compile_time, deferred_checks, inline_allocation, licm, loop_fission
 from .targets import gpu
 from .targets.machine import ENTRY, Processor
 
@@ -88,7 +94,7 @@ AFTER_ENZYME_STRONG_ZERO = PassList(
     allow_vectorisation, allow_merged_stores, fold_zero_products, guard_products, relax_arithmetic
 )
 ON_ROW_FUNCTION = PassList(loop_fission.split_row)
-ON_ROW_LOOPS = PassList(licm.hoist_invariant_phis)
+ON_ROW_LOOPS = PassList(deferred_checks.defer_arithmetic_errors, licm.hoist_invariant_phis)
 AFTER_HOISTING = PassList(path_flags.record_path)
 BEFORE_INLINING = PassList(compile_time.limit_code_growth)
 FOR_CPU = PassList(polling.poll_in_loops, inline_allocation.inline_allocations)
@@ -115,7 +121,11 @@ class UndefinedSymbols(Exception):
 
 
 def differentiate(
-    modules: Sequence[str], exports: Sequence[str], reversals: int, strong_zero: bool = False, inactive: Collection[str] = ()
+    modules: Sequence[str],
+    exports: Sequence[str],
+    reversals: int,
+    strong_zero: bool = False,
+    inactive: Collection[str] = (),
 ) -> str:
     """Link modules and expand their sweeps, innermost first. `inactive` functions are skipped."""
     module = AFTER_LINKING(Module(dialects.to_enzyme(str(link(modules)))), inactive)

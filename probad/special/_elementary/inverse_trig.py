@@ -98,7 +98,10 @@ _atanh_prime.differentiate(lambda x: 2.0 * x * _atanh_prime(x) * _atanh_prime(x)
 
 hypot.differentiate(lambda x, y: _hypot_dx(x, y), lambda x, y: _hypot_dx(y, x))
 _hypot_dx.differentiate(
-    lambda x, y: (_hypot_dx(y, x) + _at_origin(x, y)) * ((_hypot_dx(y, x) + _at_origin(x, y)) * (1.0 / hypot(x, y))),
+    lambda x, y: (
+        (_hypot_dx(y, x) + _at_origin(x, y))
+        * ((_hypot_dx(y, x) + _at_origin(x, y)) * (1.0 / hypot(x, y)))
+    ),
     lambda x, y: -_hypot_dx(x, y) * (_hypot_dx(y, x) * (1.0 / hypot(x, y))),
 )
 atan2.differentiate(lambda y, x: _atan2_dy(x, y), lambda y, x: -_atan2_dy(y, x))

@@ -4,6 +4,8 @@ import math
 
 import numba
 import numpy as np
+import pytest
+from numba import cuda
 from numba.extending import register_jitable
 
 import probad as pb
@@ -27,6 +29,21 @@ def test_vectorize_helpers_keep_their_types():
         return np.sum(picked(x, codes) * inverse_power(codes + 2, codes)) + picked(x[0], 1)
 
     assert_gradient(function, X, np.array([0, 1, 1]))
+
+
+def test_a_device_function_is_compiled_like_any_helper():
+    @cuda.jit(device=True)
+    def bell(x, width):
+        return math.exp(-width * x * x)
+
+    assert pb.grad(lambda x: bell(x, 2.0))(0.5) == pytest.approx(-2 * math.exp(-0.5), rel=1e-14)
+    assert pb.grad(bell, "width")(0.5, 2.0) == pytest.approx(-math.exp(-0.5) / 4, rel=1e-14)
+
+
+def test_a_disabled_compiler_is_named(monkeypatch):
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
+    with pytest.raises(pb.CompileError, match="NUMBA_DISABLE_JIT"):
+        pb.grad(lambda x: 17.5 * x)(1.0)
 
 
 RATE = 2.0

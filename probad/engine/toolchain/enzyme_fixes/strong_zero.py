@@ -24,6 +24,7 @@ STATIONARY, FLAT = 2 * 5e-324, 3 * 5e-324
 
 _DEFINITIONS = Path(__file__).with_suffix(".ll")
 _ARITHMETIC = ("fmul", "fadd", "fsub")
+_LINEAR = ("fadd", "fsub", "fneg", "bitcast")  # these give 0 for zeros, whatever their flags
 _ADJOINT = "arcp"  # a flag that changes nothing for these three
 _PURE = "nounwind willreturn nofree nosync memory(none)"
 _MARKERS = (
@@ -110,12 +111,12 @@ def fold_zero_products(module: Module) -> None:
 
 
 def guard_products(module: Module) -> None:
-    """Make products and sums test for zeros and codes at run time. That is slow, and so optional."""
+    """Make products and sums test for zeros and codes at run time. It is slow, and so optional."""
     is_reversed = any(_ADJOINT in each.flags for each in module.instructions(*_ARITHMETIC))
     for function in module.functions:
         names = function.fresh_names("guarded")
         results = _addresses_in_arguments(function, DefUse(function.instructions()))
-        for each in _unflagged(function, *_ARITHMETIC):
+        for each in _needing_guards(function):
             _guard(each, next(names), is_reversed)
         for store in function.instructions("store"):
             if store.type == "double" and store.operands[1].value in results:
@@ -125,6 +126,22 @@ def guard_products(module: Module) -> None:
     module.declare("declare float @probad.product.float(float, float)")
     module.erase("probad.slope")
     module.append(_DEFINITIONS.read_text())
+
+
+def _needing_guards(function: Function) -> list[Instruction]:
+    """List the arithmetic, except where a derivative is only multiplied by 1 or added to 0."""
+    arithmetic, zeros = _unflagged(function, *_ARITHMETIC), _known_zeros(function)
+    freezes = function.calls("probad.freeze")
+    ones = {each.result for each in freezes if each.operands[0].value == "1.000000e+00"}
+    derivatives = {each.result for each in arithmetic} | {"1.000000e+00"}
+
+    def is_trivial(each: Instruction) -> bool:
+        operands = {operand.value for operand in each.operands}
+        if each.opcode == "fmul":
+            return bool(operands & ones and operands & derivatives)
+        return bool(operands & zeros)
+
+    return [each for each in arithmetic if not is_trivial(each)]
 
 
 def _guard(instruction: Instruction, name: str, is_reversed: bool) -> None:
@@ -159,7 +176,7 @@ def _known_zeros(function: Function) -> set[str]:
     """Find the values that are always zero. The analysis is optimistic, to see through loops."""
     rules = {
         each.result: (any if each.opcode == "fmul" else all, [x.value for x in each.operands])
-        for each in _unflagged(function, *_ARITHMETIC, "fneg", "phi")
+        for each in (*_unflagged(function, "fmul", "phi"), *function.instructions(*_LINEAR))
     }
     for select in function.instructions("select"):
         if not select.flags and (choices := select.operands[1:])[0].type in FLOATS:

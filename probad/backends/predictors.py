@@ -1,15 +1,15 @@
-"""Find the vector parameters that a row function uses only in products such as `X @ beta`."""
+"""Find the arguments that a row function uses only in products such as `X @ beta`."""
 
 import dis
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from probad.backends.arguments import Argument, Arguments, Column, Variable
+from probad.backends.arguments import Argument, Arguments, ArgumentType, Column, Variable
 from probad.engine.fingerprint import has_overload
 
 # Patterns over the output of `_tokens`. Each is a way to write a dot product.
@@ -52,6 +52,28 @@ def find_predictors(function: Any, arguments: Arguments) -> dict[int, int]:
     only_in_products = all(count in (0, mentions[name]) for name, count in counts.items())
     runs_source = source is not function or not has_overload(source)
     return matrices if only_in_products and vectors == matrices.keys() and runs_source else {}
+
+
+def design_matrices(function: Any, arguments: Sequence[ArgumentType]) -> set[int]:
+    """Find the arguments that are used only in products with variables.
+
+    Those products are in float64 whatever the other type, so it needs no wider copy of each row.
+    """
+    source = getattr(function, "py_func", function)
+    if not isinstance(source, FunctionType) or source.__code__.co_argcount != len(arguments):
+        return set()
+    if source is function and has_overload(source):
+        return set()
+    names = source.__code__.co_varnames[: len(arguments)]
+    variables = {name for name, each in zip(names, arguments, strict=True) if each.is_variable}
+    products, mentions = _products(source.__code__)
+    factors = [
+        name
+        for first, second, callee, allowed in products
+        for name, other in ((first, second), (second, first))
+        if other in variables and _is_among(source, callee, allowed)
+    ]
+    return {at for at, name in enumerate(names) if factors.count(name) == mentions[name] > 0}
 
 
 def _are_conformable(matrix: Argument, vector: Argument) -> bool:

@@ -129,7 +129,10 @@ def guard_products(module: Module) -> None:
 
 
 def _needing_guards(function: Function) -> list[Instruction]:
-    """List the arithmetic, except where a derivative is only multiplied by 1 or added to 0."""
+    """List the arithmetic, except where a derivative is only multiplied by 1 or added to 0.
+
+    A slope is guarded even then, since it may be a seed of 1 times that slope.
+    """
     arithmetic, zeros = _unflagged(function, *_ARITHMETIC), _known_zeros(function)
     freezes = function.calls("probad.freeze")
     ones = {each.result for each in freezes if each.operands[0].value == "1.000000e+00"}
@@ -139,7 +142,7 @@ def _needing_guards(function: Function) -> list[Instruction]:
         operands = {operand.value for operand in each.operands}
         if each.opcode == "fmul":
             return bool(operands & ones and operands & derivatives)
-        return bool(operands & zeros)
+        return bool(operands & zeros) and operands <= zeros | derivatives
 
     return [each for each in arithmetic if not is_trivial(each)]
 

@@ -34,7 +34,9 @@ def test_programs_with_another_target(triple, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "theme"), [(464, "core"), (51000018, "third_order")])
+@pytest.mark.parametrize(
+    ("seed", "theme"), [(464, "core"), (53000024, "core"), (51000018, "third_order")]
+)
 def test_programs_that_enzyme_alone_fails_on(seed, theme):
     with IsolatedRunner() as run_case:
         assert run_case(Case.of(seed, theme)).outcome == "agreed"

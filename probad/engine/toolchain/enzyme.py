@@ -13,6 +13,7 @@ from .ir import Function, Module
 _OPTIONS = (
     "-enzyme-fast-math=0",  # its default flags would assume away inf and NaN
     "-enzyme-rematerialize=0",  # wrong gradients for an array that is rebound in a loop
+    "-enzyme-loop-invariant-cache=0",  # its copies of whole arrays have no type
     "-enzyme-globals-default-inactive=1",
     "-disable-loop-idiom-memcpy",  # it makes `memmove`, which Enzyme reverses like `memcpy`
     "-disable-loop-idiom-memset",  # for macOS it makes `memset.pattern`, which Enzyme ignores

@@ -12,7 +12,11 @@ from . import dialects, enzyme, intrinsics, markers, path_flags, polling
 from .enzyme_fixes import escapes, switches, tape
 from .enzyme_fixes.branch_conditions import cache_branch_conditions
 from .enzyme_fixes.cleared_adjoints import read_cleared_adjoints
-from .enzyme_fixes.loop_aliasing import hide_store_offsets, merge_swapped_pointers
+from .enzyme_fixes.loop_aliasing import (
+    hide_load_offsets,
+    hide_store_offsets,
+    merge_swapped_pointers,
+)
 from .enzyme_fixes.loop_bounds import hide_loop_bounds, hide_merged_bounds
 from .enzyme_fixes.loop_exits import unify_loop_exits
 from .enzyme_fixes.select_recurrences import hide_select_recurrences
@@ -67,6 +71,7 @@ BEFORE_FORWARD = PassList(tape.zero_allocations)
 BEFORE_REVERSE = PassList(
     annotate_arrays,
     hide_store_offsets,
+    hide_load_offsets,
     merge_swapped_pointers,
     hide_merged_bounds,
     unify_loop_exits,

@@ -56,6 +56,19 @@ def items_cleared(v, t):
     v[:] = np.array(items)
 
 
+def items_read_twice(v, t):
+    items, total = [t] * len(v), 0.0
+    for i in range(len(v)):
+        items[i] = np.sin(v[i])
+    for item in items:
+        total += item * item
+    for item in items:
+        total += item * t
+    for i in range(len(v)):
+        items[i] = total
+    v[:] = np.array(items)
+
+
 @pytest.mark.parametrize(
     "update",
     [
@@ -66,6 +79,7 @@ def items_cleared(v, t):
         alternating_buffers,
         rows_cleared,
         items_cleared,
+        items_read_twice,
     ],
 )
 def test_gradient_agrees_with_a_complex_step(update, monkeypatch):

@@ -5,9 +5,10 @@ so lets the reverse sweep load again a value that a later iteration has overwrit
 """
 
 import itertools
+from collections import defaultdict
 
 from .. import markers
-from ..cfg import ControlFlowGraph, DefUse
+from ..cfg import ControlFlowGraph, DefUse, reachable
 from ..enzyme import differentiated
 from ..ir import Instruction, Module
 
@@ -39,6 +40,42 @@ def hide_store_offsets(module: Module) -> None:
                     name = next(names)
                     write.insert_before(f"{name} = getelementptr i8, ptr {address}, i64 {zero}")
                     write.replace_use(writes.pop(write), name)
+
+
+def hide_load_offsets(module: Module) -> None:
+    """Add an opaque 0, another for each loop, to the loads from an array that is written later.
+
+    If two loops read the same elements, Enzyme puts only the first one's on the tape, and can then
+    index them in the second by the first one's counter.
+    """
+    for function in differentiated(module, "reverse"):
+        cfg, chains = ControlFlowGraph(function), DefUse(function.instructions())
+        arrays = {x.result for x in function.calls("malloc", "calloc")}
+        innermost = {label: header for header, body in cfg.loops.items() for label in body}
+        readers: defaultdict[str, dict[Instruction, str]] = defaultdict(dict)
+        for load in function.instructions("load"):
+            if (header := innermost.get(load.block.label)) and _is_element(load, chains):
+                for array in arrays & chains.origins(load.operands[0].value):
+                    readers[array][load] = header
+        shared: dict[Instruction, str] = {}
+        for array, loads in readers.items():
+            if len(headers := set(loads.values())) > 1:
+                later = cfg.instructions(reachable(headers, cfg.successors.__getitem__))
+                if array in chains.origins(*map(_written, later)):
+                    shared |= loads
+        names = function.fresh_names("apart")
+        zeros = {header: next(names) for header in cfg.loops if header in shared.values()}
+        for number, zero in enumerate(zeros.values(), 1):
+            function.entry.insert(
+                0,
+                f"{zero}.number = call i64 @probad.hide.i64(i64 {number})",
+                f"{zero} = add i64 {zero}.number, {-number}",
+            )
+            module.declare(markers.HIDE_INTEGER)
+        for load in filter(shared.__contains__, function.instructions("load")):
+            address, zero, name = load.operands[0].value, zeros[shared[load]], next(names)
+            load.insert_before(f"{name} = getelementptr i8, ptr {address}, i64 {zero}")
+            load.replace_use(address, name)
 
 
 def merge_swapped_pointers(module: Module) -> None:
@@ -85,6 +122,12 @@ def _can_move(offset: Instruction, chains: DefUse) -> bool:
     """Return whether an offset is computed or accumulates. A fixed one may be that of a field."""
     base, *indices = offset.operands
     return any(index.is_local for index in indices) or offset.result in chains.origins(base.value)
+
+
+def _is_element(load: Instruction, chains: DefUse) -> bool:
+    """Return whether a load is of an element, and not of a field such as a list's length."""
+    sources = map(chains.definitions.get, chains.origins(load.operands[0].value))
+    return any(x and x.opcode == "getelementptr" and _can_move(x, chains) for x in sources)
 
 
 def _written(instruction: Instruction) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+import probad as pb
 from tests.autodiff.test_vectorize import closed_forms
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -147,7 +148,9 @@ def test_derivatives():
 
 
 def test_the_three_methods_agree_on_the_hierarchical_example():
-    fit, laplace, draws = run("hierarchical.py")["main"]()
+    with pytest.warns(pb.ProbadWarning, match="joint mode"):
+        fit, laplace, draws = run("hierarchical.py")["main"]()
+    assert fit.params["spread"] < draws["spread"].mean() and not draws.problems
     for name, truth in {"mean": 8.0, "spread": 1.5, "noise": 0.8}.items():
         centre, sd = draws[name].mean(), draws[name].std()
         assert centre == pytest.approx(truth, abs=3 * sd)

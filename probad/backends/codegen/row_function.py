@@ -29,7 +29,8 @@ def row_value(program: Program, function: Any, row: RowTypes, split_scalars: boo
     """
     context = program.context
     received = [arg.received for arg in row.arguments]
-    callee = program.callee(function, received, design_matrices(function, row.arguments))
+    matrices = design_matrices(function, row.arguments)
+    callee = program.callee(function, received, as_stored=matrices, widens_floats=True)
     if not isinstance(callee.result_type, types.Float | types.Integer | types.Boolean):
         raise UnsupportedError(
             f"a function that returns {callee.result_type}",

@@ -1,5 +1,6 @@
 """A Python function that is compiled for some argument types, to be called from generated IR."""
 
+import functools
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -11,15 +12,15 @@ from probad.engine.codegen.sweeps import Depth
 from probad.engine.source import UnsupportedError
 from probad.special._core.broadcasting import broadcast
 
-_WIDE = {types.float32: types.float64, types.complex64: types.complex128}
-_WIDE |= {kind: types.int64 for kind in types.integer_domain if kind.bitwidth < 64}
+_WIDE_FLOATS = {types.float32: types.float64, types.complex64: types.complex128}
+_WIDE_INTEGERS = {kind: types.int64 for kind in types.integer_domain if kind.bitwidth < 64}
 
 
 class Callee:
     """A function with its argument types. Arrays are read-only, or copied if it writes to one.
 
-    An array of a narrow type is copied to 64 bits, since arithmetic would keep that type, and lose
-    digits or wrap around. The arguments at the positions `as_stored` are exempt.
+    An array of narrow integers is copied to 64 bits, since its arithmetic would wrap around. With
+    `widens_floats`, so is one of float32. The arguments at the positions `as_stored` are exempt.
     """
 
     def __init__(
@@ -28,11 +29,12 @@ class Callee:
         function: Any,
         given: Sequence[types.Type],
         as_stored: Collection[int] = (),
+        widens_floats: bool = False,
     ) -> None:
         self.function_type, self._given = _type_of(typing_context, function), tuple(given)
-        wide = [
-            t if at in as_stored else frame.map_types(t, _widened) for at, t in enumerate(given)
-        ]
+        kinds = _WIDE_INTEGERS | (_WIDE_FLOATS if widens_floats else {})
+        widened = functools.partial(_widened, kinds)
+        wide = [t if at in as_stored else frame.map_types(t, widened) for at, t in enumerate(given)]
         self._passed = tuple(_with_access(typ, readonly=True) for typ in wide)
         try:
             self._signature = self._resolve(typing_context)
@@ -112,10 +114,10 @@ def reachable_symbols(context: Any, function: ir.Function) -> list[str]:
     return [*called, *(symbol for library in libraries for symbol in library.called())]
 
 
-def _widened(typ: types.Type) -> types.Type:
-    if not isinstance(typ, types.Array) or typ.dtype not in _WIDE:
+def _widened(kinds: dict[types.Type, types.Type], typ: types.Type) -> types.Type:
+    if not isinstance(typ, types.Array) or typ.dtype not in kinds:
         return typ
-    return typ.copy(dtype=_WIDE[typ.dtype], layout="C")
+    return typ.copy(dtype=kinds[typ.dtype], layout="C")
 
 
 def _with_access(typ: types.Type, *, readonly: bool) -> types.Type:

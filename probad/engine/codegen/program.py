@@ -1,7 +1,7 @@
 """The IR of one kernel, and the interface of the recipes that build it."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from llvmlite import ir
@@ -47,10 +47,8 @@ class Program:
         entry.calling_convention = "ptx_kernel" if self.is_for_gpu else ""
         return ir.IRBuilder(entry.append_basic_block("entry"))
 
-    def callee(
-        self, function: Any, argument_types: Sequence[types.Type], as_stored: Collection[int] = ()
-    ) -> Callee:
-        return Callee(self.context.typing_context, function, argument_types, as_stored)
+    def callee(self, function: Any, argument_types: Sequence[types.Type], **options: Any) -> Callee:
+        return Callee(self.context.typing_context, function, argument_types, **options)
 
     def define(self, symbol: str, function: Any, signature: Any) -> ir.Function:
         """Add a C function of scalars and pointers to `module`."""

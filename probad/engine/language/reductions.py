@@ -21,11 +21,10 @@ def _accumulator(vector: Any, start: Any) -> Any:
 
 def _sum(vector: Any) -> Any:
     """Sum in double precision, since a float32 total stops growing at 2 ** 24 times a term."""
-    zero = _accumulator(vector, 0)
-    total = zero + np.int64(0)
+    total = _accumulator(vector, 0) + np.int64(0)
     for index in range(vector.size):
         total += vector[index]
-    return type(zero)(total)
+    return total
 
 
 def _prod(vector: Any) -> Any:

@@ -145,4 +145,6 @@ def test_narrow_data_is_computed_in_64_bits(dtype):
     slopes = [row(values, 1.0) for values in stored.astype(float)]
     total = CpuRowSum(row, [Column(stored), Variable()])
     assert total.gradient([2.0])[1] == pytest.approx(sum(slopes), rel=1e-14)
-    assert pb.grad(row, 1)(stored[0], 2.0) == pytest.approx(slopes[0], rel=1e-14)
+    assert pb.grad(lambda a, v: a * (v.sum() - v[0] * 300))(2.0, stored[0]) == pytest.approx(
+        stored[0].astype(float).sum() - float(stored[0, 0]) * 300, rel=1e-14
+    )

@@ -217,7 +217,10 @@ def _other_peak(maximizer: Maximizer, start: Array, best: SearchResult) -> Searc
         if (is_higher or result.cov_factor is not None) and not is_spike(
             maximizer.objective, result, best
         ):
-            return diagnose(maximizer, result)
+            peak = diagnose(maximizer, result)
+            # Far out, a formula can lose a whole term to rounding, and so seem to be higher.
+            is_rounding = is_higher and peak.faults and maximizer.objective.self_check(peak.x)
+            return None if is_rounding else peak
     return None
 
 

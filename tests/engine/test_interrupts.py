@@ -13,7 +13,7 @@ import pytest
 import probad as pb
 from probad.engine.runtime import interrupts
 
-ENDLESS = -1  # as a count of steps
+ENDLESS = 2**62  # steps
 
 
 def settled(steps):

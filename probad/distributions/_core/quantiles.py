@@ -8,6 +8,7 @@ from probad.distributions._core.formulas import Values
 from probad.special._core.elementwise import Inlined, jitable
 from probad.special._core.implicit import derivative_only, stop_gradient, stop_gradients
 from probad.special._core.intrinsics import from_bits, to_bits
+from probad.special._core.primitive import Primitive, zero_partial
 from probad.special._elementary import exp, log, log1p
 
 _NEWTON_STEPS = 40
@@ -23,12 +24,18 @@ def _ordinal(x: float) -> int:
     return to_bits(abs(x)) if x > 0.0 else -to_bits(abs(x))
 
 
-@jitable
+@Primitive
 def _middle(low: float, high: float) -> float:
-    """Return the midpoint in the ordering of floats, which has as many floats on either side."""
+    """Return the midpoint in the ordering of floats, which has as many floats on either side.
+
+    As a primitive it is hidden from Enzyme, which cannot type arithmetic on a float's bits.
+    """
     first, last = _ordinal(low), _ordinal(high)
     ordinal = (first >> 1) + (last >> 1) + (first & last & 1)
     return from_bits(ordinal) if ordinal >= 0 else -from_bits(-ordinal)
+
+
+_middle.differentiate(zero_partial, zero_partial)  # it is a step function
 
 
 def numerical_quantile(

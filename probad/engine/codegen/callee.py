@@ -13,6 +13,7 @@ from probad.engine.source import UnsupportedError
 from probad.special._core.broadcasting import broadcast
 
 _WIDE_FLOATS = {types.float32: types.float64, types.complex64: types.complex128}
+_DATA_TYPES = _WIDE_FLOATS | {types.uint64: types.int64}  # data beyond int64 is already float
 _WIDE_INTEGERS = {kind: types.int64 for kind in types.integer_domain if kind.bitwidth < 64}
 
 
@@ -20,7 +21,8 @@ class Callee:
     """A function with its argument types. Arrays are read-only, or copied if it writes to one.
 
     An array of narrow integers is copied to 64 bits, since its arithmetic would wrap around. With
-    `widens_floats`, so is one of float32. The arguments at the positions `as_stored` are exempt.
+    `widens_floats`, as for a model's data, so is one of float32 or uint64. The arguments at the
+    positions `as_stored` are exempt.
     """
 
     def __init__(
@@ -32,7 +34,7 @@ class Callee:
         widens_floats: bool = False,
     ) -> None:
         self.function_type, self._given = _type_of(typing_context, function), tuple(given)
-        kinds = _WIDE_INTEGERS | (_WIDE_FLOATS if widens_floats else {})
+        kinds = _WIDE_INTEGERS | (_DATA_TYPES if widens_floats else {})
         widened = functools.partial(_widened, kinds)
         wide = [t if at in as_stored else frame.map_types(t, widened) for at, t in enumerate(given)]
         self._passed = tuple(_with_access(typ, readonly=True) for typ in wide)

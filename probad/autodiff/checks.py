@@ -9,7 +9,7 @@ import numpy as np
 from probad._typing import Args, Array
 from probad.autodiff.arguments import leaves, map_leaves
 from probad.engine import selfcheck
-from probad.engine.selfcheck import Section
+from probad.engine.selfcheck import LineFunction
 
 
 class Subject(NamedTuple):
@@ -25,7 +25,7 @@ def jacobian(subject: Subject, args: Args, active: Sequence[int], blocks: Any) -
     point, matrices = _flat(tuple(args[at] for at in active)), list(leaves(blocks))
     values = _flat(subject.evaluate(args))
 
-    def along(direction: Array) -> Section:
+    def along(direction: Array) -> LineFunction:
         directions = _like(direction, args, active)
         steps = [np.asarray(step) for at in active for step in leaves(directions[at])]
         rows = [matrices[at : at + len(steps)] for at in range(0, len(matrices), len(steps))]
@@ -45,7 +45,7 @@ def tangent(subject: Subject, args: Args, tangents: Args, product: Any) -> bool:
     derivatives = _flat(product)
     usable = np.isfinite(derivatives + _flat(subject.evaluate(args)))
 
-    def along(weights: Array) -> Section:
+    def along(weights: Array) -> LineFunction:
         weights = weights * usable
         return _section(subject, args, tangents, weights, _weighted(weights, derivatives))
 
@@ -55,7 +55,7 @@ def tangent(subject: Subject, args: Args, tangents: Args, product: Any) -> bool:
 def cotangent(subject: Subject, args: Args, count: int, weights: Any, product: Any) -> bool:
     """Check a vector-Jacobian product in the first `count` arguments."""
 
-    def along(direction: Array) -> Section:
+    def along(direction: Array) -> LineFunction:
         directions = _like(direction, args, range(count))
         return _section(subject, args, directions, _flat(weights), _flat(product) @ direction)
 
@@ -64,14 +64,14 @@ def cotangent(subject: Subject, args: Args, count: int, weights: Any, product: A
 
 def _section(
     subject: Subject, args: Args, directions: Args, weights: Array, derivative: Any
-) -> Section:
+) -> LineFunction:
     def value_at(step: float) -> float:
         return _weighted(weights, _flat(subject.evaluate(_perturbed(args, directions, step))))
 
     def replay(step: float) -> None:
         subject.replay(copy.deepcopy(_perturbed(args, directions, step)))
 
-    return Section(value_at, float(derivative), replay=replay)
+    return LineFunction(value_at, float(derivative), replay=replay)
 
 
 def _weighted(weights: Array, values: Array) -> float:

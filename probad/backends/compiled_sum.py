@@ -166,7 +166,7 @@ class CompiledRowSum(RowMap, RowSum):
             return sample._compare(theta, method, held)
         except WrongDerivativeError as error:
             # One row in a million may fall within a guard, and yet change nothing.
-            if sample is not self and self._verdict(theta, method, held):
+            if sample is not self and self._is_confirmed(theta, method, held):
                 return True
             error.entries = sample._entries_in_doubt(theta, method, held)
             raise
@@ -186,7 +186,7 @@ class CompiledRowSum(RowMap, RowSum):
         rare = paths.rows_with(missed, lambda block: self._path(theta, block) or 0, rows)
         return self._on_rows(np.array([*rare, *spread_indices(self.n_rows, SELF_CHECK_ROWS)]))
 
-    def _verdict(self, theta: Array, method: str, held: Mask | None) -> bool | None:
+    def _is_confirmed(self, theta: Array, method: str, held: Mask | None) -> bool | None:
         """Return True if the derivatives are confirmed, False if contradicted, and else None."""
         try:
             return self._compare(theta, method, held) or None
@@ -202,7 +202,7 @@ class CompiledRowSum(RowMap, RowSum):
         in_doubt = np.zeros(self.dim, dtype=bool)
         for group in np.unique(groups[is_free]):
             own = is_free & (groups == group)
-            in_doubt[own] = self._verdict(theta, method, ~own) is False
+            in_doubt[own] = self._is_confirmed(theta, method, ~own) is False
         return in_doubt if in_doubt.any() else is_free
 
     @np.errstate(all="ignore")
@@ -217,20 +217,20 @@ class CompiledRowSum(RowMap, RowSum):
         if held is not None:
             longest = np.where(held, 0.0, math.inf if longest is None else longest)
 
-        def along(direction: Array) -> selfcheck.Section:
+        def along(direction: Array) -> selfcheck.LineFunction:
             second, moves = None, direction.nonzero()[0]
             part = direction[moves]  # the derivatives in a held entry may not be finite
             if method == "hvp":
-                _, slopes, product = self.hvp(theta, direction)
+                _, first, product = self.hvp(theta, direction)
                 second = float(part @ product[moves])
             else:
-                slopes = gradient
+                first = gradient
             if method == "hessian":
                 block = hessian if moves.size == self.dim else hessian[np.ix_(moves, moves)]
                 second = float(part @ block @ part)
-            return selfcheck.Section(
+            return selfcheck.LineFunction(
                 lambda step: self.value(theta + step * direction),
-                float(slopes[moves] @ part),
+                float(first[moves] @ part),
                 second,
                 lambda step: self._replay(theta + step * direction),
                 value,

@@ -178,14 +178,14 @@ class RowMap(ABC):
             moved(parts, 0.0)[0]._run_map(kernel, theta, shape, range(count))[0]
         )
 
-        def along(direction: Array) -> selfcheck.Section:
-            moves, slopes = np.split(direction, starts), derivatives
+        def along(direction: Array) -> selfcheck.LineFunction:
+            moves, directional = np.split(direction, starts), derivatives
             steps = np.column_stack([np.broadcast_to(move, count) for move in moves])
             for _ in range(order):
-                slopes = np.einsum("n...i,ni->n...", slopes, steps)
-            usable = np.isfinite(slopes + values(moves, 0.0))
-            total = float(slopes[usable].sum())
-            return selfcheck.Section(
+                directional = np.einsum("n...i,ni->n...", directional, steps)
+            usable = np.isfinite(directional + values(moves, 0.0))
+            total = float(directional[usable].sum())
+            return selfcheck.LineFunction(
                 lambda step: float(values(moves, step)[usable].sum()),
                 total if order == 1 else None,
                 total if order == 2 else None,

@@ -78,7 +78,7 @@ def branching(t):
 
 def check(value_at, slope, curvature=None):
     """Check a function of the step, as if its code had branches."""
-    section = selfcheck.Section(value_at, slope, curvature)
+    section = selfcheck.LineFunction(value_at, slope, curvature)
     return selfcheck.check(branching, np.ones(1), lambda _: section)
 
 

@@ -9,7 +9,7 @@ Here x₀ is x treated as a constant, and δ = increment(x) has value 0 and deri
 Gaussian quadrature makes the integral exact to the order wanted, and f′ is expanded likewise to
 one order less. At order 0 a function is an opaque call, defined only after differentiation.
 
-For a strong-zero kernel the slopes are also encoded: see `toolchain/enzyme_fixes/strong_zero.py`.
+A strong-zero kernel also encodes the derivatives: see `toolchain/enzyme_fixes/strong_zero.py`.
 """
 
 import functools

@@ -29,7 +29,7 @@ _LEAST_JUMP = 1e-4  # as a fraction of the mismatch, since one row of thousands 
 _NEGLIGIBLE_ERRORS = 1e-3  # the shift in a maximum that does not matter, in standard errors
 
 
-class Section(NamedTuple):
+class LineFunction(NamedTuple):
     """A function of the step along a direction, with its compiled derivatives at 0.
 
     `replay` makes the same call in Python, where the lines that run can be traced. `value` is the
@@ -66,14 +66,14 @@ class _Estimate(NamedTuple):
 
 
 class Values:
-    """The changes in a section's value, each computed once. Outside the domain they are NaN.
+    """The changes in a line function's value, each computed once. Outside the domain they are NaN.
 
-    A one-sided section is never evaluated at a negative step, and is continued as an odd function.
+    If one-sided, it is never evaluated at a negative step, and is continued as an odd function.
     """
 
-    def __init__(self, section: Section, is_one_sided: bool) -> None:
-        self._value_at, self._is_one_sided = section.value_at, is_one_sided
-        self.centre = section.value_at(0.0) if section.value is None else section.value
+    def __init__(self, along_line: LineFunction, is_one_sided: bool) -> None:
+        self._value_at, self._is_one_sided = along_line.value_at, is_one_sided
+        self.centre = along_line.value_at(0.0) if along_line.value is None else along_line.value
         self._parts: dict[float, tuple[float, float]] = {}
 
     def change(self, step: float) -> float:

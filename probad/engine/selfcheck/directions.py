@@ -9,12 +9,12 @@ import numpy as np
 
 from probad._caching import cached_property
 from probad._typing import Array, Mask
-from probad.engine.selfcheck import suspects
+from probad.engine.selfcheck import source_lines
 from probad.engine.selfcheck.differences import (
     Comparison,
+    LineFunction,
     Mismatch,
     MismatchError,
-    Section,
     Values,
 )
 
@@ -46,15 +46,15 @@ class WrongDerivativeError(MismatchError):
 
     entries: Any = None
 
-    def __init__(self, function: Any, section: Section, mismatch: Mismatch) -> None:
+    def __init__(self, function: Any, along_line: LineFunction, mismatch: Mismatch) -> None:
         super().__init__()
-        self._function, self._section, self._mismatch = function, section, mismatch
+        self._function, self._along_line, self._mismatch = function, along_line, mismatch
 
     @cached_property
     def explanation(self) -> str:
         """The evidence, the lines and the remedy. Finding the lines runs the function in Python."""
         order, compiled, found, step, _ = self._mismatch
-        lines = suspects.suspect_lines(self._function, self._section.replay, step)
+        lines = source_lines.candidate_lines(self._function, self._along_line.replay, step)
         return (
             f"Along a test direction the compiled {'first' if order == 1 else 'second'} derivative "
             f"is {compiled:.8g}, but finite differences give {found:.8g}."
@@ -74,23 +74,23 @@ class WrongDerivativeError(MismatchError):
 
 
 class _Trial:
-    """The comparison of each of a section's derivatives."""
+    """The comparison of each of a line function's derivatives."""
 
     def __init__(
-        self, section: Section, direction: Array, is_log_density: bool, is_one_sided: bool
+        self, along_line: LineFunction, direction: Array, is_log_density: bool, is_one_sided: bool
     ) -> None:
-        self.section, self.values = section, Values(section, is_one_sided)
+        self.along_line, self.values = along_line, Values(along_line, is_one_sided)
         reach = float(abs(direction).max())
-        derivatives = [(1, section.first, _UNDERFLOW * reach)]
+        derivatives = [(1, along_line.first, _UNDERFLOW * reach)]
         if not is_one_sided:
-            derivatives.append((2, section.second, _UNDERFLOW * reach * reach))
+            derivatives.append((2, along_line.second, _UNDERFLOW * reach * reach))
         self.comparisons = [
             Comparison(self.values, order, compiled, negligible, is_log_density)
             for order, compiled, negligible in derivatives
             if compiled is not None
         ]
 
-    def mismatch(self, code: suspects.Traits, needs_jump: bool = False) -> Mismatch | None:
+    def mismatch(self, code: source_lines.Traits, needs_jump: bool = False) -> Mismatch | None:
         for comparison in self.comparisons:
             if found := comparison.mismatch(code.branches, code.rounds, needs_jump):
                 return found
@@ -101,10 +101,14 @@ class _Check:
     """The trials at one point, each of which raises if it finds a mismatch."""
 
     def __init__(
-        self, function: Any, point: Array, along: Callable[[Array], Section], is_log_density: bool
+        self,
+        function: Any,
+        point: Array,
+        along: Callable[[Array], LineFunction],
+        is_log_density: bool,
     ) -> None:
         self._function, self._point, self._along = function, point, along
-        self._is_log_density, self.code = is_log_density, suspects.traits(function)
+        self._is_log_density, self.code = is_log_density, source_lines.traits(function)
 
     def _trial(self, direction: Array, is_one_sided: bool = False) -> _Trial:
         return _Trial(self._along(direction), direction, self._is_log_density, is_one_sided)
@@ -119,7 +123,7 @@ class _Check:
         if not mismatch.has_jump:  # it may be rounding, coarser than even the longest step
             other[code.narrows | ((self._point != 0) & (np.abs(self._point) < _SMALL))] = 0
         if other.any() and self._trial(other).mismatch(code):
-            raise WrongDerivativeError(self._function, trial.section, mismatch)
+            raise WrongDerivativeError(self._function, trial.along_line, mismatch)
         return False
 
     def outward(self, entries: Mask, *, from_edge: bool) -> None:
@@ -130,21 +134,21 @@ class _Check:
             return
         # If the other side is in the domain too, one slope of a kink is as right as the other.
         if not (from_edge and math.isfinite(trial.values.change(-mismatch.step))):
-            raise WrongDerivativeError(self._function, trial.section, mismatch)
+            raise WrongDerivativeError(self._function, trial.along_line, mismatch)
 
 
 @np.errstate(all="ignore")
 def check(
     function: Any,
     point: Array,
-    along: Callable[[Array], Section],
+    along: Callable[[Array], LineFunction],
     longest: Array | None = None,
     *,
     is_log_density: bool = False,
 ) -> bool:
     """Check the derivatives at a point, and return whether they were confirmed.
 
-    `along` gives the section in a direction. Each entry of a direction is on the scale of the
+    `along` gives the function along a direction. Each entry of a direction is on the scale of the
     point's own, or of `longest` if that is less. Raises `WrongDerivativeError`.
     """
     size, trials = np.abs(point), _Check(function, point, along, is_log_density)

@@ -7,9 +7,9 @@ import numpy as np
 
 from probad._typing import Array, Mask
 from probad.data.names import listing
-from probad.engine.runtime.exceptions import is_from_compiled_code
 from probad.inference.problems import Problem
 from probad.inference.report.text import counted
+from probad.inference.search.refusals import unless_refused
 from probad.modeling.transforms.unconstrained import Unconstrained
 
 _MAX_NAMED = 5
@@ -80,13 +80,10 @@ def _is_near_edge(objective: Unconstrained, theta: Array, diverging: Mask) -> bo
     """Tell whether the log-density fails within a deviation or so of the divergent draws."""
     random = np.random.default_rng(0)
     scale = np.std([objective.coordinates(each) for each in random.choice(theta, _SCALE_DRAWS)], 0)
-    for draw in random.choice(theta[diverging], _TRIALS):
-        u = objective.coordinates(draw) + scale * random.uniform(-1, 1, scale.size)
-        try:
+    with unless_refused():
+        for draw in random.choice(theta[diverging], _TRIALS):
+            u = objective.coordinates(draw) + scale * random.uniform(-1, 1, scale.size)
             if np.isfinite(u).all() and not math.isfinite(objective.value(u)):
                 return True
-        except Exception as error:
-            if not is_from_compiled_code(error):
-                raise
-            return True  # the user's function refuses the point
-    return False
+        return False
+    return True  # the user's function refused a point

@@ -130,10 +130,10 @@ class Edge:
         """Return the n for which n·z = 1 is the tangent at a point of the edge, if it has one."""
         for step in _PLANE_STEPS:
             rays = z + step * np.vstack([np.eye(z.size), np.full(z.size, -1.0)])
-            slopes = (1 / self._crossings(rays, 0.5, 1.5) - 1) / step
-            plane = slopes[:-1]
+            derivatives = (1 / self._crossings(rays, 0.5, 1.5) - 1) / step
+            plane = derivatives[:-1]
             # Neither of these holds at a corner.
-            if abs(plane.sum() + slopes[-1]) < 1e-3 * np.abs(plane).sum() and (
+            if abs(plane.sum() + derivatives[-1]) < 1e-3 * np.abs(plane).sum() and (
                 abs(plane @ z - 1) < 1e-3
             ):
                 return plane / (plane @ z)

@@ -116,8 +116,10 @@ class _Slice:
             return True
         positions = self._positions_at(error, _COARSE)
         drops = self._top - slice_values(self._objective, self._centre, self._index, positions)
-        slopes = np.diff(drops, prepend=0.0) / np.diff(_COARSE[: drops.size], prepend=0.0)
-        return bool((slopes[1:] < 0.99 * slopes[:-1]).any() or (drops < 0).any() or drops.size < 3)
+        secants = np.diff(drops, prepend=0.0) / np.diff(_COARSE[: drops.size], prepend=0.0)
+        return bool(
+            (secants[1:] < 0.99 * secants[:-1]).any() or (drops < 0).any() or drops.size < 3
+        )
 
     def _positions_at(self, error: float, multiples: Array) -> Array:
         """Return the positions at rising multiples of an error, taken in u."""

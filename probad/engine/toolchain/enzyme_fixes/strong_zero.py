@@ -36,7 +36,7 @@ _MARKERS = (
 
 
 def encode_factors(module: Module) -> None:
-    """Give each of the user's products a rule whose slopes are encoded, like a primitive's.
+    """Give each of the user's products a rule whose derivatives are encoded, like a primitive's.
 
     A factor that is 0 is a strong zero unless the other is 0 too. Even then it is one if it comes
     straight from the arguments, since it may be data and cannot come out of a pole.

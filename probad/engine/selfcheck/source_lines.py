@@ -13,7 +13,7 @@ import numpy as np
 from probad.engine.fingerprint import fingerprint
 from probad.engine.source import Line, is_user_file
 
-# The kinds of suspect, the likeliest first.
+# The kinds of candidate line, the likeliest first.
 _TIE, _BRANCH, _ROUNDING, _KINK, _NARROWING = range(5)
 _NAMES = {
     _TIE: "isclose allclose equal not_equal",
@@ -71,7 +71,7 @@ def _suspects(code: CodeType) -> Iterator[tuple[int, Line]]:
             yield kind, Line(code.co_filename, each.positions.lineno)
 
 
-def suspect_lines(
+def candidate_lines(
     function: Any, replay: Callable[[float], object] | None, step: float
 ) -> list[Line]:
     """Return the function's first line, and the branch at which a step changes its path.

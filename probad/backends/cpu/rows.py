@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.backends.arguments import MAX_UNROLLED, Arguments, Variable
+from probad.backends.checked_sum import CheckedRowSum
 from probad.backends.codegen import loops
 from probad.backends.codegen.loop_builder import Plan
-from probad.backends.compiled_sum import CompiledRowSum
 from probad.backends.cpu import predictor_sum
 from probad.backends.native_sum import NativeSum
 from probad.backends.predictors import find_predictors
@@ -87,7 +87,7 @@ class CpuRowMap(RowMap):
         return max(1, min(self._threads, rows // (chunk_rows * _MIN_CHUNKS_PER_THREAD)))
 
 
-class CpuRowSum(CpuRowMap, CompiledRowSum):
+class CpuRowSum(CpuRowMap, CheckedRowSum):
     """A `RowSum` over NumPy arrays. Threads take chunks of rows, whose sums are added in order."""
 
     def subsample(self, count: int) -> RowSum | None:

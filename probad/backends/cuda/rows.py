@@ -9,7 +9,7 @@ import numpy as np
 from probad._caching import cached_property
 from probad._typing import Array
 from probad.backends.arguments import Arguments
-from probad.backends.compiled_sum import CompiledRowSum
+from probad.backends.checked_sum import CheckedRowSum
 from probad.backends.cuda import tasks
 from probad.backends.cuda.arrays import DeviceArray, words
 from probad.backends.cuda.driver import OWN_STREAM, Gpu, current_gpu
@@ -71,7 +71,7 @@ class GpuRowMap(RowMap):
         return other
 
 
-class GpuRowSum(GpuRowMap, CompiledRowSum):
+class GpuRowSum(GpuRowMap, CheckedRowSum):
     """A `RowSum` on a GPU. Each thread has its own partial sums, so results are reproducible."""
 
     def native(self, threads: int) -> NativeSum:

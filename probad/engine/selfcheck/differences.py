@@ -3,7 +3,7 @@
 It prefers a missed error to a false alarm. A mismatch needs a plateau: successive step sizes whose
 differences agree with each other, from both sides, and not with the derivative. If finer steps
 give another slope, that one is the function's own, unless it ends at a jump. A jump shows that it
-belongs to a guarded limit, or to one step of a staircase such as bisection and rounding leave.
+belongs to a guarded limit, or to one piece of the step function that bisection or rounding gives.
 """
 
 import itertools
@@ -141,7 +141,7 @@ class Comparison:
             is_wrong = not needs_jump and not self._is_rounded(plateau)
         else:
             is_wrong = may_branch and self._jumps(inner, plateau)
-            is_wrong = is_wrong and (not may_round or self._is_only_tread(inner, plateau))
+            is_wrong = is_wrong and (not may_round or self._is_isolated(inner, plateau))
         found = Mismatch(self._order, self._compiled, plateau.derivative, plateau.step, bool(inner))
         return found if is_wrong else None
 
@@ -201,15 +201,15 @@ class Comparison:
         return None
 
     def _is_rounded(self, plateau: _Estimate) -> bool:
-        """Tell whether the plateau is one step of a staircase that follows the derivative."""
+        """Tell whether the plateau is one piece of a step function that follows the derivative."""
         longer = (step for step in reversed([*_LONG_STEPS, *_STEPS]) if step > plateau.step)
         for estimate in filter(None, map(self._estimate, longer)):
             if 2 * self._gap(estimate) < self._gap(plateau):
                 return self._jumps(plateau, estimate)
         return False
 
-    def _is_only_tread(self, inner: _Estimate, plateau: _Estimate) -> bool:
-        """Tell a guard from a staircase, whose slope over a short step is the same everywhere."""
+    def _is_isolated(self, inner: _Estimate, plateau: _Estimate) -> bool:
+        """Tell whether the inner slope is local, as in a guard. A step function's recurs."""
         change = self._values.change
         slope = (change(plateau.step + inner.step) - change(plateau.step)) / inner.step
         return self._order == 1 and 4 * abs(slope - plateau.derivative) < self._gap(plateau)

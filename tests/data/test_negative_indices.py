@@ -67,6 +67,83 @@ def test_a_whole_model_with_a_negative_code_is_refused(function):
         value(pb.model, function, CODES)
 
 
+def label(g, t, first=0):
+    return g[t] - first
+
+
+def label_and_last(g, t):
+    return g[t], -1
+
+
+def label_or(g, t, default):
+    if g[t] < 0:
+        return default
+    return g[t]
+
+
+def through_an_array(g, a):
+    codes = np.full(len(g), -1)
+    for t in range(len(g)):
+        codes[t:][0] = 2 * g[t]
+    return np.repeat(a, 2)[codes].sum()
+
+
+def through_a_list(g, a):
+    codes, total = [g[t] for t in range(len(g))], 0.0
+    for _, code in enumerate(codes):
+        total += look_up(a, code)
+    return total
+
+
+def through_a_helper(g, a):
+    total = 0.0
+    for t in range(len(g)):
+        code = -1
+        if t < len(g):
+            code = label(g, t)
+        total += a[code]
+    return total
+
+
+def through_a_pair(g, a):
+    total = 0.0
+    for t in range(len(g)):
+        code, _ = label_and_last(g, t)
+        total += look_up(a, code)
+    return total
+
+
+@pytest.mark.parametrize(
+    "function", [through_an_array, through_a_list, through_a_helper, through_a_pair]
+)
+def test_a_code_is_followed_through_containers_and_helpers(function):
+    model = pb.model(a=pb.real(shape=3))(function)
+    _, gradient = model.bind({"g": abs(CODES)}).value_and_grad(A)
+    np.testing.assert_array_equal(gradient, [1, 2, 1])
+    with pytest.raises(pb.DataError, match="negative number in the data"):
+        model.bind({"g": CODES}).value_and_grad(A)
+
+
+def stored_deliberately(g, a):
+    known, every, total = np.full(len(g), -1), np.zeros(len(g), np.int64), 0.0
+    for t in range(len(g)):
+        every[t] = code = g[t]
+        if code >= 0:
+            known[t] = code
+        else:
+            code = -1
+        _, last = label_and_last(g, t)
+        total += a[known[t]] + look_up(a, known[t]) + a[code] + a[last] + a[label_or(g, t, -2)]
+    for t in range(len(g)):
+        if every[t] >= 0:
+            total += a[every[t] - 1]
+    return total + np.where(every >= 0, a[every], 0.0).sum()
+
+
+def test_stored_or_returned_indices_that_the_code_makes_negative_keep_their_meaning():
+    assert value(pb.model, stored_deliberately, CODES) == stored_deliberately(CODES, A)
+
+
 def test_codes_that_a_model_closes_over_are_data_but_positions_are_not():
     codes, ends = np.array([0, 0, -1]), np.array([0, -1])
     declare = pb.model(a=pb.real(shape=3))

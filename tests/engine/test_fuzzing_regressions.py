@@ -367,3 +367,23 @@ def test_a_guarded_read_in_a_loop_that_a_second_optimisation_would_copy():
 
     args = np.array([2.0, 1, 3, 5]), -1.0, 2, np.ones(4), np.array([3, 3, 2, 3])
     np.testing.assert_allclose(pb.grad(program)(*args), [1, -11, -4, -2], rtol=1e-14)
+
+
+def test_a_loop_that_jump_threading_would_give_a_second_entry():
+    def program(q, k, y, codes):
+        s, total, v, grid = q[1], 0.0, y.copy(), np.zeros((2, 4))
+        for i in range(4):
+            v[i] = math.sin(v[i - 1]) * q[1]
+            if y[i % 4] > q[0]:
+                if codes[-1] == 0:
+                    break
+                grid[k % 2] = v
+            total += s
+            v = np.zeros(4)
+            if v[(i + 1) % 4] > q[0]:
+                s = y[codes[-1]]
+                break
+        return total + s * q[0] + grid[1, 0] + v[1]
+
+    args = np.array([0.5, 3.0]), 1, np.array([1.0, 0, 0, 0.25]), np.ones(4, np.int64)
+    np.testing.assert_allclose(pb.grad(program)(*args), [3, 4.5 + math.sin(0.25)], rtol=1e-14)

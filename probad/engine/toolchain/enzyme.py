@@ -17,6 +17,7 @@ _OPTIONS = (
     "-enzyme-globals-default-inactive=1",
     "-disable-loop-idiom-memcpy",  # it makes `memmove`, which Enzyme reverses like `memcpy`
     "-disable-loop-idiom-memset",  # for macOS it makes `memset.pattern`, which Enzyme ignores
+    "-enable-dfa-jump-thread=false",  # it copies parts of a loop, and so gives it a second entry
     # One `malloc` merged from two branches would hold floats in one and pointers in the other.
     "-simplifycfg-hoist-common=false",
     "-simplifycfg-sink-common=false",

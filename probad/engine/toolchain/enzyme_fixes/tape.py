@@ -3,6 +3,7 @@
 They leave only `malloc` and `calloc`, in forms that an outer sweep can differentiate.
 """
 
+import functools
 from collections import defaultdict
 
 from ..cfg import reachable
@@ -131,12 +132,45 @@ def _reallocs_with_types(function: Function) -> dict[Instruction, str | None]:
             for source in (x.value for x in each.operands if x.type == "ptr" and x.is_local):
                 derived[f"*{source}" if each.opcode == "load" else source].append(each.result)
 
+    aliases = functools.cache(lambda: _AliasClasses(function))
+
     def element_type(call: Instruction) -> str | None:
         addresses = reachable([call.result, call.operands[0].value], derived.__getitem__)
+        if addresses.isdisjoint(stored):  # it is written through a pointer that was loaded again
+            classes = aliases()
+            addresses = {each for each in stored if classes.of(each) == classes.of(call.result)}
         types = {stored[address] for address in addresses if address in stored}
         return types.pop() if len(types) == 1 else None
 
     return {call: element_type(call) for call in calls}
+
+
+class _AliasClasses:
+    """Classes of pointers that may point into the same memory (Steensgaard, 1996)."""
+
+    def __init__(self, function: Function) -> None:
+        self._parents: dict[str, str] = {}
+        self._contents: dict[str, str] = {}  # for a class, a pointer that its memory holds
+        for each in function.instructions("getelementptr", "phi", "load", "store"):
+            pointers = [x.value for x in each.operands if x.type == "ptr" and x.is_local]
+            if each.opcode in ("getelementptr", "phi"):
+                for source in pointers:
+                    self._merge(each.result, source)
+            elif each.type == "ptr" and len(pointers) == len(each.operands):
+                held = each.result or pointers[0]
+                self._merge(held, self._contents.setdefault(self.of(pointers[-1]), held))
+
+    def of(self, pointer: str) -> str:
+        """Return the pointer that stands for a class."""
+        while pointer in self._parents:
+            pointer = self._parents[pointer]
+        return pointer
+
+    def _merge(self, first: str, second: str) -> None:
+        if (first := self.of(first)) != (second := self.of(second)):
+            self._parents[first] = second
+            if held := self._contents.pop(first, None):
+                self._merge(held, self._contents.setdefault(second, held))
 
 
 def zero_allocations(module: Module) -> None:

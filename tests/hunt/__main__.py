@@ -4,6 +4,7 @@ import argparse
 import collections
 import os
 import sys
+import time
 
 from probad.engine.toolchain.enzyme import TRIPLE_VARIABLE
 from tests.hunt.cases import OUTCOMES, THEMES, Case
@@ -25,9 +26,11 @@ def main():
         for seed in range(options.first_seed, options.first_seed + options.count):
             theme = options.themes[seed % len(options.themes)]
             case = Case.of(seed, theme)
+            start = time.perf_counter()
             verdict = run_case(case)
             counts[verdict.outcome] += 1
-            print(f"seed {seed}, {theme}, {case.harness.__name__}: {verdict.outcome}", flush=True)
+            result = f"{verdict.outcome} in {time.perf_counter() - start:.1f} s"
+            print(f"seed {seed}, {theme}, {case.harness.__name__}: {result}", flush=True)
             if verdict.detail:
                 if options.shrink:
                     case, verdict = shrink(case, verdict, run_case)

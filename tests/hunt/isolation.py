@@ -1,5 +1,6 @@
 """Run cases in a child process, so that a crash or a hang fails only that case."""
 
+import gc
 import multiprocessing
 import os
 import tempfile
@@ -12,6 +13,7 @@ _PROGRAMS_PER_CHILD = 250  # Numba never frees what it has compiled
 
 
 def _serve(connection, cache, prepare):
+    gc.set_threshold(100_000, 20, 20)  # Numba makes many objects, and little garbage
     os.environ.update(PROBAD_SELF_CHECK="0", PROBAD_CACHE_DIR=cache)
     if prepare:
         prepare()

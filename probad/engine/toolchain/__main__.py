@@ -1,5 +1,6 @@
 """The child process, which answers pickled requests until its standard input closes."""
 
+import gc
 import os
 import pickle
 import resource
@@ -27,6 +28,7 @@ def _load_enzyme() -> tuple[str, str] | None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000, 20, 20)  # passes make many objects that live until the step ends
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
     replies = os.fdopen(os.dup(1), "wb")

@@ -113,3 +113,11 @@ def test_the_loop_is_vectorised():
     code = compile_kernel(row, loops.UnrolledMap(rows._types, 2), host()).optimised_ir
     assert re.search(r"store <\d+ x double>", code)
     assert "vector.body" in code
+
+
+def test_integers_become_the_nearest_floats_in_vectorised_code():
+    random = np.random.default_rng(0)
+    bits = random.integers(-(2**63), 2**63, 500) >> random.integers(0, 64, 500)
+    integers = np.concatenate([[0, -1, 2**53 + 1, 2**53 + 3, 2**63 - 1, -(2**63), -(2**32)], bits])
+    found = pb.vectorize(lambda k, scale: k * scale)(integers, 1.0)
+    assert found.tobytes() == integers.astype(float).tobytes()

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 import probad as pb
+from probad.engine.toolchain import pipeline
+from probad.engine.toolchain.enzyme_fixes.strong_zero import calls_guards
+from probad.engine.toolchain.targets.machine import ENTRY, host
 from tests.engine.language.differences import assert_close, gradient, hessian
 
 
@@ -128,3 +131,12 @@ def test_an_infinite_slope_stays_beside_exact_zeros():
         return np.array([math.sqrt(x[0]), math.cos(x[1]) + math.sqrt(x[0])])
 
     assert pb.jacrev(roots)(np.zeros(2)).tolist() == [[math.inf, 0], [math.inf, 0]]
+
+
+@pytest.mark.parametrize(("count", "are_called"), [(20, False), (2100, True)])
+def test_guards_are_inlined_unless_they_are_many(count, are_called):
+    products = "".join(f"  %x{k + 1} = fmul double %x{k}, %y\n" for k in range(count))
+    signature = f"double @{ENTRY}(double %x0, double %y)"
+    derivative = f"define {signature} {{\n{products}  ret double %x{count}\n}}\n"
+    hoisted, _ = pipeline.hoist([derivative], "", None, True, host())
+    assert calls_guards(pipeline.emit([hoisted], host())[1]) == are_called

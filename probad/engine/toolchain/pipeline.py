@@ -21,6 +21,7 @@ from .enzyme_fixes.loop_bounds import hide_loop_bounds, hide_merged_bounds
 from .enzyme_fixes.loop_exits import unify_loop_exits
 from .enzyme_fixes.select_recurrences import hide_select_recurrences
 from .enzyme_fixes.strong_zero import (
+    calls_guards,
     encode_factors,
     fold_zero_products,
     guard_products,
@@ -33,6 +34,7 @@ from .ir import Module
 from .llvm_tools import internalize, link, optimise, run_passes, target_machine
 from .markers import PRIMITIVE
 from .optimize import compile_time, deferred_checks, inline_allocation, licm, loop_fission
+from .optimize.conversions import expand_conversions
 from .targets import gpu
 from .targets.machine import ENTRY, Processor
 
@@ -103,6 +105,7 @@ ON_ROW_LOOPS = PassList(deferred_checks.defer_arithmetic_errors, licm.hoist_inva
 AFTER_HOISTING = PassList(path_flags.record_path)
 BEFORE_INLINING = PassList(compile_time.limit_code_growth)
 FOR_CPU = PassList(polling.poll_in_loops, inline_allocation.inline_allocations)
+FOR_X86_WITHOUT_AVX512 = PassList(expand_conversions)
 FOR_GPU = PassList(gpu.replace_libc)
 
 _ALLOCATORS = ("malloc", "calloc", "realloc")
@@ -248,13 +251,18 @@ def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
         if function.name in _ALLOCATORS:
             function.name = f"probad_{function.name}"
     text = str(linked)
-    if (redirected := str(FOR_CPU(Module(text)))) != text:
+    module = FOR_CPU(Module(text))
+    if processor.triple.startswith("x86") and "+avx512dq" not in processor.features:
+        FOR_X86_WITHOUT_AVX512(module)
+    if (redirected := str(module)) != text:
         inlined = inline_allocation.FAST_PATH, polling.COUNTDOWN
         linked = link([redirected, *(path.read_text() for path in inlined)], processor)
         internalize(linked, ENTRY)
         run_passes(linked, processor, "always_inliner", "sroa")
     linked.verify()
-    return target_machine(processor).emit_object(linked), text
+    # Thousands of calls in one block take the optimising code generator minutes.
+    machine = target_machine(processor, 0) if calls_guards(text) else target_machine(processor)
+    return machine.emit_object(linked), text
 
 
 def emit_ptx(modules: Sequence[str], target: Target) -> tuple[bytes, str]:

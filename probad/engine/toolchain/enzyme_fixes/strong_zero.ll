@@ -1,6 +1,7 @@
 ; The arithmetic of derivatives in a strong-zero kernel. strong_zero.py explains the codes, which
 ; are compared by their bits: 1 is a weak zero, 2 a stationary slope, and 3 a flat slope.
 ; The NaN 0x7FFC… is an overflow, and 0x7FFD… an overflow that any zero cancels completely.
+; strong_zero.py fills in the attributes of the guards, which it inlines unless they are many.
 
 ; Encode a partial derivative. %at is 0 at a possible pole, and 0 or infinite where it may be flat.
 ; Encoding an overflow again gives the second kind.
@@ -21,7 +22,7 @@ define internal double @probad.slope(double %slope, double %at, double %code) al
   ret double %result
 }
 
-define internal double @probad.guarded_product(double %x, double %y, i1 %is_adjoint, i1 %has_adjoints) alwaysinline {
+define internal double @probad.guarded_product(double %x, double %y, i1 %is_adjoint, i1 %has_adjoints) GUARD_ATTRIBUTES {
   %x_size = call i64 @probad.magnitude(double %x)
   %y_size = call i64 @probad.magnitude(double %y)
   %is_less = icmp ult i64 %x_size, %y_size
@@ -53,7 +54,7 @@ define internal double @probad.guarded_product(double %x, double %y, i1 %is_adjo
 }
 
 ; Correct %sum, the sum or difference of %x and %y. Adjoints that cancel give a weak zero.
-define internal double @probad.guarded_sum(double %sum, double %x, double %y, i1 %is_adjoint) alwaysinline {
+define internal double @probad.guarded_sum(double %sum, double %x, double %y, i1 %is_adjoint) GUARD_ATTRIBUTES {
   %x_size = call i64 @probad.magnitude(double %x)
   %y_size = call i64 @probad.magnitude(double %y)
   %both = or i64 %x_size, %y_size

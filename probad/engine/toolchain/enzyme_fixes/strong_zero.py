@@ -27,6 +27,8 @@ _ARITHMETIC = ("fmul", "fadd", "fsub")
 _LINEAR = ("fadd", "fsub", "fneg", "bitcast")  # these give 0 for zeros, whatever their flags
 _ADJOINT = "arcp"  # a flag that changes nothing for these three
 _PURE = "nounwind willreturn nofree nosync memory(none)"
+# Each guard is some 30 instructions, and LLVM's time grows much faster than a block's length.
+_MOST_INLINED_GUARDS = 2000
 _MARKERS = (
     f"declare double @probad.freeze(double) {_PURE} {INACTIVE}",
     f"declare double @probad.slope(double, double, double) {_PURE} {INACTIVE}",
@@ -113,11 +115,13 @@ def fold_zero_products(module: Module) -> None:
 def guard_products(module: Module) -> None:
     """Make products and sums test for zeros and codes at run time. It is slow, and so optional."""
     is_reversed = any(_ADJOINT in each.flags for each in module.instructions(*_ARITHMETIC))
+    count = 0
     for function in module.functions:
         names = function.fresh_names("guarded")
         results = _addresses_in_arguments(function, DefUse(function.instructions()))
         for each in _needing_guards(function):
             _guard(each, next(names), is_reversed)
+            count += 1
         for store in function.instructions("store"):
             if store.type == "double" and store.operands[1].value in results:
                 (value, address), name = store.operands, next(names)
@@ -125,7 +129,13 @@ def guard_products(module: Module) -> None:
                 store.replace(f"store double {name}, {address.text}{store.metadata}")
     module.declare("declare float @probad.product.float(float, float)")
     module.erase("probad.slope")
-    module.append(_DEFINITIONS.read_text())
+    inlining = "alwaysinline" if count <= _MOST_INLINED_GUARDS else "noinline"
+    module.append(_DEFINITIONS.read_text().replace("GUARD_ATTRIBUTES", f"{inlining} {_PURE}"))
+
+
+def calls_guards(text: str) -> bool:
+    """Return whether optimised IR still calls guards, as it does if they are too many to inline."""
+    return "@probad.guarded_" in text
 
 
 def _needing_guards(function: Function) -> list[Instruction]:

@@ -19,7 +19,7 @@ class Processor(NamedTuple):
     def is_gpu(self) -> bool:
         return self.triple.startswith("nvptx")
 
-    def target_machine(self) -> llvm.TargetMachine:
+    def target_machine(self, level: int = 3) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         target = llvm.Target.from_triple(self.triple)
@@ -29,7 +29,7 @@ class Processor(NamedTuple):
         return target.create_target_machine(
             cpu=self.name,
             features=self.features,
-            opt=3,
+            opt=level,
             reloc="static" if self.triple.startswith("x86") else "default",
             codemodel="jitdefault",
             jit=True,

@@ -86,6 +86,16 @@ class _DualLiterals(ast.NodeTransformer):
             return _call("complex", ast.Constant(0.0), ast.Constant(node.value.imag))
         return _call("float", node) if isinstance(node.value, float) else node
 
+    def visit_Assign(self, node):
+        """Copy what is written to a slice, as compiled code does if the two overlap.
+
+        NumPy does not if they are vectors with unequal strides, and can read what it has written.
+        """
+        self.generic_visit(node)
+        if isinstance(node.targets[0], ast.Subscript):
+            node.value = _call("copied", node.value)
+        return node
+
     def visit_Subscript(self, node):
         if isinstance(node.ctx, ast.Store) and getattr(node.value, "attr", "") == "real":
             node.value = _call("RealParts", node.value.value)
@@ -100,6 +110,10 @@ class _DualLiterals(ast.NodeTransformer):
 
 def _call(name, *arguments):
     return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
+
+
+def _copied(value):
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 class _RealParts:
@@ -121,7 +135,7 @@ class Oracle:
     def __init__(self, source, takes_vector, order=2):
         tree = ast.fix_missing_locations(_DualLiterals().visit(ast.parse(source)))
         names = {"math": _MATH, "np": _NUMPY, "float": Dual.of, "max": maximum, "min": minimum}
-        names |= {"complex": Complex, "part": _PART, "RealParts": _RealParts}
+        names |= {"complex": Complex, "part": _PART, "RealParts": _RealParts, "copied": _copied}
         exec(compile(tree, "<oracle>", "exec"), names)
         self._function, self._takes_vector, self._order = names["program"], takes_vector, order
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from probad._caching import cached_property
 from probad._typing import Array
-from probad.data.names import entry_names
 from probad.errors import ProbadError
 from probad.inference.io.archive import FilePath
 from probad.inference.io.records import ModelInfo, Record, write_record
@@ -96,17 +95,18 @@ class PointResult(Result):
         """Build a report whose table has the estimates, rounded to their errors."""
         if self._cov is None:  # which no problem reports
             notes = [*notes, f"No standard errors. {too_many(self._theta.size)}"]
-        shown = ([row] if isinstance(row, str) else _cells(*row) for row in abridged(self._rows()))
+        rows = abridged(self._rows(display=True))
+        shown = ([row] if isinstance(row, str) else _cells(*row) for row in rows)
         return Report(title, notes, [["", self._HEADING, "stderr"], *shown])
 
-    def _rows(self) -> list[list[tuple[str, float, float, bool]]]:
+    def _rows(self, display: bool = False) -> list[list[tuple[str, float, float, bool]]]:
         """List each parameter's entries: name, value, standard error, and whether it is fixed."""
         errors, groups = self._layout.split(self._errors), []
         for name, value in self._layout.values(self._theta).items():
-            shape, is_fixed = np.shape(value), self._layout.parameters[name].is_constant()
-            columns = value, np.broadcast_to(errors.get(name, np.nan), shape), is_fixed
+            shape, p = np.shape(value), self._layout.parameters[name]
+            columns = value, np.broadcast_to(errors.get(name, np.nan), shape), p.is_constant()
             lists = (np.ravel(column).tolist() for column in columns)
-            groups.append(list(zip(entry_names(name, shape), *lists, strict=True)))
+            groups.append(list(zip(p.entry_names(display=display), *lists, strict=True)))
         return groups
 
 

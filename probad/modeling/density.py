@@ -10,7 +10,6 @@ import numpy as np
 
 from probad._typing import Array, Mask
 from probad.data.dataset import Data
-from probad.data.names import listing
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 from probad.engine.selfcheck import WrongDerivativeError
@@ -226,8 +225,8 @@ class Density(Objective):
         bad = ~np.isfinite(gradient)
         if not bad.any():
             bad[:] = ~np.isfinite(hessian).all(axis=0)
-        names = np.array(self.layout.entry_names())[bad if bad.any() else slice(None)]
-        return f"the derivatives in {listing(names)} are not finite"
+        names = self.layout.listed(bad if bad.any() else slice(None))
+        return f"the derivatives in {names} are not finite"
 
 
 def _subsample(term: Term) -> Term:

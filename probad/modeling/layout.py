@@ -13,7 +13,15 @@ from probad._typing import Array, Mask
 from probad.backends.arguments import Constant, Variable
 from probad.data.alignment import require_entry_order
 from probad.data.columns import as_numbers
-from probad.data.names import entry_names, listing, require_known, suggestion
+from probad.data.labels import (
+    Label,
+    Labels,
+    find_subscript,
+    parameter_of,
+    subscript_of,
+    subscripts,
+)
+from probad.data.names import listing, require_known, suggestion
 from probad.modeling.parameters import Parameter
 from probad.modeling.transforms.constraints import CHOLESKY_CORR, Constraint
 
@@ -30,6 +38,37 @@ class ResolvedParameter:
     lower: float
     upper: float
     constraint: Constraint | None = None
+    labels: Labels = ()
+
+    def entry_names(self, *, display: bool = False) -> list[str]:
+        """Return `sigma` for a scalar, and `beta[0]` or `a[north]` for each entry of an array.
+
+        These index tables and `Problem.parameters`. Text that people read takes the `display`
+        names, which also have the labels that index nothing, such as a matrix's column names.
+        """
+        if not self.value.ndim:
+            return [self.name]
+        inner = subscripts(self.value.shape, self.labels, display=display)
+        return [f"{self.name}[{each}]" for each in inner]
+
+    def entry_labels(self) -> list[Label]:
+        """Return each entry's label or position, joined over several axes, or "" for a scalar."""
+        if self.value.ndim != 1:
+            return [*subscripts(self.value.shape, self.labels, display=True)]
+        return list(
+            own.values if self.labels and (own := self.labels[0]) else range(self.value.size)
+        )
+
+    def find_entry(self, key: str) -> int | None:
+        """Return the flat position of the entry that a name such as `a[0]` or `a[north]` means."""
+        index = find_subscript(subscript_of(key), self.value.shape, self.labels)
+        return None if index is None else int(np.ravel_multi_index(index, self.value.shape))
+
+    def hint_for(self, key: str) -> str:
+        """Return a sentence, led by a space, on what a name that `find_entry` rejects may mean."""
+        if self.find_entry(quoted := f"{self.name}[{subscript_of(key).strip()!r}]") is not None:
+            return f" A bare integer is a position. For the label, write {quoted}."
+        return suggestion(key, self.entry_names(display=True))
 
     def is_constant(self) -> Mask:
         """Mark the entries that cannot vary, such as those above a Cholesky factor's diagonal."""
@@ -66,9 +105,17 @@ class Layout:
                 upper += [p.upper] * p.value.size
         self.start, self.lower, self.upper = np.array([start, lower, upper], float)
 
-    def entry_names(self) -> list[str]:
-        """Return a name for each entry of theta."""
-        return [e for n in self.positions for e in entry_names(n, self.parameters[n].value.shape)]
+    def entry_names(self, *, display: bool = False) -> list[str]:
+        """Return a name for each entry of theta, as `ResolvedParameter.entry_names` does."""
+        return [e for n in self.positions for e in self.parameters[n].entry_names(display=display)]
+
+    def listed(self, entries: Any) -> str:
+        """List some entries of theta for a message, given their mask or their indices."""
+        return listing(np.array(self.entry_names(display=True), dtype=object)[entries])
+
+    def names_of(self, entries: Any) -> tuple[str, ...]:
+        """Return the `parameters` of a problem, given their mask or their indices in theta."""
+        return tuple(np.array(self.entry_names(), dtype=object)[entries])
 
     def varying(self) -> Mask:
         """Mark the entries of theta that no constraint makes constant."""
@@ -86,22 +133,27 @@ class Layout:
         varying = self.varying()
         if names is None:
             return np.flatnonzero(varying).tolist()
-        places = {entry: [index] for index, entry in enumerate(self.entry_names())}
-        places |= {name: list(span) for name, span in self.positions.items()}
-        fixed = [parameter for parameter in self.parameters.values() if parameter.is_fixed]
-        places |= {e: [] for p in fixed for e in (p.name, *entry_names(p.name, p.value.shape))}
         chosen = []
         for name in (
             names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
         ):
-            found = places.get(name.replace(" ", "")) if isinstance(name, str) else None
-            if found is None:
-                known, hint = listing(self.entry_names()), suggestion(name, places)
-                raise ValueError(f"{name!r} is not among the fitted parameters: {known}.{hint}")
+            found = self._indices(name)
             if not varying[found].any():
                 raise ValueError(f"{name} is fixed, so it has no interval.")
             chosen += [index for index in found if varying[index]]
         return chosen
+
+    def _indices(self, key: Any) -> list[int]:
+        """Return the indices in theta of a parameter or an entry, or none if it is all fixed."""
+        name = parameter_of(key)
+        p = self.parameters.get(name.strip()) if isinstance(key, str) else None
+        entry = p.find_entry(key) if p and name != key else None
+        if p is None or (name != key and entry is None):
+            known = self.entry_names(display=True)
+            hint = p.hint_for(key) if p else suggestion(key, [*known, *self.parameters])
+            raise ValueError(f"{key!r} is not among the fitted parameters: {listing(known)}.{hint}")
+        span = self.positions.get(p.name, range(0))
+        return list(span if entry is None else span[entry : entry + 1])
 
     def entry_bounds(self) -> tuple[Array, Array]:
         """Return the lower and upper bound of each entry, taken alone."""
@@ -144,8 +196,8 @@ class Layout:
         """Return every parameter's entries as "name = value", for a message."""
         return listing(
             f"{entry} = {x:.6g}"
-            for name, value in self.values(theta).items()
-            for entry, x in zip(entry_names(name, np.shape(value)), np.ravel(value), strict=True)
+            for p, value in zip(self.parameters.values(), self.values(theta).values(), strict=True)
+            for entry, x in zip(p.entry_names(display=True), np.ravel(value), strict=True)
         )
 
     def join(self, values: Mapping[str, Any], owner: str) -> Array:

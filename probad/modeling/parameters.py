@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from probad.data.labels import Labels
 from probad.modeling.transforms import constraints
 
 Shape = int | str | tuple[int | str, ...]
@@ -15,13 +16,17 @@ Shape = int | str | tuple[int | str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    """A parameter as declared, whose shape may refer to the data."""
+    """A parameter as declared, whose shape may refer to the data.
+
+    A model description may add `labels`, once it has made the shape numeric.
+    """
 
     lower: float = -math.inf
     upper: float = math.inf
     shape: tuple[int | str, ...] | None = None  # None takes the shape of `start`
     start: ArrayLike | None = None
     constraint: constraints.Constraint | None = None
+    labels: Labels = ()
 
     @property
     def data_names(self) -> list[str]:

@@ -25,8 +25,10 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
     label = f"The fixed value of {name}" if is_fixed else label
     domain = _within_bounds(name, declared, options.bounds) if name in options.bounds else declared
     lower, upper = domain.lower, domain.upper
+    labels = declared.labels
     if constraint:
         shape = constraint.full_shape(shape, name)
+        labels *= len(shape) if len(labels) == 1 else 1  # K may stand for (K, K)
 
     if shape:
         values = (options.fixed if is_fixed else options.start).get(name, declared.start)
@@ -47,7 +49,7 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
             value = read_array(_default_start(declared.lower, declared.upper), shape, label)
         if name in options.bounds:
             value.flat[:] = [move_inside(entry, lower, upper) for entry in value.flat]
-    resolved = ResolvedParameter(name, value, is_fixed, lower, upper, constraint)
+    resolved = ResolvedParameter(name, value, is_fixed, lower, upper, constraint, labels)
     return resolved if is_fixed or constraint else _within_prior(resolved, options)
 
 

@@ -74,7 +74,7 @@ def explain(objective: Objective, result: SearchResult) -> tuple[Problem, ...]:
 
 def _problem(objective: Objective, result: SearchResult, fault: Status, entries: Mask) -> Problem:
     layout = objective.layout
-    theta, names = objective.theta(result.x), layout.entry_names()
+    theta, names = objective.theta(result.x), layout.entry_names(display=True)
     chosen = np.flatnonzero(entries & layout.varying()).tolist()
     change = np.zeros(theta.size) if result.direction is None else result.direction
 
@@ -96,4 +96,4 @@ def _problem(objective: Objective, result: SearchResult, fault: Status, entries:
         evidence=result.evidence,
         cause=_CAUSES.get(result.status, _OTHER_CAUSE),
     )
-    return Problem(fault.code, tuple(names[i] for i in chosen), message)
+    return Problem(fault.code, layout.names_of(chosen), message)

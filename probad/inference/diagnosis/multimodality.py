@@ -59,11 +59,11 @@ def _is_copy(objective: Objective, best: SearchResult, other: SearchResult) -> b
 
 
 def _problem(objective: Objective, entries: list[int], theta: Array, drop: float) -> Problem:
-    names = objective.layout.entry_names()
+    names = objective.layout.entry_names(display=True)
     message = (
         f"There is another peak, at {listing([f'{names[i]} = {theta[i]:.6g}' for i in entries])}, "
         f"whose log-density is lower by only {max(drop, 0.0):.3g}. The estimates and their errors "
         "describe the highest peak that was found, so they understate the uncertainty, and a "
         "higher one may exist. Choose between the peaks with bounds or a prior, or report each."
     )
-    return Problem("multimodal", tuple(names[i] for i in entries), message)
+    return Problem("multimodal", objective.layout.names_of(entries), message)

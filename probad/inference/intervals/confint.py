@@ -31,17 +31,18 @@ def conf_int(
     import pandas as pd
 
     layout, z = estimate.layout, normal_quantile(level)
-    chosen, labels = layout.chosen_entries(names), layout.entry_names()
+    chosen = layout.chosen_entries(names)
     ends = np.full((len(chosen), 2), math.nan)
     if (optimum := profiled(estimate, method)) is None:
         errors = np.linalg.norm(estimate.theta_cov_factor, axis=1)
         errors[~estimate.is_trusted] = math.nan
         ends = _wald_intervals(layout, estimate.theta, errors, z)[chosen]
     elif has_profile(optimum):
+        labels = layout.entry_names(display=True)
         for row, index in enumerate(chosen):
             found = [search.solve(z) for search in _endpoint_searches(optimum, index)]
             ends[row] = reported(found, labels[index])
-    rows = pd.Index([labels[index] for index in chosen], name="parameter")
+    rows = pd.Index(list(layout.names_of(chosen)), name="parameter")
     return pd.DataFrame(ends, index=rows, columns=["lower", "upper"])
 
 
@@ -68,7 +69,7 @@ class _ThetaEntry(Objective):
     """One entry of theta, as a quantity to be profiled."""
 
     def __init__(self, layout: Layout, index: int) -> None:
-        super().__init__(layout.entry_names()[index], layout)
+        super().__init__(layout.listed([index]), layout)
         self._index = index
 
     def gradient(self, x: Array) -> tuple[float, Array]:

@@ -18,7 +18,7 @@ from probad.errors import DataError
 FilePath = str | os.PathLike[str]
 Arrays = Mapping[str, NDArray[Any]]
 
-VERSION = 1
+VERSION = 2  # the highest that can be read
 _HEADER = "probad.json"
 _NAME_OFFSET = 30  # of the first member's name in a ZIP file
 # `save` does not compress, but a file that was packed again may be, by up to this factor or size.
@@ -45,7 +45,7 @@ def write_archive(path: FilePath, header: Mapping[str, Any], arrays: Arrays) -> 
     temporary = target.with_name(f".probad-{secrets.token_hex(8)}.tmp")
     try:
         with open(temporary, "xb") as file:
-            _write(file, {"version": VERSION, **header, "arrays": list(arrays)}, arrays)
+            _write(file, {**header, "arrays": list(arrays)}, arrays)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from probad._typing import Array
+from probad.data.labels import AxisLabels
 from probad.distributions import mixture, truncated
 from probad.distributions._core.family import Family
 from probad.distributions._core.lookup import find_family, find_vector_family
@@ -57,6 +58,7 @@ def write_record(
     """Save a result, with the `scalars` and `arrays` of its kind. Arrays of None are omitted."""
     parameters = model.layout.parameters.values()
     header = {
+        "version": max(map(_version_needed, parameters), default=1),
         "kind": kind,
         "model": model.name,
         "family": _encode_family(model.family),
@@ -124,7 +126,13 @@ def _for_json(value: float | bool | None) -> Any:
     return str(float(value)) if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _version_needed(parameter: ResolvedParameter) -> int:
+    """Return the oldest version of the format whose readers would not misread a parameter."""
+    return 2 if any(own and own.is_index for own in parameter.labels) else 1
+
+
 def _encode_parameter(parameter: ResolvedParameter) -> dict[str, Any]:
+    labels = [own and asdict(own) for own in parameter.labels]
     return {
         "name": parameter.name,
         "shape": parameter.value.shape,
@@ -132,6 +140,7 @@ def _encode_parameter(parameter: ResolvedParameter) -> dict[str, Any]:
         "lower": _for_json(parameter.lower),
         "upper": _for_json(parameter.upper),
         "constraint": parameter.constraint and parameter.constraint.name,
+        **({"labels": labels} if labels else {}),
     }
 
 
@@ -140,7 +149,23 @@ def _decode_parameter(encoded: Mapping[str, Any], value: Array) -> ResolvedParam
     constraint = encoded["constraint"] and BY_NAME[encoded["constraint"]]
     value = value.reshape(encoded["shape"])
     name, is_fixed = typed(encoded, "name", str), typed(encoded, "fixed", bool)
-    return ResolvedParameter(name, value, is_fixed, *bounds, constraint)
+    labels = typed({"labels": [], **encoded}, "labels", list)
+    if labels and len(labels) != value.ndim:
+        raise ValueError(f"{name} has {value.ndim} axes, but labels for {len(labels)}")
+    decoded = tuple(map(_decode_labels, labels, value.shape))
+    return ResolvedParameter(name, value, is_fixed, *bounds, constraint, decoded)
+
+
+def _decode_labels(encoded: Any, size: int) -> AxisLabels | None:
+    if encoded is None:
+        return None
+    values = [
+        typed({"a label": v}, "a label", str, int, float, bool)
+        for v in typed(encoded, "values", list)
+    ]
+    if len(values) != size:
+        raise ValueError(f"an axis of length {size} has {len(values)} labels")
+    return AxisLabels(tuple(values), typed(encoded, "name", str), typed(encoded, "is_index", bool))
 
 
 def _encode_family(family: Any) -> Any:

@@ -1,13 +1,11 @@
 """Check the Laplace approximation by importance sampling, with the Pareto k of PSIS."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from probad._typing import Array
-from probad.data.names import listing
+from probad._typing import Array, Mask
 from probad.inference.problems import Problem
 from probad.inference.progress import StatusLine
 from probad.modeling.objective import Objective
@@ -48,13 +46,13 @@ def check_gaussian(
         evidence = f"the Pareto k of its importance ratios is {k:.2f}, above {_MAX_K}"
     elif not (evidence := _moment_mismatch(*draws.with_student_t())):
         return k, ()
-    names = _least_gaussian(objective, mean, cov_factor)
+    entries, layout = _least_gaussian(objective, mean, cov_factor), objective.layout
     message = (
         f"The Gaussian is a poor approximation of the posterior: {evidence}. It is furthest off in "
-        f"{listing(names)}. Its errors, draws and evidence may mislead. Use sample(), or give "
-        "stronger priors or another parametrisation."
+        f"{layout.listed(entries)}. Its errors, draws and evidence may mislead. Use sample(), or "
+        "give stronger priors or another parametrisation."
     )
-    return k, (Problem("poor_approximation", names, message),)
+    return k, (Problem("poor_approximation", layout.names_of(entries), message),)
 
 
 class _ImportanceSample:
@@ -113,16 +111,15 @@ def _moment_mismatch(standardised: Array, weights: Array) -> str:
     return ""
 
 
-def _least_gaussian(objective: Objective, mean: Array, cov_factor: Array) -> tuple[str, ...]:
-    """Name the least Gaussian entries, moving each with the rest at their conditional mean."""
+def _least_gaussian(objective: Objective, mean: Array, cov_factor: Array) -> Mask:
+    """Mark the least Gaussian entries, moving each with the rest at their conditional mean."""
     moves = _PROBE * (cov_factor / np.linalg.norm(cov_factor, axis=1, keepdims=True)) @ cov_factor.T
     objective.evaluate_batch([mean, *(mean - moves), *(mean + moves)])
     expected = objective.value(mean) - 0.5 * _PROBE**2
     errors = np.abs([_log_densities(objective, mean + side * moves) - expected for side in (-1, 1)])
     worst = errors.clip(max=_PROBE**2).sum(axis=0)  # larger errors count as equally bad
     layout, chosen = objective.layout, np.eye(mean.size)[:, worst >= 0.5 * worst.max()]
-    is_named = objective.tangents(mean, chosen).any(axis=1) & layout.varying()
-    return tuple(itertools.compress(layout.entry_names(), is_named))
+    return objective.tangents(mean, chosen).any(axis=1) & layout.varying()
 
 
 def _normalised(log_ratios: Array) -> Array:

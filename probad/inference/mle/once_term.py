@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
-from probad.data.names import listing
 from probad.errors import ProbadError
 from probad.modeling.layout import Layout
 from probad.modeling.terms import Term
@@ -114,9 +113,9 @@ class OnceTerm:
         gradient = self._gradient[part] @ basis
         doubt = (axes * np.abs(values)) @ axes.T + np.outer(gradient, gradient) / self._rows.weight
         if not _is_semidefinite(_NEGLIGIBLE * total - doubt):
-            names = np.array(layout.entry_names())[self._entries[part]]
+            names = layout.listed(self._entries[part])
             raise ProbadError(
-                f"The sandwich cannot tell what the once term stands for in {listing(names)}, and "
+                f"The sandwich cannot tell what the once term stands for in {names}, and "
                 "the errors depend on it. Put a density's normalising constant in the row "
                 "function, and pass a constraint as prior: the estimates will be the same. An "
                 "expected count needs a free parameter that scales it."

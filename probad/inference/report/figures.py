@@ -49,7 +49,7 @@ def draws_figure(
         )
     require_matplotlib()
     figure, grid = panels.new_figure(title, codes, len(chosen), 2, height=1.6)
-    labels = layout.entry_names()
+    labels = layout.entry_names(display=True)
     for (density, trace), index in zip(grid, chosen, strict=True):
         panels.draw_chains(density, trace, theta[..., index], diverging)
         density.set_ylabel(labels[index])
@@ -76,7 +76,7 @@ def profile_figure(density: Density, optimum: Optimum, name: str, level: float) 
     figure, ((axes,),) = panels.new_figure(f"Profile {what} of {density.name}", codes, 1, 1)
     label = f"{percent(level)} interval"
     panels.draw_profile(axes, values, drops, optimum.theta[index], error, z**2 / 2, label)
-    axes.set_xlabel(density.layout.entry_names()[index])
+    axes.set_xlabel(density.layout.entry_names(display=True)[index])
     return figure
 
 

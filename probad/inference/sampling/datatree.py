@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.backends.arguments import Column
+from probad.data.labels import AxisLabels
 from probad.errors import ProbadError, ProbadWarning
 from probad.inference.io.records import ModelInfo, require_density
 from probad.inference.optional_imports import import_optional
 from probad.modeling.density import Density
+from probad.modeling.layout import Layout
 from probad.modeling.options import read_flag
 
 _MAX_DEFAULT_BYTES = 2e9
@@ -50,6 +52,8 @@ def as_datatree(
         groups["observed_data"] = dict(_observed(model, _repeats(model) if pointwise else None))
         groups["log_likelihood"] = pointwise
     datasets = {name: _dataset(xr, group) for name, group in groups.items() if group}
+    if draws:
+        datasets["posterior"] = _with_labels(datasets["posterior"], model.layout)
     return xr.DataTree.from_dict(datasets)
 
 
@@ -135,6 +139,32 @@ def _dataset(xr: Any, group: Group) -> Any:
     }
     coordinates = {axis: np.arange(size) for axis, size in sizes.items()}
     return xr.Dataset(renamed, coordinates, {"inference_library": "probad"})
+
+
+def _with_labels(posterior: Any, layout: Layout) -> Any:
+    """Make labels the coordinates. Axes with the levels of one column share its dimension."""
+    variables, coordinates = {}, {axis: posterior[axis].values for axis in _DRAW_AXES}
+    owners: dict[str, AxisLabels] = {}
+    for name, (key, variable) in zip(layout.positions, posterior.data_vars.items(), strict=True):
+        dims, labels = list(variable.dims), layout.parameters[name].labels
+        for axis, own in enumerate(labels or [None] * (variable.ndim - 2), start=2):
+            if own is None or not own.is_index:
+                coordinates[dims[axis]] = np.arange(variable.shape[axis])
+                if own:
+                    coordinates[f"{dims[axis]}_label"] = dims[axis], _coordinate(own)
+                continue
+            is_free = own.name and own.name not in posterior.variables and own.name not in dims
+            if is_free and owners.setdefault(own.name, own) == own:
+                dims[axis] = own.name
+            coordinates[dims[axis]] = _coordinate(own)
+        variables[key] = dims, variable.values
+    return type(posterior)(variables, coordinates, posterior.attrs)
+
+
+def _coordinate(labels: AxisLabels) -> NDArray[Any]:
+    """Return labels as an array that NetCDF can hold, which makes mixed ones text."""
+    values = np.array(labels.values)
+    return values.astype(str) if values.dtype.kind == "O" else values
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

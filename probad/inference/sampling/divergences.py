@@ -1,5 +1,6 @@
 """The report of divergent transitions: where they cluster, and what remedy the draws suggest."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -25,7 +26,10 @@ def divergences(
     if not (count := int(diverging.sum())):
         return
     theta, diverging = theta.reshape(diverging.size, -1), diverging.ravel()
-    names, draws = objective.layout.varying_part(theta)
+    indexes, draws = objective.layout.varying_part(theta)
+    names = [
+        *itertools.compress(objective.layout.entry_names(display=True), objective.layout.varying())
+    ]
     z = np.array([_rank_z_score(values, diverging) for values in draws.T])
     # Beyond what chance would give the most extreme of so many entries.
     threshold = math.sqrt(2 * math.log(len(names)) + 4)
@@ -44,7 +48,7 @@ def divergences(
         remedies = ["The steps are already small, so try tighter priors or other parameters."]
     yield Problem(
         "divergences",
-        tuple(names[k] for k in chosen),
+        tuple(indexes[k] for k in chosen),
         f"{count:,} of {counted(diverging.size, 'transition')} diverged, so the draws may miss "
         f"part of the posterior. {where}. {' '.join(remedies)}",
     )

@@ -152,7 +152,7 @@ class Posterior(Result):
         if fixed := [p for p in self._layout.parameters.values() if p.is_fixed]:
             labels = (s.name if s.value.ndim else f"{s.name} = {s.value:.12g}" for s in fixed)
             notes.append(f"fixed: {listing(labels)}")
-        varying, names = self._layout.varying(), self._layout.entry_names()
+        varying, names = self._layout.varying(), self._layout.entry_names(display=True)
         spans = self._layout.positions.values()
         shown = text.abridged([[i for i in span if varying[i]] for span in spans])
         chosen = [each for each in shown if isinstance(each, int)]

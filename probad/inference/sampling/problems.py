@@ -14,6 +14,7 @@ from probad.inference.report.text import counted
 from probad.inference.sampling.divergences import divergences
 from probad.mcmc import convergence
 from probad.mcmc.chain import Settings
+from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
 from probad.modeling.transforms.unconstrained import Unconstrained
 from probad.optim.status import Status
@@ -27,11 +28,11 @@ _MIN_BFMI = 0.3
 def sampling_problems(
     theta: Array, stats: Mapping[str, NDArray[Any]], objective: Unconstrained, settings: Settings
 ) -> list[Problem]:
-    names, draws = objective.layout.varying_part(theta)
+    _, draws = objective.layout.varying_part(theta)
     return [
         *divergences(objective, theta, stats["diverging"], settings.target_accept),
         *_depth(stats, settings),
-        *_mixing(draws, names),
+        *_mixing(draws, objective.layout),
         *_energy(stats["energy"]),
     ]
 
@@ -41,12 +42,12 @@ def doubtful_derivative(objective: Objective, theta: Array) -> list[Problem]:
     for chain in theta if theta.size else ():
         if error := objective.self_check(chain[-1]):
             layout = objective.layout
-            names = np.array(layout.entry_names())[error.entries & layout.varying()].tolist()
+            entries = error.entries & layout.varying()
             message = (
-                f"The derivative in {listing(names)} is not that of the log-density, so the chains "
-                f"may have explored the posterior poorly. {error.explanation}"
+                f"The derivative in {layout.listed(entries)} is not that of the log-density, so "
+                f"the chains may have explored the posterior poorly. {error.explanation}"
             )
-            return [Problem(Status.DOUBTFUL_DERIVATIVE.code, tuple(names), message)]
+            return [Problem(Status.DOUBTFUL_DERIVATIVE.code, layout.names_of(entries), message)]
     return []
 
 
@@ -62,12 +63,12 @@ def _depth(stats: Mapping[str, NDArray[Any]], settings: Settings) -> Iterator[Pr
         )
 
 
-def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
+def _mixing(draws: Array, layout: Layout) -> Iterator[Problem]:
     """Check R-hat and ESS. An entry that is constant or not finite has NaN, and fails both."""
     bulk, tail, r_hat = convergence.mixing(draws)
     is_long_enough = draws.shape[1] >= convergence.MIN_DRAWS
     r_hat = np.nan_to_num(r_hat, nan=math.inf if is_long_enough else 1.0, posinf=math.inf)
-    if worst := _worst_first(names, r_hat, _MAX_R_HAT):
+    if worst := _worst_first(layout, r_hat, _MAX_R_HAT):
         remedy = "Run longer, with more warmup and draws."
         if r_hat.max() > _VERY_HIGH_R_HAT:
             remedy += (
@@ -76,22 +77,25 @@ def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
             )
         yield Problem(
             "high_rhat",
-            worst,
-            f"The chains have not mixed in {listing(worst)}: R-hat reaches {r_hat.max():.3f}, and "
-            f"should be at most {_MAX_R_HAT}. {remedy}",
+            layout.names_of(worst),
+            f"The chains have not mixed in {layout.listed(worst)}: R-hat reaches "
+            f"{r_hat.max():.3f}, and should be at most {_MAX_R_HAT}. {remedy}",
         )
     ess, minimum = np.nan_to_num(np.fmin(bulk, tail)), _MIN_ESS_PER_CHAIN * len(draws)
-    if worst := _worst_first(names, -ess, -minimum):
+    if worst := _worst_first(layout, -ess, -minimum):
         yield Problem(
             "low_ess",
-            worst,
-            f"The effective sample size of {listing(worst)} is as low as {ess.min():.0f}, and "
-            f"should be at least {minimum}. Means and quantiles are imprecise. Take more draws.",
+            layout.names_of(worst),
+            f"The effective sample size of {layout.listed(worst)} is as low as {ess.min():.0f}, "
+            f"and should be at least {minimum}. Means and quantiles are imprecise. "
+            "Take more draws.",
         )
 
 
-def _worst_first(names: list[str], values: Array, limit: float) -> tuple[str, ...]:
-    return tuple(names[k] for k in np.argsort(-values, kind="stable") if values[k] > limit)
+def _worst_first(layout: Layout, values: Array, limit: float) -> list[int]:
+    """Return the indices in theta of the varying entries whose value exceeds the limit."""
+    order = np.argsort(-values, kind="stable")
+    return np.flatnonzero(layout.varying())[order[values[order] > limit]].tolist()
 
 
 def _energy(energy: Array) -> Iterator[Problem]:

@@ -231,7 +231,7 @@ def altered(changes, members=(), folder="", method=zipfile.ZIP_STORED):
         (lambda: altered({"converged": "false"}), "converged cannot be 'false'"),
         (lambda: altered({"loglik": None}), "loglik cannot be None"),
         (lambda: altered({"arrays": ["values", "theta", "root"]}), "'cov' is missing"),
-        (lambda: altered({"version": 2}), "version 2.*upgrade"),
+        (lambda: altered({"version": 3}), "version 3.*upgrade"),
         (lambda: altered({"version": "1"}), "no format version"),
         (lambda: altered({"kind": "other"}), "'other' is missing or unknown"),
         (lambda: altered({"family": "nrom"}), "no family named 'nrom'"),

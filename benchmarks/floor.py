@@ -17,7 +17,7 @@ from benchmarks import rows
 from benchmarks.timing import machine, median_seconds
 from probad.backends.arguments import Column, Variable
 from probad.backends.codegen import loops
-from probad.backends.cpu.predictor_sum import PredictorSum
+from probad.backends.codegen.predictor_loop import PredictorLoop
 from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import host
@@ -94,8 +94,8 @@ def main():
         function, (columns, point) = getattr(rows, name), rows.simulate(name, ROWS)
         arguments = [*map(Column, columns), *(Variable(np.shape(value)) for value in point)]
         total, theta = CpuRowSum(function, arguments, threads=1), np.hstack(point)
-        row, dim = total._types, total.dim
-        recipe = loops.UnrolledSum(row, 2) if row.unrolled_dim else PredictorSum(row, ((2, 1),))
+        row, dim = (total._regression or total)._types, total.dim
+        recipe = loops.UnrolledSum(row, 2) if row.unrolled_dim else PredictorLoop(row, "hessian")
         counts, lanes = operations_per_row(compile_kernel(function, recipe, host()).optimised_ir)
         if not row.unrolled_dim:  # the products with the matrix, which are in other loops
             for kind in ("any", "multiply"):

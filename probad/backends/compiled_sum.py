@@ -2,13 +2,16 @@
 
 import math
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad._typing import Array
+from probad.backends.arguments import Argument, Predictor, Variable
 from probad.backends.codegen import loops
 from probad.backends.codegen.row_function import packed_positions, packed_size
+from probad.backends.predictors import as_predictors
 from probad.backends.row_map import Loop, RowMap
 from probad.backends.row_sum import RowSum
 
@@ -48,6 +51,11 @@ class CompiledRowSum(RowMap, RowSum):
         if self._types.unrolled_dim:
             sums = self._sum((loops.UnrolledSum, 2), theta, packed_size(dim, 2))
             hessian = sums[packed_positions(dim, 2)]
+        elif self._types.has_predictors:
+            sums, hessian = self._predictor_hessian(theta)
+        elif regression := self._regression:
+            regression.name_row = self.name_row
+            sums, hessian = regression._predictor_hessian(theta)
         else:
             sums, hessian = self._large_hessian(theta)
         return float(sums[0]), sums[1 : 1 + dim], hessian
@@ -95,6 +103,39 @@ class CompiledRowSum(RowMap, RowSum):
         if point.shape != (self.dim,):
             raise ValueError(f"expected a vector of {self.dim} entries, not shape {point.shape}")
         return point
+
+    @cached_property
+    def _regression(self) -> Self | None:
+        """This sum with a `Predictor` for each product such as `X @ beta`, if it has that form.
+
+        It serves only the Hessian. A gradient takes one sweep either way.
+        """
+        changes = as_predictors(self._function, self._arguments)
+        return self._with_arguments(changes) if changes else None
+
+    def _with_arguments(self, changes: dict[int, Argument]) -> Self:
+        """Return a copy on the same rows, with the arguments at some positions replaced."""
+        arguments = [changes.get(*each) for each in enumerate(self._arguments)]
+        weights = self._weights.values if self._weights else None
+        return self._rebound(arguments, weights, self._types.replaced(changes))
+
+    def _predictor_hessian(self, theta: Array) -> tuple[Array, Array]:
+        """As `_large_hessian`, in one pass and one more for each entry of an array variable."""
+        dim, entry = self.dim, 0
+        sums = self._sum((loops.UnrolledSum, 2), theta, 1 + dim + dim * dim)
+        half = sums[1 + dim :].reshape(dim, dim)
+        with np.errstate(all="ignore"):
+            hessian = half + half.T
+        for each in self._arguments if self._types.has_array_variables else ():
+            if isinstance(each, Variable):
+                is_array = each.shape and not isinstance(each, Predictor)
+                for k in range(entry, entry + each.size) if is_array else ():
+                    sums, (product,) = self._tangents(
+                        (loops.TangentSum, 1), theta, np.eye(1, dim, k)
+                    )
+                    hessian[k] = hessian[:, k] = product
+                entry += each.size
+        return sums[: 1 + dim].copy(), hessian
 
     def _large_hessian(self, theta: Array) -> tuple[Array, Array]:
         """Return the value and gradient in one vector, and a Hessian too large to unroll."""

@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from probad.backends.arguments import Argument, Arguments, ArgumentType, Column, Variable
+from probad.backends.arguments import (
+    MAX_UNROLLED,
+    UNIT,
+    Argument,
+    Arguments,
+    ArgumentType,
+    Column,
+    Predictor,
+    Variable,
+)
+from probad.backends.design import DenseBlock
 from probad.engine.fingerprint import has_overload
 
 # Patterns over the output of `_tokens`. Each is a way to write a dot product.
@@ -24,6 +34,18 @@ _FORMS = [
 _WITHOUT_EFFECT = ("PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP")
 
 Product = tuple[str, str, list[str], tuple[Any, ...]]  # two names, a callee, and what it may be
+
+
+def as_predictors(function: Any, arguments: Arguments) -> dict[int, Argument]:
+    """Return by position the arguments that make each product a `Predictor`, or else none."""
+    matrices = find_predictors(function, arguments)
+    if sum(isinstance(each, Variable) for each in arguments) > MAX_UNROLLED:
+        return {}
+    changes: dict[int, Argument] = dict.fromkeys(matrices.values(), UNIT)
+    for vector, position in matrices.items():
+        matrix: Any = arguments[position]
+        changes[vector] = Predictor([DenseBlock(matrix.values)], as_vector=True)
+    return changes
 
 
 def find_predictors(function: Any, arguments: Arguments) -> dict[int, int]:

@@ -13,11 +13,14 @@ from probad.backends.arguments import (
     Arguments,
     Column,
     Constant,
+    Predictor,
     RowTypes,
     Variable,
     VariableColumn,
+    map_row_arrays,
+    row_arrays,
 )
-from probad.backends.codegen import loops
+from probad.backends.codegen import loops, predictor_loop
 from probad.backends.threads import thread_count
 from probad.engine import selfcheck
 from probad.engine.fingerprint import fingerprint
@@ -45,9 +48,9 @@ class RowMap(ABC):
         threads: int | None = None,
     ) -> None:
         self._function, self._threads = function, thread_count(threads)
-        self._bind(arguments, weights)
         self.dim = sum([each.size for each in arguments if isinstance(each, Variable)])
-        self._types = RowTypes.of(arguments, self._weights)
+        self._types = RowTypes.of(arguments, None if weights is None else Column(weights))
+        self._bind(arguments, weights)
         self._source = fingerprint(function)
         self._kernels: dict[tuple[Loop, bool], Any] = {}
 
@@ -83,14 +86,23 @@ class RowMap(ABC):
         self._arguments = tuple(arguments)
         self._weights = None if weights is None else Column(weights)
         everything = (*arguments, self._weights) if self._weights else self._arguments
-        lengths = {len(each.values) for each in everything if isinstance(each, Column)}
+        lengths = set(map(len, row_arrays(everything)))
         if len(lengths) > 1:
             raise ValueError(f"columns have unequal lengths: {sorted(lengths)}")
         self._has_rows = bool(lengths)
         self.n_rows = lengths.pop() if lengths else 1
         self._stored = list(map(_stored, everything))  # what the kernels read
 
+    def _stored_with(self, words: tuple[int, int]) -> list[Any]:
+        """Return `_stored`, with the device's two words in each predictor."""
+        return [
+            (stored[0], *words) if typ.is_predictor else stored
+            for typ, stored in zip(self._types.with_weights, self._stored, strict=True)
+        ]
+
     def _kernel(self, loop: Loop, strong_zero: bool = False) -> Any:
+        if self._types.has_predictors:
+            loop = predictor_loop.REPLACEMENTS[loop]
         kernel = self._kernels.get((loop, strong_zero))
         if kernel is None:
             self._source.require_current()
@@ -130,6 +142,8 @@ class RowMap(ABC):
             if isinstance(argument, Variable):
                 value, theta = np.split(theta, [argument.size])
                 value = value.reshape(argument.shape)
+            if isinstance(argument, Predictor):
+                value = argument.at(row, value)
             if isinstance(argument, Column | Constant):
                 value = argument.values[row] if isinstance(argument, Column) else argument.value
             if hasattr(value, "__array__"):
@@ -209,17 +223,17 @@ class RowMap(ABC):
         return self._with_rows(lambda values: _spread(values, count))
 
     def _with_rows(self, choose: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
-        arguments = [
-            type(each)(choose(each.values)) if isinstance(each, Column) else each
-            for each in self._arguments
-        ]
+        arguments = map_row_arrays(self._arguments, choose)
         return self._rebound(arguments, choose(self._weights.values) if self._weights else None)
 
-    def _rebound(self, arguments: Arguments, weights: Array | None = None) -> Self:
+    def _rebound(
+        self, arguments: Arguments, weights: Array | None = None, types: RowTypes | None = None
+    ) -> Self:
         """Return a copy on other rows. It shares the kernels, which can read contiguous columns."""
         other = object.__new__(type(self))
         other._function, other._threads, other.dim = self._function, self._threads, self.dim
-        other._types, other._source, other._kernels = self._types, self._source, self._kernels
+        other._types = types or self._types
+        other._source, other._kernels = self._source, self._kernels
         other._bind(arguments, weights)
         return other
 
@@ -256,4 +270,6 @@ def _with_row(error: BaseException, row: str) -> BaseException:
 def _stored(argument: Column | Constant | Variable) -> Any:
     if isinstance(argument, Column):
         return argument.values
+    if isinstance(argument, Predictor):
+        return argument.size, 0, 0
     return argument.value if isinstance(argument, Constant) else argument.shape

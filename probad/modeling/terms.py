@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Argument, Constant
+from probad.backends.arguments import Argument, Column, Constant, Predictor
 from probad.backends.hardware import Hardware
 from probad.backends.row_sum import Backend, RowSum
 from probad.data.dataset import Data
@@ -99,7 +99,18 @@ class Term:
         """Return this term on other rows: checked data, or unweighted arguments by name."""
         given, data = (rows.arguments, rows) if isinstance(rows, Data) else (rows, None)
         arguments = {key: given.get(key, old) for key, old in self.arguments.items()}
+        for key, old in self.arguments.items():
+            if isinstance(old, Predictor) and old.arrays and key not in given:
+                arguments[key] = old.mapped(functools.partial(self._same_column, given))
         return replace(self, arguments=arguments, data=data)
+
+    def _same_column(self, given: Mapping[str, Argument], array: NDArray[Any]) -> NDArray[Any]:
+        """Return the given column that has the name of one of this term's arrays."""
+        for name, old in self.data.arguments.items() if self.data else ():
+            is_same = isinstance(old, Column) and old.values is array
+            if is_same and isinstance(new := given.get(name), Column):
+                return new.values
+        raise ValueError("the new rows lack a column of a predictor's design")
 
     def scaled(self, factor: float) -> Self:
         """Return this term with its sum multiplied by a factor."""

@@ -8,7 +8,7 @@ import pytest
 from benchmarks import rows as workloads
 from probad.backends.arguments import Column, Variable
 from probad.backends.codegen import loops
-from probad.backends.cpu.predictor_sum import PredictorSum
+from probad.backends.codegen.predictor_loop import PredictorLoop
 from probad.backends.cpu.rows import CpuRowSum
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import Processor
@@ -26,10 +26,9 @@ PROCESSORS = {
 def test_the_hessian_of_a_workload(processor, name):
     (target, machine, lanes), function = PROCESSORS[processor], getattr(workloads, name)
     columns, point = workloads.simulate(name, 4)
-    row = CpuRowSum(
-        function, [*map(Column, columns), *(Variable(np.shape(p)) for p in point)]
-    )._types
-    recipe = loops.UnrolledSum(row, 2) if row.unrolled_dim else PredictorSum(row, ((2, 1),))
+    total = CpuRowSum(function, [*map(Column, columns), *(Variable(np.shape(p)) for p in point)])
+    row = (total._regression or total)._types
+    recipe = loops.UnrolledSum(row, 2) if row.unrolled_dim else PredictorLoop(row, "hessian")
     code, text, _ = compile_kernel(function, recipe, target)
     assert code[:4] == b"\x7fELF" and code[18] == machine
     assert max(map(int, re.findall(r"fdiv [a-z ]*<(\d+) x double>", text))) >= lanes

@@ -93,43 +93,34 @@ class LoopBuilder(abc.ABC):
             builder.store(builder.fadd(builder.load(total), term, flags=flags), total)
 
     def scalar_offsets(self) -> list[ir.Value]:
-        """Return the positions of the scalar variables in theta."""
+        """Return the positions in theta of the scalar variables and of the predictors."""
         offsets, offset = [], WORD(0)
         for arg, shape in zip(self.row.with_weights, self._stored, strict=True):
             if arg.is_variable:
-                offsets += [] if shape else [offset]
+                offsets += [offset] if arg.is_scalar else []
+                shape = shape[:1] if arg.is_predictor else shape
                 offset = self.builder.add(offset, frame.product(self.builder, shape))
         return offsets
 
-    def unrolled(
-        self, function: Any, order: int, *, is_theta: bool = True
-    ) -> tuple[ir.Function, ir.Value, int]:
+    def predictor_words(self) -> list[ir.Value]:
+        """Return the two words that every predictor stores after its size."""
+        pairs = zip(self.row.with_weights, self._stored, strict=True)
+        return next(leaves[1:] for arg, leaves in pairs if arg.is_predictor)
+
+    def unrolled(self, function: Any, order: int) -> tuple[ir.Function, ir.Value, int]:
         """Return a function for a row's packed derivatives, a buffer for them, and their number.
 
-        x is replaced by a buffer for the variables, into which `is_theta` copies the old x.
+        x is replaced by a buffer for the variables, which starts as a copy of it.
         """
         dim = self.row.scalar_dim or 0
         value = row_function.row_value(self.program, function, self.row)
         derivatives = self.program.export(row_function.unrolled_derivatives(value, dim, order))
         if dim:  # once in registers, the variables are provably loop-invariant
             x, self.x = self.x, cgutils.alloca_once(self.builder, DOUBLE, size=dim)
-            for index in range(dim if is_theta else 0):
+            for index in range(dim):
                 self.builder.store(self.builder.load(self.at(x, index)), self.at(self.x, index))
         size = row_function.packed_size(dim, order)
         return derivatives, cgutils.alloca_once(self.builder, DOUBLE, size=size), size
-
-    def width_of(self, position: int) -> ir.Value:
-        """Return the number of columns of a matrix argument."""
-        return self._stored[position][2]
-
-    def element(self, position: int, row: ir.Value, column: ir.Value) -> ir.Value:
-        """Load one entry of a matrix argument, as a double."""
-        builder, context = self.builder, self.program.context
-        typ, (data, *sizes) = self.row.arguments[position].stored, self._stored[position]
-        args = data, sizes[:2], sizes[2:], typ.layout, [row, column]
-        pointer = cgutils.get_item_pointer2(context, builder, *args)
-        value = context.unpack_value(builder, typ.dtype, pointer)
-        return context.cast(builder, value, typ.dtype, types.float64)
 
     @contextlib.contextmanager
     def _row_with_memory(self, index: ir.Value) -> Iterator[Row]:
@@ -149,7 +140,7 @@ class LoopBuilder(abc.ABC):
         for arg, leaves in pairs:
             if arg.role == "column":
                 constants += self._entry(arg, leaves, index)
-            elif arg.role in ("constant", "variable"):
+            elif arg.role in ("constant", "variable") or arg.is_predictor:
                 constants += leaves
         return index, constants
 

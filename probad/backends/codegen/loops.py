@@ -22,7 +22,7 @@ _SCATTER_STRIDE = 16
 
 
 @dataclass(frozen=True)
-class _RowLoop(abc.ABC):
+class RowLoop(abc.ABC):
     """A recipe for a kernel on either device."""
 
     row: RowTypes
@@ -37,7 +37,7 @@ class _RowLoop(abc.ABC):
 
 
 @dataclass(frozen=True)
-class UnrolledSum(_RowLoop):
+class UnrolledSum(RowLoop):
     """A sum in registers. Each chunk gets a row of y, which holds its packed derivatives."""
 
     order: int
@@ -58,7 +58,7 @@ class UnrolledSum(_RowLoop):
 
 
 @dataclass(frozen=True)
-class UnrolledMap(_RowLoop):
+class UnrolledMap(RowLoop):
     """A map that stores each row's unweighted value, gradient or full Hessian in a row of y."""
 
     order: int
@@ -83,7 +83,7 @@ class UnrolledMap(_RowLoop):
 
 
 @dataclass(frozen=True)
-class PathOnly(_RowLoop):
+class PathOnly(RowLoop):
     """A loop that records the rows' path, and computes only what their comparisons need."""
 
     def _emit(self, loop: LoopBuilder, function: Any) -> None:
@@ -96,7 +96,7 @@ class PathOnly(_RowLoop):
 
 
 @dataclass(frozen=True)
-class GradientSum(_RowLoop):
+class GradientSum(RowLoop):
     """A sum in memory, for any number of variables. Each chunk adds to a row of y."""
 
     def _emit(self, loop: LoopBuilder, function: Any) -> None:
@@ -108,7 +108,7 @@ class GradientSum(_RowLoop):
 
 
 @dataclass(frozen=True)
-class TangentSum(_RowLoop):
+class TangentSum(RowLoop):
     """A sum of Hessian-vector products in memory, with `width` directions in each sweep.
 
     The rows of x are the point and then the directions. Each chunk has a matrix in y, to whose

@@ -25,7 +25,8 @@ from probad.engine.toolchain.optimize.loop_fission import ArgumentRole
 def row_value(program: Program, function: Any, row: RowTypes, split_scalars: bool = False) -> Flat:
     """Build a flat function that adds one row's weighted value to y[0].
 
-    With `split_scalars`, x has the scalar variables alone, and the first constant is all of theta.
+    With `split_scalars`, x has the scalar variables and predictors alone, and the first constant
+    is all of theta.
     """
     context = program.context
     received = [arg.received for arg in row.arguments]
@@ -51,15 +52,19 @@ def row_value(program: Program, function: Any, row: RowTypes, split_scalars: boo
         result = builder.fmul(result, weight)
     builder.store(builder.fadd(builder.load(y), result), y)
     builder.ret_void()
-    dim = None if split_scalars else functools.partial(_dim, context, row)
+    dim = functools.partial(_dim, context, row, split_scalars)
     return Flat(builder.function, depth_of(context, builder.function), dim)
 
 
 def _dim(
-    context: Any, row: RowTypes, builder: ir.IRBuilder, constants: Sequence[ir.Value]
+    context: Any,
+    row: RowTypes,
+    is_split: bool,
+    builder: ir.IRBuilder,
+    constants: Sequence[ir.Value],
 ) -> ir.Value:
-    if row.scalar_dim is not None:
-        return WORD(row.scalar_dim)
+    if is_split or row.scalar_dim is not None:
+        return WORD(row.scalar_count)
     leaves, dim = iter(constants), WORD(0)
     for arg in row.arguments:
         own = [next(leaves) for _ in frame.leaf_types(context, arg.passed)]
@@ -84,15 +89,19 @@ def _call_arguments(
         if not arg.is_variable:
             args.append(frame.assemble(context, builder, arg.passed, leaves))
             continue
-        shape = [WORD(1)] if arg.role == "predictor" else [next(leaves) for _ in arg.passed]
-        if shape:
+        shape = [next(leaves) for _ in arg.passed]
+        if not arg.is_scalar:
             args.append(frame.make_array(context, builder, arg.received, theta, shape))
         elif scalars is None:
             args.append(builder.load(theta))
         else:
-            args.append(builder.load(scalars))
+            if arg.role == "vector predictor":
+                args.append(frame.make_array(context, builder, arg.received, scalars, [WORD(1)]))
+            else:
+                args.append(builder.load(scalars))
             scalars = builder.gep(scalars, [WORD(1)])
-        theta = builder.gep(theta, [frame.product(builder, shape)])
+        size = shape[0] if arg.is_predictor else frame.product(builder, shape)
+        theta = builder.gep(theta, [size])
     return args
 
 
@@ -195,7 +204,16 @@ def _vector_gradient(program: Program, function: Any, row: RowTypes) -> Flat:
     value = row_value(program, function, row, split_scalars=True)
     builder = sweeps.start_flat(program.module, "gradient", [DOUBLES, *value.constant_types])
     x, y, theta, sums, *constants = builder.function.args
-    if value.depth.reversals:  # `with_gradient` then goes entry by entry, all in memory
+    if row.has_predictors and not row.has_array_variables:
+        in_scalars = sweeps.with_gradient(value)
+        builder.call(in_scalars.function, [x, y, theta, *constants])
+        depth = in_scalars.depth
+    elif row.has_predictors and value.depth.reversals:
+        raise UnsupportedError(
+            "a gradient inside a function of both linear predictors and an array parameter",
+            "Declare the array's entries as scalar parameters.",
+        )
+    elif value.depth.reversals:  # `with_gradient` then goes entry by entry, all in memory
         whole = sweeps.with_gradient(row_value(program, function, row))
         builder.call(whole.function, [theta, sums, *constants])
         depth = whole.depth

@@ -8,18 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import MAX_UNROLLED, Arguments, Variable
+from probad.backends.arguments import Arguments
 from probad.backends.checked_sum import CheckedRowSum
 from probad.backends.codegen import loops
 from probad.backends.codegen.loop_builder import Plan
-from probad.backends.cpu import predictor_sum
+from probad.backends.cpu.chain_rule import chain_rule
+from probad.backends.design_table import design_table
 from probad.backends.native_sum import NativeSum
-from probad.backends.predictors import find_predictors
 from probad.backends.row_map import RowMap
 from probad.backends.row_sum import RowSum, score_blocks
 from probad.backends.threads import run_in_parallel
 from probad.engine import frame
 from probad.engine.kernel import Kernel, get_kernel
+from probad.engine.runtime.pointers import address
 from probad.engine.selfcheck import paths
 
 # Chunks depend on the data alone, never on the threads, so neither does the order of the sums.
@@ -37,6 +38,10 @@ class CpuRowMap(RowMap):
 
     def _bind(self, arguments: Arguments, weights: Array | None) -> None:
         super()._bind(arguments, weights)
+        if self._types.has_predictors:
+            self._table = design_table(arguments, lambda array: (address(array), array.strides))
+            self._chain_rule = code = chain_rule()
+            self._stored = self._stored_with((address(self._table), code.addresses[1]))
         # The frame points at these views, which other code cannot reshape.
         self._stored = list(map(_private_view, self._stored))
         self._frame = frame.pack(self._stored)
@@ -103,20 +108,6 @@ class CpuRowSum(CpuRowMap, CheckedRowSum):
     def _path(self, theta: Array, rows: range) -> int:
         kernel = self._kernel((loops.PathOnly,))
         return _path_in(self._run(kernel, theta, theta[:0], rows, _MIN_CHUNK_ROWS))
-
-    def _large_hessian(self, theta: Array) -> tuple[Array, Array]:
-        """Differentiate a regression in its linear predictors, and any other model in theta."""
-        sizes = [each.size for each in self._arguments if isinstance(each, Variable)]
-        matrices = find_predictors(self._function, self._arguments)
-        if not matrices or len(sizes) > MAX_UNROLLED:
-            return super()._large_hessian(theta)
-        loop, dim = (predictor_sum.PredictorSum, tuple(sorted(matrices.items()))), self.dim
-        x = np.concatenate([theta, np.repeat(np.arange(len(sizes)), sizes)])
-        sums = self._sum(loop, x, predictor_sum.chunk_size(dim))[: 1 + dim * (1 + dim)]
-        if math.isfinite(sums[0]) and math.isnan(sums.min()):  # its chain rule has no strong zeros
-            return super()._large_hessian(theta)
-        upper = sums[1 + dim :].reshape(dim, dim)
-        return sums, np.where(np.tri(dim, dtype=bool), upper.T, upper)
 
     def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
         total = np.zeros((basis.shape[1],) * 2)

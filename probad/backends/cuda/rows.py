@@ -1,17 +1,20 @@
 """Sums and maps over rows on a GPU. The data is uploaded once, when it is first needed."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from probad._caching import cached_property
 from probad._typing import Array
-from probad.backends.arguments import Arguments
+from probad.backends.arguments import Argument, Arguments, RowTypes, row_arrays
 from probad.backends.checked_sum import CheckedRowSum
 from probad.backends.cuda import tasks
 from probad.backends.cuda.arrays import DeviceArray, words
+from probad.backends.cuda.chain_rule import GpuDesign
 from probad.backends.cuda.driver import OWN_STREAM, Gpu, current_gpu
 from probad.backends.cuda.launcher import (
     MAX_PARTIAL_SUMS,
@@ -34,15 +37,26 @@ class GpuRowMap(RowMap):
 
     @cached_property
     def _launcher(self) -> Launcher:
-        return Launcher(gpu_of(self._stored), self.stream)
+        return Launcher(gpu_of([*self._stored, *row_arrays(self._arguments)]), self.stream)
 
     @cached_property
-    def _on_device(self) -> tuple[Any, ...]:
-        return _uploaded(tuple(self._stored), self._launcher.gpu)
+    def _copies(self) -> dict[int, tuple[Any, DeviceArray]]:
+        """Each host array that has been uploaded, and its copy, by the array's id."""
+        return {}
+
+    def _uploaded(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self._uploaded, value))
+        if not isinstance(value, np.ndarray):
+            return value
+        if id(value) not in self._copies:
+            copy = DeviceArray._copy_of(self._launcher.gpu, value)
+            self._copies.setdefault(id(value), (value, copy))  # another thread may be first
+        return self._copies[id(value)][1]
 
     @cached_property
     def _words(self) -> list[int]:
-        return words(self._on_device)
+        return words(self._uploaded(tuple(self._stored)))
 
     def _run_map(
         self, kernel: GpuKernel, theta: Array, shape: tuple[int, ...], rows: range
@@ -65,8 +79,10 @@ class GpuRowMap(RowMap):
             self._raise(kernel, result.exception, lambda *ends: run(*ends).exception, x, rows)
         return result
 
-    def _rebound(self, arguments: Arguments, weights: Array | None = None) -> Self:
-        other = super()._rebound(arguments, weights)
+    def _rebound(
+        self, arguments: Arguments, weights: Array | None = None, types: RowTypes | None = None
+    ) -> Self:
+        other = super()._rebound(arguments, weights, types)
         other._launcher = self._launcher
         return other
 
@@ -77,18 +93,64 @@ class GpuRowSum(GpuRowMap, CheckedRowSum):
     def native(self, threads: int) -> NativeSum:
         return NativeSum.calling_python(self.gradient, self.dim)
 
+    def _bind(self, arguments: Arguments, weights: Array | None) -> None:
+        super()._bind(arguments, weights)
+        self._design: GpuDesign | None = None
+        self._lock = threading.Lock()
+
+    def _with_arguments(self, changes: dict[int, Argument]) -> Self:
+        other = super()._with_arguments(changes)
+        other._copies = self._copies
+        return other
+
+    @contextlib.contextmanager
+    def _predicted(self, x: Array, rows: range) -> Iterator[GpuDesign | None]:
+        """Compute any predictors, and keep other threads from their buffer meanwhile."""
+        if not self._types.has_predictors:
+            yield None
+            return
+        with self._lock:
+            if self._design is None:
+                design = GpuDesign(self._launcher, self._arguments, self.n_rows, self._uploaded)
+                self._stored, self._design = self._stored_with(design.words), design
+            self._design.predict(x, rows)
+            yield self._design
+
+    def _run_map(
+        self, kernel: GpuKernel, theta: Array, shape: tuple[int, ...], rows: range
+    ) -> tuple[DeviceArray, bool, int]:
+        with self._predicted(theta, rows):
+            return super()._run_map(kernel, theta, shape, rows)
+
     def _total(self, kernel: GpuKernel, x: Array, size: int, directions: int) -> Array:
+        with self._predicted(x, range(self.n_rows)) as design:
+            if design is None:
+                return self._threads_total(kernel, x, size, directions)
+            is_gradient = directions or (self.dim and size == 1 + self.dim)
+            if is_gradient and self._types.has_array_variables:
+                sums = self._threads_total(kernel, x, size, directions)
+            else:  # the kernel writes only to its lines
+                sums = np.zeros(size)
+                self._launch(kernel, x, range(self.n_rows), min(self.n_rows, 4 * MAX_THREADS))
+            design.add_sums(sums, directions)
+            return sums
+
+    def _threads_total(self, kernel: GpuKernel, x: Array, size: int, directions: int) -> Array:
         threads, rows = summing_threads(self.n_rows, size), range(self.n_rows)
         return self._launch(kernel, x, rows, threads, directions, parts=threads, size=size).sums
 
     def _sums_by_row(self, kernel: GpuKernel, theta: Array, rows: range) -> DeviceArray:
         sums = DeviceArray._empty(self._launcher.gpu, (len(rows), 1 + self.dim))
-        self._launch(kernel, theta, rows, len(rows), y=sums._address, cleared=sums.size)
+        with self._predicted(theta, rows) as design:
+            self._launch(kernel, theta, rows, len(rows), y=sums._address, cleared=sums.size)
+            if design:
+                design.add_by_row(sums, rows)
         return sums
 
     def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
         theta = self._point(theta)
-        weights = self._on_device[-1] if self._weights and not square_weights else None
+        is_weighted = self._weights and not square_weights
+        weights = self._uploaded(self._stored[-1]) if is_weighted else None
 
         def run(kernel: GpuKernel, rows: range) -> tuple[Array, bool]:
             sums = self._sums_by_row(kernel, theta, rows)
@@ -129,9 +191,3 @@ def gpu_of(values: Sequence[Any]) -> Gpu:
         numbers = " and ".join(sorted(str(gpu.ordinal) for gpu in found))
         raise DataError(f"The arrays are on different GPUs: {numbers}. Move them to one.")
     return found.pop() if found else current_gpu()
-
-
-def _uploaded(value: Any, gpu: Gpu) -> Any:
-    if isinstance(value, tuple):
-        return tuple(_uploaded(item, gpu) for item in value)
-    return DeviceArray._copy_of(gpu, value) if isinstance(value, np.ndarray) else value

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
-from probad.backends.arguments import Argument, Arguments, Column
+from probad.backends.arguments import Argument, Arguments, map_row_arrays, row_arrays
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.dask.serialization import SerializedFunction
 from probad.backends.row_sum import RowSum
@@ -50,7 +50,7 @@ MapReduce = Callable[[Callable[[Partition], Any], Callable[[list[Any]], Any], ra
 class DaskRowSum(RowSum):
     """A `RowSum` whose methods each take one pass over the partitions.
 
-    `arguments` and `weights` hold a sample of the rows, with the columns in a partition's order.
+    `arguments` and `weights` hold a sample of the rows, as `columns` does in a partition's order.
     It offers no subsample, since reading the partitions is most of the cost.
     """
 
@@ -59,12 +59,14 @@ class DaskRowSum(RowSum):
         function: Any,
         arguments: Arguments,
         weights: Array | None,
+        columns: Sequence[NDArray[Any]],
         threads: int | None,
         n_rows: int,
         map_reduce: MapReduce,
     ) -> None:
         self._map_reduce, self._threads = map_reduce, threads
-        sample = [each.values for each in arguments if isinstance(each, Column)]
+        sample = row_arrays(arguments)
+        self._positions = _positions(sample, columns)
         self._arguments = _with_columns(arguments, [values[:0].copy() for values in sample])
         self._sample = _PartitionSum(function, _with_columns(arguments, sample), weights, threads)
         self._serialized = SerializedFunction(function)
@@ -158,7 +160,8 @@ class DaskRowSum(RowSum):
         self._serialized.require_current()
         # By default the scheduler's own threads keep the cores busy.
         threads = self._threads or 1
-        job = functools.partial(_run, self._serialized, self._arguments, threads, (method, args))
+        bound = self._serialized, self._arguments, self._positions
+        job = functools.partial(_run, *bound, threads, (method, args))
         merge, flag = functools.partial(_merge, merges), StopFlag()
         try:
             watched = functools.partial(flag.watch, job)
@@ -200,10 +203,15 @@ class _PartitionSum(CpuRowSum):
 
 
 def _run(
-    function: SerializedFunction, arguments: Arguments, threads: int, call: Any, rows: Partition
+    function: SerializedFunction,
+    arguments: Arguments,
+    positions: list[int],
+    threads: int,
+    call: Any,
+    rows: Partition,
 ) -> Any:
     """Return the result or the exception, so that the error raised is the earliest row's."""
-    arguments = _with_columns(arguments, rows.columns)
+    arguments = _with_columns(arguments, [rows.columns[k] for k in positions])
     weights = None if rows.weights is None else np.ascontiguousarray(rows.weights)
     try:
         with _loading:
@@ -214,15 +222,25 @@ def _run(
         return error.with_traceback(None)  # its frames would keep the partition in memory
 
 
+def _positions(arrays: list[NDArray[Any]], columns: Sequence[NDArray[Any]]) -> list[int]:
+    """Find each array among the columns: as the same object, or else one for one in order."""
+    known = {id(column): position for position, column in enumerate(columns)}
+    if len(known) == len(columns) and all(id(array) in known for array in arrays):
+        return [known[id(array)] for array in arrays]
+    if len(arrays) != len(columns):
+        raise ValueError("over Dask's partitions, each array must be one of the checked columns")
+    return list(range(len(columns)))
+
+
 def _with_columns(arguments: Arguments, columns: list[NDArray[Any]]) -> list[Argument]:
     """Replace the columns, keeping their types and row shapes, so that one kernel serves all."""
     remaining = iter(columns)
 
-    def like(old: NDArray[Any]) -> Column:
+    def like(old: NDArray[Any]) -> NDArray[Any]:
         values = np.ascontiguousarray(next(remaining), old.dtype)
-        return Column(values.reshape(len(values), *old.shape[1:]))
+        return values.reshape(len(values), *old.shape[1:])
 
-    return [like(each.values) if isinstance(each, Column) else each for each in arguments]
+    return map_row_arrays(arguments, like)
 
 
 def _merge(merges: Sequence[Any], results: list[Any]) -> Any:

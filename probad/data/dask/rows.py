@@ -85,7 +85,7 @@ class DaskRows(CheckedRows):
     def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         weights = None if self._n_nonzero is None else weights  # drop sampling weights
         return DaskRowSum(
-            function, arguments, weights, self._threads, self.n_rows, self._map_reduce
+            function, arguments, weights, self.columns, self._threads, self.n_rows, self._map_reduce
         )
 
     def _map_reduce(self, job: Callable[[RowBlock], Any], combine: Any, rows: range) -> Any:

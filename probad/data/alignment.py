@@ -1,12 +1,14 @@
 """Checks that the labels of pandas and xarray agree, since entries are paired by position."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from probad.data.containers import axis_labels, axis_names, nested_arrays
-from probad.data.names import entry_names
+from probad.data.labels import AxisLabels, Labels, as_label, subscripts
+from probad.data.names import listing
 from probad.errors import DataError
 
 _MAX_COMPARED = 16
@@ -75,14 +77,41 @@ def require_aligned(columns: Mapping[str, Any], whole: Mapping[str, Any]) -> Non
             raise _shuffled(axis.title, axis.labels)
 
 
-def require_entry_order(given: Any, name: str, title: str) -> None:
-    """Raise if the labels of a parameter's values are its positions or entries in another order."""
-    for labels in axis_labels(given):
-        if labels is not None:
-            entries = entry_names(name, (len(labels),))
-            is_by_entry = set(labels) == set(entries) and list(labels) != entries
-            if is_by_entry or _are_shuffled_codes(labels):
+def require_entry_order(given: Any, name: str, title: str, own: Labels = ()) -> None:
+    """Raise if values are indexed by a parameter's positions, labels or entries, out of order."""
+    for labels, axis in itertools.zip_longest(axis_labels(given), own):
+        if labels is None:
+            continue
+        if axis and is_keyed_by(labels, axis):
+            require_same_order(labels, axis, title)
+            continue
+        shape = (len(axis.values if axis else labels),)
+        for display in (False, True):
+            entries = [f"{name}[{each}]" for each in subscripts(shape, (axis,), display=display)]
+            if set(labels) == set(entries) and list(labels) != entries:
                 raise _shuffled(title, labels)
+        if _are_shuffled_codes(labels):
+            raise _shuffled(title, labels)
+
+
+def is_keyed_by(index: Any, labels: AxisLabels) -> bool:
+    """Tell whether a pandas index holds some of these labels, and not by chance as row numbers."""
+    if index is None or not index.is_unique:
+        return False
+    own = set(map(as_label, index))
+    if index.dtype.kind not in "iu" or (labels.name and index.name == labels.name):
+        return not own.isdisjoint(labels.values)
+    return own == set(labels.values) and not np.array_equal(index, range(len(index)))
+
+
+def require_same_order(index: Any, labels: AxisLabels, title: str) -> None:
+    """Raise unless a pandas index holds just these labels, in their order."""
+    if (own := tuple(map(as_label, index))) != labels.values:
+        raise DataError(
+            f"The labels of {title} are {listing(map(repr, own))}, but its entries are taken by "
+            f"position, and stand for {listing(map(repr, labels.values))}. Put them in that order "
+            "with .loc[...], or pass .to_numpy() if the order is right as it is."
+        )
 
 
 def _pairs(items: list[Any]) -> list[tuple[Any, Any]]:

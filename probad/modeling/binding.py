@@ -14,7 +14,7 @@ from probad.modeling.descriptions.family import FamilyDescription
 from probad.modeling.descriptions.function import FunctionDescription
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
-from probad.modeling.resolution import resolve
+from probad.modeling.resolution import resolve, with_given_entries
 
 
 def describe(model: Any, options: Options) -> ModelDescription[Any]:
@@ -47,7 +47,10 @@ def bind(model: Any, data: Any, options: Options, *, needs_memory: str = "") -> 
     options = description.with_defaults(options)
     checked, declared = description.read(data, options)
     layout = Layout(list(map(resolve, declared, declared.values(), itertools.repeat(options))))
-    layout, *others = description.starts(checked, layout, options)
+    starts = description.starts(checked, layout, options)
+    if options.with_entries:
+        starts = [with_given_entries(each, layout, options) for each in starts]
+    layout, *others = starts
     return Density(
         description.name,
         description.terms(checked, layout) + options.prior.terms(layout),

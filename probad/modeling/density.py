@@ -157,6 +157,9 @@ class Density(Objective):
                 term.data.snapshots.require_unchanged()
 
     def self_check(self, theta: Array, held: Mask | None = None) -> WrongDerivativeError | None:
+        if fixed := self.layout.fixed_entries:
+            is_fixed = np.isin(np.arange(theta.size), fixed)
+            held = is_fixed if held is None else held | is_fixed
         for term in self.terms:
             own = term.entries
             try:

@@ -30,15 +30,20 @@ Value = float | Array
 
 @dataclass(frozen=True, eq=False)
 class ResolvedParameter:
-    """A parameter with its final shape and bounds. `value` is its start, unless it is fixed."""
+    """A parameter with its final shape and bounds. `value` is its start, unless it is fixed.
+
+    A bound is an array only if it differs between entries. `fixed_entries` marks those that are
+    fixed in an array that is otherwise free. They stay in theta, but have no coordinate.
+    """
 
     name: str
     value: Array
     is_fixed: bool
-    lower: float
-    upper: float
+    lower: Value
+    upper: Value
     constraint: Constraint | None = None
     labels: Labels = ()
+    fixed_entries: Mask | None = None
 
     def entry_names(self, *, display: bool = False) -> list[str]:
         """Return `sigma` for a scalar, and `beta[0]` or `a[north]` for each entry of an array.
@@ -64,6 +69,26 @@ class ResolvedParameter:
         index = find_subscript(subscript_of(key), self.value.shape, self.labels)
         return None if index is None else int(np.ravel_multi_index(index, self.value.shape))
 
+    def named_entries(self, option: str, keys: Iterable[Any]) -> dict[int, str]:
+        """Return the keys of an option that name its entries, by flat position."""
+        found: dict[int, str] = {}
+        for key in keys:
+            if key == self.name or parameter_of(key) != self.name:
+                continue
+            if self.constraint:
+                raise ValueError(
+                    f"{option} names {key!r}, but {self.name} is declared {self.constraint.name}, "
+                    f"which ties its entries together. Name the whole of {self.name}."
+                )
+            if (at := self.find_entry(key)) is None:
+                raise ValueError(
+                    f"{option} names {key!r}, which is not among the entries of {self.name}: "
+                    f"{listing(self.entry_names(display=True))}.{self.hint_for(key)}"
+                )
+            if found.setdefault(at, key) != key:
+                raise ValueError(f"{option} names one entry twice, as {found[at]!r} and {key!r}.")
+        return found
+
     def hint_for(self, key: str) -> str:
         """Return a sentence, led by a space, on what a name that `find_entry` rejects may mean."""
         if self.find_entry(quoted := f"{self.name}[{subscript_of(key).strip()!r}]") is not None:
@@ -72,16 +97,37 @@ class ResolvedParameter:
 
     def is_constant(self) -> Mask:
         """Mark the entries that cannot vary, such as those above a Cholesky factor's diagonal."""
+        if self.fixed_entries is not None:
+            return self.fixed_entries
         if self.is_fixed or self.constraint is None:
             return np.full(self.value.shape, self.is_fixed)
         return np.broadcast_to(self.constraint.is_constant(self.value.shape[-1]), self.value.shape)
 
     def free_size(self) -> int:
         """Return the number of its coordinates, which is its degrees of freedom."""
+        if self.fixed_entries is not None:
+            return self.value.size - int(self.fixed_entries.sum())
         if (constraint := self.constraint) is None:
             return self.value.size
         shape = self.value.shape
         return math.prod(shape[: -constraint.item_axes]) * constraint.free_size(shape[-1])
+
+    def read_free(self, given: Any, label: str) -> Array:
+        """Read a user's value for it, which must be possible and agree with any fixed entries."""
+        lower, upper, shape = self.lower, self.upper, self.value.shape
+        if self.fixed_entries is None and not (np.ndim(lower) or np.ndim(upper)):
+            domain = Parameter(float(lower), float(upper), constraint=self.constraint)
+            return read_value(given, shape, domain, label)
+        value, is_fixed = read_array(given, shape, label), self.is_constant()
+        is_bad = np.where(is_fixed, value != self.value, (value <= lower) | (value >= upper))
+        for at in np.flatnonzero(is_bad)[:1]:
+            low, high = (np.broadcast_to(end, shape).flat[at] for end in (lower, upper))
+            rule = f"must lie strictly within ({low:g}, {high:g})"
+            raise ValueError(
+                f"{label} has {self.entry_names(display=True)[at]} = {value.flat[at]}, but it "
+                f"{f'is fixed at {self.value.flat[at]}' if is_fixed.flat[at] else rule}."
+            )
+        return value
 
     def argument(self) -> Constant | Variable:
         """Return the parameter as an argument of a row function."""
@@ -97,12 +143,15 @@ class Layout:
         start: list[float] = []
         lower: list[float] = []
         upper: list[float] = []
+        self.fixed_entries: list[int] = []  # the indices in theta of those that are fixed singly
         for p in parameters:
             if not p.is_fixed:
                 self.positions[p.name] = range(len(start), len(start) + p.value.size)
+                if p.fixed_entries is not None:
+                    self.fixed_entries += (len(start) + np.flatnonzero(p.fixed_entries)).tolist()
                 start += p.value.ravel().tolist()
-                lower += [p.lower] * p.value.size
-                upper += [p.upper] * p.value.size
+                lower += _for_each(p.lower, p.value.size)
+                upper += _for_each(p.upper, p.value.size)
         self.start, self.lower, self.upper = np.array([start, lower, upper], float)
 
     def entry_names(self, *, display: bool = False) -> list[str]:
@@ -118,7 +167,7 @@ class Layout:
         return tuple(np.array(self.entry_names(), dtype=object)[entries])
 
     def varying(self) -> Mask:
-        """Mark the entries of theta that no constraint makes constant."""
+        """Mark the entries of theta that are neither fixed nor constant by a constraint."""
         constant = [self.parameters[name].is_constant().ravel() for name in self.positions]
         return ~np.concatenate([np.zeros(0, dtype=bool), *constant])
 
@@ -137,13 +186,13 @@ class Layout:
         for name in (
             names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
         ):
-            found = self._indices(name)
+            found = self.indices_of(name)
             if not varying[found].any():
                 raise ValueError(f"{name} is fixed, so it has no interval.")
             chosen += [index for index in found if varying[index]]
         return chosen
 
-    def _indices(self, key: Any) -> list[int]:
+    def indices_of(self, key: Any) -> list[int]:
         """Return the indices in theta of a parameter or an entry, or none if it is all fixed."""
         name = parameter_of(key)
         p = self.parameters.get(name.strip()) if isinstance(key, str) else None
@@ -165,7 +214,7 @@ class Layout:
         return lower, self.upper
 
     def coordinate_spans(self) -> dict[str, range]:
-        """Return each free parameter's positions in x, where a constraint may leave it fewer."""
+        """Return each free parameter's positions in x, where it may have fewer than in theta."""
         spans, first = {}, 0
         for name in self.positions:
             spans[name] = range(first, first + self.parameters[name].free_size())
@@ -178,7 +227,8 @@ class Layout:
         for name, span in self.positions.items():
             p = self.parameters[name]
             entries += [-1] * p.free_size() if p.constraint else span
-        return np.array(entries, dtype=np.int64)
+        fixed = set(self.fixed_entries)
+        return np.array([entry for entry in entries if entry not in fixed], dtype=np.int64)
 
     def split(self, flat: Array) -> dict[str, Value]:
         """Split a vector that is laid out like theta by the names of the free parameters."""
@@ -210,9 +260,9 @@ class Layout:
         theta = np.empty(self.start.size)
         for name, given in dict(values).items():
             p, label = self.parameters[name], f"The value of {name}"
-            require_entry_order(given, name, f"the value of {name}")
+            require_entry_order(given, name, f"the value of {name}", p.labels)
             if not p.is_fixed:
-                theta[self.positions[name]] = read_value(given, p.value.shape, p, label).ravel()
+                theta[self.positions[name]] = p.read_free(given, label).ravel()
             elif not np.array_equal(read_array(given, p.value.shape, label), p.value):
                 raise ValueError(f"{label} is {given}, but it is fixed at {p.value}.")
         return theta
@@ -221,7 +271,7 @@ class Layout:
 def read_value(
     given: Any,
     shape: tuple[int, ...],
-    domain: Parameter | ResolvedParameter,
+    domain: Parameter,
     label: str,
     allow_boundary: bool = False,
 ) -> Array:
@@ -250,6 +300,10 @@ def read_array(
     if not all(math.isfinite(v) or (allow_infinite and math.isinf(v)) for v in value.flat):
         raise ValueError(f"{label} must be finite, not {value}.")
     return np.full(shape, value, dtype=np.float64)
+
+
+def _for_each(bound: Value, size: int) -> list[float]:
+    return bound.ravel().tolist() if isinstance(bound, np.ndarray) else [bound] * size
 
 
 def _plain(value: Array) -> Value:

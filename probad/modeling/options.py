@@ -7,7 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad.backends.hardware import Hardware
+from probad.data.labels import parameter_of
 from probad.data.location import Location
 from probad.data.names import require_known
 from probad.modeling.priors import Prior
@@ -56,11 +58,18 @@ class Options:
             Location(Hardware(device, threads)),
         )
 
+    @cached_property
+    def with_entries(self) -> set[str]:
+        """The parameters of which an option names a single entry."""
+        keys = (*self.start, *self.fixed, *self.bounds, *self.prior.keys)
+        return {name for key in keys if (name := parameter_of(key)) != key}
+
     def require_known(self, parameters: Collection[str], owner: str) -> None:
         """Raise if an option names something other than a parameter of the model `owner`."""
         what = f"the parameters of {owner}"
         for option in ("start", "fixed", "bounds", "free"):
             if names := getattr(self, option):
+                names = names if option == "free" else map(parameter_of, names)
                 require_known(option, names, parameters, what)
         for name in self.free:
             if name in self.fixed:

@@ -1,4 +1,4 @@
-"""The `prior` option: a function of parameters, or a frozen distribution for each parameter."""
+"""The `prior` option: a function of parameters, or a prior for each parameter or entry."""
 
 import functools
 import math
@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.backends.arguments import Argument, Column, Variable
+from probad.data.labels import parameter_of
+from probad.data.names import listing
 from probad.data.signature import Function, Signature
 from probad.distributions import dirichlet, lkj_cholesky, multivariate_normal
 from probad.distributions._core.family import Family, Frozen
 from probad.distributions._core.from_scipy import from_scipy
-from probad.distributions._core.lookup import find_family
+from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.distributions._core.method import as_arrays, flatten
 from probad.distributions._core.vector_family import FrozenVector, VectorFamily
 from probad.modeling.layout import Layout, ResolvedParameter
@@ -30,39 +32,100 @@ _JOINT_PRIORS: dict[constraints.Constraint | None, VectorFamily] = {
 
 
 class Prior:
-    """A user's prior. It mentions `names`, of which the `required` must be parameters."""
+    """A user's prior. It mentions `names`, of which the `required` must be parameters.
+
+    If it is a mapping, its `keys` are parameters and entries, and `distributions` are by key.
+    """
 
     def __init__(self, given: Any) -> None:
-        self._function: Signature | None = None
+        self._functions: dict[str | None, Signature] = {}  # by key, or None for the whole prior
         self.distributions: dict[str, Frozen | FrozenVector] = {}
+        self.keys: tuple[str, ...] = ()
         if hasattr(given, "keys"):
-            self.distributions = {name: _frozen(name, each) for name, each in dict(given).items()}
-        elif callable(given) and find_family(given) is None:
-            self._function = Signature(given)
+            self.keys = tuple(given.keys())
+            for key, each in dict(given).items():
+                if _is_function(each):
+                    self._functions[key] = _function_of(key, each)
+                else:
+                    self.distributions[key] = _frozen(key, each)
+        elif _is_function(given):
+            self._functions[None] = Signature(given)
         elif given is not None:
             raise TypeError(
                 "prior must be a dict of frozen distributions by parameter name, as in "
                 f"{{'mu': norm(0, 1)}}, or a function of parameters, not {type(given).__name__}."
             )
-        self.names = self._function.arguments if self._function else tuple(self.distributions)
-        self.required = self._function.required if self._function else self.names
+        self.names = self.required = tuple(map(parameter_of, self.keys))
+        for function in self._functions.values():
+            self.names += function.arguments
+            self.required += tuple(function.required)
 
-    def support(self, name: str) -> tuple[float, float]:
-        """Return an interval that holds the known support of every entry of a parameter."""
-        if not isinstance(frozen := self.distributions.get(name), Frozen):
-            return -math.inf, math.inf
-        lowest, highest = frozen.support()
-        return float(np.min(lowest, initial=math.inf)), float(np.max(highest, initial=-math.inf))
+    def support(self, p: ResolvedParameter) -> tuple[Array, Array] | None:
+        """Return the ends of each entry's known support, or None if no entry's has any."""
+        if not self.distributions:
+            return None
+        support = None
+        for key, chosen in self._entries_by_key(p).items():
+            if not isinstance(frozen := self.distributions.get(key), Frozen):
+                continue
+            lowest, highest = frozen.support()
+            if np.ndim(lowest):
+                _broadcast_hyperparameters(frozen, key, p.value.shape if key == p.name else ())
+            elif (lowest, highest) == (-math.inf, math.inf):
+                continue
+            lower, upper = support or (-math.inf, math.inf)
+            support = np.where(chosen, lowest, lower), np.where(chosen, highest, upper)
+        return support
 
     def terms(self, layout: Layout) -> list[Term]:
         """Return the terms of the log prior, of which a flat prior has none."""
-        if self._function:
-            return [function_term(TermRole.PRIOR, self._function, layout)]
-        return [
-            _distribution_term(frozen, layout.parameters[name], layout.positions[name])
-            for name, frozen in self.distributions.items()
-            if layout.positions.get(name)  # a fixed parameter is not random, so has no prior
-        ]
+        if None in self._functions:
+            return [function_term(TermRole.PRIOR, self._functions[None], layout)]
+        terms = []
+        for name in dict.fromkeys(map(parameter_of, self.keys)):
+            p = layout.parameters[name]
+            for key, chosen in self._entries_by_key(p).items():
+                if function := self._functions.get(key):
+                    # Even at a fixed value it tells of the free parameters that it depends on.
+                    others = layout.positions.keys() & (set(function.arguments) - {name})
+                    if chosen.any() or others:
+                        label = f"the prior of {key}"
+                        terms.append(function_term(TermRole.PRIOR, function, layout, label=label))
+                elif chosen.any():
+                    frozen, span = self.distributions[key], layout.positions[name]
+                    terms.append(_distribution_term(frozen, key, p, span, chosen))
+        return terms
+
+    def _entries_by_key(self, p: ResolvedParameter) -> dict[str, Mask]:
+        """Mark the entries that each key covers. A fixed entry is not random, so has no prior."""
+        is_free = np.full(p.value.shape, not p.is_fixed) if p.constraint else ~p.is_constant()
+        if not (single := p.named_entries("prior", self.keys)):
+            return {p.name: is_free}
+        places = np.arange(p.value.size).reshape(p.value.shape)
+        chosen = {key: is_free & (places == at) for at, key in single.items()}
+        if p.name not in self.keys:
+            return chosen
+        if not isinstance(self.distributions.get(p.name), Frozen):
+            raise ValueError(
+                f"The prior of {p.name} is one density of all its entries, so that of "
+                f"{next(iter(chosen))} cannot replace a part of it. Make it all one function."
+            )
+        return {p.name: is_free & ~np.isin(places, list(single)), **chosen}
+
+
+def _is_function(given: Any) -> bool:
+    """Tell a function from the other things that can be called, such as a family."""
+    return callable(given) and find_family(given) is None and find_vector_family(given) is None
+
+
+def _function_of(key: str, given: Function) -> Signature:
+    function, name = Signature(given), parameter_of(key)
+    if name not in function.arguments:
+        raise ValueError(
+            f"The prior of {key} is a function of {listing(function.arguments)}, and not of "
+            f"{name}. It receives whole parameters by name, so call its argument {name}."
+        )
+    return function
 
 
 def _frozen(name: str, given: Any) -> Frozen | FrozenVector:
@@ -72,7 +135,7 @@ def _frozen(name: str, given: Any) -> Frozen | FrozenVector:
     if (frozen := from_scipy(given)) is None:
         raise TypeError(
             f"The prior of {name} must be a frozen distribution, such as "
-            f"probad.distributions.norm(0, 1), not {given!r}."
+            f"probad.distributions.norm(0, 1), or a function of parameters, not {given!r}."
         )
     return frozen
 
@@ -96,44 +159,54 @@ def _at_index(logpdf: Function) -> Function:
     return item_logpdf
 
 
-def _distribution_term(frozen: Frozen | FrozenVector, p: ResolvedParameter, span: range) -> Term:
+def _distribution_term(
+    frozen: Frozen | FrozenVector, key: str, p: ResolvedParameter, span: range, chosen: Mask
+) -> Term:
     """Return a term with a row for each item. Hyperparameters are data, so they never recompile."""
-    label, family = f"the prior {frozen!r} of {p.name}", frozen._family
-    is_vector = isinstance(family, VectorFamily)
+    label, family = f"the prior {frozen!r} of {key}", frozen._family
+    is_vector, entries = isinstance(family, VectorFamily), np.array(span, dtype=np.intp)
     if family._is_discrete if is_vector else family._definition.formulas.is_discrete:
         raise ValueError(f"A parameter is continuous, but {label} is discrete.")
     if isinstance(frozen, FrozenVector):
-        (hyperparameters, shape), log_mass = _joint_hyperparameters(frozen, p, label), 0.0
+        if key != p.name:
+            raise ValueError(f"{key} is one number, but {label} is for an array.")
+        hyperparameters, shape = _joint_hyperparameters(frozen, p, label)
+        log_mass = _log_density_of_fixed(frozen, p)
     else:
-        (hyperparameters, log_mass), shape = _scalar_hyperparameters(frozen, p, label), (len(span),)
+        given = _broadcast_hyperparameters(frozen, key, p.value.shape if key == p.name else ())
+        log_mass = _log_mass_of_constraint(given, p, label)
+        log_mass += _log_mass_within_bounds(frozen, p, chosen, label)
+        numbers = flatten(frozen._family._definition.entries, given)
+        hyperparameters = [Column(np.full(p.value.shape, each)[chosen]) for each in numbers]
+        entries = entries[chosen.ravel()]
+        shape = entries.shape
     arguments = dict(enumerate([Variable(shape), Column(np.arange(shape[0])), *hyperparameters]))
-    function, entries = _ItemLogpdf(family), np.array(span, dtype=np.intp)
+    function = _ItemLogpdf(family)
     return Term(TermRole.PRIOR, function, arguments, entries, constant=-log_mass, label=label)
 
 
-def _scalar_hyperparameters(
-    frozen: Frozen, p: ResolvedParameter, label: str
-) -> tuple[list[Argument], float]:
-    """Return a column for each hyperparameter, and the log mass of the parameter's domain."""
-    definition, shape, given = frozen._family._definition, p.value.shape, []
-    for hyper in definition.parameters:
+def _broadcast_hyperparameters(frozen: Frozen, key: str, shape: tuple[int, ...]) -> list[Array]:
+    """Return each hyperparameter in the shape of the parameter or entry that it is for."""
+    given = []
+    for hyper in frozen._family._definition.parameters:
         for value in as_arrays(hyper, frozen._params[hyper.name]):
             try:
                 given.append(np.broadcast_to(value, shape))
             except ValueError:
                 raise ValueError(
-                    f"The {hyper.name} of {label} has shape {value.shape}, "
-                    f"but {p.name} has shape {shape}."
+                    f"The {hyper.name} of the prior {frozen!r} of {key} has shape {value.shape}, "
+                    f"but {key} has shape {shape}."
                 ) from None
-    log_mass = _log_mass_of_constraint(given, p, label) + _log_mass_within_bounds(frozen, p, label)
-    return [Column(np.full(shape, v).ravel()) for v in flatten(definition.entries, given)], log_mass
+    return given
 
 
 def _joint_hyperparameters(
     frozen: FrozenVector, p: ResolvedParameter, label: str
 ) -> tuple[list[Argument], tuple[int, ...]]:
     """Return the hyperparameters as arguments, and the parameter's shape as a stack of items."""
-    is_bounded = p.constraint is None and (p.lower, p.upper) != (-math.inf, math.inf)
+    is_bounded = p.constraint is None and bool(
+        np.isfinite(p.lower).any() or np.isfinite(p.upper).any()
+    )
     if is_bounded or _JOINT_PRIORS.get(p.constraint) is not frozen._family:
         needed = next(key for key, family in _JOINT_PRIORS.items() if family is frozen._family)
         kind = needed.name if needed else "real, without bounds"
@@ -149,21 +222,37 @@ def _joint_hyperparameters(
     return [rows.as_rows(*each, leading) for each in given.items()], (math.prod(leading), *item)
 
 
-def _log_mass_within_bounds(frozen: Frozen, p: ResolvedParameter, label: str) -> float:
-    """Return the log-probability that independent draws for all entries lie within the bounds."""
+def _log_density_of_fixed(frozen: FrozenVector, p: ResolvedParameter) -> float:
+    """Return a normal's marginal log-density at the fixed entries, which makes it conditional."""
+    if p.fixed_entries is None:
+        return 0.0
+    mean, factor = frozen._settings.values()
+    residuals, total = p.value - mean, 0.0
+    for item in np.ndindex(p.value.shape[:-1]):
+        rows, own = np.tril(factor)[p.fixed_entries[item]], residuals[item][p.fixed_entries[item]]
+        cov = rows @ rows.T
+        total += own @ np.linalg.solve(cov, own) + np.linalg.slogdet(math.tau * cov).logabsdet
+    return -0.5 * total
+
+
+def _log_mass_within_bounds(
+    frozen: Frozen, p: ResolvedParameter, chosen: Mask, label: str
+) -> float:
+    """Return the log-probability that independent draws for some entries lie within the bounds."""
     lowest, highest = frozen.support()
     if np.isnan(lowest).any():
         raise ValueError(f"The parameters of {label} are not valid for that family.")
-    if np.all(p.lower <= lowest) and np.all(highest <= p.upper):
-        return 0.0
     lower, upper = (np.full(p.value.shape, end) for end in (p.lower, p.upper))
+    is_cut = chosen & ((lowest < lower) | (upper < highest))
+    if not is_cut.any():
+        return 0.0
     # `logsf` compiles in a third of the time that `log_mass` takes.
-    is_tail = p.upper == math.inf and not frozen._family._definition.is_circular
-    log_mass = float(np.sum(frozen.logsf(lower) if is_tail else frozen.log_mass(lower, upper)))
-    if not math.isfinite(log_mass):
-        bounds = f"({p.lower:g}, {p.upper:g})"
+    is_tail = (upper[is_cut] == math.inf).all() and not frozen._family._definition.is_circular
+    log_masses = np.asarray(frozen.logsf(lower) if is_tail else frozen.log_mass(lower, upper))
+    for at in np.flatnonzero(is_cut & ~np.isfinite(log_masses))[:1]:
+        bounds = f"({lower.flat[at]:g}, {upper.flat[at]:g})"
         raise ValueError(f"No probability lies within the bounds {bounds} under {label}.")
-    return log_mass
+    return float(log_masses[is_cut].sum())
 
 
 def _log_mass_of_constraint(hypers: list[Array], p: ResolvedParameter, label: str) -> float:

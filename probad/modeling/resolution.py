@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from probad._typing import Array
 from probad.data.alignment import require_entry_order
 from probad.data.columns import as_numbers
 from probad.errors import ProbadWarning
-from probad.modeling.layout import ResolvedParameter, read_array, read_value
+from probad.modeling.layout import Layout, ResolvedParameter, Value, read_array, read_value
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter, read_bounds
 
 
 def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParameter:
     """Return a parameter with its bounds, and with its fixed or starting value."""
-    is_fixed, constraint = name in options.fixed, declared.constraint
+    is_fixed, constraint, labels = name in options.fixed, declared.constraint, declared.labels
     shape: Any = declared.shape
     label = f"The start of {name}"
     if shape is None:
@@ -25,14 +26,17 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
     label = f"The fixed value of {name}" if is_fixed else label
     domain = _within_bounds(name, declared, options.bounds) if name in options.bounds else declared
     lower, upper = domain.lower, domain.upper
-    labels = declared.labels
     if constraint:
         shape = constraint.full_shape(shape, name)
         labels *= len(shape) if len(labels) == 1 else 1  # K may stand for (K, K)
 
     if shape:
         values = (options.fixed if is_fixed else options.start).get(name, declared.start)
-        require_entry_order(values, name, label[0].lower() + label[1:])
+        require_entry_order(values, name, label[0].lower() + label[1:], labels)
+    if name in options.with_entries:
+        whole = ResolvedParameter(name, np.empty(shape), is_fixed, lower, upper, constraint, labels)
+        by_entry = _with_entries(whole, declared, options)
+        return by_entry if by_entry.is_fixed else _within_prior(by_entry, options)
     if is_fixed and not constraint:
         value = read_array(options.fixed[name], shape, label, allow_infinite=True)
         # A bound itself is allowed: a yield fixed at 0 is the usual null hypothesis.
@@ -41,32 +45,99 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
     elif name in (given := options.fixed if is_fixed else options.start):
         value = read_value(given[name], shape, domain, label, allow_boundary=is_fixed)
     else:
-        if declared.start is not None:
-            value = read_value(declared.start, shape, declared, label)
-        elif constraint:
-            value = np.full(shape, constraint.default_start(shape[-1]))
-        else:
-            value = read_array(_default_start(declared.lower, declared.upper), shape, label)
+        value = _declared_start(declared, shape, label)
         if name in options.bounds:
-            value.flat[:] = [move_inside(entry, lower, upper) for entry in value.flat]
+            value = _moved_inside(value, lower, upper)
     resolved = ResolvedParameter(name, value, is_fixed, lower, upper, constraint, labels)
     return resolved if is_fixed or constraint else _within_prior(resolved, options)
 
 
+def with_given_entries(estimated: Layout, resolved: Layout, options: Options) -> Layout:
+    """Return a model's estimated start, with what the options say of single entries restored."""
+    parameters = []
+    for p, own in zip(resolved.parameters.values(), estimated.parameters.values(), strict=True):
+        if own is not p and not p.is_fixed and not p.constraint:
+            is_given = p.is_constant().copy()
+            is_given.flat[list(p.named_entries("start", options.start))] = True
+            value = np.where(is_given, p.value, _moved_inside(own.value, p.lower, p.upper))
+            parameters.append(replace(own, value=value))
+        else:
+            parameters.append(own)
+    return Layout(parameters)
+
+
+def _declared_start(declared: Parameter, shape: tuple[int, ...], label: str) -> Array:
+    if declared.start is not None:
+        return read_value(declared.start, shape, declared, label)
+    if declared.constraint:
+        return np.full(shape, declared.constraint.default_start(shape[-1]))
+    return read_array(_default_start(declared.lower, declared.upper), shape, label)
+
+
+def _with_entries(p: ResolvedParameter, declared: Parameter, options: Options) -> ResolvedParameter:
+    """Resolve an array of which the options name single entries, in place of the whole's values."""
+    name, shape = p.name, p.value.shape
+    p.named_entries("prior", options.prior.keys)  # it is checked even if the array is fixed
+    lower, upper = np.full(shape, p.lower), np.full(shape, p.upper)
+    for at, key in p.named_entries("bounds", options.bounds).items():
+        within = _within_bounds(key, declared, options.bounds)
+        lower.flat[at], upper.flat[at] = within.lower, within.upper
+    value = _moved_inside(_declared_start(declared, shape, f"The start of {name}"), lower, upper)
+    for option, what in (("start", "start"), ("fixed", "fixed value")):
+        given = getattr(options, option)
+        entries, is_infinite_allowed = (
+            p.named_entries(option, given),
+            option == "fixed" and p.is_fixed,
+        )
+        if name in given:
+            value = read_array(given[name], shape, f"The {what} of {name}", is_infinite_allowed)
+        for at, key in entries.items():
+            value.flat[at] = read_array(given[key], (), f"The {what} of {key}", is_infinite_allowed)
+    is_fixed = np.full(shape, p.is_fixed)
+    is_fixed.flat[list(p.named_entries("fixed", options.fixed))] = True
+    is_on_bound = (value == lower) | (value == upper)
+    for at in np.flatnonzero((value < lower) | (value > upper) | (is_on_bound & ~is_fixed))[:1]:
+        entry, ends = p.entry_names(display=True)[at], f"{lower.flat[at]:g}, {upper.flat[at]:g}"
+        raise ValueError(
+            f"{entry} is fixed at {value.flat[at]}, outside [{ends}]."
+            if is_fixed.flat[at]
+            else f"The start of {entry} is {value.flat[at]}, but must lie strictly within ({ends})."
+        )
+    p = replace(p, value=value, lower=_compact(lower), upper=_compact(upper))
+    if is_fixed.all():
+        return replace(p, is_fixed=True)
+    return replace(p, fixed_entries=is_fixed) if is_fixed.any() else p
+
+
 def _within_prior(p: ResolvedParameter, options: Options) -> ResolvedParameter:
     """Narrow the bounds to the prior's support, whose ends a sampler would otherwise run into."""
-    low, high = options.prior.support(p.name)
-    lower, upper = max(p.lower, low), min(p.upper, high)
-    if (lower, upper) == (p.lower, p.upper) or not lower < upper:  # the prior refuses the latter
+    if (support := options.prior.support(p)) is None:
         return p
-    value = np.reshape([move_inside(entry, lower, upper) for entry in p.value.flat], p.value.shape)
-    if p.name in options.start and ((p.value < lower) | (p.value > upper)).any():
+    lower, upper = np.maximum(p.lower, support[0]), np.minimum(p.upper, support[1])
+    if ((lower == p.lower) & (upper == p.upper)).all() or not (lower < upper).all():
+        return p  # the prior refuses an empty range
+    is_given = np.full(p.value.shape, p.name in options.start)
+    is_given.flat[list(p.named_entries("start", options.start))] = True
+    for at in np.flatnonzero(is_given & ((p.value < lower) | (p.value > upper)))[:1]:
+        key = p.named_entries("prior", options.prior.keys).get(int(at), p.name)
+        low, high = (end.flat[at] for end in support)
         message = (
-            f"At the given start the prior {options.prior.distributions[p.name]!r} of {p.name} is "
+            f"At the given start the prior {options.prior.distributions[key]!r} of {key} is "
             f"-inf. It starts inside that prior's support ({low:g}, {high:g}) instead."
         )
         warnings.warn(message, ProbadWarning, stacklevel=6)
-    return replace(p, value=value, lower=lower, upper=upper)
+    value = np.where(p.is_constant(), p.value, _moved_inside(p.value, lower, upper))
+    return replace(p, value=value, lower=_compact(lower), upper=_compact(upper))
+
+
+def _compact(bounds: Array) -> Value:
+    """Return the entries' bounds as one number, if they are all the same."""
+    return float(bounds.flat[0]) if bounds.size and (bounds == bounds.flat[0]).all() else bounds
+
+
+def _moved_inside(value: Array, lower: Value, upper: Value) -> Array:
+    entries = np.broadcast(value, lower, upper)
+    return np.reshape([move_inside(*each) for each in entries], value.shape)
 
 
 def _within_bounds(name: str, declared: Parameter, bounds: Any) -> Parameter:

@@ -129,12 +129,12 @@ class Term:
 
 
 def function_term(
-    role: TermRole, signature: Signature, layout: Layout, data: Data | None = None
+    role: TermRole, signature: Signature, layout: Layout, data: Data | None = None, label: str = ""
 ) -> Term:
     """Return the term for a user's function."""
     arguments, entries = match_arguments(signature, layout, data.arguments if data else {})
     function = BoundFunction.of(signature, data.given_names if data else ())
-    return Term(role, function, arguments, entries, data)
+    return Term(role, function, arguments, entries, data, label=label)
 
 
 def match_arguments(

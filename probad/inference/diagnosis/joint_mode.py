@@ -33,8 +33,9 @@ def joint_mode(
     layout = density.layout
     if len(density.terms) == 1 and density.nobs is not None:  # nothing has a distribution
         return ()
-    for name, span in layout.positions.items():
-        is_effects = len(span) >= _FEWEST_EFFECTS and not layout.parameters[name].constraint
+    for name in layout.positions:
+        p = layout.parameters[name]
+        is_effects = p.free_size() >= _FEWEST_EFFECTS and not p.constraint
         if not is_effects or len(layout.positions) == 1:
             continue
         theta = layout.start if cov_factor is None else objective.theta(x)
@@ -47,7 +48,7 @@ def joint_mode(
             scales = [
                 other
                 for other, shift in shifts.items()
-                if shift > (_LARGE if layout.parameters[other].lower == 0 else _VERY_LARGE)
+                if shift > (_LARGE if np.all(layout.parameters[other].lower == 0) else _VERY_LARGE)
             ]
         if scales:
             return (_problem(density, name, scales),)
@@ -59,13 +60,14 @@ def _scales(density: Density, theta: Array, name: str) -> list[str]:
     layout, random = density.layout, np.random.default_rng(0)
     own = np.zeros(theta.size, dtype=bool)
     own[layout.positions[name]] = True
+    is_moved = own & layout.varying()
     terms = density.terms_with(TermRole.PRIOR, TermRole.ONCE)
     if not (terms := [term for term in terms if own[term.entries].any()]):
         return []
     # Two points in general position, since derivatives may vanish at a mode or at a start.
     u, constrain = density.transform.unconstrain(theta), density.transform.constrain
     first, second = (
-        np.where(own, constrain(u + random.uniform(0.05, 0.2, u.size)).value, theta)
+        np.where(is_moved, constrain(u + random.uniform(0.05, 0.2, u.size)).value, theta)
         for _ in range(2)
     )
     # The score of a scale is not linear in the effects, as that of their mean is.
@@ -122,11 +124,14 @@ def _shifts(
 
 
 def _problem(density: Density, effects: str, scales: list[str]) -> Problem:
-    names, positions = density.layout.entry_names(), density.layout.positions
+    layout = density.layout
     message = (
         f"The effects {effects} were maximised together with {listing(scales)}, on which their "
         "spread depends. That joint mode is not the estimate of a mixed model, which integrates "
         "the effects out, and can be far from it. Nor is its likelihood a mixed model's. Use "
         f"sample(), or fix {listing(scales)}."
     )
-    return Problem("joint_mode", tuple(names[i] for n in scales for i in positions[n]), message)
+    entries = [
+        i for name in scales for i in layout.positions[name] if i not in layout.fixed_entries
+    ]
+    return Problem("joint_mode", layout.names_of(entries), message)

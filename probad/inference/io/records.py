@@ -22,7 +22,7 @@ from probad.inference.optimum import needs_model
 from probad.inference.problems import Problem
 from probad.inference.search.hessian_free import MOST_DENSE
 from probad.modeling.density import Density
-from probad.modeling.layout import Layout, ResolvedParameter
+from probad.modeling.layout import Layout, ResolvedParameter, Value
 from probad.modeling.transforms.constraints import BY_NAME
 
 
@@ -128,32 +128,49 @@ def _for_json(value: float | bool | None) -> Any:
 
 def _version_needed(parameter: ResolvedParameter) -> int:
     """Return the oldest version of the format whose readers would not misread a parameter."""
-    return 2 if any(own and own.is_index for own in parameter.labels) else 1
+    has_labels = any(own and own.is_index for own in parameter.labels)
+    by_entry = parameter.lower, parameter.upper, parameter.fixed_entries
+    return 2 if has_labels or any(isinstance(each, np.ndarray) for each in by_entry) else 1
 
 
 def _encode_parameter(parameter: ResolvedParameter) -> dict[str, Any]:
     labels = [own and asdict(own) for own in parameter.labels]
+    fixed = parameter.fixed_entries
     return {
         "name": parameter.name,
         "shape": parameter.value.shape,
-        "fixed": parameter.is_fixed,
-        "lower": _for_json(parameter.lower),
-        "upper": _for_json(parameter.upper),
+        "fixed": _by_entry(parameter.is_fixed if fixed is None else fixed),
+        "lower": _by_entry(parameter.lower),
+        "upper": _by_entry(parameter.upper),
         "constraint": parameter.constraint and parameter.constraint.name,
         **({"labels": labels} if labels else {}),
     }
 
 
+def _by_entry(value: Any) -> Any:
+    """Encode what holds for a whole parameter as it is, and an array as a flat list."""
+    is_array = isinstance(value, np.ndarray)
+    return list(map(_for_json, value.ravel().tolist())) if is_array else _for_json(value)
+
+
+def _decode_bound(encoded: Any, shape: tuple[int, ...]) -> Value:
+    is_list = isinstance(encoded, list)
+    return np.reshape(list(map(float, encoded)), shape) if is_list else float(encoded)
+
+
 def _decode_parameter(encoded: Mapping[str, Any], value: Array) -> ResolvedParameter:
-    bounds = float(encoded["lower"]), float(encoded["upper"])
     constraint = encoded["constraint"] and BY_NAME[encoded["constraint"]]
     value = value.reshape(encoded["shape"])
-    name, is_fixed = typed(encoded, "name", str), typed(encoded, "fixed", bool)
+    lower, upper = (_decode_bound(encoded[end], value.shape) for end in ("lower", "upper"))
+    name, fixed = typed(encoded, "name", str), typed(encoded, "fixed", bool, list)
+    entries = None
+    if isinstance(fixed, list):
+        entries = np.reshape([typed({"fixed": each}, "fixed", bool) for each in fixed], value.shape)
     labels = typed({"labels": [], **encoded}, "labels", list)
     if labels and len(labels) != value.ndim:
         raise ValueError(f"{name} has {value.ndim} axes, but labels for {len(labels)}")
     decoded = tuple(map(_decode_labels, labels, value.shape))
-    return ResolvedParameter(name, value, is_fixed, *bounds, constraint, decoded)
+    return ResolvedParameter(name, value, fixed is True, lower, upper, constraint, decoded, entries)
 
 
 def _decode_labels(encoded: Any, size: int) -> AxisLabels | None:

@@ -53,7 +53,7 @@ class FitResult(PointResult):
     Attributes:
         params: Every parameter by name, the fixed ones too.
         stderr: The standard errors of the free parameters by name. NaN where one is meaningless,
-            and 0 for an entry that its constraint makes constant.
+            and 0 for an entry that is fixed, or that its constraint makes constant.
         loglik: The log-likelihood at `params`, with the `once` term and without the prior.
         logp: The log-density that was maximised: `loglik` plus the log prior.
         nobs: The number of rows, or the sum of the weights. None if the model has no rows.

@@ -42,12 +42,13 @@ def fit(
             are matched to the arguments by name.
         method: "newton", or "newton-cg" or "lbfgs" to get near without forming the Hessian.
             "auto" picks by the number of parameters.
-        start: Starting values by name. A family finds its own.
+        start: Starting values by name. A family finds its own. Here and in `fixed`, `bounds` and
+            `prior`, a name such as "beta[2]" or "a[north]" overrides the whole for one entry.
         fixed: Values by name of parameters that are not fitted.
         free: Parameters to fit that a family would fix, such as the `loc` of `gamma`.
         bounds: `(lower, upper)` by name, with `None` for an open end.
-        prior: Frozen distributions by name, or a function of parameters by name. The estimates
-            are then the posterior mode on the declared scale, with no Jacobian.
+        prior: A function of parameters by name, or frozen distributions and such functions by
+            name. The estimates are then the posterior mode on the declared scale, with no Jacobian.
         weights: How many observations each row stands for, or the name of such a column.
         weight_kind: "frequency" if the weights are counts. "sampling" if only their ratios have
             meaning, as for inverse probabilities of selection, which implies the sandwich.

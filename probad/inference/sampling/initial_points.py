@@ -18,7 +18,7 @@ Point = tuple[Array, Array]  # with its gradient
 
 
 class InitialPoints:
-    """Draws feasible points around the start. The parameters in `given` keep their start."""
+    """Draws feasible points around the start. What `given` names keeps its start."""
 
     def __init__(
         self, objective: Unconstrained, target: NativeDensity, given: Collection[str]
@@ -26,8 +26,13 @@ class InitialPoints:
         self._objective, self._target = objective, target
         # Only the coordinates that are at their default start are randomised.
         self._centre, self._radii = objective.start, _RADIUS * (np.abs(objective.start) < 1e-12)
-        for name, span in objective.layout.coordinate_spans().items():
+        layout = objective.layout
+        for name, span in layout.coordinate_spans().items():
             self._radii[span] *= name not in given
+        single = [
+            i for key in given if key not in layout.parameters for i in layout.indices_of(key)
+        ]
+        self._radii[np.isin(layout.entries_of_coordinates(), single)] = 0.0
         self._first: Point | None = None
         if objective.other_starts and self._near(np.random.default_rng(0)):
             # The family is known to have several modes, and its own start may lead to a poor one.

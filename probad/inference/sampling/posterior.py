@@ -149,10 +149,12 @@ class Posterior(Result):
         notes = []
         if "diverging" in self.stats:
             notes.append(text.counted(int(self.stats["diverging"].sum()), "divergence"))
-        if fixed := [p for p in self._layout.parameters.values() if p.is_fixed]:
-            labels = (s.name if s.value.ndim else f"{s.name} = {s.value:.12g}" for s in fixed)
-            notes.append(f"fixed: {listing(labels)}")
         varying, names = self._layout.varying(), self._layout.entry_names(display=True)
+        whole = [p for p in self._layout.parameters.values() if p.is_fixed]
+        fixed = [p.name if p.value.ndim else f"{p.name} = {p.value:.12g}" for p in whole]
+        fixed += [f"{names[i]} = {self._layout.start[i]:.12g}" for i in self._layout.fixed_entries]
+        if fixed:
+            notes.append(f"fixed: {listing(fixed)}")
         spans = self._layout.positions.values()
         shown = text.abridged([[i for i in span if varying[i]] for span in spans])
         chosen = [each for each in shown if isinstance(each, int)]

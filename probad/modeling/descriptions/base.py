@@ -31,7 +31,10 @@ class ModelDescription(abc.ABC, Generic[Checked]):
         """Return the checked data, and the parameters in theta's order with numeric shapes."""
 
     def starts(self, data: Checked, layout: Layout, options: Options) -> list[Layout]:
-        """Return a layout for each starting point, beginning with the main one."""
+        """Return a layout for each starting point, beginning with the main one.
+
+        It need not heed what the options say of single entries, which `bind` then restores.
+        """
         return [layout]
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:

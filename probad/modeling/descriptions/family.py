@@ -40,7 +40,7 @@ class FamilyDescription(ModelDescription[Observations]):
             if name not in options.free and name not in options.fixed
         }
         for name, value in defaults.items():
-            is_meant_to_vary = name in options.bounds or name in options.prior.distributions
+            is_meant_to_vary = name in options.bounds or name in options.prior.keys
             if is_meant_to_vary or np.any(options.start.get(name, value) != value):
                 raise ValueError(
                     f"{self.name} holds {name} at {value:g}, so it takes no start, bounds or "
@@ -118,8 +118,9 @@ class FamilyDescription(ModelDescription[Observations]):
 
 
 def _inside(guess: Mapping[str, Any], parameter: ResolvedParameter) -> Any:
-    value = guess[parameter.name]
-    return value if parameter.constraint else move_inside(value, parameter.lower, parameter.upper)
+    if parameter.constraint:
+        return guess[parameter.name]
+    return move_inside(guess[parameter.name], float(parameter.lower), float(parameter.upper))
 
 
 def _turns(mean: Mapping[str, Any], loc: ResolvedParameter, options: Options) -> list[float]:
@@ -131,12 +132,13 @@ def _turns(mean: Mapping[str, Any], loc: ResolvedParameter, options: Options) ->
     if (prior := options.prior.distributions.get("loc")) is not None:
         centre, reach = float(prior.mean()), 1
         centre = centre if math.isfinite(centre) else float(prior.ppf(0.5))
-    centre = min(max(centre, loc.lower), loc.upper)
+    lower, upper = float(loc.lower), float(loc.upper)
+    centre = min(max(centre, lower), upper)
     nearest = mean["loc"] + turn * np.round((centre - mean["loc"]) / turn)
     turns = [nearest + k * turn for k in sorted(range(-reach, reach + 1), key=abs)]
-    if inside := [each for each in turns if loc.lower < each < loc.upper]:
+    if inside := [each for each in turns if lower < each < upper]:
         return inside
-    return [move_inside(end, loc.lower, loc.upper) for end in (loc.lower, loc.upper)]
+    return [move_inside(end, lower, upper) for end in (lower, upper)]
 
 
 def family_term(

@@ -7,6 +7,7 @@ import numpy as np
 
 from probad.data.censored import as_censored
 from probad.data.dataset import Data
+from probad.data.labels import parameter_of
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Signature
 from probad.errors import DataError
@@ -55,9 +56,16 @@ class FunctionDescription(ModelDescription[Data]):
                 "pass start={name: value, ...}, or declare them with @probad.likelihood."
             )
         known = dict.fromkeys(row.arguments + options.prior.names)
-        for option, names in (("start", options.start), ("fixed", options.fixed)):
-            require_known(option, names, known, f"the arguments of {row.name}")
-        return cls(row, {name: Parameter(shape=np.shape(given[name])) for name in given}, options)
+        for option, keys in (("start", options.start), ("fixed", options.fixed)):
+            require_known(option, map(parameter_of, keys), known, f"the arguments of {row.name}")
+            for key in keys:
+                if (name := parameter_of(key)) not in given:
+                    raise ValueError(
+                        f"{option} names {key!r}, but the shape of {name} is unknown. "
+                        f"Give the whole of {name} in start too."
+                    )
+        shapes = {name: np.shape(value) for name, value in given.items() if name in known}
+        return cls(row, {name: Parameter(shape=shape) for name, shape in shapes.items()}, options)
 
     def read(self, data: Any, options: Options) -> tuple[Data, Declarations]:
         if as_censored(data, has_weights=False) is not None:

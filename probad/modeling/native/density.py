@@ -43,6 +43,7 @@ class NativeDensity:
         tables = np.array(term_rows, native.TERM), np.array(block_rows, native.BLOCK)
         bounds = map(np.ascontiguousarray, (bounded.lower, bounded.upper))
         self.last_theta, self._scratch = padded_zeros(size), padded_zeros(dim)
+        self.last_theta[:] = density.layout.start  # no coordinate will overwrite a fixed entry
         arrays = [*tables, *bounds, density.layout.entries_of_coordinates()]
         arrays += [padded_zeros(dim), self.last_theta, padded_zeros(size)]
         record = padded_zeros(1, native.DENSITY)

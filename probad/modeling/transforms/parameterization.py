@@ -29,7 +29,7 @@ def parameterize(objective: Objective, *, jacobian: bool) -> Objective:
     """
     layout = objective.layout
     has_constraint = any(layout.parameters[name].constraint for name in layout.positions)
-    if has_constraint and not isinstance(objective, Parameterization):
+    if (has_constraint or layout.fixed_entries) and not isinstance(objective, Parameterization):
         return ConstraintParameterization(objective, jacobian)
     return objective
 
@@ -104,7 +104,8 @@ class Parameterization(Objective):
         if (information := self.inner.expected_information(self.to_inner(x))) is None:
             return None
         jacobian = self.push_forward(x, np.eye(x.size))
-        return jacobian.T @ information @ jacobian
+        moves = jacobian.any(axis=1)  # the score of a fixed entry may be NaN
+        return jacobian[moves].T @ information[np.ix_(moves, moves)] @ jacobian[moves]
 
     def require_unchanged(self) -> None:
         self.inner.require_unchanged()
@@ -114,7 +115,10 @@ class Parameterization(Objective):
 
 
 class ConstraintParameterization(Parameterization):
-    """An objective of theta, with each constrained parameter mapped from unconstrained reals."""
+    """An objective of theta, with each constrained parameter mapped from unconstrained reals.
+
+    Entries that are fixed have no coordinate.
+    """
 
     def __init__(self, inner: Objective, jacobian: bool) -> None:
         super().__init__(inner)
@@ -191,7 +195,8 @@ class ConstraintParameterization(Parameterization):
         return found
 
     def _constrain(self, x: Array) -> tuple[Array, float]:
-        theta, total = self._plain_to_entries(x), 0.0
+        theta, total = self.layout.start.copy(), 0.0
+        theta[self._plain_entries] = x[self._is_plain]
         for block in self.blocks:
             theta[block.entries], log_jacobian = block.constrain(x[block.free])
             total += log_jacobian

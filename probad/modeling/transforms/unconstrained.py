@@ -91,8 +91,11 @@ def _fill(layout: Layout, u: Array, theta: Array) -> None:
     for name, span in layout.coordinate_spans().items():
         p, free = layout.parameters[name], u[:, span].ravel()
         if p.constraint is None:
-            bounds = np.full(free.size, p.lower), np.full(free.size, p.upper)
-            entries = BoundsTransform(*bounds).constrain(free).value
+            is_free = ~p.is_constant().ravel()
+            own = np.array(layout.positions[name], dtype=np.intp)[is_free]
+            bounds = (np.tile(end[own], len(u)) for end in (layout.lower, layout.upper))
+            entries = np.tile(p.value.ravel(), (len(u), 1))
+            entries[:, is_free] = BoundsTransform(*bounds).constrain(free).value.reshape(len(u), -1)
         else:
             entries = Block(p.constraint, (len(u), *p.value.shape), 0, 0, False).constrain(free)[0]
         theta[:, layout.positions[name]] = entries.reshape(len(u), p.value.size)

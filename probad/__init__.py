@@ -16,6 +16,8 @@ from probad.autodiff.vectorized import vectorize
 from probad.data.censored import Censored
 from probad.data.containers import shared
 from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
+from probad.inference.comparison.likelihood_ratio import lr_test
+from probad.inference.comparison.table import compare
 from probad.inference.io.loading import load
 from probad.inference.laplace.laplace import laplace
 from probad.inference.laplace.result import LaplaceResult
@@ -46,6 +48,7 @@ __all__ = [
     "ProbadError",
     "ProbadWarning",
     "cholesky_corr",
+    "compare",
     "distributions",
     "fit",
     "grad",
@@ -60,6 +63,7 @@ __all__ = [
     "laplace",
     "likelihood",
     "load",
+    "lr_test",
     "model",
     "ordered",
     "positive",

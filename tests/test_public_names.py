@@ -17,7 +17,7 @@ MODULES = {
         grad value_and_grad jacfwd jacrev jacobian hessian jvp hvp vjp vectorize
         likelihood model Model LogDensity shared Censored
         real positive interval simplex ordered positive_ordered cholesky_corr
-        fit laplace sample load FitResult LaplaceResult Posterior
+        fit laplace sample load compare lr_test FitResult LaplaceResult Posterior
         ProbadError CompileError DataError ProbadWarning
         distributions special interop""",
     "probad.interop": "to_jax to_torch to_tensorflow",
@@ -37,7 +37,8 @@ MODULES = {
 RESULTS = {
     "fit": """
         params stderr cov corr loglik logp aic bic nobs n_omitted converged problems distribution
-        summary conf_int derived plot plot_profile save""",
+        n_params summary coef_table conf_int derived pointwise_loglik scores
+        plot plot_profile save""",
     "laplace": """
         mode stderr cov unconstrained log_evidence pareto_k n_omitted problems
         summary sample save""",

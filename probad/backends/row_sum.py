@@ -2,14 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
 from probad.backends.arguments import Arguments
 from probad.backends.native_sum import NativeSum
+
+T = TypeVar("T")
 
 _MAX_SCORE_ENTRIES = 1 << 21  # held at once
 
@@ -58,36 +59,34 @@ class RowSum(Protocol):
         """Return the weighted gradient of each row, as a (rows, dim) matrix."""
 
     def score_products(
-        self,
-        theta: Array,
-        basis: Array | None = None,
-        *,
-        square_weights: bool = False,
-        groups: NDArray[np.integer] | None = None,  # the number of each row's group, from 0
+        self, theta: Array, basis: Array | None = None, *, square_weights: bool = False
     ) -> Array:
         """Return the sum of the outer products of the scores, which are the rows' gradients.
 
-        Each product is multiplied by its row's weight, or by the square of that. With `groups`,
-        a score is the weighted sum over a group. With a `basis`, scores are first projected on
-        its columns, which keeps the digits that nearly collinear scores would lose in the sum.
+        Each product is multiplied by its row's weight, or by the square of that. With a `basis`,
+        scores are first projected on its columns, which keeps the digits that nearly collinear
+        scores would lose in the sum.
         """
         basis = np.eye(self.dim) if basis is None else basis
-        if groups is None:
-            return self.row_score_products(theta, basis, square_weights)
-        if groups.shape != (self.n_rows,):
-            raise ValueError(f"expected a group for each of {self.n_rows} rows, not {groups.shape}")
-        sums = np.zeros((int(groups.max()) + 1, basis.shape[1]))
-        for rows, scores in score_blocks(self, theta, basis):
-            np.add.at(sums, groups[rows], scores)
-        return sums.T @ sums
+        return self.row_score_products(theta, basis, square_weights)
 
     @abstractmethod
     def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
-        """Return `score_products` without groups, which a back end computes where the rows are."""
+        """Return `score_products`, which a back end computes where the rows are."""
 
     @abstractmethod
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         """Return the first row whose value is not finite (or -1), and the number of such rows."""
+
+    def map_reduce(
+        self, job: Callable[["RowSum", Any], T], combine: Callable[[T, T], T], rows: Any
+    ) -> T:
+        """Run `job(sum, block)` on each block of rows in memory, and combine the results in order.
+
+        Data in memory is one block, the checked `rows`. A partition is one too, and `job` then
+        runs on a worker with the sum over that partition alone.
+        """
+        return job(self, rows)
 
     def subsample(self, count: int) -> "RowSum | None":
         """Return the sum over at most `count` evenly spread rows, or None if it saves no time."""

@@ -68,8 +68,8 @@ def as_censored(data: Any, has_weights: bool, is_discrete: bool = False) -> Cens
         return None
     if has_weights:
         raise DataError(
-            "scipy.stats.CensoredData sorts its rows by their kind, so weights cannot be matched "
-            "to them. Use probad.Censored(lower, upper)."
+            "scipy.stats.CensoredData sorts its rows by their kind, so weights and clusters cannot "
+            "be matched to them. Use probad.Censored(lower, upper)."
         )
     exact, left, right, between = data._uncensored, data._left, data._right, data._interval
     above = np.concatenate([right, between[:, 0]])  # SciPy's intervals exclude their lower ends

@@ -15,6 +15,7 @@ from probad.backends.row_sum import Backend, RowSum
 from probad.data import hints
 from probad.data.alignment import common_index
 from probad.data.columns import ParsedColumn
+from probad.data.digests import RowsDigest
 from probad.data.names import listing
 from probad.data.row_names import COUNTING, BadRows, Mask, RowNames, RowTest, in_rows, scan
 from probad.data.snapshots import rows_checksum
@@ -22,7 +23,7 @@ from probad.errors import DataError
 
 Table = Mapping[str, ParsedColumn]  # by the title that messages use
 
-WEIGHTS = "weights"  # their title among the columns
+WEIGHTS, CLUSTER = "weights", "cluster"  # their titles among the columns
 CENSORED_LABEL = "The censored value"
 
 # The ranks of errors, which order them across partitions. One about pandas indexes has rank 0.
@@ -53,6 +54,9 @@ class CheckedRows(Backend, Protocol):
     def find(self, is_bad: RowTest) -> BadRows | None:
         """Find the rows that fail a test. The sample's `RowSelector` must include one, if any."""
 
+    def digest(self) -> RowsDigest:
+        """Return the digests of all the rows in use."""
+
     def in_rows(self, first: int, count: int) -> str:
         return in_rows(self.name(first, COUNTING), count)
 
@@ -73,7 +77,8 @@ class RowBlock:
         if check:
             _require_finite(table, names, omit)
         self._names = names
-        self.columns = [column.values for title, column in table.items() if title != WEIGHTS]
+        self.columns = [c.values for title, c in table.items() if title not in (WEIGHTS, CLUSTER)]
+        self.clusters = table[CLUSTER].values if CLUSTER in table else None  # a number for each
         self.weights: Array | None = None
         if column := table.get(WEIGHTS):
             self.weights = weights = column.values.astype(np.float64, copy=False)
@@ -82,7 +87,12 @@ class RowBlock:
                 names.reject(weights, lambda w: w < 0, problem, "Correct them.", _NEGATIVE)
 
     def checksum(self) -> int:
-        return rows_checksum([*self.columns, *([] if self.weights is None else [self.weights])])
+        others = [each for each in (self.weights, self.clusters) if each is not None]
+        return rows_checksum([*self.columns, *others])
+
+    def index(self) -> Any:
+        """Return a pandas index of the rows: their labels, or their positions in the data."""
+        return self._names.labels(len(self.columns[0]))
 
     def name(self, row: int, *notes: str) -> str:
         return self._names.name(row, *notes)
@@ -117,6 +127,11 @@ class InMemoryRows(RowBlock, CheckedRows):
     def n_nonzero_weights(self) -> int | None:
         return None if self.weights is None else int(np.count_nonzero(self.weights))
 
+    def digest(self) -> RowsDigest:
+        return RowsDigest.of(
+            self.columns, self.weights, self.index(), self._names.index is not None
+        )
+
     def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         return self._hardware.row_sum(function, arguments, weights)
 
@@ -149,7 +164,7 @@ def _require_finite(columns: Table, names: RowNames, omit: bool) -> None:
 
 
 def _advice(column: ParsedColumn, remedy: str) -> str:
-    if column.is_ends or column.label.startswith(WEIGHTS):
+    if column.is_ends or column.label.startswith((WEIGHTS, CLUSTER)):
         return remedy[0].upper() + remedy[1:]
     return f"{hints.OPEN_ENDS} Otherwise {remedy}"
 

@@ -181,17 +181,22 @@ def read_weights(weights: Any, data: Any) -> ParsedColumn | None:
         return None
     label = WEIGHTS
     if isinstance(weights, str):
-        names = column_names(data) or []
-        if weights not in names:
-            raise DataError(
-                f"weights names {weights!r}, but the data's columns are: {listing(names)}."
-                f"{suggestion(weights, names)} Pass a table with that column, or the numbers."
-            )
-        weights, label = column_of(data, weights), f"weights (column {weights!r})"
+        weights, label = option_column(WEIGHTS, weights, data)
     column = read_column(weights, label)
     if (shape := column.values.shape) == (0,) or len(shape) != 1:
         raise DataError(f"{label} needs one number for each row, but has shape {shape}.")
     return column
+
+
+def option_column(option: str, name: str, data: Any) -> tuple[Any, str]:
+    """Return the column of the data that an option names, and a label for it."""
+    names = column_names(data) or []
+    if name not in names:
+        raise DataError(
+            f"{option} names {name!r}, but the data's columns are: {listing(names)}."
+            f"{suggestion(name, names)} Pass a table with that column, or the values."
+        )
+    return column_of(data, name), f"{option} (column {name!r})"
 
 
 def _require_suitable_options(

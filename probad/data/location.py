@@ -15,7 +15,7 @@ import numpy as np
 from probad.backends.cuda.arrays import UserDeviceArray, is_on_gpu
 from probad.backends.cuda.driver import current_gpu
 from probad.backends.hardware import CPU, Hardware
-from probad.data.checked_rows import CheckedRows, InMemoryRows, Table
+from probad.data.checked_rows import CLUSTER, CheckedRows, InMemoryRows, Table
 from probad.data.columns import ParsedColumn, as_native
 from probad.data.containers import Shared
 from probad.data.dask.columns import holds_dask, wrap_column, wrap_data
@@ -28,11 +28,15 @@ _NO_CUDA = 'its partitions are summed on CPUs, so it cannot be used with device=
 
 @dataclass(frozen=True)
 class Location:
-    """The hardware of one call, and the caller's reason, if any, to need its data in memory."""
+    """The hardware of one call, and the caller's reason, if any, to need its data in memory.
+
+    `clusters` joins every table that is checked, so no model has to read the option itself.
+    """
 
     hardware: Hardware = CPU
     needs_memory: str = ""
     copy_limit: int = LIMIT_FOR_RESULTS  # in bytes, for one array
+    clusters: ParsedColumn | None = None
 
     def wrap_data(self, data: Any) -> Any:
         """Wrap a whole data set, which may be a table or one column. Nothing is computed."""
@@ -54,6 +58,8 @@ class Location:
 
     def check_rows(self, table: Table, omit: bool, selector: RowSelector | None) -> CheckedRows:
         """Check the columns, of which the last may be the weights."""
+        if self.clusters and table:
+            table = {**table, CLUSTER: self.clusters}
         if lazy := next((column for column in table.values() if column.is_lazy), None):
             if reason := self.needs_memory or (_NO_CUDA if self.hardware.is_gpu else ""):
                 lazy.require_in_memory(lazy.label, reason)

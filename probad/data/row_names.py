@@ -33,6 +33,14 @@ class RowNames:
         kept_before = self.omitted - np.arange(len(self.omitted))
         return row + int(np.searchsorted(kept_before, row, side="right"))
 
+    def labels(self, count: int) -> Any:
+        """Return a pandas index of the `count` rows in use: their labels, or else positions."""
+        import pandas as pd
+
+        end = self.offset + count + (0 if self.omitted is None else len(self.omitted))
+        index = pd.RangeIndex(self.offset, end) if self.index is None else self.index
+        return index if self.omitted is None else index.delete(self.omitted)
+
     def name(self, row: int, *notes: str) -> str:
         """Return a phrase such as "row 7", or "row 7 (index label 'Oslo')"."""
         own = self.position(row)

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -95,18 +95,19 @@ def _odd_weights() -> NDArray[np.uint64]:
 
 def rows_checksum(columns: Sequence[NDArray[Any]]) -> int:
     """Return a checksum of some rows that depends on what each holds, and not on their order."""
-    total, step = (
-        0,
-        _CHUNK_BYTES // 8 // max(math.prod(each.shape[1:]) or 1 for each in columns) + 1,
-    )
+    return sum(int(hashes.sum()) for hashes in row_hashes(columns)) % 2**64
+
+
+def row_hashes(columns: Sequence[NDArray[Any]]) -> Iterator[NDArray[np.uint64]]:
+    """Yield a hash of each row's numbers, whatever their type, for consecutive blocks of rows."""
+    step = _CHUNK_BYTES // 8 // max(math.prod(each.shape[1:]) or 1 for each in columns) + 1
     for start in range(0, len(columns[0]), step):
         hashes = np.zeros(min(step, len(columns[0]) - start), np.uint64)
         for column in columns:
-            part = np.ascontiguousarray(column[start : start + step], np.float64)
+            part = np.add(column[start : start + step], 0.0, dtype=np.float64, order="C")  # -0 is 0
             words = part.view(np.uint64).reshape(len(hashes), -1)
             weights = np.resize(_odd_weights(), words.shape[1])
             hashes += np.einsum("ij,j->i", words ^ (words >> np.uint64(32)), weights)
             hashes ^= hashes >> np.uint64(29)  # a sum would not see how the columns pair up
             hashes *= _odd_weights()[-1]
-        total += int((hashes ^ (hashes >> np.uint64(32))).sum())
-    return total % 2**64
+        yield hashes ^ (hashes >> np.uint64(32))

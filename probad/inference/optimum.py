@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from probad.inference.search.feasible_start import cannot_start, repaired_start
 from probad.inference.search.hessian_free import MOST_DENSE, maximize_without_hessian, too_many
 from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer, SearchResult
 from probad.inference.search.peaks import is_spike, is_worth_slicing, starts_on_other_peaks
+from probad.inference.search.random_starts import random_starts
 from probad.inference.search.refusals import unless_refused
 from probad.inference.search.warm_start import fast_path
 from probad.modeling.density import Density
@@ -57,6 +58,7 @@ class PointEstimate:
         theta_cov_factor: An R with R·Rᵀ the covariance of theta, given the entries at fault.
         is_trusted: The entries of theta that this covariance holds for.
         is_robust: Whether it is the sandwich.
+        n_clusters: The number of clusters that the sandwich sums over, if any were given.
     """
 
     name: str
@@ -67,6 +69,7 @@ class PointEstimate:
     problems: tuple[Problem, ...]
     converged: bool
     is_robust: bool
+    n_clusters: int | None = field(default=None, kw_only=True)
 
     def entries_with(self, fault: Status) -> Mask:
         """Mark the entries of theta that are named by a problem with this fault's code."""
@@ -124,10 +127,12 @@ def find_optimum(
     method: str = "auto",
     progress: bool | None = None,
     is_posterior: bool = False,
+    n_random: int = 0,
 ) -> Optimum:
     """Maximise from each start, and diagnose the best result.
 
     `is_posterior` says that the objective is a proper density, whose peaks matter by their mass.
+    `n_random` starts are drawn at random, and added to the objective's own.
     Raises `DataError` if the start is infeasible and cannot be repaired.
     """
     layout, size = objective.layout, objective.start.size
@@ -142,7 +147,7 @@ def find_optimum(
         method = "newton" if size <= _MOST_FOR_NEWTON else "newton-cg"
     with search_progress(objective, progress) as callback:
         maximizer = Maximizer(objective, callback)
-        result, others = _all_peaks(maximizer, method)
+        result, others = _all_peaks(maximizer, method, n_random)
         result = with_checked_derivatives(
             objective, result, lambda x: _search(maximizer, x, method)
         )
@@ -184,7 +189,9 @@ def with_joint_mode(optimum: Optimum, density: Density) -> Optimum:
     return replace(optimum, problems=optimum.problems + found) if found else optimum
 
 
-def _all_peaks(maximizer: Maximizer, method: str) -> tuple[SearchResult, list[SearchResult]]:
+def _all_peaks(
+    maximizer: Maximizer, method: str, n_random: int
+) -> tuple[SearchResult, list[SearchResult]]:
     """Return the best result and all the results, from each start and from slices of the best."""
     objective = maximizer.objective
     first = _search(maximizer, objective.start, method)
@@ -196,6 +203,10 @@ def _all_peaks(maximizer: Maximizer, method: str) -> tuple[SearchResult, list[Se
     others = (_search(maximizer, objective.coordinates(t), method) for t in objective.other_starts)
     found = [first, *filter(None, others)]
     best = functools.reduce(_better, found)
+    for start in random_starts(objective, best, n_random) if n_random and best.x.size else ():
+        if (peak := _from_random_start(maximizer, start, method, best)) is not None:
+            found.append(peak)
+            best = _better(best, peak)
     if not (best.x.size <= _MOST_FOR_NEWTON and is_worth_slicing(objective, first.was_easy)):
         return best, found
     for _ in range(_MOST_PEAK_ROUNDS if _NO_MAXIMUM.isdisjoint(best.faults) else 0):
@@ -206,6 +217,16 @@ def _all_peaks(maximizer: Maximizer, method: str) -> tuple[SearchResult, list[Se
         if best is before:
             break
     return best, found
+
+
+def _from_random_start(
+    maximizer: Maximizer, start: Array, method: str, best: SearchResult
+) -> SearchResult | None:
+    if method == "newton" and _NO_MAXIMUM.isdisjoint(best.faults):
+        return _other_peak(maximizer, start, best)
+    with unless_refused():
+        return _search(maximizer, start, method)
+    return None
 
 
 def _other_peak(maximizer: Maximizer, start: Array, best: SearchResult) -> SearchResult | None:

@@ -4,11 +4,14 @@ import itertools
 from dataclasses import replace
 from typing import Any
 
+from probad.data.checked_rows import CLUSTER
+from probad.data.clusters import read_clusters
+from probad.data.dataset import option_column
 from probad.data.signature import Signature
 from probad.distributions._categorical import categorical
 from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.modeling.density import Density
-from probad.modeling.descriptions.base import ModelDescription
+from probad.modeling.descriptions.base import Declarations, ModelDescription
 from probad.modeling.descriptions.categorical import CategoricalDescription
 from probad.modeling.descriptions.family import FamilyDescription
 from probad.modeling.descriptions.function import FunctionDescription
@@ -43,14 +46,15 @@ def bind(model: Any, data: Any, options: Options, *, needs_memory: str = "") -> 
     if needs_memory or weights is not options.weights:
         location = replace(location, needs_memory=needs_memory)
         options = replace(options, weights=weights, location=location)
+    if options.cluster is not None:
+        options = _with_clusters(options, data)
     options.require_known(description.parameter_names, description.name)
-    options = description.with_defaults(options)
+    given, options = options, description.with_defaults(options)
     checked, declared = description.read(data, options)
-    layout = Layout(list(map(resolve, declared, declared.values(), itertools.repeat(options))))
-    starts = description.starts(checked, layout, options)
-    if options.with_entries:
-        starts = [with_given_entries(each, layout, options) for each in starts]
-    layout, *others = starts
+    layout, *others = _starts(description, checked, declared, options)
+    for start in options.starts:
+        own = description.with_defaults(replace(given, start=start))
+        others.append(_starts(description, checked, declared, own)[0])
     return Density(
         description.name,
         description.terms(checked, layout) + options.prior.terms(layout),
@@ -60,4 +64,26 @@ def bind(model: Any, data: Any, options: Options, *, needs_memory: str = "") -> 
         other_starts=[other.start for other in others],
         has_given_start=bool(options.start),
         has_many_peaks=description.has_many_peaks(layout, options),
+        responses=description.responses(checked),
     )
+
+
+def _starts(
+    description: ModelDescription[Any], checked: Any, declared: Declarations, options: Options
+) -> list[Layout]:
+    """Return the layout at each of the model's starts, given what the options say of them."""
+    layout = Layout(list(map(resolve, declared, declared.values(), itertools.repeat(options))))
+    starts = description.starts(checked, layout, options)
+    if options.with_entries:
+        return [with_given_entries(each, layout, options) for each in starts]
+    return starts
+
+
+def _with_clusters(options: Options, data: Any) -> Options:
+    """Parse the option `cluster`, and have the rows of the data checked together with it."""
+    given, location = options.cluster, options.location
+    if isinstance(given, str):
+        clusters = read_clusters(*option_column(CLUSTER, given, data))
+    else:
+        clusters = read_clusters(location.wrap(given, CLUSTER), CLUSTER)
+    return replace(options, location=replace(location, clusters=clusters))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -42,6 +42,7 @@ class Density(Objective):
     other_starts: Sequence[Array] = ()
     has_given_start: bool = False
     has_many_peaks: bool | None = None
+    responses: Collection[str] = ()  # as `ModelDescription.responses` gives them
 
     def __post_init__(self) -> None:
         super().__init__(self.name, self.layout)

@@ -1,8 +1,9 @@
 """The options that `fit`, `laplace`, `sample` and `Model.bind` have in common."""
 
 import numbers
+import reprlib
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,8 @@ class Options:
     weight_kind: str
     nan_policy: str
     location: Location
+    cluster: Any = None
+    starts: tuple[Mapping[str, Any], ...] = ()  # those that are listed, besides `start`
 
     @classmethod
     def parse(
@@ -64,6 +67,26 @@ class Options:
         keys = (*self.start, *self.fixed, *self.bounds, *self.prior.keys)
         return {name for key in keys if (name := parameter_of(key)) != key}
 
+    def with_starts(self, starts: Any) -> tuple[Self, int]:
+        """Read the option `starts`. Returns the options, and how many starts to draw at random."""
+        if isinstance(starts, numbers.Integral) and not isinstance(starts, bool):
+            if starts < 1:
+                raise ValueError(f"starts must be at least 1, not {starts}.")
+            return self, int(starts) - 1
+        is_list = isinstance(starts, Iterable) and not isinstance(starts, str | Mapping)
+        given: list[Any] = list(starts) if is_list else [None]
+        if not all(hasattr(each, "keys") for each in given):
+            raise TypeError(
+                "starts must be a count, or a list of dicts by parameter name, as in "
+                f"starts=[{{'loc': 0}}, {{'loc': 5}}], not {reprlib.repr(starts)}."
+            )
+        if not given:
+            raise ValueError("starts is empty. List at least one start, or leave it out.")
+        first = dict(given[0])
+        others = given[1:] if set(first).isdisjoint(self.start) else given
+        listed = tuple({**self.start, **dict(each)} for each in others)
+        return replace(self, start={**first, **self.start}, starts=listed), 0
+
     def require_known(self, parameters: Collection[str], owner: str) -> None:
         """Raise if an option names something other than a parameter of the model `owner`."""
         what = f"the parameters of {owner}"
@@ -71,6 +94,8 @@ class Options:
             if names := getattr(self, option):
                 names = names if option == "free" else map(parameter_of, names)
                 require_known(option, names, parameters, what)
+        for start in self.starts:
+            require_known("starts", map(parameter_of, start), parameters, what)
         for name in self.free:
             if name in self.fixed:
                 raise ValueError(f"{name} is in both fixed and free.")

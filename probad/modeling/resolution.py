@@ -125,7 +125,7 @@ def _within_prior(p: ResolvedParameter, options: Options) -> ResolvedParameter:
             f"At the given start the prior {options.prior.distributions[key]!r} of {key} is "
             f"-inf. It starts inside that prior's support ({low:g}, {high:g}) instead."
         )
-        warnings.warn(message, ProbadWarning, stacklevel=6)
+        warnings.warn(message, ProbadWarning, stacklevel=7)
     value = np.where(p.is_constant(), p.value, _moved_inside(p.value, lower, upper))
     return replace(p, value=value, lower=_compact(lower), upper=_compact(upper))
 
@@ -159,7 +159,7 @@ def _within_bounds(name: str, declared: Parameter, bounds: Any) -> Parameter:
             f"declared ({declared.lower:g}, {declared.upper:g}). The range used is "
             f"({within.lower:g}, {within.upper:g}). To allow more, change the declaration."
         )
-        warnings.warn(message, ProbadWarning, stacklevel=5)
+        warnings.warn(message, ProbadWarning, stacklevel=6)
     return within
 
 

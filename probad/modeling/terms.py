@@ -4,9 +4,9 @@ import copy
 import enum
 import functools
 import pickle
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,15 @@ from probad._typing import Array
 from probad.backends.arguments import Argument, Column, Constant, Predictor
 from probad.backends.hardware import Hardware
 from probad.backends.row_sum import Backend, RowSum
+from probad.data.checked_rows import RowBlock
 from probad.data.dataset import Data
 from probad.data.signature import Function, Signature
 from probad.engine.fingerprint import fingerprint
 from probad.engine.frontend.data_indices import with_data_arguments
 from probad.engine.snapshot import dumps, snapshot
 from probad.modeling.layout import Layout
+
+T = TypeVar("T")
 
 _ONE_THREAD = Hardware(threads=1)  # for a term without `data`, which has few rows
 
@@ -94,6 +97,11 @@ class Term:
 
     def value(self, theta: Array) -> float:
         return self.factor * self.row_sum.value(theta[self.entries]) + self.constant
+
+    def map_reduce(self, job: Callable[[RowSum, RowBlock], T], combine: Callable[[T, T], T]) -> T:
+        """Run a job on each block of the data's rows, as `RowSum.map_reduce` does."""
+        assert self.data is not None
+        return self.row_sum.map_reduce(job, combine, self.data.rows)
 
     def rebind(self, rows: Data | Mapping[str, Argument]) -> Self:
         """Return this term on other rows: checked data, or unweighted arguments by name."""

@@ -29,21 +29,34 @@ class Curve(NamedTuple):
 
 
 def new_figure(
-    title: str, codes: Iterable[str], rows: int, columns: int, height: float = 3.8
+    title: str, codes: Iterable[str], rows: int, columns: int, height: float = 3.8, ax: Any = None
 ) -> tuple[Any, NDArray[Any]]:
-    """Return a figure and its grid of axes. The title lists the `codes` of any problems."""
+    """Return a figure and its grid of axes. The title lists the `codes` of any problems.
+
+    Given a user's `ax`, the grid holds that alone, and the title is put on it.
+    """
     import matplotlib.pyplot as plt
 
-    size = max(4.8 * columns, 6.0), 0.4 + height * rows
-    figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained")
+    if ax is None:
+        size = max(4.8 * columns, 6.0), 0.4 + height * rows
+        figure, grid = plt.subplots(
+            rows, columns, figsize=size, squeeze=False, layout="constrained"
+        )
+        set_title: Any = figure.suptitle
+        for axes in grid.flat:
+            axes.spines[["top", "right"]].set_visible(False)
+    elif isinstance(ax, plt.Axes):
+        whole: Any = ax.figure
+        figure, grid, set_title = whole.figure, np.array([[ax]]), ax.set_title  # past a SubFigure
+    else:
+        raise TypeError(f"ax must be one Axes of matplotlib, not {type(ax).__name__}.")
     for axes in grid.flat:
-        axes.spines[["top", "right"]].set_visible(False)
         for axis in (axes.xaxis, axes.yaxis):  # their labels are the user's names
             axis.label.set_parse_math(False)
     note = ", ".join(dict.fromkeys(codes))
     style = {"color": WARNING} if note else {}
     wrap = "$" not in title  # wrapping would parse it as a formula
-    figure.suptitle(f"{title} ({note})" if note else title, parse_math=False, wrap=wrap, **style)
+    set_title(f"{title} ({note})" if note else title, parse_math=False, wrap=wrap, **style)
     return figure, grid
 
 

@@ -21,7 +21,7 @@ from tests.cuda.conftest import _ir_of_every_kernel, simulated_driver  # noqa: F
 N, SIZES = 300, (0, 130, 1, 0, 100, 69)
 rng = np.random.default_rng(0)
 X, K = rng.normal(size=(N, 3)), rng.poisson(2.0, N).astype(float)
-WEIGHTS, GROUPS = rng.integers(4, size=N) / 2, rng.integers(7, size=N)
+WEIGHTS = rng.integers(4, size=N) / 2
 THETA = np.array([0.3, -0.2, 0.1])
 MEAN = np.exp(X @ THETA)
 VALUES, SCORES = K * (X @ THETA) - MEAN, (K - MEAN)[:, None] * X
@@ -95,16 +95,20 @@ def test_values_and_gradients_by_row(make, rows):
     assert_allclose(total.row_gradients(THETA, rows), expected, atol=1e-13)
 
 
-def test_score_products_by_row_and_by_group(make, monkeypatch):
+def test_score_products(make, monkeypatch):
     monkeypatch.setattr(row_sum, "_MAX_SCORE_ENTRIES", 4 * 77)
     total, basis = make(poisson, K), np.array([[1.0, 2], [0, 0], [-1, 3]])
     weighted = WEIGHTS[:, None] * SCORES
     assert_allclose(total.score_products(THETA), weighted.T @ SCORES)
     assert_allclose(total.score_products(THETA, square_weights=True), weighted.T @ weighted)
-    by_group = np.eye(7)[GROUPS].T @ weighted @ basis
-    assert_allclose(total.score_products(THETA, basis, groups=GROUPS), by_group.T @ by_group)
-    with pytest.raises(ValueError, match="a group for each of 300 rows"):
-        total.score_products(THETA, groups=GROUPS[1:])
+    assert_allclose(total.score_products(THETA, basis), basis.T @ weighted.T @ SCORES @ basis)
+
+
+def test_a_job_runs_on_each_block_in_order(make):
+    def job(total, _rows):
+        return total.row_values(THETA)
+
+    assert_allclose(make(poisson, K).map_reduce(job, np.append, None), VALUES, atol=1e-13)
 
 
 def test_nonfinite_rows_leave_out_those_of_weight_zero(make):

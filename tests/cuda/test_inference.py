@@ -33,6 +33,20 @@ def test_what_a_result_computes_later(tmp_path):
     assert_same_fit(pb.load(tmp_path / "fit"), expected)
 
 
+def test_clusters_rows_and_comparisons():
+    x = lifetimes()
+    options = {"cluster": np.arange(x.size) % 7, "weights": np.arange(x.size) % 3.0}
+    on_gpu = {name: Foreign(values) for name, values in options.items()}
+    found, expected = (
+        pb.fit(weibull, Foreign(x), device="cuda", **on_gpu),
+        pb.fit(weibull, x, **options),
+    )
+    assert_same_fit(found, expected)
+    np.testing.assert_allclose(found.pointwise_loglik(), expected.pointwise_loglik(), 1e-7)
+    np.testing.assert_allclose(found.scores(), expected.scores(), atol=1e-7)
+    assert pb.compare([found, expected]).delta_aic.max() < 1e-8
+
+
 def test_arrays_on_the_gpu_beside_arrays_on_the_host():
     data = grouped_data()
     wide = np.column_stack([data["y"], data["X"]])

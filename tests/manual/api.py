@@ -17,7 +17,15 @@ Modules that are not listed here are private.
 
 # For each package that defines public names: a title, and the pages that explain them.
 _SECTIONS = {
-    "inference": ("Inference", "fitting", "uncertainty", "laplace", "sampling", "results"),
+    "inference": (
+        "Inference",
+        "fitting",
+        "uncertainty",
+        "comparing",
+        "laplace",
+        "sampling",
+        "results",
+    ),
     "modeling": ("Models and data", "models", "data", "unconstrained"),
     "autodiff": ("Derivatives", "derivatives"),
     "errors": ("Errors", "diagnostics", "language"),

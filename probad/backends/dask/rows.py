@@ -109,6 +109,9 @@ class DaskRowSum(RowSum):
     def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
         return self._pass("row_score_products", (theta, basis, square_weights))[0]
 
+    def map_reduce(self, job: Any, combine: Any, rows: Any) -> Any:
+        return self._pass("run_job", (job,), [combine])[0]
+
     def nonfinite_rows(self, theta: Array) -> tuple[int, int]:
         if theta.tobytes() not in self._nonfinite:
             self.evaluate_batch([theta], find_nonfinite=True)
@@ -177,6 +180,7 @@ class _PartitionSum(CpuRowSum):
     """The sum over one partition, whose methods' results can be merged with those of others."""
 
     first = 0  # as in `Partition`
+    partition: Partition
 
     @staticmethod
     def _get_kernel(*args: Any, **kwargs: Any) -> Kernel:
@@ -187,6 +191,9 @@ class _PartitionSum(CpuRowSum):
         with np.errstate(all="ignore"):
             result = getattr(self, method)(*args)
         return result if isinstance(result, tuple) else (result,)
+
+    def run_job(self, job: Callable[[RowSum, Partition], Any]) -> tuple[Any]:
+        return (job(self, self.partition),)
 
     def by_row(self, method: str, theta: Array, rows: range) -> Array:
         own = slice(max(rows.start - self.first, 0), max(rows.stop - self.first, 0))
@@ -216,7 +223,7 @@ def _run(
     try:
         with _loading:
             total = _PartitionSum(function.load(), arguments, weights, threads)
-        total.name_row, total.first = rows.name, rows.first
+        total.name_row, total.first, total.partition = rows.name, rows.first, rows
         return total.call(*call)
     except Exception as error:
         return error.with_traceback(None)  # its frames would keep the partition in memory

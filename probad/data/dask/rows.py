@@ -22,6 +22,7 @@ from probad.data.checked_rows import WEIGHTS, CheckedRows, RowBlock, Table
 from probad.data.columns import ParsedColumn
 from probad.data.containers import row_labels
 from probad.data.dask.columns import DaskColumn, PartitionReader
+from probad.data.digests import RowsDigest
 from probad.data.row_names import BadRows, RowNames, RowTest
 from probad.data.sample import RowSample, RowSelector
 from probad.errors import DataError
@@ -36,6 +37,7 @@ class _Summary(NamedTuple):
     weight: float = 0.0
     missing: Mapping[str, int] = {}  # by column
     checksum: int = 0
+    digest: RowsDigest | None = None
     error: DataError | None = None
     index: Any = None  # the pandas label of the error's first row, as an index of length 1
     is_uneven: bool = False  # whether its blocks differ in length
@@ -66,11 +68,19 @@ class DaskRows(CheckedRows):
         self.n_omitted = int(offsets[-1]) - self.n_rows
         self.nobs = checked_rows.observation_count(math.fsum(each.weight for each in summaries))
         self._n_nonzero = sum(s.nonzero_weights for s in summaries) if WEIGHTS in table else None
+        # It is taken now, so that saving a result never needs the partitions.
+        parts = [
+            (s.digest, int(n)) for s, n in zip(summaries, self._firsts, strict=False) if s.digest
+        ]
+        self._digest = RowsDigest.joined(*zip(*parts, strict=True))
         self.columns, self.is_sample = sample.columns, not sample.is_complete()
         self.weights = sample.sampling_weights() if self.is_sample or WEIGHTS in table else None
 
     def n_nonzero_weights(self) -> int | None:
         return self._n_nonzero
+
+    def digest(self) -> RowsDigest:
+        return self._digest
 
     def name(self, row: int, *notes: str) -> str:
         # Only its partition knows a row's label, and which rows were omitted before it.
@@ -139,7 +149,8 @@ def _summarise(
     nonzero = kept if weights is None else int(np.count_nonzero(weights))
     weight = float(kept if weights is None else weights.sum())
     sample = RowSample.of(rows, number, selector) if kept else None
-    return [_Summary(length, kept, nonzero, weight, rows.missing, rows.checksum())], sample
+    digest = RowsDigest.of(rows.columns, weights) if kept else None
+    return [_Summary(length, kept, nonzero, weight, rows.missing, rows.checksum(), digest)], sample
 
 
 def _merge(selector: RowSelector | None, results: list[_Result]) -> _Result:

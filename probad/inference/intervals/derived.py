@@ -20,6 +20,7 @@ from probad.inference.intervals.profile import Profile
 from probad.inference.optimum import Optimum, PointEstimate
 from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer
 from probad.modeling.layout import Layout
+from probad.modeling.links import Link
 from probad.modeling.objective import Objective
 from probad.optim.status import Status
 
@@ -111,16 +112,20 @@ def _flat(result: Any) -> Array:
 
 
 def derived(
-    estimate: PointEstimate, func: Callable[..., Any], level: float, method: str
+    estimate: PointEstimate, func: Callable[..., Any], level: float, method: str, link: str | None
 ) -> "pd.Series | pd.DataFrame":
     """Return the table of `FitResult.derived`."""
     import pandas as pd
 
     z, optimum = normal_quantile(level), profiled(estimate, method)
+    scale = None if link is None else Link.named(link)
     function = _DerivedFunction(func, estimate.layout, estimate.name)
     shape, (values, errors) = function.shape(estimate.theta), _delta_method(estimate, function)
     with np.errstate(invalid="ignore"):
         ends = np.column_stack([values - z * errors, values + z * errors])
+    if scale is not None:
+        _require_in_range(values, entry_names(function.name, shape), scale)
+        ends = np.column_stack(scale.wald_interval(values, errors, z))
     if optimum is not None:
         ends[:] = math.nan
         names = entry_names(function.name, shape) if has_profile(optimum) else ()
@@ -135,6 +140,15 @@ def derived(
         return pd.Series(table[0], index=columns)
     rows = pd.MultiIndex.from_product([range(n) for n in shape]) if len(shape) > 1 else None
     return pd.DataFrame(table, index=rows, columns=columns)
+
+
+def _require_in_range(values: Array, names: list[str], link: Link) -> None:
+    for name, value in zip(names, values.tolist(), strict=True):
+        if value < link.lower or value > link.upper:
+            raise ValueError(
+                f"link={link.name!r} is for values from {link.lower:g} to {link.upper:g}, but "
+                f"{name} is {value:.6g}."
+            )
 
 
 def _profile_endpoint(profile: Profile, side: int, error: float, z: float) -> Endpoint:

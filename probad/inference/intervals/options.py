@@ -30,8 +30,8 @@ def profiled(estimate: PointEstimate, method: str) -> Optimum | None:
         )
     if optimum.is_robust:
         message = (
-            "A profile assumes that the model is right, so it ignores cov='sandwich'. Use "
-            "method='wald' for an interval that allows for a wrong model."
+            "A profile assumes that the model is right, so it ignores cov='sandwich' and cluster. "
+            "Use method='wald' for an interval that allows for a wrong model."
         )
         warnings.warn(message, ProbadWarning, stacklevel=4)
     return optimum

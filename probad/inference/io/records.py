@@ -52,7 +52,7 @@ def write_record(
     kind: str,
     model: ModelInfo,
     problems: Sequence[Problem],
-    scalars: Mapping[str, float | bool | None],
+    scalars: Mapping[str, Any],
     arrays: Mapping[str, Any],
 ) -> None:
     """Save a result, with the `scalars` and `arrays` of its kind. Arrays of None are omitted."""
@@ -121,7 +121,7 @@ def typed(encoded: Mapping[str, Any], key: str, *types: type) -> Any:
     return value
 
 
-def _for_json(value: float | bool | None) -> Any:
+def _for_json(value: Any) -> Any:
     """Encode NaN and the infinities, which JSON lacks, as the strings that `float` reads."""
     return str(float(value)) if isinstance(value, float) and not math.isfinite(value) else value
 

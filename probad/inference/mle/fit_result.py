@@ -1,50 +1,30 @@
 """The result of `fit`."""
 
-import math
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import NoneType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from probad._caching import cached_property
 from probad._typing import Array
-from probad.inference.intervals import confint, derived
+from probad.errors import DataError
+from probad.inference.intervals import coefficients, confint, derived
 from probad.inference.io.records import ModelInfo, Record, require_density, typed
+from probad.inference.mle import by_row
+from probad.inference.mle.criteria import Criteria
+from probad.inference.mle.fitted_data import FittedData
 from probad.inference.optimum import Optimum, PointEstimate
 from probad.inference.report.figures import FitFigure, profile_figure
 from probad.inference.report.text import Report, observations
 from probad.inference.results import PointResult, standard_errors
 from probad.modeling.density import Density
 from probad.modeling.layout import Value
-from probad.modeling.terms import TermRole
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-
-class Criteria(NamedTuple):
-    """The log-likelihood of a fit, its log-posterior, and its information criteria."""
-
-    loglik: float
-    logp: float
-    aic: float
-    bic: float | None
-
-    @classmethod
-    def of(cls, optimum: Optimum, density: Density) -> "Criteria":
-        theta, logp = optimum.theta, float(optimum.logp)
-        # Without a maximum there is nothing to compare.
-        size = optimum.x.size - optimum.redundant if optimum.is_supremum else math.nan
-        if optimum.design_size is not None:  # the design-based AIC, with weights of mean 1
-            scaled = sum(
-                term.value(theta) for term in density.terms_with(TermRole.ROWS, TermRole.ONCE)
-            )
-            aic = 2 * optimum.design_size * size / max(optimum.x.size, 1) - 2 * scaled
-            return cls(density.loglik(theta), density.logp(theta), aic, None)
-        loglik = density.loglik(theta) if density.has_prior else logp
-        bic = None if density.nobs is None else size * math.log(density.nobs) - 2 * loglik
-        return cls(loglik, logp, 2 * size - 2 * loglik, bic)
 
 
 class FitResult(PointResult):
@@ -58,6 +38,7 @@ class FitResult(PointResult):
         logp: The log-density that was maximised: `loglik` plus the log prior.
         nobs: The number of rows, or the sum of the weights. None if the model has no rows.
         n_omitted: The number of rows that `nan_policy="omit"` dropped.
+        n_params: The degrees of freedom of the free parameters, less any that are redundant.
         aic, bic: Akaike's and the Bayesian information criterion. `bic` is None without rows.
             With sampling weights it is None too, and `nobs` counts the rows that have weight.
         converged: Whether `params` is a local maximum, which may lie at a bound.
@@ -72,7 +53,7 @@ class FitResult(PointResult):
         super().__init__(model, optimum.problems, optimum.theta, cov)
         self._optimum, self._criteria = optimum, criteria
         self.params: dict[str, Value] = self._layout.values(optimum.theta)
-        self.loglik, self.logp, self.aic, self.bic = criteria
+        self.loglik, self.logp, self.aic, self.bic, self.n_params, _ = criteria
         self.nobs, self.converged = self._model.nobs, optimum.converged
 
     @cached_property
@@ -85,6 +66,15 @@ class FitResult(PointResult):
         """The family frozen at the estimates. None if the model is not a family."""
         family, values = self._model.family, self._layout.values(self._theta)
         return None if family is None else family(**values)
+
+    def coef_table(self, *, level: float = 0.95) -> "pd.DataFrame":
+        """Tabulate each free entry's `estimate`, `stderr`, `z`, `p_value`, `lower` and `upper`.
+
+        The index is (parameter, label), where an entry without a label has its position, and a
+        scalar has "". `z` and `p_value` are those of the two-sided Wald test of 0, and are NaN
+        unless 0 is strictly within the bounds. The interval is the Wald interval of `conf_int`.
+        """
+        return coefficients.coef_table(self._optimum, self._errors, level)
 
     def conf_int(
         self, names: str | Iterable[str] | None = None, *, level: float = 0.95, method: str = "wald"
@@ -100,35 +90,72 @@ class FitResult(PointResult):
         return confint.conf_int(self._optimum, names, level, method)
 
     def derived(
-        self, func: Callable[..., Any], *, level: float = 0.95, method: str = "wald"
+        self,
+        func: Callable[..., Any],
+        *,
+        level: float = 0.95,
+        method: str = "wald",
+        link: str | None = None,
     ) -> "pd.Series | pd.DataFrame":
         """Return the `estimate`, `stderr`, `lower` and `upper` of a function of the parameters.
 
         The arguments of `func` are named after parameters. The result is a Series if it returns a
         number, and a DataFrame with a row for each entry if it returns an array or a tuple. The
-        standard error is the delta method's. The interval is symmetric for "wald", and follows
-        the likelihood for "profile".
+        standard error is the delta method's. The interval follows the likelihood for "profile".
+        For "wald" it is symmetric on the scale of `link`: "identity", the default; "log" for a
+        positive quantity; or "logit", "probit" or "cloglog" for a probability.
         """
-        return derived.derived(self._optimum, func, level, method)
+        return derived.derived(self._optimum, func, level, method, link)
 
-    def plot(self, *, level: float = 0.95) -> "Figure":
+    def pointwise_loglik(self) -> "pd.Series":
+        """Return each row's log-likelihood times its weight, on the data's index.
+
+        They add up to `loglik`, less any `once` term. Omitted rows are left out. If the data has no
+        index, the labels are the rows' positions in it.
+        """
+        density, _ = self._with_model("The pointwise log-likelihood")
+        return by_row.pointwise_loglik(density, self._theta)
+
+    def scores(self) -> "pd.DataFrame":
+        """Return the gradient of each value of `pointwise_loglik`, with the columns of `cov`.
+
+        For a simplex or a Cholesky factor, it is the part along which the parameter can move.
+        """
+        density, _ = self._with_model("A table of scores")
+        return by_row.scores(density, self._theta)
+
+    def plot(self, *, level: float = 0.95, ax: "Axes | None" = None) -> "Figure":
         """Plot the data against the fit, with a pointwise confidence band, and a Q-Q panel.
 
         It draws a family, or the density of a function of one column. Censored data get a
-        survival curve. This needs matplotlib.
+        survival curve. Given `ax`, it draws there, without the Q-Q panel. This needs matplotlib.
         """
-        return FitFigure(*self._with_model("A plot of the data"), level).draw()
+        return FitFigure(*self._with_model("A plot of the data"), level, ax).draw()
 
-    def plot_profile(self, name: str, *, level: float = 0.95) -> "Figure":
+    def plot_profile(self, name: str, *, level: float = 0.95, ax: "Axes | None" = None) -> "Figure":
         """Plot the profile likelihood of one entry, such as "beta[0]", with its interval."""
-        return profile_figure(*self._with_model("A profile"), name, level)
+        return profile_figure(*self._with_model("A profile"), name, level, ax)
+
+    @property
+    def _has_sampling_weights(self) -> bool:
+        return self.bic is None and self.nobs is not None
+
+    @cached_property
+    def _fitted_data(self) -> FittedData | None:
+        """The digests of the data. None if it was modified first, or a loaded file has none."""
+        try:
+            return FittedData.of(self._model) if isinstance(self._model, Density) else None
+        except DataError:
+            return None
 
     def _with_model(self, purpose: str) -> tuple[Density, Optimum]:
         return require_density(self._model, purpose), self._optimum.with_objective(purpose)
 
     def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        scalars = {"converged": self.converged, **self._criteria._asdict()}
+        scalars: dict[str, Any] = {"converged": self.converged, **self._criteria._asdict()}
         scalars |= {"sandwich": True} if self._optimum.is_robust else {}
+        scalars |= {"clusters": count} if (count := self._optimum.n_clusters) else {}
+        scalars |= {"digests": self._fitted_data.encoded()} if self._fitted_data else {}
         factor = self._optimum.theta_cov_factor
         return scalars, {"theta": self._theta, "cov": self._cov, "root": factor}
 
@@ -136,15 +163,16 @@ class FitResult(PointResult):
     def _from_record(cls, record: Record) -> "FitResult":
         model, header, problems = record.model, record.header, record.problems
         theta, cov = record.estimates()
-        loglik, logp, aic = map(record.number, ("loglik", "logp", "aic"))
-        criteria = Criteria(loglik, logp, aic, record.number_or_none("bic"))
-        is_robust = typed({"sandwich": False, **header}, "sandwich", bool)
+        header = {"sandwich": False, "clusters": None, "digests": None, **header}
+        is_robust, count = typed(header, "sandwich", bool), typed(header, "clusters", int, NoneType)
         factor, converged = record.array("root", theta.size, None), typed(header, "converged", bool)
         is_trusted = ~np.isnan(standard_errors(theta, cov))
-        optimum = PointEstimate(
-            model.name, model.layout, theta, factor, is_trusted, problems, converged, is_robust
-        )
-        return cls(model, optimum, cov, criteria)
+        fields = model.name, model.layout, theta, factor, is_trusted, problems, converged, is_robust
+        optimum = PointEstimate(*fields, n_clusters=count)
+        result = cls(model, optimum, cov, Criteria.from_record(record))
+        if digests := typed(header, "digests", dict, NoneType):
+            result._fitted_data = FittedData.decoded(digests)
+        return result
 
     def _report(self) -> Report:
         title = f"Fit of {self._model.name}"
@@ -158,4 +186,6 @@ class FitResult(PointResult):
             criteria += f", with the prior {self.logp:.3f}"
         if self._optimum.is_robust:
             criteria += ", sandwich errors"
+        if self._optimum.n_clusters:
+            criteria += f" from {self._optimum.n_clusters:,} clusters"
         return self._table_report(title, [criteria])

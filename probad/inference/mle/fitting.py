@@ -1,15 +1,21 @@
 """Maximum likelihood and maximum a posteriori estimation: `probad.fit`."""
 
+import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from probad.inference.mle.fit_result import Criteria, FitResult
+from probad.errors import ProbadWarning
+from probad.inference.mle.criteria import Criteria
+from probad.inference.mle.fit_result import FitResult
 from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
 from probad.inference.optimum import find_optimum, with_joint_mode
 from probad.inference.problems import warn_of
 from probad.modeling.binding import bind
+from probad.modeling.density import Density
 from probad.modeling.options import Options
 from probad.modeling.transforms.parameterization import parameterize
 
@@ -20,6 +26,7 @@ def fit(
     *,
     method: str = "auto",
     start: Mapping[str, ArrayLike] | None = None,
+    starts: int | Iterable[Mapping[str, ArrayLike]] | None = None,
     fixed: Mapping[str, ArrayLike] | None = None,
     free: Iterable[str] = (),
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -27,6 +34,7 @@ def fit(
     weights: ArrayLike | None = None,
     weight_kind: str = "frequency",
     cov: str | None = None,
+    cluster: Any = None,
     nan_policy: str = "raise",
     device: str = "cpu",
     threads: int | None = None,
@@ -44,6 +52,8 @@ def fit(
             "auto" picks by the number of parameters.
         start: Starting values by name. A family finds its own. Here and in `fixed`, `bounds` and
             `prior`, a name such as "beta[2]" or "a[north]" overrides the whole for one entry.
+        starts: How many starts to search from, of which all but the first are scattered in a
+            reproducible way; or a list of starts, each like `start`. The highest peak is reported.
         fixed: Values by name of parameters that are not fitted.
         free: Parameters to fit that a family would fix, such as the `loc` of `gamma`.
         bounds: `(lower, upper)` by name, with `None` for an open end.
@@ -53,6 +63,8 @@ def fit(
         weight_kind: "frequency" if the weights are counts. "sampling" if only their ratios have
             meaning, as for inverse probabilities of selection, which implies the sandwich.
         cov: "hessian", the default, or "sandwich" for errors that allow for a wrong model.
+        cluster: A label of any type for each row, or the name of such a column. It implies the
+            sandwich, with errors that allow for dependence between rows of the same label.
         nan_policy: "omit" drops the rows with a missing value in any column that is used.
         device: "cuda" sums the rows on an NVIDIA GPU.
         threads: The most threads to use. The result does not depend on it.
@@ -65,11 +77,23 @@ def fit(
     options = Options.parse(
         start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
-    density = bind(model, data, options)
-    is_robust = wants_sandwich(cov, density)
-    optimum = find_optimum(parameterize(density, jacobian=False), method, progress)
+    options, n_random = (options, 0) if starts is None else options.with_starts(starts)
+    has_clusters = cluster is not None
+    density = bind(model, data, replace(options, cluster=cluster) if has_clusters else options)
+    is_robust = wants_sandwich(cov, density, has_clusters)
+    if options.starts:
+        _warn_of_impossible_starts(density, len(options.starts))
+    optimum = find_optimum(parameterize(density, jacobian=False), method, progress, False, n_random)
     optimum = with_joint_mode(optimum, density)
-    optimum = with_sandwich(optimum, density) if is_robust else optimum
+    optimum = with_sandwich(optimum, density, has_clusters) if is_robust else optimum
     result = FitResult(density, optimum, optimum.covariance(), Criteria.of(optimum, density))
     warn_of(result.problems)
     return result
+
+
+def _warn_of_impossible_starts(density: Density, count: int) -> None:
+    """Warn of each of the user's `count` further starts that the search will have to skip."""
+    for theta in density.other_starts[-count:]:
+        if not math.isfinite(density.comparable_value(theta)):
+            point, reason = density.layout.describe(theta), density.why_not_finite(theta)
+            warnings.warn(f"The start {point} is skipped: {reason}.", ProbadWarning, stacklevel=3)

@@ -1,4 +1,4 @@
-"""The sandwich covariance, which allows for a wrong model or for sampling weights: H⁻¹·B·H⁻¹.
+"""The sandwich covariance, which allows for a wrong model, clusters or sampling weights: H⁻¹·B·H⁻¹.
 
 B, the variance of the gradient, is worked out along the columns of the Hessian's covariance factor,
 where H is minus the identity.
@@ -10,14 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from probad._typing import Array
+from probad.inference.mle.cluster_scores import cluster_scores, too_few_clusters
 from probad.inference.mle.once_term import OnceTerm
 from probad.inference.optimum import Optimum
 from probad.modeling.density import Density
 from probad.modeling.terms import Term, TermRole
 
 
-def wants_sandwich(cov: str | None, density: Density) -> bool:
-    """Check the `cov` option, and tell whether it or the weights call for the sandwich."""
+def wants_sandwich(cov: str | None, density: Density, has_clusters: bool) -> bool:
+    """Check the `cov` option, and tell whether it, weights or clusters call for the sandwich."""
     if cov is not None and not (isinstance(cov, str) and cov in ("hessian", "sandwich")):
         raise ValueError(f"cov must be 'hessian' or 'sandwich', not {cov!r}.")
     if cov == "hessian" and density.weight_kind == "sampling":
@@ -25,21 +26,34 @@ def wants_sandwich(cov: str | None, density: Density) -> bool:
             "With sampling weights the Hessian alone gives wrong errors, so cov must be "
             "'sandwich'. If the weights are counts, pass weight_kind='frequency'."
         )
+    if cov == "hessian" and has_clusters:
+        raise ValueError("cluster implies the sandwich, so cov cannot be 'hessian'. Leave it out.")
+    if has_clusters and density.nobs is None:
+        raise ValueError(
+            f"{density.name} has no rows for cluster to label. Write the log-density of one row "
+            "with @likelihood."
+        )
     if cov == "sandwich" and density.nobs is None:
         raise ValueError(
             f"The sandwich is a sum over independent rows, and {density.name} has no rows. "
             "Write the log-density of one row with @likelihood, or use cov='hessian'."
         )
-    return cov == "sandwich" or density.weight_kind == "sampling"
+    return cov == "sandwich" or has_clusters or density.weight_kind == "sampling"
 
 
 @np.errstate(all="ignore")
-def with_sandwich(optimum: Optimum, density: Density) -> Optimum:
+def with_sandwich(optimum: Optimum, density: Density, has_clusters: bool = False) -> Optimum:
     """Return the optimum with the sandwich for its covariance, given the same entries at fault."""
     factor, theta_factor = optimum.cov_factor, optimum.theta_cov_factor
     size = math.nan if optimum.x.size else 0.0
+    (rows,), theta, problems = density.terms_with(TermRole.ROWS), optimum.theta, optimum.problems
+    by_cluster = cluster_scores(rows, theta, theta_factor) if has_clusters else None
     if factor.size:
-        variances, axes = np.linalg.eigh(_gradient_variance(density, optimum.theta, theta_factor))
+        variance = _gradient_variance(density, theta, theta_factor, by_cluster)
+        variances, axes = spectrum = np.linalg.eigh(variance)
+        if by_cluster is not None:
+            trusted = theta_factor * optimum.is_trusted[:, None]
+            problems += too_few_clusters(len(by_cluster), rows, density.layout, trusted, spectrum)
         factor = factor @ (axes * np.sqrt(variances.clip(0)))
         theta_factor = optimum.objective.tangents(optimum.x, factor)
         size = float(variances.mean()) * optimum.x.size
@@ -47,25 +61,32 @@ def with_sandwich(optimum: Optimum, density: Density) -> Optimum:
         optimum,
         cov_factor=factor,
         theta_cov_factor=theta_factor,
+        problems=problems,
         is_robust=True,
+        n_clusters=None if by_cluster is None else len(by_cluster),
         design_size=size if density.weight_kind == "sampling" else None,
     )
 
 
-def _gradient_variance(density: Density, theta: Array, basis: Array) -> Array:
-    """Return B along the columns of `basis`."""
+def _gradient_variance(
+    density: Density, theta: Array, basis: Array, by_cluster: Array | None
+) -> Array:
+    """Return B along the columns of `basis`, from the clusters' scores or else the rows'."""
     (rows,), once, prior = map(density.terms_with, (TermRole.ROWS, TermRole.ONCE, TermRole.PRIOR))
     own, along = theta[rows.entries], basis[rows.entries]
-    variance = rows.row_sum.score_products(
-        own, rows.factor * along, square_weights=density.weight_kind == "sampling"
-    )
+    if by_cluster is None:
+        square = density.weight_kind == "sampling"
+        variance = rows.row_sum.score_products(own, rows.factor * along, square_weights=square)
+    else:
+        variance = by_cluster.T @ by_cluster
     varying = [term for term in once if basis[term.entries].any()]
     parts = [OnceTerm(term, rows, theta, basis) for term in varying]
     # With an expected count the number of rows is itself random, so their scores are not centred.
     if (prior or parts) and rows.nobs and not any(part.has_count for part in parts):
         free = along.any(axis=1)
         total = rows.factor * rows.row_sum.gradient(own)[1][free] @ along[free]
-        variance -= np.outer(total, total) / (density.nobs or 1)
+        count = (density.nobs or 1) if by_cluster is None else len(by_cluster)
+        variance -= np.outer(total, total) / count
     # Like an observation, a prior varies by as much as it informs. Without this, what the prior
     # alone determines would have no error.
     variance += _positive_part(_information(prior, theta, basis))

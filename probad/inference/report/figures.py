@@ -59,7 +59,7 @@ def draws_figure(
     return figure
 
 
-def profile_figure(density: Density, optimum: Optimum, name: str, level: float) -> Any:
+def profile_figure(density: Density, optimum: Optimum, name: str, level: float, ax: Any) -> Any:
     """Return the figure of `FitResult.plot_profile`."""
     z = normal_quantile(level)
     require_matplotlib()
@@ -73,7 +73,7 @@ def profile_figure(density: Density, optimum: Optimum, name: str, level: float) 
         error = float(np.linalg.norm(optimum.theta_cov_factor[index]))
     what = "log-posterior" if density.has_prior else "log-likelihood"
     codes = [problem.code for problem in optimum.problems]
-    figure, ((axes,),) = panels.new_figure(f"Profile {what} of {density.name}", codes, 1, 1)
+    figure, ((axes,),) = panels.new_figure(f"Profile {what} of {density.name}", codes, 1, 1, ax=ax)
     label = f"{percent(level)} interval"
     panels.draw_profile(axes, values, drops, optimum.theta[index], error, z**2 / 2, label)
     axes.set_xlabel(density.layout.entry_names(display=True)[index])
@@ -83,8 +83,8 @@ def profile_figure(density: Density, optimum: Optimum, name: str, level: float) 
 class FitFigure:
     """The figure of `FitResult.plot`. Its confidence band is from the delta method."""
 
-    def __init__(self, density: Density, optimum: Optimum, level: float) -> None:
-        self._density = density
+    def __init__(self, density: Density, optimum: Optimum, level: float, ax: Any) -> None:
+        self._density, self._ax = density, ax
         self._optimum, self._level, self._z = optimum, level, normal_quantile(level)
         self._theta, self._cov_factor = optimum.theta, optimum.theta_cov_factor
         self._band_label = f"{percent(level)} confidence"
@@ -128,10 +128,11 @@ class FitFigure:
         ranks = sample.size * positions + 0.5, sample.size * (1 - positions) + 0.5
         quantiles, band = fitted.ppf(positions), fitted.ppf(betaincinv(*ranks, tails))
 
-        figure, (left, right) = self._figure(2)
+        figure, (left, *right) = self._figure(2)
         panels.draw_density(left, histogram, curve, is_discrete, "value")
         label = f"{percent(self._level)} range under the fit"
-        panels.draw_quantiles(right, quantiles, observed, None if is_discrete else band, label)
+        for axes in right:
+            panels.draw_quantiles(axes, quantiles, observed, None if is_discrete else band, label)
         return figure
 
     def _of_censored(self, fitted: Any, lower: Array, upper: Array, *, is_discrete: bool) -> Any:
@@ -154,9 +155,10 @@ class FitFigure:
         shown = np.flatnonzero(is_shown)[:: 1 + is_shown.sum() // (5 * _POINTS)]
         quantiles = fitted.ppf(positions[shown]) if shown.size else np.zeros(0)
 
-        figure, (left, right) = self._figure(2)
+        figure, (left, *right) = self._figure(2)
         panels.draw_survival(left, estimate, curve, is_discrete)
-        panels.draw_quantiles(right, quantiles, middles[shown], None, "")
+        for axes in right:
+            panels.draw_quantiles(axes, quantiles, middles[shown], None, "")
         return figure
 
     def _of_function(self, name: str, values: NDArray[Any]) -> Any:
@@ -183,10 +185,11 @@ class FitFigure:
         return figure
 
     def _figure(self, columns: int) -> tuple[Any, NDArray[Any]]:
-        title, problems = f"Fit of {self._density.name}", self._optimum.problems
+        """Return the figure and its panels, of which a user's `ax` takes only the first."""
+        title, codes = f"Fit of {self._density.name}", [p.code for p in self._optimum.problems]
         if self._is_subsample:
             title += f", with a sample of {len(next(iter(self._columns.values()))):,} rows"
-        figure, grid = panels.new_figure(title, [problem.code for problem in problems], 1, columns)
+        figure, grid = panels.new_figure(title, codes, 1, columns, ax=self._ax)
         return figure, grid[0]
 
     def _empirical(self, values: NDArray[Any]) -> WeightedSample:

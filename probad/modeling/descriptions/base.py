@@ -37,6 +37,13 @@ class ModelDescription(abc.ABC, Generic[Checked]):
         """
         return [layout]
 
+    def responses(self, data: Checked) -> Collection[str]:
+        """Name the columns among the row term's `data.arguments` that the model is a density of.
+
+        Fits are compared only if these have the same values. With none, the response is unknown.
+        """
+        return ()
+
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
         """Tell whether the model's form suggests several peaks. None if that is unknown."""
         return None

@@ -1,6 +1,6 @@
 """The description of the categorical family, whose size comes from the options or the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,9 @@ class CategoricalDescription(ModelDescription[Data]):
             raise DataError("For censored categories, use categorical.log_mass in a likelihood.")
         checked, label = read_observations(self.name, _ROW, data, options, category_rows)
         return checked, {"p": simplex(_count_categories(checked, label, options))}
+
+    def responses(self, data: Data) -> Collection[str]:
+        return data.given_names
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
         return [function_term(TermRole.ROWS, _ROW, layout, data)]

@@ -1,7 +1,7 @@
 """The description of a family of scalar distributions, which chooses its own starting values."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -70,6 +70,9 @@ class FamilyDescription(ModelDescription[Observations]):
             turned = [self._complete_start(resolved, given | {"loc": t}, {}, sample) for t in turns]
             starts = starts + turned if "loc" in given else turned or starts
         return starts
+
+    def responses(self, data: Observations) -> Collection[str]:
+        return data.checked.given_names
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
         free = [p for p in self._definition.parameters if p.name in layout.positions]

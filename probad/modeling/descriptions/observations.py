@@ -176,10 +176,11 @@ def read_observations(
     is_discrete: bool = True,
 ) -> tuple[Data, str]:
     """Return the checked values of `row`'s first argument, or their two ends, and their label."""
-    if (censored := as_censored(data, options.weights is not None, is_discrete)) is not None:
+    is_ordered = options.weights is not None or options.cluster is not None
+    if (censored := as_censored(data, is_ordered, is_discrete)) is not None:
         columns, label = censored._columns(), CENSORED_LABEL
     else:
-        column = _only_column(owner, data, row.arguments[0], options.weights)
+        column = _only_column(owner, data, row.arguments[0], options)
         columns, label = {row.arguments[0]: column}, column.label
     weights = read_weights(options.weights, data)
     policy, location = options.nan_policy, options.location
@@ -189,13 +190,14 @@ def read_observations(
     return checked, label
 
 
-def _only_column(owner: str, data: Any, variate: str, weights: Any) -> ParsedColumn:
-    """Return the observations: the data itself, or a table's only column besides the weights."""
+def _only_column(owner: str, data: Any, variate: str, options: Options) -> ParsedColumn:
+    """Return the observations: the data itself, or the only column that no option names."""
     if data is None:
         raise DataError(f"Fitting {owner} needs data.")
     name = getattr(data, "name", None)
     if (names := column_names(data)) is not None:
-        names = [each for each in names if not (isinstance(weights, str) and each == weights)]
+        named = [each for each in (options.weights, options.cluster) if isinstance(each, str)]
+        names = [each for each in names if each not in named]
         if len(names) != 1 and variate not in names:
             raise DataError(
                 f"{owner} is fitted to one column, but the data has {len(names)}: "

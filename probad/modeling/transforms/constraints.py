@@ -48,6 +48,10 @@ class Constraint(abc.ABC):
         """Mark the entries of an item that the constraint alone determines."""
         return np.zeros(size, dtype=bool)
 
+    def tangent_part(self, value: Array, gradients: Array) -> Array:
+        """Project gradients at a value on the directions in which the constraint lets it move."""
+        return gradients
+
     @abc.abstractmethod
     def default_start(self, size: int) -> Array:
         """Return one item in the interior of the set."""
@@ -79,6 +83,9 @@ class _Simplex(Constraint):
 
     def is_constant(self, size: int) -> Mask:
         return np.full(size, size == 1)
+
+    def tangent_part(self, value: Array, gradients: Array) -> Array:
+        return gradients - gradients.mean(axis=-1, keepdims=True)
 
     def default_start(self, size: int) -> Array:
         return np.full(size, 1 / size)
@@ -150,6 +157,10 @@ class _CholeskyCorr(Constraint):
         constant = ~np.tri(size, dtype=bool)
         constant[0, 0] = True
         return constant
+
+    def tangent_part(self, value: Array, gradients: Array) -> Array:
+        lower = np.tril(gradients)
+        return lower - value * (lower * value).sum(axis=-1, keepdims=True)
 
     def default_start(self, size: int) -> Array:
         return np.eye(size)

@@ -144,6 +144,12 @@ def test_a_poisson_process_has_uncentred_scores():
     plain, robust = (pb.fit(model, TIMES, cov=cov).cov.to_numpy() for cov in (None, "sandwich"))
     scores = np.vander(TIMES, 2, increasing=True)
     assert robust == approx(plain @ scores.T @ scores @ plain)
+    pairs, clustered = scores[::2] + scores[1::2], pb.fit(model, TIMES, cluster=np.arange(300) // 2)
+    assert clustered.cov.to_numpy() == approx(plain @ pairs.T @ pairs @ plain)
+    assert clustered.scores().to_numpy() == approx(scores)
+    assert clustered.pointwise_loglik().sum() + count(**clustered.params) == approx(
+        clustered.loglik
+    )
 
 
 def test_a_count_may_be_the_sum_of_a_yield_and_a_remainder():

@@ -195,3 +195,15 @@ def test_dollar_signs_in_names_are_not_formulas():
     figure = draws.plot()
     figure.canvas.draw()
     assert name in figure.get_suptitle() and figure.axes[0].get_ylabel() == name
+
+
+def test_a_plot_on_given_axes():
+    figure, (left, right) = plt.subplots(1, 2)
+    result = pb.fit(d.norm, X)
+    assert result.plot(ax=left) is result.plot_profile("loc", ax=right) is figure
+    assert (plt.get_fignums(), figure.axes) == ([figure.number], [left, right])
+    x, y = drawn(left, "fit").get_data()
+    assert_allclose(y, stats.norm.pdf(x, X.mean(), X.std()))
+    assert (left.get_title(), right.get_xlabel()) == ("Fit of norm", "loc")
+    with pytest.raises(TypeError, match="one Axes"):
+        result.plot(ax=[left, right])

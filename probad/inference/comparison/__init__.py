@@ -1,0 +1,1 @@
+"""Comparing fits by information criteria and by likelihood-ratio tests."""

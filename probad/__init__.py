@@ -14,7 +14,7 @@ from probad.autodiff.transforms import (
 )
 from probad.autodiff.vectorized import vectorize
 from probad.data.censored import Censored
-from probad.data.containers import shared
+from probad.data.containers import ragged, raw, shared
 from probad.errors import CompileError, DataError, ProbadError, ProbadWarning
 from probad.inference.comparison.likelihood_ratio import lr_test
 from probad.inference.comparison.table import compare
@@ -68,6 +68,8 @@ __all__ = [
     "ordered",
     "positive",
     "positive_ordered",
+    "ragged",
+    "raw",
     "real",
     "sample",
     "shared",

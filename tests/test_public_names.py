@@ -15,7 +15,7 @@ SAVED = Path(__file__).parent / "inference" / "io" / "saved"
 MODULES = {
     "probad": """
         grad value_and_grad jacfwd jacrev jacobian hessian jvp hvp vjp vectorize
-        likelihood model Model LogDensity shared Censored
+        likelihood model Model LogDensity shared raw ragged Censored
         real positive interval simplex ordered positive_ordered cholesky_corr
         fit laplace sample load compare lr_test FitResult LaplaceResult Posterior
         ProbadError CompileError DataError ProbadWarning

@@ -119,7 +119,7 @@ def map_row_arrays(arguments: Arguments, change: ArrayMap) -> list[Argument]:
 
     def mapped(each: Argument) -> Argument:
         if isinstance(each, Column):
-            return type(each)(change(each.values))
+            return replace(each, values=change(each.values))
         return each.mapped(change) if isinstance(each, Predictor) else each
 
     return list(map(mapped, arguments))

@@ -7,6 +7,7 @@ from probad._typing import Array
 from probad.backends.arguments import Arguments
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.cuda.rows import GpuRowSum
+from probad.backends.ragged import without_ragged
 from probad.backends.row_sum import RowSum
 
 _DEVICES = ("cpu", "cuda")
@@ -30,7 +31,7 @@ class Hardware:
 
     def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         kind = GpuRowSum if self.is_gpu else CpuRowSum
-        return kind(function, arguments, weights=weights, threads=self.threads)
+        return kind(*without_ragged(function, arguments), weights=weights, threads=self.threads)
 
 
 CPU = Hardware()

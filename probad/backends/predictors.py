@@ -76,6 +76,13 @@ def find_predictors(function: Any, arguments: Arguments) -> dict[int, int]:
     return matrices if only_in_products and vectors == matrices.keys() and runs_source else {}
 
 
+def product_operands(function: Any) -> list[tuple[str, str]]:
+    """Return the two names in each dot product of a function's own code."""
+    source = getattr(function, "py_func", function)
+    products = _products(source.__code__)[0] if isinstance(source, FunctionType) else []
+    return [(a, b) for a, b, callee, allowed in products if _is_among(source, callee, allowed)]
+
+
 def design_matrices(function: Any, arguments: Sequence[ArgumentType]) -> set[int]:
     """Find the arguments that are used only in products with variables.
 

@@ -94,6 +94,17 @@ def require_entry_order(given: Any, name: str, title: str, own: Labels = ()) -> 
             raise _shuffled(title, labels)
 
 
+def require_level_order(whole: Mapping[str, Any], levels: AxisLabels, rows: Any) -> None:
+    """Raise if an array that codes would index is labelled by their levels, in another order.
+
+    `rows` is the pandas index, if any, of the column that has the levels.
+    """
+    for title, given in whole.items():
+        for index in (index for each in nested_arrays(given) for index in axis_labels(each)):
+            if is_keyed_by(index, levels) and not (rows is not None and _are_equal(index, rows)):
+                require_same_order(index, levels, title)
+
+
 def is_keyed_by(index: Any, labels: AxisLabels) -> bool:
     """Tell whether a pandas index holds some of these labels, and not by chance as row numbers."""
     if index is None or not index.is_unique:

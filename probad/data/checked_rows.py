@@ -1,9 +1,9 @@
 """The interface of checked data wherever it is stored, and the checks on rows in memory."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from probad.data.row_names import COUNTING, BadRows, Mask, RowNames, RowTest, in
 from probad.data.snapshots import rows_checksum
 from probad.errors import DataError
 
+T = TypeVar("T")
 Table = Mapping[str, ParsedColumn]  # by the title that messages use
 
 WEIGHTS, CLUSTER = "weights", "cluster"  # their titles among the columns
@@ -56,6 +57,9 @@ class CheckedRows(Backend, Protocol):
 
     def digest(self) -> RowsDigest:
         """Return the digests of all the rows in use."""
+
+    def summarise(self, job: "Callable[[RowBlock], T]") -> list[T]:
+        """Return what a job gives for each block of all the rows. It may have to be pickled."""
 
     def in_rows(self, first: int, count: int) -> str:
         return in_rows(self.name(first, COUNTING), count)
@@ -132,6 +136,9 @@ class InMemoryRows(RowBlock, CheckedRows):
             self.columns, self.weights, self.index(), self._names.index is not None
         )
 
+    def summarise(self, job: Callable[[RowBlock], T]) -> list[T]:
+        return [job(self)]
+
     def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         return self._hardware.row_sum(function, arguments, weights)
 
@@ -164,7 +171,7 @@ def _require_finite(columns: Table, names: RowNames, omit: bool) -> None:
 
 
 def _advice(column: ParsedColumn, remedy: str) -> str:
-    if column.is_ends or column.label.startswith((WEIGHTS, CLUSTER)):
+    if column.is_ends or column.levels is not None or column.label.startswith((WEIGHTS, CLUSTER)):
         return remedy[0].upper() + remedy[1:]
     return f"{hints.OPEN_ENDS} Otherwise {remedy}"
 

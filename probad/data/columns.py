@@ -1,6 +1,7 @@
 """Parsing a user's values into numeric arrays that compiled code can read in place."""
 
 import decimal
+import itertools
 import math
 import numbers
 import reprlib
@@ -10,9 +11,11 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from probad.backends.arguments import Column
 from probad.backends.cuda.arrays import is_on_gpu
 from probad.data import hints
-from probad.data.containers import block_columns, row_labels, unpack
+from probad.data.containers import Ragged, Raw, block_columns, row_labels, unpack
+from probad.data.labels import Label
 from probad.data.row_names import Mask, RowNames, any_in_row
 from probad.errors import DataError
 
@@ -35,12 +38,14 @@ class ParsedColumn:
     index: Any = None  # pandas' labels for the rows
     is_ends: bool = False  # whether it holds ends of censored values, which may be infinite
     title: str = ""  # for messages about several columns, in place of its argument's name
+    is_raw: bool = False  # whether NaN and infinities are values like any other
+    levels: tuple[Label, ...] | None = None  # what its values stand for, if they are codes
 
     def is_surely_valid(self) -> bool:
         """Return whether one quick pass shows that no entry is missing or wrongly infinite."""
         if self.null is not None:
             return False
-        if self.is_ends or self.values.dtype.kind != "f":
+        if self.is_ends or self.is_raw or self.values.dtype.kind != "f":
             return True
         with np.errstate(all="ignore"):
             return math.isfinite(self.values.sum())
@@ -52,6 +57,17 @@ class ParsedColumn:
     def with_nan(self) -> NDArray[Any]:
         """Return the values, as floats if that is needed to put NaN for the null ones."""
         return self.values if self.null is None else np.where(self.null, math.nan, self.values)
+
+    def raw(self) -> "ParsedColumn":
+        """Return the column with NaN for its null entries, and with no entry invalid."""
+        return replace(self, values=self.with_nan(), null=None, is_raw=True)
+
+    def argument(self, values: NDArray[Any]) -> Column:
+        """Return the argument of a row function, given the column's rows that are in use."""
+        return Column(values)
+
+    def kept_levels(self, is_kept: Mask) -> tuple[Label, ...]:
+        return tuple(itertools.compress(self.levels or (), is_kept))
 
     def flat(self) -> "ParsedColumn":
         null = None if self.null is None else self.null.reshape(-1)
@@ -72,6 +88,11 @@ class ParsedColumn:
         """Return a column of the same length with one value in every row."""
         return replace(self, values=np.full(len(self.values), value), null=None)
 
+    def with_levels(self, is_kept: Mask) -> "ParsedColumn":
+        """Return the codes for some of the levels. Only rows that are omitted have the others."""
+        codes = (is_kept.cumsum() - 1)[self.values]
+        return replace(self, values=codes, levels=self.kept_levels(is_kept))
+
     def require_in_memory(self, label: str, reason: str) -> None:
         """Raise `DataError`, giving the reason, if the column is lazy."""
 
@@ -82,6 +103,11 @@ def read(given: Any, label: str) -> ParsedColumn:
         return ParsedColumn(label, as_native(given))
     if isinstance(given, ParsedColumn):
         return given.labelled(label)
+    if isinstance(given, Raw | Ragged):
+        raise DataError(
+            f"{label} cannot be wrapped in probad.{type(given).__name__.lower()}(), which is for a "
+            "column that a function of your own takes."
+        )
     index = row_labels(given)
     if (columns := block_columns(given)) is not None:
         return _read_matrix(columns, label, index)
@@ -140,6 +166,20 @@ def as_native(array: NDArray[Any]) -> NDArray[Any]:
     if dtype.isnative and array.flags.aligned:
         return array
     return array.astype(dtype.newbyteorder("="))
+
+
+def widened(array: NDArray[Any]) -> NDArray[Any]:
+    """Return an array as bool, int64 or float64 in C order.
+
+    Arithmetic on whole arrays keeps their type, so narrow ones would wrap around or lose digits.
+    """
+    wide = {"b": np.bool_, "f": np.float64}.get(array.dtype.kind, np.int64)
+    return np.require(array, wide, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def is_null(item: Any) -> bool:
+    """Tell whether an object stands for a missing value."""
+    return type(item).__name__ in _NULL_TYPES or (isinstance(item, float) and math.isnan(item))
 
 
 def _read_matrix(named: list[tuple[Any, Any]], label: str, index: Any) -> ParsedColumn:
@@ -222,8 +262,8 @@ def _reject_ragged(nested: Any, label: str) -> NoReturn:
     odd = [row for row, shape in enumerate(shapes) if shape is None or shape != shapes[0]] or [0]
     problem = f"{label} has rows of unequal length. It departs from the shape of its first row"
     detail = (
-        f": {_brief_repr(items[odd[0]])}. Give each value a row of its own with a column of group "
-        "numbers, or pad the rows and pass their lengths."
+        f": {_brief_repr(items[odd[0]])}. Wrap it in probad.ragged(), or give each value a row of "
+        "its own with a column of group numbers."
     )
     raise RowNames().error(problem, odd[0], len(odd), detail) from None
 

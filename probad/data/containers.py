@@ -6,8 +6,8 @@ No library is imported before one of its objects is seen.
 import functools
 import sys
 from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Set
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,38 @@ class Shared:
 def shared(array: ArrayLike) -> Shared:
     """Mark an array in the data that every row receives whole, such as knots or a lookup table."""
     return Shared(array)
+
+
+@dataclass(frozen=True, eq=False)
+class Raw:
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    value: Any
+    by: Any = None
+
+
+def raw(column: Any) -> Raw | Ragged | Shared:
+    """Mark a column whose infinities and missing values go to the function, the latter as NaN.
+
+    Use it for open ends or missed visits. `nan_policy="omit"` drops no row on its account.
+    """
+    if isinstance(column, Ragged | Shared):
+        return replace(column, value=raw(column.value))
+    return column if isinstance(column, Raw) else Raw(column)
+
+
+def ragged(column: Any, by: Any = None) -> Ragged:
+    """Mark a column that gives each row an array of its own length, such as a subject's visits.
+
+    `column` is a list of arrays. With `by`, it is one long column or matrix, and `by` has a label
+    for each of its items. There is then a row for each level of `by`, in the order of the levels.
+    """
+    if isinstance(by, str):
+        raise TypeError(f"by takes the labels themselves, as in by=table[{by!r}], not a name.")
+    return Ragged(column, by)
 
 
 class Unpacked(NamedTuple):
@@ -87,6 +119,31 @@ def axis_labels(given: Any) -> list[Any]:
     return [index] if hasattr(index, "equals") else []
 
 
+def categories_of(given: Any) -> list[Any] | None:
+    """Return the categories of a categorical column in their own order, or else None."""
+    if "narwhals" in (libraries := _libraries(given.__class__)):
+        return categories_of(given.to_native())
+    if (categories := getattr(getattr(given, "dtype", None), "categories", None)) is not None:
+        # Those of a Polars Categorical are shared by all columns, in no meaningful order.
+        return list(categories) if hasattr(categories, "to_list") else None
+    if "pandas" in libraries:
+        is_arrow = getattr(given, "ndim", 0) == 1 and given.dtype.name.startswith("dictionary")
+        return categories_of(sys.modules["pyarrow"].array(given)) if is_arrow else None
+    if "pyarrow" in libraries and hasattr(getattr(given, "type", None), "index_type"):
+        whole = given.combine_chunks() if hasattr(given, "chunks") else given
+        return list(dict.fromkeys(whole.dictionary.to_pylist()))
+    return None
+
+
+def cells_of(column: Any) -> list[Any] | None:
+    """Return the cell in each row of a column, or None if it is no column."""
+    column = _with_narwhals(column)
+    is_column = isinstance(column, Collection) and not isinstance(column, str | bytes | Set)
+    if not is_column or column_names(column) is not None or getattr(column, "ndim", 1) == 0:
+        return None
+    return column.to_list() if hasattr(type(column), "to_list") else list(column)
+
+
 def axis_names(given: Any) -> tuple[Any, ...]:
     """Return the dimensions of an xarray DataArray, and none for anything else."""
     return tuple(getattr(given, "dims", ())) if "xarray" in _libraries(given.__class__) else ()
@@ -112,7 +169,7 @@ def has_nested_arrays(given: Any) -> bool:
 
 def nested_arrays(given: Any) -> list[Any]:
     """Return the items of nested lists or tuples, or else the value alone."""
-    if isinstance(given, Shared):
+    if isinstance(given, Shared | Raw):
         return nested_arrays(given.value)
     return (
         [a for each in given for a in nested_arrays(each)] if has_nested_arrays(given) else [given]

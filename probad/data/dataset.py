@@ -1,20 +1,39 @@
 """Matching a user's data to the arguments of a log-density."""
 
+import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad.backends.arguments import Column, Constant
-from probad.data.alignment import require_aligned
-from probad.data.checked_rows import WEIGHTS
-from probad.data.columns import ParsedColumn, as_numbers, read, read_column
-from probad.data.containers import Shared, column_names, column_of
+from probad.backends.ragged import RaggedColumn
+from probad.data.alignment import require_aligned, require_level_order
+from probad.data.arguments import (
+    constant_value,
+    read_item,
+    read_whole,
+    read_whole_levels,
+    unwrapped,
+)
+from probad.data.checked_rows import WEIGHTS, CheckedRows, Table
+from probad.data.columns import ParsedColumn, as_numbers, read_column
+from probad.data.containers import Ragged, Shared, column_names, column_of, row_labels
+from probad.data.groups.ragged import require_suitable_for_ragged
+from probad.data.labels import AxisLabels
 from probad.data.location import HOST, Location
 from probad.data.names import entry_name, listing, suggestion
-from probad.data.row_names import RowNames
+from probad.data.references import (
+    EXTREMES,
+    LEVELS,
+    column_extremes,
+    extremes,
+    matrix_labels,
+    split_reference,
+    without_unused_levels,
+)
 from probad.data.sample import RowSelector
 from probad.data.signature import Signature
 from probad.data.snapshots import Snapshots
@@ -26,7 +45,8 @@ class Data:
 
     `data` and `weights` have been wrapped by `location`. The columns among `arguments`, and
     `weights`, are those of `rows`: a sample with `selector`'s rows, if they are not in memory.
-    Without `has_rows`, every array is passed whole. `shape_names` may be given only for their size.
+    Without `has_rows`, every array is passed whole. `references` are the strings in the
+    parameters' shapes and limits. What they name need not be an argument.
     """
 
     def __init__(
@@ -38,13 +58,14 @@ class Data:
         *,
         nan_policy: str = "raise",
         has_rows: bool = True,
-        shape_names: Collection[str] = (),
+        references: Collection[str] = (),
         selector: RowSelector | None = None,
         location: Location = HOST,
     ) -> None:
         _require_suitable_options(row, has_rows, weights, nan_policy, location)
         names = column_names(data)
-        gives_shapes = any(name in shape_names for name in names or ())
+        referred = list(map(split_reference, references))
+        gives_shapes = any(name in (names or ()) for name, _ in referred)
         if data is not None and names != [] and not wanted and not gives_shapes:
             raise DataError(f"Data was given, but every argument of {row.name} is a parameter.")
         weights = read_weights(weights, data)
@@ -54,6 +75,10 @@ class Data:
         self._source, self._names, self._defaults = data, names, row.defaults
         self.has_rows = has_rows
         self._keep_shape: set[str] = set()
+        self.levels: dict[str, AxisLabels] = {}  # of the items that a shape takes them from
+        self._extremes: dict[str, tuple[float, float]] = {}
+        self._omit = nan_policy == "omit"
+        self._has_levels = {name for name, suffix in referred if suffix == LEVELS}
 
         self.arguments: dict[str, Column | Constant] = {}
         columns: dict[str, ParsedColumn] = {}
@@ -61,11 +86,7 @@ class Data:
         for name in wanted:
             if name in names:
                 given = column_of(data, name)
-                if isinstance(given, Shared):
-                    self._keep_shape.add(name)
-                if not has_rows:
-                    self.arguments[name] = Constant(_read_whole(given, f"The data's {name!r}"))
-                elif isinstance(argument := _read_argument(given, name), Constant):
+                if isinstance(argument := self._read(given, name), Constant):
                     self.arguments[name] = argument
                 else:
                     self.arguments[name], columns[name] = Column(argument.values), argument
@@ -90,13 +111,62 @@ class Data:
             raise DataError("weights need rows to weigh, but the data has no columns.")
         self.given_names = [name for name in wanted if name in names]
         require_aligned(by_role[True], by_role[False])
-        table = {column.title or repr(name): column for name, column in columns.items()}
-        table |= {WEIGHTS: weights} if weights else {}
-        self.rows = rows = location.check_rows(table, nan_policy == "omit", selector)
+        others = self._read_others(referred, columns) if referred else {}
+        check = functools.partial(_check_rows, weights, self._omit, selector, location)
+        self.rows = rows = check(parsed := columns | others)
+        if rows.n_omitted and (recoded := without_unused_levels(parsed, rows)):
+            self.rows = rows = check(parsed := parsed | recoded)
+        for position, (name, column) in enumerate(parsed.items()):
+            if column.levels is not None:
+                self.levels[name] = AxisLabels(column.levels, name)
+            elif name in others:
+                self._extremes[name] = column_extremes(
+                    rows, position, column.argument(column.values)
+                )
+        del rows.columns[len(columns) :]
+        for name, levels in self.levels.items():
+            require_level_order(by_role[False], levels, row_labels(column_of(data, name)))
         self.snapshots = Snapshots(location.copy_limit)
         self._keep_arrays([column.label for column in columns.values()])
-        self.arguments.update(zip(columns, map(Column, rows.columns), strict=True))
+        for name, values in zip(columns, rows.columns, strict=True):
+            self.arguments[name] = parsed[name].argument(values)
         self.weights, self.nobs, self.n_omitted = rows.weights, rows.nobs, rows.n_omitted
+
+    def _read(self, given: Any, name: str) -> ParsedColumn | Constant:
+        """Read an item of the data, and note the levels of one that is not a column."""
+        has_levels, label = name in self._has_levels, f"The data's {name!r}"
+        if isinstance(given, Shared):
+            self._keep_shape.add(name)
+        if self.has_rows:
+            item, is_column = read_item(given, name, omit=self._omit, has_levels=has_levels)
+            if is_column:
+                return item
+        elif has_levels:
+            item = read_whole_levels(given, label)
+        else:
+            return Constant(read_whole(given, label))
+        if item.levels is not None:
+            self.levels[name] = AxisLabels(item.levels, name)
+        return Constant(constant_value(item, name))
+
+    def _read_others(
+        self, referred: Collection[tuple[str, str | None]], columns: Table
+    ) -> dict[str, ParsedColumn]:
+        """Read what only gives levels or a limit. Return those items that are columns."""
+        others, first = {}, next(iter(columns.values()), None)
+        for name in dict.fromkeys(n for n, suffix in referred if suffix in (LEVELS, *EXTREMES)):
+            if name in self.arguments or name not in self._names:
+                continue
+            given = column_of(self._source, name)
+            item = self._read(given, name)
+            if isinstance(item, ParsedColumn):
+                is_apart = isinstance(self._source, Mapping) and not item.is_lazy
+                if first and not (is_apart and (first.is_lazy or first.shape[0] != item.shape[0])):
+                    others[name] = item
+                    continue
+                item = self._read(Shared(given), name)
+            self._extremes[name] = extremes(cast(Constant, item).value)
+        return others
 
     def _keep_arrays(self, labels: Sequence[str]) -> None:
         """Make the arguments and weights independent of later changes to the user's arrays."""
@@ -142,20 +212,26 @@ class Data:
 
     def size(self, axis: str, parameter: str) -> int:
         """Return the number that a string in a parameter's shape refers to."""
-        name, dot, position = axis.partition(".")
-        context = f"The shape of {parameter} refers to {axis!r}"
-        if isinstance(argument := self.arguments.get(name), Column):
+        name, position = split_reference(axis)
+        context, dot = f"The shape of {parameter} refers to {axis!r}", position is not None
+        if position == LEVELS:
+            if name not in self.levels:
+                raise self._unknown(context, name)
+            return len(self.levels[name].values)
+        if isinstance(argument := self.arguments.get(name), RaggedColumn) and position not in (
+            None,
+            "0",
+        ):
+            return _ragged_size(argument.items.shape, str(position), context)
+        if isinstance(argument, Column):
             given = argument.values
         elif name in self._names:
             given = column_of(self._source, name)
         elif name in self._defaults:
             given = self._defaults[name]
         else:
-            raise DataError(
-                f"{context}, but the data's columns are: {listing(self._names)}."
-                + suggestion(name, self._names)
-            )
-        value: Any = given.value if isinstance(given, Shared) else given
+            raise self._unknown(context, name)
+        value: Any = unwrapped(given)
         value = value.labelled(repr(name)) if isinstance(value, ParsedColumn) else value
         shape = (len(value),) if isinstance(value, tuple) and not dot else np.shape(value)
         if not shape and not dot:
@@ -163,7 +239,7 @@ class Data:
             if not (number >= 0 and number.is_integer()):
                 raise DataError(f"{context}, which must be a whole number, not {value!r}.")
             return int(number)
-        position = position if dot else "0"
+        position = "0" if position is None else position
         if not (position.isdecimal() and int(position) < len(shape)):
             raise DataError(f"{context}, but {name!r} has shape {shape}. Axes count from 0.")
         if int(position) > 0:
@@ -173,6 +249,60 @@ class Data:
         elif not isinstance(self._source, Mapping):
             return shape[0] - self.n_omitted  # a table loses rows in its unused columns too
         return shape[int(position)]
+
+    def labels(self, axis: str) -> AxisLabels | None:
+        """Return the labels, if there are any, for a string in a shape that `size` accepts."""
+        name, position = split_reference(axis)
+        if position == LEVELS:
+            return self.levels[name]
+        if position in (None, "0") or name not in self._names:
+            return None
+        given = unwrapped(column_of(self._source, name))
+        if isinstance(given, Ragged):
+            return matrix_labels(unwrapped(given.value), 1) if given.by is not None else None
+        return None if type(given) is np.ndarray else matrix_labels(given, int(str(position)))
+
+    def extreme(self, limit: str) -> float:
+        """Return the number that a limit such as "rt.min" stands for."""
+        (name, end), context = split_reference(limit), f"A limit refers to {limit!r}"
+        if name in self.levels:
+            raise DataError(f"{context}, but {name!r} holds labels.")
+        if name not in self._extremes:
+            if (argument := self.arguments.get(name)) is None:
+                raise self._unknown(context, name)
+            if isinstance(argument, Constant):
+                self._extremes[name] = extremes(argument.value)
+            else:
+                columns = [n for n, each in self.arguments.items() if isinstance(each, Column)]
+                self._extremes[name] = column_extremes(self.rows, columns.index(name), argument)
+        if math.isnan(value := self._extremes[name][EXTREMES.index(str(end))]):
+            raise DataError(f"{context}, but {name!r} has no values.")
+        return value
+
+    def _unknown(self, context: str, name: str) -> DataError:
+        known = f"{context}, but the data's columns are: {listing(self._names)}."
+        return DataError(known + suggestion(name, self._names))
+
+
+def _check_rows(
+    weights: ParsedColumn | None,
+    omit: bool,
+    selector: RowSelector | None,
+    location: Location,
+    columns: Table,
+) -> CheckedRows:
+    table = {column.title or repr(name): column for name, column in columns.items()}
+    table |= {WEIGHTS: weights} if weights else {}
+    require_suitable_for_ragged(table)
+    return location.check_rows(table, omit, selector)
+
+
+def _ragged_size(shape: tuple[int, ...], position: str, context: str) -> int:
+    """Return the length of an axis that the arrays of a ragged column have in common."""
+    if not (position.isdecimal() and int(position) < len(shape)):
+        own = ", ".join(["any length", *map(str, shape[1:])])
+        raise DataError(f"{context}, but each row's array has shape ({own}). Axes count from 0.")
+    return shape[int(position)]
 
 
 def read_weights(weights: Any, data: Any) -> ParsedColumn | None:
@@ -219,56 +349,3 @@ def _require_suitable_options(
             f'{row.name} is a @model, which has no rows for nan_policy="omit" to drop. Drop them '
             "yourself, skip NaN in the function, or write one row with @likelihood."
         )
-
-
-def _require_in_memory(given: Any, label: str, reason: str) -> None:
-    if isinstance(given, ParsedColumn):
-        given.require_in_memory(label, reason)
-
-
-def _read_argument(given: Any, name: str) -> ParsedColumn | Constant:
-    if isinstance(given, Shared):
-        label = f"The shared {name!r}"
-        _require_in_memory(given.value, label, "every row would need all of it")
-        return _read_constant(read(given.value, label), name)
-    column = read(given, f"Column {name!r}")
-    if column.values.ndim == 0:
-        return _read_constant(column, name)
-    if len(column.values) == 0:
-        raise DataError(f"{column.label} is empty: there are no rows to fit.")
-    return column
-
-
-def _read_constant(column: ParsedColumn, name: str) -> Constant:
-    """Read a value for all rows. Infinities are allowed, since they may be bounds or bin edges."""
-    values = column.with_nan()
-    if values.ndim == 0:
-        if math.isnan(values):
-            raise DataError(f"The data's {name!r} is NaN (missing).")
-        return Constant(values.item())
-    remedy = "Fill it in: a shared array has no rows that could be omitted."
-    RowNames(column.index).reject(values, np.isnan, f"{column.label} is NaN (missing)", remedy)
-    # Arithmetic on whole arrays of narrow integers would wrap around.
-    return Constant(values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values)
-
-
-def _read_whole(given: Any, label: str) -> Any:
-    """Read data for a `@model`. NaN is allowed, since the function may be written to skip it."""
-    if isinstance(given, Shared):
-        given = given.value
-    if given is None:
-        return None
-    _require_in_memory(
-        given, label, "a @model needs its arrays whole. Write one row with @likelihood"
-    )
-    if isinstance(given, tuple) and (hasattr(given, "_fields") or any(map(np.ndim, given))):
-        items = (_read_whole(item, label) for item in given)
-        return getattr(type(given), "_make", tuple)(items)
-    column = read(given, label)
-    # As NaN, a missing bool would count as True.
-    values = as_numbers(given, label) if column.values.dtype.kind == "b" else column.with_nan()
-    if values.ndim == 0:
-        return values.item()
-    # Arithmetic on whole arrays keeps their type, so narrow ones would wrap around or lose digits.
-    wide = {"b": np.bool_, "f": np.float64}.get(values.dtype.kind, np.int64)
-    return np.require(values, wide, ["C_CONTIGUOUS", "ALIGNED"])

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from probad.backends.ragged import RaggedColumn
 from probad.data.snapshots import row_hashes
 
 _MODULUS = 2**64
@@ -48,6 +49,13 @@ class ColumnDigest(NamedTuple):
         ndim = 1 if math.prod(column.shape[1:]) == 1 else 2
         by_label = None if labels is None else labelled % _MODULUS
         return cls(ndim, unordered % _MODULUS, ordered % _MODULUS, by_label)
+
+    @classmethod
+    def of_ragged(cls, column: RaggedColumn, weights: Any) -> "ColumnDigest":
+        """Digest a ragged column, with each row standing for the sum of its items' hashes."""
+        hashes = np.concatenate([np.zeros(1, np.uint64), *row_hashes([column.items])])
+        sums = np.diff(hashes.cumsum()[column.values])[:, 0]
+        return cls.of(sums >> np.uint64(11), weights)._replace(ndim=min(column.items.ndim, 2))
 
     @classmethod
     def joined(cls, parts: Sequence["ColumnDigest"], starts: Sequence[int]) -> "ColumnDigest":

@@ -15,11 +15,13 @@ ON_A_GPU = (
 OPEN_ENDS = (
     "If it marks the open end of a censored value, dropping such rows would bias the fit: fit a "
     "family to probad.Censored(lower, upper), or give your own function a finite number there and "
-    "a column that says which rows are censored."
+    "a column that says which rows are censored. To pass it to your own function as it is, wrap "
+    "the column in probad.raw()."
 )
 CATEGORIES = (
-    "To index a parameter by group, pass integer codes from 0, as pd.factorize(column)[0] gives. "
-    "For a regression, pass columns of 0 and 1, as pd.get_dummies(column) gives."
+    'To index a parameter by group, declare it with shape="column.levels", or pass integer codes '
+    "from 0, as pd.factorize(column)[0] gives. For a regression, pass columns of 0 and 1, as "
+    "pd.get_dummies(column) gives."
 )
 NUMBERS_AS_TEXT = "Convert it, as with pd.to_numeric(column) or np.asarray(column, dtype=float)."
 _ELAPSED = "pass the time elapsed in a unit of your choice, as in "
@@ -75,7 +77,8 @@ def for_item(item: Any) -> str:
     if isinstance(item, Sized):
         return (
             "Make nested values of one length a 2-D array, as np.stack(column) does, "
-            "or give each a row of its own, as a table's .explode() does."
+            "or give each a row of its own, as a table's .explode() does. If their lengths differ, "
+            "wrap the column in probad.ragged()."
         )
     return "Convert it to real numbers."
 

@@ -17,7 +17,7 @@ from probad.backends.cuda.driver import current_gpu
 from probad.backends.hardware import CPU, Hardware
 from probad.data.checked_rows import CLUSTER, CheckedRows, InMemoryRows, Table
 from probad.data.columns import ParsedColumn, as_native
-from probad.data.containers import Shared
+from probad.data.containers import Ragged, Raw, Shared
 from probad.data.dask.columns import holds_dask, wrap_column, wrap_data
 from probad.data.dask.rows import DaskRows
 from probad.data.sample import RowSelector
@@ -48,8 +48,10 @@ class Location:
 
     def wrap(self, given: Any, label: str) -> Any:
         """Wrap one array. Anything on the host is returned as it is."""
-        if isinstance(given, Shared):
-            return Shared(self.wrap(given.value, label))
+        if isinstance(given, Shared | Raw):
+            return type(given)(self.wrap(given.value, label))
+        if isinstance(given, Ragged):
+            return Ragged(self.wrap(given.value, label), self.wrap(given.by, label))
         if not (self.hardware.is_gpu and is_on_gpu(given)):
             return wrap_column(given) if holds_dask(given) else given
         array: Any = UserDeviceArray._in_place(given, label)

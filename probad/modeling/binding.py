@@ -1,12 +1,13 @@
 """Bind a model to its data and options, which gives a `Density`."""
 
+import functools
 import itertools
 from dataclasses import replace
 from typing import Any
 
 from probad.data.checked_rows import CLUSTER
-from probad.data.clusters import read_clusters
 from probad.data.dataset import option_column
+from probad.data.groups.clusters import read_clusters
 from probad.data.signature import Signature
 from probad.distributions._categorical import categorical
 from probad.distributions._core.lookup import find_family, find_vector_family
@@ -17,6 +18,7 @@ from probad.modeling.descriptions.family import FamilyDescription
 from probad.modeling.descriptions.function import FunctionDescription
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
+from probad.modeling.parameters import limits_in, with_extremes
 from probad.modeling.resolution import resolve, with_given_entries
 
 
@@ -72,6 +74,10 @@ def _starts(
     description: ModelDescription[Any], checked: Any, declared: Declarations, options: Options
 ) -> list[Layout]:
     """Return the layout at each of the model's starts, given what the options say of them."""
+    if any(map(limits_in, options.bounds.values())):
+        extreme = functools.partial(description.extreme, checked)
+        bounds = {key: with_extremes(pair, extreme) for key, pair in options.bounds.items()}
+        options = replace(options, bounds=bounds)
     layout = Layout(list(map(resolve, declared, declared.values(), itertools.repeat(options))))
     starts = description.starts(checked, layout, options)
     if options.with_entries:

@@ -149,7 +149,7 @@ class Model:
         start: Mapping[str, ArrayLike] | None = None,
         fixed: Mapping[str, ArrayLike] | None = None,
         free: Iterable[str] = (),
-        bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+        bounds: Mapping[str, tuple[float | str | None, float | str | None]] | None = None,
         prior: Mapping[str, Any] | Function | None = None,
         weights: ArrayLike | None = None,
         weight_kind: str = "frequency",

@@ -13,6 +13,7 @@ from probad.backends.hardware import Hardware
 from probad.data.labels import parameter_of
 from probad.data.location import Location
 from probad.data.names import require_known
+from probad.modeling.parameters import Parameter, limits_in
 from probad.modeling.priors import Prior
 
 
@@ -86,6 +87,11 @@ class Options:
         others = given[1:] if set(first).isdisjoint(self.start) else given
         listed = tuple({**self.start, **dict(each)} for each in others)
         return replace(self, start={**first, **self.start}, starts=listed), 0
+
+    def references(self, declared: Mapping[str, Parameter]) -> list[str]:
+        """Return the strings that refer to the data, in some declarations and in `bounds`."""
+        own = [text for each in declared.values() for text in each.references]
+        return own + [text for pair in self.bounds.values() for text in limits_in(pair)]
 
     def require_known(self, parameters: Collection[str], owner: str) -> None:
         """Raise if an option names something other than a parameter of the model `owner`."""

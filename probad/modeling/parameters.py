@@ -8,7 +8,9 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from probad.data.dataset import Data
 from probad.data.labels import Labels
+from probad.data.references import is_limit
 from probad.modeling.transforms import constraints
 
 Shape = int | str | tuple[int | str, ...]
@@ -16,7 +18,7 @@ Shape = int | str | tuple[int | str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    """A parameter as declared, whose shape may refer to the data.
+    """A parameter as declared, whose shape and limits may refer to the data.
 
     A model description may add `labels`, once it has made the shape numeric.
     """
@@ -27,25 +29,34 @@ class Parameter:
     start: ArrayLike | None = None
     constraint: constraints.Constraint | None = None
     labels: Labels = ()
+    limits: tuple[Any, ...] = ()  # both bounds, if one is a column's extreme. Then they are NaN.
 
     @property
-    def data_names(self) -> list[str]:
-        """The names in the data that its shape refers to."""
-        return [axis.partition(".")[0] for axis in self.shape or () if isinstance(axis, str)]
+    def references(self) -> list[str]:
+        """The strings in its shape and its limits, which refer to the data."""
+        return [each for each in (*(self.shape or ()), *self.limits) if isinstance(each, str)]
 
-    def sized(self, name: str, size_of: Callable[[str, str], int]) -> Self:
-        """Return the declaration with `size_of(axis, name)` for each string in its shape."""
-        if self.shape is None:
+    def with_data(self, name: str, data: Data) -> Self:
+        """Return the declaration with numbers for its references, and with the labels they give."""
+        if not self.references:
             return self
-        shape = tuple(size_of(n, name) if isinstance(n, str) else n for n in self.shape)
-        return self if shape == self.shape else replace(self, shape=shape)
+        lower, upper = self.lower, self.upper
+        if self.limits:
+            given = with_extremes(self.limits, data.extreme)
+            lower, upper = read_bounds(given, f"{name}, declared between {self.limits},")
+        axes = self.shape or ()
+        shape = self.shape and tuple(data.size(n, name) if isinstance(n, str) else n for n in axes)
+        labels = tuple(data.labels(n) if isinstance(n, str) else None for n in axes)
+        labels = labels if any(labels) else self.labels
+        return replace(self, lower=lower, upper=upper, shape=shape, labels=labels, limits=())
 
 
 def real(*, start: ArrayLike | None = None, shape: Shape | None = None) -> Parameter:
     """Declare a parameter that may take any real value. By default it starts at 0.
 
     `shape` is an int, a tuple, or a string that depends on the data: `"J"` (an integer in the
-    data), `"y"` (the length of `y`) or `"X.1"` (that axis of `X`).
+    data), `"y"` (the length of `y`), `"X.1"` (that axis of `X`) or `"site.levels"` (the distinct
+    labels in `site`, whose codes from 0 the function then receives).
     """
     return interval(None, None, start=start, shape=shape)
 
@@ -56,16 +67,19 @@ def positive(*, start: ArrayLike | None = None, shape: Shape | None = None) -> P
 
 
 def interval(
-    lower: float | None,
-    upper: float | None,
+    lower: float | str | None,
+    upper: float | str | None,
     *,
     start: ArrayLike | None = None,
     shape: Shape | None = None,
 ) -> Parameter:
-    """Declare a parameter between two bounds, either of which may be `None`.
+    """Declare a parameter between two bounds, each a number, `None`, or an extreme like "x.min".
 
     By default it starts midway, or 1 away from its only bound. For `shape`, see `real`.
     """
+    if is_limit(lower) or is_limit(upper):
+        read_bounds([None if is_limit(end) else end for end in (lower, upper)], "interval")
+        return Parameter(math.nan, math.nan, _read_shape(shape), start, limits=(lower, upper))
     return Parameter(*read_bounds((lower, upper), "interval"), _read_shape(shape), start)
 
 
@@ -100,6 +114,16 @@ def _constrained(
     return Parameter(constraint.lower, constraint.upper, _read_shape(shape), start, constraint)
 
 
+def limits_in(pair: Any) -> list[str]:
+    """Return the extremes of columns that a user's (lower, upper) has."""
+    return [end for end in pair if is_limit(end)] if isinstance(pair, tuple | list) else []
+
+
+def with_extremes(pair: Any, extreme: Callable[[str], float]) -> Any:
+    """Return a user's (lower, upper) with a number for each extreme of a column."""
+    return [extreme(end) if is_limit(end) else end for end in pair] if limits_in(pair) else pair
+
+
 def read_bounds(pair: Any, owner: str) -> tuple[float, float]:
     """Return a user's (lower, upper) as floats, with infinities for the open ends."""
     try:
@@ -108,7 +132,8 @@ def read_bounds(pair: Any, owner: str) -> tuple[float, float]:
         upper = math.inf if upper is None else float(upper)
     except (TypeError, ValueError):
         raise ValueError(
-            f"{owner} needs (lower, upper), each a number or None, not {pair!r}."
+            f"{owner} needs (lower, upper), each a number or None, not {pair!r}. "
+            "A bound may also be a column's extreme, such as 'x.min' or 'x.max'."
         ) from None
     if not lower < upper:
         raise ValueError(

@@ -7,6 +7,8 @@ import pytest
 
 import probad as pb
 from tests.cuda.models import Foreign, grouped, grouped_data, lifetimes, weibull
+from tests.data.test_levels import by_site
+from tests.data.test_ragged import subject
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -109,3 +111,18 @@ def test_one_weight_broadcast_over_the_rows_and_a_column_as_a_matrix():
     assert_same_fit(found, pb.fit(weibull, x, weights=np.full(400, 4.0), cov="sandwich"))
     with pytest.raises(pb.DataError, match="It is on a GPU"):
         pb.Censored(Foreign(x), np.inf)
+
+
+def test_labels_and_limits_from_arrays_on_the_gpu():
+    y, site = np.array([5.0, 1, 2, 7, 9]), np.array([12, 3, 3, 12, 40])
+    options = {"fixed": {"a['40']": 8}, "bounds": {"a": ("y.min", "y.max")}}
+    found = pb.fit(by_site, {"y": Foreign(y), "site": Foreign(site)}, device="cuda", **options)
+    assert found.summary()["estimate"].to_dict() == pytest.approx(
+        {"a['3']": 1.5, "a['12']": 6, "a['40']": 8}
+    )
+
+
+def test_a_ragged_and_raw_column():
+    y = pb.ragged(pb.raw(Foreign(np.array([1.0, np.nan, 3.0, 8.0]))), by=list("abab"))
+    found = pb.fit(subject, {"y": y}, device="cuda")
+    assert (found.params["mu"], found.stderr["mu"]) == pytest.approx((4, 3**-0.5))

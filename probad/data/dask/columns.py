@@ -79,7 +79,9 @@ class DaskColumn(ParsedColumn):
             block = np.full(len(block), self.fill)
         elif self.key is not None:
             block = block[self.key]
-        return (read_column if self.is_flat else read)(block, self.label)
+        column = (read_column if self.is_flat else read)(block, self.label)
+        column.levels = self.levels
+        return column.raw() if self.is_raw else column
 
 
 @dataclass(frozen=True)

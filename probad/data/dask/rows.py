@@ -18,7 +18,7 @@ from probad.backends.dask.rows import DaskRowSum
 from probad.backends.row_sum import RowSum
 from probad.data import checked_rows
 from probad.data.alignment import common_index
-from probad.data.checked_rows import WEIGHTS, CheckedRows, RowBlock, Table
+from probad.data.checked_rows import WEIGHTS, CheckedRows, RowBlock, T, Table
 from probad.data.columns import ParsedColumn
 from probad.data.containers import row_labels
 from probad.data.dask.columns import DaskColumn, PartitionReader
@@ -91,6 +91,9 @@ class DaskRows(CheckedRows):
             return None
         find = operator.methodcaller("find", is_bad)
         return self._map_reduce(find, _first_found, range(self.n_rows))
+
+    def summarise(self, job: Callable[[RowBlock], T]) -> list[T]:
+        return self._map_reduce(functools.partial(_listed, job), _chained, range(self.n_rows))
 
     def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         weights = None if self._n_nonzero is None else weights  # drop sampling weights
@@ -207,7 +210,14 @@ def _sources(table: Table) -> tuple[list[Any], dict[str, tuple[DaskColumn, int]]
     for title, column in table.items():
         if not isinstance(column, DaskColumn):
             own = _as_dask_array(column, lazy)
-            column = DaskColumn(column.label, np.zeros(0), is_ends=column.is_ends, collection=own)
+            column = DaskColumn(
+                column.label,
+                np.zeros(0),
+                is_ends=column.is_ends,
+                is_raw=column.is_raw,
+                levels=column.levels,
+                collection=own,
+            )
         own = column.collection
         position = next((n for n, each in enumerate(collections) if each is own), len(collections))
         if position == len(collections):
@@ -233,6 +243,14 @@ def _as_dask_array(column: ParsedColumn, others: list[Any]) -> Any:
     other = others[0]
     rows = other.chunks[0] if is_array(other) and other.shape[0] == len(values) else "auto"
     return da.from_array(values, (rows, *values.shape[1:]), name=False)
+
+
+def _listed(job: Callable[[RowBlock], T], rows: RowBlock) -> list[T]:
+    return [job(rows)]
+
+
+def _chained(lists: Sequence[list[T]]) -> list[T]:
+    return [each for own in lists for each in own]
 
 
 def _first_found(results: Sequence[BadRows | None]) -> BadRows | None:

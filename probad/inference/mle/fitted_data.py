@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from probad.backends.arguments import Column, Constant
+from probad.backends.ragged import RaggedColumn
 from probad.data.dataset import Data
 from probad.data.digests import ColumnDigest, RowsDigest
 from probad.inference.io.records import typed
@@ -38,7 +39,10 @@ class FittedData:
             return cls(_whole_arrays(data))
         names = [name for name, each in data.arguments.items() if isinstance(each, Column)]
         rows: RowsDigest = data.rows.digest()
-        columns = dict(zip(names, rows.columns, strict=True))
+        columns = dict(zip(names, rows.columns, strict=False))  # later ones only give a shape
+        for name, each in data.arguments.items():
+            if isinstance(each, RaggedColumn):
+                columns[name] = ColumnDigest.of_ragged(each, data.weights)
         return cls(columns, tuple(density.responses), rows.weights, rows.label_kind, rows.labels)
 
     def encoded(self) -> dict[str, Any]:

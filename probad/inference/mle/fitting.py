@@ -29,7 +29,7 @@ def fit(
     starts: int | Iterable[Mapping[str, ArrayLike]] | None = None,
     fixed: Mapping[str, ArrayLike] | None = None,
     free: Iterable[str] = (),
-    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    bounds: Mapping[str, tuple[float | str | None, float | str | None]] | None = None,
     prior: Mapping[str, Any] | Callable[..., Any] | None = None,
     weights: ArrayLike | None = None,
     weight_kind: str = "frequency",

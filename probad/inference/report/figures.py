@@ -163,6 +163,8 @@ class FitFigure:
 
     def _of_function(self, name: str, values: NDArray[Any]) -> Any:
         """Plot a function of one column. Integer data may be counts, so only integers are used."""
+        if not np.isfinite(values).all():
+            raise ProbadError(f"plot() cannot draw {name}, which has NaN or infinite values.")
         sample, (rows,) = self._empirical(values), self._density.terms_with(TermRole.ROWS)
         is_discrete = bool((sample.values % 1 == 0).all())
         histogram = sample.histogram(is_discrete)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.backends.arguments import Column
+from probad.backends.ragged import RaggedColumn
 from probad.data.labels import AxisLabels
 from probad.errors import ProbadError, ProbadWarning
 from probad.inference.io.records import ModelInfo, require_density
@@ -68,7 +70,11 @@ def _observed(
     density: Density, rows: NDArray[np.intp] | None
 ) -> Iterator[tuple[str, tuple[tuple[str, ...], NDArray[Any]]]]:
     for name, argument in density.data.arguments.items():
-        if isinstance(argument, Column):
+        if isinstance(argument, RaggedColumn):
+            own = argument if rows is None else replace(argument, values=argument.values[rows])
+            yield name, ((), own.concatenated())
+            yield _unused(f"{name}_length", density.data.arguments), (("row",), own.lengths())
+        elif isinstance(argument, Column):
             yield (
                 name,
                 (("row",), np.array(argument.values if rows is None else argument.values[rows])),

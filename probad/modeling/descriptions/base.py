@@ -4,6 +4,7 @@ import abc
 from collections.abc import Collection, Mapping
 from typing import Any, Generic, TypeVar
 
+from probad.data.dataset import Data
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 from probad.modeling.layout import Layout
@@ -29,6 +30,12 @@ class ModelDescription(abc.ABC, Generic[Checked]):
     @abc.abstractmethod
     def read(self, data: Any, options: Options) -> tuple[Checked, Declarations]:
         """Return the checked data, and the parameters in theta's order with numeric shapes."""
+
+    def extreme(self, data: Checked, limit: str) -> float:
+        """Return the number that a limit in the `bounds` option, such as "x.min", stands for."""
+        if not isinstance(data, Data):
+            raise ValueError(f"{self.name} cannot take the bound {limit!r}. Give the number.")
+        return data.extreme(limit)
 
     def starts(self, data: Checked, layout: Layout, options: Options) -> list[Layout]:
         """Return a layout for each starting point, beginning with the main one.

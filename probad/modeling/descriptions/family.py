@@ -51,6 +51,9 @@ class FamilyDescription(ModelDescription[Observations]):
     def read(self, data: Any, options: Options) -> tuple[Observations, Declarations]:
         return Observations(self.family, data, options), self._declared
 
+    def extreme(self, data: Observations, limit: str) -> float:
+        return data.extreme(limit)
+
     def starts(self, data: Observations, layout: Layout, options: Options) -> list[Layout]:
         resolved = list(layout.parameters.values())
         for p, declared in zip(resolved, self._definition.parameters, strict=True):

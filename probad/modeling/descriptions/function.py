@@ -1,13 +1,15 @@
 """The description of a model that the user wrote as a function."""
 
+from dataclasses import replace
 from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
 
+from probad.backends.predictors import product_operands
 from probad.data.censored import as_censored
 from probad.data.dataset import Data
-from probad.data.labels import parameter_of
+from probad.data.labels import AxisLabels, parameter_of
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Signature
 from probad.errors import DataError
@@ -82,9 +84,10 @@ class FunctionDescription(ModelDescription[Data]):
             nan_policy=options.nan_policy,
             has_rows=self._has_rows,
             location=options.location,
-            shape_names=[name for each in declared.values() for name in each.data_names],
+            references=options.references(declared),
         )
-        return checked, {n: declared[n].sized(n, checked.size) for n in self.parameter_names}
+        sized = {name: declared[name].with_data(name, checked) for name in self.parameter_names}
+        return checked, {**sized, **_labelled_by_matrices(self._row, sized, checked)}
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
         return _mentions(self._row.function, _MULTIMODAL_NAMES, depth=2) or None
@@ -93,6 +96,23 @@ class FunctionDescription(ModelDescription[Data]):
         flatten_columns(data, self._row, layout)
         once = [function_term(TermRole.ONCE, self._once, layout)] if self._once else []
         return [function_term(TermRole.ROWS, self._row, layout, data), *once]
+
+
+def _labelled_by_matrices(row: Signature, declared: Declarations, data: Data) -> Declarations:
+    """Give each unlabelled vector in a product such as `X @ beta` the table's column names."""
+    vectors = [name for name, p in declared.items() if len(p.shape or ()) == 1 and not p.labels]
+    if not vectors:
+        return {}
+    found: dict[str, set[AxisLabels | None]] = {}
+    for pair in product_operands(row.function):
+        for matrix, vector in (pair, pair[::-1]) if data.has_rows else (pair,):
+            if vector in vectors and matrix in data.given_names:
+                found.setdefault(vector, set()).add(data.labels(f"{matrix}.1"))
+    return {
+        name: replace(declared[name], labels=(own,))
+        for name, (own, *others) in found.items()
+        if own and not others and declared[name].shape == (len(own.values),)
+    }
 
 
 def _mentions(function: Any, names: frozenset[str], depth: int) -> bool:

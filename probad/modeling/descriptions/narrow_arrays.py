@@ -5,6 +5,7 @@ That depends on what the user's function does with it, so each choice is tried b
 
 import itertools
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from types import CodeType
 
 import numpy as np
@@ -54,7 +55,9 @@ def _try_out(row: Signature, layout: Layout, data: Data, flat: Mapping[str, Argu
     """Compile the function and run it on zero rows, so that for a row only its types decide."""
     arguments, entries = match_arguments(row, layout, {**data.arguments, **flat})
     empty = [
-        Column(np.empty((0, *a.values.shape[1:]), a.values.dtype)) if isinstance(a, Column) else a
+        replace(a, values=np.empty((0, *a.values.shape[1:]), a.values.dtype))
+        if isinstance(a, Column)
+        else a
         for a in arguments.values()
     ]
     function = BoundFunction.of(row, data.given_names).positional

@@ -13,6 +13,7 @@ from probad.data.columns import ParsedColumn, read_column
 from probad.data.containers import column_names, column_of
 from probad.data.dataset import Data, read_weights
 from probad.data.names import listing
+from probad.data.references import split_reference
 from probad.data.row_names import Mask
 from probad.data.sample import RowSelector, extreme_rows
 from probad.data.signature import Signature
@@ -44,6 +45,13 @@ class Observations:
         if len(ends) == 2:
             is_only_right = not (np.isfinite(upper) & (lower != upper)).any()
             self.kernel = "right_censored" if is_only_right else "censored"
+
+    def extreme(self, limit: str) -> float:
+        """Return a limit such as "x.min". The column has its own name, and the family's for it."""
+        name, end = split_reference(limit)
+        if self._label == f"Column {name!r}":
+            (name,) = self.checked.arguments
+        return self.checked.extreme(f"{name}.{end}")
 
     def representative_values(self, layout: Layout) -> tuple[NDArray[Any], NDArray[Any] | None]:
         """Return a plausible value and the weight of each informative row, to estimate a start.

@@ -1,0 +1,1 @@
+"""Columns of labels, and the rows that they group."""

@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import probad as pb
 from probad.backends.arguments import Column, Predictor, Variable, map_row_arrays, row_arrays
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.cuda.rows import GpuRowSum
 from probad.backends.design import DenseBlock, IndexedBlock, InterceptBlock
 from probad.data.dask.columns import wrap_column
 from probad.data.dask.rows import DaskRows
+from probad.engine.selfcheck import WrongDerivativeError
 from tests.cuda.conftest import _ir_of_every_kernel, simulated_driver  # noqa: F401
+from tests.engine.test_interrupts import ENDLESS, _default_handler, settled, signalled  # noqa: F401
 
 N = 300
 
@@ -240,3 +243,33 @@ def test_python_computes_the_same_predictor():
 def test_a_bad_design_is_refused(blocks, message):
     with pytest.raises((TypeError, ValueError), match=message):
         CpuRowSum(root, [Predictor(blocks())])
+
+
+def test_a_row_may_take_a_gradient_itself():
+    slope = pb.grad(lambda x: x**4 / 4)
+    x = np.arange(3.0)
+    total = CpuRowSum(lambda eta: slope(eta), [Predictor([DenseBlock(x)])])
+    assert_close(total.hvp([2.0], [1.0]), [72, 108, 108])
+    assert_close(total.hessian([2.0]), [72, 108, 108])
+    mixed = CpuRowSum(
+        lambda eta, b: slope(eta) * b[0], [Predictor([DenseBlock(x)]), Variable((1,))]
+    )
+    with pytest.raises(pb.CompileError, match="scalar parameters"):
+        mixed.gradient([1.0, 1.0])
+
+
+def test_the_self_check_sees_a_wrong_derivative_in_one_coefficient(monkeypatch):
+    small = Example(100)
+    total, wrong = CpuRowSum(normal, small.arguments(), small.weights), small.gradient.copy()
+    wrong[3] += 10
+    monkeypatch.setattr(total, "gradient", lambda theta: (small.value, wrong))
+    with pytest.raises(WrongDerivativeError) as raised:
+        total.self_check(small.theta)
+    assert np.flatnonzero(raised.value.entries).tolist() == [3]
+
+
+def test_ctrl_c_ends_a_sum(monkeypatch):
+    arguments = [Column(np.array([ENDLESS])), Predictor([InterceptBlock()])]
+    total = CpuRowSum(lambda steps, eta: settled(steps) * eta, arguments)
+    with signalled(monkeypatch), pytest.raises(KeyboardInterrupt):
+        total.value([1.0])

@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 
 from probad.backends.codegen.predictor_lines import (
@@ -39,11 +40,12 @@ from probad.backends.design_table import (
     VALUES,
     read_numbers,
 )
+from probad.engine import symbols
 from probad.engine.codegen.program import Program
 from probad.engine.kernel import Kernel, get_kernel
 from probad.engine.runtime.pointers import doubles_at, words_at
-from probad.engine.symbols import WORD
-from probad.special._core.intrinsics import accumulate
+from probad.engine.symbols import DOUBLE, WORD
+from probad.special._core.intrinsics import accumulate, intrinsic, multiply_add
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,6 @@ def chain_rule() -> Kernel:
 def _step(table: Any, action: int, work: int, lines: int, vector: int, start: int, n: int) -> int:
     """Fill the lines of the inputs from a vector, or add lines of derivatives to one of sums."""
     dense, inputs, x = table[DENSE_STOP], table[INPUTS], doubles_at(vector)
-    must_load = action == PREDICT
     if action >= ADD_VALUE:
         value = _total(_line(lines, 0), n)
         x[0] += value
@@ -77,11 +78,15 @@ def _step(table: Any, action: int, work: int, lines: int, vector: int, start: in
         for k in range(inputs * (inputs + 3) // 2 if action == ADD_HESSIAN else inputs):
             check += _total(_line(lines, 1 + k), n)
         if math.isfinite(value) and not math.isfinite(check):
-            dense, must_load = 0, True  # only indexed columns have strong zeros
-    if must_load:
-        _load(table, work, dense, start, n)
+            dense = 0  # only indexed columns have strong zeros
+    # Products with an indexed column read across the columns, which in place share cache sets.
+    must_copy = action == ADD_HESSIAN and dense < table[INDEXED_STOP]
+    if action == PREDICT or must_copy or dense < table[DENSE_STOP]:
+        _load(table, work, dense, must_copy, start, n)
     if action <= PREDICT_CHANGE:
-        _predict(table, work, lines, x, table[OFFSET_STOP if must_load else INDEXED_STOP], n)
+        _predict(
+            table, work, lines, x, table[OFFSET_STOP if action == PREDICT else INDEXED_STOP], n
+        )
         return 0
     _add_gradient(table, work, dense, lines, doubles_at(vector + 8), n)
     if action == ADD_HESSIAN:
@@ -89,6 +94,17 @@ def _step(table: Any, action: int, work: int, lines: int, vector: int, start: in
         _add_dense_products(table, work, dense, lines, half, n)
         _add_indexed_products(table, work, dense, lines, half, n)
     return 0
+
+
+@intrinsic
+def _add_product(_typing: Any, total: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    """Return total + a × b, fused if possible, and allow the compiler to reassociate the sum."""
+
+    def generate(_context: Any, builder: ir.IRBuilder, _signature: Any, args: Any) -> ir.Value:
+        fused = symbols.declare(builder.module, "llvm.fmuladd.f64", DOUBLE, [DOUBLE] * 3)
+        return builder.call(fused, [*args[1:], args[0]], fastmath=("reassoc",))
+
+    return types.float64(types.float64, types.float64, types.float64), generate
 
 
 def _field(table: Any, column: int, field: int) -> int:
@@ -130,7 +146,7 @@ def _times(covariate: float, factor: float) -> float:
     return covariate * factor if covariate != 0.0 else 0.0
 
 
-def _load(table: Any, work: int, dense: int, start: int, n: int) -> None:
+def _load(table: Any, work: int, dense: int, must_copy: bool, start: int, n: int) -> None:
     """Locate a block of each column. Those from `dense` on, but for offsets, are indexed."""
     for column in range(table[OFFSET_STOP]):
         is_indexed = dense <= column < table[INDEXED_STOP]
@@ -143,7 +159,7 @@ def _load(table: Any, work: int, dense: int, start: int, n: int) -> None:
                 _field(table, column, source + KIND),
             )
             address = _field(table, column, source + ADDRESS) + start * stride
-            if kind == FLOAT64 and stride == 8 and not is_indexed:
+            if kind == FLOAT64 and stride == 8 and not (must_copy or is_indexed):
                 words_at(work)[column] = address
             else:
                 read_numbers(doubles_at(codes if turn else own), n, address, stride, kind)
@@ -171,7 +187,7 @@ def _predict(table: Any, work: int, lines: int, x: Any, stop: int, n: int) -> No
         else:
             coefficient = x[_field(table, column, ENTRY)] if column < table[DENSE_STOP] else 1.0
             for row in range(n):
-                line[row] += values[row] * coefficient
+                line[row] = multiply_add(values[row], coefficient, line[row])
 
 
 def _add_gradient(table: Any, work: int, dense: int, lines: int, gradient: Any, n: int) -> None:
@@ -180,7 +196,7 @@ def _add_gradient(table: Any, work: int, dense: int, lines: int, gradient: Any, 
         if column < dense:
             total = 0.0
             for row in range(n):
-                total = accumulate(total, values[row] * line[row])
+                total = _add_product(total, values[row], line[row])
             gradient[_field(table, column, ENTRY)] += total
         else:
             entries = _entries(table, work, column)
@@ -209,10 +225,10 @@ def _add_dense_products(table: Any, work: int, dense: int, lines: int, half: Any
             l0 = l1 = l2 = l3 = r0 = r1 = r2 = r3 = 0.0
             for row in range(n):
                 x, y = left[row], right[row]
-                l0, r0 = accumulate(l0, w0[row] * x), accumulate(r0, w0[row] * y)
-                l1, r1 = accumulate(l1, w1[row] * x), accumulate(r1, w1[row] * y)
-                l2, r2 = accumulate(l2, w2[row] * x), accumulate(r2, w2[row] * y)
-                l3, r3 = accumulate(l3, w3[row] * x), accumulate(r3, w3[row] * y)
+                l0, r0 = _add_product(l0, w0[row], x), _add_product(r0, w0[row], y)
+                l1, r1 = _add_product(l1, w1[row], x), _add_product(r1, w1[row], y)
+                l2, r2 = _add_product(l2, w2[row], x), _add_product(r2, w2[row], y)
+                l3, r3 = _add_product(l3, w3[row], x), _add_product(r3, w3[row], y)
             _add_tile_column(table, half, a, height, b, l0, l1, l2, l3)
             if width == 2:
                 _add_tile_column(table, half, a, height, b + 1, r0, r1, r2, r3)

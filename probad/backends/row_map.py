@@ -48,7 +48,6 @@ class RowMap(ABC):
         threads: int | None = None,
     ) -> None:
         self._function, self._threads = function, thread_count(threads)
-        self.dim = sum([each.size for each in arguments if isinstance(each, Variable)])
         self._types = RowTypes.of(arguments, None if weights is None else Column(weights))
         self._bind(arguments, weights)
         self._source = fingerprint(function)
@@ -84,6 +83,7 @@ class RowMap(ABC):
 
     def _bind(self, arguments: Arguments, weights: Array | None) -> None:
         self._arguments = tuple(arguments)
+        self.dim = sum([each.size for each in arguments if isinstance(each, Variable)])
         self._weights = None if weights is None else Column(weights)
         everything = (*arguments, self._weights) if self._weights else self._arguments
         lengths = set(map(len, row_arrays(everything)))
@@ -231,7 +231,7 @@ class RowMap(ABC):
     ) -> Self:
         """Return a copy on other rows. It shares the kernels, which can read contiguous columns."""
         other = object.__new__(type(self))
-        other._function, other._threads, other.dim = self._function, self._threads, self.dim
+        other._function, other._threads = self._function, self._threads
         other._types = types or self._types
         other._source, other._kernels = self._source, self._kernels
         other._bind(arguments, weights)

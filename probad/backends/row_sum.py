@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
 from probad.backends.arguments import Arguments
@@ -57,6 +58,13 @@ class RowSum(Protocol):
     @abstractmethod
     def row_gradients(self, theta: Array, rows: range | None = None) -> Array:
         """Return the weighted gradient of each row, as a (rows, dim) matrix."""
+
+    def sparse_score_blocks(self, theta: Array) -> Iterator[tuple[slice, Any]] | None:
+        """Return consecutive blocks of rows, each with `row_gradients` as a sparse array.
+
+        None unless so few entries are nonzero that this saves much time.
+        """
+        return None
 
     def score_products(
         self, theta: Array, basis: Array | None = None, *, square_weights: bool = False
@@ -125,3 +133,21 @@ def score_blocks(total: RowSum, theta: Array, basis: Array) -> Iterator[tuple[sl
     for start in range(0, total.n_rows if used.size else 0, step):
         rows = slice(start, start + step)
         yield rows, total.row_gradients(theta, range(total.n_rows)[rows])[:, used] @ basis[used]
+
+
+def group_scores(total: RowSum, theta: Array, basis: Array, groups: NDArray[np.intp], count: int) -> Array:
+    """Return the sums of the weighted scores, projected on `basis`, for groups numbered from 0."""
+    if (blocks := total.sparse_score_blocks(theta)) is None:
+        sums = np.zeros((count, basis.shape[1]))
+        for rows, scores in score_blocks(total, theta, basis):
+            np.add.at(sums, groups[rows], scores)
+        return sums
+    from scipy import sparse
+
+    used, by_group = np.flatnonzero(basis.any(axis=1)), sparse.csr_array((count, total.dim))
+    for rows, scores in blocks:
+        n = scores.shape[0]
+        by_group += (
+            sparse.csr_array((np.ones(n), (groups[rows], np.arange(n))), (count, n)) @ scores
+        )
+    return by_group[:, used] @ basis[used]

@@ -10,9 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probad as pb
 from probad.backends.arguments import Column, Predictor, Variable, map_row_arrays, row_arrays
+from probad.backends.cpu import rows as cpu_rows
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.cuda.rows import GpuRowSum
 from probad.backends.design import DenseBlock, IndexedBlock, InterceptBlock
+from probad.backends.row_sum import group_scores
 from probad.data.dask.columns import wrap_column
 from probad.data.dask.rows import DaskRows
 from probad.engine.selfcheck import WrongDerivativeError
@@ -138,7 +140,29 @@ def test_results_by_row_and_by_group(make):
     assert_close([total.score_products(theta)], [weighted.T @ EXAMPLE.scores])
     groups = np.arange(N) % 7
     by_group = np.eye(7)[groups].T @ weighted
-    assert_close([total.score_products(theta, groups=groups)], [by_group.T @ by_group])
+    assert_close([group_scores(total, theta, np.eye(total.dim), groups, 7)], [by_group])
+
+
+def test_sparse_scores_give_the_same_products(monkeypatch):
+    for name, value in {"MIN_SPARSE_DIM": 0, "MIN_SPARSITY": 1, "MAX_SPARSE_ENTRIES": 999}.items():
+        monkeypatch.setattr(cpu_rows, f"_{name}", value)
+    total, theta = CpuRowSum(normal, EXAMPLE.arguments(), EXAMPLE.weights), EXAMPLE.theta
+    assert len(list(total.sparse_score_blocks(theta))) > 1
+    basis, groups = np.tril(EXAMPLE.hessian, -1)[:, :5], np.arange(N) % 7
+    scores = EXAMPLE.scores @ basis
+    weighted = EXAMPLE.weights[:, None] * scores
+    assert_close([total.score_products(theta, basis)], [weighted.T @ scores])
+    assert_close([total.score_products(theta, basis, square_weights=True)], [weighted.T @ weighted])
+    assert_close([group_scores(total, theta, basis, groups, 7)], [np.eye(7)[groups].T @ weighted])
+
+
+def test_a_factor_with_many_levels_is_never_dense():
+    n, levels = 100_000, 1000
+    codes = np.random.default_rng(4).integers(levels, size=n)
+    total, counts = CpuRowSum(root, [Predictor([IndexedBlock(codes, levels)])]), np.bincount(codes)
+    total.row_gradients = None  # which would be (rows, levels)
+    assert_array_equal(total.hessian(np.ones(levels))[2], np.diag(counts / -4))
+    assert_array_equal(total.score_products(np.ones(levels)), np.diag(counts / 4))
 
 
 def test_bad_rows_are_named_unless_their_weight_is_zero(make):
@@ -177,11 +201,19 @@ def test_a_covariate_of_zero_cancels_an_infinite_derivative(make):
     assert (value, *4 * gradient, *-32 * hessian.ravel()) == (2, 1, 3, 1, 3, 3, 9)
 
 
+def test_over_dask_an_array_that_is_not_a_checked_column_is_refused():
+    rows = DaskRows({"x": wrap_column(da.ones(10))}, False, None, None)
+    with pytest.raises(ValueError, match="one of the checked columns"):
+        rows.row_sum(root, [Predictor([DenseBlock(2 * rows.columns[0])])], None)
+
+
 def test_threads_change_no_digit():
     large = Example(40_001)
     one, two = (CpuRowSum(normal, large.arguments(), large.weights, threads) for threads in (1, 2))
     large.check(two)
     assert_array_equal(one.hessian(large.theta)[2], two.hessian(large.theta)[2])
+    one.self_check(large.theta)
+    assert one.check_new_path(large.theta, "hessian")
     part = one.subsample(20_000)
     assert part.n_rows == 20_000
     assert_allclose(2 * part.value(large.theta), large.value, rtol=0.05)

@@ -2,17 +2,19 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.arguments import Arguments
+from probad.backends.arguments import Arguments, map_row_arrays
 from probad.backends.checked_sum import CheckedRowSum
 from probad.backends.codegen import loops
 from probad.backends.codegen.loop_builder import Plan
 from probad.backends.cpu.chain_rule import chain_rule
+from probad.backends.cpu.sparse_scores import entries_per_row, sparse_scores
 from probad.backends.design_table import design_table
 from probad.backends.native_sum import NativeSum
 from probad.backends.row_map import RowMap
@@ -28,6 +30,9 @@ _MIN_CHUNK_ROWS = 8192
 _MAX_CHUNKS = 256
 _MAX_PARTIAL_SUMS = 1 << 21  # entries, over all chunks
 _MIN_CHUNKS_PER_THREAD = 2
+# Scores are sparse from this many entries, if at most one in so many can be nonzero.
+_MIN_SPARSE_DIM, _MIN_SPARSITY = 200, 8
+_MAX_SPARSE_ENTRIES = 1 << 20  # held at once
 _NO_PATH = (0,) * paths.PATH_WORDS
 
 
@@ -109,14 +114,41 @@ class CpuRowSum(CpuRowMap, CheckedRowSum):
         kernel = self._kernel((loops.PathOnly,))
         return _path_in(self._run(kernel, theta, theta[:0], rows, _MIN_CHUNK_ROWS))
 
+    def sparse_score_blocks(self, theta: Array) -> Iterator[tuple[slice, Any]] | None:
+        if not self._types.has_predictors:
+            return None
+        width = entries_per_row(self._arguments)
+        if self.dim < max(_MIN_SPARSE_DIM, _MIN_SPARSITY * width):
+            return None
+        step, theta = max(1, _MAX_SPARSE_ENTRIES // (1 + width)), self._point(theta)
+        blocks = (slice(start, start + step) for start in range(0, self.n_rows, step))
+        return ((rows, self._sparse_scores(theta, rows)) for rows in blocks)
+
+    def _sparse_scores(self, theta: Array, rows: slice) -> Any:
+        weights = self._weights.values[rows] if self._weights else None
+
+        def row_gradients(arguments: Arguments, point: Array) -> Array:
+            part = self._rebound(arguments, weights)
+            part.name_row = lambda row: self.name_row(rows.start + row)
+            return part.row_gradients(point)
+
+        arguments = map_row_arrays(self._arguments, lambda values: values[rows])
+        return sparse_scores(arguments, len(range(self.n_rows)[rows]), theta, row_gradients)
+
     def row_score_products(self, theta: Array, basis: Array, square_weights: bool) -> Array:
-        total = np.zeros((basis.shape[1],) * 2)
-        for rows, scores in score_blocks(self, theta, basis):
+        blocks = self.sparse_score_blocks(theta)
+        total = np.zeros((basis.shape[1] if blocks is None else self.dim,) * 2)
+        for rows, scores in blocks or score_blocks(self, theta, basis):
             if self._weights and not square_weights:
                 weights = self._weights.values[rows]
-                scores /= np.sqrt(np.where(weights > 0, weights, 1.0))[:, None]
-            total += scores.T @ scores
-        return total
+                scores = scores / np.sqrt(np.where(weights > 0, weights, 1.0))[:, None]
+            products: Any = scores.T @ scores
+            total += products if blocks is None else products.toarray()
+        if blocks is None:
+            return total
+        # Projecting first would make the scores dense. This loses as many digits as the Hessian.
+        used = np.flatnonzero(basis.any(axis=1))
+        return basis[used].T @ total[np.ix_(used, used)] @ basis[used]
 
     def _sums_by_row(self, kernel: Kernel, theta: Array, rows: range) -> Array:
         self._run(kernel, theta, sums := np.zeros((len(rows), 1 + self.dim)), rows, chunk_rows=1)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
-from probad.backends.arguments import Argument, Arguments, map_row_arrays, row_arrays
+from probad.backends.arguments import Argument, Arguments, Predictor, map_row_arrays, row_arrays
 from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.dask.serialization import SerializedFunction
 from probad.backends.row_sum import RowSum
@@ -66,7 +66,7 @@ class DaskRowSum(RowSum):
     ) -> None:
         self._map_reduce, self._threads = map_reduce, threads
         sample = row_arrays(arguments)
-        self._positions = _positions(sample, columns)
+        self._positions = _positions(arguments, columns)
         self._arguments = _with_columns(arguments, [values[:0].copy() for values in sample])
         self._sample = _PartitionSum(function, _with_columns(arguments, sample), weights, threads)
         self._serialized = SerializedFunction(function)
@@ -229,12 +229,13 @@ def _run(
         return error.with_traceback(None)  # its frames would keep the partition in memory
 
 
-def _positions(arrays: list[NDArray[Any]], columns: Sequence[NDArray[Any]]) -> list[int]:
-    """Find each array among the columns: as the same object, or else one for one in order."""
+def _positions(arguments: Arguments, columns: Sequence[NDArray[Any]]) -> list[int]:
+    """Find each array among the columns by identity. Plain columns may instead match in order."""
+    arrays = row_arrays(arguments)
     known = {id(column): position for position, column in enumerate(columns)}
     if len(known) == len(columns) and all(id(array) in known for array in arrays):
         return [known[id(array)] for array in arrays]
-    if len(arrays) != len(columns):
+    if len(arrays) != len(columns) or any(isinstance(each, Predictor) for each in arguments):
         raise ValueError("over Dask's partitions, each array must be one of the checked columns")
     return list(range(len(columns)))
 

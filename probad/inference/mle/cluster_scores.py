@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.backends.row_sum import RowSum, score_blocks
+from probad.backends.row_sum import RowSum, group_scores
 from probad.data.checked_rows import RowBlock
 from probad.errors import DataError
 from probad.inference.problems import Problem
@@ -64,8 +64,7 @@ def _block_sums(theta: Array, basis: Array, total: RowSum, rows: RowBlock) -> _C
     assert rows.clusters is not None
     clusters, codes = np.unique(rows.clusters, return_inverse=True)
     sums = np.zeros((len(clusters), basis.shape[1] + 1))
-    for block, scores in score_blocks(total, theta, basis):
-        np.add.at(sums[:, :-1], codes[block], scores)
+    sums[:, :-1] = group_scores(total, theta, basis, codes, len(clusters))
     sums[:, -1] = np.bincount(codes, None if rows.weights is None else np.asarray(rows.weights))
     return _ClusterSums(clusters, sums)
 

@@ -89,6 +89,16 @@ def _sources(array: NDArray[Any], locate: Locate) -> list[Source]:
     return [(address + k * strides[-1], strides[0], kind) for k in range(width)]
 
 
+def field_of(table: Any, column: int, field: int) -> int:
+    """Return one field of a column's record."""
+    return table[HEADER + column * RECORD + field]
+
+
+def strong_product(covariate: float, factor: float) -> float:
+    """Multiply, such that a covariate of 0 cancels even an infinity or NaN."""
+    return covariate * factor if covariate != 0.0 else 0.0
+
+
 @intrinsic
 def read_number(_typing: Any, address: Any, kind: Any) -> tuple[Any, Any]:
     """Return the number of some kind at an address, as a float."""

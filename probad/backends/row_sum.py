@@ -135,7 +135,9 @@ def score_blocks(total: RowSum, theta: Array, basis: Array) -> Iterator[tuple[sl
         yield rows, total.row_gradients(theta, range(total.n_rows)[rows])[:, used] @ basis[used]
 
 
-def group_scores(total: RowSum, theta: Array, basis: Array, groups: NDArray[np.intp], count: int) -> Array:
+def group_scores(
+    total: RowSum, theta: Array, basis: Array, groups: NDArray[np.intp], count: int
+) -> Array:
     """Return the sums of the weighted scores, projected on `basis`, for groups numbered from 0."""
     if (blocks := total.sparse_score_blocks(theta)) is None:
         sums = np.zeros((count, basis.shape[1]))

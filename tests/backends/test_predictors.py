@@ -8,7 +8,11 @@ from numpy import dot
 
 from probad.backends.arguments import Column, Variable
 from probad.backends.cpu.rows import CpuRowSum
+from probad.backends.cuda.arrays import UserDeviceArray
+from probad.backends.cuda.driver import current_gpu
+from probad.backends.cuda.rows import GpuRowSum
 from probad.backends.predictors import find_predictors
+from tests.cuda.conftest import _ir_of_every_kernel, gpu  # noqa: F401
 from tests.engine.oracle import assert_exact
 
 rng = np.random.default_rng(0)
@@ -119,3 +123,15 @@ def test_a_row_of_zeros_cancels_an_infinite_derivative():
         -3 / 32,
         -9 / 32,
     )
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_gpu_takes_the_same_route_and_reads_a_matrix_in_place():
+    given, theta = arguments(1000), np.linspace(-0.5, 0.5, 10)
+    expected = CpuRowSum(location_and_scale, given).hessian(theta)
+    given[1] = Column(UserDeviceArray._copy_of(current_gpu(), given[1].values))
+    rows = GpuRowSum(location_and_scale, given)
+    for found, exact in zip(rows.hessian(theta), expected, strict=True):
+        np.testing.assert_allclose(found, exact, rtol=1e-10)
+    assert used_predictors(rows)
+    assert sorted(host.shape for host, _ in rows._copies.values()) == [(1,), (1000,), (1000, 2)]

@@ -27,18 +27,18 @@ from probad.backends.design_table import (
     DIM,
     ENTRY,
     FLOAT64,
-    HEADER,
     INDEXED_STOP,
     INPUT,
     INPUTS,
     KIND,
     OFFSET_STOP,
-    RECORD,
     RUN_STOP,
     SIZE,
     STRIDE,
     VALUES,
+    field_of,
     read_numbers,
+    strong_product,
 )
 from probad.engine import symbols
 from probad.engine.codegen.program import Program
@@ -107,17 +107,13 @@ def _add_product(_typing: Any, total: Any, a: Any, b: Any) -> tuple[Any, Any]:
     return types.float64(types.float64, types.float64, types.float64), generate
 
 
-def _field(table: Any, column: int, field: int) -> int:
-    return table[HEADER + column * RECORD + field]
-
-
 def _line(lines: int, number: int) -> Any:
     return doubles_at(lines + 8 * LINE * number)
 
 
 def _second_derivatives(table: Any, lines: int, a: int, b: int) -> Any:
     """Return the line of the packed Hessian for the inputs of two columns."""
-    inputs, u, v = table[INPUTS], _field(table, a, INPUT), _field(table, b, INPUT)
+    inputs, u, v = table[INPUTS], field_of(table, a, INPUT), field_of(table, b, INPUT)
     low, high = min(u, v), max(u, v)
     return _line(lines, 1 + inputs + low * inputs - low * (low + 1) // 2 + high)
 
@@ -141,11 +137,6 @@ def _total(line: Any, n: int) -> float:
     return total
 
 
-def _times(covariate: float, factor: float) -> float:
-    """Multiply with a strong zero."""
-    return covariate * factor if covariate != 0.0 else 0.0
-
-
 def _load(table: Any, work: int, dense: int, must_copy: bool, start: int, n: int) -> None:
     """Locate a block of each column. Those from `dense` on, but for offsets, are indexed."""
     for column in range(table[OFFSET_STOP]):
@@ -155,17 +146,17 @@ def _load(table: Any, work: int, dense: int, must_copy: bool, start: int, n: int
         for turn in range(2 if is_indexed else 1):
             source = CODES if turn else VALUES
             stride, kind = (
-                _field(table, column, source + STRIDE),
-                _field(table, column, source + KIND),
+                field_of(table, column, source + STRIDE),
+                field_of(table, column, source + KIND),
             )
-            address = _field(table, column, source + ADDRESS) + start * stride
+            address = field_of(table, column, source + ADDRESS) + start * stride
             if kind == FLOAT64 and stride == 8 and not (must_copy or is_indexed):
                 words_at(work)[column] = address
             else:
                 read_numbers(doubles_at(codes if turn else own), n, address, stride, kind)
         if is_indexed:
             values, entries = doubles_at(own), _entries(table, work, column)
-            first, size = _field(table, column, ENTRY), float(_field(table, column, SIZE))
+            first, size = field_of(table, column, ENTRY), float(field_of(table, column, SIZE))
             for row in range(n):
                 code = doubles_at(codes)[row]
                 is_used = (code >= 0.0) & (code < size)
@@ -179,29 +170,29 @@ def _predict(table: Any, work: int, lines: int, x: Any, stop: int, n: int) -> No
         for row in range(n):
             line[row] = 0.0
     for column in range(stop):
-        line, values = _line(lines, _field(table, column, INPUT)), _values(work, column)
+        line, values = _line(lines, field_of(table, column, INPUT)), _values(work, column)
         if table[DENSE_STOP] <= column < table[INDEXED_STOP]:
             entries = _entries(table, work, column)
             for row in range(n):
-                line[row] += _times(values[row], x[entries[row]])
+                line[row] += strong_product(values[row], x[entries[row]])
         else:
-            coefficient = x[_field(table, column, ENTRY)] if column < table[DENSE_STOP] else 1.0
+            coefficient = x[field_of(table, column, ENTRY)] if column < table[DENSE_STOP] else 1.0
             for row in range(n):
                 line[row] = multiply_add(values[row], coefficient, line[row])
 
 
 def _add_gradient(table: Any, work: int, dense: int, lines: int, gradient: Any, n: int) -> None:
     for column in range(table[INDEXED_STOP]):
-        line, values = _line(lines, 1 + _field(table, column, INPUT)), _values(work, column)
+        line, values = _line(lines, 1 + field_of(table, column, INPUT)), _values(work, column)
         if column < dense:
             total = 0.0
             for row in range(n):
                 total = _add_product(total, values[row], line[row])
-            gradient[_field(table, column, ENTRY)] += total
+            gradient[field_of(table, column, ENTRY)] += total
         else:
             entries = _entries(table, work, column)
             for row in range(n):
-                gradient[entries[row]] += _times(values[row], line[row])
+                gradient[entries[row]] += strong_product(values[row], line[row])
 
 
 def _add_dense_products(table: Any, work: int, dense: int, lines: int, half: Any, n: int) -> None:
@@ -212,10 +203,10 @@ def _add_dense_products(table: Any, work: int, dense: int, lines: int, half: Any
     weighted, a = _scratch(table, work, 2 * table[OFFSET_STOP]), 0
     w0, w1, w2, w3 = _line(weighted, 0), _line(weighted, 1), _line(weighted, 2), _line(weighted, 3)
     while a < dense:
-        height, b, stop = min(4, _field(table, a, RUN_STOP) - a), a, a
+        height, b, stop = min(4, field_of(table, a, RUN_STOP) - a), a, a
         while b < dense:
             if b == stop:  # the columns of the next input begin
-                stop, second = _field(table, b, RUN_STOP), _second_derivatives(table, lines, a, b)
+                stop, second = field_of(table, b, RUN_STOP), _second_derivatives(table, lines, a, b)
                 for i in range(4):
                     line, values = _line(weighted, i), _values(work, a + min(i, height - 1))
                     for row in range(n):
@@ -239,9 +230,9 @@ def _add_dense_products(table: Any, work: int, dense: int, lines: int, half: Any
 def _add_tile_column(
     table: Any, half: Any, a: int, height: int, b: int, s0: float, s1: float, s2: float, s3: float
 ) -> None:
-    first = _field(table, b, ENTRY) * table[DIM]
+    first = field_of(table, b, ENTRY) * table[DIM]
     for i in range(min(height, b - a + 1)):
-        half[first + _field(table, a + i, ENTRY)] += 0.5 * s0 if a + i == b else s0
+        half[first + field_of(table, a + i, ENTRY)] += 0.5 * s0 if a + i == b else s0
         s0, s1, s2 = s1, s2, s3
 
 
@@ -251,15 +242,15 @@ def _add_indexed_products(table: Any, work: int, dense: int, lines: int, half: A
     for b in range(dense, table[INDEXED_STOP]):
         values, entries, a = _values(work, b), _entries(table, work, b), 0
         while a < dense:
-            stop, second = _field(table, a, RUN_STOP), _second_derivatives(table, lines, a, b)
+            stop, second = field_of(table, a, RUN_STOP), _second_derivatives(table, lines, a, b)
             for row in range(n):
                 first, factor = entries[row] * dim, values[row] * second[row]
                 for k in range(a, stop):
-                    half[first + _field(table, k, ENTRY)] += _values(work, k)[row] * factor
+                    half[first + field_of(table, k, ENTRY)] += _values(work, k)[row] * factor
             a = stop
         for a in range(dense, b + 1):
             second, share = _second_derivatives(table, lines, a, b), 0.5 if a == b else 1.0
             other_values, other_entries = _values(work, a), _entries(table, work, a)
             for row in range(n):
-                term = _times(other_values[row], _times(values[row], second[row]))
+                term = strong_product(other_values[row], strong_product(values[row], second[row]))
                 half[entries[row] * dim + other_entries[row]] += share * term

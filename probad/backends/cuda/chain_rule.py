@@ -17,19 +17,19 @@ from probad.backends.design_table import (
     DENSE_STOP,
     DIM,
     ENTRY,
-    HEADER,
     INDEXED_STOP,
     INPUT,
     INPUTS,
     KIND,
     OFFSET_STOP,
-    RECORD,
     RUN_STOP,
     SIZE,
     STRIDE,
     VALUES,
     design_table,
+    field_of,
     read_number,
+    strong_product,
 )
 
 _MIN_PART_ROWS = 16
@@ -97,19 +97,17 @@ class GpuDesign:
         return self._table._pointer, first, self._n_rows, rows.start, rows.stop, *sizes
 
 
-def _field(table: Any, column: int, field: int) -> int:
-    return table[HEADER + column * RECORD + field]
-
-
 def _read(table: Any, column: int, source: int, row: int) -> float:
-    address = _field(table, column, source + ADDRESS) + row * _field(table, column, source + STRIDE)
-    return read_number(address, _field(table, column, source + KIND))
+    address = field_of(table, column, source + ADDRESS) + row * field_of(
+        table, column, source + STRIDE
+    )
+    return read_number(address, field_of(table, column, source + KIND))
 
 
 def _element(table: Any, column: int, row: int) -> tuple[int, float]:
     """Return the entry of theta that a column has in a row, and its covariate."""
-    entry, code = _field(table, column, ENTRY), _read(table, column, CODES, row)
-    if 0.0 <= code < _field(table, column, SIZE):
+    entry, code = field_of(table, column, ENTRY), _read(table, column, CODES, row)
+    if 0.0 <= code < field_of(table, column, SIZE):
         return entry + int(code), _read(table, column, VALUES, row)
     return entry, 0.0
 
@@ -118,13 +116,9 @@ def _block_stop(table: Any, column: int) -> int:
     """Return the end of the columns that share this one's entries, or 0 unless it is the first."""
     if column < table[DENSE_STOP]:
         return column + 1
-    stop = _field(table, column, RUN_STOP)
-    is_first = column == table[DENSE_STOP] or _field(table, column - 1, RUN_STOP) != stop
+    stop = field_of(table, column, RUN_STOP)
+    is_first = column == table[DENSE_STOP] or field_of(table, column - 1, RUN_STOP) != stop
     return stop if is_first else 0
-
-
-def _times(covariate: float, factor: float) -> float:
-    return covariate * factor if covariate != 0.0 else 0.0
 
 
 def _predict(
@@ -144,10 +138,12 @@ def _predict(
         for vector in range(vectors):
             for column in range(table[INDEXED_STOP]):
                 entry, value = _element(table, column, row)
-                line = vector * table[INPUTS] + _field(table, column, INPUT)
-                lines[line * length + row] += _times(value, x[vector * table[DIM] + entry])
+                line = vector * table[INPUTS] + field_of(table, column, INPUT)
+                lines[line * length + row] += strong_product(value, x[vector * table[DIM] + entry])
         for column in range(table[INDEXED_STOP], table[OFFSET_STOP]):
-            lines[_field(table, column, INPUT) * length + row] += _read(table, column, VALUES, row)
+            lines[field_of(table, column, INPUT) * length + row] += _read(
+                table, column, VALUES, row
+            )
     return 0
 
 
@@ -175,11 +171,11 @@ def _add_gradient(
                 total += lines[row]
             out[part * size] += total
             continue
-        line = (1 + _field(table, a, INPUT)) * length
+        line = (1 + field_of(table, a, INPUT)) * length
         for column in range(a, _block_stop(table, a)):
             for row in range(first, last):
                 entry, value = _element(table, column, row)
-                out[part * size + 1 + entry] += _times(value, lines[line + row])
+                out[part * size + 1 + entry] += strong_product(value, lines[line + row])
     return 0
 
 
@@ -204,15 +200,15 @@ def _add_hessian(
         if a > b:
             continue
         first, last = start + part * step, min(start + part * step + step, stop)
-        u, v = _field(table, a, INPUT), _field(table, b, INPUT)
+        u, v = field_of(table, a, INPUT), field_of(table, b, INPUT)
         low, share = min(u, v), 0.5 if a == b else 1.0
         line = (low * inputs - low * (low + 1) // 2 + max(u, v)) * length
         if b < table[DENSE_STOP]:
             total = 0.0
             for row in range(first, last):
-                term = _times(_read(table, b, VALUES, row), lines[line + row])
-                total += _times(_read(table, a, VALUES, row), term)
-            out[part * size + _field(table, a, ENTRY) * dim + _field(table, b, ENTRY)] = (
+                term = strong_product(_read(table, b, VALUES, row), lines[line + row])
+                total += strong_product(_read(table, a, VALUES, row), term)
+            out[part * size + field_of(table, a, ENTRY) * dim + field_of(table, b, ENTRY)] = (
                 share * total
             )
             continue
@@ -221,7 +217,7 @@ def _add_hessian(
                 for row in range(first, last):
                     i, x = _element(table, left, row)
                     j, y = _element(table, right, row)
-                    out[part * size + i * dim + j] += share * _times(
-                        x, _times(y, lines[line + row])
+                    out[part * size + i * dim + j] += share * strong_product(
+                        x, strong_product(y, lines[line + row])
                     )
     return 0

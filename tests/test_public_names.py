@@ -32,7 +32,8 @@ MODULES = {
         gumbel_l genpareto pareto uniform
         poisson poisson_log bernoulli bernoulli_logit binom binom_logit betabinom geom nbinom
         nbinom_mean categorical multinomial dirichlet multivariate_normal lkj_cholesky
-        truncated mixture""",
+        gamma_mean beta_mean ordered_logit
+        truncated mixture zero_inflated hurdle""",
 }
 RESULTS = {
     "fit": """

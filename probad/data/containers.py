@@ -203,6 +203,18 @@ def unpack(given: Any) -> Unpacked:
     return Unpacked(given)
 
 
+def ordered_categories(column: Any) -> list[Any] | None:
+    """Return the categories of a categorical column in their order, or None if it has none."""
+    if hasattr(getattr(column, "dtype", None), "ordered"):  # pandas
+        return list(column.dtype.categories) if column.dtype.ordered else None
+    import narwhals as nw
+
+    series = nw.from_native(_with_narwhals(column), series_only=True)
+    if isinstance(series.dtype, nw.Enum):
+        return list(series.dtype.categories)
+    return series.to_arrow().dictionary.to_pylist() if nw.is_ordered_categorical(series) else None
+
+
 @functools.lru_cache(maxsize=64)
 def _libraries(kind: type) -> frozenset[str]:
     """Return the top-level packages that define a class and its bases."""

@@ -5,7 +5,7 @@ argument. Outside the support `logpdf` is -inf, and an invalid parameter gives N
 """
 
 from probad.distributions._bernoulli import bernoulli, bernoulli_logit
-from probad.distributions._beta import beta
+from probad.distributions._beta import beta, beta_mean
 from probad.distributions._betabinom import betabinom
 from probad.distributions._binom import binom, binom_logit
 from probad.distributions._categorical import categorical
@@ -15,7 +15,7 @@ from probad.distributions._crystalball import crystalball
 from probad.distributions._dirichlet import dirichlet
 from probad.distributions._expon import expon
 from probad.distributions._fisk import fisk
-from probad.distributions._gamma import gamma
+from probad.distributions._gamma import gamma, gamma_mean
 from probad.distributions._genextreme import genextreme
 from probad.distributions._genpareto import genpareto
 from probad.distributions._geom import geom
@@ -33,6 +33,7 @@ from probad.distributions._multinomial import multinomial
 from probad.distributions._multivariate_normal import multivariate_normal
 from probad.distributions._nbinom import nbinom, nbinom_mean
 from probad.distributions._norm import norm
+from probad.distributions._ordered_logit import ordered_logit
 from probad.distributions._pareto import pareto
 from probad.distributions._poisson import poisson, poisson_log
 from probad.distributions._rayleigh import rayleigh
@@ -43,11 +44,13 @@ from probad.distributions._vonmises import vonmises
 from probad.distributions._weibull_min import weibull_min
 from probad.distributions._wrappers.mixture import mixture
 from probad.distributions._wrappers.truncated import truncated
+from probad.distributions._wrappers.zeros import hurdle, zero_inflated
 
 __all__ = [
     "bernoulli",
     "bernoulli_logit",
     "beta",
+    "beta_mean",
     "betabinom",
     "binom",
     "binom_logit",
@@ -59,6 +62,7 @@ __all__ = [
     "expon",
     "fisk",
     "gamma",
+    "gamma_mean",
     "genextreme",
     "genpareto",
     "geom",
@@ -66,6 +70,7 @@ __all__ = [
     "gumbel_r",
     "halfcauchy",
     "halfnorm",
+    "hurdle",
     "invgamma",
     "invgauss",
     "laplace",
@@ -78,6 +83,7 @@ __all__ = [
     "nbinom",
     "nbinom_mean",
     "norm",
+    "ordered_logit",
     "pareto",
     "poisson",
     "poisson_log",
@@ -88,4 +94,5 @@ __all__ = [
     "uniform",
     "vonmises",
     "weibull_min",
+    "zero_inflated",
 ]

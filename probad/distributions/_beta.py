@@ -1,10 +1,14 @@
-"""The beta family: zᵃ⁻¹ (1 − z)ᵇ⁻¹/(B(a, b) scale), with z = (x − loc)/scale from 0 to 1."""
+"""The beta family: zᵃ⁻¹ (1 − z)ᵇ⁻¹/(B(a, b) scale), with z = (x − loc)/scale from 0 to 1.
+
+`beta_mean` lies between 0 and 1, with the mean mu: a = mu phi and b = (1 − mu) phi.
+"""
 
 import numpy as np
 
 from probad.distributions._beta_density import log_beta_density
-from probad.distributions._core import Floats, Params, Sample, continuous
+from probad.distributions._core import Floats, Params, Sample, continuous, general_continuous
 from probad.distributions._core.parameters import FamilyParameter, scaled_interval
+from probad.distributions._shared.counts import odds_to_p
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
 from probad.special._core import jitable, stop_gradient
 from probad.special._elementary import log
@@ -63,6 +67,11 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"a": a, "b": b, "loc": loc, "scale": scale}
 
 
+def start_by_mean(sample: Sample, fixed: Params) -> dict[str, float]:
+    found = start(sample, {"loc": 0.0, "scale": 1.0})
+    return {"mu": odds_to_p(found["a"] / found["b"]), "phi": found["a"] + found["b"]}
+
+
 beta = continuous(
     "beta",
     FamilyParameter("a", lower=0.0),
@@ -75,4 +84,17 @@ beta = continuous(
     start=start,
     standard_draw=lambda rng, shape, a, b: rng.beta(a, b, shape),
     default_fixed={"loc": 0.0, "scale": 1.0},
+)
+
+beta_mean = general_continuous(
+    "beta_mean",
+    FamilyParameter("mu", 0.0, 1.0),
+    FamilyParameter("phi", lower=0.0),
+    support=lambda mu, phi: (0.0, 1.0),
+    log_density=lambda x, mu, phi: log_beta_density(x, 1.0 - x, mu * phi, (1.0 - mu) * phi),
+    logcdf=lambda x, mu, phi: log_beta_prime_cdf(mu * phi, (1.0 - mu) * phi, x, 1.0 - x),
+    logsf=lambda x, mu, phi: log_beta_prime_cdf((1.0 - mu) * phi, mu * phi, 1.0 - x, x),
+    moments=lambda mu, phi: (mu, mu * (1 - mu) / (1 + phi)),
+    start=start_by_mean,
+    draw=lambda rng, shape, mu, phi: rng.beta(mu * phi, (1 - mu) * phi, shape),
 )

@@ -1,10 +1,20 @@
-"""The gamma family: zᵃ⁻¹ exp(−z)/(gamma(a) scale), with z = (x − loc)/scale ≥ 0."""
+"""The gamma family: zᵃ⁻¹ exp(−z)/(gamma(a) scale), with z = (x − loc)/scale ≥ 0.
+
+`gamma_mean` has the mean mu and the variance mu²/a: loc = 0 and scale = mu/a.
+"""
 
 import math
 
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Params, Sample, continuous
+from probad.distributions._core import (
+    FamilyParameter,
+    Params,
+    Sample,
+    continuous,
+    general_continuous,
+)
+from probad.distributions._core.parameters import non_negative
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
 
@@ -27,6 +37,11 @@ def start(sample: Sample, fixed: Params) -> dict[str, float]:
     return {"a": a, "loc": loc, "scale": mean / a}
 
 
+def start_by_mean(sample: Sample, fixed: Params) -> dict[str, float]:
+    found = start(sample, {"loc": 0.0})
+    return {"mu": found["a"] * found["scale"], "a": found["a"]}
+
+
 gamma = continuous(
     "gamma",
     FamilyParameter("a", lower=0.0, limit="norm"),
@@ -37,4 +52,17 @@ gamma = continuous(
     moments=lambda a, loc, scale: (loc + a * scale, a * scale**2),
     start=start,
     draw=lambda rng, shape, a, loc, scale: loc + rng.gamma(a, scale, shape),
+)
+
+gamma_mean = general_continuous(
+    "gamma_mean",
+    FamilyParameter("mu", lower=0.0),
+    FamilyParameter("a", lower=0.0),
+    support=non_negative,
+    log_density=lambda x, mu, a: log_gamma_density(x, a, mu / a),
+    logcdf=lambda x, mu, a: log_beta_prime_cdf(a, math.inf, x, mu / a),
+    logsf=lambda x, mu, a: log_beta_prime_cdf(math.inf, a, mu / a, x),
+    moments=lambda mu, a: (mu, mu * (mu / a)),
+    start=start_by_mean,
+    draw=lambda rng, shape, mu, a: rng.gamma(a, mu / a, shape),
 )

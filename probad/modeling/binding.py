@@ -11,11 +11,13 @@ from probad.data.groups.clusters import read_clusters
 from probad.data.signature import Signature
 from probad.distributions._categorical import categorical
 from probad.distributions._core.lookup import find_family, find_vector_family
+from probad.distributions._ordered_logit import ordered_logit
 from probad.modeling.density import Density
 from probad.modeling.descriptions.base import Declarations, ModelDescription
 from probad.modeling.descriptions.categorical import CategoricalDescription
 from probad.modeling.descriptions.family import FamilyDescription
 from probad.modeling.descriptions.function import FunctionDescription
+from probad.modeling.descriptions.ordered_logit import OrderedLogitDescription
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import limits_in, with_extremes
@@ -26,8 +28,10 @@ def describe(model: Any, options: Options) -> ModelDescription[Any]:
     """Return the description of whatever a user passed as a model."""
     if hasattr(type(model), "__probad_description__"):  # a `Model`
         return model.__probad_description__(options)
-    if find_vector_family(model) is categorical:
+    if (vector := find_vector_family(model)) is categorical:
         return CategoricalDescription()
+    if vector is ordered_logit:
+        return OrderedLogitDescription()
     if (family := find_family(model)) is not None:
         return FamilyDescription(family)
     if callable(model):

@@ -167,6 +167,8 @@ def _distribution_term(
     is_vector, entries = isinstance(family, VectorFamily), np.array(span, dtype=np.intp)
     if family._is_discrete if is_vector else family._definition.formulas.is_discrete:
         raise ValueError(f"A parameter is continuous, but {label} is discrete.")
+    if isinstance(family, Family) and family._definition.formulas.has_atom:
+        raise ValueError(f"A parameter is continuous, but {label} has a point mass at 0.")
     if isinstance(frozen, FrozenVector):
         if key != p.name:
             raise ValueError(f"{key} is one number, but {label} is for an array.")

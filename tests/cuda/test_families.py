@@ -8,7 +8,7 @@ from probad import distributions as d
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
 from tests.cuda.models import lifetimes
-from tests.distributions.row import label
+from tests.distributions.row import label, slow_if_costly
 from tests.distributions.table import ROWS
 from tests.distributions.test_fitting import draw, not_fitted
 
@@ -26,7 +26,7 @@ def assert_same_hessian(model, data, fixed=None, start=None):
         np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-10)
 
 
-@pytest.mark.parametrize("row", ROWS, ids=label)
+@pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
 def test_a_family_of_one_variable(row):
     x, truth = draw(row, row.settings[0], 300)
     assert_same_hessian(row.family, x, not_fitted(row, truth))

@@ -59,7 +59,8 @@ def _searchable(row, setting):
     )
     if row.is_discrete:
         return lowest, min(highest, 2.0**52)
-    gaps = [NEAREST * max(abs(end), abs(setting[-2])) or SMALLEST for end in (lowest, highest)]
+    loc = setting[-2] if row.has_loc_scale else 0
+    gaps = [NEAREST * max(abs(end), abs(loc)) or SMALLEST for end in (lowest, highest)]
     return np.fmax(lowest + gaps[0], -LARGEST), np.fmin(highest - gaps[1], LARGEST)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import mpmath as mp
+import pytest
 import scipy.stats
 
 
@@ -16,10 +17,16 @@ def log_complement(log_tail):
     return mp.log(-mp.expm1(log_tail)) if log_tail > -1 else mp.log1p(-decay(-log_tail))
 
 
+def scaling(*names):
+    """Return the `rescale` of a family in which the named parameters are in the data's units."""
+    return lambda name, value, unit: value * unit if name in names else value
+
+
 @dataclass(frozen=True, eq=False)
 class Row:
     """A family's test settings, and its mpmath formulas of (z, *shapes) at loc = 0 and scale = 1.
 
+    If the family does not end with those two, the formulas take x and all the parameters.
     A tail is used only where it is the smaller, and either may be left out.
     """
 
@@ -32,6 +39,8 @@ class Row:
     in_scipy: Callable | None = None  # the frozen distribution, if SciPy has it in another form
     period: Callable | None = None  # the period on which a circular family has tails
     digits: int = 80  # with which the formulas are differenced, at points that are not special
+    rescale: Callable | None = None  # (name, value, unit): a parameter's value in other units
+    is_costly: bool = False  # so that only the main checks are in the default run
 
     @property
     def name(self):
@@ -45,6 +54,26 @@ class Row:
     def is_discrete(self):
         return self.family._definition.formulas.is_discrete
 
+    @property
+    def has_loc_scale(self):
+        return [p.name for p in self.parameters[-2:]] == ["loc", "scale"]
+
+    @property
+    def has_units(self):
+        return self.has_loc_scale or self.rescale is not None
+
+    def in_units(self, params, unit):
+        rescale = self.rescale or scaling("loc", "scale")
+        return {name: rescale(name, value, unit) for name, value in params.items()}
+
+    def loc_scale(self, *parameters):
+        """The last two parameters, or else a centre and a width that stand in for them."""
+        if self.has_loc_scale:
+            return parameters[-2:]
+        theirs = self.frozen_in_scipy(*parameters)
+        low, middle, high = theirs.ppf([0.25, 0.5, 0.75])
+        return middle if theirs.support()[0] < 0 else 0, high - low
+
     def method(self, name):
         return getattr(self.family, name.replace("pdf", "pmf") if self.is_discrete else name)
 
@@ -54,7 +83,7 @@ class Row:
     def exact(self, name, x, *parameters):
         """The value of logpdf, logcdf or logsf."""
         shapes, scale = parameters, 1
-        if not self.is_discrete:
+        if self.has_loc_scale:
             *shapes, loc, scale = parameters
             x = (x - loc) / scale
         if name == "logpdf":
@@ -72,14 +101,25 @@ class Row:
         ]
         if self.is_discrete:
             return [1, *units]
-        *_, loc, scale = parameters
+        loc, scale = self.loc_scale(*parameters)
         lowest, highest = self.frozen_in_scipy(*parameters).support()
         distance = min(x - lowest, highest - x, max(scale, abs(x - loc))) or scale
-        return [distance, *units[:-2], distance, scale]
+        if self.has_loc_scale:
+            return [distance, *units[:-2], distance, scale]
+        names = (p.name for p in self.parameters)
+        return [
+            distance,
+            *(distance if n == "loc" else u for n, u in zip(names, units, strict=True)),
+        ]
 
     def variables(self):
         """Which of x and the parameters have derivatives."""
         return [not self.is_discrete, *(not p.is_integer for p in self.parameters)]
+
+
+def slow_if_costly(rows):
+    """Return the parameters of a secondary check."""
+    return [pytest.param(row, marks=[pytest.mark.slow] * row.is_costly) for row in rows]
 
 
 def label(value):

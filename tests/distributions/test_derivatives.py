@@ -12,7 +12,7 @@ from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.special._core.implicit import derivative_only
 from tests.distributions.make_references import FUNCTIONS, load
-from tests.distributions.row import label
+from tests.distributions.row import label, slow_if_costly
 from tests.distributions.table import ROWS
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 
@@ -21,6 +21,7 @@ TOLERANCES = (1e-12, 1e-9, 1e-7)
 ROUNDING = 1e-14
 
 each_family = pytest.mark.parametrize("row", ROWS, ids=label)
+each_family_if_cheap = pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
 
 
 def derivatives(method, point, variables):
@@ -50,8 +51,17 @@ def units_of(row, point):
 
 
 @each_family
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_against_mpmath(row, name):
+def test_the_density_against_mpmath(row):
+    assert_matches_references(row, "logpdf")
+
+
+@each_family_if_cheap
+@pytest.mark.parametrize("name", FUNCTIONS[1:])
+def test_the_tails_against_mpmath(row, name):
+    assert_matches_references(row, name)
+
+
+def assert_matches_references(row, name):
     references = list(load(row))
     assert {tuple(point[1:]) for point, _, _ in references} >= set(row.settings)
     assert {tuple(point) for point, _, _ in references} >= set(row.points)
@@ -63,7 +73,9 @@ def test_against_mpmath(row, name):
             assert_close(computed, expected[name], units_of(row, point), is_special, point)
 
 
-@pytest.mark.parametrize("row", [row for row in ROWS if not row.is_discrete], ids=label)
+@pytest.mark.parametrize(
+    "row", slow_if_costly(row for row in ROWS if not row.is_discrete), ids=label
+)
 @pytest.mark.parametrize(("name", "tail"), [("ppf", "logcdf"), ("isf", "logsf")])
 def test_quantiles_against_the_implicit_function_theorem(row, name, tail):
     references = [(point, expected[tail]) for point, _, expected in load(row)]
@@ -89,7 +101,7 @@ def test_quantiles_against_the_implicit_function_theorem(row, name, tail):
         assert np.all(np.abs(second + quadratic / gradient[0]) <= allowed), point
 
 
-@each_family
+@each_family_if_cheap
 def test_tails_are_constant_outside_the_support(row):
     lowest, highest = row.family.support(*row.settings[0])
     for name, x in [("logsf", lowest - 1), ("logcdf", highest + 1)]:

@@ -28,10 +28,6 @@ def not_fitted(row, truth):
     return {p.name: truth[p.name] for p in row.parameters if p.name in names or p.is_integer}
 
 
-def in_units(params, unit):
-    return {name: value * unit ** (name in ("loc", "scale")) for name, value in params.items()}
-
-
 def start(row, x, fixed, weights=None):
     return row.family._definition.start_for(np.asarray(x), weights, fixed)
 
@@ -50,12 +46,13 @@ def test_recovers_known_parameters_in_any_units(row):
     errors = result.stderr | dict.fromkeys(at_endpoint, 2 * truth.get("scale", 1) / len(x))
     for name in truth.keys() - fixed.keys():
         assert abs(result.params[name] - truth[name]) < 4 * errors[name], name
-    for unit in () if row.is_discrete else (1e-6, 1e6):
-        scaled = pb.fit(row.family, x * unit, fixed=in_units(fixed, unit))
+    for unit in (1e-6, 1e6) if row.has_units else ():
+        scaled = pb.fit(row.family, x * unit, fixed=row.in_units(fixed, unit))
         for name in truth.keys() - fixed.keys():
-            gap = in_units(scaled.params, 1 / unit)[name] - result.params[name]
+            gap = row.in_units(scaled.params, 1 / unit)[name] - result.params[name]
             assert abs(gap) < 1e-6 * errors[name], name
-            assert_allclose(in_units(scaled.stderr, 1 / unit)[name], result.stderr[name], rtol=1e-6)
+            moved = row.in_units({name: scaled.params[name] + scaled.stderr[name]}, 1 / unit)[name]
+            assert_allclose(moved - result.params[name] - gap, result.stderr[name], rtol=1e-6)
 
 
 @each_family
@@ -82,13 +79,13 @@ def test_the_start_survives_ties_and_outliers(row):
         assert np.isfinite(row.method("logpdf")(data, **found)).all(), data[-1]
 
 
-@pytest.mark.parametrize("row", [row for row in ROWS if not row.is_discrete], ids=label)
+@pytest.mark.parametrize("row", [row for row in ROWS if row.has_units], ids=label)
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_the_start_follows_a_change_of_units(row, unit):
     x, truth = draw(row, row.settings[0], 50)
     for fixed in ({}, not_fitted(row, truth)):
-        expected = in_units(start(row, x, fixed), unit)
-        found = start(row, x * unit, in_units(fixed, unit))
+        expected = row.in_units(start(row, x, fixed), unit)
+        found = start(row, x * unit, row.in_units(fixed, unit))
         assert found == pytest.approx(expected, rel=1e-9, abs=0)
 
 

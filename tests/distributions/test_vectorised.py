@@ -11,7 +11,7 @@ from probad.backends.arguments import ArgumentType, Column, RowTypes, Variable
 from probad.backends.codegen import loops
 from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import Processor
-from tests.distributions.row import label
+from tests.distributions.row import label, slow_if_costly
 from tests.distributions.table import ROWS
 
 X86 = "x86_64-unknown-linux-gnu"
@@ -51,6 +51,6 @@ def test_normal_and_bessel_kernels():
     assert is_vectorised(normal_and_bessel_kernels, 1, PROCESSORS["AVX2"])
 
 
-@pytest.mark.parametrize("row", ROWS, ids=label)
+@pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
 def test_log_densities(row):
     assert is_vectorised(row.method("logpdf"), len(row.parameters), PROCESSORS["AVX2"])

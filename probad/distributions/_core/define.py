@@ -56,14 +56,32 @@ def continuous(
     if standard_ppf and standard_isf:
         quantile = _scaled_quantile(Inlined(standard_ppf), Inlined(standard_isf))
     elif quantiles:
-        ppf, isf = map(Inlined, quantiles)
-        quantile = Inlined(lambda p, q, is_upper: isf(q, *p) if is_upper else ppf(q, *p))
+        quantile = _given_quantile(*map(Inlined, quantiles))
     else:
         quantile = in_standard_units(formulas.quantile)
     formulas = replace(formulas, quantile=quantile)
     draw = scaled_draw(standard_draw) if standard_draw else draw
     definition = Definition(parameters, formulas, moments, start, draw, default_fixed, must_specify)
     return Family(name, definition)
+
+
+def general_continuous(
+    name: str,
+    *parameters: FamilyParameter,
+    support: Formula = real_line,
+    log_density: Formula,
+    logcdf: Formula,
+    logsf: Formula,
+    quantiles: tuple[Formula, Formula] | None = None,
+    moments: Formula,
+    start: Start,
+    draw: Formula | None = None,
+) -> Family:
+    """Create and register a continuous family to which no `loc` and `scale` are appended."""
+    formulas = _formulas(False, parameters, support, log_density, logcdf, logsf)
+    if quantiles:
+        formulas = replace(formulas, quantile=_given_quantile(*map(Inlined, quantiles)))
+    return Family(name, Definition(parameters, formulas, moments, start, draw))
 
 
 def discrete(
@@ -93,6 +111,10 @@ def _formulas(
     quantile = numerical_quantile(bounds, density, tail, tail, is_discrete)
     is_valid, mass = validity(parameters), mass_from_tails(density, tail, is_discrete)
     return Formulas(is_discrete, is_valid, bounds, density, tail, mass, quantile, tail, mass)
+
+
+def _given_quantile(ppf: Inlined, isf: Inlined) -> Inlined:
+    return Inlined(lambda p, q, is_upper: isf(q, *p) if is_upper else ppf(q, *p))
 
 
 def _scaled_quantile(ppf: Inlined, isf: Inlined) -> Inlined:

@@ -19,6 +19,7 @@ Formula = Callable[..., Any]
 # Where two tails differ by a smaller fraction, the midpoint rule is more accurate.
 _NARROW = 2e-5
 _TAIL_ERROR = 1e-13
+_SMALLEST = math.ulp(0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,18 +40,22 @@ class Formulas:
     # and makes a wrapper's code much shorter.
     log_small_tail: Inlined  # like log_tail
     log_small_mass: Inlined  # like log_mass
+    # It is continuous but for a point mass at 0, where `log_density` is that log-probability.
+    has_atom: bool = False
 
     @cached_property
     def kernels(self) -> dict[str, Inlined]:
         """Return the functions `f(p, ...)` behind the methods. An invalid `p` gives NaN."""
         support, log_density, log_tail = self.support, self.log_density, self.log_tail
-        log_mass, is_discrete = self.log_mass, self.is_discrete
+        log_mass, is_discrete, has_atom = self.log_mass, self.is_discrete, self.has_atom
         quantile = _with_ends(self.quantile, support, is_discrete)
         small_tail, small_mass = self.log_small_tail, self.log_small_mass
 
         def right_censored(p: Values, lower: float, upper: float) -> float:
             if lower == upper:
                 return log_density(p, lower)
+            if has_atom and lower == 0.0:  # the end is included
+                lower = -_SMALLEST
             return small_tail(p, np.ceil(lower) - 1.0 if is_discrete else lower, True)
 
         formulas: dict[str, Formula] = {

@@ -68,6 +68,11 @@ def require_family(model: object, wrapper: str) -> Family:
             f"{wrapper} takes a family of one variable or its name, as in {wrapper}(norm, ...), "
             f"not {model!r}. Give the parameters to the family that it returns."
         )
+    if family._definition.formulas.has_atom:
+        raise ValueError(
+            f"{wrapper} cannot take {family.name}, which has both a density and a point mass. "
+            "Add the point mass last, as in hurdle(truncated(gamma, upper=10))."
+        )
     return family
 
 

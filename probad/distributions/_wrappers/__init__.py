@@ -1,1 +1,1 @@
-"""Families built from other families: truncations and mixtures."""
+"""Families built from other families: truncations, mixtures and point masses at 0."""

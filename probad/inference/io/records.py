@@ -13,7 +13,7 @@ import numpy as np
 
 from probad._typing import Array
 from probad.data.labels import AxisLabels
-from probad.distributions import mixture, truncated
+from probad.distributions import hurdle, mixture, truncated, zero_inflated
 from probad.distributions._core.family import Family
 from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.distributions._core.vector_family import VectorFamily
@@ -194,6 +194,8 @@ def _encode_family(family: Any) -> Any:
     if make is truncated:
         lower, upper = (None if end is None else _for_json(float(end)) for end in arguments[1:])
         return {"truncated": _encode_family(arguments[0]), "lower": lower, "upper": upper}
+    if make in (hurdle, zero_inflated):
+        return {make.__name__: _encode_family(arguments[0])}
     return family.name
 
 
@@ -202,5 +204,8 @@ def _decode_family(encoded: Any) -> Any:
         return encoded and (find_vector_family(encoded) or find_family(encoded))
     if "mixture" in encoded:
         return mixture(*map(_decode_family, encoded["mixture"]))
+    for make in (hurdle, zero_inflated):
+        if make.__name__ in encoded:
+            return make(_decode_family(encoded[make.__name__]))
     ends = (encoded[end] and float(encoded[end]) for end in ("lower", "upper"))
     return truncated(_decode_family(encoded["truncated"]), *ends)

@@ -109,8 +109,10 @@ class FitFigure:
             return self._of_function(*next(iter(self._columns.items())))
         fitted = self._family(**self._density.layout.values(self._theta))
         is_discrete = self._family._definition.formulas.is_discrete
-        if len(ends) == 2 and (ends[0] != ends[1]).any():
-            return self._of_censored(fitted, *ends, is_discrete=is_discrete)
+        # A histogram cannot show a point mass, but a survival curve can.
+        if self._family._definition.formulas.has_atom or (ends[0] != ends[-1]).any():
+            lower, upper = (end.astype(np.float64, copy=False) for end in (ends[0], ends[-1]))
+            return self._of_censored(fitted, lower, upper, is_discrete=is_discrete)
         return self._of_family(fitted, ends[0], is_discrete)
 
     def _of_family(self, fitted: Any, values: NDArray[Any], is_discrete: bool) -> Any:

@@ -21,7 +21,7 @@ from probad.modeling.options import Options
 from probad.modeling.parameters import simplex
 from probad.modeling.terms import Term, TermRole, function_term
 
-_NUMBERING = "Number the categories 0, 1, 2 and so on."
+NUMBERING = "Number the categories 0, 1, 2 and so on."
 
 
 def _row(k: float, p: NDArray[Any]) -> float:
@@ -49,26 +49,33 @@ class CategoricalDescription(ModelDescription[Data]):
         return [function_term(TermRole.ROWS, _ROW, layout, data)]
 
 
+def refuse_codes(
+    data: Data, label: str, is_bad: Callable[[NDArray[Any]], Mask], fault: str
+) -> None:
+    """Raise `DataError` for the first row whose category is bad."""
+    if found := data.rows.find(lambda columns, _: is_bad(columns[0])):
+        raise DataError(f"{label} {fault} {found.where()}. {NUMBERING}")
+
+
+def require_codes(data: Data, label: str) -> None:
+    refuse_codes(data, label, lambda k: (k < 0) | (k % 1 != 0), "is not a category")
+
+
 def _count_categories(data: Data, label: str, options: Options) -> int:
     """Return the number of categories, and check that every row is one of them."""
-
-    def refuse(is_bad: Callable[[NDArray[Any]], Mask], fault: str) -> None:
-        if found := data.rows.find(lambda columns, _: is_bad(columns[0])):
-            raise DataError(f"{label} {fault} {found.where()}. {_NUMBERING}")
-
-    refuse(lambda k: (k < 0) | (k % 1 != 0), "is not a category")
+    require_codes(data, label)
     given: Any = {**options.start, **options.fixed}.get("p")
     if given is None and isinstance(prior := options.prior.distributions.get("p"), FrozenVector):
         given = prior._params.get("alpha")
     if np.ndim(given):
         size = np.shape(given)[-1]
-        refuse(lambda k: k >= size, f"is beyond the {size} categories of p")
+        refuse_codes(data, label, lambda k: k >= size, f"is beyond the {size} categories of p")
         return size
     (codes,) = data.rows.columns
     size, seen = int(codes.max()) + 1, len(np.unique(codes))
     if size > 2 * seen:
         raise DataError(
-            f"{label} reaches {size - 1}, but has only {seen} different values. {_NUMBERING} "
+            f"{label} reaches {size - 1}, but has only {seen} different values. {NUMBERING} "
             "If so many are empty, pass a start or a prior for p."
         )
     return size

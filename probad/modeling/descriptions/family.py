@@ -34,19 +34,7 @@ class FamilyDescription(ModelDescription[Observations]):
 
     def with_defaults(self, options: Options) -> Options:
         self._require_choices(options)
-        defaults = {
-            name: value
-            for name, value in self._definition.default_fixed.items()
-            if name not in options.free and name not in options.fixed
-        }
-        for name, value in defaults.items():
-            is_meant_to_vary = name in options.bounds or name in options.prior.keys
-            if is_meant_to_vary or np.any(options.start.get(name, value) != value):
-                raise ValueError(
-                    f"{self.name} holds {name} at {value:g}, so it takes no start, bounds or "
-                    f"prior. Pass free=[{name!r}] to fit it, or put another value in fixed."
-                )
-        return replace(options, fixed={**defaults, **options.fixed}) if defaults else options
+        return hold_defaults(self.name, self._definition.default_fixed, options)
 
     def read(self, data: Any, options: Options) -> tuple[Observations, Declarations]:
         return Observations(self.family, data, options), self._declared
@@ -121,6 +109,23 @@ class FamilyDescription(ModelDescription[Observations]):
             # An estimate that had to move inside its bounds is kept, and the others are redone.
             known |= {k: v for k, v in inside.items() if np.any(v != guess[k])} or inside
         return Layout([replace(p, value=np.array(known[p.name])) for p in resolved])
+
+
+def hold_defaults(owner: str, default_fixed: Mapping[str, float], options: Options) -> Options:
+    """Return the options with each default added to `fixed`, unless it is there or in `free`."""
+    defaults = {
+        name: value
+        for name, value in default_fixed.items()
+        if name not in options.free and name not in options.fixed
+    }
+    for name, value in defaults.items():
+        is_meant_to_vary = name in options.bounds or name in options.prior.keys
+        if is_meant_to_vary or np.any(options.start.get(name, value) != value):
+            raise ValueError(
+                f"{owner} holds {name} at {value:g}, so it takes no start, bounds or "
+                f"prior. Pass free=[{name!r}] to fit it, or put another value in fixed."
+            )
+    return replace(options, fixed={**defaults, **options.fixed}) if defaults else options
 
 
 def _inside(guess: Mapping[str, Any], parameter: ResolvedParameter) -> Any:

@@ -1,7 +1,7 @@
 """The observations that a family is fitted to, and the check that they lie in its support."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from probad.errors import DataError
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.optim.bounds import BoundsTransform
+
+ColumnReader = Callable[[Any, str], ParsedColumn]  # given a column and its label
 
 
 class Observations:
@@ -109,8 +111,10 @@ class Observations:
             if not all(np.isfinite(family._log_density(end, **point)) for point in points)
         ]
 
+        has_masses = is_discrete or family._definition.formulas.has_atom
+
         def is_outside(low: Any, high: Any) -> Mask:
-            only_touches = (low < high) & ((high == lowest) | (low == highest)) & (not is_discrete)
+            only_touches = (low < high) & ((high == lowest) | (low == highest)) & (not has_masses)
             is_at_open_end = (low == high) & np.isin(low, open_ends)
             return (high < lowest) | (low > highest) | only_touches | is_at_open_end
 
@@ -182,13 +186,14 @@ def read_observations(
     options: Options,
     selector: RowSelector,
     is_discrete: bool = True,
+    read: ColumnReader = read_column,
 ) -> tuple[Data, str]:
     """Return the checked values of `row`'s first argument, or their two ends, and their label."""
     is_ordered = options.weights is not None or options.cluster is not None
     if (censored := as_censored(data, is_ordered, is_discrete)) is not None:
         columns, label = censored._columns(), CENSORED_LABEL
     else:
-        column = _only_column(owner, data, row.arguments[0], options)
+        column = _only_column(owner, data, row.arguments[0], options, read)
         columns, label = {row.arguments[0]: column}, column.label
     weights = read_weights(options.weights, data)
     policy, location = options.nan_policy, options.location
@@ -198,7 +203,9 @@ def read_observations(
     return checked, label
 
 
-def _only_column(owner: str, data: Any, variate: str, options: Options) -> ParsedColumn:
+def _only_column(
+    owner: str, data: Any, variate: str, options: Options, read: ColumnReader
+) -> ParsedColumn:
     """Return the observations: the data itself, or the only column that no option names."""
     if data is None:
         raise DataError(f"Fitting {owner} needs data.")
@@ -213,7 +220,7 @@ def _only_column(owner: str, data: Any, variate: str, options: Options) -> Parse
             )
         name = variate if variate in names else names[0]
         data = column_of(data, name)
-    column = read_column(data, f"Column {name!r}" if isinstance(name, str) and name else "The data")
+    column = read(data, f"Column {name!r}" if isinstance(name, str) and name else "The data")
     if column.values.ndim > 1:
         raise DataError(f"{owner} is fitted to one column, not to shape {column.values.shape}.")
     column.title = "the data"

@@ -1,9 +1,10 @@
 """Families whose tails are incomplete gamma or beta functions."""
 
 import mpmath as mp
+import scipy.stats
 
 from probad import distributions as d
-from tests.distributions.row import Row
+from tests.distributions.row import Row, scaling
 from tests.special.make_incomplete_reference import log_beta_tails, log_gamma_tails
 
 
@@ -13,6 +14,10 @@ def log_gamma_density(z, a):
 
 def log_beta(a, b):
     return mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b)
+
+
+def log_beta_density(z, a, b):
+    return (a - 1) * mp.log(z) + (b - 1) * mp.log1p(-z) - log_beta(a, b)
 
 
 def log_t_cdf(z, df):
@@ -52,7 +57,7 @@ ROWS = [
     Row(
         d.beta,
         settings=[(2.5, 4.2, 0, 1), (0.3, 0.6, 0, 1), (1, 2.5, 0.2, 1.3), (400, 900, 0, 1)],
-        logpdf=lambda z, a, b: (a - 1) * mp.log(z) + (b - 1) * mp.log1p(-z) - log_beta(a, b),
+        logpdf=log_beta_density,
         logcdf=lambda z, a, b: log_beta_tails(a, b, z, 1 - z)[0],
         logsf=lambda z, a, b: log_beta_tails(a, b, z, 1 - z)[1],
         points=[
@@ -60,6 +65,27 @@ ROWS = [
             *[(1 - 1e-15, 2.5, 40, 0, 1), (1.5 - 1e-12, 2.5, 4.2, 0.2, 1.3)],
             *[(3e-12, 2.5, 1e12, 0, 1), (0.401, 8e7, 1.2e8, 0, 1)],
         ],
+    ),
+    Row(
+        d.gamma_mean,
+        settings=[(3, 2.5), (0.1, 0.05), (500, 400)],
+        logpdf=lambda x, mu, a: log_gamma_density(x * a / mu, a) + mp.log(a / mu),
+        logcdf=lambda x, mu, a: log_gamma_tails(a, x * a / mu)[0],
+        logsf=lambda x, mu, a: log_gamma_tails(a, x * a / mu)[1],
+        points=[(1e-30, 2, 1), (2, 1.2, 1e-4), (2.003, 2, 2**20)],
+        in_scipy=lambda mu, a: scipy.stats.gamma(a, scale=mu / a),
+        rescale=scaling("mu"),
+        is_costly=True,
+    ),
+    Row(
+        d.beta_mean,
+        settings=[(0.35, 7), (0.3, 0.9), (0.8, 130)],
+        logpdf=lambda x, mu, phi: log_beta_density(x, mu * phi, (1 - mu) * phi),
+        logcdf=lambda x, mu, phi: log_beta_tails(mu * phi, (1 - mu) * phi, x, 1 - x)[0],
+        logsf=lambda x, mu, phi: log_beta_tails(mu * phi, (1 - mu) * phi, x, 1 - x)[1],
+        points=[(0.3, 0.1, 1e-3), (1 - 1e-15, 0.3, 9)],
+        in_scipy=lambda mu, phi: scipy.stats.beta(mu * phi, (1 - mu) * phi),
+        is_costly=True,
     ),
     Row(
         d.t,

@@ -147,5 +147,5 @@ def test_fits_are_compared_only_on_the_same_items():
     null = pb.fit(subject, {"y": pb.ragged(VISITS)}, fixed={"mu": 0})
     assert pb.lr_test(null, whole).statistic == pytest.approx(22**2 / 6)
     other = pb.fit(subject, {"y": pb.ragged([*VISITS[:3], [5.0, 8.0]])})
-    with pytest.raises((ValueError, pb.ProbadError), match="differ|same"):
+    with pytest.raises(ValueError, match="differ"):
         pb.lr_test(null, other)

@@ -1,6 +1,5 @@
 """Matching a user's data to the arguments of a log-density."""
 
-import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, cast
@@ -18,10 +17,9 @@ from probad.data.arguments import (
     read_whole_levels,
     unwrapped,
 )
-from probad.data.checked_rows import WEIGHTS, CheckedRows, Table
+from probad.data.checked_rows import WEIGHTS, Table
 from probad.data.columns import ParsedColumn, as_numbers, read_column
 from probad.data.containers import Ragged, Shared, column_names, column_of, row_labels
-from probad.data.groups.ragged import require_suitable_for_ragged
 from probad.data.labels import AxisLabels
 from probad.data.location import HOST, Location
 from probad.data.names import entry_name, listing, suggestion
@@ -31,6 +29,7 @@ from probad.data.references import (
     column_extremes,
     extremes,
     matrix_labels,
+    ragged_size,
     split_reference,
     without_unused_levels,
 )
@@ -74,6 +73,7 @@ class Data:
             names = list(data)
         self._source, self._names, self._defaults = data, names, row.defaults
         self.has_rows = has_rows
+        self.has_only_arrays = True  # whether all is plain NumPy, which has no labels
         self._keep_shape: set[str] = set()
         self.levels: dict[str, AxisLabels] = {}  # of the items that a shape takes them from
         self._extremes: dict[str, tuple[float, float]] = {}
@@ -111,21 +111,14 @@ class Data:
             raise DataError("weights need rows to weigh, but the data has no columns.")
         self.given_names = [name for name in wanted if name in names]
         require_aligned(by_role[True], by_role[False])
-        others = self._read_others(referred, columns) if referred else {}
-        check = functools.partial(_check_rows, weights, self._omit, selector, location)
-        self.rows = rows = check(parsed := columns | others)
+        parsed = columns | self._read_others(referred, columns) if referred else columns
+        self.rows = rows = location.check_rows(_table(parsed, weights), self._omit, selector)
         if rows.n_omitted and (recoded := without_unused_levels(parsed, rows)):
-            self.rows = rows = check(parsed := parsed | recoded)
-        for position, (name, column) in enumerate(parsed.items()):
-            if column.levels is not None:
-                self.levels[name] = AxisLabels(column.levels, name)
-            elif name in others:
-                self._extremes[name] = column_extremes(
-                    rows, position, column.argument(column.values)
-                )
-        del rows.columns[len(columns) :]
-        for name, levels in self.levels.items():
-            require_level_order(by_role[False], levels, row_labels(column_of(data, name)))
+            parsed = parsed | recoded
+            self.rows = rows = location.check_rows(_table(parsed, weights), self._omit, selector)
+        if referred:
+            self._note_references(parsed, by_role[False])
+            del rows.columns[len(columns) :]
         self.snapshots = Snapshots(location.copy_limit)
         self._keep_arrays([column.label for column in columns.values()])
         for name, values in zip(columns, rows.columns, strict=True):
@@ -134,7 +127,9 @@ class Data:
 
     def _read(self, given: Any, name: str) -> ParsedColumn | Constant:
         """Read an item of the data, and note the levels of one that is not a column."""
-        has_levels, label = name in self._has_levels, f"The data's {name!r}"
+        has_levels = name in self._has_levels
+        if type(given) is not np.ndarray:
+            self.has_only_arrays = False
         if isinstance(given, Shared):
             self._keep_shape.add(name)
         if self.has_rows:
@@ -142,9 +137,9 @@ class Data:
             if is_column:
                 return item
         elif has_levels:
-            item = read_whole_levels(given, label)
+            item = read_whole_levels(given, f"The data's {name!r}")
         else:
-            return Constant(read_whole(given, label))
+            return Constant(read_whole(given, f"The data's {name!r}"))
         if item.levels is not None:
             self.levels[name] = AxisLabels(item.levels, name)
         return Constant(constant_value(item, name))
@@ -167,6 +162,17 @@ class Data:
                 item = self._read(Shared(given), name)
             self._extremes[name] = extremes(cast(Constant, item).value)
         return others
+
+    def _note_references(self, columns: Table, whole: Mapping[str, Any]) -> None:
+        """Note the columns' levels, and the extremes of those that are no argument."""
+        for position, (name, column) in enumerate(columns.items()):
+            if column.levels is not None:
+                self.levels[name] = AxisLabels(column.levels, name)
+            elif name not in self.arguments:
+                argument = column.argument(column.values)
+                self._extremes[name] = column_extremes(self.rows, position, argument)
+        for name, levels in self.levels.items():
+            require_level_order(whole, levels, row_labels(column_of(self._source, name)))
 
     def _keep_arrays(self, labels: Sequence[str]) -> None:
         """Make the arguments and weights independent of later changes to the user's arrays."""
@@ -218,11 +224,9 @@ class Data:
             if name not in self.levels:
                 raise self._unknown(context, name)
             return len(self.levels[name].values)
-        if isinstance(argument := self.arguments.get(name), RaggedColumn) and position not in (
-            None,
-            "0",
-        ):
-            return _ragged_size(argument.items.shape, str(position), context)
+        argument = self.arguments.get(name)
+        if isinstance(argument, RaggedColumn) and position not in (None, "0"):
+            return ragged_size(argument, str(position), context)
         if isinstance(argument, Column):
             given = argument.values
         elif name in self._names:
@@ -284,25 +288,10 @@ class Data:
         return DataError(known + suggestion(name, self._names))
 
 
-def _check_rows(
-    weights: ParsedColumn | None,
-    omit: bool,
-    selector: RowSelector | None,
-    location: Location,
-    columns: Table,
-) -> CheckedRows:
+def _table(columns: Table, weights: ParsedColumn | None) -> Table:
+    """Return the columns by their titles, and then the weights."""
     table = {column.title or repr(name): column for name, column in columns.items()}
-    table |= {WEIGHTS: weights} if weights else {}
-    require_suitable_for_ragged(table)
-    return location.check_rows(table, omit, selector)
-
-
-def _ragged_size(shape: tuple[int, ...], position: str, context: str) -> int:
-    """Return the length of an axis that the arrays of a ragged column have in common."""
-    if not (position.isdecimal() and int(position) < len(shape)):
-        own = ", ".join(["any length", *map(str, shape[1:])])
-        raise DataError(f"{context}, but each row's array has shape ({own}). Axes count from 0.")
-    return shape[int(position)]
+    return table | {WEIGHTS: weights} if weights else table
 
 
 def read_weights(weights: Any, data: Any) -> ParsedColumn | None:

@@ -20,6 +20,7 @@ from probad.data.columns import ParsedColumn, as_native
 from probad.data.containers import Ragged, Raw, Shared
 from probad.data.dask.columns import holds_dask, wrap_column, wrap_data
 from probad.data.dask.rows import DaskRows
+from probad.data.groups.ragged import ParsedRagged, with_matched_groups
 from probad.data.sample import RowSelector
 from probad.data.snapshots import LIMIT_FOR_RESULTS
 
@@ -62,6 +63,8 @@ class Location:
         """Check the columns, of which the last may be the weights."""
         if self.clusters and table:
             table = {**table, CLUSTER: self.clusters}
+        if ParsedRagged in map(type, table.values()):
+            table = with_matched_groups(table)
         if lazy := next((column for column in table.values() if column.is_lazy), None):
             if reason := self.needs_memory or (_NO_CUDA if self.hardware.is_gpu else ""):
                 lazy.require_in_memory(lazy.label, reason)

@@ -15,6 +15,7 @@ from probad.data.columns import ParsedColumn
 from probad.data.containers import axis_labels, column_names
 from probad.data.dask.columns import DaskColumn
 from probad.data.labels import AxisLabels, as_label
+from probad.errors import DataError
 
 LEVELS, EXTREMES = "levels", ("min", "max")
 
@@ -30,6 +31,14 @@ def split_reference(text: str) -> tuple[str, str | None]:
 def is_limit(given: Any) -> bool:
     """Tell whether a bound is a column's extreme."""
     return isinstance(given, str) and split_reference(given)[1] in EXTREMES
+
+
+def ragged_size(column: RaggedColumn, axis: str, context: str) -> int:
+    """Return the length of an axis that the arrays of a ragged column have in common."""
+    if not (axis.isdecimal() and int(axis) < column.items.ndim):
+        own = ", ".join(["any length", *map(str, column.items.shape[1:])])
+        raise DataError(f"{context}, but each row's array has shape ({own}). Axes count from 0.")
+    return column.items.shape[int(axis)]
 
 
 def matrix_labels(given: Any, axis: int) -> AxisLabels | None:

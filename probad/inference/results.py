@@ -14,7 +14,7 @@ from probad.inference.io.records import ModelInfo, Record, write_record
 from probad.inference.problems import Problem
 from probad.inference.report.text import Report, abridged, estimate_and_error
 from probad.inference.search.hessian_free import too_many
-from probad.modeling.layout import Value
+from probad.modeling.resolved import Value
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,10 +15,10 @@ from probad.data.snapshots import LIMIT_FOR_LOG_DENSITIES
 from probad.modeling.binding import bind
 from probad.modeling.density import Density
 from probad.modeling.descriptions.function import FunctionDescription
-from probad.modeling.layout import Value
 from probad.modeling.objective import Objective
 from probad.modeling.options import Options, read_flag
 from probad.modeling.parameters import Parameter
+from probad.modeling.resolved import Value
 from probad.modeling.transforms.unconstrained import Unconstrained
 
 

@@ -90,7 +90,7 @@ class Options:
 
     def references(self, declared: Mapping[str, Parameter]) -> list[str]:
         """Return the strings that refer to the data, in some declarations and in `bounds`."""
-        own = [text for each in declared.values() for text in each.references]
+        own = [text for p in declared.values() if p.shape or p.limits for text in p.references]
         return own + [text for pair in self.bounds.values() for text in limits_in(pair)]
 
     def require_known(self, parameters: Collection[str], owner: str) -> None:

@@ -38,7 +38,7 @@ class Parameter:
 
     def with_data(self, name: str, data: Data) -> Self:
         """Return the declaration with numbers for its references, and with the labels they give."""
-        if not self.references:
+        if not (self.limits or (self.shape and self.references)):
             return self
         lower, upper = self.lower, self.upper
         if self.limits:

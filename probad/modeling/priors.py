@@ -17,7 +17,8 @@ from probad.distributions._core.from_scipy import from_scipy
 from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.distributions._core.method import as_arrays, flatten
 from probad.distributions._core.vector_family import FrozenVector, VectorFamily
-from probad.modeling.layout import Layout, ResolvedParameter
+from probad.modeling.layout import Layout
+from probad.modeling.resolved import ResolvedParameter
 from probad.modeling.terms import Term, TermRole, function_term
 from probad.modeling.transforms import constraints
 

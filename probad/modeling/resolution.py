@@ -11,9 +11,10 @@ from probad._typing import Array
 from probad.data.alignment import require_entry_order
 from probad.data.columns import as_numbers
 from probad.errors import ProbadWarning
-from probad.modeling.layout import Layout, ResolvedParameter, Value, read_array, read_value
+from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter, read_bounds
+from probad.modeling.resolved import ResolvedParameter, Value, read_array, read_value
 
 
 def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParameter:

@@ -195,6 +195,8 @@ def test_a_matrix_keeps_its_index_and_shows_its_column_names(kind, tmp_path):
     options = {"start": {"beta": np.ones(3), "sigma": 1}, "bounds": {"beta[age]": (0, None)}}
     with pytest.warns(pb.ProbadWarning, match=r"with beta\[age\] ="):
         result = pb.fit(model, {"y": Y, "X": table}, **options)
+    coordinates = pb.laplace(linear, {"y": Y, "X": table}).sample(2).to_datatree().posterior.coords
+    assert [*coordinates["beta_dim_0"], *coordinates["beta_dim_0_label"]] == [0, 1, 2, *columns]
     result.save(tmp_path / "fit")
     for each in (result, pb.load(tmp_path / "fit")):
         assert (

@@ -42,7 +42,7 @@ def test_a_list_of_arrays(library):
     assert mean_of(pb.ragged(column)) == (round(22 / 6, 8), 4)
 
 
-def test_rows_follow_the_levels_and_take_weights_and_the_sandwich():
+def test_rows_follow_the_levels_and_take_weights_scores_and_the_sandwich():
     y, weights = pb.ragged(LONG.y, by=LONG.id), np.array([2.0, 1.0, 3.0])
     sums, counts = np.array([7, 3, 12]), np.array([3, 1, 2])
     mu = weights @ sums / (weights @ counts)
@@ -50,6 +50,10 @@ def test_rows_follow_the_levels_and_take_weights_and_the_sandwich():
     assert result.params["mu"] == pytest.approx(mu)
     error = math.sqrt(weights @ (sums - counts * mu) ** 2) / (weights @ counts)
     assert result.stderr["mu"] == pytest.approx(error)
+    scores = pb.fit(subject, {"y": y}).scores()["mu"]
+    assert scores.to_dict() == pytest.approx(dict(zip("abc", sums - counts * 22 / 6, strict=True)))
+    with pytest.raises(pb.DataError, match="labels of cluster are 'c'"):
+        pb.fit(subject, {"y": y}, cluster=pd.Series([0, 0, 1], list("cab")))
     assert pickle.loads(pickle.dumps(result)).conf_int().equals(result.conf_int())
 
 

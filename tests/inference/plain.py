@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from probad.engine import kernel
-from probad.modeling.layout import Layout, ResolvedParameter
+from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
+from probad.modeling.resolved import ResolvedParameter
 
 
 class Plain(Objective):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from probad.data.labels import AxisLabels
-from probad.modeling.layout import Layout, ResolvedParameter
+from probad.modeling.layout import Layout
+from probad.modeling.resolved import ResolvedParameter
 
 AWKWARD = ["Intercept", "C(g)[T.b]:x", "bs(x, df=4)[1]", "a,b", "a", "b", "b,a", "it's", '"q"']
 AWKWARD += ["$x$", "", " a", "1", "-2", 12, 0.5, True, "two\nlines", "back\\slash", "]", "'a'", "é"]

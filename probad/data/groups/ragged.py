@@ -1,6 +1,5 @@
 """Reading a ragged column, as one flat array and the span of each row in it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from probad.backends.arguments import Column
 from probad.backends.ragged import RaggedColumn
 from probad.data.alignment import common_index, is_keyed_by, require_same_order
+from probad.data.checked_rows import Table
 from probad.data.columns import ParsedColumn, is_null, read, widened
 from probad.data.containers import Ragged, Raw, cells_of, row_labels
 from probad.data.groups.levels import read_levels
@@ -73,14 +73,15 @@ def read_ragged(given: Ragged, label: str, *, omit: bool, has_levels: bool) -> P
     return ParsedRagged(label, spans, null, index, levels=items.levels, items=flat, groups=groups)
 
 
-def require_suitable_for_ragged(table: Mapping[str, ParsedColumn]) -> None:
-    """Raise if, beside a ragged column, another is lazy or has its groups in another order."""
-    if not (ragged := {title: c for title, c in table.items() if isinstance(c, ParsedRagged)}):
-        return
+def with_matched_groups(table: Table) -> Table:
+    """Check the columns beside a ragged one. Its groups label the rows, if nothing else does."""
+    import pandas as pd
+
     for column in table.values():
         column.require_in_memory(column.label, _IN_MEMORY)
+    ragged = {title: c for title, c in table.items() if isinstance(c, ParsedRagged)}
     if not (split := {title: column.groups for title, column in ragged.items() if column.groups}):
-        return
+        return table
     first, groups = next(iter(split.items()))
     for title, column in table.items():
         if title in split and split[title].values != groups.values:
@@ -96,6 +97,10 @@ def require_suitable_for_ragged(table: Mapping[str, ParsedColumn]) -> None:
             )
         if is_keyed_by(column.index, groups):
             require_same_order(column.index, groups, title)
+    if any(column.index is not None for column in table.values()):
+        return table
+    index = pd.Index(groups.values, name=groups.name or None)
+    return {**table, first: replace(table[first], index=index)}
 
 
 def _from_long(

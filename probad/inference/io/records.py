@@ -22,7 +22,8 @@ from probad.inference.optimum import needs_model
 from probad.inference.problems import Problem
 from probad.inference.search.hessian_free import MOST_DENSE
 from probad.modeling.density import Density
-from probad.modeling.layout import Layout, ResolvedParameter, Value
+from probad.modeling.layout import Layout
+from probad.modeling.resolved import ResolvedParameter, Value
 from probad.modeling.transforms.constraints import BY_NAME
 
 

@@ -14,7 +14,7 @@ from probad.inference.report.text import Report, observations
 from probad.inference.results import PointResult
 from probad.inference.sampling.posterior import Posterior
 from probad.inference.search.hessian_free import too_many
-from probad.modeling.layout import Value
+from probad.modeling.resolved import Value
 from probad.modeling.transforms.unconstrained import constrain_draws
 
 

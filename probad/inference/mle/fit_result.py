@@ -19,7 +19,7 @@ from probad.inference.report.figures import FitFigure, profile_figure
 from probad.inference.report.text import Report, observations
 from probad.inference.results import PointResult, standard_errors
 from probad.modeling.density import Density
-from probad.modeling.layout import Value
+from probad.modeling.resolved import Value
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,10 +13,11 @@ from probad.distributions._core.family import Family
 from probad.distributions._core.method import Method, flatten
 from probad.modeling.descriptions.base import Declarations, ModelDescription
 from probad.modeling.descriptions.observations import Observations
-from probad.modeling.layout import Layout, ResolvedParameter
+from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter, simplex
 from probad.modeling.resolution import move_inside
+from probad.modeling.resolved import ResolvedParameter
 from probad.modeling.terms import Term, TermRole
 
 

@@ -87,6 +87,8 @@ class FunctionDescription(ModelDescription[Data]):
             references=options.references(declared),
         )
         sized = {name: declared[name].with_data(name, checked) for name in self.parameter_names}
+        if checked.has_only_arrays:
+            return checked, sized
         return checked, {**sized, **_labelled_by_matrices(self._row, sized, checked)}
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:

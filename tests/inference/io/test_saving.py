@@ -19,6 +19,7 @@ from tests.inference.search.test_hessian_free import counts
 
 VERSION_1 = Path(__file__).with_name("saved")
 FIT = VERSION_1 / "fit.probad"
+VERSION_2 = VERSION_1 / "labelled.probad"
 X = np.random.default_rng(0).normal(2.0, 1.5, 60)
 FIT_ATTRIBUTES = (
     "params",
@@ -267,3 +268,24 @@ def test_an_archive_of_other_arrays_is_refused(tmp_path):
     np.savez(tmp_path / "arrays.npz", theta=np.ones(3))
     with pytest.raises(pb.DataError, match="not a result that probad saved"):
         pb.load(tmp_path / "arrays.npz")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"labels": [None, None]}, "has 1 axes, but labels for 2"),
+        ({"labels": [{"values": ["a"]}]}, "length 3 has 1 labels"),
+        ({"labels": [{"values": ["a", "b", ["c"]]}]}, "a label cannot be"),
+        ({"labels": [{"values": ["a", "b", "a"], "name": "", "is_index": True}]}, "Two labels"),
+        ({"fixed": [True, False, 0]}, "fixed cannot be 0"),
+        ({"lower": [0, 1]}, "cannot reshape"),
+    ],
+)
+def test_damaged_labels_and_entries_get_a_clear_error(tmp_path, change, message):
+    with zipfile.ZipFile(VERSION_2) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    header = json.loads(members["probad.json"])
+    assert header["version"] == 2
+    header["parameters"][0] |= change
+    with pytest.raises(pb.DataError, match=f"damaged: .*{message}"):
+        loaded_from(tmp_path, altered({}, members | {"probad.json": json.dumps(header)}))

@@ -206,3 +206,9 @@ def test_a_matrix_keeps_its_index_and_shows_its_column_names(kind, tmp_path):
         )
         assert each.problems[0].parameters == ("beta[1]",)
         assert "beta[dose]" in repr(each) and list(each.conf_int("beta[dose]").index) == ["beta[2]"]
+
+
+def test_the_coordinate_of_an_xarray_matrix_is_shown():
+    xr = pytest.importorskip("xarray")
+    matrix = xr.DataArray(X, {"term": ["one", "age", "dose"]}, ["row", "term"])
+    assert "beta[dose]" in repr(pb.fit(linear, {"y": Y, "X": matrix}))

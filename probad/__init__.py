@@ -35,6 +35,7 @@ from probad.modeling.parameters import (
     real,
     simplex,
 )
+from probad.modeling.regression.model import regression
 
 __all__ = [
     "Censored",
@@ -71,6 +72,7 @@ __all__ = [
     "ragged",
     "raw",
     "real",
+    "regression",
     "sample",
     "shared",
     "simplex",

@@ -16,7 +16,7 @@ MODULES = {
     "probad": """
         grad value_and_grad jacfwd jacrev jacobian hessian jvp hvp vjp vectorize
         likelihood model Model LogDensity shared raw ragged Censored
-        real positive interval simplex ordered positive_ordered cholesky_corr
+        regression real positive interval simplex ordered positive_ordered cholesky_corr
         fit laplace sample load compare lr_test FitResult LaplaceResult Posterior
         ProbadError CompileError DataError ProbadWarning
         distributions special interop""",

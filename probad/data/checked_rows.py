@@ -1,9 +1,10 @@
 """The interface of checked data wherever it is stored, and the checks on rows in memory."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,16 @@ from probad.data.alignment import common_index
 from probad.data.columns import ParsedColumn
 from probad.data.digests import RowsDigest
 from probad.data.names import listing
-from probad.data.row_names import COUNTING, BadRows, Mask, RowNames, RowTest, in_rows, scan
+from probad.data.row_names import (
+    COUNTING,
+    BadRows,
+    ColumnMap,
+    Mask,
+    RowNames,
+    RowTest,
+    in_rows,
+    scan,
+)
 from probad.data.snapshots import rows_checksum
 from probad.errors import DataError
 
@@ -60,6 +70,12 @@ class CheckedRows(Backend, Protocol):
 
     def summarise(self, job: "Callable[[RowBlock], T]") -> list[T]:
         """Return what a job gives for each block of all the rows. It may have to be pickled."""
+
+    def mapped(self, compute: ColumnMap, selector: Any = None) -> Self:
+        """Return the same rows with other columns, which are not checked.
+
+        For partitions it takes a pass, with a new sample that has a `RowSelector`'s rows.
+        """
 
     def in_rows(self, first: int, count: int) -> str:
         return in_rows(self.name(first, COUNTING), count)
@@ -138,6 +154,11 @@ class InMemoryRows(RowBlock, CheckedRows):
 
     def summarise(self, job: Callable[[RowBlock], T]) -> list[T]:
         return [job(self)]
+
+    def mapped(self, compute: ColumnMap, selector: Any = None) -> Self:
+        other = copy.copy(self)
+        other.columns = compute(self.columns)
+        return other
 
     def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         return self._hardware.row_sum(function, arguments, weights)

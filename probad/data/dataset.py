@@ -1,8 +1,10 @@
 """Matching a user's data to the arguments of a log-density."""
 
+import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,10 +35,13 @@ from probad.data.references import (
     split_reference,
     without_unused_levels,
 )
+from probad.data.row_names import ColumnMap, Columns
 from probad.data.sample import RowSelector
 from probad.data.signature import Signature
 from probad.data.snapshots import Snapshots
 from probad.errors import CompileError, DataError
+
+_EXTRA = "~"  # begins the key of an extra column, which no argument's name does
 
 
 class Data:
@@ -45,7 +50,8 @@ class Data:
     `data` and `weights` have been wrapped by `location`. The columns among `arguments`, and
     `weights`, are those of `rows`: a sample with `selector`'s rows, if they are not in memory.
     Without `has_rows`, every array is passed whole. `references` are the strings in the
-    parameters' shapes and limits. What they name need not be an argument.
+    parameters' shapes and limits. What they name need not be an argument. Nor are the `extra`
+    columns, which are checked with the others and follow them in `rows`.
     """
 
     def __init__(
@@ -60,12 +66,13 @@ class Data:
         references: Collection[str] = (),
         selector: RowSelector | None = None,
         location: Location = HOST,
+        extra: Table | None = None,
     ) -> None:
         _require_suitable_options(row, has_rows, weights, nan_policy, location)
         names = column_names(data)
         referred = list(map(split_reference, references))
-        gives_shapes = any(name in (names or ()) for name, _ in referred)
-        if data is not None and names != [] and not wanted and not gives_shapes:
+        has_other_use = bool(extra) or any(name in (names or ()) for name, _ in referred)
+        if data is not None and names != [] and not wanted and not has_other_use:
             raise DataError(f"Data was given, but every argument of {row.name} is a parameter.")
         weights = read_weights(weights, data)
         if names is None:
@@ -77,6 +84,7 @@ class Data:
         self._keep_shape: set[str] = set()
         self.levels: dict[str, AxisLabels] = {}  # of the items that a shape takes them from
         self._extremes: dict[str, tuple[float, float]] = {}
+        self.extra_levels: dict[str, Any] = {}  # None for a column of numbers
         self._omit = nan_policy == "omit"
         self._has_levels = {name for name, suffix in referred if suffix == LEVELS}
 
@@ -102,11 +110,13 @@ class Data:
                     f"whose columns are: {listing(names)}.{suggestion(name, names)} Pass data by "
                     "name in a dict or a DataFrame; declare a parameter or give it a start."
                 )
-        if names and not gives_shapes and not any(name in names for name in wanted):
+        if names and not has_other_use and not any(name in names for name in wanted):
             raise DataError(
                 f"{row.name} takes {listing(wanted)}, but the data's columns are {listing(names)}."
             )
 
+        if extra:
+            columns |= _keyed_apart(extra, names=wanted)
         if weights is not None and not columns:
             raise DataError("weights need rows to weigh, but the data has no columns.")
         self.given_names = [name for name in wanted if name in names]
@@ -116,13 +126,16 @@ class Data:
         if rows.n_omitted and (recoded := without_unused_levels(parsed, rows)):
             parsed = parsed | recoded
             self.rows = rows = location.check_rows(_table(parsed, weights), self._omit, selector)
+        if extra:
+            self.extra_levels = {name: parsed[_EXTRA + name].levels for name in extra}
         if referred:
             self._note_references(parsed, by_role[False])
             del rows.columns[len(columns) :]
         self.snapshots = Snapshots(location.copy_limit)
         self._keep_arrays([column.label for column in columns.values()])
         for name, values in zip(columns, rows.columns, strict=True):
-            self.arguments[name] = parsed[name].argument(values)
+            if name in self.arguments:
+                self.arguments[name] = parsed[name].argument(values)
         self.weights, self.nobs, self.n_omitted = rows.weights, rows.nobs, rows.n_omitted
 
     def _read(self, given: Any, name: str) -> ParsedColumn | Constant:
@@ -166,6 +179,8 @@ class Data:
     def _note_references(self, columns: Table, whole: Mapping[str, Any]) -> None:
         """Note the columns' levels, and the extremes of those that are no argument."""
         for position, (name, column) in enumerate(columns.items()):
+            if name.startswith(_EXTRA):
+                continue
             if column.levels is not None:
                 self.levels[name] = AxisLabels(column.levels, name)
             elif name not in self.arguments:
@@ -187,6 +202,19 @@ class Data:
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the user's container, which served only for binding and may be large."""
         return vars(self) | {"_source": {}, "_names": []}
+
+    def with_columns(
+        self, names: Sequence[str], compute: ColumnMap, selector: RowSelector | None = None
+    ) -> Self:
+        """Return a copy in which arguments, computed from all the columns, replace the extra."""
+        own = {name: each for name, each in self.arguments.items() if isinstance(each, Column)}
+        other = object.__new__(type(self))
+        rows = self.rows.mapped(functools.partial(_after_first, len(own), compute), selector)
+        kept = zip(own.items(), rows.columns, strict=False)
+        arguments = self.arguments | {name: replace(a, values=values) for (name, a), values in kept}
+        arguments |= zip(names, map(Column, rows.columns[len(own) :]), strict=True)
+        vars(other).update(vars(self), rows=rows, arguments=arguments, weights=rows.weights)
+        return other
 
     def narrow_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the (n, 1) arrays that are not shared and whose width no parameter takes."""
@@ -292,6 +320,16 @@ def _table(columns: Table, weights: ParsedColumn | None) -> Table:
     """Return the columns by their titles, and then the weights."""
     table = {column.title or repr(name): column for name, column in columns.items()}
     return table | {WEIGHTS: weights} if weights else table
+
+
+def _keyed_apart(extra: Table, names: Collection[str]) -> dict[str, ParsedColumn]:
+    """Return extra columns under keys and titles that differ from those of some arguments."""
+    titles = {name: repr(name) + " in a formula" * (name in names) for name in extra}
+    return {_EXTRA + name: replace(each, title=titles[name]) for name, each in extra.items()}
+
+
+def _after_first(count: int, compute: ColumnMap, columns: Columns) -> list[NDArray[Any]]:
+    return [*columns[:count], *compute(columns)]
 
 
 def read_weights(weights: Any, data: Any) -> ParsedColumn | None:

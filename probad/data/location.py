@@ -59,6 +59,11 @@ class Location:
         is_column = array.size and array.ndim and array.dtype.kind != "c"
         return ParsedColumn("", as_native(array)) if is_column else np.asarray(array)
 
+    def require_usable(self, column: ParsedColumn) -> None:
+        """Raise if a column is in partitions, which this call cannot use."""
+        if reason := self.needs_memory or (_NO_CUDA if self.hardware.is_gpu else ""):
+            column.require_in_memory(column.label, reason)
+
     def check_rows(self, table: Table, omit: bool, selector: RowSelector | None) -> CheckedRows:
         """Check the columns, of which the last may be the weights."""
         if self.clusters and table:
@@ -66,8 +71,7 @@ class Location:
         if ParsedRagged in map(type, table.values()):
             table = with_matched_groups(table)
         if lazy := next((column for column in table.values() if column.is_lazy), None):
-            if reason := self.needs_memory or (_NO_CUDA if self.hardware.is_gpu else ""):
-                lazy.require_in_memory(lazy.label, reason)
+            self.require_usable(lazy)
             return DaskRows(table, omit, selector, self.hardware.threads)
         if self.hardware.is_gpu:
             current_gpu()  # raises if there is none, before anything is compiled

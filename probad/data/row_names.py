@@ -12,6 +12,7 @@ from probad.errors import DataError
 
 Mask = NDArray[np.bool_]
 Columns = Sequence[NDArray[Any]]
+ColumnMap = Callable[[Columns], list[NDArray[Any]]]  # new columns, each row from the same row
 RowTest = Callable[[Columns, NDArray[Any] | None], Mask]  # of some rows' columns and weights
 
 # Scans go block by block, so that their temporaries do not grow with the data.
@@ -76,6 +77,12 @@ class BadRows(NamedTuple):
 
     def where(self) -> str:
         return in_rows(self.first, self.size)
+
+
+def first_found(results: Sequence[BadRows | None]) -> BadRows | None:
+    """Combine what a test found in consecutive blocks of rows."""
+    found = [each for each in results if each]
+    return found[0]._replace(size=sum(each.size for each in found)) if found else None
 
 
 def in_rows(first: str, count: int) -> str:

@@ -71,6 +71,7 @@ def bind(model: Any, data: Any, options: Options, *, needs_memory: str = "") -> 
         has_given_start=bool(options.start),
         has_many_peaks=description.has_many_peaks(layout, options),
         responses=description.responses(checked),
+        regression=description.regression(checked),
     )
 
 

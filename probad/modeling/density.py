@@ -16,6 +16,7 @@ from probad.engine.selfcheck import WrongDerivativeError
 from probad.errors import ProbadError
 from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
+from probad.modeling.regression.fitted import FittedRegression
 from probad.modeling.terms import Term, TermRole
 
 _SUBSAMPLING = 10  # a subsample has one row in so many
@@ -43,10 +44,11 @@ class Density(Objective):
     has_given_start: bool = False
     has_many_peaks: bool | None = None
     responses: Collection[str] = ()  # as `ModelDescription.responses` gives them
+    regression: FittedRegression | None = None  # its family is not `family`, having no one member
 
     def __post_init__(self) -> None:
         super().__init__(self.name, self.layout)
-        terms, family = self.given_terms, self.family
+        terms, family = self.given_terms, self.regression.family if self.regression else self.family
         data = [term.data for term in terms if term.data and term.nobs]
         self.nobs = sum([each.nobs or 0 for each in data]) or None
         self.n_omitted = sum([each.n_omitted for each in data])

@@ -26,7 +26,7 @@ _SECTIONS = {
         "sampling",
         "results",
     ),
-    "modeling": ("Models and data", "models", "data", "unconstrained"),
+    "modeling": ("Models and data", "models", "regression", "data", "unconstrained"),
     "autodiff": ("Derivatives", "derivatives"),
     "errors": ("Errors", "diagnostics", "language"),
 }

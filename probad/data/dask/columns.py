@@ -13,7 +13,7 @@ from probad.data.alignment import common_index
 from probad.data.checked_rows import RowBlock, censored_columns, require_ordered_ends
 from probad.data.columns import ParsedColumn, read, read_column
 from probad.data.containers import row_labels
-from probad.data.row_names import RowNames
+from probad.data.row_names import ColumnMap, RowNames
 from probad.errors import DataError
 
 _PLACEHOLDER = np.zeros(1)
@@ -90,6 +90,7 @@ class PartitionReader:
 
     sources: dict[str, tuple[DaskColumn, int]]
     omit: bool
+    maps: tuple[ColumnMap, ...] = ()  # applied in turn to the checked columns
 
     def read(self, blocks: Sequence[Any], offset: int = 0, *, check: bool) -> RowBlock:
         """Read a partition by the rules for data in memory, with `offset` rows before it."""
@@ -103,10 +104,13 @@ class PartitionReader:
                 lower, upper = (np.asarray(table[title].with_nan(), float) for title in titles)
                 require_ordered_ends(lower, upper)
                 table.update(zip(titles, censored_columns(lower, upper), strict=True))
-            return RowBlock(table, RowNames(index, offset=offset), self.omit, check)
+            rows = RowBlock(table, RowNames(index, offset=offset), self.omit, check)
         except DataError as error:
             error.rank = len(table), *error.rank  # errors in parsing come first, column by column
             raise
+        for compute in self.maps:
+            rows.columns = compute(rows.columns)
+        return rows
 
 
 @dataclass(frozen=True, eq=False)

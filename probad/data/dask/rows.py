@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ from probad.data.columns import ParsedColumn
 from probad.data.containers import row_labels
 from probad.data.dask.columns import DaskColumn, PartitionReader
 from probad.data.digests import RowsDigest
-from probad.data.row_names import BadRows, RowNames, RowTest
+from probad.data.row_names import BadRows, ColumnMap, RowNames, RowTest, first_found
 from probad.data.sample import RowSample, RowSelector
 from probad.errors import DataError
 
@@ -56,10 +56,13 @@ class DaskRows(CheckedRows):
         self, table: Table, omit: bool, selector: RowSelector | None, threads: int | None
     ) -> None:
         collections, sources = _sources(table)
-        reader, label = PartitionReader(sources, omit), next(iter(table.values())).label
+        self._label = next(iter(table.values())).label
         self._partitions, self._threads = Partitions(collections), threads
-        summaries, sample = _first_pass(self._partitions, reader, selector, label)
+        self._read_all(PartitionReader(sources, omit), selector)
 
+    def _read_all(self, reader: PartitionReader, selector: RowSelector | None) -> None:
+        summaries, sample = _first_pass(self._partitions, reader, selector, self._label)
+        self._reader, has_weights = reader, WEIGHTS in reader.sources
         offsets = np.cumsum([0, *(each.length for each in summaries)])
         self._firsts = np.cumsum([0, *(each.kept for each in summaries)])
         checksums = np.array([each.checksum for each in summaries], np.uint64)
@@ -67,14 +70,14 @@ class DaskRows(CheckedRows):
         self.n_rows = int(self._firsts[-1])
         self.n_omitted = int(offsets[-1]) - self.n_rows
         self.nobs = checked_rows.observation_count(math.fsum(each.weight for each in summaries))
-        self._n_nonzero = sum(s.nonzero_weights for s in summaries) if WEIGHTS in table else None
+        self._n_nonzero = sum(s.nonzero_weights for s in summaries) if has_weights else None
         # It is taken now, so that saving a result never needs the partitions.
         parts = [
             (s.digest, int(n)) for s, n in zip(summaries, self._firsts, strict=False) if s.digest
         ]
         self._digest = RowsDigest.joined(*zip(*parts, strict=True))
         self.columns, self.is_sample = sample.columns, not sample.is_complete()
-        self.weights = sample.sampling_weights() if self.is_sample or WEIGHTS in table else None
+        self.weights = sample.sampling_weights() if self.is_sample or has_weights else None
 
     def n_nonzero_weights(self) -> int | None:
         return self._n_nonzero
@@ -90,10 +93,15 @@ class DaskRows(CheckedRows):
         if not is_bad(self.columns, self.weights).any():
             return None
         find = operator.methodcaller("find", is_bad)
-        return self._map_reduce(find, _first_found, range(self.n_rows))
+        return self._map_reduce(find, first_found, range(self.n_rows))
 
     def summarise(self, job: Callable[[RowBlock], T]) -> list[T]:
         return self._map_reduce(functools.partial(_listed, job), _chained, range(self.n_rows))
+
+    def mapped(self, compute: ColumnMap, selector: RowSelector | None = None) -> Self:
+        other = copy.copy(self)
+        other._read_all(replace(self._reader, maps=(*self._reader.maps, compute)), selector)
+        return other
 
     def row_sum(self, function: Any, arguments: Arguments, weights: Array | None) -> RowSum:
         weights = None if self._n_nonzero is None else weights  # drop sampling weights
@@ -251,11 +259,6 @@ def _listed(job: Callable[[RowBlock], T], rows: RowBlock) -> list[T]:
 
 def _chained(lists: Sequence[list[T]]) -> list[T]:
     return [each for own in lists for each in own]
-
-
-def _first_found(results: Sequence[BadRows | None]) -> BadRows | None:
-    found = [each for each in results if each]
-    return found[0]._replace(size=sum(each.size for each in found)) if found else None
 
 
 def _name(row: int, notes: Sequence[str], rows: RowBlock) -> str:

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from probad._typing import Array, Mask
+from probad.data.labels import parameter_of
 from probad.inference.diagnosis.active_set import NEGLIGIBLE, ActiveSet, typical_size
 from probad.inference.diagnosis.identifiability import BetterPointFound, ProfileTests
 from probad.inference.diagnosis.unboundedness import out_of_range, unbounded
@@ -20,6 +21,7 @@ from probad.inference.search.edges import Edge
 from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer, SearchResult
 from probad.inference.search.nested import maximize_nested
 from probad.modeling.objective import Objective
+from probad.modeling.regression.specification import coefficients_of
 from probad.optim.status import Status
 
 _RESTARTS = 6
@@ -79,7 +81,8 @@ def with_expected_information(objective: Objective, result: SearchResult) -> Sea
     if result.faults.keys() != {Status.KINK}:
         return result
     declared = [parameter.name for parameter in objective.family_parameters if parameter.has_kink]
-    has_kink = np.isin(objective.layout.entry_names(), declared)
+    declared += map(coefficients_of, list(declared))
+    has_kink = np.isin(list(map(parameter_of, objective.layout.entry_names())), declared)
     if (result.faults[Status.KINK] & ~has_kink).any():
         return result
     if (information := objective.expected_information(result.x)) is None:

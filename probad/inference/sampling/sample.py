@@ -101,7 +101,8 @@ def sample(
     threads_each = [max(1, (threads + k) // chains) for k in range(chains)]
     targets = [NativeDensity(density, objective.inner, count) for count in threads_each]
     theta = np.empty((chains, draws, size))
-    given = density.layout.positions if density.family else options.start
+    has_own_start = density.family or density.regression
+    given = density.layout.positions if has_own_start else options.start
     starts = InitialPoints(objective, targets[0], given)
 
     def new_chains() -> list[Chain]:

@@ -10,6 +10,7 @@ from probad.distributions._core.vector_family import VectorFamily
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
+from probad.modeling.regression.fitted import FittedRegression
 from probad.modeling.terms import Term
 
 Checked = TypeVar("Checked")  # a description's own form of checked data, such as one per part
@@ -50,6 +51,10 @@ class ModelDescription(abc.ABC, Generic[Checked]):
         Fits are compared only if these have the same values. With none, the response is unknown.
         """
         return ()
+
+    def regression(self, data: Checked) -> FittedRegression | None:
+        """Return the designs and rows of a regression, from which its predictions are made."""
+        return None
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
         """Tell whether the model's form suggests several peaks. None if that is unknown."""

@@ -28,7 +28,7 @@ class FamilyDescription(ModelDescription[Observations]):
 
     def __init__(self, family: Family) -> None:
         self.name, self.family, self._definition = family.name, family, family._definition
-        self.parameter_names = self._declared = {
+        self.parameter_names = self.declared = {
             p.name: simplex(p.length) if p.length else Parameter(p.lower, p.upper)
             for p in self._definition.parameters
         }
@@ -38,19 +38,30 @@ class FamilyDescription(ModelDescription[Observations]):
         return hold_defaults(self.name, self._definition.default_fixed, options)
 
     def read(self, data: Any, options: Options) -> tuple[Observations, Declarations]:
-        return Observations(self.family, data, options), self._declared
+        return Observations.read(self.family, data, options), self.declared
 
     def extreme(self, data: Observations, limit: str) -> float:
         return data.extreme(limit)
 
     def starts(self, data: Observations, layout: Layout, options: Options) -> list[Layout]:
-        resolved = list(layout.parameters.values())
-        for p, declared in zip(resolved, self._definition.parameters, strict=True):
+        self.require_possible(data, layout)
+        return self.estimated_starts(data.representative_values(layout), layout, options)
+
+    def require_possible(self, data: Observations, layout: Layout) -> None:
+        """Raise if a fixed value is invalid, or if no values of the others allow the data."""
+        for p, declared in zip(
+            layout.parameters.values(), self._definition.parameters, strict=True
+        ):
             if p.is_fixed and not declared.allows(p.value):
                 raise ValueError(f"{self.name} is not defined at {p.name} = {p.value}.")
         data.require_in_support(layout)
+
+    def estimated_starts(
+        self, sample: tuple[Any, Any], layout: Layout, options: Options
+    ) -> list[Layout]:
+        """Return the starts for some values and their weights."""
+        resolved = list(layout.parameters.values())
         given = {p.name: p.value[()] for p in resolved if p.is_fixed or p.name in options.start}
-        sample = data.representative_values(layout)
         hints = self._definition.other_starts(*sample, given) if len(given) < len(resolved) else []
         starts = [self._complete_start(resolved, given, hint, sample) for hint in [{}, *hints]]
         is_angle_free = self._definition.is_circular and "loc" in layout.positions
@@ -67,7 +78,11 @@ class FamilyDescription(ModelDescription[Observations]):
         return data.checked.given_names
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
-        free = [p for p in self._definition.parameters if p.name in layout.positions]
+        return self.peaks_with(layout.positions, options)
+
+    def peaks_with(self, names: Collection[str], options: Options) -> bool | None:
+        """Return `has_many_peaks`, given the names of the free parameters."""
+        free = [p for p in self._definition.parameters if p.name in names]
         if any(parameter.has_many_peaks for parameter in free):
             # A free scale grows to cover the clusters, and merges most of their peaks.
             return "scale" in options.fixed or "scale" in options.bounds or None
@@ -166,11 +181,11 @@ def family_term(
     numbers = flatten(family._definition.entries, given)
     rest = {k: Constant(n) if isinstance(n, float) else n for k, n in enumerate(numbers)}
     columns, checked = (data.arguments, data) if isinstance(data, Data) else (data, None)
-    function, entries = _FamilyKernel(family, kernel, tuple(columns)), np.arange(layout.start.size)
+    function, entries = FamilyKernel(family, kernel, tuple(columns)), np.arange(layout.start.size)
     return Term(TermRole.ROWS, function, {**columns, **rest}, entries, checked)
 
 
-class _FamilyKernel(NamedTuple):
+class FamilyKernel(NamedTuple):
     """A picklable reference to one of a family's kernels."""
 
     family: Family

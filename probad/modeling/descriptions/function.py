@@ -8,6 +8,7 @@ import numpy as np
 
 from probad.backends.predictors import product_operands
 from probad.data.censored import as_censored
+from probad.data.checked_rows import Table
 from probad.data.dataset import Data
 from probad.data.labels import AxisLabels, parameter_of
 from probad.data.names import listing, require_known, suggestion
@@ -47,7 +48,7 @@ class FunctionDescription(ModelDescription[Data]):
             require_known("once", once.required, declared, f"the parameters of {row.name}")
         self.name, self._has_rows = row.name, has_rows
         self.parameter_names = [name for name in names if name in declared]
-        self._row, self._once, self._declared = row, once, declared
+        self.row, self._once, self.declared = row, once, declared
 
     @classmethod
     def undeclared(cls, row: Signature, options: Options) -> Self:
@@ -69,35 +70,40 @@ class FunctionDescription(ModelDescription[Data]):
         shapes = {name: np.shape(value) for name, value in given.items() if name in known}
         return cls(row, {name: Parameter(shape=shape) for name, shape in shapes.items()}, options)
 
-    def read(self, data: Any, options: Options) -> tuple[Data, Declarations]:
+    def read(
+        self, data: Any, options: Options, extra: Table | None = None
+    ) -> tuple[Data, Declarations]:
         if as_censored(data, has_weights=False) is not None:
             raise DataError(
                 "Censored data is for a family. In a function of your own, pass the ends as "
                 "columns and use the family's logsf, logcdf or log_mass."
             )
-        declared = self._declared
+        declared = self.declared
         checked = Data(
             data,
-            self._row,
-            [name for name in self._row.arguments if name not in declared],
+            self.row,
+            [name for name in self.row.arguments if name not in declared],
             options.weights,
             nan_policy=options.nan_policy,
             has_rows=self._has_rows,
             location=options.location,
             references=options.references(declared),
+            extra=extra,
         )
         sized = {name: declared[name].with_data(name, checked) for name in self.parameter_names}
         if checked.has_only_arrays:
             return checked, sized
-        return checked, {**sized, **_labelled_by_matrices(self._row, sized, checked)}
+        return checked, {**sized, **_labelled_by_matrices(self.row, sized, checked)}
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
-        return _mentions(self._row.function, _MULTIMODAL_NAMES, depth=2) or None
+        return _mentions(self.row.function, _MULTIMODAL_NAMES, depth=2) or None
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
-        flatten_columns(data, self._row, layout)
-        once = [function_term(TermRole.ONCE, self._once, layout)] if self._once else []
-        return [function_term(TermRole.ROWS, self._row, layout, data), *once]
+        flatten_columns(data, self.row, layout)
+        return [function_term(TermRole.ROWS, self.row, layout, data), *self.once_terms(layout)]
+
+    def once_terms(self, layout: Layout) -> list[Term]:
+        return [function_term(TermRole.ONCE, self._once, layout)] if self._once else []
 
 
 def _labelled_by_matrices(row: Signature, declared: Declarations, data: Data) -> Declarations:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,26 +32,25 @@ class Observations:
     `kernel` names the family's kernel that gives the log-likelihood of a row of `checked`.
     """
 
-    def __init__(self, family: Family, data: Any, options: Options) -> None:
-        self._family, self.kernel = family, "logpdf"
-        self.checked, self._label = read_observations(
-            family.name,
-            Signature(family._log_density),
-            data,
-            options,
-            extreme_rows,
-            family._definition.formulas.is_discrete,
-        )
+    def __init__(self, family: Family, checked: Data, label: str) -> None:
+        self._family, self.checked, self.label, self.kernel = family, checked, label, "logpdf"
         ends = self.checked.rows.columns
         self.lower, self.upper = lower, upper = ends[0], ends[-1]
         if len(ends) == 2:
             is_only_right = not (np.isfinite(upper) & (lower != upper)).any()
             self.kernel = "right_censored" if is_only_right else "censored"
 
+    @classmethod
+    def read(cls, family: Family, data: Any, options: Options) -> Self:
+        row, is_discrete = Signature(family._log_density), family._definition.formulas.is_discrete
+        return cls(
+            family, *read_observations(family.name, row, data, options, extreme_rows, is_discrete)
+        )
+
     def extreme(self, limit: str) -> float:
         """Return a limit such as "x.min". The column has its own name, and the family's for it."""
         name, end = split_reference(limit)
-        if self._label == f"Column {name!r}":
+        if self.label == f"Column {name!r}":
             (name,) = self.checked.arguments
         return self.checked.extreme(f"{name}.{end}")
 
@@ -94,7 +93,7 @@ class Observations:
                 "is not a whole number",
                 f"{family.name} is for counts: correct such rows, or choose a continuous family.",
             )
-        points = _generic_points(layout)
+        points = generic_points(layout)
         lowest, highest = _fixed_support(family, points)
         if family._definition.is_circular and lowest == -math.inf and self.lower is not self.upper:
             self._refuse(
@@ -134,7 +133,7 @@ class Observations:
         if found := self.checked.rows.find(is_used_and_bad):
             low, high = found.values[0], found.values[-1]
             shown = low if low == high else f"from {low} to {high}"
-            raise DataError(f"{self._label} {fault} {found.where()}: {shown}. {remedy}")
+            raise DataError(f"{self.label} {fault} {found.where()}: {shown}. {remedy}")
 
 
 def _short(value: NDArray[Any]) -> str:
@@ -154,7 +153,7 @@ def _widest_support(family: Family, layout: Layout) -> tuple[float, float]:
         corners = np.nextafter([layout.lower, layout.upper], [layout.upper, layout.lower])
     ends = np.array([family.support(**point) for point in _points(layout, corners)], dtype=float)
     if np.isnan(ends).any():
-        return _fixed_support(family, _generic_points(layout))
+        return _fixed_support(family, generic_points(layout))
     return ends.min(), ends.max()
 
 
@@ -167,7 +166,7 @@ def _fixed_support(family: Family, points: list[dict[str, Any]]) -> tuple[float,
     )
 
 
-def _generic_points(layout: Layout) -> list[dict[str, Any]]:
+def generic_points(layout: Layout) -> list[dict[str, Any]]:
     """Return two generic points. What is equal at both does not depend on the free parameters."""
     transform = BoundsTransform(layout.lower, layout.upper)
     spread = np.sqrt(np.arange(2.0, layout.start.size + 2))

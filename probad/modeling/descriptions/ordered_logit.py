@@ -28,7 +28,7 @@ def _row(k: float, eta: float, cuts: NDArray[Any]) -> float:
     return ordered_logit.logpmf(k, eta, cuts)
 
 
-_ROW = Signature(_row)
+ROW = Signature(_row)
 
 
 class OrderedLogitDescription(ModelDescription[Data]):
@@ -44,7 +44,7 @@ class OrderedLogitDescription(ModelDescription[Data]):
         if as_censored(data, has_weights=False) is not None:
             raise DataError("For censored categories, use ordered_logit.log_mass in a likelihood.")
         checked, label = read_observations(
-            self.name, _ROW, data, options, category_rows, read=self._read_column
+            self.name, ROW, data, options, category_rows, read=self._read_column
         )
         size = count_cuts(checked, label, self._categories, options)
         return checked, {"eta": real(), "cuts": ordered(size)}
@@ -57,7 +57,7 @@ class OrderedLogitDescription(ModelDescription[Data]):
         return [Layout([eta, replace(cuts, value=value)])]
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
-        return [function_term(TermRole.ROWS, _ROW, layout, data)]
+        return [function_term(TermRole.ROWS, ROW, layout, data)]
 
     def _read_column(self, given: Any, label: str) -> ParsedColumn:
         column, self._categories = read_ordinal(given, label)

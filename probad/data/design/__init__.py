@@ -1,0 +1,1 @@
+"""Formulas, and the designs that they make of a table's columns."""

@@ -1,0 +1,54 @@
+"""A linear predictor's design and values in NumPy and SciPy, for rows in the host's memory."""
+
+from typing import Any
+
+import numpy as np
+
+from probad._typing import Array
+from probad.backends.arguments import Predictor
+from probad.backends.design import DenseBlock, DesignBlock, IndexedBlock
+
+
+def sparse_matrix(predictor: Predictor, n_rows: int) -> Any:
+    """Return the design as a CSR array."""
+    from scipy import sparse
+
+    width = sum(_width(block) for block in predictor.blocks)
+    positions, values = np.empty((n_rows, width), np.intp), np.empty((n_rows, width))
+    start = first = 0
+    for block in predictor.blocks:
+        own = slice(first, first + _width(block))
+        codes, values[:, own] = _entries(block)
+        positions[:, own] = start + codes
+        start, first = start + block.size, own.stop
+    parts = values.ravel(), positions.ravel(), width * np.arange(n_rows + 1)
+    matrix = sparse.csr_array(parts, shape=(n_rows, predictor.size))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def linear_values(predictor: Predictor, coefficients: Array, n_rows: int) -> Array:
+    """Return the predictor in each row, with its offset."""
+    total, start = np.zeros(n_rows), 0
+    for block in predictor.blocks:
+        codes, values = _entries(block)
+        total += (values * coefficients[start + codes]).sum(axis=1)
+        start += block.size
+    return total if predictor.offset is None else total + predictor.offset
+
+
+def _width(block: DesignBlock) -> int:
+    if not isinstance(block, IndexedBlock):
+        return block.size
+    return 1 if block.codes.ndim == 1 else block.codes.shape[1]
+
+
+def _entries(block: DesignBlock) -> tuple[Any, Any]:
+    """Return the positions and values of each row's entries, which broadcast to (rows, width)."""
+    if isinstance(block, DenseBlock):
+        return np.arange(block.size), block.values.reshape(-1, block.size)
+    if not isinstance(block, IndexedBlock):
+        return np.zeros(1, np.intp), np.ones((1, 1))
+    codes = block.codes.reshape(-1, _width(block))
+    values = 1.0 if block.values is None else block.values.reshape(codes.shape)
+    return codes.clip(0), np.where(codes < 0, 0.0, values)

@@ -1,0 +1,1 @@
+"""Regression: a family or a likelihood whose parameters follow formulas."""

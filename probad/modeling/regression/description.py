@@ -1,0 +1,249 @@
+"""What the descriptions of all regressions share: reading the data, and the coefficients."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from probad._typing import Array
+from probad.backends.arguments import Argument, Constant, Predictor, map_row_arrays
+from probad.backends.design import IndexedBlock
+from probad.data.checked_rows import Table
+from probad.data.dataset import Data
+from probad.data.design.design import Design
+from probad.data.design.reading import columns_among, find_column, read_variables, table_columns
+from probad.data.design.summaries import ColumnNames, NamedRows
+from probad.data.labels import AxisLabels
+from probad.data.signature import Signature
+from probad.distributions._core.family import Family
+from probad.distributions._core.vector_family import VectorFamily
+from probad.modeling.descriptions.base import Declarations, ModelDescription
+from probad.modeling.descriptions.family import hold_defaults
+from probad.modeling.layout import Layout
+from probad.modeling.options import Options
+from probad.modeling.parameters import Parameter
+from probad.modeling.regression.fitted import FittedRegression, RegressionState, require_numbers
+from probad.modeling.regression.rows import LinkedArgument, LinkedRow
+from probad.modeling.regression.specification import Specification, coefficients_of
+from probad.modeling.regression.starts import centred
+from probad.modeling.resolution import move_inside
+from probad.modeling.resolved import ResolvedParameter
+from probad.modeling.terms import FunctionSource, Term, TermRole
+
+ENTRY = "entry"  # the name of the times of entry among a row's arguments
+_NO_ARGUMENTS = Signature(lambda: None)
+
+
+@dataclass(eq=False)
+class RegressionData:
+    """The checked data of a regression.
+
+    Attributes:
+        declared: The model's own parameters, with numeric shapes and bounds.
+        raw: The columns as they were read, which `fitted.data` names.
+        checked: The arrays that the row function reads.
+        responses: The names of the response or its ends, among those.
+        parameters: The predictor or the column of each parameter that differs between rows.
+        observed: Whatever a description keeps of the response alone.
+    """
+
+    fitted: FittedRegression
+    declared: Declarations
+    raw: Data
+    checked: Data
+    responses: list[str]
+    parameters: dict[str, Argument]
+    observed: Any = None
+
+    def predictor(self, name: str) -> Predictor:
+        return cast(Predictor, self.parameters[name])
+
+
+class RegressionDescription(ModelDescription[RegressionData]):
+    """A model with the `declared` parameters, of which some follow formulas or columns."""
+
+    _drops_intercept = False
+
+    def __init__(self, name: str, declared: Declarations, specification: Specification) -> None:
+        self.name, self._declared, self._specification = name, declared, specification
+        self.parameter_names = specification.parameter_names(declared)
+
+    def with_defaults(self, options: Options) -> Options:
+        return hold_defaults(self.name, self._specification.numbers, options)
+
+    def regression(self, data: RegressionData) -> FittedRegression:
+        return data.fitted
+
+    def responses(self, data: RegressionData) -> list[str]:
+        return data.responses
+
+    def extreme(self, data: RegressionData, limit: str) -> float:
+        return data.raw.extreme(limit)
+
+    def _read_raw(self, data: Any, options: Options, table: Table) -> tuple[Data, Declarations]:
+        """Check the formulas' columns with the weights, and return the model's own parameters."""
+        checked = Data(
+            data,
+            _NO_ARGUMENTS,
+            [],
+            options.weights,
+            nan_policy=options.nan_policy,
+            references=options.references({}),
+            location=options.location,
+            extra=table,
+        )
+        return checked, self._declared
+
+    def _read(
+        self,
+        data: Any,
+        options: Options,
+        family: Family | VectorFamily | None,
+        parsed: Table,
+    ) -> RegressionData:
+        """Read the data and fit the designs. The columns in `parsed` are read already."""
+        specification, response = self._specification, self._specification.response
+        in_options = [each for each in (options.weights, options.cluster) if isinstance(each, str)]
+        sides = specification.right_sides([n for n in table_columns(data) if n not in in_options])
+        known = {**specification.columns}
+        known |= {} if specification.entry is None else {ENTRY: specification.entry}
+        for owner, name in known.items():
+            find_column(data, name, owner)
+        parts: list[Any] = [*(response.expressions if response else ()), *sides.values()]
+        names = columns_among(itertools.chain(*(each.names() for each in parts)), data)
+        unread = [name for name in (*names, *known.values()) if name not in parsed]
+        table = {**parsed, **read_variables(data, unread, options.location)}
+        raw, declared = self._read_raw(data, options, table)
+        rows = NamedRows(
+            raw.rows, ColumnNames(raw.extra_levels, len(raw.rows.columns) - len(table))
+        )
+        require_numbers(rows, known.values())
+        states = response.fit(rows) if response else {}
+        designs = {
+            name: Design.fit(sides[name], rows, self._drops_intercept)
+            for name in self._declared
+            if name in sides
+        }
+        is_discrete = isinstance(family, Family) and family._definition.formulas.is_discrete
+        state = RegressionState(
+            specification, rows.names, designs, specification.links(declared), states, is_discrete
+        )
+        return _with_row_columns(FittedRegression(state, rows, family), raw, declared)
+
+    def _declarations(self, data: RegressionData) -> Declarations:
+        """Replace the parameters that have formulas by their coefficients."""
+        found = dict(data.declared)
+        for name, design in data.fitted.state.designs.items():
+            labels = AxisLabels(tuple(design.labels()), f"{name}_term")
+            found[coefficients_of(name)] = Parameter(shape=(design.size,), labels=(labels,))
+        return {name: found[name] for name in self.parameter_names}
+
+    def _marginal_layout(self, data: RegressionData, layout: Layout) -> Layout:
+        """Return the model's own parameters, as if they were the same in every row."""
+        parameters = []
+        for name, declared in data.declared.items():
+            if name in layout.parameters:
+                parameters.append(layout.parameters[name])
+                continue
+            link = data.fitted.state.links.get(name)
+            lower = max(declared.lower, link.lower if link else -np.inf)
+            upper = min(declared.upper, link.upper if link else np.inf)
+            start: Any = np.nan if declared.start is None else declared.start
+            value = np.array(move_inside(float(start), lower, upper))
+            parameters.append(ResolvedParameter(name, value, False, lower, upper))
+        return Layout(parameters)
+
+    def _from_marginal(
+        self,
+        data: RegressionData,
+        layout: Layout,
+        marginal: Layout,
+        options: Options,
+        slopes: Mapping[str, Array] = {},
+    ) -> Layout:
+        """Return a start whose predictors are centred on the values of a marginal layout."""
+        found = {n: marginal.parameters.get(n, p) for n, p in layout.parameters.items()}
+        for name, link in data.fitted.state.links.items():
+            p = layout.parameters[coefficients_of(name)]
+            if p.is_fixed:
+                found[p.name] = in_theta(p)
+            elif p.name not in options.start:
+                value = centred(
+                    data.predictor(name),
+                    data.checked,
+                    data.fitted.state.designs[name].constant_span(),
+                    slopes.get(name, p.value),
+                    float(link(marginal.parameters[name].value)),
+                    is_log=link.name == "log" or name == "log_mu",
+                )
+                found[p.name] = replace(p, value=_within_bounds(value, p))
+        return Layout(list(found.values()))
+
+    def _row_term(
+        self,
+        data: RegressionData,
+        layout: Layout,
+        function: FunctionSource,
+        arguments: Mapping[Any, Argument],
+        inverses: Mapping[str, Any],
+    ) -> Term:
+        """Return the sum of a function with the links applied. Parameters are under their names."""
+        positions, specification = list(arguments), self._specification
+        links, bounds = [], dict[Any, Argument]()
+        for name in positions:
+            if (inverse := inverses.get(name)) is not None:
+                links.append(LinkedArgument(positions.index(name), inverse))
+                link = data.fitted.state.links[name]
+                bounds |= {
+                    (name, "lower"): Constant(link.lower),
+                    (name, "upper"): Constant(link.upper),
+                }
+        owners = dict.fromkeys(key[0] if isinstance(key, tuple) else key for key in arguments)
+        names = (coefficients_of(n) if n in specification.terms else n for n in owners)
+        entries = np.array([k for n in names for k in layout.positions.get(n, ())], dtype=np.intp)
+        row = LinkedRow(function, tuple(links))
+        return Term(TermRole.ROWS, row, {**arguments, **bounds}, entries, data.checked)
+
+
+def in_theta(p: ResolvedParameter) -> ResolvedParameter:
+    """Fix a fixed array's entries singly, since a predictor takes its coefficients from theta."""
+    return replace(p, is_fixed=False, fixed_entries=p.is_constant()) if p.is_fixed else p
+
+
+def _within_bounds(value: Array, p: ResolvedParameter) -> Array:
+    lower, upper = (np.broadcast_to(end, value.shape) for end in (p.lower, p.upper))
+    for k in np.flatnonzero(~((lower < value) & (value < upper))):
+        value[k] = move_inside(value[k], lower[k], upper[k])
+    return value
+
+
+def _with_row_columns(
+    fitted: FittedRegression, raw: Data, declared: Declarations
+) -> RegressionData:
+    """Compute the arrays that the row function reads, and give each a name."""
+    state, response = fitted.state, fitted.state.specification.response
+    first_row = state.names.variables([np.asarray(each[:1]) for each in raw.rows.columns])
+    templates = state.parameters(first_row)
+    responses = [] if response is None else response.argument_names
+    leading = [ENTRY] * (state.specification.entry is not None) + responses
+    names = list(leading)
+    for name, each in templates.items():
+        names += _array_names(name, each, state.designs[name]) if name in state.designs else [name]
+    checked = raw.with_columns(names, state.row_columns)
+    arrays = iter(checked.rows.columns[len(checked.rows.columns) - len(names) + len(leading) :])
+    parameters = map_row_arrays(list(templates.values()), lambda _: next(arrays))
+    return RegressionData(
+        fitted, declared, raw, checked, responses, dict(zip(templates, parameters, strict=True))
+    )
+
+
+def _array_names(parameter: str, predictor: Any, design: Design) -> list[str]:
+    """Name a predictor's arrays after the first coefficient that each belongs to."""
+    names, labels, start = [], design.labels(), 0
+    for block in predictor.blocks:
+        kinds = (" codes", "") if isinstance(block, IndexedBlock) else ("",)
+        names += [f"{parameter} ~ {labels[start]}{kind}" for kind in kinds[: len(block.arrays)]]
+        start += block.size
+    return names + [f"{parameter} ~ offset"] * (predictor.offset is not None)

@@ -1,0 +1,188 @@
+"""A regression that is bound to its data, which also gives its predictors for new data."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probad._typing import Array
+from probad.backends.arguments import Argument, Column, Predictor, row_arrays
+from probad.data.checked_rows import InMemoryRows
+from probad.data.columns import ParsedColumn
+from probad.data.containers import column_of, row_labels
+from probad.data.design.design import Design
+from probad.data.design.expressions import States, Variables
+from probad.data.design.factors import Factor
+from probad.data.design.matrices import linear_values, sparse_matrix
+from probad.data.design.reading import has_column, read_variables, table_columns
+from probad.data.design.summaries import ColumnNames, NamedRows
+from probad.data.location import HOST, Location
+from probad.data.row_names import Columns
+from probad.distributions._core.family import Family
+from probad.distributions._core.vector_family import VectorFamily
+from probad.errors import DataError
+from probad.modeling.links import Link
+from probad.modeling.regression.specification import Specification, coefficients_of
+
+_IN_MEMORY = Location(needs_memory="its rows are needed in memory")
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionState:
+    """All that turns a table's columns into the arguments of a regression. It holds no rows."""
+
+    specification: Specification
+    names: ColumnNames
+    designs: Mapping[str, Design]
+    links: Mapping[str, Link]
+    response_states: States
+    is_discrete: bool
+
+    def ends(self, variables: Variables) -> list[NDArray[Any]]:
+        """Return the response, or the two ends of a censored one. A `@likelihood` has none."""
+        response = self.specification.response
+        return response.ends(variables, self.response_states, self.is_discrete) if response else []
+
+    def parameters(self, variables: Variables) -> dict[str, Argument]:
+        """Return the predictor or the column of each parameter that differs between rows."""
+        columns = self.specification.columns.items()
+        return {
+            **{name: Column(_floats(variables[column])) for name, column in columns},
+            **{name: design.predictor(variables) for name, design in self.designs.items()},
+        }
+
+    def response_columns(self, columns: Columns) -> list[NDArray[Any]]:
+        return self.ends(self.names.variables(columns))
+
+    def row_columns(self, columns: Columns) -> list[NDArray[Any]]:
+        """Return the arrays of a row function: the time of entry, the ends, and the parameters'."""
+        variables = self.names.variables(columns)
+        ends = self.ends(variables)
+        if self.specification.entry is not None:
+            entry = _floats(variables[self.specification.entry])
+            ends = [entry, np.maximum(ends[0], entry), ends[1]] if ends[1:] else [entry, *ends]
+        return [*ends, *row_arrays(list(self.parameters(variables).values()))]
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionRows:
+    """The rows of a fit, or new ones, in memory. `params` below are those of a result.
+
+    Attributes:
+        index: The data's pandas index, or the rows' positions, less any rows that were omitted.
+        variables: Each column that was read, as an array or a `Factor`.
+        predictors, links: Those of each parameter that has a formula.
+        columns: The values of each parameter that a column gives.
+        response: Nothing for new rows or a `@likelihood`. Otherwise the values, or the two ends
+            of censored values, with both included.
+        entry: The points of left truncation, if the model and these rows have them.
+    """
+
+    index: Any
+    variables: Variables
+    predictors: Mapping[str, Predictor]
+    links: Mapping[str, Link]
+    columns: Mapping[str, Array]
+    response: list[Array]
+    entry: Array | None
+    weights: Array | None
+
+    def design(self, name: str) -> Any:
+        """Return the derivative of a predictor in its coefficients, as a SciPy sparse array."""
+        return sparse_matrix(self.predictors[name], len(self.index))
+
+    def linear(self, name: str, params: Mapping[str, Any]) -> Array:
+        """Return a predictor in each row, with its offset."""
+        return linear_values(self.predictors[name], params[coefficients_of(name)], len(self.index))
+
+    def values(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Return every parameter of the family or likelihood, in each row if it differs by row."""
+        coefficients = set(map(coefficients_of, self.predictors))
+        return {
+            **{name: value for name, value in params.items() if name not in coefficients},
+            **self.columns,
+            **{name: link.inverse(self.linear(name, params)) for name, link in self.links.items()},
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRegression:
+    """What a `Density` has as its `regression`.
+
+    Attributes:
+        family: None for a `@likelihood`.
+        categories: Those of an ordinal response, by code, if it was categorical.
+    """
+
+    state: RegressionState
+    data: NamedRows
+    family: Family | VectorFamily | None
+    categories: list[Any] | None = None
+
+    def fitted_rows(self) -> RegressionRows:
+        """Return the rows that were fitted. Call `Density.require_unchanged` first."""
+        if not self.data.rows.is_in_memory:
+            raise DataError(
+                "The fitted data is a Dask collection, and probad never gathers one. Pass rows "
+                "that are in memory, or fit to the collection's .compute()."
+            )
+        return self._rows(self.data, has_response=True)
+
+    def new_rows(self, data: Any, also: Iterable[str] = ()) -> RegressionRows:
+        """Check a new table and return its rows, with the columns `also` among the `variables`."""
+        state, entry = self.state, self.state.specification.entry
+        data, known = HOST.wrap_data(data), list(state.specification.columns.values())
+        known += [entry] if entry is not None and has_column(data, entry) else []
+        in_terms = itertools.chain(*(design.names() for design in state.designs.values()))
+        names = [*(name for name in in_terms if name in state.names.levels), *known, *also]
+        table = read_variables(data, names, _IN_MEMORY)
+        levels = {name: column.levels for name, column in table.items()}
+        counted = {repr(name): column for name, column in table.items()} or {"": _no_values(data)}
+        rows = NamedRows(InMemoryRows(counted, False, HOST.hardware), ColumnNames(levels))
+        require_numbers(rows, known)
+        for design in state.designs.values():
+            design.require_suitable(rows)
+        return self._rows(rows, has_response=False)
+
+    def _rows(self, data: NamedRows, has_response: bool) -> RegressionRows:
+        rows: Any = data.rows
+        variables = {
+            name: each if isinstance(each, Factor) else np.asarray(each)  # it may be on a GPU
+            for name, each in data.names.variables(rows.columns).items()
+        }
+        specification, parameters = self.state.specification, self.state.parameters(variables)
+        entry = None if specification.entry is None else variables.get(specification.entry)
+        return RegressionRows(
+            rows.index(),
+            variables,
+            {name: each for name, each in parameters.items() if isinstance(each, Predictor)},
+            self.state.links,
+            {name: each.values for name, each in parameters.items() if isinstance(each, Column)},
+            self.state.ends(variables) if has_response else [],
+            None if entry is None else _floats(entry),
+            None if rows.weights is None else np.asarray(rows.weights),
+        )
+
+
+def require_numbers(data: NamedRows, names: Iterable[str]) -> None:
+    """Raise unless each of some columns has one number in each row."""
+    variables = data.names.variables(data.rows.columns)
+    for name in names:
+        if isinstance(variables[name], Factor) or variables[name].ndim != 1:
+            raise DataError(f"Column {name!r} must hold one number in each row.")
+
+
+def _floats(values: Any) -> Array:
+    return values.astype(np.float64, copy=False)
+
+
+def _no_values(data: Any) -> ParsedColumn:
+    """Return a column of zeros with the rows of a table, for a model that reads none of its own."""
+    names = table_columns(data)
+    rows = column_of(data, names[0]) if names else data
+    if isinstance(rows, ParsedColumn):
+        _IN_MEMORY.require_usable(rows.labelled("The data"))
+    return ParsedColumn("", np.zeros(len(rows)), index=row_labels(rows))

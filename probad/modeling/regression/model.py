@@ -1,0 +1,183 @@
+"""`probad.regression`, which gives a family or a likelihood formulas for its parameters."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from probad.data.names import listing
+from probad.distributions import invgauss
+from probad.distributions._core.family import Family
+from probad.distributions._core.lookup import find_family, find_vector_family
+from probad.distributions._ordered_logit import ordered_logit
+from probad.modeling.descriptions.base import Declarations
+from probad.modeling.descriptions.family import FamilyDescription
+from probad.modeling.model import Model
+from probad.modeling.options import Options
+from probad.modeling.regression import of_ordinal
+from probad.modeling.regression.of_family import FamilyRegression
+from probad.modeling.regression.of_likelihood import LikelihoodRegression
+from probad.modeling.regression.specification import Specification
+
+_MAIN_NAMES = ("mu", "log_mu", "logit_p", "p", "eta")
+
+
+class Regression(Model):
+    """The `Model` that `regression` returns. It has no function of its own to call."""
+
+    def __init__(self, inner: Any, specification: Specification) -> None:
+        self._inner, self._specification = inner, specification
+        self.__name__ = _name_of(inner)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            "A regression cannot be called or differentiated, since its terms depend on the data. "
+            "Pass it to fit, laplace or sample, or use .bind(data) for its log-density."
+        )
+
+    @property
+    def __probad_function__(self) -> NoReturn:
+        self()
+
+    def __probad_description__(self, options: Options) -> Any:
+        inner, name, specification = self._inner, self.__name__, self._specification
+        if isinstance(inner, Model):
+            return LikelihoodRegression(name, inner.__probad_description__(options), specification)
+        if inner is ordered_logit:
+            return of_ordinal.OrdinalRegression(name, specification)
+        return FamilyRegression(name, inner, specification)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Regression, (self._inner, self._specification)
+
+    def __repr__(self) -> str:
+        response, terms = self._specification.response, self._specification.terms
+        formulas = ", ".join(f"{name} ~ {text}" for name, text in terms.items())
+        return f"<Model {self.__name__}{f' of {response.text}' if response else ''}: {formulas}>"
+
+
+def regression(
+    model: Any,
+    formula: str,
+    /,
+    *,
+    main: str | None = None,
+    links: Mapping[str, str] | None = None,
+    entry: str | None = None,
+    params: Mapping[str, str | float] | None = None,
+    **others: str | float,
+) -> Model:
+    """Return a model in which parameters of a family or a `@likelihood` follow formulas.
+
+        regression(nbinom_mean, "count ~ dose * sex + offset(log(area))", alpha="~ sex")
+
+    Args:
+        model: A family from `probad.distributions` or its name, or a `@likelihood`.
+        formula: "response ~ terms" for the `main` parameter. The response may be
+            `censored(lower, upper)` or `surv(time, event)`. A `@likelihood` takes its columns by
+            name, so it has only "~ terms".
+        main: By default `mu`, `log_mu`, `logit_p`, `p` or `eta`, or else `loc` or `scale`,
+            whichever the family fits. A `@likelihood` has no default.
+        links: "identity", "log", "logit", "probit" or "cloglog", by parameter. The default follows
+            the range: the identity, log above a bound, or logit between two.
+        entry: The column of left-truncation points, below which a row would not have been seen.
+        params: Like `others`, for a parameter whose name is that of an option.
+        others: For another parameter, "~ terms", the column that gives its value, or a number
+            that fixes it. Any other parameter stays a scalar.
+
+    The coefficients of a parameter `mu` are the array `mu_coef`, whose entries are labelled.
+    """
+    if not isinstance(formula, str):
+        raise TypeError(f'The formula must be text such as "y ~ x", not {type(formula).__name__}.')
+    if twice := others.keys() & (params or {}).keys():
+        raise TypeError(f"{listing(twice)} is given both by keyword and in params.")
+    inner, others = _read_model(model), {**(params or {}), **others}
+    declared = _declarations(inner)
+    main = _default_main(inner, others) if main is None else main
+    if main is None:
+        raise ValueError(
+            f"Say which parameter of {_name_of(inner)} the formula is for, as in "
+            f"main={next(iter(declared))!r}. Its parameters are: {listing(declared)}."
+        )
+    found = Specification.parse(_name_of(inner), declared, formula, main, links, entry, others)
+    if isinstance(inner, Model):
+        _require_suitable_likelihood(inner, found)
+    else:
+        _require_suitable_family(inner, found)
+    return Regression(inner, found)
+
+
+def _read_model(model: Any) -> Any:
+    if isinstance(model, Model) and not isinstance(model, Regression):
+        return model
+    if find_vector_family(model) is ordered_logit:
+        return ordered_logit
+    if (family := find_family(model)) is None:
+        raise TypeError(
+            "regression takes a family from probad.distributions (not frozen), the name of one, "
+            f"or a function that is declared with @probad.likelihood, not {model!r}."
+        )
+    return family
+
+
+def _name_of(inner: Any) -> str:
+    return inner._row.name if isinstance(inner, Model) else inner.name
+
+
+def _declarations(inner: Any) -> Declarations:
+    if isinstance(inner, Model):
+        return inner._parameters
+    return of_ordinal.DECLARED if inner is ordered_logit else FamilyDescription(inner).declared
+
+
+def _default_main(inner: Any, others: Mapping[str, Any]) -> str | None:
+    if not isinstance(inner, Family):
+        return "eta" if inner is ordered_logit else None
+    definition, names = inner._definition, inner._signature.parameters
+    while inner._rebuild:
+        inner = inner._rebuild[1][0]
+    if inner is not invgauss and (found := [name for name in _MAIN_NAMES if name in names]):
+        return found[0]
+    known = [name for name, given in others.items() if "~" not in str(given)]
+    held = {*definition.default_fixed, *definition.must_specify, *known}
+    return next((name for name in ("loc", "scale") if name in names and name not in held), None)
+
+
+def _require_suitable_family(family: Any, specification: Specification) -> None:
+    if (response := specification.response) is None:
+        raise ValueError(f'The formula needs a response for {family.name}, as in "y ~ x".')
+    if family is ordered_logit:
+        if response.kind != "exact" or specification.entry is not None:
+            raise ValueError(
+                "ordered_logit takes no censored response and no entry. Use its log_mass in a "
+                "@likelihood."
+            )
+        return
+    for p in family._definition.parameters:
+        if p.name in specification.terms and (p.is_integer or p.sets_period):
+            raise ValueError(
+                f"{family.name} cannot fit {p.name}, so it takes no formula. Give it a column or "
+                "a number."
+            )
+    if specification.entry is not None and family._definition.is_circular:
+        raise ValueError(f"{family.name} is circular, so it has no point of entry.")
+
+
+def _require_suitable_likelihood(model: Model, specification: Specification) -> None:
+    name = model._row.name
+    if not model._has_rows:
+        raise ValueError(
+            f"{name} is a @model, which has no rows for a formula. Write one row with @likelihood."
+        )
+    if specification.response is not None:
+        raise ValueError(
+            f"{name} takes its columns by name, so the formula has no response. Write "
+            f'"~ {specification.terms[specification.main]}".'
+        )
+    if specification.entry is not None:
+        raise ValueError(
+            f"entry needs a family. In {name}, subtract the log of the probability of entering."
+        )
+    for each in (*specification.terms, *specification.columns):
+        if model._once is not None and each in model._once.arguments:
+            raise ValueError(f"{each} would differ between rows, so once cannot take it.")
+        if each not in model._row.arguments:
+            raise ValueError(f"{each} is not an argument of {name}, so it cannot differ by row.")

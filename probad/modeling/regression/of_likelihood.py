@@ -1,0 +1,57 @@
+"""The description of a regression on a user's `@likelihood`, which reads its own columns."""
+
+from typing import Any
+
+from probad.backends.arguments import Argument
+from probad.data.checked_rows import Table
+from probad.data.dataset import Data
+from probad.modeling.descriptions.base import Declarations
+from probad.modeling.descriptions.function import FunctionDescription
+from probad.modeling.descriptions.narrow_arrays import flatten_columns
+from probad.modeling.layout import Layout
+from probad.modeling.options import Options
+from probad.modeling.regression.description import RegressionData, RegressionDescription
+from probad.modeling.regression.rows import inverse_of
+from probad.modeling.regression.specification import Specification
+from probad.modeling.terms import BoundFunction, Term
+
+
+class LikelihoodRegression(RegressionDescription):
+    """A function of one row, some of whose scalar parameters follow formulas or columns."""
+
+    def __init__(
+        self, name: str, function: FunctionDescription, specification: Specification
+    ) -> None:
+        self._function = function
+        super().__init__(
+            name, {n: function.declared[n] for n in function.parameter_names}, specification
+        )
+
+    def read(self, data: Any, options: Options) -> tuple[RegressionData, Declarations]:
+        found = self._read(data, options, None, {})
+        return found, self._declarations(found)
+
+    def _read_raw(self, data: Any, options: Options, table: Table) -> tuple[Data, Declarations]:
+        return self._function.read(data, options, table)
+
+    def starts(self, data: RegressionData, layout: Layout, options: Options) -> list[Layout]:
+        return [self._from_marginal(data, layout, self._marginal_layout(data, layout), options)]
+
+    def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
+        return self._function.has_many_peaks(layout, options)
+
+    def terms(self, data: RegressionData, layout: Layout) -> list[Term]:
+        row = self._function.row
+        flatten_columns(data.checked, row, self._marginal_layout(data, layout))
+        arguments: dict[str, Argument] = {}
+        for name in row.arguments:
+            if name in data.parameters:
+                arguments[name] = data.parameters[name]
+            elif name in layout.parameters:
+                arguments[name] = layout.parameters[name].argument()
+            else:
+                arguments[name] = data.checked.arguments[name]
+        function = BoundFunction.of(row, data.checked.given_names)
+        inverses = {name: inverse_of(link) for name, link in data.fitted.state.links.items()}
+        rows = self._row_term(data, layout, function, arguments, inverses)
+        return [rows, *self._function.once_terms(layout)]

@@ -26,9 +26,7 @@ from probad.data.names import suggestion
 from probad.errors import DataError
 
 Variables = Mapping[str, Any]  # an array or a `Factor` for each column in use
-States = dict[
-    str, Any
-]  # by the text of a call: its `ColumnMoments`, or its dict of knots and the like
+States = dict[str, Any]  # by the text of a call: its `ColumnMoments`, or a dict of its knots
 
 _FUNCTIONS = {**ROW_WISE, **FROM_MOMENTS, **FROM_ALL_ROWS}
 _WORDS = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]+)`|\b(as\.)?([^\W\d]\w*)|\^""")

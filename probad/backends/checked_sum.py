@@ -121,19 +121,19 @@ class CheckedRowSum(CompiledRowSum):
             longest = np.where(held, 0.0, math.inf if longest is None else longest)
 
         def along(direction: Array) -> selfcheck.LineFunction:
-            second, moves = None, direction.nonzero()[0]
-            part = direction[moves]  # the derivatives in a held entry may not be finite
+            # The derivatives in a held entry may not be finite.
+            moves = ... if np.count_nonzero(direction) == self.dim else direction != 0
+            second, part = None, direction[moves]
             if method == "hvp":
                 _, first, product = self.hvp(theta, direction)
-                second = float(part @ product[moves])
+                second = float(part.dot(product[moves]))
             else:
                 first = gradient
             if method == "hessian":
-                block = hessian if moves.size == self.dim else hessian[np.ix_(moves, moves)]
-                second = float(part @ block @ part)
+                second = float(part.dot(hessian[moves][:, moves]).dot(part))
             return selfcheck.LineFunction(
                 lambda step: self.value(theta + step * direction),
-                float(first[moves] @ part),
+                float(first[moves].dot(part)),
                 second,
                 lambda step: self._replay(theta + step * direction),
                 value,

@@ -8,7 +8,7 @@ import numpy as np
 
 from probad._typing import Array
 from probad.backends.codegen import loops
-from probad.backends.codegen.row_function import packed_positions, packed_size
+from probad.backends.codegen.row_function import packed_positions
 from probad.backends.row_map import Loop, RowMap
 from probad.backends.row_sum import RowSum
 
@@ -31,14 +31,14 @@ class CompiledRowSum(RowMap, RowSum):
         """Run a gradient kernel with each row as a chunk, and return a (rows, 1 + dim) array."""
 
     def value(self, theta: Array) -> float:
-        return float(self._sum((loops.UnrolledSum, 0), self._point(theta), 1)[0])
+        return self._sum((loops.UnrolledSum, 0), self._point(theta), 1).item()
 
     def gradient(self, theta: Array) -> tuple[float, Array]:
         theta, loop = self._point(theta), self._gradient_loop
         if not self.dim:
             return self.value(theta), np.zeros(0)
         sums = self._sum(loop, theta, 1 + self.dim)
-        return float(sums[0]), sums[1:]
+        return sums.item(0), sums[1:]
 
     def hessian(self, theta: Array) -> tuple[float, Array, Array]:
         theta, dim = self._point(theta), self.dim
@@ -46,11 +46,12 @@ class CompiledRowSum(RowMap, RowSum):
             return self.value(theta), np.zeros(0), np.zeros((0, 0))
         self._method_in_use = "hessian"
         if self._types.unrolled_dim:
-            sums = self._sum((loops.UnrolledSum, 2), theta, packed_size(dim, 2))
-            hessian = sums[packed_positions(dim, 2)]
+            positions = packed_positions(dim, 2)  # the last is also the last of the sums
+            sums = self._sum((loops.UnrolledSum, 2), theta, positions.item(-1) + 1)
+            hessian = sums.take(positions)
         else:
             sums, hessian = self._large_hessian(theta)
-        return float(sums[0]), sums[1 : 1 + dim], hessian
+        return sums.item(0), sums[1 : 1 + dim], hessian
 
     def hvp(self, theta: Array, direction: Array) -> tuple[float, Array, Array]:
         theta, loop = self._point(theta), (loops.TangentSum, 1)
@@ -58,7 +59,7 @@ class CompiledRowSum(RowMap, RowSum):
             return self.value(theta), np.zeros(0), np.zeros(0)
         self._method_in_use = "hvp"
         sums, products = self._tangents(loop, theta, self._point(direction)[None])
-        return float(sums[0]), sums[1:], products[0]
+        return sums.item(0), sums[1:], products[0]
 
     def row_values(self, theta: Array, rows: range | None = None) -> Array:
         return np.asarray(self.at(self._point(theta), 0, rows))
@@ -91,7 +92,7 @@ class CompiledRowSum(RowMap, RowSum):
         return (loops.UnrolledSum, 1) if self._types.unrolled_dim else (loops.GradientSum,)
 
     def _point(self, theta: Array) -> Array:
-        point = np.ascontiguousarray(theta, dtype=np.float64)
+        point = np.ascontiguousarray(theta, np.float64)
         if point.shape != (self.dim,):
             raise ValueError(f"expected a vector of {self.dim} entries, not shape {point.shape}")
         return point
@@ -118,6 +119,6 @@ class CompiledRowSum(RowMap, RowSum):
 
     def _try_sum(self, kernel: Any, x: Array, size: int, directions: int) -> tuple[Array, bool]:
         sums = self._total(kernel, x, size, directions)
-        if math.isnan(value := sums[0]):  # even a constant NaN has no derivatives
+        if math.isnan(value := sums.item(0)):  # even a constant NaN has no derivatives
             sums[:] = math.nan
-        return sums, size > 1 and math.isfinite(value) and math.isnan(sums[sums.argmax()])
+        return sums, size > 1 and math.isfinite(value) and math.isnan(sums.item(sums.argmax()))

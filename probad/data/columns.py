@@ -17,6 +17,7 @@ from probad.data.row_names import Mask, RowNames, any_in_row
 from probad.errors import DataError
 
 _LARGEST_INTEGER = np.iinfo(np.int64).max
+_MOST_TESTED_SINGLY = 1 << 14  # entries; a sum needs no memory, but is slower to start
 _NULL_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
 
@@ -42,6 +43,8 @@ class ParsedColumn:
             return False
         if self.is_ends or self.values.dtype.kind != "f":
             return True
+        if type(self.values) is np.ndarray and self.values.size <= _MOST_TESTED_SINGLY:
+            return np.count_nonzero(np.isfinite(self.values)) == self.values.size
         with np.errstate(all="ignore"):
             return math.isfinite(self.values.sum())
 

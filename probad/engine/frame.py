@@ -96,10 +96,10 @@ def pack(values: Sequence[Any]) -> bytes:
 def _words(value: Any) -> bytes:
     if isinstance(value, np.ndarray):
         return struct.pack("Q", id(value))
+    if isinstance(value, tuple):
+        return pack(value) if value else b""
     if isinstance(value, float | np.floating):
         return struct.pack("d", value)
-    if isinstance(value, tuple):
-        return pack(value)
     if isinstance(value, complex | np.complexfloating):
         return struct.pack("dd", value.real, value.imag)
     return b"" if value is None else int(value).to_bytes(8, "little", signed=True)

@@ -131,7 +131,9 @@ class Layout:
     def split(self, flat: Array) -> dict[str, Value]:
         """Split a vector that is laid out like theta by the names of the free parameters."""
         return {
-            name: _plain(flat[span.start : span.stop].reshape(self.parameters[name].value.shape))
+            name: flat[span.start : span.stop].reshape(shape).copy()
+            if (shape := self.parameters[name].value.shape)
+            else float(flat.item(span.start))
             for name, span in self.positions.items()
         }
 
@@ -180,7 +182,7 @@ def read_value(
             value = np.broadcast_to(value, shape)
         return constraint.checked(read_array(value, shape, label), label, allow_boundary)
     value, lower, upper = read_array(given, shape, label), domain.lower, domain.upper
-    if all(lower < entry < upper for entry in value.flat):
+    if all(lower < entry < upper for entry in value.ravel().tolist()):
         return value
     raise ValueError(f"{label} is {value}, but must lie strictly within ({lower:g}, {upper:g}).")
 

@@ -53,6 +53,8 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
 
 def _within_prior(p: ResolvedParameter, options: Options) -> ResolvedParameter:
     """Narrow the bounds to the prior's support, whose ends a sampler would otherwise run into."""
+    if p.name not in options.prior.distributions:
+        return p
     low, high = options.prior.support(p.name)
     lower, upper = max(p.lower, low), min(p.upper, high)
     if (lower, upper) == (p.lower, p.upper) or not lower < upper:  # the prior refuses the latter

@@ -28,7 +28,10 @@ _LEAST_SHIFT, _MOST_SHIFT = 0.05, 100.0
 def first_state(start: Array, lower: Array, upper: Array, max_log_step: float) -> Array:
     """Return the initial state. No step in a bounded variable's u will exceed `max_log_step`."""
     dim, numbers = start.size, (RUNNING, 0.0, start.size, max_log_step, -math.inf, 0.0, 0.0, 0.0)
-    return np.concatenate([numbers, start, start, lower, upper, np.zeros(3 * dim * (1 + dim))])
+    known = [*numbers, *start.tolist() * 2, *lower.tolist(), *upper.tolist()]
+    state = np.zeros(len(known) + 3 * dim * (1 + dim))
+    state[: len(known)] = known
+    return state
 
 
 def advance(state: Any, gradient: Any, hessian: Any) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._caching import cached_property
 from probad._typing import Array
 from probad.backends.arguments import MAX_UNROLLED, Arguments, Variable
 from probad.backends.checked_sum import CheckedRowSum
@@ -77,9 +78,7 @@ class CpuRowMap(RowMap):
         return run_in_parallel(lambda: kernel.run(self._frame, x, y, plan), threads)
 
     def _plan(self, start: int, stop: int, chunk_rows: int, directions: int) -> NDArray[np.int64]:
-        return np.array(
-            [0, start, stop, chunk_rows, self.dim, directions, *_NO_PATH], dtype=np.int64
-        )
+        return _blank_plan(start, stop, chunk_rows, self.dim, directions).copy()
 
     def _thread_count(self, rows: int, chunk_rows: int) -> int:
         if chunk_rows < _MIN_CHUNK_ROWS:  # threads would only contend for the next chunk
@@ -104,10 +103,14 @@ class CpuRowSum(CpuRowMap, CheckedRowSum):
         kernel = self._kernel((loops.PathOnly,))
         return _path_in(self._run(kernel, theta, theta[:0], rows, _MIN_CHUNK_ROWS))
 
+    @cached_property
+    def _predictors(self) -> dict[int, int]:
+        return find_predictors(self._function, self._arguments)
+
     def _large_hessian(self, theta: Array) -> tuple[Array, Array]:
         """Differentiate a regression in its linear predictors, and any other model in theta."""
         sizes = [each.size for each in self._arguments if isinstance(each, Variable)]
-        matrices = find_predictors(self._function, self._arguments)
+        matrices = self._predictors
         if not matrices or len(sizes) > MAX_UNROLLED:
             return super()._large_hessian(theta)
         loop, dim = (predictor_sum.PredictorSum, tuple(sorted(matrices.items()))), self.dim
@@ -132,21 +135,26 @@ class CpuRowSum(CpuRowMap, CheckedRowSum):
         return sums
 
     def _total(self, kernel: Kernel, x: Array, size: int, directions: int) -> Array:
+        if self.n_rows <= _MIN_CHUNK_ROWS:
+            sums = np.zeros(size)
+            self._run(kernel, x, sums, range(self.n_rows), _MIN_CHUNK_ROWS, directions)
+            return sums
         chunks, chunk_rows = self._chunks(size)
         partial = np.zeros((chunks, size))
         self._run(kernel, x, partial, range(self.n_rows), chunk_rows, directions)
-        if chunks == 1:
-            return partial[0]
         with np.errstate(all="ignore"):
             return partial.sum(axis=0)
 
     def _chunks(self, size: int) -> tuple[int, int]:
         """Return the number of chunks and the rows in each, if each chunk has `size` sums."""
-        if self.n_rows <= _MIN_CHUNK_ROWS:
-            return 1, _MIN_CHUNK_ROWS
         max_chunks = max(1, min(_MAX_CHUNKS, _MAX_PARTIAL_SUMS // size))
         chunk_rows = max(_MIN_CHUNK_ROWS, -(-self.n_rows // (64 * max_chunks)) * 64)
         return max(1, -(-self.n_rows // chunk_rows)), chunk_rows
+
+
+@functools.lru_cache(maxsize=64)  # a copy is several times quicker than a new array
+def _blank_plan(*fields: int) -> NDArray[np.int64]:
+    return np.array([0, *fields, *_NO_PATH], dtype=np.int64)
 
 
 def _path_in(plan: NDArray[np.int64]) -> int:
@@ -155,6 +163,6 @@ def _path_in(plan: NDArray[np.int64]) -> int:
 
 def _private_view(value: Any) -> Any:
     if isinstance(value, tuple):
-        return tuple(map(_private_view, value))
+        return value and tuple(map(_private_view, value))
     is_array = getattr(value, "ndim", 0) or isinstance(value, np.ndarray)
     return np.asarray(value).view() if is_array else value

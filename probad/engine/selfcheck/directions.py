@@ -25,6 +25,7 @@ _UNDERFLOW = 1e-290  # a smaller derivative may have lost digits, or be 0
 
 _generator = np.random.default_rng(0)
 _PATTERN = _generator.uniform(0.5, 1.5, 1021) * _generator.choice([-1.0, 1.0], 1021)
+_PATTERN.flags.writeable = False
 
 
 def is_enabled() -> bool:
@@ -80,7 +81,7 @@ class _Trial:
         self, along_line: LineFunction, direction: Array, is_log_density: bool, is_one_sided: bool
     ) -> None:
         self.along_line, self.values = along_line, Values(along_line, is_one_sided)
-        reach = float(abs(direction).max())
+        reach = abs(direction.item(np.abs(direction).argmax()))
         derivatives = [(1, along_line.first, _UNDERFLOW * reach)]
         if not is_one_sided:
             derivatives.append((2, along_line.second, _UNDERFLOW * reach * reach))
@@ -152,16 +153,17 @@ def check(
     point's own, or of `longest` if that is less. Raises `WrongDerivativeError`.
     """
     size, trials = np.abs(point), _Check(function, point, along, is_log_density)
-    scale = np.where((size > 0) & (size < np.inf), size, 1.0)
+    is_usual = np.count_nonzero(size) == size.size and size.dot(size) < math.inf  # a quick test
+    scale = size if is_usual else np.where((size > 0) & (size < np.inf), size, 1.0)
     scale = scale if longest is None else np.fmin(scale, longest)
-    if not scale.any():
+    if not np.count_nonzero(scale):
         return True
     is_confirmed = trials.both_ways(scale)
     # A kink in one entry can hide an error in another, and without `longest` so can a steep slope.
     if not trials.code.is_smooth and (longest is None or not is_confirmed):
         for part in _parts(point, scale > 0):
             trials.both_ways(scale * part)
-    if trials.code.branches and size.min() < _TINY:
+    if trials.code.branches and np.count_nonzero(size < _TINY):
         if (tiny := (size > 0) & (size < _TINY) & (scale > 0)).any():
             trials.outward(tiny, from_edge=False)
         if not is_confirmed and (zeros := (size == 0) & (scale > 0)).any():

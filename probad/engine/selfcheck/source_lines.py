@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probad.engine.fingerprint import fingerprint
+from probad.engine.fingerprint import Fingerprint, fingerprint
 from probad.engine.source import Line, is_user_file
 
 # The kinds of candidate line, the likeliest first.
@@ -38,11 +38,16 @@ class Traits(NamedTuple):
 
 
 def traits(function: Any) -> Traits:
-    return _traits(tuple([each.__code__ for each in fingerprint(function).functions]))
+    return _traits_of_source(fingerprint(function))
 
 
 def has_branches(function: Any) -> bool:
     return traits(function).branches
+
+
+@functools.lru_cache(maxsize=8)  # a code object is slow to hash
+def _traits_of_source(source: Fingerprint) -> Traits:
+    return _traits(tuple([each.__code__ for each in source.functions]))
 
 
 @functools.lru_cache(maxsize=256)

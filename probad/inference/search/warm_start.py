@@ -67,7 +67,8 @@ def _one_newton_step(objective: Objective, x: Array) -> SearchResult:
 def _is_clear_gain(subsample: Objective, start: Array, near: SearchResult) -> bool:
     """Tell from a subsample alone whether the start is far below the peak, or lies on it."""
     assert near.cov_factor is not None
-    gain = near.value - subsample.comparable_value(start)
+    first, first_value = near.path[0]
+    gain = near.value - (first_value if first is start else subsample.comparable_value(start))
     whitened = np.linalg.solve(near.cov_factor, start - near.x)
     square = float(whitened @ whitened)
     is_on_peak = abs(2 * gain - square) < _QUADRATIC_TOLERANCE * square
@@ -89,22 +90,24 @@ def _compiled_search(maximizer: Maximizer, x: Array, max_log_step: float) -> Sea
     advance = pointer_kernel(damped.advance)
     state = damped.first_state(x, objective.lower, objective.upper, max_log_step)
     trial = state[damped.TRIAL : damped.TRIAL + x.size]
+    path: list[tuple[Array, float]] = []
     for _ in range(SHORT_SEARCH):
         value, gradient, hessian = objective.dense_hessian(x)
+        path = path or [(x, value)]
         if callback:
             callback(x, value)
         state[damped.TRIAL_VALUE] = value
         advance(state, gradient.ravel(), hessian.ravel())
         last, x = x, trial.copy()
-        if state[damped.STATUS] != damped.RUNNING:
+        if state.item(damped.STATUS) != damped.RUNNING:
             break
-    if state[damped.STATUS] != damped.CONVERGED:
+    if state.item(damped.STATUS) != damped.CONVERGED:
         return None
-    (factor, condition), value = covariance.covariance_factor(hessian), float(state[damped.VALUE])
+    (factor, condition), value = covariance.covariance_factor(hessian), state.item(damped.VALUE)
     if factor is None or condition > covariance.ILL_CONDITIONED:
         return None
     is_doubtful = covariance.has_huge_errors(factor, x)
     if is_doubtful and not covariance.is_real_curvature(objective, last, gradient, factor):
         return None
-    path = [(x, value)]
+    path.append((x, value))
     return SearchResult(Status.CONVERGED, x, value, gradient, hessian, factor, path, was_easy=True)

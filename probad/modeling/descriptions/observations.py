@@ -1,5 +1,6 @@
 """The observations that a family is fitted to, and the check that they lie in its support."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -148,11 +149,19 @@ def _widest_support(family: Family, layout: Layout) -> tuple[float, float]:
 
 def _fixed_support(family: Family, points: list[dict[str, Any]]) -> tuple[float, float]:
     """Return the ends of the support that no free parameter moves, with infinities for others."""
-    (low, high), (other_low, other_high) = (family.support(**point) for point in points)
+    (low, high), (other_low, other_high) = (
+        _support(family, **{k: tuple(v) if isinstance(v, np.ndarray) else v for k, v in p.items()})
+        for p in points
+    )
     return (
         float(low) if low == other_low else -math.inf,
         float(high) if high == other_high else math.inf,
     )
+
+
+@functools.lru_cache(maxsize=64)  # it would be a third of a small fit
+def _support(family: Family, /, **point: Any) -> tuple[Any, Any]:
+    return family.support(**point)
 
 
 def _generic_points(layout: Layout) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""How much the gradient of a `once` term adds to the variance of the score, for the sandwich.
+"""What a `once` term stands for, and how much it adds to the variance of the score.
 
 A constraint is a measurement, and varies by as much as it informs. An expected count does not
 vary, but makes the number of rows random. A normalisation does not vary, and the number is fixed.
@@ -44,13 +44,18 @@ class OnceTerm:
         """Whether the parameters can scale the rows' density, which only a count can balance."""
         return self._rows.scaling is not None
 
+    def is_constraint(self) -> bool:
+        """Tell whether it is all constraints, so that the rows are normalised without it."""
+        rows = self._rows  # the scores of a normalised density have mean 0
+        is_centred = rows.total**2 <= _MAX_PULL**2 * rows.products.diagonal()
+        if self.has_count or not is_centred.all():
+            return False
+        return all(self._measured(block) is not None for block in self._blocks())
+
     def variance(self, others: Array, layout: Layout) -> Array:
         """Return the variance of its gradient along the basis, given that of the other terms."""
-        from scipy.sparse.csgraph import connected_components
-
         measured, is_unknown = np.zeros_like(self._information), np.zeros(self._entries.size, bool)
-        count, labels = connected_components((self._information != 0) | (self._elsewhere != 0))
-        for block in (labels == label for label in range(count)):
+        for block in self._blocks():
             part = self._measured(block)
             if part is None or not _is_semidefinite(part):
                 is_unknown |= block
@@ -62,6 +67,13 @@ class OnceTerm:
         if is_unknown.any():
             self._require_negligible(is_unknown, basis[is_unknown], others + variance, layout)
         return variance
+
+    def _blocks(self) -> list[Mask]:
+        """Split the entries into blocks that the Hessian does not link."""
+        from scipy.sparse.csgraph import connected_components
+
+        count, labels = connected_components((self._information != 0) | (self._elsewhere != 0))
+        return [labels == label for label in range(count)]
 
     def _measured(self, block: Mask) -> Array | None:
         """Return the information of the constraints in a block of entries, or None if unknown."""

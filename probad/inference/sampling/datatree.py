@@ -12,9 +12,12 @@ from probad._typing import Array
 from probad.backends.arguments import Column
 from probad.errors import ProbadError, ProbadWarning
 from probad.inference.io.records import ModelInfo, require_density
+from probad.inference.mle.once_term import OnceTerm
 from probad.inference.optional_imports import import_optional
+from probad.inference.search.hessian_free import MOST_DENSE
 from probad.modeling.density import Density
 from probad.modeling.options import read_flag
+from probad.modeling.terms import TermRole
 
 _MAX_DEFAULT_BYTES = 2e9
 _DRAW_AXES = ("chain", "draw")
@@ -45,19 +48,19 @@ def as_datatree(
             )
     if isinstance(model, Density) and model.data.rows.is_in_memory:
         model.require_unchanged()
-        is_wanted = log_likelihood is not False
-        pointwise = _pointwise(model, theta, bool(log_likelihood)) if is_wanted else {}
-        groups["observed_data"] = dict(_observed(model, _repeats(model) if pointwise else None))
-        groups["log_likelihood"] = pointwise
+        repeats = None
+        if log_likelihood is not False and _has_pointwise(model, theta, bool(log_likelihood)):
+            if (counts := _frequencies(model)) is not None:
+                repeats = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
+            groups["log_likelihood"] = _pointwise(model, theta, repeats)
+        groups["observed_data"] = dict(_observed(model, repeats))
     datasets = {name: _dataset(xr, group) for name, group in groups.items() if group}
     return xr.DataTree.from_dict(datasets)
 
 
-def _repeats(density: Density) -> NDArray[np.intp] | None:
-    """Return the row of each observation, if the rows have frequency weights."""
-    if (weights := density.data.weights) is None or density.weight_kind != "frequency":
-        return None
-    return np.repeat(np.arange(len(weights)), np.asarray(weights).astype(np.intp))
+def _frequencies(density: Density) -> Array | None:
+    weights = density.data.weights
+    return None if weights is None or density.weight_kind != "frequency" else np.asarray(weights)
 
 
 def _observed(
@@ -83,42 +86,68 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
         yield name, np.array(value)
 
 
-def _pointwise(density: Density, theta: Array, is_requested: bool) -> Group:
-    """Compute the pointwise log-likelihood, named after the first column as ArviZ expects."""
-    columns = {name: a for name, a in density.data.arguments.items() if isinstance(a, Column)}
-    if not columns:
+def _has_pointwise(density: Density, theta: Array, is_requested: bool) -> bool:
+    """Tell whether to give the pointwise log-likelihood. If not, warn, or raise if requested."""
+    if density.nobs is None:
         if is_requested:
             raise ProbadError(
                 f"{density.name} has no rows, so it has no pointwise log-likelihood. Write one "
                 "row with @likelihood, or compute the values with derived()."
             )
-        return {}
-    name, column = next(iter(columns.items()))
-    weights = density.data.weights if density.weight_kind == "frequency" else None
-    if weights is not None and (np.asarray(weights) % 1).any():
+        return False
+    counts, remedy = _frequencies(density), "Pass log_likelihood=False to silence this."
+    size = 8 * math.prod(theta.shape[:2]) * (density.n_rows if counts is None else density.nobs)
+    if counts is not None and (counts % 1).any():
         reason = (
             "The pointwise log-likelihood has a value for each observation, and frequency weights "
-            "that are not whole numbers do not count observations"
+            "that are not whole numbers do not count observations."
         )
-        if is_requested:
-            raise ProbadError(f"{reason}.")
-        message = f"{reason}, so it is left out. Pass log_likelihood=False to silence this."
-        warnings.warn(message, ProbadWarning, stacklevel=4)
-        return {}
-    shape = (*theta.shape[:2], len(column.values) if weights is None else int(weights.sum()))
-    if (size := 8 * math.prod(shape)) > _MAX_DEFAULT_BYTES and not is_requested:
-        warnings.warn(
-            f"The pointwise log-likelihood would take {size / 1e9:,.1f} GB, so it is left out. "
-            "Pass log_likelihood=True to have it, or False to silence this.",
-            ProbadWarning,
-            stacklevel=4,
+    elif size > _MAX_DEFAULT_BYTES and not is_requested:
+        reason = f"The pointwise log-likelihood would take {size / 1e9:,.1f} GB."
+        remedy = "Pass log_likelihood=True to have it, or False to silence this."
+    elif not _rows_are_normalised(density, theta):
+        reason = (
+            "The pointwise log-likelihood needs each row's whole log-density, and the once term "
+            "may hold part of it, as a normalising constant or an expected count does. Put that "
+            "part in the row function, and pass the rest as prior: the posterior will be the same."
         )
-        return {}
-    values, rows = np.empty(shape), _repeats(density)
-    counts = None if weights is None else np.asarray(weights)[rows]
-    for index in np.ndindex(shape[:2]):
-        weighted = density.row_values(theta[index])
-        values[index] = weighted if counts is None else weighted[rows] / counts
+    else:
+        return True
+    if is_requested:
+        raise ProbadError(reason)
+    message = f"{reason} The log_likelihood group is left out. {remedy}"
+    warnings.warn(message, ProbadWarning, stacklevel=4)
+    return False
+
+
+@np.errstate(all="ignore")
+def _rows_are_normalised(density: Density, theta: Array) -> bool:
+    """Tell whether a `once` term, if there is one, is known to hold only constraints."""
+    (rows,), parameters = density.terms_with(TermRole.ROWS), density.layout.parameters
+    for once in density.terms_with(TermRole.ONCE):
+        shared = [p for n, p in parameters.items() if n in once.arguments and n in rows.arguments]
+        if not once.entries.size or any(parameter.is_fixed for parameter in shared):
+            return False  # a constant has no derivatives by which to be identified
+        if shared:
+            draws = theta.reshape(-1, theta.shape[-1])
+            if draws.shape[1] > MOST_DENSE or not (errors := draws.std(axis=0))[once.entries].any():
+                return False
+            basis = np.diag(errors)[:, errors > 0]
+            if not OnceTerm(once, rows, draws.mean(axis=0), basis).is_constraint():
+                return False
+    return True
+
+
+def _pointwise(density: Density, theta: Array, repeats: NDArray[np.intp] | None) -> Group:
+    """Compute the pointwise log-likelihood, named after the first column as ArviZ expects."""
+    name = next(name for name, a in density.data.arguments.items() if isinstance(a, Column))
+    values = np.empty((*theta.shape[:2], density.n_rows if repeats is None else len(repeats)))
+    (term,) = density.terms_with(TermRole.ROWS)
+    for index in np.ndindex(theta.shape[:2]):
+        if repeats is None:
+            values[index] = density.row_values(theta[index])
+        else:
+            values[index] = term.row_sum.row_values(theta[index][term.entries])[repeats]
     return {name: ((*_DRAW_AXES, "row"), values)}
 
 

@@ -88,6 +88,57 @@ def test_fractional_frequencies_have_no_pointwise_values():
         posterior.to_datatree(log_likelihood=True)
 
 
+EVENTS = np.random.default_rng(1).exponential(0.5, 80)
+
+
+def exponential_row(t, rate):
+    return np.log(rate) - rate * t
+
+
+def with_once(row, once, fixed=None):
+    """Draws around the estimates of a model of `EVENTS`, whose parameters are `rate` and `size`."""
+    model = pb.likelihood(once=once, rate=pb.positive(), size=pb.positive())(row)
+    density = model.bind(EVENTS, fixed=fixed)._density
+    centre = [{"rate": 1 / EVENTS.mean(), "size": 80}[name] for name in density.layout.positions]
+    theta = centre * np.random.default_rng(2).normal(1, 0.1, (2, 20, len(centre)))
+    return pb.Posterior(theta, {}, (), density)
+
+
+def normalisation(rate, size):
+    return 80 * np.log(rate) - (size - 80) ** 2
+
+
+@pytest.mark.parametrize(
+    ("row", "once", "fixed"),
+    [
+        (lambda t, rate: -rate * t, normalisation, None),
+        (lambda t, rate: -rate * t, normalisation, {"rate": 2.0}),
+        (lambda t, rate, size: np.log(size * rate) - rate * t, lambda size: -size, None),
+        (  # a constrained background beside a known signal
+            lambda t, rate, size: np.log(size * rate * np.exp(-rate * t) + 5 * np.exp(-t)),
+            lambda size: -size - 0.5 * (size - 80) ** 2,
+            None,
+        ),
+    ],
+)
+def test_rows_that_a_once_term_normalises_have_no_pointwise_values(row, once, fixed):
+    posterior = with_once(row, once, fixed)
+    with pytest.warns(pb.ProbadWarning, match="once term"):
+        assert set(posterior.to_datatree()) == {"posterior", "observed_data"}
+    with pytest.raises(pb.ProbadError, match="normalising constant"):
+        posterior.to_datatree(log_likelihood=True)
+
+
+@pytest.mark.parametrize(
+    "once",
+    [lambda size: 80 * np.log(size) - size, lambda rate, size: -((rate - 2) ** 2) - size],
+)
+def test_a_constraint_in_a_once_term_leaves_the_pointwise_values(once):
+    posterior = with_once(exponential_row, once)
+    expected = stats.expon.logpdf(EVENTS, scale=1 / posterior["rate"][..., None])
+    assert_allclose(posterior.to_datatree()["log_likelihood"]["t"], expected, rtol=1e-9)
+
+
 def test_a_huge_log_likelihood_must_be_asked_for(posterior, monkeypatch):
     monkeypatch.setattr(datatree, "_MAX_DEFAULT_BYTES", 1000)
     with pytest.warns(pb.ProbadWarning, match="log_likelihood=True"):

@@ -13,7 +13,8 @@ from probad.errors import DataError, ProbadError, ProbadWarning
 from probad.inference.diagnosis.derivatives import with_checked_derivatives
 from probad.inference.diagnosis.diagnose import diagnose, with_expected_information
 from probad.inference.diagnosis.explanations import explain
-from probad.inference.diagnosis.joint_mode import joint_mode
+from probad.inference.diagnosis.extreme_units import with_extreme_units
+from probad.inference.diagnosis.joint_mode import joint_mode, possible_effects
 from probad.inference.diagnosis.multimodality import multimodality
 from probad.inference.problems import Problem
 from probad.inference.progress import search_progress
@@ -38,10 +39,11 @@ _NO_MAXIMUM = {
     Status.NOT_CONVERGED,
     Status.DOUBTFUL_DERIVATIVE,
     Status.ROUNDS_TO_ZERO,
+    Status.EXTREME_UNITS,
 }
 _SAME_VALUE = 1e-6
 _MOST_PEAK_ROUNDS = 12
-_ERROR_RANGE = 1e-153, 1e153  # in which a standard error's square is a float
+_NOISE_MARGIN = 10.0  # the factor by which a gain must exceed the error in the value
 _METHODS = ("auto", "newton", "newton-cg", "lbfgs")
 _MOST_FOR_NEWTON = 100
 # From a poor start, a long step that improves one parameter can move another onto a plateau or
@@ -105,7 +107,7 @@ class Optimum(PointEstimate):
         """Return the covariance of theta, NaN where it is not trusted, or None if too large."""
         if self.x.size > MOST_DENSE:
             return None
-        cov = self.theta_cov_factor @ self.theta_cov_factor.T
+        cov = self.theta_cov_factor.dot(self.theta_cov_factor.T)
         if self.problems:
             cov[~self.is_trusted] = cov[:, ~self.is_trusted] = math.nan
         return cov
@@ -146,13 +148,13 @@ def find_optimum(
         result = with_checked_derivatives(
             objective, result, lambda x: _search(maximizer, x, method)
         )
-    result = _within_floats(objective, with_expected_information(objective, result))
+    result = with_extreme_units(objective, with_expected_information(objective, result))
     problems = explain(objective, result)
     if len(others) > 1 and result.faults.keys() <= _AT_MAXIMUM:
         problems += multimodality(objective, result, others, is_posterior)
 
     x, factor, faults = result.x, result.cov_factor, result.faults
-    is_trusted = np.ones(layout.start.size, dtype=bool)
+    is_trusted = ~np.zeros(layout.start.size, bool)
     if factor is None or faults.keys() - _PARTIAL:
         is_trusted, factor = ~layout.varying(), np.zeros((x.size, 0))
     for entries in faults.values():
@@ -179,6 +181,8 @@ def find_optimum(
 
 def with_joint_mode(optimum: Optimum, density: Density) -> Optimum:
     """Add the problem `joint_mode`, if the optimum is one of effects and their scale."""
+    if not possible_effects(density.layout):
+        return optimum
     factor = optimum.cov_factor if optimum.is_trusted.all() and optimum.cov_factor.size else None
     found = joint_mode(density, optimum.objective, optimum.x, factor)
     return replace(optimum, problems=optimum.problems + found) if found else optimum
@@ -218,22 +222,21 @@ def _other_peak(maximizer: Maximizer, start: Array, best: SearchResult) -> Searc
             maximizer.objective, result, best
         ):
             peak = diagnose(maximizer, result)
-            # Far out, a formula can lose a whole term to rounding, and so seem to be higher.
-            is_rounding = is_higher and peak.faults and maximizer.objective.self_check(peak.x)
-            return None if is_rounding else peak
+            return None if is_higher and _is_rounding(maximizer.objective, peak, best) else peak
     return None
 
 
-def _within_floats(objective: Objective, result: SearchResult) -> SearchResult:
-    """Add a fault for the entries whose variance would overflow or underflow."""
-    if result.cov_factor is None or not result.cov_factor.size:
-        return result
-    errors = np.abs(objective.tangents(result.x, result.cov_factor)).max(axis=1)
-    least, most = _ERROR_RANGE
-    is_extreme = [error > most or 0 < error < least for error in errors.tolist()]
-    if not any(is_extreme) or result.faults:
-        return result
-    return replace(result, faults={Status.EXTREME_UNITS: np.array(is_extreme)})
+def _is_rounding(objective: Objective, peak: SearchResult, best: SearchResult) -> bool:
+    """Tell whether a peak that is no strict maximum owes its height to rounding error.
+
+    Far out, a formula's value can be noise, or can lose a whole term that its derivative keeps.
+    """
+    if not peak.faults:
+        return False
+    # At one point alone, a step would pass for noise.
+    noise = min(objective.noise(x) for x in (peak.x, peak.x + 1e-8 * (best.x - peak.x)))
+    is_noise = peak.value - best.value < _NOISE_MARGIN * noise
+    return is_noise or objective.self_check(peak.x) is not None
 
 
 def _search(

@@ -24,7 +24,7 @@ class Status(enum.Enum):
     KINK = enum.auto()  # the point is an optimum, but has no usable curvature
     DOUBTFUL_DERIVATIVE = enum.auto()  # finite differences contradict a derivative
     ROUNDS_TO_ZERO = enum.auto()  # just beyond the point, a probability is lost to rounding
-    EXTREME_UNITS = enum.auto()  # the point is an optimum, but no float can hold its variance
+    EXTREME_UNITS = enum.auto()  # no float can hold a variance or a curvature at the point
     NOT_CONVERGED = enum.auto()  # no cause was found
 
     @property

@@ -39,8 +39,9 @@ _MESSAGES = {
     Status.ROUNDS_TO_ZERO: "The fit stopped short, at {values}, because a little further on the "
     "probability of some row rounds to 0. That happens to a difference such as cdf(b) - cdf(a) or "
     "1 - p far in a tail. Work on the log scale, with log_mass(a, b, ...), logsf or log1p.",
-    Status.EXTREME_UNITS: "The variance of {names} is beyond the range of a float, so there are no "
-    "standard errors. Rescale the data, so that {values} would be nearer to 1.",
+    Status.EXTREME_UNITS: "The units are too extreme: with {values}, a variance or a curvature is "
+    "beyond the range of a float. The estimates may be wrong, and have no standard errors. Rescale "
+    "the data, so that {names} would be nearer to 1.",
     Status.NOT_CONVERGED: "The fit did not converge. At {values}, {cause}.",
 }
 _LIMITING_MODEL = (

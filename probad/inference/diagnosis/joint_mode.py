@@ -8,21 +8,37 @@ import math
 
 import numpy as np
 
-from probad._typing import Array, Mask
+from probad._typing import Array
 from probad.data.names import listing
+from probad.inference.diagnosis.effect_scales import (
+    can_be_zero,
+    scales_by_curvature,
+    scales_by_terms,
+)
 from probad.inference.problems import Problem
-from probad.inference.search.hessian_free import MOST_DENSE
+from probad.inference.search.refusals import unless_refused
 from probad.modeling.density import Density
+from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
-from probad.modeling.terms import Term, TermRole
 
 _FEWEST_EFFECTS = 3
 _MOST_OTHERS = 20  # coordinates whose shift is computed
-# Shifts in standard errors. The larger two are for a `@model`, whose structure cannot be seen:
+# Shifts in standard errors. The larger two are for a `@model`, in which no scale was found:
 # for a bounded parameter, as a scale is, and for any other.
 _MATERIAL, _LARGE, _VERY_LARGE = 0.25, 0.5, 1.0
 _TIED = 0.1  # the fraction of a parameter's variance that is owed to the others
+_LEAST_VARIANCE = 0.2  # of a log-scale, times the number of effects. Normal effects give 0.5.
 _STEP = 1e-3  # in standard errors
+
+
+def possible_effects(layout: Layout) -> list[str]:
+    """Return the arrays that could be random effects, with some other parameter as their scale."""
+    return [
+        name
+        for name, span in layout.positions.items()
+        if _FEWEST_EFFECTS <= len(span) < layout.start.size
+        and not layout.parameters[name].constraint
+    ]
 
 
 @np.errstate(all="ignore")
@@ -30,15 +46,13 @@ def joint_mode(
     density: Density, objective: Objective, x: Array, cov_factor: Array | None
 ) -> tuple[Problem, ...]:
     """Return the problem `joint_mode`, if x is one. `cov_factor` is None unless x is regular."""
-    layout = density.layout
-    if len(density.terms) == 1 and density.nobs is not None:  # nothing has a distribution
-        return ()
-    for name, span in layout.positions.items():
-        is_effects = len(span) >= _FEWEST_EFFECTS and not layout.parameters[name].constraint
-        if not is_effects or len(layout.positions) == 1:
-            continue
-        theta = layout.start if cov_factor is None else objective.theta(x)
-        scales = _scales(density, theta, name)
+    layout, theta = density.layout, objective.theta(x)
+    for name in possible_effects(layout):
+        scales = scales_by_terms(density, layout.start if cov_factor is None else theta, name)
+        if not scales:
+            with unless_refused():
+                candidates = _candidates(density, objective, x, cov_factor, name)
+                scales = scales_by_curvature(density, theta, name, candidates)
         if cov_factor is not None and scales:
             shifts = _shifts(objective, x, cov_factor, name, only_tied=False)
             scales = scales if max(shifts.values(), default=math.inf) > _MATERIAL else []
@@ -54,47 +68,39 @@ def joint_mode(
     return ()
 
 
-def _scales(density: Density, theta: Array, name: str) -> list[str]:
-    """Return the parameters that set the spread of an array's distribution."""
-    layout, random = density.layout, np.random.default_rng(0)
-    own = np.zeros(theta.size, dtype=bool)
-    own[layout.positions[name]] = True
-    terms = density.terms_with(TermRole.PRIOR, TermRole.ONCE)
-    if not (terms := [term for term in terms if own[term.entries].any()]):
-        return []
-    # Two points in general position, since derivatives may vanish at a mode or at a start.
-    u, constrain = density.transform.unconstrain(theta), density.transform.constrain
-    first, second = (
-        np.where(own, constrain(u + random.uniform(0.05, 0.2, u.size)).value, theta)
-        for _ in range(2)
-    )
-    # The score of a scale is not linear in the effects, as that of their mean is.
-    shared = [term for term in terms if not own[term.entries].all()]
-    scores = np.array([_score(shared, at) for at in (first, 0.5 * (first + second), second)])
-    is_coupled = np.abs(np.diff(scores, 2, axis=0)[0]) > 1e-9 * np.abs(scores).sum(axis=0)
-    score = _score((density.subsample() or density).terms_with(TermRole.ROWS), first)
-    is_centred = is_coupled & (score == 0)
-    return [
-        other
-        for other, span in layout.positions.items()
-        if other != name and (is_centred[span].any() or _multiplies(score, first, own, span))
-    ]
+def _candidates(
+    density: Density, objective: Objective, x: Array, cov_factor: Array | None, name: str
+) -> list[str]:
+    """Return the parameters that could be an array's scale, since testing them takes passes.
 
+    A scale is known no better than its effects allow, however many rows there are. If their
+    density is counted more than once it may seem to be, but then it is tied to them.
+    """
+    layout, spans = density.layout, density.layout.coordinate_spans()
+    count = len(spans[name])
+    others = [n for n, span in spans.items() if len(span) < count and len(span) <= _MOST_OTHERS]
+    if cov_factor is None:
+        return others[:_MOST_OTHERS]
+    errors = np.linalg.norm(cov_factor, axis=1)
+    # The variance of each coordinate over its variance given the others.
+    inflations = np.square(np.linalg.inv(cov_factor / errors[:, None])).sum(axis=0)
+    is_tied = (1 - 1 / inflations) * math.sqrt(count) > _TIED
+    least = math.sqrt(_LEAST_VARIANCE / count)
+    theta = objective.theta(x)
 
-def _score(terms: list[Term], theta: Array) -> Array:
-    """Return the gradient of some terms, by the code that the search has already compiled."""
-    score = np.zeros(theta.size)
-    for term in terms:
-        derivatives = term.row_sum.gradient if theta.size > MOST_DENSE else term.row_sum.hessian
-        score[term.entries] += derivatives(theta[term.entries])[1]
-    return score
+    def is_candidate(other: str) -> bool:
+        p, own = layout.parameters[other], spans[other]
+        error = errors[own]
+        if p.constraint or p.lower > -math.inf or p.upper < math.inf:
+            gaps = np.minimum(x[own] - objective.lower[own], objective.upper[own] - x[own])
+            is_wide = error > least * np.where(np.isfinite(gaps), gaps, 1.0)
+            return bool((is_wide | is_tied[own]).any())
+        if (error > least).any():  # as a logarithm
+            return True
+        is_wide = error > least * np.abs(x[own])
+        return bool(is_wide.any()) and not can_be_zero(density, theta, other)
 
-
-def _multiplies(score: Array, theta: Array, effects: Mask, scale: range) -> bool:
-    """Tell whether the rows use the effects only times a scale, given as a power or a log."""
-    stretch = score[effects] @ theta[effects]
-    changes = np.outer([score[scale] @ theta[scale], score[scale].sum()], [1, 2, -2])
-    return bool((np.abs(stretch - changes) < 1e-9 * abs(stretch)).any())
+    return list(filter(is_candidate, others[:_MOST_OTHERS]))
 
 
 def _shifts(

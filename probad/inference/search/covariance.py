@@ -1,8 +1,10 @@
 """The covariance of estimates from a Hessian, and the checks that the Hessian is reliable."""
 
+import math
+
 import numpy as np
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.modeling.objective import Objective
 from probad.optim.quadratic import SINGULAR
 
@@ -11,6 +13,7 @@ ILL_CONDITIONED = 1e9
 _HUGE_ERROR = 10.0  # a standard error over the size of its estimate
 # Below this, a curvature has lost digits to underflow and its inverse may overflow.
 _SMALLEST_CURVATURE = 1e-290
+_EXTREME = 1e140  # from this size or its inverse, a parameter's curvature may not be a float
 # In standard errors. Rounding may spoil the short steps, and a curved valley the long ones.
 _DIFFERENCE_STEPS = (1e-4, 1e-2, 1e-6, 1e-8)
 _DIFFERENCE_TOLERANCE = 0.1
@@ -28,15 +31,14 @@ def covariance_factor(hessian: Array) -> tuple[Array | None, float]:
     return axes / np.sqrt(curvatures) / scale[:, None], highest / lowest
 
 
+@np.errstate(over="ignore")
 def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
     """Return the rising eigenvalues and the eigenvectors of minus a scaled Hessian, and the scale.
 
     Scaling to a unit diagonal keeps the units of the parameters out of the condition number.
     """
-    scale = np.sqrt(np.abs(hessian.diagonal()))
-    scale[scale == 0] = 1.0
-    with np.errstate(over="ignore"):
-        scaled = hessian / -scale / scale[:, None]
+    scale = np.array([math.sqrt(abs(entry)) or 1.0 for entry in hessian.diagonal().tolist()])
+    scaled = hessian / -scale / scale[:, None]
     if np.count_nonzero(np.isfinite(scaled)) < scaled.size:
         scaled = np.nan_to_num(scaled)
     curvatures, axes = np.linalg.eigh(scaled)
@@ -45,7 +47,16 @@ def principal_axes(hessian: Array) -> tuple[Array, Array, Array]:
 
 def has_huge_errors(cov_factor: Array, x: Array) -> bool:
     """Tell whether some standard error far exceeds its estimate, as it would on a plateau."""
-    return bool(np.count_nonzero(np.abs(cov_factor.T) > _HUGE_ERROR * np.abs(x)))
+    return any(
+        max(map(abs, row), default=0.0) > _HUGE_ERROR * abs(estimate)
+        for row, estimate in zip(cov_factor.tolist(), x.tolist(), strict=True)
+    )
+
+
+def is_extreme(theta: Array) -> Mask:
+    """Mark the entries that are so large or small that their second derivatives may be lost."""
+    size = np.abs(theta)
+    return (size > _EXTREME) | ((size > 0) & (size < 1 / _EXTREME))
 
 
 def is_real_curvature(objective: Objective, x: Array, gradient: Array, cov_factor: Array) -> bool:

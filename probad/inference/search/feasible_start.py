@@ -9,6 +9,7 @@ import numpy as np
 
 from probad._typing import Array, Mask
 from probad.errors import DataError, ProbadWarning
+from probad.inference.search.covariance import is_extreme
 from probad.modeling.objective import Objective
 
 # Lengths of a move: steps in u for a bounded coordinate, and logs of a factor for any other.
@@ -28,6 +29,11 @@ def repaired_start(objective: Objective, is_usable: Callable[[Array], bool], tas
     """Replace a start that is not usable, and warn a user who gave it. Raises `DataError`."""
     complaint = cannot_start(objective, task)
     x = feasible_point(objective, objective.start, is_usable) if objective.start.size else None
+    if x is None and is_extreme(objective.layout.start).any():
+        raise DataError(
+            f"{complaint} The units are too extreme for a float to hold the derivatives. Rescale "
+            "the data, so that the parameters would be nearer to 1."
+        )
     if x is None:
         raise DataError(
             f"{complaint} No point nearby is better. Check the data, or give start or fixed values "

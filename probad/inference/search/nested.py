@@ -47,7 +47,7 @@ def maximize_nested(
             before, after = (transform.unconstrain(each.x) for each in sides)
             derivative = transform.constrain(transform.unconstrain(result.x)).derivative
             return _with_column(result, derivative * (after - before) / (2 * step) * error)
-        offset = float(np.clip(slope * error**2 if slope else 0.0, -radius, radius))
+        offset = float(np.clip(slope * error * error if slope else 0.0, -radius, radius))
         trial = profile(result, offset)
         if trial.cov_factor is not None and trial.value > result.value - stopping.DISTANCE**2:
             result = trial
@@ -62,7 +62,7 @@ def _differences(
 ) -> tuple[float, float]:
     """Return the slope of the profile, and minus its second derivative."""
     before, after = (each.value - middle.value for each in sides)
-    return (after - before) / (2 * step), -(after + before) / step**2
+    return (after - before) / (2 * step), -(after + before) / step / step
 
 
 def _with_column(result: SearchResult, column: Array) -> SearchResult:

@@ -58,8 +58,10 @@ def slice_values(objective: Objective, x: Array, index: int, positions: Array) -
     points[:, index] = positions
     values = np.full(positions.size, -math.inf)
     with unless_refused():
-        for at, value in enumerate(objective.evaluate_batch(points)):
-            values[at] = value
+        batch = objective.evaluate_batch(points)
+        for at in range(positions.size):
+            with unless_refused():  # the points beyond a refused one may be allowed
+                values[at] = next(batch, -math.inf)
     return np.where(np.isfinite(values), values, -math.inf)
 
 

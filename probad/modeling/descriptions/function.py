@@ -1,6 +1,5 @@
 """The description of a model that the user wrote as a function."""
 
-from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from probad.data.censored import as_censored
 from probad.data.dataset import Data
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Signature
+from probad.engine.fingerprint import fingerprint
 from probad.errors import DataError
 from probad.modeling.descriptions.base import Declarations, ModelDescription
 from probad.modeling.descriptions.narrow_arrays import flatten_columns
@@ -79,19 +79,10 @@ class FunctionDescription(ModelDescription[Data]):
         return checked, {n: declared[n].sized(n, checked.size) for n in self.parameter_names}
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
-        return _mentions(self._row.function, _MULTIMODAL_NAMES, depth=2) or None
+        used = fingerprint(self._row.positional).attribute_names  # by its helpers too
+        return None if _MULTIMODAL_NAMES.isdisjoint(used) else True
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
         flatten_columns(data, self._row, layout)
         once = [function_term(TermRole.ONCE, self._once, layout)] if self._once else []
         return [function_term(TermRole.ROWS, self._row, layout, data), *once]
-
-
-def _mentions(function: Any, names: frozenset[str], depth: int) -> bool:
-    """Tell whether a function's code uses one of some names, or its helpers' to a `depth`."""
-    if not isinstance(function, FunctionType):
-        return False
-    used, known = function.__code__.co_names, function.__globals__
-    if not names.isdisjoint(used):
-        return True
-    return depth > 0 and any(_mentions(known[n], names, depth - 1) for n in used if n in known)

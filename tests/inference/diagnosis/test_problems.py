@@ -205,9 +205,18 @@ def test_an_edge_of_the_support_that_meets_an_observation(family):
     assert f"loc goes to {x.min():.8g}" in result.problems[0].message
 
 
+@pytest.mark.parametrize("unit", [1e160, 1e300, 1e-156])
 @pytest.mark.parametrize("family", [d.norm, d.gamma])
-def test_errors_too_large_for_a_float(family):
-    assert flagged(family, np.abs(X) * 1e160)[1].keys() == {"not_converged"}
+def test_units_too_extreme_for_a_float(family, unit):
+    result, problems = flagged(family, np.abs(X) * unit)
+    assert problems.keys() == {"not_converged"}
+    assert "Rescale the data" in result.problems[0].message
+    assert np.isnan([result.stderr["scale"], result.aic]).all()
+
+
+def test_units_too_extreme_for_a_start():
+    with pytest.raises(pb.DataError, match="Rescale the data"):
+        pb.fit(d.norm, X * 1e-200)
 
 
 def test_a_fit_without_a_maximum_has_no_information_criteria():

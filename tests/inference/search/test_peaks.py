@@ -10,6 +10,8 @@ from scipy import optimize, stats
 
 import probad as pb
 from probad import distributions as d
+from probad.inference.optimum import find_optimum
+from tests.inference.plain import Plain
 
 
 def quietly(method, *args, **kwargs):
@@ -112,3 +114,40 @@ def test_laplace_reports_a_second_mode_by_its_mass():
     assert codes == ["multimodal"]
     assert result.sample(10, seed=0)["m"].size == 10
     assert quietly(pb.laplace, pair, {"share": 1e-3})[1] == []
+
+
+def test_a_slice_goes_on_beyond_refused_points():
+    def guarded(x, mu):
+        if 2 < mu < 3:
+            raise ValueError("out of range")
+        return -math.log1p((x - mu) ** 2)
+
+    x = [0.9, 1.0, 1.1, 9.0, 9.0, 9.0, 9.0]
+    result, _ = quietly(pb.fit, guarded, x, start={"mu": 1}, bounds={"mu": (0, 12)})
+    assert result.params["mu"] == pytest.approx(8.9, abs=0.1)
+
+
+def test_a_periodic_helper_is_sliced_however_it_is_reached():
+    def carrier(t, rate):
+        return math.sin(rate * t)
+
+    def row(t, y, rate):
+        return -0.5 * (y - carrier(t, rate)) ** 2
+
+    rng = np.random.default_rng(4)
+    t = rng.uniform(0, 20, 6000)
+    result = pb.fit(row, {"t": t, "y": rng.normal(np.sin(1.7 * t))}, start={"rate": 1.0})
+    assert result.params["rate"] == pytest.approx(1.7, abs=0.01)
+
+
+def test_noise_on_a_far_plateau_is_no_higher_peak():
+    def function(x):
+        (a,) = x
+        bell = np.exp(-0.5 * a * a)
+        noise = 3 * np.random.default_rng(abs(hash(float(a)))).random() * (a > 50)
+        return 2 * bell + noise, [-2 * a * bell], [[2 * (a * a - 1) * bell]]
+
+    objective = Plain(function, a=0.1)
+    objective.has_many_peaks = objective.is_small = True
+    optimum = find_optimum(objective)
+    assert optimum.problems == () and optimum.theta == pytest.approx(0, abs=1e-6)

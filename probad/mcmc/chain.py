@@ -10,19 +10,23 @@ import numpy as np
 
 from probad._typing import Array
 from probad.mcmc import sampling_loop
-from probad.mcmc.adaptation import step_size
+from probad.mcmc.adaptation.preconditioner import Preconditioner
 from probad.mcmc.adaptation.warmup import Warmup
 from probad.mcmc.kernels import simd
 from probad.mcmc.kernels.metric import Metric
 from probad.mcmc.kernels.nuts import new_subtree_stack
 from probad.mcmc.kernels.skew_transform import unskew
-from probad.mcmc.kernels.system import CURRENT, MOMENTUM, NO_SKEWS, POSITION, STATS, Target
+from probad.mcmc.kernels.system import CURRENT, MOMENTUM, POINTS, POSITION, STATS, Target
 
 _BATCHES = 8  # of draws, so that chains that share a thread advance together
 _MAX_BATCH = 1000
 _MIN_BATCH_SECONDS = 0.05  # a shorter batch would only add overhead
 # If the log of a metric's scale changes by more than this, the step size is searched for again.
 _SMALL_CHANGE = 0.7
+# The energy error above which a step is halved, on a posterior that is nearly normal. A tighter
+# tolerance carries more trajectories into narrow tails, but there would only waste gradients.
+_TOLERANCE = 4.0
+_CAUTIOUS_TARGET = 0.9  # the highest acceptance rate that caution alone asks for
 
 Compiler = Callable[[Callable[..., Any], Callable[[], tuple[Any, ...]]], Any]
 
@@ -36,13 +40,13 @@ class Settings:
     metric: str
     target_accept: float
     max_depth: int
-    may_end_early: bool = False  # whether the warm-up may be shorter
+    is_flexible: bool = False  # whether the warm-up may be shorter or longer
 
     def bytes_needed(self, draws: int, dim: int) -> int:
         """Estimate one chain's working memory, apart from the draws that it keeps."""
-        vectors = 4 * self.warmup + min(draws, _MAX_BATCH) + 3 * self.max_depth + 32
+        vectors = 6 * self.warmup + min(draws, _MAX_BATCH) + 3 * self.max_depth + 32
         vectors += 8 * dim if self.metric == "dense" else 0
-        return 8 * dim * vectors + 2 * STATS.itemsize * (self.warmup + draws)
+        return 8 * dim * vectors + 2 * STATS.itemsize * (2 * self.warmup + draws)
 
 
 class Chain:
@@ -62,14 +66,13 @@ class Chain:
         self.target, self.draws, self.kept = target, draws, 0
         self.stats = np.zeros(len(draws), STATS)
         self.warmup_steps, self._seconds_per_draw = 0, math.inf
-        self._precondition(Metric.diagonal(1 / np.sqrt(np.abs(gradient).clip(min=1.0))))
         self.settings, self._random, self._dim = settings, random, start.size
         # Called directly, since Numba is slow to work out the types of a generator and a tuple.
         dispatcher = compiler(sampling_loop.run_transitions, sampling_loop.argument_types)
         (self._run,) = (each.entry_point for each in dispatcher.overloads.values())
-        schedule = settings.warmup, settings.may_end_early, settings.metric
+        schedule = settings.warmup, settings.is_flexible, settings.metric
         self._warmup = Warmup(*schedule, start.size) if settings.warmup else None
-        self._points = simd.zeros(4, 4, start.size)
+        self._points = simd.zeros(len(POINTS), 4, start.size)
         self._points[CURRENT, POSITION, : start.size] = start
         self._subtrees = new_subtree_stack(settings.max_depth, start.size)
         self._states = np.zeros(1, sampling_loop.STATE)
@@ -77,7 +80,8 @@ class Chain:
         self._state["max_depth"] = settings.max_depth
         self._state["needs_gradient"] = self._state["needs_search"] = True
         self._state["is_adapting"] = bool(settings.warmup)
-        self._state["target_accept"] = settings.target_accept
+        scale = 1 / np.sqrt(np.abs(gradient).clip(min=1.0))
+        self._precondition(Preconditioner(Metric.diagonal(scale)))
         self._switch_to_hmc(math.pi if not settings.warmup else 0.0)
 
     @property
@@ -87,17 +91,18 @@ class Chain:
 
     def recent_draws(self) -> tuple[Array, Array, Array]:
         """Return the log-densities, positions and gradients of the later half of the warm-up."""
-        warmup, half = self._warmup, slice(self.done // 2, self.done)
+        warmup = self._warmup
         assert warmup
+        half = slice(warmup.window.stop - self.done // 2, warmup.window.stop)
         return warmup.stats["lp"][half], warmup.positions[half], warmup.gradients[half]
 
     def move_to(self, other: "Chain") -> None:
         """Continue the warm-up from another chain's position, with its metric."""
         self._points[CURRENT] = other._points[CURRENT]
-        self._precondition(other.metric)
         self._state["needs_gradient"] = self._state["needs_search"] = True
         assert self._warmup
-        self._warmup.restart()
+        self._warmup.restart(self._warmup.window.stop)
+        self._precondition(Preconditioner(other.metric))
 
     def advance(self) -> None:
         if self._warmup is None:
@@ -130,13 +135,12 @@ class Chain:
             self._state["is_adapting"], self._warmup = False, None
         elif not warmup.is_metric_final:
             self._adapt(warmup)
+            self._state["done"] = warmup.done
 
     def _adapt(self, warmup: Warmup) -> None:
         old = self.metric
-        self._precondition(*warmup.fit_preconditioner(old))
-        self._state["needs_search"] = has_changed = _log_change(old, self.metric) > _SMALL_CHANGE
-        if warmup.is_stationary and not has_changed:
-            step_size.damp(self._state)
+        self._precondition(warmup.fit_preconditioner(old))
+        self._state["needs_search"] = _log_change(old, self.metric) > _SMALL_CHANGE
 
     def _adapt_finally(self, warmup: Warmup) -> None:
         self._adapt(warmup)
@@ -146,17 +150,23 @@ class Chain:
             self._state["needs_gradient"] = True
         self._state["mean_count"] = 0
         depth, extra = warmup.depth_and_extra_doublings()
-        is_metric_stable = not self._state["needs_search"]  # or the old one caused slow mixing
-        if is_metric_stable and extra and depth + extra < self.settings.max_depth - 1:
+        if extra and depth + extra < self.settings.max_depth - 1:
             self._state["min_depth"] = depth + extra
         if warmup.is_stationary:
             self._state["max_forced_depth"] = min(depth + 1, self.settings.max_depth - 2)
         self._switch_to_hmc(warmup.trajectory_length())
 
-    def _precondition(
-        self, metric: Metric, curvature: float = 0.0, skews: Array = NO_SKEWS
-    ) -> None:
-        self.metric, self._system = metric, metric.system(self.target, curvature, skews)
+    def _precondition(self, preconditioner: Preconditioner) -> None:
+        """Adopt a preconditioner. The less normal the posterior, the more accurate the steps."""
+        self.metric, curvature, caution, skews = preconditioner
+        tolerance, target = _TOLERANCE / caution, self.settings.target_accept
+        warmup = self._warmup
+        if warmup and not (warmup.is_stationary or warmup.is_metric_final):
+            tolerance = math.inf  # far from the posterior, energy errors are huge and harmless
+        elif self.settings.metric == "auto":  # others may leave correlations that are harmless
+            target = max(target, min(1 - (1 - target) / caution, _CAUTIOUS_TARGET))
+        self._state["target_accept"] = target
+        self._system = self.metric.system(self.target, curvature, tolerance, skews)
 
     def _switch_to_hmc(self, length: float) -> None:
         """Start static HMC, if it was requested. NUTS runs until then, to find a good length."""

@@ -1,6 +1,6 @@
-"""Restart warm-up chains that are trapped in a minor mode, one with negligible posterior mass.
+"""Look for other modes in the warm-up, and restart chains that are trapped in a minor one.
 
-Chains in modes of comparable mass stay where they are, so that R-hat reports them.
+A minor mode has negligible mass. Chains are left in modes of comparable mass, for R-hat to report.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,6 +12,7 @@ from probad._typing import Array
 from probad.mcmc.chain import Chain
 
 BURN_IN = 100  # transitions before the chains are compared
+_SHORT_BURN_IN = 16  # enough to tell where a chain has gone
 _MIN_STARTS, _MAX_STARTS = 16, 32
 
 
@@ -48,18 +49,28 @@ class _Mode(NamedTuple):
         return min(self.mean_lp - other.mean_lp, self.min_log_mass - other.max_log_mass)
 
 
-def restart_trapped(chains: Sequence[Chain], more_chains: Callable[[], list[Chain]]) -> list[Array]:
+def restart_trapped(
+    chains: Sequence[Chain],
+    new_chains: Callable[[], list[Chain]],
+    advance: Callable[[list[Chain], int], list[Chain]],
+) -> list[Array]:
     """Move the chains in minor modes to the best mode, and return the positions that they left.
 
-    `more_chains` gives new chains after their burn-in. Where there are several modes, the best
-    that a few chains have found may be minor too. So more starts are tried, and a mode is trusted
-    only if two of them reach it.
+    `advance` runs some chains up to a number of transitions, and returns them. Where there are
+    several modes, the best that a few chains have found may be minor too. So more starts are
+    tried, and a mode is trusted only if two of them reach it.
     """
-    if all(_Mode.of(chain).is_transient for chain in _in_minor_modes(chains)):
-        return []
     trials = list(chains)
+    if not _any_trapped(trials):
+        # All may have found the same mode, so a few short chains look for another.
+        rivals = _rivals(advance(new_chains(), _SHORT_BURN_IN), chains)
+        trials += (rivals := _rivals(advance(rivals, BURN_IN), chains))
+        if not (rivals and _any_trapped(trials)):
+            if rivals:
+                chains[-1].move_to(rivals[0])  # so that R-hat reports the two modes
+            return []
     while len(trials) < _MAX_STARTS and (len(trials) < _MIN_STARTS or len(_best(trials)) < 2):
-        trials += more_chains()
+        trials += advance(new_chains(), BURN_IN)
     best = _best(trials)
     trapped = [chain for chain in chains if chain not in best]
     spare = [chain for chain in best if chain not in chains]
@@ -69,6 +80,18 @@ def restart_trapped(chains: Sequence[Chain], more_chains: Callable[[], list[Chai
     for index, chain in enumerate(moved):
         chain.move_to((spare or best)[index % len(spare or best)])
     return left
+
+
+def _rivals(others: list[Chain], chains: Sequence[Chain]) -> list[Chain]:
+    """Return the others that are far from where the chains have been, and not in a minor mode."""
+    positions = np.concatenate([chain.recent_draws()[1] for chain in chains])
+    middle, width = (positions.max(axis=0) + positions.min(axis=0)) / 2, np.ptp(positions, axis=0)
+    far = [c for c in others if (np.abs(c.recent_draws()[1].mean(axis=0) - middle) > width).any()]
+    return [each for each in far if each in _best([*chains, each])]
+
+
+def _any_trapped(chains: Sequence[Chain]) -> bool:
+    return not all(_Mode.of(chain).is_transient for chain in _in_minor_modes(chains))
 
 
 def _half_means(chain: Chain) -> tuple[float, float]:

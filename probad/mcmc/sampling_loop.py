@@ -98,7 +98,7 @@ def _min_depth(state: Any, step: float) -> int:
 def argument_types() -> tuple[types.Type, ...]:
     vector, matrix, stack = (types.Array(types.float64, axes, "C") for axes in (1, 2, 3))
     target = types.int64, types.int64, types.int64[::1], types.int64
-    fields = *target, vector, matrix, vector, types.float64, matrix, vector
+    fields = *target, vector, matrix, vector, types.float64, types.float64, matrix, vector
     states, stats = (numba.from_dtype(each)[::1] for each in (STATE, STATS))
     system, random = types.NamedTuple(fields, System), numba.typeof(np.random.default_rng(0))
     return system, states, stack, stack, random, matrix, matrix, stats

@@ -9,12 +9,11 @@ from probad._typing import Array, Mask
 from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.report.text import counted
+from probad.inference.sampling.funnels import funnel_remedy
 from probad.inference.search.refusals import unless_refused
 from probad.modeling.transforms.unconstrained import Unconstrained
 
 _MAX_NAMED = 5
-_FUNNEL = 0.5  # the ratio of an entry's spreads, at the two ends of another's range
-_MIN_DRAWS = 100  # for quartiles whose spreads can be compared
 _SCALE_DRAWS, _TRIALS = 50, 40  # for the search for an edge
 
 
@@ -35,7 +34,7 @@ def divergences(
         for k in chosen
     ]
     where = f"They cluster where {listing(regions)}" if chosen else "No one parameter stands out"
-    remedies = [text for k in chosen if (text := _funnel(draws, names, k, z[k] > 0))][:1]
+    remedies = [text for k in chosen if (text := funnel_remedy(draws, names, k, z[k] > 0))][:1]
     if _is_near_edge(objective, theta, diverging):
         remedies = ["The log-density is -inf or NaN close by: declare that edge as a bound."]
     elif higher := next((each for each in (0.95, 0.99, 0.999) if each > target_accept), None):
@@ -55,25 +54,6 @@ def _rank_z_score(values: Array, diverging: Mask) -> float:
     ordered, chosen = np.sort(values), values[diverging]
     ranks = (ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right")) / 2
     return float((ranks.mean() / values.size - 0.5) * math.sqrt(12 * chosen.size))
-
-
-def _funnel(draws: Array, names: list[str], k: int, is_high: bool) -> str:
-    """Return the remedy, if other entries are squeezed at the end of entry k that diverges."""
-    if len(draws) < _MIN_DRAWS:
-        return ""
-    order, quarter = np.argsort(-draws[:, k] if is_high else draws[:, k]), len(draws) // 4
-    neck, mouth = (draws[part].std(axis=0) for part in (order[:quarter], order[-quarter:]))
-    squeezed = [names[j] for j in np.flatnonzero(neck < _FUNNEL * mouth) if j != k]
-    if len(squeezed) < 2:  # effects come in groups
-        return ""
-    remedy = (
-        "If they are standardised effects that the data determine well, sample the effects "
-        "themselves, in centred form."
-        if is_high
-        else "If they are effects with that scale, write each as mean + scale * z, with z "
-        "standard normal."
-    )
-    return f"There the spread of {listing(squeezed)} narrows, as in a funnel. {remedy}"
 
 
 def _is_near_edge(objective: Unconstrained, theta: Array, diverging: Mask) -> bool:

@@ -1,7 +1,7 @@
 """Turn the diagnostics of a sampler's draws into problems for the user."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.report.text import counted
 from probad.inference.sampling.divergences import divergences
+from probad.inference.sampling.funnels import funnel_remedy, stiffest_tail
 from probad.mcmc import convergence
 from probad.mcmc.chain import Settings
 from probad.modeling.objective import Objective
@@ -21,19 +22,34 @@ from probad.optim.status import Status
 _MAX_R_HAT = 1.01
 _VERY_HIGH_R_HAT = 1.1
 _MIN_ESS_PER_CHAIN = 100
+_MIN_STIFF_TAIL_ESS = 1000  # or ten effective draws in the outer 1%
+_MAX_CUT_SHORT = 0.01  # of the transitions; a few cost little, and bias nothing
 _MIN_BFMI = 0.3
 
 
 def sampling_problems(
-    theta: Array, stats: Mapping[str, NDArray[Any]], objective: Unconstrained, settings: Settings
+    theta: Array, stats: NDArray[Any], objective: Unconstrained, settings: Settings
 ) -> list[Problem]:
     names, draws = objective.layout.varying_part(theta)
     return [
         *divergences(objective, theta, stats["diverging"], settings.target_accept),
         *_depth(stats, settings),
-        *_mixing(draws, names),
+        *_mixing(draws, names, stats["halvings"]),
         *_energy(stats["energy"]),
     ]
+
+
+def multimodal(objective: Unconstrained, left: Sequence[Array]) -> list[Problem]:
+    """Report the minor modes that chains left during the warm-up, given a position in each."""
+    if not left:
+        return []
+    message = (
+        f"In the warm-up, {counted(len(left), 'chain')} settled far below the best mode found, as "
+        f"at {objective.layout.describe(objective.theta(left[0]))}. Such a mode seems to hold "
+        "almost none of the posterior, so the draws leave it out. There may be others that no "
+        "chain found: compare runs with other seeds."
+    )
+    return [Problem("multimodal", (), message)]
 
 
 def doubtful_derivative(objective: Objective, theta: Array) -> list[Problem]:
@@ -50,9 +66,9 @@ def doubtful_derivative(objective: Objective, theta: Array) -> list[Problem]:
     return []
 
 
-def _depth(stats: Mapping[str, NDArray[Any]], settings: Settings) -> Iterator[Problem]:
+def _depth(stats: NDArray[Any], settings: Settings) -> Iterator[Problem]:
     reached = stats["reached_max_treedepth"]
-    if count := int(reached.sum()):
+    if (count := int(reached.sum())) > _MAX_CUT_SHORT * reached.size:
         yield Problem(
             "max_depth",
             (),
@@ -62,7 +78,7 @@ def _depth(stats: Mapping[str, NDArray[Any]], settings: Settings) -> Iterator[Pr
         )
 
 
-def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
+def _mixing(draws: Array, names: list[str], halvings: NDArray[np.int64]) -> Iterator[Problem]:
     """Check R-hat and ESS. An entry that is constant or not finite has NaN, and fails both."""
     bulk, tail, r_hat = convergence.mixing(draws)
     is_long_enough = draws.shape[1] >= convergence.MIN_DRAWS
@@ -70,10 +86,7 @@ def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
     if worst := _worst_first(names, r_hat, _MAX_R_HAT):
         remedy = "Run longer, with more warmup and draws."
         if r_hat.max() > _VERY_HIGH_R_HAT:
-            remedy += (
-                " If the parameters are far from 1 in size, pass start=fit(...).params. Otherwise "
-                "look for several modes or an improper posterior."
-            )
+            remedy += " Look for several modes or an improper posterior."
         yield Problem(
             "high_rhat",
             worst,
@@ -81,13 +94,24 @@ def _mixing(draws: Array, names: list[str]) -> Iterator[Problem]:
             f"should be at most {_MAX_R_HAT}. {remedy}",
         )
     ess, minimum = np.nan_to_num(np.fmin(bulk, tail)), _MIN_ESS_PER_CHAIN * len(draws)
-    if worst := _worst_first(names, -ess, -minimum):
-        yield Problem(
-            "low_ess",
-            worst,
+    worst, causes = _worst_first(names, -ess, -minimum), []
+    if worst:
+        causes.append(
             f"The effective sample size of {listing(worst)} is as low as {ess.min():.0f}, and "
-            f"should be at least {minimum}. Means and quantiles are imprecise. Take more draws.",
+            f"should be at least {minimum}. Means and quantiles are imprecise."
         )
+    # A chain enters a funnel's neck rarely and stays long, so a run may look sound and miss it.
+    rows = draws.reshape(halvings.size, len(names))
+    if stiff := stiffest_tail(rows, halvings.ravel(), tail < _MIN_STIFF_TAIL_ESS):
+        k, is_high = stiff
+        worst = tuple(dict.fromkeys((*worst, names[k])))
+        causes.append(
+            f"Where {names[k]} is {'high' if is_high else 'low'}, the posterior is so narrow that "
+            f"the draws may miss that tail: its tail ESS is {tail[k]:.0f}, and should be at least "
+            f"{_MIN_STIFF_TAIL_ESS:,}. {funnel_remedy(rows, names, k, is_high)}".rstrip()
+        )
+    if worst:
+        yield Problem("low_ess", worst, f"{' '.join(causes)} Take more draws.")
 
 
 def _worst_first(names: list[str], values: Array, limit: float) -> tuple[str, ...]:

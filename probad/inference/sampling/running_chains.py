@@ -70,8 +70,8 @@ def run_chains(
             if line.is_due() or (line.is_shown and not pending):
                 line.show(_progress(chains))
 
-    def burnt_in(group: list[Chain]) -> list[Chain]:
-        run(group, lambda chain: chain.done >= minor_modes.BURN_IN)
+    def advance(group: list[Chain], length: int) -> list[Chain]:
+        run(group, lambda chain: chain.done >= length)
         return group
 
     with contextlib.ExitStack() as stack:
@@ -83,8 +83,8 @@ def run_chains(
         stack.enter_context(line)
         try:
             if len(chains) > 1 and chains[0].settings.warmup >= 4 * minor_modes.BURN_IN:
-                first = burnt_in(list(chains))
-                left = minor_modes.restart_trapped(first, lambda: burnt_in(new_chains()))
+                first = advance(list(chains), minor_modes.BURN_IN)
+                left = minor_modes.restart_trapped(first, new_chains, advance)
             run(chains, lambda chain: chain.kept == len(chain.draws))
         except _Halted:
             pass

@@ -18,12 +18,12 @@ from probad.inference.progress import StatusLine
 from probad.inference.report.text import counted
 from probad.inference.sampling.initial_points import InitialPoints
 from probad.inference.sampling.posterior import Posterior
-from probad.inference.sampling.problems import doubtful_derivative, sampling_problems
+from probad.inference.sampling.problems import doubtful_derivative, multimodal, sampling_problems
 from probad.inference.sampling.running_chains import raise_any_failure, run_chains
 from probad.mcmc.adaptation.mass_matrix import METRICS
 from probad.mcmc.adaptation.warmup import default_length
 from probad.mcmc.chain import Chain, Settings
-from probad.mcmc.kernels.system import STATS
+from probad.mcmc.kernels.system import PRIVATE_STATS, STATS
 from probad.modeling.binding import bind
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.options import Options
@@ -65,15 +65,16 @@ def sample(
 
     Args:
         draws: How many to keep from each chain.
-        warmup: Adaptation iterations before those. By default up to 400, or more
-            for a model of over 100 dimensions, and about half that once a chain mixes well.
+        warmup: Adaptation iterations before those. By default about 400, or more for a model
+            of over 100 dimensions. That is halved once a chain mixes well, and up to doubled if
+            it starts far from the posterior.
         chains: How many to run. Each has its own stream of random numbers.
         seed: An integer or a NumPy `Generator`. It gives the same draws on any number of threads.
         method: "nuts", or "hmc" for static HMC with a random number of steps.
         metric: The mass matrix: "diag", "dense" or "low_rank". "auto" chooses the rank itself.
         target_accept: The acceptance rate to tune the step size for. Higher means smaller steps.
-        max_depth: The maximum tree depth. A trajectory has fewer than 2**max_depth steps.
-        start: Values by name at which every chain begins. Other parameters begin at random.
+        max_depth: The maximum tree depth. A trajectory stops growing at about 2**max_depth steps.
+        start: Values by name. The first chain begins at them, and the others around them.
         threads: The most threads to use, for the chains and then for their rows.
 
     The other arguments are those of `fit`, except that sampling weights are refused. Failed
@@ -101,8 +102,7 @@ def sample(
     threads_each = [max(1, (threads + k) // chains) for k in range(chains)]
     targets = [NativeDensity(density, objective.inner, count) for count in threads_each]
     theta = np.empty((chains, draws, size))
-    given = density.layout.positions if density.family else options.start
-    starts = InitialPoints(objective, targets[0], given)
+    starts = InitialPoints(objective, targets[0], options.start, bool(density.family), random)
 
     def new_chains() -> list[Chain]:
         """Start a chain for each target. All sets share `theta`, and only the first writes it."""
@@ -114,22 +114,16 @@ def sample(
     runs = new_chains()
     is_interrupted, minor_modes = run_chains(runs, new_chains, targets, threads, line)
     raise_any_failure(targets, density.layout)
-    if minor_modes:
-        message = (
-            f"In the warm-up, {counted(len(minor_modes), 'chain')} settled far below the best mode "
-            f"found, as at {density.layout.describe(objective.theta(minor_modes[0]))}. Such a "
-            "mode seems to hold almost none of the posterior, so the draws leave it out."
-        )
-        warnings.warn(message, ProbadWarning, stacklevel=2)
     if is_interrupted:
         runs, theta = _completed_part(runs)
         kept = f"{counted(theta.shape[1], 'draw')} of {draws:,} from {counted(len(runs), 'chain')}"
         message = f"Sampling was interrupted. The result has {kept}."
         warnings.warn(message, ProbadWarning, stacklevel=2)
-    stats = _stats(runs, theta.shape[1], method)
-    problems = sampling_problems(theta, stats, objective, settings)
+    stats = np.array([run.stats[: theta.shape[1]] for run in runs])
+    problems = multimodal(objective, minor_modes)
+    problems += sampling_problems(theta, stats, objective, settings)
     problems += doubtful_derivative(density, theta)
-    result = Posterior(theta, stats, problems, density)
+    result = Posterior(theta, _public_stats(stats, method), problems, density)
     result._warmup_steps = sum(run.warmup_steps for run in runs)
     warn_of(problems)
     return result
@@ -187,7 +181,6 @@ def _completed_part(runs: Sequence[Chain]) -> tuple[list[Chain], Array]:
     return chosen, np.array([run.draws[:length] for run in chosen])
 
 
-def _stats(runs: Sequence[Chain], length: int, method: str) -> dict[str, NDArray[Any]]:
-    left_out = {"has_moved", "tree_depth"} if method == "hmc" else {"has_moved"}
-    names = [name for name in STATS.names or () if name not in left_out]
-    return {name: np.array([run.stats[name][:length] for run in runs]) for name in names}
+def _public_stats(stats: NDArray[Any], method: str) -> dict[str, NDArray[Any]]:
+    left_out = {*PRIVATE_STATS, "tree_depth"} if method == "hmc" else PRIVATE_STATS
+    return {name: stats[name].copy() for name in STATS.names or () if name not in left_out}

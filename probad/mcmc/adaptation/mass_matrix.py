@@ -17,6 +17,7 @@ METRICS = ("auto", "diag", "dense", "low_rank")
 _RIDGE = 1e-10  # added to standardised variances
 # Without validation, eigenvectors are kept if they change the log of a variance by more than this.
 _CUTOFFS = {"low_rank": math.log(2.0), "auto": 0.1}
+_STRONG_CUTOFF = 5.0
 _MAX_RANK, _MIN_DRAWS_FOR_LOW_RANK = 100, 9
 # The smallest useful fall in the Fisher divergence. A variance ratio of 1.5 gives 0.17.
 MIN_GAIN = 0.15
@@ -50,6 +51,12 @@ def estimate(
         is_kept = np.abs(log_ratios) > _CUTOFFS[kind]
         vectors, log_ratios = vectors[is_kept], log_ratios[is_kept]
     return Metric(scale, np.ascontiguousarray(vectors), np.expm1(0.5 * log_ratios))
+
+
+def strongest_part(metric: Metric) -> Metric:
+    """Keep only the eigenvectors without which the trajectories would be many times as long."""
+    is_kept = np.abs(2 * np.log1p(metric.eigenvalues)) > _STRONG_CUTOFF
+    return Metric(metric.scale, metric.eigenvectors[is_kept], metric.eigenvalues[is_kept])
 
 
 def _diagonal_scale(x: Array, g: Array, old: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Choose the skew transform and the modified leapfrog's curvature that go with a metric."""
+"""Choose what goes with a metric: the skew transform, and the settings of the integrator."""
 
 import math
 from collections.abc import Callable
@@ -15,8 +15,10 @@ from probad.mcmc.kernels.system import NO_SKEWS
 _SKEWS = np.array([0.0, -0.4, 0.4, -0.6, 0.6, -0.8, 0.8])  # the candidates
 _SKEW_SCALE = 1.5  # in standard deviations
 _MIN_RELATIVE_GAIN = 0.3  # the fraction of a coordinate's Fisher divergence that a skew must remove
-_MIN_DRAWS_FOR_SKEW, _MIN_DRAWS_FOR_CURVATURE = 60, 30
+_MIN_DRAWS_FOR_SKEW, _MIN_DRAWS_FOR_INTEGRATOR = 60, 30
 _LOW_DIM = 3  # in which plain leapfrog crosses a standard normal in three steps
+HIGH_CAUTION, _MAX_CAUTION = 3.0, 4.0
+_NEARLY_NORMAL = 0.4  # a Fisher divergence that no coordinate exceeds
 _MAX_FISHER_DIVERGENCE = 1.3  # of any one coordinate, per unit of curvature
 
 Estimator = Callable[[Array, Array], Metric]  # from positions and gradients
@@ -27,13 +29,18 @@ class Preconditioner(NamedTuple):
 
     metric: Metric
     curvature: float = 0.0
+    caution: float = 1.0  # the factor by which the integrator's errors should be reduced
     skews: Array = NO_SKEWS
 
 
 def fit_linear(estimate: Estimator, positions: Array, gradients: Array) -> Preconditioner:
-    """Fit a metric and a curvature, with no skew transform."""
+    """Fit a metric and the integrator's settings, with no skew transform."""
     metric = estimate(positions, gradients)
-    return Preconditioner(metric, _safe_curvature(metric, positions, gradients))
+    if len(positions) < _MIN_DRAWS_FOR_INTEGRATOR:
+        return Preconditioner(metric)
+    worst = float(_fisher_divergences(metric, positions, gradients).max())
+    caution = min(worst / _NEARLY_NORMAL, _MAX_CAUTION) if worst > _NEARLY_NORMAL else 1.0
+    return Preconditioner(metric, _safe_curvature(worst, positions.shape[1]), caution)
 
 
 def fit_with_skews(
@@ -69,18 +76,16 @@ def find_skews(positions: Array, gradients: Array) -> Array:
     return table[gains > np.maximum(MIN_GAIN, _MIN_RELATIVE_GAIN * losses[0])]
 
 
-def _safe_curvature(metric: Metric, positions: Array, gradients: Array) -> float:
+def _safe_curvature(worst: float, dim: int) -> float:
     """Choose the curvature of the modified leapfrog, which is 0 for the ordinary one.
 
     It cuts the energy error on a standard normal of any dimension to that in `_LOW_DIM`. The step
     size then grows, which risks divergent transitions if any coordinate is far from normal.
     """
-    count, dim = positions.shape
-    if dim <= _LOW_DIM or count < _MIN_DRAWS_FOR_CURVATURE:
+    if dim <= _LOW_DIM:
         return 0.0
     wanted = 1 - math.sqrt(_LOW_DIM / dim)
     limit = _MAX_FISHER_DIVERGENCE * wanted  # the less there is to gain, the less risk it is worth
-    worst = float(_fisher_divergences(metric, positions, gradients).max())
     return wanted * min(1.0, 3 * (1 - worst / limit)) if worst < limit else 0.0
 
 

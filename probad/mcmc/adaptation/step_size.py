@@ -21,7 +21,6 @@ FIELDS = [
 ]
 
 _GAMMA, _T0 = 0.05, 10  # as in Hoffman and Gelman (2014)
-_DAMPED_COUNT = 400  # from this many updates on, the gain is at most 1
 _TARGET_ENERGY_ERROR = 0.25  # gives an acceptance rate near 0.8
 _MAX_LOG_STEP = 100.0
 _JITTER = 0.1  # so that trajectories do not all end at one phase of an orbit
@@ -54,15 +53,6 @@ def update(state: Any, acceptance_rate: float) -> None:
     state.log_step = min(max(state.mu + gain * state.excess, -_MAX_LOG_STEP), _MAX_LOG_STEP)
     state.mean_count += 1
     state.mean_log_step += (state.log_step - state.mean_log_step) / state.mean_count
-
-
-def damp(state: Any) -> None:
-    """Continue from the current step size with a small gain, once that size is about right.
-
-    Large oscillations waste gradient evaluations, and their average is too small a step.
-    """
-    state["mu"], state["excess"] = state["log_step"], 0.0
-    state["count"] = max(state["count"], _DAMPED_COUNT)
 
 
 @compiled

@@ -1,6 +1,5 @@
 """The warm-up schedule: when the metric is re-estimated, and from which draws."""
 
-import functools
 import math
 import statistics
 import sys
@@ -9,17 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array
-from probad.mcmc.adaptation.mass_matrix import estimate
-from probad.mcmc.adaptation.preconditioner import Preconditioner, fit_linear, fit_with_skews
+from probad.mcmc.adaptation.mass_matrix import estimate, strongest_part
+from probad.mcmc.adaptation.preconditioner import (
+    HIGH_CAUTION,
+    Preconditioner,
+    fit_linear,
+    fit_with_skews,
+)
 from probad.mcmc.kernels.metric import Metric
 from probad.mcmc.kernels.system import STATS
 
 _FINAL_FRACTION = 0.15  # of the warm-up, which tunes the step size alone
 _MIN_FINAL = 10
 _DISCARDED_FRACTION = 0.4  # of the draws so far, which are too old to estimate from
+_LARGE_CHANGE = math.log(10.0)  # in the log of a scale, which makes earlier draws useless
 _MIN_DRAWS = 3
 _MAX_DRAWS = 1000  # unless there are more dimensions than that to span
-_MIN_TO_DETECT_TRANSIENT, _MIN_STATIONARY = 5, 16  # draws
+_MIN_TO_DETECT_TRANSIENT, _MIN_STATIONARY, _MIN_TO_DETECT_FUNNEL = 5, 16, 50  # draws
 # Trajectories of more steps than this make frequent updates of a high rank worthwhile.
 _LONG_TRAJECTORY = 8
 # A window ends early once it exceeds this many steps per draw and this fraction of earlier steps.
@@ -28,7 +33,7 @@ _BUDGET_PER_DRAW, _BUDGET_FRACTION = 10, 0.3
 _MAX_DENSE_DIM = 32
 # Up to this one it does so even for short trajectories, and with enough draws skips validation.
 _MAX_UNVALIDATED_DIM, _DRAWS_PER_DIM = 6, 12
-_HIGH_AUTOCORRELATIONS = (0.6, 0.75)  # at lag 1; each one exceeded doubles the trajectories
+_HIGH_AUTOCORRELATIONS = (0.6, 0.75, 0.9)  # at lag 1; each one exceeded doubles the trajectories
 _DRAWS_FOR_LAG_1 = 120
 
 # After this fraction of a default warm-up, a metric under which enough draws mix well is final.
@@ -43,21 +48,32 @@ def default_length(dim: int, kind: str) -> int:
 
 
 class Warmup:
-    """The draws of one chain's warm-up, and the adaptation windows that they come in."""
+    """The draws of one chain's warm-up, and the adaptation windows that they come in.
 
-    def __init__(self, length: int, may_end_early: bool, kind: str, dim: int) -> None:
-        self._kind, self._may_end_early = kind, may_end_early
-        self._earliest = round(_EARLIEST_FRACTION * length)
-        self.positions, self.gradients = np.empty((2, length, dim))
-        self.stats = np.zeros(length, STATS)
+    A flexible warm-up may end early. It also starts to count again, up to twice its length in all,
+    for as long as the chain is approaching the posterior or finding its scales.
+    """
+
+    def __init__(self, length: int, is_flexible: bool, kind: str, dim: int) -> None:
+        self._kind, self._is_flexible, self._length = kind, is_flexible, length
+        capacity = 2 * length if is_flexible else length
+        self.positions, self.gradients = np.empty((2, capacity, dim))
+        self.stats = np.zeros(capacity, STATS)
         self.window = slice(0, 0)
         self.total_steps, self._typical_steps, self._is_costly = 0, math.inf, True
-        self.restart()
+        self.restart(0)
 
-    def restart(self) -> None:
-        self._in_transient = True
-        self._first_valid, self._end = self.window.stop, len(self.stats)
-        self._last_update = self._end - max(_MIN_FINAL, round(_FINAL_FRACTION * self._end))
+    def restart(self, origin: int) -> None:
+        """Begin the windows again, without the draws before `origin`."""
+        self._in_transient, self._correlations_vary, self._origin = True, False, origin
+        self._end = min(origin + self._length, len(self.stats))
+        self._earliest = self._end - round((1 - _EARLIEST_FRACTION) * self._length)
+        self._last_update = self._end - max(_MIN_FINAL, round(_FINAL_FRACTION * self._length))
+
+    @property
+    def done(self) -> int:
+        """The transitions so far that count towards the length."""
+        return self.window.stop - min(self._origin, len(self.stats) - self._length)
 
     def next_window(self) -> tuple[slice, int]:
         """Return the next window and its budget of leapfrog steps. A new metric may save many."""
@@ -65,10 +81,10 @@ class Warmup:
         if start >= self._last_update:
             return slice(start, self._end), sys.maxsize
         growth = 0.3 if self._is_costly else 1.0 if self._in_transient else 3.0
-        stop = start + max(4, round(start * growth))
+        stop = start + max(4, round((start - self._origin) * growth))
         limit = min(each for each in (self._earliest, self._last_update) if each > start)
-        stop = limit if 1.25 * stop > limit else stop
-        budget = _BUDGET_PER_DRAW * max(start, stop - start)
+        stop = limit if stop + 0.25 * (stop - self._origin) > limit else stop
+        budget = _BUDGET_PER_DRAW * max(start - self._origin, stop - start)
         return slice(start, stop), max(budget, round(_BUDGET_FRACTION * self.total_steps))
 
     def close_window(self, length: int) -> None:
@@ -78,7 +94,7 @@ class Warmup:
         # The median alone would miss a few very long trajectories.
         self._typical_steps = max(statistics.median(steps), sum(steps) / length / 2)
         self._is_costly = self._typical_steps > _LONG_TRAJECTORY
-        is_due = self._may_end_early and self._earliest <= self.window.stop < self._last_update
+        is_due = self._is_flexible and self._earliest <= self.window.stop < self._last_update
         if is_due and self._mixes_well():
             self._last_update, self._end = self.window.stop, self.window.stop + _EARLY_FINAL
 
@@ -97,7 +113,7 @@ class Warmup:
 
     @property
     def _first_recent(self) -> int:
-        return max(self._first_valid, int(_DISCARDED_FRACTION * self.window.stop))
+        return self._origin + int(_DISCARDED_FRACTION * (self.window.stop - self._origin))
 
     def depth_and_extra_doublings(self) -> tuple[int, int]:
         """Return the median depth of the recent trees, and how many doublings to add to it.
@@ -126,7 +142,12 @@ class Warmup:
         return float((stats["n_steps"] * stats["step_size"]).mean())
 
     def fit_preconditioner(self, old: Metric) -> Preconditioner:
-        """Fit a preconditioner to the recent draws. Only the final one has a skew transform."""
+        """Fit a preconditioner to the recent draws. Only the final one has a skew transform.
+
+        If the posterior is far from normal under the metric, its correlations change from place to
+        place, as in a funnel. A metric that fits them in the bulk makes the tails hard to reach,
+        so "auto" then keeps only the strongest.
+        """
         chosen = self._recent_draws()
         if len(chosen) < _MIN_DRAWS:
             return Preconditioner(old)
@@ -138,24 +159,46 @@ class Warmup:
         kind = "dense" if self._kind == "auto" and is_cheap else self._kind
         has_plenty = dim <= min(_MAX_UNVALIDATED_DIM, len(chosen) / _DRAWS_PER_DIM)
         skip_validation = has_plenty and not self._is_costly
-        estimator = functools.partial(
-            estimate, kind, old=old, max_rank=max_rank, skip_validation=skip_validation
-        )
-        if self.is_metric_final:
-            return fit_with_skews(estimator, *draws, old)
-        return fit_linear(estimator, *draws)
+
+        def estimator(positions: Array, gradients: Array) -> Metric:
+            metric = estimate(kind, positions, gradients, old, max_rank, skip_validation)
+            return strongest_part(metric) if self._correlations_vary else metric
+
+        def fit() -> Preconditioner:
+            if self.is_metric_final:
+                return fit_with_skews(estimator, *draws, old)
+            return fit_linear(estimator, *draws)
+
+        fitted = fit()
+        can_tell = self._kind == "auto" and len(chosen) >= _MIN_TO_DETECT_FUNNEL
+        if can_tell and fitted.caution >= HIGH_CAUTION and not self._correlations_vary:
+            self._correlations_vary = True
+            fitted = fit()
+        if not self.is_metric_final and self._is_approaching(old, fitted.metric):
+            self.restart(self.window.start)
+        return fitted
+
+    def _is_approaching(self, old: Metric, new: Metric) -> bool:
+        """Whether the last window changed the log-density or a scale too much to be typical."""
+        lp, change = self.stats["lp"][self.window], np.abs(np.log(new.scale / old.scale)).max()
+        return change > _LARGE_CHANGE or lp[-1] - lp[0] > _typical_range(old.scale.size)
 
     def _recent_draws(self) -> NDArray[np.intp]:
         stop, dim = self.window.stop, self.positions.shape[1]
         first = self._first_recent
         stats = self.stats[first:stop]
         # Draws far below the latest are from the initial transient, not the typical set.
-        lowest = stats["lp"][len(stats) // 2 :].min() - 10 - 3 * math.sqrt(dim)
+        lowest = stats["lp"][len(stats) // 2 :].min() - _typical_range(dim)
         is_high = stats["lp"] >= lowest
         self._in_transient = len(stats) < _MIN_TO_DETECT_TRANSIENT or not is_high[0]
         (chosen,) = (stats["has_moved"] & is_high).nonzero()
         limit = max(_MAX_DRAWS, 3 * dim if self._kind == "dense" else 0)
         return first + chosen[:: 1 + len(chosen) // limit]
+
+
+def _typical_range(dim: int) -> float:
+    """Return a difference of log-densities that is too large for two draws from the posterior."""
+    return 10 + 3 * math.sqrt(dim)
 
 
 @np.errstate(all="ignore")

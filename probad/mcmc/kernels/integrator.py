@@ -16,7 +16,7 @@ from probad.mcmc.kernels.simd import add_product, dot, set_product
 from probad.mcmc.kernels.skew_transform import log_density
 from probad.mcmc.kernels.system import FORCE, GRADIENT, MOMENTUM, POSITION, System, compiled
 
-_MAX_ENERGY_ERROR = 1000.0  # above which a transition is divergent
+MAX_ENERGY_ERROR = 1000.0  # above which a transition is divergent
 
 
 @compiled
@@ -32,12 +32,14 @@ def draw_momentum(system: System, point: Array, lp: float, random: np.random.Gen
 @compiled
 def leapfrog(system: System, point: Array, step: float, energy0: float) -> tuple[float, float]:
     """Advance a point by one step. Returns its log-density and energy (inf if it diverged)."""
+    if system.halt[0]:  # the target must keep the point at which it failed
+        return -math.inf, math.inf
     position, gradient = point[POSITION], point[GRADIENT]
     momentum, force = point[MOMENTUM], point[FORCE]
     add_product(momentum, force, 0.5 * step)
     set_product(force, momentum, step / (1 + 0.25 * system.curvature * step * step))
     displace(system, position, force)
-    max_energy = energy0 + _MAX_ENERGY_ERROR
+    max_energy = energy0 + MAX_ENERGY_ERROR
     lp = log_density(system, position, gradient, -max_energy)
     whiten_gradient(system, gradient, force)
     add_product(momentum, force, 0.5 * step)

@@ -1,5 +1,6 @@
 """The metric (mass matrix), as a linear map from a standard normal to roughly the posterior."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -33,10 +34,16 @@ class Metric(NamedTuple):
             g += (g @ vectors.T * values) @ vectors
         return x, g
 
-    def system(self, target: Target, curvature: float = 0.0, skews: Array = NO_SKEWS) -> System:
+    def system(
+        self,
+        target: Target,
+        curvature: float = 0.0,
+        tolerance: float = math.inf,
+        skews: Array = NO_SKEWS,
+    ) -> System:
         """Pack this metric with a target, for compiled code."""
         rows = padded(np.concatenate([(self.scale, self.scale), self.eigenvectors]))
-        own = rows[0], rows[2:], self.eigenvalues, curvature, skews, rows[1]
+        own = rows[0], rows[2:], self.eigenvalues, curvature, tolerance, skews, rows[1]
         return System(target.function, target.context, target.halt, self.scale.size, *own)
 
 

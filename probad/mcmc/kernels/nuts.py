@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from probad._typing import Array
-from probad.mcmc.kernels.integrator import draw_momentum, leapfrog
+from probad.mcmc.kernels.adaptive_step import adaptive_step
+from probad.mcmc.kernels.integrator import MAX_ENERGY_ERROR, draw_momentum
 from probad.mcmc.kernels.simd import Lanes, simd_loop, zeros
 from probad.mcmc.kernels.system import (
     BACKWARD,
@@ -43,30 +44,40 @@ def nuts_transition(
     random: np.random.Generator,
     stats: Any,
 ) -> None:
-    """Update the current point. `stats` arrives with `lp` and `step_size`, and is completed."""
-    min_depth, max_depth = depths
+    """Update the current point. `stats` arrives with `lp` and `step_size`, and is completed.
+
+    The maximum depth limits the parts of a trajectory, of which a halved step has several.
+    """
+    min_depth, max_parts = depths[0], (1 << depths[1]) - 1
     current, proposal = points[CURRENT], points[PROPOSAL]
     stats.energy = energy0 = draw_momentum(system, current, stats.lp, random)
     copy_rows(current, points[BACKWARD], 4)
     copy_rows(current, points[FORWARD], 4)
     _start_subtree(subtrees[0], current[MOMENTUM])
     weight, accepted, was_forward, has_ended = 1.0, 0.0, True, False
-    while stats.tree_depth < max_depth and not has_ended:
+    energy, far_energy, leaves, parts = energy0, energy0, 0, 0
+    while parts < max_parts and not has_ended:
         is_forward = random.random() < 0.5
         if is_forward != was_forward:
             _swap(subtrees[0, _FIRST], subtrees[0, _LAST])
+            energy, far_energy = far_energy, energy
         was_forward = is_forward
         end = points[FORWARD if is_forward else BACKWARD]
         step = stats.step_size if is_forward else -stats.step_size
-        new_weight, new_lp, new_energy, top = 0.0, 0.0, 0.0, 0
+        new_weight, new_lp, new_energy, new_parts, top = 0.0, 0.0, 0.0, 0, 0
         for leaf in range(1 << stats.tree_depth):
-            lp, energy = leapfrog(system, end, step, energy0)
-            stats.n_steps += 1
-            if energy == math.inf:
-                stats.diverging = has_ended = True
+            lp, energy, halvings, is_reversible = adaptive_step(
+                system, points, end, step, energy, random, stats
+            )
+            leaves, parts = leaves + 1, parts + (1 << halvings)
+            new_parts += (1 << halvings) if leaf else 0
+            stats.diverging = energy > energy0 + MAX_ENERGY_ERROR
+            stats.reached_max_treedepth = new_parts >= max_parts
+            if stats.diverging or stats.reached_max_treedepth or not is_reversible:
+                has_ended = True
                 break
             leaf_weight = math.exp(min(energy0 - energy, _MAX_LOG_WEIGHT))
-            accepted += min(leaf_weight, 1.0)
+            accepted += 0.0 if halvings else min(leaf_weight, 1.0)  # so that few steps are halved
             new_weight += leaf_weight
             if random.random() * new_weight < leaf_weight:
                 copy_rows(end, proposal, 2)
@@ -79,7 +90,7 @@ def nuts_transition(
                 has_ended = _merge(subtrees[top], subtrees[top + 1]) and depth >= min_depth
             if has_ended:
                 break
-        if has_ended:  # detailed balance rejects a new half that has diverged or turned
+        if has_ended:  # detailed balance rejects a new half that could not itself have grown
             break
         stats.tree_depth += 1
         # Biased progressive sampling: favouring the new half moves further, and is still exact.
@@ -88,8 +99,8 @@ def nuts_transition(
             stats.lp, stats.energy, stats.has_moved = new_lp, new_energy, True
         weight += new_weight
         has_ended = _merge(subtrees[0], subtrees[1]) and stats.tree_depth >= min_depth
-    stats.reached_max_treedepth = not has_ended
-    stats.acceptance_rate = accepted / stats.n_steps
+    stats.reached_max_treedepth |= not has_ended
+    stats.acceptance_rate = accepted / leaves
 
 
 @compiled

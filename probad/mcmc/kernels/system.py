@@ -16,12 +16,13 @@ compiled = register_jitable(_nrt=False, error_model="numpy")
 
 # The rows of a phase-space point. The momentum and the force (the gradient) are whitened.
 POSITION, GRADIENT, MOMENTUM, FORCE = range(4)
-# The points that a chain keeps: its state, the proposal, and the two ends of the trajectory.
-CURRENT, PROPOSAL, BACKWARD, FORWARD = range(4)
+# The points that a chain keeps: its state, the proposal, the two ends of the trajectory, and two
+# for a step that is halved.
+POINTS = CURRENT, PROPOSAL, BACKWARD, FORWARD, ORIGIN, RETURN = range(6)
 
 NO_SKEWS = np.zeros((0, 4))  # the skew table of the identity transform
 
-# The statistics of a transition. All but the last have ArviZ's names.
+# The statistics of a transition. All but the `PRIVATE_STATS` have ArviZ's names.
 STATS = np.dtype(
     [
         ("lp", "f8"),
@@ -30,12 +31,14 @@ STATS = np.dtype(
         ("step_size", "f8"),
         ("n_steps", "i8"),
         ("tree_depth", "i8"),
+        ("halvings", "i8"),  # the most that any step needed
         ("diverging", "?"),
         ("reached_max_treedepth", "?"),
         ("has_moved", "?"),
     ],
     align=True,
 )
+PRIVATE_STATS = "halvings", "has_moved"
 
 
 class Target(Protocol):
@@ -65,6 +68,7 @@ class System(NamedTuple):
     eigenvectors: Array
     eigenvalues: Array
     curvature: float  # of the Gaussian whose energy the modified leapfrog conserves, or 0
+    tolerance: float  # the energy error above which a step is halved
     skews: Array  # the table of the skew transform
     x: Array  # working memory for a position in the target's coordinates
 

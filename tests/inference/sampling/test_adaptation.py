@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import probad as pb
+from benchmarks.hard_posteriors import shapes
+from benchmarks.hard_posteriors.battery import tail_errors
 from probad.mcmc.adaptation import preconditioner
 from probad.mcmc.kernels.system import NO_SKEWS
 from tests.inference.sampling.models import gaussian, sample_warned
@@ -26,13 +28,13 @@ def steps(result):
 
 
 def test_skewed_coordinates_are_transformed_and_keep_their_distribution(monkeypatch):
-    shapes = np.array([0.5, 1.0, 30.0])
-    data = {"shapes": shapes, "mixing": np.diag([1.0, -1e3, 1.0])}
+    sizes = np.array([0.5, 1.0, 30.0])
+    data = {"shapes": sizes, "mixing": np.diag([1.0, -1e3, 1.0])}
     transformed, _ = sample_warned(log_gammas, data, draws=5000, seed=1)
     y = transformed["x"] @ data["mixing"]
-    for entry, shape in enumerate(shapes):
+    for entry, shape in enumerate(sizes):
         assert_marginal(y[..., entry], stats.loggamma(shape).cdf)
-    assert_allclose(transformed.stats["lp"], y @ shapes - np.exp(y).sum(axis=-1), rtol=1e-12)
+    assert_allclose(transformed.stats["lp"], y @ sizes - np.exp(y).sum(axis=-1), rtol=1e-12)
     monkeypatch.setattr(preconditioner, "find_skews", lambda *_: NO_SKEWS)
     plain, _ = sample_warned(log_gammas, data, draws=5000, seed=1)
     rates = [each.summary()["ess_bulk"].min() / steps(each) for each in (transformed, plain)]
@@ -64,3 +66,22 @@ def test_only_a_default_warm_up_that_mixes_well_ends_early():
 def test_a_short_trajectory_does_not_end_at_a_chance_u_turn():
     result = pb.sample(gaussian, {"precision": np.eye(2), "edge": math.inf}, seed=1)
     assert result.stats["n_steps"].min() == 3 and steps(result) < 3.6
+
+
+@pytest.mark.parametrize(
+    ("level", "noise"), [(4e8, 5e7), (2e9, 0.01), (1e-15, 1e-16), (1e40, 1e38)]
+)
+def test_the_warm_up_finds_a_posterior_in_any_units(level, noise):
+    case = shapes.line(80, x_range=(1950, 2000), level=level, noise=noise)
+    runs = [case.sample(seed=seed) for seed in range(2)]
+    assert not any(run.problems for run in runs)
+    assert np.abs(list(tail_errors(runs, case.quantiles()).values())).max() < 4
+
+
+def test_a_start_keeps_the_chains_from_where_the_model_raises():
+    def guarded(a):
+        if abs(a - 10) > 5:
+            raise ValueError("out of range")
+        return -0.5 * ((a - 10) / 1e-3) ** 2
+
+    assert pb.sample(guarded, start={"a": 10.0}, seed=1)["a"].std() == pytest.approx(1e-3, rel=0.1)

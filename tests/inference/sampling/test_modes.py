@@ -26,8 +26,9 @@ def sides(result):
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_chain_is_moved_out_of_a_minor_mode(seed, monkeypatch):
     data = {"lowered": 40.0, "width": 0.02}
-    result, (message,) = sample_warned(two_peaks, data, seed=seed)
-    assert "settled far below the best mode found, as at x = -" in message and not result.problems
+    result, others = sample_warned(two_peaks, data, seed=seed)
+    assert not others and list(problems(result)) == ["multimodal"]
+    assert "settled far below the best mode found, as at x = -" in result.problems[0].message
     assert result["x"].mean() == pytest.approx(1, abs=0.002)
     assert (sample_warned(two_peaks, data, seed=seed, threads=1)[0]["x"] == result["x"]).all()
     monkeypatch.setattr("probad.mcmc.minor_modes.restart_trapped", lambda *_: [])
@@ -54,6 +55,33 @@ def needle_or_ball(thickness, x, side):
 def test_chains_are_not_moved_to_a_narrow_mode_of_equal_mass(seed):
     result, others = sample_warned(needle_or_ball, {"thickness": 0.01}, draws=100, seed=seed)
     assert not others and "side" in problems(result)["high_rhat"].parameters
+
+
+@pb.model(x=pb.real())
+def mirrored(position, x):
+    return -0.5 * ((abs(x) - position) / (0.05 * position)) ** 2
+
+
+@pytest.mark.parametrize("position", [1e-6, 1.0, 1e6])
+def test_chains_start_apart_around_a_given_start(position):
+    for seed in range(5):
+        options = {"start": {"x": 0.9 * position}, "draws": 100, "seed": seed}
+        result, _ = sample_warned(mirrored, {"position": position}, **options)
+        assert sides(result) == {-1, 1} and "high_rhat" in problems(result)
+
+
+@pb.model(x=pb.real())
+def off_centre(boost, x):
+    """Only starts above 1 lead to the mode at 1.5, whose log mass is greater by `boost`."""
+    return boost - 0.5 * ((x - 1.5) / 0.01) ** 2 if x > 1 else -0.5 * ((x - 0.5) / 0.01) ** 2
+
+
+@pytest.mark.parametrize(("boost", "code"), [(0.0, "high_rhat"), (50.0, "multimodal")])
+def test_a_mode_that_no_chain_starts_near_is_still_found(boost, code):
+    for seed in range(8):
+        result, _ = sample_warned(off_centre, {"boost": boost}, chains=2, draws=100, seed=seed)
+        assert (result["x"] > 1).any() and (boost == 0 or (result["x"] > 1).all())
+        assert code in problems(result) or (result["x"] > 1).all()
 
 
 def test_a_mixture_is_sampled_at_its_best_mode():

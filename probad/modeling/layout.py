@@ -116,7 +116,9 @@ class Layout:
     def split(self, flat: Array) -> dict[str, Value]:
         """Split a vector that is laid out like theta by the names of the free parameters."""
         return {
-            name: as_value(flat[span.start : span.stop].reshape(self.parameters[name].value.shape))
+            name: flat[span.start : span.stop].reshape(shape).copy()
+            if (shape := self.parameters[name].value.shape)
+            else float(flat.item(span.start))
             for name, span in self.positions.items()
         }
 

@@ -1,7 +1,6 @@
 """The description of a model that the user wrote as a function."""
 
 from dataclasses import replace
-from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from probad.data.dataset import Data
 from probad.data.labels import AxisLabels, parameter_of
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Signature
+from probad.engine.fingerprint import fingerprint
 from probad.errors import DataError
 from probad.modeling.descriptions.base import Declarations, ModelDescription
 from probad.modeling.descriptions.narrow_arrays import flatten_columns
@@ -96,7 +96,8 @@ class FunctionDescription(ModelDescription[Data]):
         return checked, {**sized, **_labelled_by_matrices(self.row, sized, checked)}
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
-        return _mentions(self.row.function, _MULTIMODAL_NAMES, depth=2) or None
+        used = fingerprint(self.row.positional).attribute_names  # by its helpers too
+        return None if _MULTIMODAL_NAMES.isdisjoint(used) else True
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
         flatten_columns(data, self.row, layout)
@@ -121,13 +122,3 @@ def _labelled_by_matrices(row: Signature, declared: Declarations, data: Data) ->
         for name, (own, *others) in found.items()
         if own and not others and declared[name].shape == (len(own.values),)
     }
-
-
-def _mentions(function: Any, names: frozenset[str], depth: int) -> bool:
-    """Tell whether a function's code uses one of some names, or its helpers' to a `depth`."""
-    if not isinstance(function, FunctionType):
-        return False
-    used, known = function.__code__.co_names, function.__globals__
-    if not names.isdisjoint(used):
-        return True
-    return depth > 0 and any(_mentions(known[n], names, depth - 1) for n in used if n in known)

@@ -5,10 +5,11 @@ SciPy's methods are not scale-invariant, so the variables are first scaled by th
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.optim.result import Solution, all_finite
 from probad.optim.status import Status
 from probad.optim.stopping import DISTANCE, RESOLUTION
@@ -20,6 +21,8 @@ _ROUNDS = 12
 _ITERATIONS = {"lbfgs": 500, "newton-cg": 25}  # in a round, after which the scale is renewed
 _RANDOM_VECTORS, _EQUILIBRATIONS = 4, 12
 _LAST_STEPS = 4
+_NO_CURVATURE = 1e-13  # as a fraction of a typical variable's
+_LEAST_SHARE = 1e-5  # of a null direction's largest component
 
 
 @np.errstate(all="ignore")
@@ -38,6 +41,28 @@ def minimize(function: ValueAndGradient, product: Product, x: Array, method: str
                     break
                 x = x + step
     return Solution(Status.STALLED, x, value)
+
+
+@np.errstate(all="ignore")
+def null_variables(product: Product, x: Array) -> Mask:
+    """Mark the variables that take part in a direction in which the Hessian at x is 0.
+
+    Conjugate gradients recover a random vector from its product, less its part in the null space.
+    """
+    from scipy.sparse.linalg import cg
+
+    hessian = _scaled_hessian(product, x, _equilibrated(product, x, np.ones(x.size)))
+    probe = np.random.default_rng(0).normal(size=x.size)
+    probe += np.sign(probe)
+    lost = probe - cg(hessian, hessian @ probe, rtol=1e-12, maxiter=2000)[0]
+    is_null = abs(lost @ (hessian @ lost)) < _NO_CURVATURE * (lost @ lost)
+    return is_null & (np.abs(lost) > _LEAST_SHARE * max(np.abs(lost).max(), 1.0))
+
+
+def _scaled_hessian(product: Product, x: Array, scale: Array) -> Any:
+    from scipy.sparse.linalg import LinearOperator
+
+    return LinearOperator((x.size,) * 2, lambda v: product(x, v / scale) / scale, dtype=float)
 
 
 def _equilibrated(product: Product, x: Array, scale: Array) -> Array:
@@ -89,10 +114,10 @@ def _newton_step(
     function: ValueAndGradient, product: Product, x: Array, scale: Array
 ) -> tuple[Array, float]:
     """Return the step by conjugate gradients, and the Newton decrement: inf if it leads uphill."""
-    from scipy.sparse.linalg import LinearOperator, cg
+    from scipy.sparse.linalg import cg
 
     gradient = function(x)[1] / scale
-    hessian = LinearOperator((x.size,) * 2, lambda v: product(x, v / scale) / scale, dtype=float)
+    hessian = _scaled_hessian(product, x, scale)
     step, _ = cg(hessian, -gradient, rtol=1e-6, maxiter=min(10 * x.size, 2000))
     squared = -gradient @ step
     return step / scale, math.sqrt(squared) if squared >= 0 else math.inf

@@ -14,6 +14,7 @@ from probad.optim.status import Status
 NEGLIGIBLE = 1e-6
 # A direction with less than this fraction of the largest scaled curvature is as good as flat.
 _WEAK = 1e-8
+_TEST_DROP = 0.02  # at a fifth of a standard error
 _MOST_ROUNDS = 12
 _MOST_SUPPORT_TESTS = 200
 
@@ -97,7 +98,20 @@ def _is_flat(objective: Objective, result: SearchResult) -> Mask:
     """Mark the coordinates whose curvature is negligible over their typical size."""
     u = objective.transform.unconstrain(result.x)
     size = objective.transform.constrain(u).derivative * typical_size(objective, u, result)
-    return np.abs(result.hessian.diagonal()) * size**2 < 100 * NEGLIGIBLE
+    is_flat = np.abs(result.hessian.diagonal()) * size**2 < 100 * NEGLIGIBLE
+    # An estimate that happens to be near 0 has a tiny size, but a real peak.
+    suspects = is_flat & ~objective.transform.is_bounded & (result.hessian.diagonal() < 0)
+    for index in np.flatnonzero(suspects):
+        is_flat[index] = not _falls_as_quadratic(objective, result, index)
+    return is_flat
+
+
+def _falls_as_quadratic(objective: Objective, result: SearchResult, index: int) -> bool:
+    """Tell whether the value falls as the Hessian predicts, on both sides along one coordinate."""
+    step = np.zeros(result.x.size)
+    step[index] = math.sqrt(2 * _TEST_DROP) / np.sqrt(-result.hessian[index, index])
+    drops = (result.value - objective.comparable_value(result.x + s * step) for s in (-1, 1))
+    return all(0.5 < drop / _TEST_DROP < 2 for drop in drops)
 
 
 def _collinear(result: SearchResult, free: Mask) -> Mask:

@@ -7,7 +7,7 @@ import numpy as np
 from probad._typing import Array
 from probad.inference.search.maximizer import Maximizer, SearchResult
 from probad.modeling.transforms.unconstrained import Unconstrained
-from probad.optim.hessian_free import minimize
+from probad.optim.hessian_free import minimize, null_variables
 from probad.optim.status import Status
 
 MOST_DENSE = 2500  # parameters, beyond which no Hessian or covariance is formed
@@ -24,7 +24,7 @@ def too_many(size: int) -> str:
 def maximize_without_hessian(maximizer: Maximizer, start: Array, method: str) -> SearchResult:
     """Search by L-BFGS or Newton-CG, and diagnose what the last steps show.
 
-    The result has no covariance, and parameters that are not identified go unnoticed.
+    The result has no covariance. If no dense Hessian can follow, exact collinearity is found too.
     """
     objective, layout = maximizer.objective, maximizer.objective.layout
     in_u = Unconstrained(objective, jacobian=False)
@@ -35,7 +35,10 @@ def maximize_without_hessian(maximizer: Maximizer, start: Array, method: str) ->
             maximizer.callback(in_u.to_inner(u), value)
         return -value, -gradient
 
-    found = minimize(function, lambda u, v: -in_u.hvp(u, v)[1], in_u.from_inner(start), method)
+    def product(u: Array, direction: Array) -> Array:
+        return -in_u.hvp(u, direction)[1]
+
+    found = minimize(function, product, in_u.from_inner(start), method)
     x = in_u.to_inner(found.x)
     gradient, no_hessian = objective.gradient(x)[1], np.zeros((0, 0))
     result = SearchResult(found.status, x, -found.value, gradient, no_hessian, None, [])
@@ -48,5 +51,8 @@ def maximize_without_hessian(maximizer: Maximizer, start: Array, method: str) ->
         Status.AT_BOUND: (is_moving & has_bound) | objective.at_constraint_boundary(x, found.drift),
         Status.NO_FINITE_MLE: is_moving & ~has_bound,
     }
+    if x.size > MOST_DENSE and (is_null := null_variables(product, found.x)).any():
+        on_ridge = in_u.tangents(found.x, (is_null * np.arange(1.0, x.size + 1))[:, None])[:, 0] != 0
+        faults[Status.NOT_IDENTIFIED] = on_ridge & ~np.logical_or(*faults.values())
     faults = {fault: entries for fault, entries in faults.items() if entries.any()}
     return replace(result, faults=faults, direction=direction)

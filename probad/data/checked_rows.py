@@ -36,6 +36,7 @@ Table = Mapping[str, ParsedColumn]  # by the title that messages use
 
 WEIGHTS, CLUSTER = "weights", "cluster"  # their titles among the columns
 CENSORED_LABEL = "The censored value"
+FORMULA_COLUMN = "The regression's column"  # how the label of such a column begins
 
 # The ranks of errors, which order them across partitions. One about pandas indexes has rank 0.
 _UNORDERED, _MISSING, _INFINITE, _NEGATIVE = range(1, 5)
@@ -192,7 +193,8 @@ def _require_finite(columns: Table, names: RowNames, omit: bool) -> None:
 
 
 def _advice(column: ParsedColumn, remedy: str) -> str:
-    if column.is_ends or column.levels is not None or column.label.startswith((WEIGHTS, CLUSTER)):
+    has_role = column.label.startswith((WEIGHTS, CLUSTER, FORMULA_COLUMN))
+    if column.is_ends or column.levels is not None or has_role:
         return remedy[0].upper() + remedy[1:]
     return f"{hints.OPEN_ENDS} Otherwise {remedy}"
 

@@ -138,6 +138,7 @@ _UFUNCS = {
 }
 _BARE = "log log10 log2 log1p exp exp2 expm1 sqrt abs sign floor sin cos tan"
 
+FACTOR_FUNCTIONS = "C", "factor", "as.factor", "relevel"
 ROW_WISE: dict[str, Function] = {
     **_UFUNCS,
     **{name: _UFUNCS[f"np.{name}"] for name in _BARE.split()},

@@ -1,11 +1,14 @@
 """Reading the columns that formulas name, from any kind of table."""
 
-from collections.abc import Iterable, Mapping
+import datetime
+import numbers
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from probad.backends.cuda.arrays import is_on_gpu
+from probad.data.checked_rows import FORMULA_COLUMN
 from probad.data.columns import ParsedColumn, read
 from probad.data.containers import (
     Ragged,
@@ -24,6 +27,7 @@ from probad.data.names import listing, suggestion
 from probad.errors import DataError
 
 _LABEL_TYPES = "str", "large_string", "category", "dictionary", "String", "Categorical", "Enum"
+_DATE_TYPES = "date", "period", "timestamp"
 
 
 def table_columns(data: Any) -> list[Any]:
@@ -61,14 +65,20 @@ def columns_among(names: Iterable[str], data: Any) -> list[str]:
     ]
 
 
-def read_variables(data: Any, names: Iterable[str], location: Location) -> dict[str, ParsedColumn]:
-    """Parse columns of numbers, and those of text or categories as codes with their levels."""
+def read_variables(
+    data: Any, names: Iterable[str], location: Location, factors: Collection[str]
+) -> dict[str, ParsedColumn]:
+    """Parse columns of numbers, and those of text or categories as codes with their levels.
+
+    Dates are levels too, in the columns that are `factors`.
+    """
     columns = {}
     for name in dict.fromkeys(names):
-        given, label = find_column(data, name), f"Column {name!r}"
+        given, label = find_column(data, name), f"{FORMULA_COLUMN} {name!r}"
         if isinstance(given, ParsedColumn):
             location.require_usable(given.labelled(label))  # before a pass for its levels
-        column = read_levels(given, label) if holds_labels(given) else read(given, label)
+        is_factor = holds_labels(given, with_dates=name in factors)
+        column = read_levels(given, label) if is_factor else read(given, label)
         if not (column.is_lazy or column.values.ndim):
             raise DataError(f"{label} is one number, but a formula needs a value for each row.")
         if not len(column.values):
@@ -79,14 +89,16 @@ def read_variables(data: Any, names: Iterable[str], location: Location) -> dict[
     return columns
 
 
-def holds_labels(given: Any) -> bool:
+def holds_labels(given: Any, with_dates: bool = False) -> bool:
     """Tell whether a column is categorical or has text, as opposed to numbers of any type."""
     if isinstance(given, DaskColumn):
         own = given.collection if given.key is None else given.collection[given.key]
         if getattr(own, "dtype", None) == np.dtype(object):  # it may hold text or numbers
-            return holds_labels(own.partitions[0].compute())
+            return holds_labels(own.partitions[0].compute(), with_dates)
         given = own
     dtype = getattr(given, "dtype", None)
+    if with_dates and str(dtype).lower().startswith(_DATE_TYPES):
+        return True
     if isinstance(given, ParsedColumn) or getattr(dtype, "kind", "O") in "biufcmM":
         return False
     if getattr(dtype, "kind", "O") in "SUT" or str(dtype).startswith(_LABEL_TYPES):
@@ -96,5 +108,12 @@ def holds_labels(given: Any) -> bool:
     values, _, is_categorical = unpack(given)
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return False
-    items = values if isinstance(values, list | tuple) else np.asarray(values, object).flat
-    return is_categorical or any(isinstance(each, str | bytes) for each in items)
+    if is_categorical:
+        return True
+    items = values if isinstance(values, list | tuple) else np.asarray(values, object).ravel()
+    kinds = (str, bytes, datetime.date) if with_dates else (str, bytes)
+    # Text among numbers is taken for a mistake, which `read` then points out.
+    types = set(map(type, items))
+    reals = tuple(each for each in types if issubclass(each, numbers.Real))
+    has_numbers = reals and any(isinstance(each, reals) and each == each for each in items)
+    return any(issubclass(each, kinds) for each in types) and not has_numbers

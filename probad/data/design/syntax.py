@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from probad.data.design.expressions import Expression
+from probad.data.design.functions import FACTOR_FUNCTIONS
 
 Product = tuple[Expression, ...]  # one term. The intercept has no expressions.
 
@@ -27,6 +28,11 @@ class RightSide:
     def expressions(self) -> list[Expression]:
         """Return each distinct expression in its terms."""
         return list({each.text: each for term in self.terms for each in term}.values())
+
+    def factor_names(self) -> list[str]:
+        """Return the columns that are made factors as they are, as in `C(day)`."""
+        calls = (each for each in self.expressions() if each.function in FACTOR_FUNCTIONS)
+        return [first.text for call in calls for first in call.arguments[:1] if first.is_name]
 
     def names(self) -> list[str]:
         return [name for each in (*self.expressions(), *self.offsets) for name in each.names()]
@@ -90,6 +96,8 @@ def _tokens(text: str, others: Sequence[str]) -> Iterator[_Token]:
     for token in tokenize(text):
         kind, word = token.kind.value if token.kind else "", token.token
         if word == "." and kind == "value":
+            if unnamed := [name for name in others if not isinstance(name, str)]:
+                raise ValueError(f"A dot needs text for the name of the column {unnamed[0]!r}.")
             columns = [[_Token("+"), _Token(name, Expression.column(name))] for name in others]
             inside = [*itertools.chain(*columns)][1:] or [_Token("1")]
             yield from (_Token("("), *inside, _Token(")"))

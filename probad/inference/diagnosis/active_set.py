@@ -101,7 +101,7 @@ def _is_flat(objective: Objective, result: SearchResult) -> Mask:
     is_flat = np.abs(result.hessian.diagonal()) * size**2 < 100 * NEGLIGIBLE
     # An estimate that happens to be near 0 has a tiny size, but a real peak.
     suspects = is_flat & ~objective.transform.is_bounded & (result.hessian.diagonal() < 0)
-    for index in np.flatnonzero(suspects):
+    for index in np.flatnonzero(suspects).tolist():
         is_flat[index] = not _falls_as_quadratic(objective, result, index)
     return is_flat
 

@@ -51,8 +51,10 @@ def as_datatree(
         model.require_unchanged()
         is_wanted = log_likelihood is not False
         pointwise = _pointwise(model, theta, bool(log_likelihood)) if is_wanted else {}
-        groups["observed_data"] = dict(_observed(model, _repeats(model) if pointwise else None))
-        groups["log_likelihood"] = pointwise
+        observed = dict(_observed(model, _repeats(model) if pointwise else None))
+        for key, group in (("observed_data", observed), ("log_likelihood", pointwise)):
+            # A formula's term may hold a slash, which in a DataTree would make it a path.
+            groups[key] = {name.replace("/", "÷"): each for name, each in group.items()}
     datasets = {name: _dataset(xr, group) for name, group in groups.items() if group}
     if draws:
         datasets["posterior"] = _with_labels(datasets["posterior"], model.layout)

@@ -52,7 +52,9 @@ def maximize_without_hessian(maximizer: Maximizer, start: Array, method: str) ->
         Status.NO_FINITE_MLE: is_moving & ~has_bound,
     }
     if x.size > MOST_DENSE and (is_null := null_variables(product, found.x)).any():
-        on_ridge = in_u.tangents(found.x, (is_null * np.arange(1.0, x.size + 1))[:, None])[:, 0] != 0
+        on_ridge = (
+            in_u.tangents(found.x, (is_null * np.arange(1.0, x.size + 1))[:, None])[:, 0] != 0
+        )
         faults[Status.NOT_IDENTIFIED] = on_ridge & ~np.logical_or(*faults.values())
     faults = {fault: entries for fault, entries in faults.items() if entries.any()}
     return replace(result, faults=faults, direction=direction)

@@ -113,8 +113,9 @@ class RegressionDescription(ModelDescription[RegressionData]):
             find_column(data, name, owner)
         parts: list[Any] = [*(response.expressions if response else ()), *sides.values()]
         names = columns_among(itertools.chain(*(each.names() for each in parts)), data)
+        factors = {name for side in sides.values() for name in side.factor_names()}
         unread = [name for name in (*names, *known.values()) if name not in parsed]
-        table = {**parsed, **read_variables(data, unread, options.location)}
+        table = {**parsed, **read_variables(data, unread, options.location, factors)}
         raw, declared = self._read_raw(data, options, table)
         rows = NamedRows(
             raw.rows, ColumnNames(raw.extra_levels, len(raw.rows.columns) - len(table))
@@ -226,8 +227,8 @@ def _with_row_columns(
     state, response = fitted.state, fitted.state.specification.response
     first_row = state.names.variables([np.asarray(each[:1]) for each in raw.rows.columns])
     templates = state.parameters(first_row)
-    responses = [] if response is None else response.argument_names
-    leading = [ENTRY] * (state.specification.entry is not None) + responses
+    responses = [] if response is None else response.argument_names([*declared, ENTRY])
+    leading = responses + [ENTRY] * (state.specification.entry is not None)
     names = list(leading)
     for name, each in templates.items():
         names += _array_names(name, each, state.designs[name]) if name in state.designs else [name]

@@ -58,12 +58,12 @@ class RegressionState:
         return self.ends(self.names.variables(columns))
 
     def row_columns(self, columns: Columns) -> list[NDArray[Any]]:
-        """Return the arrays of a row function: the time of entry, the ends, and the parameters'."""
+        """Return the arrays of a row function: the ends, the time of entry, and the parameters'."""
         variables = self.names.variables(columns)
-        ends = self.ends(variables)
+        ends = list(map(_floats, self.ends(variables)))  # so that one kernel serves every type
         if self.specification.entry is not None:
             entry = _floats(variables[self.specification.entry])
-            ends = [entry, np.maximum(ends[0], entry), ends[1]] if ends[1:] else [entry, *ends]
+            ends = [np.maximum(ends[0], entry), ends[1], entry] if ends[1:] else [*ends, entry]
         return [*ends, *row_arrays(list(self.parameters(variables).values()))]
 
 
@@ -138,7 +138,8 @@ class FittedRegression:
         known += [entry] if entry is not None and has_column(data, entry) else []
         in_terms = itertools.chain(*(design.names() for design in state.designs.values()))
         names = [*(name for name in in_terms if name in state.names.levels), *known, *also]
-        table = read_variables(data, names, _IN_MEMORY)
+        factors = [name for name, levels in state.names.levels.items() if levels]
+        table = read_variables(data, names, _IN_MEMORY, factors)
         levels = {name: column.levels for name, column in table.items()}
         counted = {repr(name): column for name, column in table.items()} or {"": _no_values(data)}
         rows = NamedRows(InMemoryRows(counted, False, HOST.hardware), ColumnNames(levels))
@@ -161,7 +162,7 @@ class FittedRegression:
             {name: each for name, each in parameters.items() if isinstance(each, Predictor)},
             self.state.links,
             {name: each.values for name, each in parameters.items() if isinstance(each, Column)},
-            self.state.ends(variables) if has_response else [],
+            list(map(_floats, self.state.ends(variables))) if has_response else [],
             None if entry is None else _floats(entry),
             None if rows.weights is None else np.asarray(rows.weights),
         )

@@ -68,7 +68,7 @@ class FamilyRegression(RegressionDescription):
             self._require_in_own_support(data, marginal)
             marginal = self._with_typical_columns(data, marginal)
         slopes, sample = {}, None
-        if self._has_plain_location(data, options) and (found := _explained(data)):
+        if self._has_plain_location(data, options) and (found := _explained(data, self._family)):
             slopes["loc"], sample = found[0], found[1:]
         sample = sample or data.observed.representative_values(marginal)
         starts = self._marginal.estimated_starts(sample, marginal, options)
@@ -88,7 +88,7 @@ class FamilyRegression(RegressionDescription):
         leading = data.responses
         if self._specification.entry is not None:
             beyond = FamilyKernel(family, "right_censored", ("lower", "upper"))
-            function, leading = LateEntry(function, beyond, len(at)), [ENTRY, *leading]
+            function, leading = LateEntry(function, beyond, len(at)), [*leading, ENTRY]
         arguments: dict[Any, Argument] = {name: data.checked.arguments[name] for name in leading}
         for position, entry in enumerate(self._family._definition.entries):
             if isinstance(entry, float):
@@ -153,14 +153,15 @@ class FamilyRegression(RegressionDescription):
         return Layout(list(found.values()))
 
 
-def _explained(data: RegressionData) -> tuple[Array, Array, Array] | None:
-    """Fit the location by least squares, to the middle or the finite end of a censored value."""
+def _explained(data: RegressionData, family: Family) -> tuple[Array, Array, Array] | None:
+    """Fit the location on its own, to the middle or the finite end of a censored value."""
+    has_kink = any(p.has_kink and p.name == "loc" for p in family._definition.parameters)
     sample = SampledPredictor.of(data.predictor("loc"), data.checked)
     columns: Any = [data.checked.arguments[name] for name in data.responses]
     lower, upper = (np.asarray(columns[k].values)[sample.rows] for k in (0, -1))
     lower, upper = np.where(np.isinf(lower), upper, lower), np.where(np.isinf(upper), lower, upper)
     with np.errstate(invalid="ignore"):  # a row may be open at both ends
-        return sample.explain(lower / 2 + upper / 2)
+        return sample.explain(lower / 2 + upper / 2, is_median=has_kink)
 
 
 def _is_invalid(parameter: FamilyParameter, column: str, variables: Variables) -> Mask:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -49,14 +50,10 @@ class Response:
     def label(self) -> str:
         return f"The response {self.text}"
 
-    @property
-    def argument_names(self) -> list[str]:
-        """The names of its arrays among a row function's arguments."""
-        return (
-            [f"response {end}" for end in ("lower", "upper")]
-            if self.kind != "exact"
-            else ["response"]
-        )
+    def argument_names(self, taken: Collection[str]) -> list[str]:
+        """Name its arrays among a row function's arguments, apart from some other names."""
+        names = [self.text] if self.kind == "exact" else ["lower", "upper"]
+        return [f"response {name}" if name in taken else name for name in names]
 
     @property
     def expressions(self) -> tuple[Expression, ...]:
@@ -104,8 +101,7 @@ class Response:
             return [variables[name] for name in ENDS]
         values = [_flat(part.evaluate(variables, states)) for part in self.parts]
         if self.kind == "exact":
-            # As floats, every response shares one compiled kernel.
-            return [values[0].astype(np.float64, copy=False)]
+            return values
         time, is_event = as_floats(values[0]), as_floats(values[1]) != 0
         lower = np.where(is_event, time, np.floor(time) + 1) if is_discrete else time
         return [lower, np.where(is_event, time, math.inf)]

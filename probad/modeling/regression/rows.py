@@ -75,7 +75,7 @@ class LinkedRow(NamedTuple):
 
 
 class LateEntry(NamedTuple):
-    """A family's kernel, given that the value is at least a further argument that comes first."""
+    """A family's kernel, given that the value is at least a further argument after its ends."""
 
     kernel: FunctionSource
     right_censored: FunctionSource
@@ -102,7 +102,9 @@ def _after_entry(kernel: Function, right_censored: Function, n_ends: int) -> Fun
     first_parameter = 1 + n_ends
 
     def conditional(*args: Any) -> float:
-        return kernel(*args[1:]) - right_censored(*((args[0], math.inf) + args[first_parameter:]))  # noqa: RUF005
+        parameters = args[first_parameter:]
+        beyond = right_censored(*((args[n_ends], math.inf) + parameters))  # noqa: RUF005
+        return kernel(*(args[:n_ends] + parameters)) - beyond
 
     return _rebuildable(conditional, _after_entry, kernel, right_censored, n_ends)
 

@@ -43,21 +43,29 @@ class SampledPredictor:
         highest = values.max()
         return float(highest + np.log(np.average(np.exp(values - highest), weights=self.weights)))
 
-    def least_squares(self, target: Any) -> Array:
-        """Return coefficients that bring the predictor near a value for each row."""
+    def fit(self, target: Any, is_median: bool = False) -> Array:
+        """Return coefficients that minimise the squared or absolute distances from a target."""
         from scipy.sparse.linalg import lsqr
 
-        roots = np.sqrt(self.weights / self.weights.max())
-        matrix = (sparse_matrix(self.predictor, len(roots)) * roots[:, None]).tocsr()
+        factors = (self.weights / self.weights.max()) ** (1.0 if is_median else 0.5)
+        matrix = (sparse_matrix(self.predictor, len(factors)) * factors[:, None]).tocsr()
         scales = abs(matrix).max(axis=0).toarray().ravel()
         scales[scales == 0] = 1.0
-        residuals = roots * (target - self.at(np.zeros(self.predictor.size)))
+        residuals = factors * (target - self.at(np.zeros(self.predictor.size)))
         unit = np.abs(residuals).max() or 1.0
-        found = lsqr(matrix * (1 / scales), residuals / unit, 0, 1e-12, 1e-12, 1e12, _ITERATIONS)
+        matrix, residuals = matrix * (1 / scales), residuals / unit
+        if is_median:  # Newton's method cannot follow the kinks, but the dual is a linear program
+            from scipy.optimize import linprog
+
+            equal = {"A_eq": matrix.T, "b_eq": np.zeros(len(scales))}
+            dual = linprog(-residuals, **equal, bounds=(-1, 1), method="highs-ipm")
+            if dual.success:
+                return -dual.eqlin.marginals * unit / scales
+        found = lsqr(matrix, residuals, atol=1e-12, btol=1e-12, conlim=1e12, iter_lim=_ITERATIONS)
         return found[0] * unit / scales
 
-    def explain(self, response: Array) -> tuple[Array, Array, Array] | None:
-        """Fit a location by least squares, in the rows where the response is finite.
+    def explain(self, response: Array, is_median: bool) -> tuple[Array, Array, Array] | None:
+        """Fit a location as a mean or a median, in the rows where the response is finite.
 
         Returns the coefficients, then the response as it would be at the mean predictor, and its
         weights. Returns None if there are too few such rows.
@@ -66,7 +74,7 @@ class SampledPredictor:
         if not 0 < _ROWS_PER_COEFFICIENT * self.predictor.size <= is_finite.sum():
             return None
         used = replace(self, weights=np.where(is_finite, self.weights, 0.0))
-        coefficients = used.least_squares(np.where(is_finite, response, 0.0))
+        coefficients = used.fit(np.where(is_finite, response, 0.0), is_median)
         adjusted = response - (self.at(coefficients) - self.centre(coefficients))
         return coefficients, adjusted[is_finite], self.weights[is_finite]
 
@@ -83,7 +91,7 @@ def centred(
         sample = SampledPredictor.of(predictor, data)
         shift = target - sample.centre(given, is_log)
         if not span:
-            return sample.least_squares(sample.at(given) + shift)
+            return sample.fit(sample.at(given) + shift)
     moved = given.copy()
     moved[span.start : span.stop] += shift
     return moved

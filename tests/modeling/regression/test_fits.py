@@ -125,6 +125,13 @@ def test_each_offset_stays_in_its_own_formula():
     assert_allclose(values["scale"], DATA.z * np.sqrt(other.ssr / len(DATA)), rtol=1e-6)
 
 
+@slow
+def test_laplace_errors_give_the_median():
+    result = pb.fit(pb.regression(d.laplace, "y ~ x + g"), DATA)
+    assert not result.problems
+    assert_allclose(result.params["loc_coef"], sm.QuantReg(DATA.y, X).fit().params, atol=1e-5)
+
+
 def test_survival_with_late_entry():
     data = DATA.assign(entered=DATA.time * (DATA.w / 4))
     result = pb.fit(pb.regression(d.weibull_min, "surv(time, died) ~ x + g", entry="entered"), data)

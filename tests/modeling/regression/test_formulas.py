@@ -126,6 +126,11 @@ def test_rs_names_for_factors_and_a_column_named_like_a_function():
     assert_array_equal(found, expected)
 
 
+def test_dates_can_be_the_levels_of_a_factor():
+    data = DATA.assign(day=pd.to_datetime(DATA.k, unit="D"))
+    assert_array_equal(design("y ~ C(day)", data, data[:9]), design("y ~ C(k)", DATA)[:9])
+
+
 def test_a_dot_stands_for_the_columns_with_no_other_role():
     found = design("y ~ . - z", DATA[["x", "y", "h", "z", "w"]], weights="w")
     assert list(found) == ["Intercept", "x", "h[T.v]"]
@@ -228,6 +233,7 @@ def test_a_bad_formula_is_refused_before_there_is_data(formula, message):
         ("y ~ poly(k, 4)", "less than the number of distinct values, 4"),
         ("y ~ C(g, Treatment('d'))", "baseline 'd' is not among its levels"),
         ("y ~ C(g, levels=['a', 'b'])", "unknown level 'c'"),
+        ("y ~ typo", "not a number in 1 row, row 59.*'n/a'"),
         ("y ~ date", "For dates and times"),
         ("g ~ x", "g holds text or categories.*g == 'c'"),
         ("surv(time, k) ~ x", "neither 0 nor 1"),
@@ -235,7 +241,9 @@ def test_a_bad_formula_is_refused_before_there_is_data(formula, message):
     ],
 )
 def test_bad_data_is_named(formula, message):
-    data = DATA.assign(only="same", one=1.0, date=pd.Timestamp("2020-01-01"))
+    data = DATA.assign(
+        only="same", one=1.0, typo=[*DATA.x[:-1], "n/a"], date=pd.Timestamp("2020-01-01")
+    )
     with pytest.raises(pb.DataError, match=message):
         bound(formula, data)
 

@@ -7,12 +7,14 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import probad as pb
 from probad import distributions as d
 from probad.data.design import expressions
 from probad.engine.kernel import Kernel
 from tests.cuda.conftest import _ir_of_every_kernel, simulated_driver  # noqa: F401
+from tests.cuda.models import Foreign
 from tests.modeling.regression.tables import design, table
 
 DATA = table()
@@ -57,14 +59,21 @@ def test_a_formula_may_have_no_coefficients():
 
 
 def test_a_normal_prior_gives_the_conjugate_posterior():
-    model, prior = pb.regression(d.norm, "y ~ x + g", scale="z"), {"loc_coef": d.norm(0, 0.2)}
-    X = design("y ~ x + g", DATA).to_numpy() / DATA[["z"]].to_numpy()
+    model, prior = (
+        pb.regression(d.norm, "y ~ I(x / 2) + g", scale="z"),
+        {"loc_coef": d.norm(0, 0.2)},
+    )
+    X = design("y ~ I(x / 2) + g", DATA).to_numpy() / DATA[["z"]].to_numpy()
     cov = np.linalg.inv(X.T @ X + 25 * np.eye(4))
     mean, errors = cov @ X.T @ (DATA.y / DATA.z), np.sqrt(cov.diagonal())
     assert_allclose(pb.fit(model, DATA, prior=prior).params["loc_coef"], mean, rtol=1e-7)
     assert_allclose(pb.laplace(model, DATA, prior=prior).cov, cov, rtol=1e-7)
     assert_allclose(np.linalg.inv(-model.bind(DATA, prior=prior).hessian(mean)), cov, rtol=1e-7)
-    draws = pb.sample(model, DATA, prior=prior, seed=0, progress=False)["loc_coef"]
+    posterior = pb.sample(model, DATA, prior=prior, seed=0, progress=False)
+    draws, tree = posterior["loc_coef"], posterior.to_datatree()
+    assert list(tree.posterior.loc_term) == ["Intercept", "I(x / 2)", "g[T.b]", "g[T.c]"]
+    by_row = stats.norm.logpdf(DATA.y, DATA.z * (X @ draws[0, 0]), DATA.z)
+    assert_allclose(tree.log_likelihood["y"][0, 0], by_row)
     assert_allclose((draws.mean(axis=(0, 1)) - mean) / errors, 0, atol=0.1)
     assert_allclose(draws.std(axis=(0, 1)), errors, rtol=0.1)
 
@@ -101,10 +110,13 @@ def test_pickles_and_files_keep_the_labels_and_a_file_runs_no_formula(tmp_path, 
     [
         pb.regression(d.poisson, "count ~ scale(x) * g + C(k) + ns(z, knots=[1.5])"),
         pb.regression(waiting, "~ center(log(z)) + h", main="rate"),
+        pb.regression(d.weibull_min, "censored(time, until) ~ x", entry="entered"),
+        pb.regression(d.ordered_logit, "grade ~ x + g"),
     ],
 )
 def test_partitions_give_the_fit_in_memory(model):
     data = DATA.sort_values(["g", "k"], ascending=False).reset_index(drop=True)
+    data = data.assign(until=data.time.where(data.died), entered=data.time * (data.w / 4))
     data.loc[3, ["x", "z", "g", "h"]] = np.nan, np.nan, "alone", "alone"
     with dask.config.set(scheduler="synchronous"):
         result = pb.fit(model, dd.from_pandas(data, npartitions=4), nan_policy="omit")
@@ -127,9 +139,9 @@ def test_partitions_are_checked_as_a_whole(formula, message):
 def test_a_simulated_gpu_gives_the_cpus_fit():
     expected = pb.fit(COUNTS, DATA)
     with simulated_driver():
-        result = pb.fit(COUNTS, DATA, device="cuda")
-        assert_same(result, expected)
-        del result
+        assert_same(pb.fit(COUNTS, DATA, device="cuda"), expected)
+        on_gpu = {name: Foreign(DATA[name].to_numpy()) for name in ("count", "x", "z")}
+        assert_same(pb.fit(COUNTS, {**on_gpu, "g": DATA.g}, device="cuda"), expected)
 
 
 @pytest.mark.parametrize(

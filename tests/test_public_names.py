@@ -32,7 +32,8 @@ MODULES = {
         gumbel_l genpareto pareto uniform
         poisson poisson_log bernoulli bernoulli_logit binom binom_logit betabinom geom nbinom
         nbinom_mean categorical multinomial dirichlet multivariate_normal lkj_cholesky
-        gamma_mean beta_mean ordered_logit
+        gamma_mean beta_mean ordered_logit gengamma_prentice gompertz pearson3 burr12 invweibull
+        exponnorm loguniform voigt double_crystalball
         truncated mixture zero_inflated hurdle""",
 }
 RESULTS = {

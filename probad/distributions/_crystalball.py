@@ -31,8 +31,9 @@ _START_LEVELS = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9
 _START_ANCHORS = [6, -1]
 
 
-def logpdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
-    y, log_peak = x - loc, -(softplus(log_excess_mass(beta, m)) + log(scale) + LOG_SQRT_2PI)
+@jitable
+def log_density_from_peak(y: float, beta: float, m: float, scale: float, log_peak: float) -> float:
+    """Return the log-density at loc + y, given that at loc."""
     if y > -beta * scale:
         z = y / scale
         return log_peak - 0.5 * z * z
@@ -40,8 +41,14 @@ def logpdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
     return (log_peak - 0.5 * beta * beta) - log_decay
 
 
+def logpdf(x: float, beta: float, m: float, loc: float, scale: float) -> float:
+    log_peak = -(softplus(log_excess_mass(beta, m)) + log(scale) + LOG_SQRT_2PI)
+    return log_density_from_peak(x - loc, beta, m, scale, log_peak)
+
+
 @jitable
-def _quantile(log_below: float, above: float, beta: float, m: float) -> float:
+def standard_quantile(log_below: float, above: float, beta: float, m: float) -> float:
+    """Return the z with the given log-cdf and sf."""
     log_gap = log_expit(log_odds_at_join(beta, m)) - log_below
     if log_gap >= 0.0:
         growth = log_gap / (m - 1.0)
@@ -52,7 +59,7 @@ def _quantile(log_below: float, above: float, beta: float, m: float) -> float:
     return -ndtri(above * (1.0 + excess_mass))
 
 
-def _masses(beta: Any, m: Any) -> tuple[Floats, Floats, Floats]:
+def masses(beta: Any, m: Any) -> tuple[Floats, Floats, Floats]:
     """Return the normal density at the join, and the masses below and above it."""
     from scipy import special
 
@@ -61,7 +68,7 @@ def _masses(beta: Any, m: Any) -> tuple[Floats, Floats, Floats]:
 
 
 def moments(beta: Floats, m: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    height, tail, core = _masses(beta, m)
+    height, tail, core = masses(beta, m)
     d = m / (beta * (m - 2))  # the means of d and d² in the tail
     d_squared = 2 * d * m / (beta * (m - 3))
     mean = (height - tail * (beta + d)) / (tail + core)
@@ -75,7 +82,7 @@ def _standard_ppf(q: Floats, beta: Any, m: Any) -> Floats:
     """Return the standard ppf in NumPy, so that draws and starting values need no compilation."""
     from scipy import special
 
-    _, tail, core = _masses(beta, m)
+    _, tail, core = masses(beta, m)
     log_gap = np.log(tail / (tail + core) / q)
     below = -beta - m / beta * np.expm1(log_gap / (m - 1))
     return np.where(log_gap > 0, below, -special.ndtri((1 - q) * (tail + core)))
@@ -109,8 +116,8 @@ crystalball = continuous(
     log_density=logpdf,
     logcdf=lambda x, beta, m, loc, scale: log_crystalball_tail(0.0, x - loc, beta, m, scale),
     logsf=lambda x, beta, m, loc, scale: log_crystalball_tail(1.0, x - loc, beta, m, scale),
-    standard_ppf=lambda q, beta, m: _quantile(log(q), 1.0 - q, beta, m),
-    standard_isf=lambda q, beta, m: _quantile(log1p(-q), q, beta, m),
+    standard_ppf=lambda q, beta, m: standard_quantile(log(q), 1.0 - q, beta, m),
+    standard_isf=lambda q, beta, m: standard_quantile(log1p(-q), q, beta, m),
     moments=moments,
     start=start,
     standard_draw=lambda rng, shape, beta, m: _standard_ppf(open_uniform(rng, shape), beta, m),

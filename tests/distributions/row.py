@@ -1,5 +1,6 @@
 """The description of one family for the tests that all families share."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -40,6 +41,8 @@ class Row:
     period: Callable | None = None  # the period on which a circular family has tails
     digits: int = 80  # with which the formulas are differenced, at points that are not special
     rescale: Callable | None = None  # (name, value, unit): a parameter's value in other units
+    derivatives_underflow: bool = False  # to 0, where a log-probability itself does
+    is_vectorised: bool = True
     is_costly: bool = False  # so that only the main checks are in the default run
 
     @property
@@ -66,6 +69,7 @@ class Row:
         rescale = self.rescale or scaling("loc", "scale")
         return {name: rescale(name, value, unit) for name, value in params.items()}
 
+    @functools.cache  # noqa: B019
     def loc_scale(self, *parameters):
         """The last two parameters, or else a centre and a width that stand in for them."""
         if self.has_loc_scale:

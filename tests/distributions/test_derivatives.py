@@ -20,8 +20,7 @@ TOLERANCES = (1e-12, 1e-9, 1e-7)
 # An entry is compared absolutely below this fraction of the largest, in natural units.
 ROUNDING = 1e-14
 
-each_family = pytest.mark.parametrize("row", ROWS, ids=label)
-each_family_if_cheap = pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
+each_family = pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
 
 
 def derivatives(method, point, variables):
@@ -51,17 +50,8 @@ def units_of(row, point):
 
 
 @each_family
-def test_the_density_against_mpmath(row):
-    assert_matches_references(row, "logpdf")
-
-
-@each_family_if_cheap
-@pytest.mark.parametrize("name", FUNCTIONS[1:])
-def test_the_tails_against_mpmath(row, name):
-    assert_matches_references(row, name)
-
-
-def assert_matches_references(row, name):
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_against_mpmath(row, name):
     references = list(load(row))
     assert {tuple(point[1:]) for point, _, _ in references} >= set(row.settings)
     assert {tuple(point) for point, _, _ in references} >= set(row.points)
@@ -69,6 +59,9 @@ def assert_matches_references(row, name):
         computed = derivatives(row.method(name), point, row.variables())
         if expected[name][0] == -math.inf:  # there are no derivatives to compare
             assert computed[0] == -math.inf, point
+        elif expected[name][0] == 0 and row.derivatives_underflow:
+            assert computed[0] == 0, point
+            assert (np.abs(computed[1]) <= 2 * np.abs(expected[name][1])).all(), point
         else:
             assert_close(computed, expected[name], units_of(row, point), is_special, point)
 
@@ -101,7 +94,7 @@ def test_quantiles_against_the_implicit_function_theorem(row, name, tail):
         assert np.all(np.abs(second + quadratic / gradient[0]) <= allowed), point
 
 
-@each_family_if_cheap
+@each_family
 def test_tails_are_constant_outside_the_support(row):
     lowest, highest = row.family.support(*row.settings[0])
     for name, x in [("logsf", lowest - 1), ("logcdf", highest + 1)]:

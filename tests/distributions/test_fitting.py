@@ -9,10 +9,13 @@ from numpy.testing import assert_allclose
 
 import probad as pb
 from probad import distributions as d
-from tests.distributions.row import label
+from tests.distributions.row import label, slow_if_costly
 from tests.distributions.table import ROWS
 
+ENDPOINTS = {"uniform": {"loc", "scale"}, "pareto": {"scale"}, "loguniform": {"a", "b"}}
+
 each_family = pytest.mark.parametrize("row", ROWS, ids=label)
+each_family_if_cheap = pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
 
 
 def draw(row, setting, size):
@@ -42,7 +45,7 @@ def test_recovers_known_parameters_in_any_units(row):
     assert result.loglik >= row.method("logpdf")(x, **truth).sum()
     # An endpoint of the support has no standard error, and is found to within about 1/n.
     at_endpoint = {name for problem in result.problems for name in problem.parameters}
-    assert at_endpoint == {"uniform": {"loc", "scale"}, "pareto": {"scale"}}.get(row.name, set())
+    assert at_endpoint == ENDPOINTS.get(row.name, set())
     errors = result.stderr | dict.fromkeys(at_endpoint, 2 * truth.get("scale", 1) / len(x))
     for name in truth.keys() - fixed.keys():
         assert abs(result.params[name] - truth[name]) < 4 * errors[name], name
@@ -68,7 +71,7 @@ def test_the_start_covers_every_row_whatever_is_fixed(row, size):
                 assert np.isfinite(row.method("logpdf")(x, **found)).all(), (setting, fixed)
 
 
-@each_family
+@each_family_if_cheap
 def test_the_start_survives_ties_and_outliers(row):
     setting = row.settings[0]
     x, truth = draw(row, setting, 50_000)
@@ -112,3 +115,17 @@ def test_the_starts_memory_does_not_grow_with_the_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(x) / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("row", [row for row in ROWS if row.is_costly], ids=label)
+def test_recovers_known_parameters_from_truncated_intervals(row):
+    x, truth = draw(row, row.settings[0], 20_000)
+    edges = np.quantile(x, [0.001, 0.005, 0.02, *np.arange(1, 10) / 10, 0.98, 0.995])
+    counts = np.histogram(x, [*edges, np.inf])[0]
+    data, fixed = pb.Censored(edges, [*edges[1:], np.inf]), not_fitted(row, truth)
+    fixed |= {"a": truth["a"]} if row.name == "loguniform" else {}  # it lies below the truncation
+    result = pb.fit(d.truncated(row.family, edges[0]), data, weights=counts, fixed=fixed)
+    assert result.converged
+    for name in truth.keys() - fixed.keys():
+        assert abs(result.params[name] - truth[name]) < 4 * result.stderr[name], name

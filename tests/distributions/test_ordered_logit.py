@@ -45,6 +45,7 @@ def test_each_row_may_have_its_own_eta():
     assert_allclose((draws[..., None] == range(4)).mean(axis=0), masses(eta), atol=0.015)
 
 
+@pytest.mark.slow
 def test_derivatives_hold_in_the_far_tails():
     def exact(k, eta, *cuts):
         cdf = [0, *(1 / (1 + mp.exp(eta - cut)) for cut in cuts), 1]

@@ -13,7 +13,7 @@ from probad import distributions as d
 from probad.distributions._core.family import Family
 from probad.distributions._core.lookup import find_family
 from tests.distributions.make_references import FUNCTIONS, load
-from tests.distributions.row import label
+from tests.distributions.row import label, slow_if_costly
 from tests.distributions.table import ROWS
 
 AT_INFINITY = {
@@ -27,6 +27,7 @@ AT_INFINITY = {
 PROBABILITIES = np.array([0.001, 0.1, 0.37, 0.9, 0.999])
 
 each_family = pytest.mark.parametrize("row", ROWS, ids=label)
+each_family_if_cheap = pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
 
 
 def test_the_table_covers_every_family():
@@ -34,7 +35,7 @@ def test_the_table_covers_every_family():
     assert {row.name for row in ROWS} == families
 
 
-@each_family
+@each_family_if_cheap
 def test_agrees_with_scipy(row):
     for setting in row.settings:
         theirs = row.frozen_in_scipy(*setting)
@@ -55,6 +56,18 @@ def test_moments_agree_with_scipy(row):
     assert_allclose(row.family.var(*row.settings[0]), theirs.var(), rtol=1e-9)
 
 
+@pytest.mark.slow
+@each_family
+def test_parameters_may_differ_between_rows(row):
+    settings = np.transpose(row.settings)
+    for name in ("mean", "var"):
+        moment = getattr(row.family, name)
+        assert_allclose(moment(*settings), [moment(*each) for each in row.settings], rtol=1e-12)
+    draws = row.family.rvs(*settings, size=(2000, len(row.settings)), random_state=5)
+    for column, setting in zip(draws.T, row.settings, strict=True):
+        assert abs(np.mean(column <= column[0]) - row.family.cdf(column[0], *setting)) < 0.05
+
+
 @pytest.mark.parametrize("row", [row for row in ROWS if not row.in_scipy], ids=label)
 def test_has_scipys_parameters_and_is_found_by_its_object(row):
     theirs = getattr(scipy.stats, row.name)
@@ -70,11 +83,18 @@ def test_values_against_mpmath(row):
         for name in FUNCTIONS:
             value = row.method(name)(*point)
             assert_allclose(value, expected[name][0], 1e-12, 1e-307, err_msg=str(point))
+
+
+@each_family_if_cheap
+def test_probabilities_are_the_exponentials_of_their_logarithms(row):
+    for point, _, _ in load(row):
+        for name in FUNCTIONS:
+            value = row.method(name)(*point)
             assert_allclose(row.method(name[3:])(*point), math.exp(value), 1e-15, 1e-307)
         assert row.family.cdf(*point) + row.family.sf(*point) == pytest.approx(1, abs=1e-13)
 
 
-@each_family
+@each_family_if_cheap
 def test_quantiles_invert_the_tails(row):
     for (x, *setting), _, expected in load(row):
         for name, tail in [("ppf", "logcdf"), ("isf", "logsf")]:
@@ -84,7 +104,7 @@ def test_quantiles_invert_the_tails(row):
                 assert abs(row.method(name)(math.exp(value), *setting) - x) <= slack, (x, setting)
 
 
-@each_family
+@each_family_if_cheap
 def test_infinite_and_missing_values(row):
     for setting in row.settings:
         for name, expected in AT_INFINITY.items():
@@ -93,7 +113,7 @@ def test_infinite_and_missing_values(row):
         assert np.isnan(row.family.ppf([-0.1, 1.1, math.nan], *setting)).all()
 
 
-@each_family
+@each_family_if_cheap
 def test_an_invalid_parameter_gives_nan(row):
     for position, parameter in enumerate(row.parameters):
         ends = [end for end in (parameter.lower, parameter.upper) if end not in parameter.closed]
@@ -117,7 +137,7 @@ def test_draws_follow_the_cdf(row):
         assert gap < 2.2 / math.sqrt(20_000), setting  # Kolmogorov's bound at 1 in 10,000
 
 
-@each_family
+@each_family_if_cheap
 def test_freezing_fills_in_the_parameters(row):
     setting = row.settings[0]
     frozen, x = (

@@ -51,6 +51,6 @@ def test_normal_and_bessel_kernels():
     assert is_vectorised(normal_and_bessel_kernels, 1, PROCESSORS["AVX2"])
 
 
-@pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
+@pytest.mark.parametrize("row", slow_if_costly(row for row in ROWS if row.is_vectorised), ids=label)
 def test_log_densities(row):
     assert is_vectorised(row.method("logpdf"), len(row.parameters), PROCESSORS["AVX2"])

@@ -81,12 +81,14 @@ def test_a_continuous_family_gains_a_point_mass():
     assert_allclose([frozen.mean(), frozen.var()], [1.4, 0.7 * 8 - 1.4**2])
 
 
+@pytest.mark.slow
 def test_the_point_mass_may_lie_inside_the_support():
     frozen, q = d.zero_inflated(d.norm)(1, 2, 0.3), np.array([1e-200, 0.1, 0.4, 0.6, 0.99])
     rest = [1e-200 / 0.7, 1 / 7, st.norm.cdf(-0.5), 3 / 7, 69 / 70]
     assert_allclose(frozen.ppf(q), st.norm.ppf(rest, 1, 2), 1e-13, 1e-15)
 
 
+@pytest.mark.slow
 def test_a_continuous_hurdle_is_fitted_to_exact_and_censored_values():
     x = SEMICONTINUOUS.rvs(scale=2, zero_p=0.3, size=400, random_state=2)
     result, positive = pb.fit(SEMICONTINUOUS, x), x[x > 0]

@@ -68,6 +68,8 @@ def test_only_the_listed_primitives_lack_a_partial():
         "_crystalball_hessian",
         "_arc_hessian",
         "_invgauss_hessian",
+        "_loggamma_hessian",
+        "stirling_by_q_d2",
     }
 
 

@@ -35,6 +35,7 @@ def continuous(
     loc: FamilyParameter = LOC,
     support: Formula = real_line,
     above_loc: bool = False,
+    constraint: Formula | None = None,
     log_density: Formula,
     logcdf: Formula,
     logsf: Formula,
@@ -60,6 +61,9 @@ def continuous(
     else:
         quantile = in_standard_units(formulas.quantile)
     formulas = replace(formulas, quantile=quantile)
+    if constraint:
+        is_in_domain, holds = formulas.is_valid, Inlined(constraint)
+        formulas = replace(formulas, is_valid=Inlined(lambda p: is_in_domain(p) & holds(*p)))
     draw = scaled_draw(standard_draw) if standard_draw else draw
     definition = Definition(parameters, formulas, moments, start, draw, default_fixed, must_specify)
     return Family(name, definition)

@@ -55,6 +55,8 @@ class Definition:
         kernel = self.formulas.kernels[name]
         if self.formulas.is_discrete:
             name, at = name.replace("pdf", "pmf"), tuple("k" if a == "x" else a for a in at)
+        if any(parameter.name == "q" for parameter in self.parameters):
+            at = tuple("probability" if a == "q" else a for a in at)
         return Method(name, kernel, at, entries or self.entries)
 
     def methods(self, entries: Entries | None = None) -> dict[str, Method]:

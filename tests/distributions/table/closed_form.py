@@ -16,6 +16,23 @@ def laplace_logcdf(z):
 
 ROWS = [
     Row(
+        d.burr12,
+        settings=[(2.5, 1.8, 0, 1.3), (0.4, 0.3, 0, 2), (1, 3, 0.2, 1.3), (30, 400, 0, 1.3)],
+        logpdf=lambda z, c, k: mp.log(c * k) + (c - 1) * mp.log(z) - (k + 1) * mp.log1p(z**c),
+        logsf=lambda z, c, k: -k * mp.log1p(z**c),
+        points=[(1e-9, 2, 1e18, 0, 1.3), (1e100, 8, 0.5, 0, 1e-20), (1.3, 2.5, 1e-6, 0, 1.2)],
+        derivatives_underflow=True,
+        is_costly=True,
+    ),
+    Row(
+        d.loguniform,
+        settings=[(0.5, 1.25, 0, 1), (1e-8, 1e6, 0, 2), (1, 40, 0.2, 1.3)],
+        logpdf=lambda z, a, b: -mp.log(z * mp.log(b / a)),
+        logcdf=lambda z, a, b: mp.log(mp.log(z / a) / mp.log(b / a)),
+        logsf=lambda z, a, b: mp.log(mp.log(b / z) / mp.log(b / a)),
+        is_costly=True,
+    ),
+    Row(
         d.cauchy,
         settings=[(0.2, 1.3)],
         logpdf=lambda z: -mp.log(mp.pi * (1 + z**2)),

@@ -23,6 +23,22 @@ ROWS = [
         points=[(1e9, 1.7, 0, 1.3), (1e-120, 0.02, 0, 1e90), (1.30001, 1e5, 0, 1.3)],
     ),
     Row(
+        d.invweibull,
+        settings=[(3.7, 0, 1.3), (0.2, 0, 2), (1, 0.2, 1.3), (50, 0, 1.3)],
+        logpdf=lambda z, c: mp.log(c) - (c + 1) * mp.log(z) - z**-c,
+        logcdf=lambda z, c: -(z**-c),
+        points=[(1e-9, 1.7, 0, 1.3), (1e120, 0.02, 0, 1e-90), (1.30001, 1e5, 0, 1.3)],
+        is_costly=True,
+    ),
+    Row(
+        d.gompertz,
+        settings=[(0.3, 0, 1.3), (1e-4, 0, 11), (1, 0.2, 1.3), (500, 0, 2)],
+        logpdf=lambda z, c: mp.log(c) + z - c * mp.expm1(z),
+        logsf=lambda z, c: -c * mp.expm1(z),
+        points=[(600, 0.3, 0, 1.3), (200, 1e-80, 0, 1)],
+        is_costly=True,
+    ),
+    Row(
         d.genextreme,
         settings=[(c, 1, 1.5) for c in (-0.2, 0, 1e-9, 0.3, 1, -1.5)],
         logpdf=lambda z, c: (1 - c) * mp.log(genextreme_t(z, c)) - genextreme_t(z, c),

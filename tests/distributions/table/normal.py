@@ -34,6 +34,15 @@ def invgauss_log_tail(z, mu, side):
         return first + mp.log1p(side * decay(first - second))
 
 
+def exponnorm_log_excess(z, K):
+    return (1 / (2 * K) - z) / K + log_ndtr(z - 1 / K)
+
+
+def exponnorm_log_tail(z, K, side):
+    first, second = log_ndtr(side * z), exponnorm_log_excess(z, K)
+    return max(first, second) + mp.log1p(-side * decay(abs(first - second)))
+
+
 def crystalball_power_mass(z, beta, m):
     return mp.exp(-(beta**2) / 2) * m / beta / (m - 1) * (1 - beta * (z + beta) / m) ** (1 - m)
 
@@ -162,6 +171,15 @@ ROWS = [
             *[(x, 9, 3, 0.2, 1.3) for x in (-30, -11, 1)],
             (-39, 40, 3, 0, 1),
         ],
+    ),
+    Row(
+        d.exponnorm,
+        settings=[(1.5, 0.2, 1.3), (0.03, 0, 2), (300, 0.2, 1.3)],
+        logpdf=lambda z, K: exponnorm_log_excess(z, K) - mp.log(K),
+        logcdf=lambda z, K: exponnorm_log_tail(z, K, 1),
+        logsf=lambda z, K: exponnorm_log_tail(z, K, -1),
+        points=[(-1e4, 1.5, 0, 1), (0.6, 1.5, 0, 1), (-2, 1e9, 0, 1), (1, 1e-4, 0, 1.3)],
+        is_costly=True,
     ),
     Row(
         d.skewnorm,

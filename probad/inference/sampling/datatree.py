@@ -58,6 +58,9 @@ def as_datatree(
                 repeats = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
             groups["log_likelihood"] = _pointwise(model, theta, repeats)
         groups["observed_data"] = dict(_observed(model, repeats))
+        for key in groups.keys() & {"observed_data", "log_likelihood"}:
+            # A formula's term may hold a slash, which in a DataTree would make it a path.
+            groups[key] = {name.replace("/", "÷"): each for name, each in groups[key].items()}
     datasets = {name: _dataset(xr, group) for name, group in groups.items() if group}
     if draws:
         datasets["posterior"] = _with_labels(datasets["posterior"], model.layout)

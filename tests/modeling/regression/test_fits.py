@@ -147,6 +147,7 @@ def test_survival_with_late_entry():
     assert_allclose(other.loglik, result.loglik, rtol=1e-12)
 
 
+@slow
 def test_intervals_with_open_ends_and_an_entry_inside_them():
     low, high = np.floor(DATA.y), np.ceil(DATA.y)
     data = DATA.assign(low=low.where(low > -1), high=high.where(high < 2), entered=DATA.z - 2.5)

@@ -1,5 +1,6 @@
 """One Markov chain, which is advanced one warm-up window or one batch of draws at a time."""
 
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -67,9 +68,7 @@ class Chain:
         self.stats = np.zeros(len(draws), STATS)
         self.warmup_steps, self._seconds_per_draw = 0, math.inf
         self.settings, self._random, self._dim = settings, random, start.size
-        # Called directly, since Numba is slow to work out the types of a generator and a tuple.
-        dispatcher = compiler(sampling_loop.run_transitions, sampling_loop.argument_types)
-        (self._run,) = (each.entry_point for each in dispatcher.overloads.values())
+        self._run = _entry_point(compiler)
         schedule = settings.warmup, settings.is_flexible, settings.metric
         self._warmup = Warmup(*schedule, start.size) if settings.warmup else None
         self._points = simd.zeros(len(POINTS), 4, start.size)
@@ -179,6 +178,14 @@ class Chain:
         count = self._run(*own, positions, gradients, stats)
         self._seconds_per_draw = max(time.perf_counter() - began, 1e-6) / max(count, 1)
         return count
+
+
+@functools.cache
+def _entry_point(compiler: Compiler) -> Callable[..., int]:
+    """Return the compiled loop itself, since Numba is slow to type a generator and a tuple."""
+    dispatcher = compiler(sampling_loop.run_transitions, sampling_loop.argument_types)
+    (overload,) = dispatcher.overloads.values()
+    return overload.entry_point
 
 
 def _log_change(old: Metric, new: Metric) -> float:

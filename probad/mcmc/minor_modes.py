@@ -15,6 +15,8 @@ BURN_IN = 100  # transitions before the chains are compared
 _SHORT_BURN_IN = 16  # enough to tell where a chain has gone
 _MIN_STARTS, _MAX_STARTS = 16, 32
 
+Runner = Callable[[Sequence[Chain], Callable[[Chain], bool]], None]
+
 
 class _Mode(NamedTuple):
     """A summary of the mode that a chain is in. The log masses omit a common constant."""
@@ -49,28 +51,32 @@ class _Mode(NamedTuple):
         return min(self.mean_lp - other.mean_lp, self.min_log_mass - other.max_log_mass)
 
 
+def is_burnt_in(chain: Chain) -> bool:
+    return chain.done >= BURN_IN
+
+
 def restart_trapped(
     chains: Sequence[Chain],
     new_chains: Callable[[], list[Chain]],
-    advance: Callable[[list[Chain], int], list[Chain]],
+    run: Runner,
 ) -> list[Array]:
     """Move the chains in minor modes to the best mode, and return the positions that they left.
 
-    `advance` runs some chains up to a number of transitions, and returns them. Where there are
+    `run` advances each of some chains until a condition holds for it. Where there are
     several modes, the best that a few chains have found may be minor too. So more starts are
     tried, and a mode is trusted only if two of them reach it.
     """
     trials = list(chains)
     if not _any_trapped(trials):
-        # All may have found the same mode, so a few short chains look for another.
-        rivals = _rivals(advance(new_chains(), _SHORT_BURN_IN), chains)
-        trials += (rivals := _rivals(advance(rivals, BURN_IN), chains))
+        # All may have found the same mode, so a few more chains look for another.
+        trials += (rivals := _rivals(new_chains(), chains, run))
         if not (rivals and _any_trapped(trials)):
             if rivals:
                 chains[-1].move_to(rivals[0])  # so that R-hat reports the two modes
             return []
     while len(trials) < _MAX_STARTS and (len(trials) < _MIN_STARTS or len(_best(trials)) < 2):
-        trials += advance(new_chains(), BURN_IN)
+        run(more := new_chains(), is_burnt_in)
+        trials += more
     best = _best(trials)
     trapped = [chain for chain in chains if chain not in best]
     spare = [chain for chain in best if chain not in chains]
@@ -82,12 +88,20 @@ def restart_trapped(
     return left
 
 
-def _rivals(others: list[Chain], chains: Sequence[Chain]) -> list[Chain]:
-    """Return the others that are far from where the chains have been, and not in a minor mode."""
+def _rivals(others: list[Chain], chains: Sequence[Chain], run: Runner) -> list[Chain]:
+    """Run other chains, and return those that settle far from `chains`, but not in a minor mode."""
     positions = np.concatenate([chain.recent_draws()[1] for chain in chains])
     middle, width = (positions.max(axis=0) + positions.min(axis=0)) / 2, np.ptp(positions, axis=0)
-    far = [c for c in others if (np.abs(c.recent_draws()[1].mean(axis=0) - middle) > width).any()]
-    return [each for each in far if each in _best([*chains, each])]
+
+    def has_joined(chain: Chain) -> bool:
+        return bool((np.abs(chain.recent_draws()[1][-1] - middle) <= width).all())
+
+    def remaining(group: list[Chain], length: int) -> list[Chain]:
+        if group:
+            run(group, lambda chain: chain.done >= length or has_joined(chain))
+        return [each for each in group if not has_joined(each) and each in _best([*chains, each])]
+
+    return remaining(remaining(others, _SHORT_BURN_IN), BURN_IN)
 
 
 def _any_trapped(chains: Sequence[Chain]) -> bool:

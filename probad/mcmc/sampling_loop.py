@@ -17,7 +17,7 @@ from probad.mcmc.kernels.system import CURRENT, GRADIENT, POSITION, STATS, Syste
 _MIN_WINDOW = 4  # draws that are made even if they exceed the step budget
 # In whitened coordinates, where a Gaussian turns at π. A trajectory that turns sooner has done
 # so in a fast direction or by chance, which is common in few dimensions.
-_MIN_TRAJECTORY_LENGTH = 2.7
+_MIN_TRAJECTORY_LENGTH = 2.4
 
 STATE = np.dtype(
     [

@@ -70,10 +70,6 @@ def run_chains(
             if line.is_due() or (line.is_shown and not pending):
                 line.show(_progress(chains))
 
-    def advance(group: list[Chain], length: int) -> list[Chain]:
-        run(group, lambda chain: chain.done >= length)
-        return group
-
     with contextlib.ExitStack() as stack:
         stack.enter_context(_one_blas_thread())
         for target in targets:
@@ -83,8 +79,8 @@ def run_chains(
         stack.enter_context(line)
         try:
             if len(chains) > 1 and chains[0].settings.warmup >= 4 * minor_modes.BURN_IN:
-                first = advance(list(chains), minor_modes.BURN_IN)
-                left = minor_modes.restart_trapped(first, new_chains, advance)
+                run(chains, minor_modes.is_burnt_in)
+                left = minor_modes.restart_trapped(chains, new_chains, run)
             run(chains, lambda chain: chain.kept == len(chain.draws))
         except _Halted:
             pass

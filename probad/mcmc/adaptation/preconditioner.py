@@ -18,7 +18,7 @@ _MIN_RELATIVE_GAIN = 0.3  # the fraction of a coordinate's Fisher divergence tha
 _MIN_DRAWS_FOR_SKEW, _MIN_DRAWS_FOR_INTEGRATOR = 60, 30
 _LOW_DIM = 3  # in which plain leapfrog crosses a standard normal in three steps
 HIGH_CAUTION, _MAX_CAUTION = 3.0, 4.0
-_NEARLY_NORMAL = 0.4  # a Fisher divergence that no coordinate exceeds
+_NEARLY_NORMAL = 0.6  # a Fisher divergence that no coordinate exceeds
 _MAX_FISHER_DIVERGENCE = 1.3  # of any one coordinate, per unit of curvature
 
 Estimator = Callable[[Array, Array], Metric]  # from positions and gradients
@@ -39,7 +39,7 @@ def fit_linear(estimate: Estimator, positions: Array, gradients: Array) -> Preco
     if len(positions) < _MIN_DRAWS_FOR_INTEGRATOR:
         return Preconditioner(metric)
     worst = float(_fisher_divergences(metric, positions, gradients).max())
-    caution = min(worst / _NEARLY_NORMAL, _MAX_CAUTION) if worst > _NEARLY_NORMAL else 1.0
+    caution = min((worst / _NEARLY_NORMAL) ** 2, _MAX_CAUTION) if worst > _NEARLY_NORMAL else 1.0
     return Preconditioner(metric, _safe_curvature(worst, positions.shape[1]), caution)
 
 

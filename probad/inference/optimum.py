@@ -15,7 +15,7 @@ from probad.inference.diagnosis.diagnose import diagnose, with_expected_informat
 from probad.inference.diagnosis.explanations import explain
 from probad.inference.diagnosis.extreme_units import with_extreme_units
 from probad.inference.diagnosis.joint_mode import joint_mode, possible_effects
-from probad.inference.diagnosis.multimodality import multimodality
+from probad.inference.diagnosis.multimodality import multimodality, rival_peaks
 from probad.inference.problems import Problem
 from probad.inference.progress import search_progress
 from probad.inference.search.feasible_start import cannot_start, repaired_start
@@ -96,6 +96,7 @@ class Optimum(PointEstimate):
         redundant: How many of the coordinates the model would be the same without.
         design_size: With sampling weights, the number of coordinates, each counted by its design
             effect. None without them.
+        rivals: The x of any other peaks that are nearly as high.
     """
 
     objective: Objective
@@ -105,6 +106,7 @@ class Optimum(PointEstimate):
     is_supremum: bool
     redundant: int = 0
     design_size: float | None = None
+    rivals: tuple[Array, ...] = ()
 
     def covariance(self) -> Array | None:
         """Return the covariance of theta, NaN where it is not trusted, or None if too large."""
@@ -154,9 +156,10 @@ def find_optimum(
             objective, result, lambda x: _search(maximizer, x, method)
         )
     result = with_extreme_units(objective, with_expected_information(objective, result))
-    problems = explain(objective, result)
+    problems, rivals = explain(objective, result), []
     if len(others) > 1 and result.faults.keys() <= _AT_MAXIMUM:
-        problems += multimodality(objective, result, others, is_posterior)
+        rivals = rival_peaks(objective, result, others, is_posterior)
+        problems += tuple(multimodality(objective, result, each) for each in rivals[:1])
 
     x, factor, faults = result.x, result.cov_factor, result.faults
     is_trusted = ~np.zeros(layout.start.size, bool)
@@ -181,6 +184,7 @@ def find_optimum(
         logp=result.value,
         is_supremum=_NO_MAXIMUM.isdisjoint(faults),
         redundant=result.redundant,
+        rivals=tuple(each.x for each in rivals),
     )
 
 

@@ -67,7 +67,9 @@ def _is_near_edge(objective: Unconstrained, theta: Array, diverging: Mask) -> bo
     with unless_refused():
         for draw in random.choice(theta[diverging], _TRIALS):
             u = objective.coordinates(draw) + scale * random.uniform(-1, 1, scale.size)
-            if np.isfinite(u).all() and not math.isfinite(objective.value(u)):
+            x = objective.to_inner(u)  # which may underflow to a bound
+            is_inside = ((objective.inner.lower < x) & (x < objective.inner.upper)).all()
+            if is_inside and not math.isfinite(objective.value(u)):
                 return True
         return False
     return True  # the user's function refused a point

@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from probad._typing import Array
+from probad.inference.diagnosis.multimodality import is_same_by_rows
 from probad.inference.optimum import find_optimum
 from probad.inference.search.feasible_start import repaired_start
 from probad.inference.search.refusals import unless_refused
 from probad.mcmc.adaptation.initial_ascent import ascend
+from probad.modeling.density import Density
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.transforms.unconstrained import Unconstrained
 from probad.optim.result import all_finite
@@ -35,10 +37,12 @@ class InitialPoints:
         objective: Unconstrained,
         target: NativeDensity,
         given: Collection[str],
-        has_own_start: bool,
+        density: Density,
         random: np.random.Generator,
     ) -> None:
         self._objective, self._target, self._random = objective, target, random
+        has_own_start = bool(density.family or density.regression)
+        is_circular = bool(density.family and density.family._definition.is_circular)
         self._centre = objective.start
         self._first: Point | None = None
         self._spans = objective.layout.coordinate_spans()
@@ -50,16 +54,19 @@ class InitialPoints:
             i for key in given if key not in layout.parameters for i in layout.indices_of(key)
         ]
         self._is_given |= np.isin(layout.entries_of_coordinates(), single)
-        self._max_fall = _MAX_FALL_FROM_OWN if has_own_start else _MAX_FALL
-        if objective.other_starts and self._is_usable(objective.inner.start):
-            # The family is known to have several modes, and its own start may lead to a poor one.
-            optimum = find_optimum(objective.inner, progress=False)
-            if optimum.converged and optimum.is_trusted.all():
-                self._centre = objective.coordinates(optimum.theta)
+        loc = layout.parameters["loc"] if is_circular else None
+        is_cut = loc is not None and np.isfinite(loc.upper - loc.lower)  # maybe through the mode
+        self._max_fall = _MAX_FALL_FROM_OWN if has_own_start and not is_cut else _MAX_FALL
+        self._rivals: list[Array] = []
+        may_have_modes = objective.other_starts or (has_own_start and objective.has_many_peaks)
+        if may_have_modes and self._is_usable(objective.inner.start):
+            self._find_modes(is_circular)
         self._radii, self._strata = self._radii_at_centre(), self._latin_hypercubes()
 
     def draw(self, random: np.random.Generator) -> Point:
         """Return a chain's first point. Only the first chain may repair an infeasible start."""
+        if self._first is not None and self._rivals:
+            return ascend(self._target.value_and_grad, self._rivals.pop(0))
         stratum = next(self._strata)
         point = self._near(stratum, random)
         if self._first is None:
@@ -71,6 +78,19 @@ class InitialPoints:
             position = self._centre if point is None else point[0]
             self._first = position, self._objective.gradient(position)[1]
         return ascend(self._target.value_and_grad, (point or self._first)[0])
+
+    def _find_modes(self, is_circular: bool) -> None:
+        """Centre the chains on the best mode that `fit` would find, but put one on any rival."""
+        inner = self._objective.inner
+        optimum = find_optimum(inner, progress=False, is_posterior=True)
+        if optimum.converged and optimum.is_trusted.all():
+            self._centre = self._objective.from_inner(optimum.x)
+            # A mixture's relabelled mode is of no interest, but an angle's next turn is.
+            self._rivals = [
+                self._objective.from_inner(x)
+                for x in optimum.rivals
+                if is_circular or not is_same_by_rows(inner, optimum.x, x)
+            ][:1]
 
     def _latin_hypercubes(self) -> Iterator[Array]:
         """Yield each chain's stratum of every coordinate, which is NaN to keep the start."""
@@ -87,8 +107,9 @@ class InitialPoints:
         radii = np.full(self._centre.size, _RADIUS)
         if not self._is_given.any():
             return radii
-        is_real = self._is_given & ~self._objective.inner.transform.is_bounded
-        sizes = np.where(is_real & (self._centre != 0), _RADIUS * np.abs(self._centre), math.inf)
+        inner = self._objective.inner
+        is_linear = self._is_given & (np.isinf(inner.lower) == np.isinf(inner.upper))  # not a log
+        sizes = np.where(is_linear & (self._centre != 0), _RADIUS * np.abs(self._centre), math.inf)
         radii = np.where(sizes < math.inf, np.maximum(sizes, radii), radii)
         lowest = self._value(self._centre) - self._max_fall
         if not math.isfinite(lowest):

@@ -102,8 +102,7 @@ def sample(
     threads_each = [max(1, (threads + k) // chains) for k in range(chains)]
     targets = [NativeDensity(density, objective.inner, count) for count in threads_each]
     theta = np.empty((chains, draws, size))
-    has_own_start = bool(density.family or density.regression)
-    starts = InitialPoints(objective, targets[0], options.start, has_own_start, random)
+    starts = InitialPoints(objective, targets[0], options.start, density, random)
 
     def new_chains() -> list[Chain]:
         """Start a chain for each target. All sets share `theta`, and only the first writes it."""

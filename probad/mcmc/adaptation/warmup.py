@@ -22,6 +22,8 @@ _FINAL_FRACTION = 0.15  # of the warm-up, which tunes the step size alone
 _MIN_FINAL = 10
 _DISCARDED_FRACTION = 0.4  # of the draws so far, which are too old to estimate from
 _LARGE_CHANGE = math.log(10.0)  # in the log of a scale, which makes earlier draws useless
+# Windows grow even across restarts, since a slow approach may need a metric with correlations.
+_MIN_GROWTH, _SLOW_APPROACH = 0.2, 40
 _MIN_DRAWS = 3
 _MAX_DRAWS = 1000  # unless there are more dimensions than that to span
 _MIN_TO_DETECT_TRANSIENT, _MIN_STATIONARY, _MIN_TO_DETECT_FUNNEL = 5, 16, 50  # draws
@@ -81,7 +83,7 @@ class Warmup:
         if start >= self._last_update:
             return slice(start, self._end), sys.maxsize
         growth = 0.3 if self._is_costly else 1.0 if self._in_transient else 3.0
-        stop = start + max(4, round((start - self._origin) * growth))
+        stop = start + max(4, round((start - self._origin) * growth), round(start * _MIN_GROWTH))
         limit = min(each for each in (self._earliest, self._last_update) if each > start)
         stop = limit if stop + 0.25 * (stop - self._origin) > limit else stop
         budget = _BUDGET_PER_DRAW * max(start - self._origin, stop - start)
@@ -152,7 +154,8 @@ class Warmup:
         if len(chosen) < _MIN_DRAWS:
             return Preconditioner(old)
         dim, rank, max_rank = old.scale.size, len(old.eigenvalues), 0
-        if rank or dim <= _MAX_UNVALIDATED_DIM or self._is_costly or self.is_metric_final:
+        is_slow = self._is_costly or self._origin > _SLOW_APPROACH
+        if rank or dim <= _MAX_UNVALIDATED_DIM or is_slow or self.is_metric_final:
             max_rank = max(16, 2 * rank, int(self._typical_steps))
         draws = self.positions[chosen], self.gradients[chosen]
         is_cheap = max_rank and dim <= _MAX_DENSE_DIM and not self.is_metric_final

@@ -91,6 +91,23 @@ def test_a_mixture_is_sampled_at_its_best_mode():
     assert max(result["loc_0"].mean(), result["loc_1"].mean()) == pytest.approx(16, abs=0.3)
 
 
+def test_a_family_has_a_chain_in_any_rival_mode():
+    half = np.random.default_rng(6).normal(np.repeat([0, 12], [20, 40]))
+    x = np.concatenate([half, -half])  # two normals can take either outer cluster
+    result, _ = sample_warned(d.mixture(d.norm, d.norm), x, draws=200, seed=1)
+    assert set(np.sign(result["loc_0"] + result["loc_1"]).ravel()) == {-1, 1}
+    options = {"fixed": {"scale": 0.1}, "start": {"loc": 12.0}, "draws": 200, "seed": 1}
+    result, _ = sample_warned(d.cauchy, [-12.1, -12, -11.9, 11.9, 12, 12.1] * 2, **options)
+    assert set(np.sign(result["loc"]).ravel()) == {-1, 1} and "high_rhat" in problems(result)
+
+
+def test_an_angle_whose_bounds_cut_its_mode_has_chains_at_both_ends():
+    options = {"fixed": {"kappa": 8.0}, "bounds": {"loc": (-math.pi, math.pi)}, "chains": 8}
+    for seed in range(4):
+        result, _ = sample_warned(d.vonmises, [2.8, 3.0, 3.1, -2.9] * 3, seed=seed, **options)
+        assert set(np.sign(result["loc"]).ravel()) == {-1, 1}
+
+
 def ridge(x, y):
     return -0.5 * x**2 - 0.5 * ((y - math.sin(2 * x)) / 0.1) ** 2
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from probad._typing import Array
 from probad.backends.arguments import Argument, Arguments, Predictor, Variable
-from probad.backends.design import DesignBlock, IndexedBlock, InterceptBlock
+from probad.backends.design import InterceptBlock
+from probad.backends.design_matrix import row_width, sparse_matrix
 
 
 def entries_per_row(arguments: Arguments) -> int:
@@ -16,7 +17,7 @@ def entries_per_row(arguments: Arguments) -> int:
     count = 0
     for each in arguments:
         if isinstance(each, Predictor):
-            count += sum(map(_width, each.blocks))
+            count += row_width(each)
         elif isinstance(each, Variable):
             count += each.size
     return count
@@ -42,8 +43,7 @@ def sparse_scores(
         point, theta = np.split(theta, [each.size])
         design = None
         if isinstance(each, Predictor):
-            parts = [_as_sparse(block, n_rows) for block in each.blocks]
-            design = sparse.hstack([sparse.csr_array((n_rows, 0)), *parts], format="csr")
+            design = sparse_matrix(each, n_rows)
             offset = design @ point + (0.0 if each.offset is None else each.offset)
             reduced[position] = replace(each, blocks=[InterceptBlock()], offset=offset)
             point = np.zeros(1)
@@ -56,21 +56,3 @@ def sparse_scores(
         for design, own in zip(designs, by_variable, strict=True)
     ]
     return sparse.hstack(scores, format="csr")
-
-
-def _width(block: DesignBlock) -> int:
-    return int(np.prod(block.codes.shape[1:])) if isinstance(block, IndexedBlock) else block.size
-
-
-def _as_sparse(block: DesignBlock, n_rows: int) -> Any:
-    from scipy import sparse
-
-    shape = n_rows, _width(block)
-    values = getattr(block, "values", None)
-    values = np.ones(shape) if values is None else values.reshape(shape).astype(np.float64)
-    if not isinstance(block, IndexedBlock):
-        return sparse.csr_array(values)
-    codes = block.codes.reshape(shape).astype(np.int64)
-    is_used = (codes >= 0) & (values != 0)
-    positions = is_used.nonzero()[0], codes[is_used]
-    return sparse.csr_array((values[is_used], positions), shape=(n_rows, block.size))

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.backends.arguments import Argument, Column, Predictor, row_arrays
+from probad.backends.design_matrix import linear_values, sparse_matrix
 from probad.data.checked_rows import InMemoryRows
 from probad.data.columns import ParsedColumn
 from probad.data.containers import column_of, row_labels
 from probad.data.design.design import Design
 from probad.data.design.expressions import States, Variables
 from probad.data.design.factors import Factor
-from probad.data.design.matrices import linear_values, sparse_matrix
 from probad.data.design.reading import has_column, read_variables, table_columns
 from probad.data.design.summaries import ColumnNames, NamedRows
 from probad.data.location import HOST, Location

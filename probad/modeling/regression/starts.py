@@ -7,8 +7,8 @@ import numpy as np
 
 from probad._typing import Array
 from probad.backends.arguments import Predictor
+from probad.backends.design_matrix import linear_values, sparse_matrix
 from probad.data.dataset import Data
-from probad.data.design.matrices import linear_values, sparse_matrix
 
 _MOST_ROWS = 8000
 _ROWS_PER_COEFFICIENT = 3  # with fewer, least squares leaves residuals that are far too small

@@ -13,7 +13,7 @@ def sparse_matrix(predictor: Predictor, n_rows: int) -> Any:
     """Return the design as a CSR array."""
     from scipy import sparse
 
-    width = sum(_width(block) for block in predictor.blocks)
+    width = row_width(predictor)
     positions, values = np.empty((n_rows, width), np.intp), np.empty((n_rows, width))
     start = first = 0
     for block in predictor.blocks:
@@ -23,6 +23,7 @@ def sparse_matrix(predictor: Predictor, n_rows: int) -> Any:
         start, first = start + block.size, own.stop
     parts = values.ravel(), positions.ravel(), width * np.arange(n_rows + 1)
     matrix = sparse.csr_array(parts, shape=(n_rows, predictor.size))
+    matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
 
@@ -37,6 +38,11 @@ def linear_values(predictor: Predictor, coefficients: Array, n_rows: int) -> Arr
     return total if predictor.offset is None else total + predictor.offset
 
 
+def row_width(predictor: Predictor) -> int:
+    """Return the most entries in a row of the design that can be nonzero."""
+    return sum(map(_width, predictor.blocks))
+
+
 def _width(block: DesignBlock) -> int:
     if not isinstance(block, IndexedBlock):
         return block.size
@@ -46,9 +52,9 @@ def _width(block: DesignBlock) -> int:
 def _entries(block: DesignBlock) -> tuple[Any, Any]:
     """Return the positions and values of each row's entries, which broadcast to (rows, width)."""
     if isinstance(block, DenseBlock):
-        return np.arange(block.size), block.values.reshape(-1, block.size)
+        return np.arange(block.size), block.values.reshape(len(block.values), block.size)
     if not isinstance(block, IndexedBlock):
         return np.zeros(1, np.intp), np.ones((1, 1))
-    codes = block.codes.reshape(-1, _width(block))
+    codes = block.codes.reshape(len(block.codes), _width(block)).astype(np.intp, copy=False)
     values = 1.0 if block.values is None else block.values.reshape(codes.shape)
     return codes.clip(0), np.where(codes < 0, 0.0, values)

@@ -246,7 +246,7 @@ class _Evaluator(ast.NodeVisitor):
         if isinstance(other, Factor):
             is_equal = other.positions_in(factor.levels)[other.codes] == factor.codes
         else:
-            is_equal = factor.isin([other])
+            is_equal = factor.equals_any([other])
         return is_equal == isinstance(operator, ast.Eq)
 
     def visit_Call(self, node: ast.Call) -> Any:

@@ -29,6 +29,14 @@ class Factor:
         wanted = set(levels)
         return np.array([level in wanted for level in self.levels], dtype=bool)[self.codes]
 
+    def equals_any(self, values: Sequence[Any]) -> NDArray[np.bool_]:
+        """Return `isin` for values in a formula. Text never equals a number, so that is refused."""
+        kinds = {isinstance(level, str) for level in self.levels}
+        for value in values:
+            if isinstance(value, str) not in kinds:
+                raise ValueError(f"it compares {value!r} with levels such as {self.levels[0]!r}")
+        return self.isin(values)
+
     def positions_in(self, levels: Levels) -> NDArray[np.intp]:
         """Return the position of each of its levels among others, or -1."""
         return _positions(self.levels, levels)
@@ -40,7 +48,7 @@ def _positions(wanted: Levels, among: Iterable[Any]) -> NDArray[np.intp]:
 
 
 def as_factor(values: Any, contrasts: Any = None, *, levels: Iterable[Any] | None = None) -> Factor:
-    """Implement `C`, which makes a level of each distinct number."""
+    """Implement `C`, which makes a level of each distinct number, or amends a factor."""
     if not isinstance(values, Factor):
         import pandas as pd
 
@@ -50,7 +58,11 @@ def as_factor(values: Any, contrasts: Any = None, *, levels: Iterable[Any] | Non
         if not np.isfinite(found).all():
             raise ValueError(f"it would have the level {found[~np.isfinite(found)][0]}")
         values = Factor(codes, tuple(map(as_label, found)))
-    order = None if levels is None else tuple(map(as_label, levels))
+    if contrasts is None:
+        contrasts = values.contrasts
+    elif values.contrasts is not None:
+        raise ValueError("it sets the contrasts twice. To order the levels, use levels=[...]")
+    order = values.order if levels is None else tuple(map(as_label, levels))
     return replace(values, contrasts=contrasts, order=order)
 
 

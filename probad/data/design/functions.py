@@ -6,7 +6,7 @@ So new data, and each partition of a Dask collection, get the design that the wh
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,9 +58,11 @@ def _median(state: dict[str, Any], x: Array) -> float:
     return state["median"] if state else state.setdefault("median", float(np.median(x)))
 
 
-def _isin(x: Any, values: Iterable[Any]) -> Any:
+def _isin(x: Any, values: Any) -> Any:
+    if not isinstance(values, list):
+        raise ValueError("isin takes a list of values")
     if isinstance(x, Factor):
-        return x.isin(values)
+        return x.equals_any(values)
     return np.isin(x, [as_floats(value) for value in values])
 
 
@@ -102,9 +104,11 @@ def _on_floats(function: Function, most: int) -> Function:
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Any:
+    if np.isnan(condition := as_floats(condition)).any():  # NumPy would take it for true
+        raise ValueError("its condition is NaN in some rows")
     if not (isinstance(yes, str) and isinstance(no, str)):
-        return np.where(*map(as_floats, (condition, yes, no)))
-    levels, codes = np.unique(np.where(as_floats(condition), yes, no), return_inverse=True)
+        return np.where(condition, as_floats(yes), as_floats(no))
+    levels, codes = np.unique(np.where(condition, yes, no), return_inverse=True)
     return Factor(codes, tuple(levels.tolist()))
 
 

@@ -66,18 +66,22 @@ def columns_among(names: Iterable[str], data: Any) -> list[str]:
 
 
 def read_variables(
-    data: Any, names: Iterable[str], location: Location, factors: Collection[str]
+    data: Any,
+    names: Iterable[str],
+    location: Location,
+    factors: Collection[str],
+    numbered: Collection[str] = (),
 ) -> dict[str, ParsedColumn]:
     """Parse columns of numbers, and those of text or categories as codes with their levels.
 
-    Dates are levels too, in the columns that are `factors`.
+    Dates are levels too, in the columns that are `factors`, and so are numbers in the `numbered`.
     """
     columns = {}
     for name in dict.fromkeys(names):
         given, label = find_column(data, name), f"{FORMULA_COLUMN} {name!r}"
         if isinstance(given, ParsedColumn):
             location.require_usable(given.labelled(label))  # before a pass for its levels
-        is_factor = holds_labels(given, with_dates=name in factors)
+        is_factor = name in numbered or holds_labels(given, with_dates=name in factors)
         column = read_levels(given, label) if is_factor else read(given, label)
         if not (column.is_lazy or column.values.ndim):
             raise DataError(f"{label} is one number, but a formula needs a value for each row.")

@@ -20,10 +20,11 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m|[⧛⧚]")
 
 @dataclass(frozen=True, eq=False)
 class RightSide:
-    """The terms of a formula in order of their degree, and its offsets."""
+    """The terms of a formula in order of their degree, its offsets, and what it subtracts."""
 
     terms: tuple[Product, ...]
     offsets: tuple[Expression, ...]
+    removed: tuple[Expression, ...]
 
     def expressions(self) -> list[Expression]:
         """Return each distinct expression in its terms."""
@@ -87,7 +88,9 @@ def parse_terms(text: str, others: tuple[str, ...] = ()) -> RightSide:
                 f"In {text!r}, {each.text} must have one argument, and be added as a term of its "
                 "own. Put any arithmetic inside it, as in offset(-log(area))."
             )
-    return RightSide(tuple(terms), tuple(each.arguments[0] for each in offsets))
+    kept = {*offsets, *itertools.chain(*terms)}
+    removed = tuple(each for each in found.values() if each not in kept)
+    return RightSide(tuple(terms), tuple(each.arguments[0] for each in offsets), removed)
 
 
 def _tokens(text: str, others: Sequence[str]) -> Iterator[_Token]:

@@ -58,7 +58,8 @@ def as_datatree(
                 repeats = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
             groups["log_likelihood"] = _pointwise(model, theta, repeats)
         groups["observed_data"] = dict(_observed(model, repeats))
-        for key in groups.keys() & {"observed_data", "log_likelihood"}:
+        groups["constant_data"] = dict(_covariates(model, repeats))
+        for key in groups.keys() & {"observed_data", "constant_data", "log_likelihood"}:
             # A formula's term may hold a slash, which in a DataTree would make it a path.
             groups[key] = {name.replace("/", "÷"): each for name, each in groups[key].items()}
     datasets = {name: _dataset(xr, group) for name, group in groups.items() if group}
@@ -76,6 +77,8 @@ def _observed(
     density: Density, rows: NDArray[np.intp] | None
 ) -> Iterator[tuple[str, tuple[tuple[str, ...], NDArray[Any]]]]:
     for name, argument in density.data.arguments.items():
+        if density.regression and name not in (density.responses or density.data.given_names):
+            continue  # a column of a design
         if isinstance(argument, RaggedColumn):
             own = argument if rows is None else replace(argument, values=argument.values[rows])
             yield name, ((), own.concatenated())
@@ -89,6 +92,14 @@ def _observed(
             yield from ((label, ((), array)) for label, array in _arrays(name, argument.value))
     if density.data.weights is not None and rows is None:
         yield _unused("weights", density.data.arguments), (("row",), density.data.weights.copy())
+
+
+def _covariates(
+    density: Density, rows: NDArray[np.intp] | None
+) -> Iterator[tuple[str, tuple[tuple[str, ...], NDArray[Any]]]]:
+    for name, values in density.regression.covariates().items() if density.regression else ():
+        if name not in density.data.given_names:
+            yield name, (("row",), np.array(values if rows is None else values[rows]))
 
 
 def _arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:

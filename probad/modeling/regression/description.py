@@ -1,7 +1,7 @@
 """What the descriptions of all regressions share: reading the data, and the coefficients."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -13,7 +13,13 @@ from probad.backends.design import IndexedBlock
 from probad.data.checked_rows import Table
 from probad.data.dataset import Data
 from probad.data.design.design import Design
-from probad.data.design.reading import columns_among, find_column, read_variables, table_columns
+from probad.data.design.reading import (
+    columns_among,
+    find_column,
+    has_column,
+    read_variables,
+    table_columns,
+)
 from probad.data.design.summaries import ColumnNames, NamedRows
 from probad.data.labels import AxisLabels
 from probad.data.signature import Signature
@@ -60,11 +66,18 @@ class RegressionData:
     def predictor(self, name: str) -> Predictor:
         return cast(Predictor, self.parameters[name])
 
+    def range_of(self, name: str) -> tuple[float, float]:
+        """Return the part of a parameter's declared range that its link, if any, can reach."""
+        declared = self.declared[name]
+        link = self.fitted.state.links.get(name, declared)
+        return float(max(declared.lower, link.lower)), float(min(declared.upper, link.upper))
+
 
 class RegressionDescription(ModelDescription[RegressionData]):
     """A model with the `declared` parameters, of which some follow formulas or columns."""
 
     _drops_intercept = False
+    _own_columns: Collection[str] = ()  # those that the model reads, which a dot leaves out
 
     def __init__(self, name: str, declared: Declarations, specification: Specification) -> None:
         self.name, self._declared, self._specification = name, declared, specification
@@ -105,8 +118,13 @@ class RegressionDescription(ModelDescription[RegressionData]):
     ) -> RegressionData:
         """Read the data and fit the designs. The columns in `parsed` are read already."""
         specification, response = self._specification, self._specification.response
-        in_options = [each for each in (options.weights, options.cluster) if isinstance(each, str)]
-        sides = specification.right_sides([n for n in table_columns(data) if n not in in_options])
+        taken = [each for each in (options.weights, options.cluster) if isinstance(each, str)]
+        taken += self._own_columns
+        sides = specification.right_sides([n for n in table_columns(data) if n not in taken])
+        removed = (n for side in sides.values() for each in side.removed for n in each.names())
+        for name in columns_among(removed, data):
+            if not has_column(data, name):  # after a misspelling, the term would stay
+                find_column(data, name)
         known = {**specification.columns}
         known |= {} if specification.entry is None else {ENTRY: specification.entry}
         for owner, name in known.items():
@@ -127,10 +145,10 @@ class RegressionDescription(ModelDescription[RegressionData]):
             for name in self._declared
             if name in sides
         }
-        is_discrete = isinstance(family, Family) and family._definition.formulas.is_discrete
-        state = RegressionState(
-            specification, rows.names, designs, specification.links(declared), states, is_discrete
-        )
+        formulas = family._definition.formulas if isinstance(family, Family) else None
+        masses = (formulas.is_discrete, formulas.has_atom) if formulas else (False, False)
+        links = specification.links(declared)
+        state = RegressionState(specification, rows.names, designs, links, states, *masses)
         return _with_row_columns(FittedRegression(state, rows, family), raw, declared)
 
     def _declarations(self, data: RegressionData) -> Declarations:
@@ -148,9 +166,7 @@ class RegressionDescription(ModelDescription[RegressionData]):
             if name in layout.parameters:
                 parameters.append(layout.parameters[name])
                 continue
-            link = data.fitted.state.links.get(name)
-            lower = max(declared.lower, link.lower if link else -np.inf)
-            upper = min(declared.upper, link.upper if link else np.inf)
+            lower, upper = data.range_of(name)
             start: Any = np.nan if declared.start is None else declared.start
             value = np.array(move_inside(float(start), lower, upper))
             parameters.append(ResolvedParameter(name, value, False, lower, upper))
@@ -189,18 +205,19 @@ class RegressionDescription(ModelDescription[RegressionData]):
         function: FunctionSource,
         arguments: Mapping[Any, Argument],
         inverses: Mapping[str, Any],
+        checked: Collection[str] = (),
     ) -> Term:
-        """Return the sum of a function with the links applied. Parameters are under their names."""
+        """Return the sum of a function with the links applied. Parameters are under their names.
+
+        A row is impossible if one of the `checked` parameters leaves its declared range.
+        """
         positions, specification = list(arguments), self._specification
         links, bounds = [], dict[Any, Argument]()
         for name in positions:
             if (inverse := inverses.get(name)) is not None:
-                links.append(LinkedArgument(positions.index(name), inverse))
-                link = data.fitted.state.links[name]
-                bounds |= {
-                    (name, "lower"): Constant(link.lower),
-                    (name, "upper"): Constant(link.upper),
-                }
+                links.append(LinkedArgument(positions.index(name), inverse, name in checked))
+                lower, upper = data.range_of(name)
+                bounds |= {(name, "lower"): Constant(lower), (name, "upper"): Constant(upper)}
         owners = dict.fromkeys(key[0] if isinstance(key, tuple) else key for key in arguments)
         names = (coefficients_of(n) if n in specification.terms else n for n in owners)
         entries = np.array([k for n in names for k in layout.positions.get(n, ())], dtype=np.intp)

@@ -28,6 +28,7 @@ from probad.modeling.links import Link
 from probad.modeling.regression.specification import Specification, coefficients_of
 
 _IN_MEMORY = Location(needs_memory="its rows are needed in memory")
+_ABOVE_ZERO = 1e-100  # a density's second derivatives could overflow at the least positive float
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +41,19 @@ class RegressionState:
     links: Mapping[str, Link]
     response_states: States
     is_discrete: bool
+    has_atom: bool  # whether the response is continuous, but for a point mass at 0
 
     def ends(self, variables: Variables) -> list[NDArray[Any]]:
         """Return the response, or the two ends of a censored one. A `@likelihood` has none."""
-        response = self.specification.response
-        return response.ends(variables, self.response_states, self.is_discrete) if response else []
+        if (response := self.specification.response) is None:
+            return []
+        return response.ends(variables, self.response_states, self._least_above)
+
+    def _least_above(self, time: Array) -> Array:
+        """Return the lower end, which is included, of the values that exceed a time."""
+        if self.is_discrete:
+            return np.floor(time) + 1
+        return np.where(time == 0, _ABOVE_ZERO, time) if self.has_atom else time
 
     def parameters(self, variables: Variables) -> dict[str, Argument]:
         """Return the predictor or the column of each parameter that differs between rows."""
@@ -131,6 +140,17 @@ class FittedRegression:
             )
         return self._rows(self.data, has_response=True)
 
+    def covariates(self) -> dict[str, NDArray[Any]]:
+        """Return the columns that the terms and keywords name, if the rows are in memory."""
+        specification = self.state.specification
+        used = {*specification.columns.values(), specification.entry}
+        used.update(*(design.names() for design in self.state.designs.values()))
+        return {
+            name: np.array(c.levels)[c.codes] if isinstance(c, Factor) else np.asarray(c)
+            for name, c in self.data.names.variables(self.data.rows.columns).items()
+            if name in used
+        }
+
     def new_rows(self, data: Any, also: Iterable[str] = ()) -> RegressionRows:
         """Check a new table and return its rows, with the columns `also` among the `variables`."""
         state, entry = self.state, self.state.specification.entry
@@ -138,8 +158,9 @@ class FittedRegression:
         known += [entry] if entry is not None and has_column(data, entry) else []
         in_terms = itertools.chain(*(design.names() for design in state.designs.values()))
         names = [*(name for name in in_terms if name in state.names.levels), *known, *also]
-        factors = [name for name, levels in state.names.levels.items() if levels]
-        table = read_variables(data, names, _IN_MEMORY, factors)
+        factors = {name: levels for name, levels in state.names.levels.items() if levels}
+        numbered = [name for name, levels in factors.items() if not isinstance(levels[0], str)]
+        table = read_variables(data, names, _IN_MEMORY, factors, numbered)
         levels = {name: column.levels for name, column in table.items()}
         counted = {repr(name): column for name, column in table.items()} or {"": _no_values(data)}
         rows = NamedRows(InMemoryRows(counted, False, HOST.hardware), ColumnNames(levels))

@@ -23,6 +23,7 @@ class LikelihoodRegression(RegressionDescription):
         self, name: str, function: FunctionDescription, specification: Specification
     ) -> None:
         self._function = function
+        self._own_columns = [n for n in function.row.arguments if n not in function.declared]
         super().__init__(
             name, {n: function.declared[n] for n in function.parameter_names}, specification
         )
@@ -52,6 +53,12 @@ class LikelihoodRegression(RegressionDescription):
             else:
                 arguments[name] = data.checked.arguments[name]
         function = BoundFunction.of(row, data.checked.given_names)
-        inverses = {name: inverse_of(link) for name, link in data.fitted.state.links.items()}
-        rows = self._row_term(data, layout, function, arguments, inverses)
+        links = data.fitted.state.links
+        # Unlike a family, a user's function may give a finite value outside the declared range.
+        checked = [n for n, link in links.items() if (link.lower, link.upper) != data.range_of(n)]
+        inverses = {
+            name: link.inverse_function if name in checked else inverse_of(link)
+            for name, link in links.items()
+        }
+        rows = self._row_term(data, layout, function, arguments, inverses, checked)
         return [rows, *self._function.once_terms(layout)]

@@ -2,19 +2,21 @@
 
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from probad._typing import Array
+from probad.data.alignment import common_index
 from probad.data.censored import Censored
-from probad.data.checked_rows import CENSORED_LABEL
+from probad.data.checked_rows import CENSORED_LABEL, require_equal_lengths
 from probad.data.columns import ParsedColumn, read_column
 from probad.data.design.expressions import Expression, States, Variables
 from probad.data.design.functions import as_floats
-from probad.data.design.reading import columns_among, find_column
+from probad.data.design.reading import columns_among, find_column, holds_labels
 from probad.data.design.summaries import NamedRows
 from probad.data.row_names import Mask, RowNames
 from probad.errors import DataError
@@ -95,7 +97,9 @@ class Response:
                 f"event, as in surv({self.parts[0].text}, {self.parts[1].text} == 2)."
             )
 
-    def ends(self, variables: Variables, states: States, is_discrete: bool) -> list[NDArray[Any]]:
+    def ends(
+        self, variables: Variables, states: States, least_above: Callable[[Array], Array]
+    ) -> list[NDArray[Any]]:
         """Return the values, or the two ends between which they lie, with both included."""
         if self.kind == "censored":
             return [variables[name] for name in ENDS]
@@ -103,8 +107,7 @@ class Response:
         if self.kind == "exact":
             return values
         time, is_event = as_floats(values[0]), as_floats(values[1]) != 0
-        lower = np.where(is_event, time, np.floor(time) + 1) if is_discrete else time
-        return [lower, np.where(is_event, time, math.inf)]
+        return [np.where(is_event, time, least_above(time)), np.where(is_event, time, math.inf)]
 
     def _is_no_event(self, states: States, variables: Variables) -> Mask:
         return ~np.isin(as_floats(self.parts[1].evaluate(variables, states)), (0, 1))
@@ -117,16 +120,21 @@ def _flat(values: Any) -> Any:
 def _read_end(end: Expression, data: Any) -> Any:
     """Return one argument of `censored`, in a form that `Censored` takes."""
     names = columns_among(end.names(), data)
-    columns = [read_column(find_column(data, name), f"Column {name!r}") for name in names]
+    given = {name: find_column(data, name) for name in names}
+    if not end.is_name and any(map(holds_labels, given.values())):
+        raise end.error("an end of a censored value reads only numbers. Make it a column")
+    columns = [read_column(each, f"Column {name!r}") for name, each in given.items()]
     if end.is_name and columns:
         return columns[0]
     if end.stateful_calls() or any(column.is_lazy for column in columns):
         raise end.error("an end of a censored value cannot be computed so. Make it a column")
+    index = common_index({column.label: column.index for column in columns})
+    require_equal_lengths({c.label: len(c.values) for c in columns if c.values.ndim})
     variables = {name: np.asarray(c.with_nan()) for name, c in zip(names, columns, strict=True)}
     values = as_floats(end.evaluate(variables, {}))
     if not columns:
         return values
     is_open = np.logical_or.reduce([np.isnan(each) for each in variables.values()])
     problem, remedy = f"The formula's {end.text} is NaN", "Correct such rows."
-    RowNames(columns[0].index).reject(np.isnan(values) & ~is_open, np.asarray, problem, remedy)
-    return ParsedColumn(CENSORED_LABEL, values, index=columns[0].index)
+    RowNames(index).reject(np.isnan(values) & ~is_open, np.asarray, problem, remedy)
+    return ParsedColumn(CENSORED_LABEL, values, index=index)

@@ -42,10 +42,11 @@ _TO_LOGIT = {"probit": _logit_of_probit, "cloglog": _logit_of_cloglog}
 
 
 class LinkedArgument(NamedTuple):
-    """An argument that is `inverse(predictor, lower, upper)`."""
+    """An argument that is `inverse(predictor, lower, upper)`, and may be checked against both."""
 
     position: int
     inverse: Function
+    is_checked: bool
 
 
 def inverse_of(link: Link) -> Function | None:
@@ -70,7 +71,7 @@ class LinkedRow(NamedTuple):
     def positional(self) -> Function:
         function = self.inner.positional
         for link in self.links:  # the last one is outermost, and takes the last two arguments
-            function = _with_link(function, link.position, link.inverse)
+            function = _with_link(function, *link)
         return function
 
 
@@ -87,14 +88,16 @@ class LateEntry(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _with_link(row: Function, position: int, inverse: Function) -> Function:
+def _with_link(row: Function, position: int, inverse: Function, is_checked: bool) -> Function:
     after = position + 1
 
     def linked(*args: Any) -> float:
         value = inverse(args[position], args[-2], args[-1])
+        if is_checked and (value < args[-2] or value > args[-1]):
+            return -math.inf
         return row(*(args[:position] + (value,) + args[after:-2]))  # noqa: RUF005
 
-    return _rebuildable(linked, _with_link, row, position, inverse)
+    return _rebuildable(linked, _with_link, row, position, inverse, is_checked)
 
 
 @functools.lru_cache(maxsize=256)

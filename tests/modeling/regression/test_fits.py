@@ -174,6 +174,20 @@ def test_a_count_that_is_censored_by_surv_exceeds_its_time():
 
 
 @slow
+def test_a_time_censored_at_zero_excludes_a_point_mass_there_and_an_entry_includes_it():
+    data = DATA.assign(time=DATA.time * (DATA.k > 1), entered=DATA.time * (DATA.k == 4) / 2)
+    model = pb.regression(d.hurdle(d.weibull_min), "surv(time, died) ~ x + g", entry="entered")
+
+    def loglik(c, b, zero_p):
+        own, rest = stats.weibull_min(c, 0, np.exp(X @ b)), np.log1p(-zero_p)
+        event = np.where(data.time > 0, rest + own.logpdf(data.time), np.log(zero_p))
+        seen = np.where(data.died, event, rest + own.logsf(data.time))
+        return seen - np.where(data.entered > 0, rest + own.logsf(data.entered), 0)
+
+    assert_maximises(pb.fit(model, data), loglik)
+
+
+@slow
 def test_a_hurdle_is_a_logit_and_a_truncated_count():
     whole = pb.fit(pb.regression(d.hurdle(d.poisson), "inflated ~ x + g", zero_p="~ z"), DATA)
     zeros = sm.Logit(1.0 * (DATA.inflated == 0), Z).fit(**NEWTON)

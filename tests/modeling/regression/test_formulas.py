@@ -126,6 +126,24 @@ def test_rs_names_for_factors_and_a_column_named_like_a_function():
     assert_array_equal(found, expected)
 
 
+def test_an_outer_call_keeps_the_order_and_baseline_of_a_factor():
+    for nested, plain in [
+        ("C(factor(g, levels=c('c', 'b', 'a')), contr.sum)", "C(g, Sum, levels=['c', 'b', 'a'])"),
+        ("C(relevel(g, 'b'))", "C(g, Treatment('b'))"),
+    ]:
+        assert_array_equal(design(f"y ~ {nested}", DATA), design(f"y ~ {plain}", DATA))
+
+
+def test_new_numbers_are_levels_where_the_fit_had_numbered_categories():
+    found = design("y ~ k", DATA.astype({"k": "category"}), {"k": [4, 2]})
+    assert found.to_numpy().tolist() == [[1, 0, 0, 1], [1, 1, 0, 0]]
+
+
+def test_the_columns_in_a_censored_end_must_be_aligned():
+    with pytest.raises(pb.DataError, match="different pandas indexes"):
+        bound("censored(y - z, inf) ~ 1", {"y": DATA.y, "z": DATA.z[::-1]})
+
+
 def test_dates_can_be_the_levels_of_a_factor():
     data = DATA.assign(day=pd.to_datetime(DATA.k, unit="D"))
     assert_array_equal(design("y ~ C(day)", data, data[:9]), design("y ~ C(k)", DATA)[:9])
@@ -217,6 +235,10 @@ def test_a_bad_formula_is_refused_before_there_is_data(formula, message):
     [
         ("y ~ trails", "names 'trails'.*Did you mean 'trials'"),
         ("y ~ I(x * DATA)", "names 'DATA'"),
+        ("y ~ x * z - x:zz", "names 'zz'"),
+        ("y ~ I(g == 1)", "compares 1 with levels such as 'a'"),
+        ("y ~ g.isin('ab')", "takes a list"),
+        ("y ~ C(relevel(g, 'b'), Sum)", "sets the contrasts twice"),
         ("y ~ log(x)", r"log\(x\) is nan in \d+ rows, first in row 1 "),
         ("y ~ log(w)", r"log\(w\) is -inf"),
         ("y ~ center(log(x))", r"formula's log\(x\) is nan"),
@@ -238,12 +260,14 @@ def test_a_bad_formula_is_refused_before_there_is_data(formula, message):
         ("g ~ x", "g holds text or categories.*g == 'c'"),
         ("surv(time, k) ~ x", "neither 0 nor 1"),
         ("censored(log(x), inf) ~ z", r"log\(x\) is NaN"),
+        ("censored(time, ifelse(unknown, time, inf)) ~ z", "condition is NaN"),
+        ("censored(time, ifelse(g == 'a', time, inf)) ~ z", "reads only numbers"),
     ],
 )
 def test_bad_data_is_named(formula, message):
     data = DATA.assign(
         only="same", one=1.0, typo=[*DATA.x[:-1], "n/a"], date=pd.Timestamp("2020-01-01")
-    )
+    ).assign(unknown=DATA.w.where(DATA.w < 2))
     with pytest.raises(pb.DataError, match=message):
         bound(formula, data)
 
@@ -253,6 +277,7 @@ def test_bad_data_is_named(formula, message):
     [
         ("g", {"g": ["a", "d"]}, r"unknown level 'd' in 1 row, row 1.*'a', 'b', 'c'"),
         ("C(k)", {"k": ["2"]}, "unknown level '2'"),
+        ("I(k == 2)", {"k": ["2"]}, "compares 2 with levels such as '2'"),
         ("g", {"g": [1.0]}, "held text or categories in the fit, but has numbers"),
         ("x", {"x": ["a"]}, "held numbers in the fit"),
         ("x", {"z": [1.0]}, "names 'x'"),

@@ -58,6 +58,25 @@ def test_a_formula_may_have_no_coefficients():
     assert_allclose(result.params["scale"], np.sqrt(((DATA.y - DATA.x) ** 2).mean()))
 
 
+def test_a_dot_leaves_out_the_columns_that_a_likelihood_takes():
+    result = pb.fit(pb.regression(waiting, "~ .", main="rate"), DATA[["time", "x"]])
+    assert list(result.summary().index) == ["rate_coef[Intercept]", "rate_coef[x]", "other"]
+
+
+@pb.likelihood(p=pb.interval(0, 1))
+def coin(yes, p):
+    return np.log(p) if yes else np.log1p(-p)
+
+
+@pytest.mark.parametrize("link", ["identity", pytest.param("log", marks=pytest.mark.slow)])
+def test_a_link_does_not_widen_the_range_of_a_likelihoods_parameter(link):
+    model = pb.regression(coin, "~ x", main="p", links={"p": link})
+    density = model.bind({"yes": [False, True, True], "x": [0.0, 0.0, 1.0]})
+    half = 0.5 if link == "identity" else np.log(0.5)
+    assert_allclose(density([half, 0.0]), 3 * np.log(0.5))
+    assert density([half, 1.0]) == -np.inf
+
+
 def test_a_normal_prior_gives_the_conjugate_posterior():
     model, prior = (
         pb.regression(d.norm, "y ~ I(x / 2) + g", scale="z"),
@@ -72,6 +91,9 @@ def test_a_normal_prior_gives_the_conjugate_posterior():
     posterior = pb.sample(model, DATA, prior=prior, seed=0, progress=False)
     draws, tree = posterior["loc_coef"], posterior.to_datatree()
     assert list(tree.posterior.loc_term) == ["Intercept", "I(x / 2)", "g[T.b]", "g[T.c]"]
+    assert list(tree.observed_data) == ["y"]
+    assert set(tree.constant_data) == {"x", "g", "z"}
+    assert list(tree.constant_data.g.values) == list(DATA.g)
     by_row = stats.norm.logpdf(DATA.y, DATA.z * (X @ draws[0, 0]), DATA.z)
     assert_allclose(tree.log_likelihood["y"][0, 0], by_row)
     assert_allclose((draws.mean(axis=(0, 1)) - mean) / errors, 0, atol=0.1)

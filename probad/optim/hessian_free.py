@@ -23,6 +23,7 @@ _RANDOM_VECTORS, _EQUILIBRATIONS = 4, 12
 _LAST_STEPS = 4
 _NO_CURVATURE = 1e-13  # as a fraction of a typical variable's
 _LEAST_SHARE = 1e-5  # of a null direction's largest component
+_MOST_NULL_DIRECTIONS = 20
 
 
 @np.errstate(all="ignore")
@@ -44,19 +45,29 @@ def minimize(function: ValueAndGradient, product: Product, x: Array, method: str
 
 
 @np.errstate(all="ignore")
-def null_variables(product: Product, x: Array) -> Mask:
-    """Mark the variables that take part in a direction in which the Hessian at x is 0.
+def null_space(product: Product, x: Array) -> tuple[Mask, int]:
+    """Mark the variables in directions in which the Hessian at x is 0, and count the directions.
 
     Conjugate gradients recover a random vector from its product, less its part in the null space.
+    Each direction of several variables takes a solve, so only so many of those are counted.
     """
     from scipy.sparse.linalg import cg
 
     hessian = _scaled_hessian(product, x, _equilibrated(product, x, np.ones(x.size)))
-    probe = np.random.default_rng(0).normal(size=x.size)
-    probe += np.sign(probe)
-    lost = probe - cg(hessian, hessian @ probe, rtol=1e-12, maxiter=2000)[0]
-    is_null = abs(lost @ (hessian @ lost)) < _NO_CURVATURE * (lost @ lost)
-    return is_null & (np.abs(lost) > _LEAST_SHARE * max(np.abs(lost).max(), 1.0))
+    random, found = np.random.default_rng(0), np.zeros((0, x.size))
+    is_flat = hessian @ random.normal(size=x.size) == 0
+    is_null = is_flat.copy()
+    for _ in range(_MOST_NULL_DIRECTIONS):
+        probe = random.normal(size=x.size)
+        probe = np.where(is_flat, 0.0, probe + np.sign(probe))
+        probe -= found.T @ (found @ probe)
+        lost = probe - cg(hessian, hessian @ probe, rtol=1e-12, maxiter=2000)[0]
+        takes_part = np.abs(lost) > _LEAST_SHARE * max(np.abs(lost).max(), 1.0)
+        if not (takes_part.any() and abs(lost @ (hessian @ lost)) < _NO_CURVATURE * (lost @ lost)):
+            break
+        is_null |= takes_part
+        found = np.vstack([found, lost / np.linalg.norm(lost)])
+    return is_null, int(is_flat.sum()) + len(found)
 
 
 def _scaled_hessian(product: Product, x: Array, scale: Array) -> Any:

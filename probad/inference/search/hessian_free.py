@@ -7,7 +7,7 @@ import numpy as np
 from probad._typing import Array
 from probad.inference.search.maximizer import Maximizer, SearchResult
 from probad.modeling.transforms.unconstrained import Unconstrained
-from probad.optim.hessian_free import minimize, null_variables
+from probad.optim.hessian_free import minimize, null_space
 from probad.optim.status import Status
 
 MOST_DENSE = 2500  # parameters, beyond which no Hessian or covariance is formed
@@ -51,10 +51,11 @@ def maximize_without_hessian(maximizer: Maximizer, start: Array, method: str) ->
         Status.AT_BOUND: (is_moving & has_bound) | objective.at_constraint_boundary(x, found.drift),
         Status.NO_FINITE_MLE: is_moving & ~has_bound,
     }
-    if x.size > MOST_DENSE and (is_null := null_variables(product, found.x)).any():
+    is_null, redundant = null_space(product, found.x) if x.size > MOST_DENSE else (False, 0)
+    if redundant:
         on_ridge = (
             in_u.tangents(found.x, (is_null * np.arange(1.0, x.size + 1))[:, None])[:, 0] != 0
         )
         faults[Status.NOT_IDENTIFIED] = on_ridge & ~np.logical_or(*faults.values())
     faults = {fault: entries for fault, entries in faults.items() if entries.any()}
-    return replace(result, faults=faults, direction=direction)
+    return replace(result, faults=faults, direction=direction, redundant=redundant)

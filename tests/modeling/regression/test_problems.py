@@ -42,6 +42,16 @@ def test_collinear_terms_and_empty_cells():
     assert problems(d.poisson, "count ~ g * h", data) == {"not_identified": ["g[T.b]:h[T.v]"]}
 
 
+@pytest.mark.parametrize("levels", [20, pytest.param(2600, marks=pytest.mark.slow)])
+def test_the_aic_counts_no_redundant_coefficient(levels):
+    g = np.arange(3 * levels) % levels
+    data = {"k": 1 + np.arange(len(g)) % 7, "g": g, "none": 0 * g, "twin": g == 5, "u": np.sin(g)}
+    with pytest.warns(pb.ProbadWarning):
+        result = pb.fit(pb.regression(d.poisson, "k ~ C(g) + none + twin + u"), data)
+    assert result.n_params == levels
+    assert_allclose(result.aic, 2 * levels - 2 * result.loglik)
+
+
 def test_separation():
     assert problems(d.bernoulli, "yes | (g == 'c') ~ x + g", DATA) == {"no_finite_mle": ["g[T.c]"]}
     assert "x" in problems(d.bernoulli, "x > 0 ~ x + g", DATA)["no_finite_mle"]

@@ -13,6 +13,7 @@ from probad._typing import Array, Mask
 from probad.inference.search.hessian_free import MOST_DENSE
 from probad.inference.search.refusals import unless_refused
 from probad.modeling.density import Density
+from probad.modeling.layout import Layout
 from probad.modeling.resolution import move_inside
 from probad.modeling.terms import Term, TermRole
 from probad.optim.bounds import BoundsTransform
@@ -46,9 +47,15 @@ def scales_by_terms(density: Density, theta: Array, name: str) -> list[str]:
     is_centred = is_coupled & (score == 0)
     return [
         other
-        for other, span in layout.positions.items()
+        for other, span in _fitted_entries(layout).items()
         if other != name and (is_centred[span].any() or _multiplies(score, first, own, span))
     ]
+
+
+def _fitted_entries(layout: Layout) -> dict[str, list[int]]:
+    """Return each parameter's varying positions in theta. A scale that is fixed does no harm."""
+    varying = layout.varying().tolist()
+    return {name: [i for i in span if varying[i]] for name, span in layout.positions.items()}
 
 
 def _score(terms: list[Term], theta: Array) -> Array:
@@ -60,7 +67,7 @@ def _score(terms: list[Term], theta: Array) -> Array:
     return score
 
 
-def _multiplies(score: Array, theta: Array, effects: Mask, scale: range) -> bool:
+def _multiplies(score: Array, theta: Array, effects: Mask, scale: list[int]) -> bool:
     """Tell whether the rows use the effects only times a scale, given as a power or a log."""
     stretch = score[effects] @ theta[effects]
     changes = np.outer([score[scale] @ theta[scale], score[scale].sum()], _POWERS)
@@ -95,8 +102,8 @@ class _Effects:
 
     def __init__(self, density: Density, theta: Array, name: str, candidates: list[str]) -> None:
         self._density, self._theta, self._name = density, theta, name
-        self._positions = density.layout.positions
-        self._own, self._candidates = self._positions[name], candidates
+        self._positions = _fitted_entries(density.layout)
+        self._own, self._candidates = density.layout.positions[name], candidates
         self._owners = [other for other in candidates for _ in self._positions[other]]
         entries = [index for other in candidates for index in self._positions[other]]
         self._units = np.equal.outer(entries, np.arange(theta.size)).astype(float)
@@ -108,7 +115,7 @@ class _Effects:
         residual deviation has a constant part, which comes from the data.
         """
         density, base = self._density, self._theta.copy()
-        for other, span in self._positions.items():
+        for other, span in density.layout.positions.items():
             constraint = density.layout.parameters[other].constraint
             is_real = not (constraint or density.transform.is_bounded[span].any())
             if is_real and other != self._name and can_be_zero(density, base, other):
@@ -170,7 +177,7 @@ class _Effects:
         # A mean multiplies the effects too, but only in a term that is linear in them.
         return bool((is_invariant & ~_is_negligible(other_second - second, changes)).any())
 
-    def _stretched(self, point: Array, span: range) -> tuple[Array, Array, Array]:
+    def _stretched(self, point: Array, span: list[int]) -> tuple[Array, Array, Array]:
         """Return the effects' gradient, its change as they stretch, and those as a scale does."""
         directions = np.zeros((3, point.size))
         directions[0, self._own] = point[self._own]

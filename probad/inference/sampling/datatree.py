@@ -150,7 +150,7 @@ def _rows_are_normalised(density: Density, theta: Array) -> bool:
     (rows,), parameters = density.terms_with(TermRole.ROWS), density.layout.parameters
     for once in density.terms_with(TermRole.ONCE):
         shared = [p for n, p in parameters.items() if n in once.arguments and n in rows.arguments]
-        if not once.entries.size or any(parameter.is_fixed for parameter in shared):
+        if not once.entries.size or any(p.is_fixed or p.fixed_entries is not None for p in shared):
             return False  # a constant has no derivatives by which to be identified
         if shared:
             draws = theta.reshape(-1, theta.shape[-1])

@@ -177,3 +177,16 @@ def test_the_baseline_of_a_factorial_design_is_no_scale():
     X = np.array(list(itertools.product([-1.0, 1.0], repeat=4)))
     k = np.random.default_rng(2).poisson(2 * np.exp(X @ [0.5, -0.4, 0.3, 0.1]))
     assert pb.fit(row, {"k": k, "X": X}).problems == ()
+
+
+def test_a_scale_that_is_a_fixed_entry_makes_no_joint_mode():
+    @pb.likelihood(u=EFFECTS, sd=pb.positive(shape=2))
+    def row(y, group, u, sd):
+        return -0.5 * ((y - u[group]) / sd[1]) ** 2 - np.log(sd[1])
+
+    def prior(u, sd):
+        return -0.5 * np.sum((u / sd[0]) ** 2) - u.size * np.log(sd[0])
+
+    assert pb.fit(row, DATA, prior=prior, fixed={"sd[0]": 2}).problems == ()
+    options = {"prior": prior, "fixed": {"sd[1]": 2.5}, "start": {"u": 2, "sd[0]": 2}}
+    assert named(pb.fit, row, DATA, **options)[1] == ["sd[0]"]

@@ -8,6 +8,8 @@ import numpy as np
 
 from probad._typing import Array, Mask
 from probad.backends.arguments import Argument, Column, Variable
+from probad.data.alignment import is_keyed_by, require_same_order
+from probad.data.containers import axis_labels
 from probad.data.labels import parameter_of
 from probad.data.names import listing
 from probad.data.signature import Function, Signature
@@ -63,8 +65,6 @@ class Prior:
 
     def support(self, p: ResolvedParameter) -> tuple[Array, Array] | None:
         """Return the ends of each entry's known support, or None if no entry's has any."""
-        if not self.distributions:
-            return None
         support = None
         for key, chosen in self._entries_by_key(p).items():
             if not isinstance(frozen := self.distributions.get(key), Frozen):
@@ -170,6 +170,7 @@ def _distribution_term(
         raise ValueError(f"A parameter is continuous, but {label} is discrete.")
     if isinstance(family, Family) and family._definition.formulas.has_atom:
         raise ValueError(f"A parameter is continuous, but {label} has a point mass at 0.")
+    _require_entry_order(frozen, key, p)
     if isinstance(frozen, FrozenVector):
         if key != p.name:
             raise ValueError(f"{key} is one number, but {label} is for an array.")
@@ -186,6 +187,15 @@ def _distribution_term(
     arguments = dict(enumerate([Variable(shape), Column(np.arange(shape[0])), *hyperparameters]))
     function = _ItemLogpdf(family)
     return Term(TermRole.PRIOR, function, arguments, entries, constant=-log_mass, label=label)
+
+
+def _require_entry_order(frozen: Frozen | FrozenVector, key: str, p: ResolvedParameter) -> None:
+    """Raise if a hyperparameter has the parameter's labels in another order."""
+    for given in frozen._labelled:
+        # The last axes are matched, as in broadcasting.
+        for index, own in zip(axis_labels(given)[::-1], p.labels[::-1], strict=False):
+            if own and is_keyed_by(index, own):
+                require_same_order(index, own, f"the prior of {key}")
 
 
 def _broadcast_hyperparameters(frozen: Frozen, key: str, shape: tuple[int, ...]) -> list[Array]:

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import stats
 
 import probad as pb
+from probad import distributions as d
 from tests.modeling.labelled import X, Y, linear
 
 SITES = ["south", "north", "east", "north", "south", "east", "north", "south"]
@@ -136,6 +138,16 @@ def test_a_series_by_level_must_be_in_their_order():
     shifted.bind(DATA | {"shift": pb.shared(means)})
     with pytest.raises(pb.DataError, match="labels of 'shift' are 'south', 'north', 'east'"):
         shifted.bind(DATA | {"shift": pb.shared(means[::-1])})
+
+
+def test_so_must_one_in_a_prior():
+    means = pd.Series({"east": 0.0, "north": 4.0, "south": 2.0})
+    result = pb.fit(by_site, DATA, prior={"a": d.norm(means, 1)})
+    assert_allclose(result.params["a"], [19 / 3, 10 / 4, 20 / 4])
+    means = means[::-1]
+    for prior in (d.norm(scale=means + 1), stats.norm(means), d.multivariate_normal(means)):
+        with pytest.raises(pb.DataError, match="labels of the prior of a are 'south', 'north'"):
+            pb.fit(by_site, DATA, prior={"a": pickle.loads(pickle.dumps(prior))})
 
 
 def test_a_whole_model_gets_codes():

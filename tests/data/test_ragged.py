@@ -57,6 +57,18 @@ def test_rows_follow_the_levels_and_take_weights_scores_and_the_sandwich():
     assert pickle.loads(pickle.dumps(result)).conf_int().equals(result.conf_int())
 
 
+def test_items_are_not_paired_across_orders():
+    def bind(other):
+        X, chosen = pb.ragged(LONG[["y"]], by=LONG.id), pb.ragged(other.y > 3, by=other.id)
+        return choice.bind({"X": X, "chosen": chosen})
+
+    by_row = LONG.sort_values("id", kind="stable")
+    for same in (by_row, by_row.reset_index()):
+        assert bind(same)([0.3]) == bind(LONG)([0.3])
+    with pytest.raises(pb.DataError, match="'X' and 'chosen' have the same pandas labels in diff"):
+        bind(LONG[::-1])
+
+
 def test_a_conditional_logit_on_threads_matches_numpy():
     random = np.random.default_rng(0)
     sizes = random.integers(2, 5, 40_000)

@@ -1,5 +1,6 @@
 """Reading a ragged column, as one flat array and the span of each row in it."""
 
+import itertools
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,6 +27,7 @@ class ParsedRagged(ParsedColumn):
 
     items: NDArray[Any] = field(default_factory=lambda: np.zeros(0))
     groups: AxisLabels | None = None  # the level of each row, if labels split the column
+    item_index: Any = None  # pandas' labels for the items of a long column
 
     def argument(self, values: NDArray[Any]) -> Column:
         return RaggedColumn(values, self.items)
@@ -70,7 +72,8 @@ def read_ragged(given: Ragged, label: str, *, omit: bool, has_levels: bool) -> P
     names.reject(is_infinite, np.asarray, f"{label} has an infinite value", remedy)
     null = np.column_stack([is_missing] * 2) if is_missing.any() else None
     flat, index = widened(items.values), None if groups else index
-    return ParsedRagged(label, spans, null, index, levels=items.levels, items=flat, groups=groups)
+    parts = {"items": flat, "groups": groups, "item_index": items.index}
+    return ParsedRagged(label, spans, null, index, levels=items.levels, **parts)
 
 
 def with_matched_groups(table: Table) -> Table:
@@ -97,10 +100,28 @@ def with_matched_groups(table: Table) -> Table:
             )
         if is_keyed_by(column.index, groups):
             require_same_order(column.index, groups, title)
+    for one, other in itertools.combinations(split, 2):
+        if _has_reordered_items(ragged[one], ragged[other]):
+            raise DataError(
+                f"In each row, the items of the ragged columns {one} and {other} have the same "
+                "pandas labels in different orders, but items are paired by position. Take both "
+                "from one table, or pass .to_numpy() if the orders are right as they are."
+            )
     if any(column.index is not None for column in table.values()):
         return table
     index = pd.Index(groups.values, name=groups.name or None)
     return {**table, first: replace(table[first], index=index)}
+
+
+def _has_reordered_items(one: ParsedRagged, other: ParsedRagged) -> bool:
+    first, second = one.item_index, other.item_index
+    if first is None or second is None or not np.array_equal(one.values, other.values):
+        return False
+    if first.equals(second) or first.nlevels != second.nlevels or not first.is_unique:
+        return False
+    rows = np.repeat(np.arange(len(one.values)), np.diff(one.values)[:, 0])
+    positions = first.get_indexer(second)
+    return bool((positions >= 0).all() and (rows[positions] == rows).all())
 
 
 def _from_long(
@@ -123,7 +144,8 @@ def _from_long(
         chosen = chosen[~codes.null]
     order = chosen[np.argsort(codes.values[chosen], kind="stable")]
     null = None if items.null is None else items.null[order]
-    items = replace(items, values=np.asarray(items.values)[order], null=null)
+    index = None if index is None else index[order]
+    items = replace(items, values=np.asarray(items.values)[order], null=null, index=index)
     name = getattr(by, "name", None)
     groups = AxisLabels(codes.levels or (), name if isinstance(name, str) else "")
     return items, np.bincount(codes.values[chosen]), groups

@@ -48,3 +48,8 @@ class BaseFamily(Namespace):
 
 def _registered(name: str) -> BaseFamily:
     return FAMILIES[name]
+
+
+def with_labels(*given: Any) -> tuple[Any, ...]:
+    """Copy the objects of pandas and xarray among some parameters, for a prior to check."""
+    return tuple(each.copy() for each in given if hasattr(each, "axes") or hasattr(each, "indexes"))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from probad._caching import cached_property
-from probad.distributions._core.base import BaseFamily, Rebuild
+from probad.distributions._core.base import BaseFamily, Rebuild, with_labels
 from probad.distributions._core.formulas import Formulas
 from probad.distributions._core.method import Entries, Method, as_arrays, signature_of
 from probad.distributions._core.namespace import Namespace
@@ -110,7 +110,7 @@ class Family(BaseFamily):
         return self._definition.method("end", ("is_upper",))
 
     def __call__(self, *args: ArrayLike, **kwargs: ArrayLike) -> "Frozen":
-        return Frozen(self, self._bind(args, kwargs))
+        return Frozen(self, self._bind(args, kwargs), with_labels(*args, *kwargs.values()))
 
     def support(self, *args: ArrayLike, **kwargs: ArrayLike) -> tuple[Any, Any]:
         """Return the endpoints of the support, or NaN for invalid parameters."""
@@ -166,9 +166,11 @@ class Family(BaseFamily):
 class Frozen(Namespace):
     """A frozen distribution: the methods of a family, with the parameters filled in."""
 
-    def __init__(self, family: Family, params: dict[str, Any]) -> None:
+    def __init__(
+        self, family: Family, params: dict[str, Any], labelled: tuple[Any, ...] = ()
+    ) -> None:
         self.name = family.name
-        self._family, self._params = family, params
+        self._family, self._params, self._labelled = family, params, labelled
 
     @cached_property
     def _methods(self) -> dict[str, Any]:  # type: ignore[override]
@@ -189,7 +191,7 @@ class Frozen(Namespace):
         return f"{self.name}({settings})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Frozen, (self._family, self._params)
+        return Frozen, (self._family, self._params, self._labelled)
 
     def support(self) -> tuple[Any, Any]:
         """Return the endpoints of the support."""

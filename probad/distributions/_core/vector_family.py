@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probad._caching import cached_property
-from probad.distributions._core.base import BaseFamily
+from probad.distributions._core.base import BaseFamily, with_labels
 from probad.distributions._core.gufunc import Function, GUFunc
 from probad.distributions._core.namespace import Namespace
 from probad.distributions._core.parameters import as_floats
@@ -44,7 +44,7 @@ class VectorFamily(BaseFamily):
             name: None if value is None else as_floats(name, value).copy()[()]
             for name, value in self._arguments(args, kwargs).items()
         }
-        return FrozenVector(self, params)
+        return FrozenVector(self, params, with_labels(*args, *kwargs.values()))
 
     def rvs(self, *args: Any, size: Size = None, random_state: Any = None, **kwargs: Any) -> Any:
         """Draw random variates, whose core axes follow those of `size`."""
@@ -59,9 +59,11 @@ class VectorFamily(BaseFamily):
 class FrozenVector(Namespace):
     """A frozen distribution: the methods of a vector family, with the parameters filled in."""
 
-    def __init__(self, family: VectorFamily, params: dict[str, Any]) -> None:
+    def __init__(
+        self, family: VectorFamily, params: dict[str, Any], labelled: tuple[Any, ...] = ()
+    ) -> None:
         self.name = family.name
-        self._family, self._params = family, params
+        self._family, self._params, self._labelled = family, params, labelled
         self._prepared = family._prepare(*params.values())
         given = [each for each in self._prepared if each is not None]
         named = zip(list(family._rows.axes)[1:], [*given, None], strict=False)
@@ -80,7 +82,7 @@ class FrozenVector(Namespace):
         return f"{self.name}({', '.join(f'{k}={v.tolist()}' for k, v in given.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FrozenVector, (self._family, self._params)
+        return FrozenVector, (self._family, self._params, self._labelled)
 
     def rvs(self, size: Size = None, random_state: Any = None) -> Any:
         """Draw random variates, whose core axes follow those of `size`."""

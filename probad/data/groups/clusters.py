@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from probad.data.columns import ParsedColumn
-from probad.data.containers import row_labels, unpack
+from probad.data.containers import row_labels
 from probad.data.dask.columns import DaskColumn
+from probad.data.groups.factorization import factorize
 from probad.data.labels import as_label
 from probad.errors import DataError
 
@@ -32,30 +32,24 @@ class _DaskClusters(DaskColumn):
 
     def parse(self, block: Any) -> ParsedColumn:
         column, levels = _factorized(block if self.key is None else block[self.key], self.label)
-        if levels.dtype.kind not in "bi":
+        if (levels := np.asarray(levels)).dtype.kind not in "bi":
             levels = np.fromiter(map(_number_of, levels), np.int64, len(levels))
         column.values = np.append(levels.astype(np.int64), 0)[column.values]  # a missing one is -1
         return column
 
 
-def _factorized(given: Any, label: str) -> tuple[ParsedColumn, NDArray[Any]]:
+def _factorized(given: Any, label: str) -> tuple[ParsedColumn, Any]:
     """Return each row's position among the distinct labels, and those labels."""
-    import pandas as pd
-
-    if isinstance(given, list | tuple):  # NumPy would turn a NaN among texts into "nan"
-        values, null = np.fromiter(given, object, len(given)), None
-    else:
-        unpacked = unpack(given)
-        values, null = np.asarray(unpacked.values), unpacked.missing
-    if values.shape[1:] not in ((), (1,)) or not values.ndim:
-        raise DataError(f"{label} {_ONE_FOR_EACH_ROW}, but has shape {values.shape}.")
+    is_list = isinstance(given, list | tuple)  # in which a tuple is one label
     try:
-        codes, levels = pd.factorize(values.reshape(-1))
+        codes, levels = factorize(np.fromiter(given, object, len(given)) if is_list else given)
     except TypeError as error:
         raise DataError(
             f"{label} {_ONE_FOR_EACH_ROW}, such as a number or text: {error}."
         ) from None
-    null = codes < 0 if null is None else (codes < 0) | null.reshape(-1)
+    if codes.shape[1:] not in ((), (1,)) or not codes.ndim:
+        raise DataError(f"{label} {_ONE_FOR_EACH_ROW}, but has shape {codes.shape}.")
+    null = (codes := codes.reshape(-1)) < 0
     return ParsedColumn(label, codes, null if null.any() else None, row_labels(given)), levels
 
 

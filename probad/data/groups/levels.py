@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from probad.backends.dask.partitions import Partitions
 from probad.data.columns import ParsedColumn
-from probad.data.containers import Raw, block_columns, categories_of, row_labels, unpack
+from probad.data.containers import Raw, categories_of, row_labels
 from probad.data.dask.columns import DaskColumn
+from probad.data.groups.factorization import factorize
 from probad.data.labels import Label, as_label
 from probad.data.row_names import Mask
 from probad.errors import DataError
@@ -38,20 +39,14 @@ class _Factorized(NamedTuple):
 
     @classmethod
     def of(cls, given: Any, label: str) -> "_Factorized":
-        import pandas as pd
-
-        values, null = _label_values(given)
-        if not values.ndim:
-            raise DataError(f"{label} must be a column of labels, not {given!r}.")
-        present = values if null is None else values[~null]
         try:
-            found, distinct = pd.factorize(present if present.ndim == 1 else present.ravel())
+            positions, distinct = factorize(given)
         except TypeError as error:
             raise DataError(f"{label} must hold text, categories or integers: {error}.") from None
-        positions = np.full(values.shape, -1)
-        positions[... if null is None else ~null] = found.reshape(present.shape)
+        if not positions.ndim:
+            raise DataError(f"{label} must be a column of labels, not {given!r}.")
         if (categories := categories_of(given)) is None:
-            for value in distinct if values.dtype.kind in "fcO" else ():
+            for value in distinct if distinct.dtype.kind in "fcO" else ():
                 _require_label(value, label)
         own = None if categories is None else list(map(as_label, categories))
         return cls(positions, list(map(as_label, distinct)), own)
@@ -63,27 +58,6 @@ class _Factorized(NamedTuple):
         null = self.positions < 0
         mask = null if null.any() else None
         return ParsedColumn(label, codes[self.positions], mask, index, levels=tuple(levels))
-
-
-def _label_values(given: Any) -> tuple[Any, Mask | None]:
-    """Return an array that pandas can factorize, and a mask for nulls that it would not see."""
-    import pandas as pd
-
-    if isinstance(given, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        return given, None
-    if columns := block_columns(given):  # such as the two players of each game
-        parts = (_label_values(column) for _, column in columns)
-        masked = (
-            np.ma.array(np.asarray(own, object), mask=False if null is None else null)
-            for own, null in parts
-        )
-        matrix = np.ma.column_stack(list(masked))
-        return matrix.data, np.ma.getmaskarray(matrix)
-    values, null, _ = unpack(given)
-    # NumPy would turn a NaN in a list of texts into "nan".
-    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
-    is_native = array.dtype.kind in "biufmM" and array.dtype.isnative
-    return array if is_native else array.astype(object), null
 
 
 def _require_label(value: Any, label: str) -> None:

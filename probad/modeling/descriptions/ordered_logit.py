@@ -1,5 +1,6 @@
 """The description of the ordered logit family, whose size comes from the options or the data."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -55,6 +56,9 @@ class OrderedLogitDescription(ModelDescription[Data]):
             return [layout]
         value = eta.value + start_of_cuts(data.rows.columns[0], data.weights, cuts.value.size)
         return [Layout([eta, replace(cuts, value=value)])]
+
+    def responses(self, data: Data) -> Collection[str]:
+        return data.given_names
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
         return [function_term(TermRole.ROWS, ROW, layout, data)]

@@ -120,7 +120,8 @@ class Data:
         if weights is not None and not columns:
             raise DataError("weights need rows to weigh, but the data has no columns.")
         self.given_names = [name for name in wanted if name in names]
-        require_aligned(by_role[True], by_role[False])
+        if not self.has_only_arrays:
+            require_aligned(by_role[True], by_role[False])
         parsed = columns | self._read_others(referred, columns) if referred else columns
         self.rows = rows = location.check_rows(_table(parsed, weights), self._omit, selector)
         if rows.n_omitted and (recoded := without_unused_levels(parsed, rows)):

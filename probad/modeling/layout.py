@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
 from probad.data.alignment import require_entry_order
-from probad.data.labels import (
-    parameter_of,
-)
+from probad.data.labels import parameter_of
 from probad.data.names import listing, require_known, suggestion
 from probad.modeling.resolved import ResolvedParameter, Value, as_value, read_array
 from probad.modeling.transforms.constraints import CHOLESKY_CORR
@@ -33,8 +31,11 @@ class Layout:
                 if p.fixed_entries is not None:
                     self.fixed_entries += (len(start) + np.flatnonzero(p.fixed_entries)).tolist()
                 start += p.value.ravel().tolist()
-                lower += _for_each(p.lower, p.value.size)
-                upper += _for_each(p.upper, p.value.size)
+                for ends, bound in ((lower, p.lower), (upper, p.upper)):
+                    if isinstance(bound, np.ndarray):
+                        ends += bound.ravel().tolist()
+                    else:
+                        ends += [bound] * p.value.size
         self.start, self.lower, self.upper = np.array([start, lower, upper], float)
 
     def entry_names(self, *, display: bool = False) -> list[str]:
@@ -151,7 +152,3 @@ class Layout:
             elif not np.array_equal(read_array(given, p.value.shape, label), p.value):
                 raise ValueError(f"{label} is {given}, but it is fixed at {p.value}.")
         return theta
-
-
-def _for_each(bound: Value, size: int) -> list[float]:
-    return bound.ravel().tolist() if isinstance(bound, np.ndarray) else [bound] * size

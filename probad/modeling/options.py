@@ -66,7 +66,7 @@ class Options:
     def with_entries(self) -> set[str]:
         """The parameters of which an option names a single entry."""
         keys = (*self.start, *self.fixed, *self.bounds, *self.prior.keys)
-        return {name for key in keys if (name := parameter_of(key)) != key}
+        return {name for key in keys if (name := parameter_of(key)) != key} if keys else set()
 
     def with_starts(self, starts: Any) -> tuple[Self, int]:
         """Read the option `starts`. Returns the options, and how many starts to draw at random."""
@@ -116,8 +116,10 @@ def read_flag(option: str, given: Any) -> bool:
 
 
 def _names(option: str, given: Any) -> tuple[str, ...]:
-    if given is None or isinstance(given, str):
-        return () if given is None else (given,)
+    if given is None or (type(given) is tuple and not given):
+        return ()
+    if isinstance(given, str):
+        return (given,)
     is_list = isinstance(given, Iterable) and not isinstance(given, Mapping)
     names = tuple(given) if is_list else (None,)
     if not all(isinstance(name, str) for name in names):

@@ -50,7 +50,8 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
         if name in options.bounds:
             value = _moved_inside(value, lower, upper)
     resolved = ResolvedParameter(name, value, is_fixed, lower, upper, constraint, labels)
-    return resolved if is_fixed or constraint else _within_prior(resolved, options)
+    may_narrow = options.prior.distributions and not (is_fixed or constraint)
+    return _within_prior(resolved, options) if may_narrow else resolved
 
 
 def with_given_entries(estimated: Layout, resolved: Layout, options: Options) -> Layout:

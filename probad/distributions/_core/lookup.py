@@ -51,6 +51,8 @@ def find_family(model: Any) -> Family | None:
 
 def find_vector_family(model: object) -> VectorFamily | None:
     """Return the vector family that `model` names, or None."""
+    if isinstance(model, Family):  # the usual case
+        return None
     stats = sys.modules.get("scipy.stats")
     for name, family in FAMILIES.items():
         if not isinstance(family, VectorFamily):

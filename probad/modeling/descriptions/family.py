@@ -1,5 +1,6 @@
 """The description of a family of scalar distributions, which chooses its own starting values."""
 
+import functools
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -194,7 +195,12 @@ class FamilyKernel(NamedTuple):
 
     @property
     def positional(self) -> Method:
-        function = self.family._definition.method(self.kernel, self.columns).flat()
-        # This lets another process rebuild the function.
-        vars(function)["__probad_origin__"] = getattr, (self, "positional")
-        return function
+        return _flat_method(self)
+
+
+@functools.lru_cache(maxsize=64)
+def _flat_method(kernel: FamilyKernel) -> Method:
+    function = kernel.family._definition.method(kernel.kernel, kernel.columns).flat()
+    # This lets another process rebuild the function.
+    vars(function)["__probad_origin__"] = getattr, (kernel, "positional")
+    return function

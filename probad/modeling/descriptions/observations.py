@@ -43,7 +43,7 @@ class Observations:
 
     @classmethod
     def read(cls, family: Family, data: Any, options: Options) -> Self:
-        row, is_discrete = Signature(family._log_density), family._definition.formulas.is_discrete
+        row, is_discrete = _signature(family), family._definition.formulas.is_discrete
         return cls(
             family, *read_observations(family.name, row, data, options, extreme_rows, is_discrete)
         )
@@ -135,6 +135,11 @@ class Observations:
             low, high = found.values[0], found.values[-1]
             shown = low if low == high else f"from {low} to {high}"
             raise DataError(f"{self.label} {fault} {found.where()}: {shown}. {remedy}")
+
+
+@functools.lru_cache(maxsize=64)
+def _signature(family: Family) -> Signature:
+    return Signature(family._log_density)
 
 
 def _short(value: NDArray[Any]) -> str:

@@ -115,6 +115,14 @@ class RowBlock:
         """Return a pandas index of the rows: their labels, or their positions in the data."""
         return self._names.labels(len(self.columns[0]))
 
+    def with_omitted(self) -> tuple[Any, Mask | None]:
+        """Return `index` with the omitted rows too, and if there are any, a mask of the others."""
+        if (omitted := self._names.omitted) is None:
+            return self.index(), None
+        is_kept = np.ones(len(self.columns[0]) + len(omitted), bool)
+        is_kept[omitted] = False
+        return replace(self._names, omitted=None).labels(len(is_kept)), is_kept
+
     def name(self, row: int, *notes: str) -> str:
         return self._names.name(row, *notes)
 

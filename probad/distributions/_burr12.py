@@ -7,6 +7,7 @@ import numpy as np
 from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
 from probad.distributions._fisk import fisk, log1p_power
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
+from probad.special._beta import betaln
 from probad.special._core import jitable
 from probad.special._elementary import exp, log, log1mexp, log1p, log_ratio, xlogy
 
@@ -36,6 +37,10 @@ def _quantile(log_sf: float, c: float, d: float) -> float:
     return exp((log1mexp(v) - v) / c)
 
 
+def mean(c: float, d: float, loc: float, scale: float) -> float:
+    return loc + scale * d * exp(betaln(d - 1 / c, 1 + 1 / c))
+
+
 def moments(c: Floats, d: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     from scipy import special
 
@@ -61,5 +66,6 @@ burr12 = continuous(
     standard_ppf=lambda q, c, d: _quantile(log1p(-q), c, d),
     standard_isf=lambda q, c, d: _quantile(log(q), c, d),
     moments=moments,
+    mean=mean,
     start=start,
 )

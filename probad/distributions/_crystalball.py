@@ -21,7 +21,7 @@ from probad.distributions._shared.genlog import genlog
 from probad.special._core import jitable
 from probad.special._elementary import exp, log, log1p, log_expit, softplus
 from probad.special._elementary.exprel import exprel
-from probad.special._error_function import ndtri
+from probad.special._error_function import ndtr, ndtri
 from probad.special._gamma import LOG_SQRT_2PI
 
 # The start averages these shapes, weighted by how well they match the data's quantiles.
@@ -65,6 +65,19 @@ def masses(beta: Any, m: Any) -> tuple[Floats, Floats, Floats]:
 
     height = np.exp(-0.5 * beta**2 - LOG_SQRT_2PI)
     return height, height * m / (beta * (m - 1)), special.ndtr(beta)
+
+
+@jitable
+def integrals(beta: float, m: float) -> tuple[float, float]:
+    """Return the integrals of 1 and z under the standard normal density with the tail joined on."""
+    height = exp(-0.5 * beta * beta - LOG_SQRT_2PI)
+    tail = height * m / (beta * (m - 1))
+    return tail + ndtr(beta), height - tail * (beta + m / (beta * (m - 2)))
+
+
+def mean(beta: float, m: float, loc: float, scale: float) -> float:
+    total, first = integrals(beta, m)
+    return loc + scale * first / total
 
 
 def moments(beta: Floats, m: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -119,6 +132,7 @@ crystalball = continuous(
     standard_ppf=lambda q, beta, m: standard_quantile(log(q), 1.0 - q, beta, m),
     standard_isf=lambda q, beta, m: standard_quantile(log1p(-q), q, beta, m),
     moments=moments,
+    mean=mean,
     start=start,
     standard_draw=lambda rng, shape, beta, m: _standard_ppf(open_uniform(rng, shape), beta, m),
 )

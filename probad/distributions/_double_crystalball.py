@@ -11,7 +11,7 @@ import numpy as np
 from probad.distributions import _crystalball as one_sided
 from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
 from probad.distributions._core.parameters import HEAVY_TAILED_LOC
-from probad.distributions._crystalball import log_density_from_peak, standard_quantile
+from probad.distributions._crystalball import integrals, log_density_from_peak, standard_quantile
 from probad.distributions._crystalball_tail import log_crystalball_tail, log_excess_mass
 from probad.special._core import jitable
 from probad.special._elementary import exp, expm1, log, log1mexp, log1p
@@ -65,6 +65,11 @@ def _side_sums(beta: Floats, m: Floats) -> tuple[Any, Any, Any]:
     return tail + core, (tail + core) * mean, (tail + core) * (variance + mean**2)
 
 
+def mean(*p: float) -> float:
+    left, right = integrals(p[0], p[1]), integrals(p[2], p[3])
+    return p[4] + p[5] * (left[1] - right[1]) / (left[0] + right[0] - 1)
+
+
 def moments(*params: Floats) -> tuple[Floats, Floats]:
     """Add the two one-sided densities, and subtract the normal one."""
     left, right, (loc, scale) = _side_sums(*params[:2]), _side_sums(*params[2:4]), params[4:]
@@ -97,5 +102,6 @@ double_crystalball = continuous(
     standard_ppf=lambda q, *p: _ppf(q, p[:2], p[2:]),
     standard_isf=lambda q, *p: -_ppf(q, p[2:], p[:2]),
     moments=moments,
+    mean=mean,
     start=start,
 )

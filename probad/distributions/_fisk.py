@@ -44,6 +44,10 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     return (c - 1.0) * log_ratio(y, scale) - 2.0 * log1p_power(y, scale, c) + (log(c) - log(scale))
 
 
+def mean(c: float, loc: float, scale: float) -> float:
+    return loc + scale * (math.pi / c) / math.sin(math.pi / c)
+
+
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Return the mean and variance. The factor tan(b)/b − 1 cancels for large c, so j₁ gives it."""
     from scipy import special
@@ -64,5 +68,6 @@ fisk = continuous(
     standard_ppf=lambda q, c: exp(logit(q) / c),
     standard_isf=lambda q, c: exp(-logit(q) / c),
     moments=moments,
+    mean=mean,
     start=partial(start_from_logs, logistic_start),
 )

@@ -13,6 +13,8 @@ from probad.distributions._core import FamilyParameter, Floats, Params, Sample, 
 from probad.distributions._shared.genlog import genexp, genlog, reduced_variate
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._elementary import LOG_LARGEST, exp, log, log1p, xlogy
+from probad.special._elementary.exprel import exprel
+from probad.special._gamma import gammaln
 
 # Starting values avoid c ≥ 1, where the likelihood is unbounded, and the support's endpoints.
 _START_SHAPES = (-2.0, 0.5)
@@ -21,6 +23,8 @@ _LARGEST_START_CZ = 0.95
 
 _SERIES_BELOW = 0.1
 _SERIES_TERMS = 24
+_MEAN_SERIES_BELOW = 1e-3
+_ZETAS = math.pi**2 / 6, 1.2020569031595942, math.pi**4 / 90, 1.03692775514337  # ζ(2) to ζ(5)
 
 
 def support(c: float, loc: float, scale: float) -> tuple[float, float]:
@@ -36,6 +40,15 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     if log_t > LOG_LARGEST:
         return -math.inf
     return (1.0 - c) * log_t - exp(log_t) - log(scale)
+
+
+def mean(c: float, loc: float, scale: float) -> float:
+    if abs(c) < _MEAN_SERIES_BELOW:
+        z2, z3, z4, z5 = _ZETAS
+        k1 = c * (z2 / 2 - c * (z3 / 3 - c * (z4 / 4 - c * z5 / 5))) - np.euler_gamma
+    else:
+        k1 = gammaln(1 + c) / c
+    return loc - scale * k1 * exprel(c * k1)
 
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
@@ -97,5 +110,6 @@ genextreme = continuous(
     standard_ppf=lambda q, c: -genexp(log(-log(q)), c),
     standard_isf=lambda q, c: -genexp(log(-log1p(-q)), c),
     moments=moments,
+    mean=mean,
     start=start,
 )

@@ -27,7 +27,7 @@ from probad.special._elementary import log, xlogy
 from probad.special._gamma import LOG_SQRT_2PI
 
 # The series of ((1 + r) log(1 + r) − r)/r², which cancels for small r.
-_SERIES = [(-1) ** k / ((k + 1) * (k + 2)) for k in range(16)]
+_SERIES = np.array([(-1) ** k / ((k + 1) * (k + 2)) for k in range(16)])
 _SERIES_RADIUS = 0.1
 
 # Starting values keep qw below this in every row, so that no row dominates the likelihood.
@@ -44,9 +44,11 @@ def logpdf(x: float, mu: float, sigma: float, q: float) -> float:
 
 def _cumulant(t: Floats, q: Floats) -> Floats:
     """Return log E[exp(tw)], which is finite for qt > −1."""
-    r = q * t
+    r, series = q * t, 0.0
+    for k in range(len(_SERIES)):  # not polyval, so that the mean compiles
+        series = series * r + _SERIES[-1 - k]
     direct = ((1 + r) * np.log1p(r) - r) / r**2
-    ratio = np.where(abs(r) < _SERIES_RADIUS, np.polyval(_SERIES[::-1], r), direct)
+    ratio = np.where(abs(r) < _SERIES_RADIUS, series, direct)
     remainders = stirling_by_q(q / np.sqrt(1 + r)) - stirling_by_q(q)
     return np.where(r > -1, t**2 * ratio - np.log1p(r) / 2 + remainders, math.inf)
 

@@ -23,6 +23,13 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     return -math.inf if z > LOG_LARGEST else z - c * expm1(z) + (log(c) - log(scale))
 
 
+def mean(c: float, loc: float, scale: float) -> float:
+    total = 0.0
+    for k in range(len(_NODES)):
+        total += _WEIGHTS[k] * log1p(_NODES[k] / c)
+    return loc + scale * total
+
+
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Integrate z = log(1 + t/c) over an exponential t, since the variance has no closed form."""
     rule = list(zip(_NODES, _WEIGHTS, strict=True))
@@ -54,5 +61,6 @@ gompertz = continuous(
     standard_ppf=lambda q, c: log1p(-log1p(-q) / c),
     standard_isf=lambda q, c: log1p(-log(q) / c),
     moments=moments,
+    mean=mean,
     start=start,
 )

@@ -27,6 +27,10 @@ def _quantile(q: float, first: float, last: float) -> float:
     return first * exp(q * width) if q < 0.5 else last * exp((q - 1.0) * width)
 
 
+def mean(a: float, b: float, loc: float, scale: float) -> float:
+    return loc + scale * (b - a) / log_ratio(b, a)
+
+
 def moments(a: Floats, b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Return the mean and variance. h coth(h) − 1 cancels for small h, so i₁/i₀ gives it."""
     from scipy import special
@@ -82,6 +86,7 @@ loguniform = continuous(
     standard_ppf=lambda q, a, b: _quantile(q, a, b),
     standard_isf=lambda q, a, b: _quantile(q, b, a),
     moments=moments,
+    mean=mean,
     start=start,
     default_fixed={"loc": 0.0, "scale": 1.0},
 )

@@ -61,7 +61,7 @@ poisson_log = discrete(
     log_density=lambda k, log_mu: log_poisson_mass_by_log(k, log_mu),
     logcdf=logcdf_by_log,
     logsf=logsf_by_log,
-    moments=lambda log_mu: (np.exp(log_mu),) * 2,
+    moments=lambda log_mu: (np.exp(log_mu), np.exp(log_mu)),
     start=lambda sample, fixed: {"log_mu": np.log(positive_mean(sample))},
     draw=lambda rng, shape, log_mu: draw(rng, shape, np.exp(log_mu)),
 )

@@ -143,9 +143,10 @@ def _define() -> Family:
         False, is_valid, support, density, log_tail, log_mass, quantile, log_tail, log_mass
     )
     draw = scaled_draw(lambda rng, shape, kappa: rng.vonmises(0.0, kappa, shape))
-    return Family(
-        "vonmises", Definition(parameters, formulas, moments, start, draw, {"scale": 1.0})
+    definition = Definition(
+        parameters, formulas, moments, start, draw, {"scale": 1.0}, mean=lambda kappa, loc, _: loc
     )
+    return Family("vonmises", definition)
 
 
 vonmises = _define()

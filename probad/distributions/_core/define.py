@@ -43,6 +43,7 @@ def continuous(
     standard_isf: Formula | None = None,
     quantiles: tuple[Formula, Formula] | None = None,
     moments: Formula,
+    mean: Formula | None = None,
     start: Start,
     standard_draw: Formula | None = None,
     draw: Formula | None = None,
@@ -65,7 +66,9 @@ def continuous(
         is_in_domain, holds = formulas.is_valid, Inlined(constraint)
         formulas = replace(formulas, is_valid=Inlined(lambda p: is_in_domain(p) & holds(*p)))
     draw = scaled_draw(standard_draw) if standard_draw else draw
-    definition = Definition(parameters, formulas, moments, start, draw, default_fixed, must_specify)
+    definition = Definition(
+        parameters, formulas, moments, start, draw, default_fixed, must_specify, mean=mean
+    )
     return Family(name, definition)
 
 

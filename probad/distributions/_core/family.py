@@ -42,6 +42,7 @@ class Definition:
     must_specify: Mapping[str, str] = field(default_factory=dict)
     more_starts: Callable[[Sample, Params], Iterable[Params]] | None = None
     rebuild: Rebuild | None = None  # for a wrapper
+    mean: Callable[..., float] | None = None  # for compiled code, if `moments` does not compile
 
     @cached_property
     def parameters(self) -> tuple[FamilyParameter, ...]:

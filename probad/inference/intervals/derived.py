@@ -171,45 +171,64 @@ def _delta_method(estimate: PointEstimate, function: _DerivedFunction) -> tuple[
     is_sound = np.isfinite(values) & ~_depends(function, theta, ~estimate.is_trusted & ~on_ridge)
     if (is_doubted := is_sound & _depends(function, theta, on_ridge)).any():
         optimum = estimate.with_objective("A function of parameters that are not identified")
-        is_sound &= ~is_doubted | _is_estimable(optimum, function, on_ridge, errors)
+        is_sound &= ~is_doubted | is_constant_on_ridge(
+            lambda point: function.jacobian(point)[0],
+            ridge_points(optimum, on_ridge),
+            values,
+            errors,
+        )
     return values, np.where(is_sound, errors, math.nan)
 
 
 def _depends(function: _DerivedFunction, theta: Array, entries: Mask) -> Mask:
-    """Mark the values that depend on some entries.
-
-    A derivative can vanish at a bound or far out on a plateau, so other points are tried too.
-    """
+    """Mark the values that depend on some entries."""
     depends = (function.jacobian(theta)[1][:, entries] != 0).any(axis=1)
-    for fraction in (0.382, 1.0) if entries.any() else ():
-        moved = np.where(entries, theta + fraction * (function.layout.start - theta), theta)
+    for moved in moved_points(function.layout, theta, entries):
         derivatives = function.jacobian(moved)[1][:, entries]
         depends |= ((derivatives != 0) & ~np.isnan(derivatives)).any(axis=1)
     return depends
 
 
-def _is_estimable(
-    optimum: Optimum, function: _DerivedFunction, on_ridge: Mask, errors: Array
-) -> Mask:
-    """Mark the values that are the same at two other points of the ridge.
+def moved_points(layout: Layout, theta: Array, entries: Mask) -> list[Array]:
+    """Return other points at which to look for a dependence on some entries.
 
-    A zero derivative along it would not do: a·b has that at a = b, on a ridge where a + b is known.
+    At theta itself, a derivative can vanish at a bound or far out on a plateau.
     """
+    fractions = (0.382, 1.0) if entries.any() else ()
+    return [np.where(entries, theta + each * (layout.start - theta), theta) for each in fractions]
+
+
+def ridge_points(optimum: Optimum, on_ridge: Mask) -> list[tuple[float, Array]]:
+    """Return two other thetas on the ridge, each after the relative size of its step, or none."""
     objective, transform, x = optimum.objective, optimum.objective.transform, optimum.x
-    values = function.jacobian(optimum.theta)[0]
     fixed = np.count_nonzero(optimum.cov_factor, axis=1) == 0
     along = fixed & objective.tangents(x, np.eye(x.size))[on_ridge].any(axis=0)
     alone = np.nan_to_num(np.abs(objective.dense_hessian(x)[2].diagonal()) ** -0.5, posinf=1.0)
     lengths = np.where(transform.is_bounded, 0.3, np.maximum(0.1 * np.abs(x), alone))
-    random, is_constant, seen = np.random.default_rng(0), errors > 0, 0
+    random, points = np.random.default_rng(0), []
     for fraction in (1.0, -1.0, 0.1, -0.1):
         offset = fraction * lengths * random.uniform(0.5, 1.0, x.size)
         start = np.where(along, transform.constrain(transform.unconstrain(x) + offset).value, x)
         other = Maximizer(objective).maximize(start, fixed, PROFILE_EVALUATIONS)
         is_level = abs(other.value - optimum.logp) < NEGLIGIBLE + 1e-14 * abs(optimum.logp)
         if other.cov_factor is not None and is_level and (start != x).any():
-            change = function.jacobian(objective.theta(other.x))[0] - values
-            is_constant &= np.abs(change) < _CONSTANT * abs(fraction) * errors
-            if (seen := seen + 1) == 2:
-                return is_constant
-    return np.zeros_like(is_constant)
+            points.append((abs(fraction), objective.theta(other.x)))
+            if len(points) == 2:
+                return points
+    return []
+
+
+def is_constant_on_ridge(
+    evaluate: Callable[[Array], Array],
+    points: list[tuple[float, Array]],
+    values: Array,
+    errors: Array,
+) -> Mask:
+    """Mark the values that are the same at the `ridge_points`, and so can be estimated.
+
+    A zero derivative along it would not do: a·b has that at a = b, on a ridge where a + b is known.
+    """
+    is_constant = (errors > 0) & bool(points)
+    for size, theta in points:
+        is_constant &= np.abs(evaluate(theta) - values) < _CONSTANT * size * errors
+    return is_constant

@@ -5,6 +5,7 @@ from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probad._caching import cached_property
 from probad._typing import Array
@@ -15,7 +16,9 @@ from probad.inference.mle import by_row
 from probad.inference.mle.criteria import Criteria
 from probad.inference.mle.fitted_data import FittedData
 from probad.inference.optimum import Optimum, PointEstimate
+from probad.inference.prediction import predict, responses
 from probad.inference.report.figures import FitFigure, profile_figure
+from probad.inference.report.residual_figure import residual_figure
 from probad.inference.report.text import Report, observations
 from probad.inference.results import PointResult, standard_errors
 from probad.modeling.density import Density
@@ -107,6 +110,49 @@ class FitResult(PointResult):
         """
         return derived.derived(self._optimum, func, level, method, link)
 
+    def predict(
+        self,
+        data: Any = None,
+        what: str | Callable[..., Any] = "mean",
+        *,
+        level: float = 0.95,
+        link: str | None = None,
+        latent: bool = True,
+    ) -> "pd.DataFrame":
+        """Return the `estimate`, `stderr`, `lower` and `upper` of a quantity in each row.
+
+        Args:
+            data: A table with the columns that the quantity needs. By default, the fitted rows.
+                The result has its index, with NaN in a row that has a missing value.
+            what: "mean" for the response's, with any inflation, truncation or late entry; the name
+                of a parameter; or a function of one row's parameters and columns, by name.
+            level: The confidence level. The interval is for the quantity, not for a new response.
+            link: The scale on which the interval is symmetric, as in `derived`. By default it is
+                that of the range for a mean or a parameter, and the identity for a function.
+            latent: It has no effect on a model without latent variables.
+
+        The error is the delta method's, from `cov`. It is NaN if the data does not determine the
+        quantity, or if that rests on a parameter which has no standard error.
+        """
+        density = require_density(self._model, "A prediction")
+        return predict.predict(density, self._optimum, data, what, level, link)
+
+    def residuals(self, *, seed: Any = None) -> "pd.Series":
+        """Return the randomised quantile residuals, which are standard normal if the model is true.
+
+        They are on the data's index, less any omitted rows. `seed` matters for counts, point
+        masses and censored values, whose residual is drawn within the probability that they cover.
+        """
+        return responses.residuals(require_density(self._model, "A residual"), self._theta, seed)
+
+    def simulate(self, data: Any = None, *, draws: int = 1, seed: Any = None) -> NDArray[Any]:
+        """Draw responses at the estimates, as a (draws, rows) array, for new or fitted rows.
+
+        They are not censored, but are at least any point of entry. Categories are codes from 0.
+        """
+        density = require_density(self._model, "A simulation")
+        return responses.simulate(density, self._theta, data, draws, seed)
+
     def pointwise_loglik(self) -> "pd.Series":
         """Return each row's log-likelihood times its weight, on the data's index.
 
@@ -128,9 +174,13 @@ class FitResult(PointResult):
         """Plot the data against the fit, with a pointwise confidence band, and a Q-Q panel.
 
         It draws a family, or the density of a function of one column. Censored data get a
-        survival curve. Given `ax`, it draws there, without the Q-Q panel. This needs matplotlib.
+        survival curve, and a regression its `residuals` against the main linear predictor. Given
+        `ax`, it draws there, without the Q-Q panel. This needs matplotlib.
         """
-        return FitFigure(*self._with_model("A plot of the data"), level, ax).draw()
+        density, optimum = self._with_model("A plot of the data")
+        if density.regression:
+            return residual_figure(density, optimum, level, ax)
+        return FitFigure(density, optimum, level, ax).draw()
 
     def plot_profile(self, name: str, *, level: float = 0.95, ax: "Axes | None" = None) -> "Figure":
         """Plot the profile likelihood of one entry, such as "beta[0]", with its interval."""

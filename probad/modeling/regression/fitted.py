@@ -1,9 +1,9 @@
 """A regression that is bound to its data, which also gives its predictors for new data."""
 
 import itertools
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from probad._typing import Array
 from probad.backends.arguments import Argument, Column, Predictor, row_arrays
 from probad.backends.design_matrix import linear_values, sparse_matrix
-from probad.data.checked_rows import InMemoryRows
+from probad.data.checked_rows import CheckedRows, Table
 from probad.data.columns import ParsedColumn
 from probad.data.containers import column_of, row_labels
 from probad.data.design.design import Design
@@ -81,6 +81,7 @@ class RegressionRows:
     """The rows of a fit, or new ones, in memory. `params` below are those of a result.
 
     Attributes:
+        checked: The `InMemoryRows` that these were taken from.
         index: The data's pandas index, or the rows' positions, less any rows that were omitted.
         variables: Each column that was read, as an array or a `Factor`.
         predictors, links: Those of each parameter that has a formula.
@@ -90,6 +91,7 @@ class RegressionRows:
         entry: The points of left truncation, if the model and these rows have them.
     """
 
+    checked: Any
     index: Any
     variables: Variables
     predictors: Mapping[str, Predictor]
@@ -98,6 +100,25 @@ class RegressionRows:
     response: list[Array]
     entry: Array | None
     weights: Array | None
+
+    @classmethod
+    def without_formulas(cls, rows: Any, response: Columns) -> Self:
+        """Return the rows of a model that is not a regression."""
+        ends = [_floats(np.asarray(each)) for each in response]
+        return cls(rows, rows.index(), {}, {}, {}, {}, ends, None, None)
+
+    def take(self, rows: Any) -> Self:
+        """Select rows by a slice or by their positions, and leave out the `variables`."""
+        return replace(
+            self,
+            index=self.index[rows],
+            variables={},
+            predictors={name: p.mapped(lambda a: a[rows]) for name, p in self.predictors.items()},
+            columns={name: values[rows] for name, values in self.columns.items()},
+            response=[end[rows] for end in self.response],
+            entry=None if self.entry is None else self.entry[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
 
     def design(self, name: str) -> Any:
         """Return the derivative of a predictor in its coefficients, as a SciPy sparse array."""
@@ -131,13 +152,22 @@ class FittedRegression:
     family: Family | VectorFamily | None
     categories: list[Any] | None = None
 
+    def only(self, parameters: Collection[str] | None) -> Self:
+        """Return it with the formulas and columns of some parameters alone, and with no entry."""
+        if parameters is None:
+            return self
+
+        def kept(by_name: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: each for name, each in by_name.items() if name in parameters}
+
+        state, own = self.state, self.state.specification
+        own = replace(own, columns=kept(own.columns), entry=None)
+        designs, links = kept(state.designs), kept(state.links)
+        return replace(self, state=replace(state, specification=own, designs=designs, links=links))
+
     def fitted_rows(self) -> RegressionRows:
         """Return the rows that were fitted. Call `Density.require_unchanged` first."""
-        if not self.data.rows.is_in_memory:
-            raise DataError(
-                "The fitted data is a Dask collection, and probad never gathers one. Pass rows "
-                "that are in memory, or fit to the collection's .compute()."
-            )
+        require_in_memory(self.data.rows)
         return self._rows(self.data, has_response=True)
 
     def covariates(self) -> dict[str, NDArray[Any]]:
@@ -151,19 +181,18 @@ class FittedRegression:
             if name in used
         }
 
-    def new_rows(self, data: Any, also: Iterable[str] = ()) -> RegressionRows:
-        """Check a new table and return its rows, with the columns `also` among the `variables`."""
+    def new_rows(self, data: Any, also: Table | None = None, omit: bool = False) -> RegressionRows:
+        """Check a new table and return its rows. The columns `also` end those of `checked`."""
         state, entry = self.state, self.state.specification.entry
         data, known = HOST.wrap_data(data), list(state.specification.columns.values())
         known += [entry] if entry is not None and has_column(data, entry) else []
         in_terms = itertools.chain(*(design.names() for design in state.designs.values()))
-        names = [*(name for name in in_terms if name in state.names.levels), *known, *also]
+        names = [*(name for name in in_terms if name in state.names.levels), *known]
         factors = {name: levels for name, levels in state.names.levels.items() if levels}
         numbered = [name for name, levels in factors.items() if not isinstance(levels[0], str)]
         table = read_variables(data, names, _IN_MEMORY, factors, numbered)
         levels = {name: column.levels for name, column in table.items()}
-        counted = {repr(name): column for name, column in table.items()} or {"": _no_values(data)}
-        rows = NamedRows(InMemoryRows(counted, False, HOST.hardware), ColumnNames(levels))
+        rows = NamedRows(checked_new_rows(data, table, also or {}, omit), ColumnNames(levels))
         require_numbers(rows, known)
         for design in state.designs.values():
             design.require_suitable(rows)
@@ -178,6 +207,7 @@ class FittedRegression:
         specification, parameters = self.state.specification, self.state.parameters(variables)
         entry = None if specification.entry is None else variables.get(specification.entry)
         return RegressionRows(
+            rows,
             rows.index(),
             variables,
             {name: each for name, each in parameters.items() if isinstance(each, Predictor)},
@@ -187,6 +217,21 @@ class FittedRegression:
             None if entry is None else _floats(entry),
             None if rows.weights is None else np.asarray(rows.weights),
         )
+
+
+def require_in_memory(fitted: CheckedRows) -> None:
+    if not fitted.is_in_memory:
+        raise DataError(
+            "The fitted data is a Dask collection, and probad never gathers one. Pass predict or "
+            "simulate rows that are in memory. For residuals, fit to the collection's .compute()."
+        )
+
+
+def checked_new_rows(data: Any, table: Table, also: Table, omit: bool) -> CheckedRows:
+    """Check two sets of columns of new data together. Without any, only its rows are counted."""
+    columns = {repr(name): column for name, column in table.items()}
+    columns |= {repr(name) + " as an argument" * (name in table): c for name, c in also.items()}
+    return _IN_MEMORY.check_rows(columns or {"": _no_values(data)}, omit, None)
 
 
 def require_numbers(data: NamedRows, names: Iterable[str]) -> None:

@@ -1,12 +1,18 @@
 """A seeded table with covariates of each kind, and a response for each family."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import special
 
 import probad as pb
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
+
+REFERENCE = Path(__file__).resolve().parents[4] / "shared" / "reference" / "mixed"
 
 
 def table(n=400, seed=0):
@@ -49,3 +55,13 @@ def design(formula, data, new=None, **options):
     rows = fitted.fitted_rows() if new is None else fitted.new_rows(new)
     labels = fitted.state.designs["loc"].labels()
     return pd.DataFrame(rows.design("loc").toarray(), rows.index, labels)
+
+
+def reference(name):
+    """Return R's answers for a model, and its data."""
+    if not REFERENCE.is_dir():
+        pytest.skip("the reference data in ../shared/reference is not here")
+    content = json.loads((REFERENCE / "references.json").read_text())
+    factors = content["data"][name]["factors"]
+    types = {key: pd.CategoricalDtype(levels, key == "Sat") for key, levels in factors.items()}
+    return content["models"][name], pd.read_csv(REFERENCE / f"{name}.csv", dtype=types)

@@ -1,8 +1,5 @@
 """Regressions against statsmodels, R's answers, and likelihoods that SciPy computes."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,12 +12,11 @@ from statsmodels.tools.numdiff import approx_fprime
 
 import probad as pb
 from probad import distributions as d
-from tests.modeling.regression.tables import table
+from tests.modeling.regression.tables import reference, table
 
 DATA = table()
 X = np.c_[np.ones(len(DATA)), DATA.x, DATA.g == "b", DATA.g == "c"]
 Z = np.c_[np.ones(len(DATA)), DATA.z]
-REFERENCE = Path(__file__).resolve().parents[4] / "shared" / "reference" / "mixed"
 NEWTON = {"method": "newton", "tol": 1e-12, "disp": False}
 slow = pytest.mark.slow
 
@@ -228,15 +224,6 @@ def test_a_likelihood_with_bounded_links_and_an_array():
     assert_maximises(result, loglik)
 
 
-def _reference(name):
-    if not REFERENCE.is_dir():
-        pytest.skip("the reference data in ../shared/reference is not here")
-    content = json.loads((REFERENCE / "references.json").read_text())
-    factors = content["data"][name]["factors"]
-    types = {key: pd.CategoricalDtype(levels, key == "Sat") for key, levels in factors.items()}
-    return content["models"][name], pd.read_csv(REFERENCE / f"{name}.csv", dtype=types)
-
-
 @pytest.mark.parametrize(
     ("name", "family", "others"),
     [
@@ -247,7 +234,7 @@ def _reference(name):
     ],
 )
 def test_rs_regressions(name, family, others):
-    expected, data = _reference(name)
+    expected, data = reference(name)
     model = pb.regression(family, expected["formula"], **others)
     parts = (expected.get(key, {}) for key in ("coefficients", "dispersion_coefficients", "scales"))
     rows = pd.DataFrame([row for part in parts for row in part.values()])

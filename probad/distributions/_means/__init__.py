@@ -1,0 +1,1 @@
+"""The mean of a family in each row, with its exact gradient in the parameters."""

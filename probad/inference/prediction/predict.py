@@ -1,0 +1,97 @@
+"""The table of `FitResult.predict`."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from probad._typing import Array
+from probad.errors import ProbadError
+from probad.inference.intervals.options import normal_quantile
+from probad.inference.optimum import PointEstimate
+from probad.inference.prediction.delta_method import DeltaMethod
+from probad.inference.prediction.quantities import IDENTITY, ParameterValue, quantity_for
+from probad.inference.prediction.rows import model_rows
+from probad.modeling.density import Density
+from probad.modeling.links import Link
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Beyond these, a probability has too few digits left to give another link's value.
+_SATURATED = 1e-290, 1 - 1e-10
+
+
+def predict(
+    density: Density, estimate: PointEstimate, data: Any, what: Any, level: float, link: str | None
+) -> "pd.DataFrame":
+    """Return the table of `FitResult.predict`."""
+    import pandas as pd
+
+    z, params = normal_quantile(level), density.layout.values(estimate.theta)
+    if density.nobs is None:
+        raise ProbadError(
+            f"{density.name} has no rows to predict. derived() gives any function of its "
+            "parameters, with an interval."
+        )
+    if isinstance(data, str) or callable(data):
+        raise TypeError(
+            "predict takes the data first. For the fitted rows, write predict(what=...)."
+        )
+    quantity = quantity_for(density, what)
+    rows = model_rows(density, data, quantity.needs, omit=True)
+    scale = _Scale(*quantity.range(rows, params), link)
+    if linked := quantity.as_predictor(rows, params):
+        name, own, factor = linked
+        unlinked = replace(rows, model=replace(rows.model, links={name: IDENTITY}))
+        method = DeltaMethod(estimate, ParameterValue(density, name), unlinked)
+        eta, eta_errors = method.values_and_errors()
+        values, errors = factor * own.inverse(eta), factor * own.derivative(eta) * eta_errors
+        exact = [factor * own.inverse(eta + side * z * eta_errors) for side in (-1, 1)]
+        is_exact = (scale.link.name == own.name) | (scale.is_saturated(values) & (own != IDENTITY))
+        ends = np.where(is_exact, exact, scale.interval(values, errors, z))
+    else:
+        values, errors = DeltaMethod(estimate, quantity, rows).values_and_errors()
+        ends = scale.interval(values, errors, z)
+    if link is not None and (is_outside := scale.is_outside(values)).any():
+        row = int(is_outside.argmax())
+        raise ValueError(
+            f"{quantity.name} is {values[row]:.6g} in {rows.model.checked.name(row)}, which is "
+            f"outside the range of link={link!r}."
+        )
+    table = rows.spread(np.column_stack([values, errors, *ends]))
+    return pd.DataFrame(table, rows.index.copy(), ["estimate", "stderr", "lower", "upper"])
+
+
+class _Scale:
+    """A link for a range that may differ by row, which is moved to start at 0 or end at 0."""
+
+    def __init__(self, lower: Any, upper: Any, name: str | None) -> None:
+        has_lower, has_upper = (not np.isinf(end).any() for end in (lower, upper))
+        ends = 0.0 if has_lower else -math.inf, float(has_lower) if has_upper else math.inf
+        self.link = Link.for_range(*ends) if name is None else Link.named(name, *ends)
+        self._origin: Any = 0.0
+        self._width: Any = 1.0
+        if self.link != IDENTITY and (has_lower or has_upper):
+            self._origin = lower if has_lower else upper
+            self._width = (
+                np.where(upper > lower, upper - lower, 1.0) if all((has_lower, has_upper)) else 1.0
+            )
+
+    @np.errstate(all="ignore")
+    def interval(self, values: Array, errors: Array, z: float) -> Array:
+        ends = self.link.wald_interval(self._standard(values), errors / self._width, z)
+        return np.where(errors == 0, values, self._origin + self._width * np.array(ends))
+
+    def is_outside(self, values: Array) -> Any:
+        standard = self._standard(values)
+        return (standard < self.link.lower) | (standard > self.link.upper)
+
+    def is_saturated(self, values: Array) -> Any:
+        standard = self._standard(values)
+        is_near = (standard < _SATURATED[0]) | (standard > _SATURATED[1])
+        return is_near & ~self.is_outside(values) & (self.link.upper == 1)
+
+    def _standard(self, values: Array) -> Array:
+        return (values - self._origin) / self._width

@@ -305,3 +305,13 @@ def test_ctrl_c_ends_a_sum(monkeypatch):
     total = CpuRowSum(lambda steps, eta: settled(steps) * eta, arguments)
     with signalled(monkeypatch), pytest.raises(KeyboardInterrupt):
         total.value([1.0])
+
+
+def test_a_row_that_allocates_memory():
+    def row(eta, count):
+        return np.exp(eta * np.arange(count)).sum()
+
+    counts = np.array([1, 2, 3])
+    total = CpuRowSum(row, [Predictor([InterceptBlock()]), Column(counts)])
+    value, gradient = total.gradient(np.log([2.0]))
+    np.testing.assert_allclose([value, *gradient], [1 + 3 + 7, 0 + 2 + 10])

@@ -43,7 +43,7 @@ class BlockLines:
         # row mark and release the arena, which prevents vectorisation.
         columns = builder.load(loop.at(self._table, design_table.OFFSET_STOP))
         size = builder.mul(builder.add(columns, WORD(3)), WORD(8 * (2 * LINE + 1)))
-        memory = builder.ptrtoint(symbols.call(builder, "probad_malloc", BYTES, [size]), WORD)
+        memory = builder.ptrtoint(symbols.call(builder, "probad_reserve", BYTES, [size]), WORD)
         self._work = builder.and_(builder.add(memory, WORD(_ALIGNMENT - 1)), WORD(-_ALIGNMENT))
 
     @contextlib.contextmanager

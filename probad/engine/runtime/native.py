@@ -38,6 +38,8 @@ class Runtime:
         address = self._engine.get_function_address
         for name in ("block", "malloc", "calloc", "realloc", "mark", "release", "raise", "poll"):
             llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
+        # A kernel's own code needs another name, since `malloc` is renamed to the first one.
+        llvm.add_symbol("probad_reserve", address("probad_malloc"))
         # The largest block is half of memory, since the blocks before it add up to as much again.
         # Beyond that the system would overcommit, and kill the process when it used the pages.
         kinds = ctypes.c_int, ctypes.c_int64, ctypes.py_object, ctypes.py_object

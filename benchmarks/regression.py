@@ -84,7 +84,10 @@ def main():
     for workload in args.workloads:
         call = workload, peers.FORMULA, pd.DataFrame(peers.make_data(workload, args.rows))
         result = fit(*call)
-        table, seconds = result.coef_table(), statistics.median(cpu_seconds(*call) for _ in range(3))
+        table, seconds = (
+            result.coef_table(),
+            statistics.median(cpu_seconds(*call) for _ in range(3)),
+        )
         cells = [workload, f"{seconds:.3g}"]
         for peer in time_peers(script, workload, args.rows, args.only) if args.only else ():
             assert np.all(np.abs(table.estimate - peer["estimates"]) < 0.01 * table.stderr)

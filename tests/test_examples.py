@@ -156,3 +156,13 @@ def test_the_three_methods_agree_on_the_hierarchical_example():
         assert centre == pytest.approx(truth, abs=3 * sd)
         assert [fit.params[name], laplace.mode[name]] == pytest.approx([centre] * 2, abs=1.5 * sd)
         assert [fit.stderr[name], laplace.stderr[name]] == pytest.approx([sd] * 2, rel=0.3)
+
+
+@pytest.mark.slow
+def test_peak_regression():
+    names = run("peak_regression.py")
+    table = names["result"].coef_table()
+    true = [1.2, 5.0, 91.2, -0.08, np.log(1.5), np.log(2.4 / 1.5)]
+    assert np.all(np.abs(table.estimate - true) < 3 * table.stderr)
+    lost = stats.crystalball.cdf(85, 1.2, 5.0, 91.2 - 0.08 * 8, np.array([1.5, 2.4]))
+    assert np.all(np.abs(names["lost"].estimate - lost) < 3 * names["lost"].stderr)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probad._typing import Array
+from probad._typing import Array, Mask
 from probad.distributions._means.members import Members
 
 _ROWS_AT_ONCE, _TERMS_AT_ONCE = 512, 1 << 17
@@ -72,7 +72,8 @@ def _by_quadrature(members: Members, lower: Array, upper: Array) -> tuple[Array,
     mean, gradient = np.where(np.isfinite(log_total), centre, math.nan), np.zeros(members.p.shape)
     for side, limit, end in ((-1, lower, low), (1, upper, high)):
         tail = _Tail(members, centre, side * unit, limit, log_total)
-        integral, change = tail.integral(np.log1p(np.abs(end - centre) / unit))
+        end_moves = (end != limit) & members.gradient("end", side > 0).any(axis=0)
+        integral, change = tail.integral(np.log1p(np.abs(end - centre) / unit), end_moves)
         mean += side * unit * integral
         gradient += side * unit * (change - integral * total_gradient)
     return mean, gradient
@@ -87,7 +88,7 @@ class _Tail:
         self._members, self._centre, self._step = members, centre, step
         self._limit, self._log_total = limit, log_total
 
-    def integral(self, reach: Array) -> tuple[Array, Array]:
+    def integral(self, reach: Array, end_moves: Mask) -> tuple[Array, Array]:
         """Integrate it over eᵗ up to t = `reach`, and also its product with its log's gradient."""
         count, (nodes, weights, coarse) = len(self._members), _clenshaw_curtis()
         breaks = np.minimum(_BREAKS, reach[:, None])
@@ -104,10 +105,13 @@ class _Tail:
             sums = terms @ weights
             size = (total + np.bincount(rows, sums, count))[rows]
             is_open = np.abs(sums - terms[:, ::2] @ coarse) > _TOLERANCE * size
+            # Where the support ends, the gradient has a jump or a pole that the mass lacks.
+            is_open |= end_moves[rows] & (starts + 1.5 * widths > reach[rows])
             # So many panels are needed only where the tail's own rounding error is the limit.
             is_open &= (np.bincount(rows)[rows] < _MOST_PANELS) & (depth < _MOST_BISECTIONS)
             total += np.bincount(rows[~is_open], sums[~is_open], count)
-            panels, points = np.nonzero(~is_open[:, None] & (terms > _NEGLIGIBLE * size[:, None]))
+            is_used = ~is_open[:, None] & (terms > _NEGLIGIBLE * (size * widths)[:, None])
+            panels, points = np.nonzero(is_used)
             used = rows[panels]
             slopes = self._members[used].gradient("censored", *self._ends(used, t[panels, points]))
             change += _by_row(slopes * terms[panels, points] * weights[points], used, count)

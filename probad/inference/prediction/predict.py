@@ -61,7 +61,8 @@ def predict(
             f"outside the range of link={link!r}."
         )
     table = rows.spread(np.column_stack([values, errors, *ends]))
-    return pd.DataFrame(table, rows.index.copy(), ["estimate", "stderr", "lower", "upper"])
+    columns = ["estimate", "stderr", "lower", "upper"]
+    return pd.DataFrame(table, rows.index.copy(), columns, copy=False)
 
 
 class _Scale:

@@ -62,19 +62,24 @@ def _residuals(family: Any, rows: ModelRows, params: Mapping[str, Any], shares: 
 
     model, values = rows.model, rows.model.values(params)
     lower, upper = model.response[0], model.response[-1]
-    entry = -math.inf if model.entry is None else model.entry
-    lower = np.maximum(lower, entry)
+    lower = lower if model.entry is None else np.maximum(lower, model.entry)
+    is_wide = lower < upper
     if _is_discrete(family):
-        before, after = np.ceil(lower) - 1, np.floor(upper) + 1
+        before, inside = np.ceil(lower) - 1, family.logpmf(lower, **values)
     elif family._definition.is_circular and np.isinf(family.support(**values)).all():
         return special.ndtri(_around_circle(family, values, lower, upper, shares))
-    else:  # `log_mass` includes its ends, and 0 may have a mass of its own
-        before = np.where(lower == 0, -_SMALLEST, lower)
-        after = np.where(upper == 0, _SMALLEST, upper)
-    below, inside, above = (
-        family.log_mass(*ends, **values)
-        for ends in ((entry, before), (lower, upper), (after, math.inf))
-    )
+    else:
+        is_atom = (lower == 0) & family._definition.formulas.has_atom
+        before, inside = np.where(is_atom, -_SMALLEST, lower), np.full(len(rows), -math.inf)
+        is_wide |= is_atom
+    if is_wide.any():
+        own = model.take(is_wide).values(params)
+        inside[is_wide] = family.log_mass(lower[is_wide], upper[is_wide], **own)
+    if model.entry is None:
+        below = family.logcdf(before, **values)
+    else:
+        below = family.log_mass(model.entry, before, **values)
+    above = family.logsf(upper, **values)
     left = np.logaddexp(below, inside + np.log(shares))
     right = np.logaddexp(above, inside + np.log1p(-shares))
     quantiles = special.ndtri_exp(np.minimum(left, right) - np.logaddexp(left, right))

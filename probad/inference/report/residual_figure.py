@@ -45,6 +45,6 @@ def residual_figure(density: Density, optimum: Optimum, level: float, ax: Any) -
 
 def _by_weight(weights: Array, nobs: float) -> Any:
     """Return the positions of rows, each about as often as the observations that it stands for."""
-    count = int(max(np.count_nonzero(weights), min(round(nobs), _MOST_REPEATS)))
+    count = max(int(np.count_nonzero(weights)), min(round(nobs), _MOST_REPEATS))
     totals = np.cumsum(weights)
     return np.searchsorted(totals, (np.arange(count) + 0.5) * (totals[-1] / count))

@@ -108,7 +108,7 @@ class RegressionRows:
         return cls(rows, rows.index(), {}, {}, {}, {}, ends, None, None)
 
     def take(self, rows: Any) -> Self:
-        """Select rows by a slice or by their positions, and leave out the `variables`."""
+        """Select rows by a slice, a mask or their positions, and leave out the `variables`."""
         return replace(
             self,
             index=self.index[rows],

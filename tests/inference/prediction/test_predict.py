@@ -123,6 +123,7 @@ def test_a_hurdles_mean_allows_for_truncation():
     assert_allclose(result.predict({"z": z}, "zero_p").lower, result.predict(NEW, "zero_p").lower)
 
 
+@pytest.mark.slow
 def test_the_mean_is_conditional_on_a_point_of_entry_if_the_rows_have_one():
     model = pb.regression(d.weibull_min, "surv(time, died) ~ x", entry="entered")
     result = pb.fit(model, DATA.assign(entered=DATA.time * DATA.w / 4))
@@ -256,6 +257,7 @@ def test_raw_covariates_keep_their_digits_and_fixed_entries_add_no_error():
     assert_allclose(raw, tidy, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_partitions_a_gpu_a_pickle_and_a_file(tmp_path):
     result = pb.fit(COUNTS, DATA)
     expected = result.predict()

@@ -51,12 +51,14 @@ class DeltaMethod:
             jacobians = [jacobian, *(self._jacobian(rows, point)[2] for point in moved)]
             is_sound &= ~_depends(jacobians, self._untrusted)
             if (on_ridge := is_sound & _depends(jacobians, self._on_ridge)).any():
-                is_sound &= ~on_ridge | is_constant_on_ridge(
+                is_arbitrary = on_ridge & ~is_constant_on_ridge(
                     lambda point: self._quantity.evaluate(rows, self._layout.values(point))[0],
                     self._ridge_points,
                     values,
                     errors,
                 )
+                values = np.where(is_arbitrary, math.nan, values)
+                is_sound &= ~is_arbitrary
         return values, np.where(is_sound, errors, math.nan)
 
     @cached_property
@@ -72,22 +74,22 @@ class DeltaMethod:
         from scipy import sparse
 
         model, params, positions = rows.model, self._layout.values(theta), self._layout.positions
-        values, slopes = self._quantity.evaluate(rows, params)
+        values, partials = self._quantity.evaluate(rows, params)
         sizes = np.zeros(len(rows))
-        for name, slope in slopes.items():
+        for name, partial in partials.items():
             if link := model.links.get(name):
-                slopes[name] = slope * link.derivative(model.linear(name, params))[:, None]
+                partials[name] = partial * link.derivative(model.linear(name, params))[:, None]
             else:
-                slopes[name] = np.where(self._varying[positions[name]], slope, 0.0)
-            sizes = np.fmax(sizes, np.abs(slopes[name]).max(axis=1, initial=0.0))
+                partials[name] = np.where(self._varying[positions[name]], partial, 0.0)
+            sizes = np.fmax(sizes, np.abs(partials[name]).max(axis=1, initial=0.0))
         sizes[sizes == 0] = 1.0
         jacobian = sparse.csr_array((len(rows), theta.size))
-        for name, slope in slopes.items():
+        for name, partial in partials.items():
             if name in model.links:
                 part, span = model.design(name), positions[coefficients_of(name)]
-                part.data *= np.repeat(slope[:, 0] / sizes, np.diff(part.indptr))
+                part.data *= np.repeat(partial[:, 0] / sizes, np.diff(part.indptr))
             else:
-                part, span = sparse.csr_array(slope / sizes[:, None]), positions[name]
+                part, span = sparse.csr_array(partial / sizes[:, None]), positions[name]
             placed = part.data, part.indices + span.start, part.indptr
             jacobian = jacobian + sparse.csr_array(placed, shape=jacobian.shape)
         return values, sizes, jacobian

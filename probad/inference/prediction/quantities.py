@@ -208,8 +208,8 @@ class RowFunction(Quantity):
         gradients = total.row_gradients(theta) if theta.size else np.zeros((1, 0))
         gradients = np.broadcast_to(gradients, (len(rows), theta.size))  # it may use no column
         parts = np.split(gradients, np.cumsum([len(each) for each in points.values()]), axis=1)
-        slopes = dict(zip(points, parts, strict=False))
-        return np.broadcast_to(total.row_values(theta), len(rows)), slopes
+        partials = dict(zip(points, parts, strict=False))
+        return np.broadcast_to(total.row_values(theta), len(rows)), partials
 
 
 class MeanCode(RowFunction):

@@ -225,7 +225,7 @@ def test_only_what_the_data_determines_has_an_error():
     same = pb.fit(pb.regression(d.poisson, "count ~ x + c"), data.assign(c=data.g + data.h))
     assert_allclose(result.predict(), same.predict(), rtol=1e-6)
     new = {"x": [1, 1, 1], "twice": [2, 3, 2], "g": ["b", "b", "b"], "h": ["u", "u", "v"]}
-    assert result.predict(new).stderr.isna().tolist() == [False, True, True]
+    assert result.predict(new).isna().sum(axis=1).tolist() == [0, 4, 4]
     with pytest.warns(pb.ProbadWarning):
         result = pb.fit(pb.regression(d.bernoulli, "yes | (g == 'c') ~ x + g"), DATA)
     assert result.predict().lower.isna().equals((DATA.g == "c").rename("lower"))

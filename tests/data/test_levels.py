@@ -12,6 +12,8 @@ from scipy import stats
 
 import probad as pb
 from probad import distributions as d
+from probad.modeling.binding import describe
+from probad.modeling.options import Options
 from tests.modeling.labelled import X, Y, linear
 
 SITES = ["south", "north", "east", "north", "south", "east", "north", "south"]
@@ -224,3 +226,57 @@ def test_the_coordinate_of_an_xarray_matrix_is_shown():
     xr = pytest.importorskip("xarray")
     matrix = xr.DataArray(X, {"term": ["one", "age", "dose"]}, ["row", "term"])
     assert "beta[dose]" in repr(pb.fit(linear, {"y": Y, "X": matrix}))
+
+
+NORTH, SECOND = "north", 1
+
+
+def is_north(place):
+    return place == "north"
+
+
+def in_a_loop(site, a):
+    for each in site:
+        if each == "north":
+            return a[each]
+    return 0.0
+
+
+def check_comparisons(function, labels):
+    model = pb.likelihood(a=pb.real(shape="site.levels"))(function)
+    options = Options.parse()
+    describe(model, options).read({"site": labels}, options)
+
+
+@pytest.mark.parametrize(
+    ("function", "labels"),
+    [
+        (lambda site, a: a[site] * (site == "north"), SITES),
+        (lambda site, a: a[site] if site != NORTH else 0.0, SITES),
+        (lambda site, a: a[site] * (site in ("north", "east")), SITES),
+        (lambda site, a: a[0] * (site[1] == "north"), [SITES]),
+        (lambda site, a: a[site] * is_north(site), SITES),
+        (in_a_loop, [SITES]),
+        (lambda site, a: a[site] * (site == 1), [1, 2, 3]),
+        (lambda site, a: a[site] * (site == 1), [2, 3, 4]),
+        (lambda site, a: a[site] * (site not in [1, 3]), [1, 2, 3]),
+        (lambda site, a: a[site] * (2005 < site < 2020), [2000, 2010]),
+    ],
+)
+def test_codes_are_not_compared_with_labels(function, labels):
+    with pytest.raises(pb.DataError, match=r"compares site with .* line \d+ of .*test_levels.py"):
+        check_comparisons(function, labels)
+
+
+def test_comparisons_of_codes_are_allowed():
+    for function, labels in [
+        (lambda site, a: a[site] * (site == 1), SITES),
+        (lambda site, a: a[site] * (site == 1), [0, 1, 5]),
+        (lambda site, a: a[site] * (site == 1), [2000, 2010, 2020]),
+        (lambda site, a: a[site - 1] if site > 0 else 0.0, [1, 2, 3]),
+        (lambda site, a: a[site] * (site == SECOND), [1, 2, 3]),
+        (lambda site, a: (a[site] > 1) * (site + 1 == 2), [1, 2, 3]),
+    ]:
+        check_comparisons(function, labels)
+    with pytest.raises(pb.DataError, match=r"as in data\['site'\] == 'north'"):
+        pb.fit(by_site, DATA).predict(DATA, lambda site, a: a[site] * (site == "north"))

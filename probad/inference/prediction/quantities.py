@@ -11,6 +11,7 @@ from probad._typing import Array
 from probad.backends.arguments import Argument, Column, Constant, Predictor
 from probad.backends.design import InterceptBlock
 from probad.backends.hardware import CPU
+from probad.data.groups.comparisons import require_no_label_comparison
 from probad.data.names import listing, suggestion
 from probad.data.signature import Signature
 from probad.distributions import bernoulli, bernoulli_logit, beta_mean, binom, binom_logit
@@ -77,6 +78,8 @@ def quantity_for(density: Density, what: Any) -> Quantity:
     """Interpret the `what` of `predict`."""
     names = parameter_names(density)
     if callable(what):
+        coded = {name: each for name, each in density.data.levels.items() if name not in names}
+        require_no_label_comparison(what, coded)
         return RowFunction(density, what)
     if not isinstance(what, str):
         raise TypeError(

@@ -9,6 +9,7 @@ from probad.backends.predictors import product_operands
 from probad.data.censored import as_censored
 from probad.data.checked_rows import Table
 from probad.data.dataset import Data
+from probad.data.groups.comparisons import require_no_label_comparison
 from probad.data.labels import AxisLabels, parameter_of
 from probad.data.names import listing, require_known, suggestion
 from probad.data.signature import Signature
@@ -90,6 +91,9 @@ class FunctionDescription(ModelDescription[Data]):
             references=options.references(declared),
             extra=extra,
         )
+        if checked.levels:
+            coded = {name: each for name, each in checked.levels.items() if name not in declared}
+            require_no_label_comparison(self.row.function, coded)
         sized = {name: declared[name].with_data(name, checked) for name in self.parameter_names}
         if checked.has_only_arrays:
             return checked, sized

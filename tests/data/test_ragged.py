@@ -57,6 +57,16 @@ def test_rows_follow_the_levels_and_take_weights_scores_and_the_sandwich():
     assert pickle.loads(pickle.dumps(result)).conf_int().equals(result.conf_int())
 
 
+def test_a_value_from_each_groups_own_row_must_be_in_the_order_of_the_levels():
+    table = LONG.assign(w=LONG.id.map({"a": 2.0, "b": 1.0, "c": 3.0})).set_axis(range(10, 16))
+    for long in (table, table.reset_index(drop=True), table.set_axis(list("uvwxyz"))):
+        y, first = pb.ragged(long.y, by=long.id), long.drop_duplicates("id")
+        with pytest.raises(pb.DataError, match="from a row of 'c', and would be paired with 'a'"):
+            mean_of(y, weights=first.w)
+        for weights in (first.sort_values("id").w, long.groupby("id").w.first()):
+            assert mean_of(y, weights=weights) == mean_of(y, weights=[2, 1, 3])
+
+
 def test_items_are_not_paired_across_orders():
     def bind(other):
         X, chosen = pb.ragged(LONG[["y"]], by=LONG.id), pb.ragged(other.y > 3, by=other.id)

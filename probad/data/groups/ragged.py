@@ -100,6 +100,9 @@ def with_matched_groups(table: Table) -> Table:
             )
         if is_keyed_by(column.index, groups):
             require_same_order(column.index, groups, title)
+        elif column.index is not None:
+            for each in split:
+                _require_group_order(column.index, ragged[each], title)
     for one, other in itertools.combinations(split, 2):
         if _has_reordered_items(ragged[one], ragged[other]):
             raise DataError(
@@ -111,6 +114,26 @@ def with_matched_groups(table: Table) -> Table:
         return table
     index = pd.Index(groups.values, name=groups.name or None)
     return {**table, first: replace(table[first], index=index)}
+
+
+def _require_group_order(index: Any, long: ParsedRagged, title: str) -> None:
+    """Raise if a pandas index names one item of each group, but not in the order of the groups."""
+    items, count = long.item_index, len(index)
+    if items is None or long.groups is None or items.names != index.names or not index.is_unique:
+        return
+    positions = index.get_indexer(items)
+    rows = np.repeat(np.arange(count), np.diff(long.values)[:, 0])[positions >= 0]
+    positions, owners = positions[positions >= 0], np.full(count, -1)
+    owners[positions] = rows
+    is_one_each = (owners[positions] == rows).all() and (np.sort(owners) == np.arange(count)).all()
+    if is_one_each and (misplaced := np.flatnonzero(owners != np.arange(count))).size:
+        at, levels, by = misplaced[0], long.groups.values, long.groups.name or "id"
+        raise DataError(
+            f"The pandas labels of {title} are those of one row of the long table for each level, "
+            f"but not in the order of the levels: its value {at} comes from a row of "
+            f"{levels[owners[at]]!r}, and would be paired with {levels[at]!r}. Take it with "
+            f".groupby({by!r}).first(), or pass .to_numpy() if the order is right as it is."
+        )
 
 
 def _has_reordered_items(one: ParsedRagged, other: ParsedRagged) -> bool:

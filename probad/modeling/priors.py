@@ -87,9 +87,11 @@ class Prior:
             p = layout.parameters[name]
             for key, chosen in self._entries_by_key(p).items():
                 if function := self._functions.get(key):
-                    # Even at a fixed value it tells of the free parameters that it depends on.
-                    others = layout.positions.keys() & (set(function.arguments) - {name})
-                    if chosen.any() or others:
+                    # Even at a fixed value it tells of the free entries that it depends on.
+                    taken = layout.positions.keys() & set(function.arguments)
+                    if chosen.any() or not all(
+                        layout.parameters[each].is_constant().all() for each in taken
+                    ):
                         label = f"the prior of {key}"
                         terms.append(function_term(TermRole.PRIOR, function, layout, label=label))
                 elif chosen.any():

@@ -105,6 +105,11 @@ def test_each_entry_has_its_own_normalised_prior():
     assert log_prior(prior, fixed={"sigma": 1.2}) == pytest.approx(-1.2 * 0.7)
 
 
+def test_a_function_for_a_fixed_entry_counts_if_it_takes_a_free_one():
+    prior = {"beta[2]": lambda beta: -beta[2] * beta[0]}
+    assert log_prior(prior, fixed={"beta[2]": 0.3}) == pytest.approx(-0.3 * 0.7)
+
+
 def test_a_prior_limits_each_entry_to_its_own_support():
     prior = {"beta": d.uniform([0, -2, 0.25], [1, 4, 0.5])}
     density = linear.bind(DATA, prior=prior)

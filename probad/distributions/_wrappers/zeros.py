@@ -32,7 +32,7 @@ def hurdle(family: Any) -> Family:
     a continuous one with no negative values. The parameters are its own, and then `zero_p`.
     """
     family = require_family(family, "hurdle")
-    lowest, highest = _typical_support(family)
+    lowest, highest = typical_support(family, {})
     if lowest < 0:
         raise ValueError(
             f"hurdle needs a family with no negative values, unlike {family.name}. Use "
@@ -103,10 +103,11 @@ def _nonzero(sample: Sample) -> Sample:
     return Sample(sample.values[is_kept], sample.weights[is_kept] / sample.weights[is_kept].sum())
 
 
-def _typical_support(family: Family) -> tuple[float, float]:
-    """Return the support at the default parameters, with an ordinary value for each other one."""
+def typical_support(family: Family, known: Params) -> tuple[float, float]:
+    """Return the support at some parameters, with the default or an ordinary value for the rest."""
     definition, values = family._definition, list[float]()
     for p in definition.parameters:
         inside = (p.lower + p.upper) / 2 if p.upper < math.inf else max(p.lower, 0.0) + 2.0
-        values += [inside if p.default is None else p.default] * (p.length or 1)
+        value = known.get(p.name, inside if p.default is None else p.default)
+        values += np.broadcast_to(value, p.length or 1).tolist()
     return definition.formulas.support(tuple(flatten(definition.entries, values)))

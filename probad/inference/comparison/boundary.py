@@ -1,5 +1,6 @@
 """Whether a smaller model lies on the boundary of a larger one's parameters."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +10,7 @@ from probad.distributions._core.family import Family
 from probad.inference.mle.fit_result import FitResult
 from probad.inference.search.refusals import unless_refused
 from probad.modeling.density import Density
+from probad.modeling.regression.specification import coefficients_of
 from probad.optim.status import Status
 
 _NEAR = 1e-12  # the factor by which a trial point is nearer to a bound than the estimate is
@@ -21,7 +23,7 @@ def null_on_boundary(smaller: FitResult, larger: FitResult, tolerance: float) ->
     `tolerance` is the difference within which two log-likelihoods are the same.
     """
     names = [*_fixed_at_bound(smaller, larger), *_at_a_limit(smaller, larger, tolerance)]
-    names += _limits_of_family(smaller, larger)
+    names += [*_fixed_at_bound_of_formula(smaller, larger), *_limits_of_family(smaller, larger)]
     for result in (smaller, larger):
         at_bound = result._optimum.entries_with(Status.AT_BOUND)
         names += [name for name, span in result._layout.positions.items() if at_bound[span].any()]
@@ -39,14 +41,41 @@ def _fixed_at_bound(smaller: FitResult, larger: FitResult) -> Iterator[str]:
                 yield name
 
 
+def _fixed_at_bound_of_formula(smaller: FitResult, larger: FitResult) -> Iterator[str]:
+    """Yield parameters that `smaller` fixes at a bound, and that have a formula in `larger`."""
+    for name, held in smaller._layout.parameters.items():
+        is_at_bound = held.is_fixed and np.any(
+            (held.value == held.lower) | (held.value == held.upper)
+        )
+        if is_at_bound and coefficients_of(name) in larger._layout.positions:
+            yield name
+
+
+def _family_of(result: FitResult) -> Family | None:
+    family = result._fitted_data.family if result._fitted_data else None
+    family = family or result._model.family
+    return family if isinstance(family, Family) else None
+
+
+def _plain(name: str) -> str:
+    """Return `mu` for `mu`, `log_mu` or `mu_coef`."""
+    return re.sub(r"^(log|logit)_|_coef$", "", name)
+
+
 def _limits_of_family(smaller: FitResult, larger: FitResult) -> Iterator[str]:
     """Yield parameters that `smaller` lacks, and that a family declares to end in a simpler one."""
-    family, other, known = larger._model.family, smaller._model.family, smaller.params
-    for p in family._definition.parameters if isinstance(family, Family) else ():
-        if p.name in larger._layout.positions:
+    if (family := _family_of(larger)) is None:
+        return
+    other, known, parameters = _family_of(smaller), smaller.params, family._definition.parameters
+    names = set(map(_plain, other._signature.parameters if other else known))
+    # A regression under other names, such as a function's, may have the parameter in another form.
+    is_extension = larger._model.family is not None or names <= {_plain(p.name) for p in parameters}
+    for p in parameters:
+        if larger._layout.positions.keys() & {p.name, coefficients_of(p.name)}:
             has_fewer_components = p.length and np.size(known.get(p.name, 1)) < p.length
             is_limit = other is not None and f" {other.name}" in f" {p.limit.lower()}"
-            if has_fewer_components or (p.name not in known and (p.closed or is_limit)):
+            ends_simpler = is_limit or (p.closed and is_extension)
+            if has_fewer_components or (_plain(p.name) not in names and ends_simpler):
                 yield p.name
 
 
@@ -65,14 +94,28 @@ def _at_a_limit(smaller: FitResult, larger: FitResult, tolerance: float) -> Iter
             theta[span] = np.ravel(known[name])
     if not isinstance(density := larger._model, Density) or larger._fitted_data is None:
         return
+    links = density.regression.state.links if density.regression else {}
+    formulas = {coefficients_of(name): name for name in links}
     for p in [p for p in extra if not p.constraint][:_MAX_TRIALS]:
         span = layout.positions[p.name]
-        for near in _near_bounds(theta[span], layout.lower[span], layout.upper[span]):
+        name, trials = p.name, _near_bounds(theta[span], layout.lower[span], layout.upper[span])
+        if name in formulas and formulas[name] not in known:
+            name, trials = formulas[name], _near_ends_of_link(density, formulas[name])
+        for near in trials:
             point = theta.copy()
             point[span] = np.where(p.is_constant().ravel(), theta[span], near)
             with unless_refused():
                 if abs(density.loglik(point) - smaller.loglik) < tolerance:
-                    yield p.name
+                    yield name
+
+
+def _near_ends_of_link(density: Density, name: str) -> Iterator[Array]:
+    """Yield coefficients that put a parameter near each end of its link's range, in every row."""
+    assert density.regression is not None
+    link, design = density.regression.state.links[name], density.regression.state.designs[name]
+    is_constant = np.isin(np.arange(design.size), design.constant_span())
+    for near in _near_bounds(link.inverse(0.0), np.array(link.lower), np.array(link.upper)):
+        yield np.where(is_constant, link(near), 0.0)
 
 
 def _near_bounds(values: Array, lower: Array, upper: Array) -> Iterator[Array]:

@@ -30,16 +30,17 @@ def lr_test(smaller: FitResult, larger: FitResult) -> LikelihoodRatioTest:
     The statistic is twice the gain in `loglik`, and the p-value is from the χ² distribution whose
     `df` is the gain in `n_params`. That the models are nested is for the caller to ensure.
 
-    It raises `DataError` if the fits' rows, responses or weights differ, and `ValueError` for a
-    prior, sampling weights, a fit without a maximum, or a `larger` that has no more parameters
-    or fits worse. It warns of a sandwich fit, an unsound fit, and a null hypothesis on a bound.
+    It raises `DataError` if the fits' rows, responses, weights or truncation differ, and
+    `ValueError` for a prior, sampling weights, a fit without a maximum, or a `larger` that has no
+    more parameters or fits worse. It warns of a sandwich fit, an unsound fit, and a null hypothesis
+    on a bound.
     """
     from scipy.special import chdtrc
 
     fits = {"smaller": smaller, "larger": larger}
     for name, result in fits.items():
         _require_testable(result, name)
-    require_same_data(fits)
+    require_same_data(fits, is_nested=True)
     df, gain = larger.n_params - smaller.n_params, larger.loglik - smaller.loglik
     if df <= 0:
         raise ValueError(

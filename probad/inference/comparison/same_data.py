@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from probad.data.digests import ColumnDigest
 from probad.data.names import listing
 from probad.errors import DataError, ProbadWarning
+from probad.inference.comparison.same_scale import Incomparable, compare_truncation, compare_units
 from probad.inference.mle.fit_result import FitResult
 from probad.inference.mle.fitted_data import FittedData
 from probad.inference.report.text import observations
@@ -18,38 +19,35 @@ from probad.inference.report.text import observations
 _SAME_ROWS = "Drop the rows that any model lacks a value for, and fit each to what is left."
 
 
-class _Mismatch(Exception):
-    """What differs between two fits, as the end of a sentence that begins "they have"."""
-
-
-def require_same_data(results: Mapping[str, FitResult]) -> None:
+def require_same_data(results: Mapping[str, FitResult], is_nested: bool = False) -> None:
     """Raise `DataError` if any two fits differ in their data, and warn if that cannot be told.
 
-    The keys name the fits in messages.
+    The keys name the fits in messages. If one model `is_nested` in the other, it must also have the
+    same truncation, and a density in the same rows.
     """
     doubts = []
     for (name, first), (other, second) in itertools.combinations(results.items(), 2):
         try:
-            doubt = _compare(first, second)
-        except _Mismatch as mismatch:
+            doubt = _compare(first, second, is_nested)
+        except Incomparable as mismatch:
             raise DataError(
                 f"The likelihoods of {name} and {other} cannot be compared, since they have "
                 f"{mismatch}"
             ) from None
         if doubt:
-            doubts.append(f"{name} and {other} may not be fits to the same data: {doubt}")
+            doubts.append(f"{name} and {other} may not have comparable likelihoods: {doubt}")
     if doubts:
         warnings.warn(doubts[0], ProbadWarning, stacklevel=3)
 
 
-def _compare(first: FitResult, second: FitResult) -> str:
-    """Raise `_Mismatch`, or return a reason for doubt, or "" if there is none."""
+def _compare(first: FitResult, second: FitResult, is_nested: bool) -> str:
+    """Raise `Incomparable`, or return a reason for doubt, or "" if there is none."""
     if first._has_sampling_weights != second._has_sampling_weights:
-        raise _Mismatch("different weights: only one has sampling weights.")
+        raise Incomparable("different weights: only one has sampling weights.")
     # The sum of the weights depends on their order in its last digits.
     if first.nobs and second.nobs and abs(first.nobs - second.nobs) > 1e-12 * first.nobs:
         counts = (observations(each.nobs or 0, each.n_omitted) for each in (first, second))
-        raise _Mismatch(f"different rows or weights: {' and '.join(counts)}. {_SAME_ROWS}")
+        raise Incomparable(f"different rows or weights: {' and '.join(counts)}. {_SAME_ROWS}")
     one, other = first._fitted_data, second._fitted_data
     if one is None or other is None:
         return (
@@ -57,13 +55,18 @@ def _compare(first: FitResult, second: FitResult) -> str:
             "modified since it was fitted. Only the numbers of observations were checked."
         )
     if None not in (one.weights, other.weights) and one.weights != other.weights:
-        raise _Mismatch("different rows or weights, though as many observations.")
+        raise Incomparable("different rows or weights, though as many observations.")
     if one.label_kind and one.label_kind == other.label_kind and one.labels != other.labels:
-        raise _Mismatch(f"as many rows, but not the same ones. {_SAME_ROWS}")
+        raise Incomparable(f"as many rows, but not the same ones. {_SAME_ROWS}")
     if not (one.columns and other.columns):
         return "only one was given any data." if one.columns or other.columns else ""
     one, other = sorted((one, other), key=lambda data: not data.responses)
-    return _compare_responses(one, other) or _compare_order(one, other)
+    doubts = (
+        compare_truncation(first, second, is_nested),
+        _compare_responses(one, other) or _compare_order(one, other),
+        compare_units(one, other, is_nested),
+    )
+    return next(filter(None, doubts), "")
 
 
 def _compare_responses(one: FittedData, other: FittedData) -> str:
@@ -73,15 +76,17 @@ def _compare_responses(one: FittedData, other: FittedData) -> str:
     found = _shared(one, other)
     if other.responses:
         if _values(one, one.responses) != _values(other, other.responses):
-            raise _Mismatch(f"{differ}. {remedy}")
+            raise Incomparable(f"{differ}. {remedy}")
     elif len(_values(one, one.responses)) > 1:  # a function may code censoring in other ways
         if found.isdisjoint(one.responses):
             return "neither end of the censored response is a column of the other."
     elif one.responses:
         if found.isdisjoint(one.responses):
-            raise _Mismatch(f"{differ}: the response of one is no column of the other. {remedy}")
+            raise Incomparable(f"{differ}: the response of one is no column of the other. {remedy}")
     elif not found:
-        raise _Mismatch(f"{differ}: no column of one has the values of any of the other. {remedy}")
+        raise Incomparable(
+            f"{differ}: no column of one has the values of any of the other. {remedy}"
+        )
     else:
         return _compare_functions(one, other)
     return ""
@@ -94,7 +99,7 @@ def _compare_functions(one: FittedData, other: FittedData) -> str:
     changed = [name for name in own & others if one.columns[name].ndim == 1]
     guesses = _likely_response(one), _likely_response(other)
     if guesses[0] == guesses[1] and guesses[0] in changed:
-        raise _Mismatch(
+        raise Incomparable(
             f"different responses: the values of {guesses[0]!r} differ. A function's response is "
             "taken to be its column y, or else its first. If that is a covariate, rename it in one "
             "of the functions, or put the response first."
@@ -126,7 +131,7 @@ def _compare_order(one: FittedData, other: FittedData) -> str:
     if len(one.columns) == len(other.columns) == 1 and None not in (one.weights, other.weights):
         return ""
     if paired and len(one.columns) == len(other.columns) == len(paired) + len(responses):
-        raise _Mismatch("different responses: the same values, but beside other covariates.")
+        raise Incomparable("different responses: the same values, but beside other covariates.")
     return (
         "their responses have the same values in another order, and no index pairs their rows. "
         "If the rows were only sorted, all is well."

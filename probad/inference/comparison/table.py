@@ -21,7 +21,8 @@ def compare(results: Mapping[Any, FitResult] | Iterable[FitResult]) -> "pd.DataF
 
     The columns are `loglik`, `n_params`, `aic`, `delta_aic`, `bic`, and `problems`, which has
     tuples of codes. A fit is unsound if it did not converge or is a `joint_mode`. `delta_aic` is
-    measured from the first row. Fits whose rows, responses or weights differ raise `DataError`.
+    measured from the first row. Fits whose rows, responses, weights or points of entry differ raise
+    `DataError`.
     """
     import pandas as pd
 

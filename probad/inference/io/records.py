@@ -62,7 +62,7 @@ def write_record(
         "version": max(map(_version_needed, parameters), default=1),
         "kind": kind,
         "model": model.name,
-        "family": _encode_family(model.family),
+        "family": encode_family(model.family),
         "nobs": model.nobs,
         "n_omitted": model.n_omitted,
         "parameters": [_encode_parameter(parameter) for parameter in parameters],
@@ -88,7 +88,7 @@ class Record:
         values = np.split(self.array("values", int(ends[-1])), ends[1:])
         layout = Layout(list(map(_decode_parameter, encoded, values)))
         rows = typed(header, "nobs", int, float, NoneType), typed(header, "n_omitted", int)
-        name, family = typed(header, "model", str), _decode_family(header["family"])
+        name, family = typed(header, "model", str), decode_family(header["family"])
         self.model = ModelMetadata(name, layout, family, *rows)
         self.problems = tuple(
             Problem(each["code"], tuple(each["parameters"]), each["message"])
@@ -186,27 +186,27 @@ def _decode_labels(encoded: Any, size: int) -> AxisLabels | None:
     return AxisLabels(tuple(values), typed(encoded, "name", str), typed(encoded, "is_index", bool))
 
 
-def _encode_family(family: Any) -> Any:
+def encode_family(family: Any) -> Any:
     if family is None:
         return None
     make, arguments = family.__reduce__()
     if make is mixture:
-        return {"mixture": [_encode_family(each) for each in arguments]}
+        return {"mixture": [encode_family(each) for each in arguments]}
     if make is truncated:
         lower, upper = (None if end is None else _for_json(float(end)) for end in arguments[1:])
-        return {"truncated": _encode_family(arguments[0]), "lower": lower, "upper": upper}
+        return {"truncated": encode_family(arguments[0]), "lower": lower, "upper": upper}
     if make in (hurdle, zero_inflated):
-        return {make.__name__: _encode_family(arguments[0])}
+        return {make.__name__: encode_family(arguments[0])}
     return family.name
 
 
-def _decode_family(encoded: Any) -> Any:
+def decode_family(encoded: Any) -> Any:
     if encoded is None or isinstance(encoded, str):
         return encoded and (find_vector_family(encoded) or find_family(encoded))
     if "mixture" in encoded:
-        return mixture(*map(_decode_family, encoded["mixture"]))
+        return mixture(*map(decode_family, encoded["mixture"]))
     for make in (hurdle, zero_inflated):
         if make.__name__ in encoded:
-            return make(_decode_family(encoded[make.__name__]))
+            return make(decode_family(encoded[make.__name__]))
     ends = (encoded[end] and float(encoded[end]) for end in ("lower", "upper"))
-    return truncated(_decode_family(encoded["truncated"]), *ends)
+    return truncated(decode_family(encoded["truncated"]), *ends)

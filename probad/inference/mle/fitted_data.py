@@ -1,7 +1,8 @@
 """What a fit's log-likelihood is of, in a form that can be saved and compared with another's."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Any, Self
 
@@ -9,10 +10,15 @@ import numpy as np
 
 from probad.backends.arguments import Column, Constant
 from probad.backends.ragged import RaggedColumn
+from probad.data.checked_rows import RowBlock
 from probad.data.dataset import Data
 from probad.data.digests import ColumnDigest, RowsDigest
-from probad.inference.io.records import typed
+from probad.data.references import column_extremes
+from probad.distributions._core.family import Family
+from probad.distributions._core.vector_family import VectorFamily
+from probad.inference.io.records import decode_family, encode_family, typed
 from probad.modeling.density import Density
+from probad.modeling.regression.description import ENTRY
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,9 @@ class FittedData:
     Attributes:
         responses: The columns that the model is a density of, or none if it does not say.
         weights, label_kind, labels: As in `RowsDigest`. `weights` is None without rows.
+        family: That of the responses, in a regression too.
+        densities: The number of rows whose likelihood is a density, and not a probability.
+        entry_range: The least and the greatest point of entry, if the rows have any.
     """
 
     columns: Mapping[str, ColumnDigest]
@@ -29,6 +38,9 @@ class FittedData:
     weights: int | None = None
     label_kind: str = ""
     labels: int = 0
+    family: Family | VectorFamily | None = None
+    densities: int | None = None
+    entry_range: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, density: Density) -> Self:
@@ -43,7 +55,19 @@ class FittedData:
         for name, each in data.arguments.items():
             if isinstance(each, RaggedColumn):
                 columns[name] = ColumnDigest.of_ragged(each, data.weights)
-        return cls(columns, tuple(density.responses), rows.weights, rows.label_kind, rows.labels)
+        found = cls(columns, tuple(density.responses), rows.weights, rows.label_kind, rows.labels)
+        regression = density.regression
+        if (family := regression.family if regression else density.family) is None:
+            return found
+        densities, entry_range = 0, tuple[float, ...]()
+        if isinstance(family, Family) and not (formulas := family._definition.formulas).is_discrete:
+            ends = list(map(names.index, found.responses))
+            count = functools.partial(_count_densities, ends, formulas.has_atom)
+            densities = sum(data.rows.summarise(count))
+        if regression and regression.state.specification.entry is not None:
+            at = names.index(ENTRY)
+            entry_range = column_extremes(data.rows, at, Column(data.rows.columns[at]))
+        return replace(found, family=family, densities=densities, entry_range=entry_range)
 
     def encoded(self) -> dict[str, Any]:
         """Return the fields for JSON. Hashes are text, since many readers would round them."""
@@ -53,7 +77,7 @@ class FittedData:
             for name, digest in self.columns.items()
         }
         hashes = {"weights": _as_text(self.weights), "labels": _as_text(self.labels)}
-        return vars(self) | hashes | {"columns": columns}
+        return vars(self) | hashes | {"columns": columns, "family": encode_family(self.family)}
 
     @classmethod
     def decoded(cls, encoded: Mapping[str, Any]) -> Self:
@@ -70,7 +94,22 @@ class FittedData:
         if not columns.keys() >= set(responses := typed(encoded, "responses", list)):
             raise ValueError("a response is not among the columns")
         labels = typed(encoded, "label_kind", str), int(encoded["labels"], 16)
-        return cls(columns, tuple(responses), _optional_hash(encoded, "weights"), *labels)
+        found = cls(columns, tuple(responses), _optional_hash(encoded, "weights"), *labels)
+        if encoded.get("family") is None:
+            return found
+        entry_range = tuple(map(float, typed(encoded, "entry_range", list)))
+        if entry_range and (len(entry_range) != 2 or ENTRY not in columns):
+            raise ValueError("the points of entry are not among the columns")
+        family, densities = decode_family(encoded["family"]), typed(encoded, "densities", int)
+        return replace(found, family=family, densities=densities, entry_range=entry_range)
+
+
+def _count_densities(ends: Sequence[int], has_atom: bool, rows: RowBlock) -> int:
+    """Count the rows with weight whose value is exact, and is not that of a point mass."""
+    lower, upper = (np.asarray(rows.columns[ends[k]]).ravel() for k in (0, -1))
+    is_density = (lower == upper) & ((lower != 0) | (not has_atom))
+    has_weight = True if rows.weights is None else np.asarray(rows.weights) > 0
+    return int(np.count_nonzero(is_density & has_weight))
 
 
 def _whole_arrays(data: Data) -> dict[str, ColumnDigest]:

@@ -196,3 +196,53 @@ def test_a_single_entry_may_be_tested():
     assert test[:2] == approx((larger.coef_table().z["beta", 1] ** 2, 1))
     with pytest.warns(pb.ProbadWarning, match="on a bound of beta,"):
         pb.lr_test(pb.fit(regression, data, fixed={"beta[0]": 0}), larger)
+
+
+def test_other_points_of_entry(tmp_path):
+    table = TABLE.assign(early=Y / 4, late=Y / 2, zero=0.0, same=0.1)
+
+    def fit(entry, data=table):
+        return pb.fit(pb.regression(d.expon, "y ~ 1", entry=entry), data)
+
+    plain, early = fit(None), reloaded(fit("early"), tmp_path)
+    for first, second in [(plain, early), (early, fit("late")), (plain, fit("same"))]:
+        refused(first, second, "different points of entry")
+    accepted(plain, fit("zero"))
+    accepted(early, fit("early", {k: da.from_array(table[k].values, 25) for k in ("y", "early")}))
+    accepted(fit("same"), pb.fit(d.truncated(d.expon, 0.1), Y))
+
+
+def test_other_limits_of_truncation():
+    first, second, idle = (pb.fit(d.truncated(d.expon, lower), Y) for lower in (0.1, 0.2, 0))
+    refused(first, second, "different lower limits of truncation, 0.2 and 0.1")
+    accepted(idle, pb.fit(d.gamma, Y))
+    with pytest.warns(pb.ProbadWarning, match="0.1 and none"):
+        accepted(first, pb.fit(d.gamma, Y))
+    with pytest.raises(pb.DataError, match=r"0\.1 and none"):
+        pb.lr_test(first, pb.fit(d.gamma, Y))
+
+
+def test_a_probability_against_a_density():
+    counts = np.floor(Y)
+    fits = pb.fit(d.poisson, counts), pb.fit(d.norm, counts)
+    with pytest.warns(pb.ProbadWarning, match="a probability in one and a density"):
+        accepted(*fits)
+    with pytest.raises(pb.DataError, match="a probability in one and a density"):
+        pb.lr_test(*fits)
+    accepted(*(pb.fit(f, pb.Censored(counts - 0.5, counts + 0.5)) for f in (d.poisson, d.norm)))
+    with pytest.warns(pb.ProbadWarning, match="a probability in one and a density"):
+        accepted(pb.fit(d.hurdle(d.expon), counts), pb.fit(d.expon, counts))
+
+
+def test_a_null_on_a_bound_of_a_parameter_with_a_formula(tmp_path):
+    table = TABLE.assign(k=np.random.default_rng(0).negative_binomial(2, 0.4, N))
+    smaller = pb.fit(pb.regression(d.poisson, "k ~ 1"), table)
+    larger = pb.fit(pb.regression(d.nbinom_mean, "k ~ x", alpha="~ 1"), table)
+    declared = pb.likelihood(mu=pb.positive(), alpha=pb.positive())
+    own = declared(lambda k, mu, alpha: d.nbinom_mean.logpmf(k, mu, alpha))
+    own = pb.fit(pb.regression(own, "~ 1", main="mu", alpha="~ 1"), table)
+    for each in (larger, reloaded(larger, tmp_path), own):
+        with pytest.warns(pb.ProbadWarning, match="on a bound of alpha,"):
+            pb.lr_test(smaller, each)
+    assert pb.lr_test(pb.fit(d.poisson, table.k), pb.fit(pb.regression(d.poisson, "k ~ x"), table))
+    assert pb.lr_test(pb.fit(d.nbinom_mean, table.k), larger).df == 1

@@ -132,8 +132,8 @@ def test_a_covariance_too_large_to_form_is_never_written_out(run, round_trip, tm
     [d.categorical, d.truncated(d.mixture(d.truncated(d.expon, 0.0, np.inf), d.norm), upper=1 / 3)],
 )
 def test_every_kind_of_family_is_encoded_exactly(family):
-    encoded = json.loads(json.dumps(records._encode_family(family), allow_nan=False))
-    assert pickle.dumps(records._decode_family(encoded)) == pickle.dumps(family)
+    encoded = json.loads(json.dumps(records.encode_family(family), allow_nan=False))
+    assert pickle.dumps(records.decode_family(encoded)) == pickle.dumps(family)
 
 
 def test_files_of_version_1_still_open():

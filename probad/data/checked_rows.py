@@ -218,7 +218,7 @@ def require_equal_lengths(lengths: Mapping[str, int]) -> None:
 
 def none_left(n_rows: int, missing: Iterable[tuple[str, int]]) -> DataError:
     counts = listing(f"{name} in {count}" for name, count in missing)
-    return DataError(f"All {n_rows} rows have a missing value, so none is left to fit: {counts}.")
+    return DataError(f"All {n_rows} rows have a missing value, so none is complete: {counts}.")
 
 
 def observation_count(total_weight: float) -> float:

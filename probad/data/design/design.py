@@ -20,6 +20,7 @@ from probad.data.design.syntax import RightSide
 from probad.errors import DataError
 
 INTERCEPT = "Intercept"
+_BOTH_VALUES = ["[False]", "[True]"]  # a boolean's columns, unless other terms span a constant
 
 
 class _Part(NamedTuple):
@@ -141,6 +142,8 @@ def _with_final_levels(
 
 
 def _part(expression: Expression, summary: Summary, is_reduced: bool) -> _Part:
+    if summary.is_boolean:
+        return _Part(expression, Contrasts([""] if is_reduced else _BOTH_VALUES), None)
     if summary.levels is None:
         return _Part(expression, Contrasts(list(summary.suffixes[is_reduced:])), None)
     try:
@@ -187,8 +190,10 @@ def _design_blocks(block: Block, evaluate: Any) -> Sequence[DesignBlock]:
             own = _by_row(stride * contrasts.column_of_level, value, levels)
             codes = own if codes is None else np.where((codes | own) < 0, -1, codes + own)
         else:
-            if contrasts.matrix is None:
-                columns: Sequence[Any] = as_basis(value, expression).columns[-count:]
+            if levels is None and contrasts.suffixes == _BOTH_VALUES:
+                columns: Sequence[Any] = [1 - as_floats(value), value]
+            elif contrasts.matrix is None:
+                columns = as_basis(value, expression).columns[-count:]
             else:
                 columns = [_by_row(each, value, levels) for each in contrasts.matrix.T]
             products = {

@@ -5,6 +5,7 @@ and never passed to `eval`, so they can do only what `functions.py` lists.
 """
 
 import ast
+import itertools
 import keyword
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -145,6 +146,11 @@ class Expression:
                     )
                 if name not in ROW_WISE and not node.args:
                     raise ValueError(f"In the formula's {self.text}, {name}() needs a column.")
+                if (end := name.rpartition(".")[2]) in ("min", "max") and len(node.args) > 1:
+                    raise ValueError(
+                        f"In the formula's {self.text}, {name}() is that of one whole column. For "
+                        f"that of two values in each row, write p{end}() or np.{end}imum()."
+                    )
             elif isinstance(node, ast.BoolOp | ast.Not) or len(getattr(node, "ops", ())) > 1:
                 raise ValueError(
                     f"In the formula's {self.text}, combine conditions with &, | and ~, and put "
@@ -241,8 +247,10 @@ class _Evaluator(ast.NodeVisitor):
     def visit_Compare(self, node: ast.Compare) -> Any:
         operator, sides = node.ops[0], [self.visit(node.left), self.visit(node.comparators[0])]
         factor, other = sorted(sides, key=lambda side: not isinstance(side, Factor))
-        if not (isinstance(factor, Factor) and isinstance(operator, ast.Eq | ast.NotEq)):
+        if not isinstance(factor, Factor):
             return _operate(operator, *sides)
+        if not isinstance(operator, ast.Eq | ast.NotEq):
+            raise ValueError(_instead_of_order(node, factor, other, factor is sides[0]))
         if isinstance(other, Factor):
             is_equal = other.positions_in(factor.levels)[other.codes] == factor.codes
         else:
@@ -253,13 +261,34 @@ class _Evaluator(ast.NodeVisitor):
         name, args = _callee(node), list(map(self.visit, node.args))
         kwargs: Any = {each.arg: self.visit(each.value) for each in node.keywords}
         if name in ROW_WISE:
-            return ROW_WISE[name](*args, **kwargs)
+            return _call(name, *args, **kwargs)
         key, x = Expression.of(node).text, as_floats(args[0])
         if x.ndim != 1:
             raise ValueError(f"{name}() takes one column")
         if key not in self._states:
             self._states[key] = ColumnMoments.of(x) if name in FROM_MOMENTS else {}
-        return _FUNCTIONS[name](self._states[key], x, *args[1:], **kwargs)
+        return _call(name, self._states[key], x, *args[1:], **kwargs)
+
+
+def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return _FUNCTIONS[name](*args, **kwargs)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # the call itself was accepted
+            raise
+        raise ValueError(f"{name}() does not take these arguments") from None
+
+
+def _instead_of_order(node: ast.Compare, factor: Factor, other: Any, is_first: bool) -> str:
+    """Say what to write for `<` or `>` of a factor, whose order new data need not keep."""
+    levels = factor.order or factor.levels
+    chosen = list(levels[-1:])
+    if isinstance(other, str | int | float) and other in levels:
+        sides = np.arange(len(levels)), levels.index(other)
+        is_chosen = _OPERATORS[type(node.ops[0])](*(sides if is_first else sides[::-1]))
+        chosen = list(itertools.compress(levels, is_chosen))
+    name = ast.unparse(_as_written(node.left if is_first else node.comparators[0]))
+    return f"levels are compared only by == and !=. List them, as in {name}.isin({chosen})"
 
 
 def _operate(operator: ast.AST, *operands: Any) -> Any:

@@ -3,13 +3,14 @@
 import datetime
 import numbers
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from probad.backends.cuda.arrays import is_on_gpu
 from probad.data.checked_rows import FORMULA_COLUMN
-from probad.data.columns import ParsedColumn, read
+from probad.data.columns import ParsedColumn, is_null, read
 from probad.data.containers import (
     Ragged,
     Raw,
@@ -82,7 +83,7 @@ def read_variables(
         if isinstance(given, ParsedColumn):
             location.require_usable(given.labelled(label))  # before a pass for its levels
         is_factor = name in numbered or holds_labels(given, with_dates=name in factors)
-        column = read_levels(given, label) if is_factor else read(given, label)
+        column = read_levels(given, label) if is_factor else _read_numbers(given, label)
         if not (column.is_lazy or column.values.ndim):
             raise DataError(f"{label} is one number, but a formula needs a value for each row.")
         if not len(column.values):
@@ -91,6 +92,24 @@ def read_variables(
             raise DataError(f"{label} must have one label in each row, not {column.shape[1:]}.")
         columns[name] = column if column.is_lazy else column.squeezed()
     return columns
+
+
+def _read_numbers(given: Any, label: str) -> ParsedColumn:
+    """Parse numbers. Booleans stay so beside NaN, since a formula codes them as a factor."""
+    column = read(given, label)
+    kind = getattr(getattr(given, "dtype", None), "kind", "")
+    has_objects = kind == "O" or isinstance(given, list | tuple)
+    if (
+        column.is_lazy
+        or not has_objects
+        or column.values.dtype.kind != "f"
+        or column.values.ndim != 1
+    ):
+        return column
+    is_boolean = all(isinstance(each, bool | np.bool_) or is_null(each) for each in given)
+    if not is_boolean or (null := column.missing_rows()).all():
+        return column
+    return replace(column, values=column.values == 1, null=null)
 
 
 def holds_labels(given: Any, with_dates: bool = False) -> bool:

@@ -41,6 +41,7 @@ class Summary(NamedTuple):
     spans_constant: bool = True
     moments: ColumnMoments | None = None
     nonfinite: BadRows | None = None
+    is_boolean: bool = False  # one column, which is coded like a factor with two levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,11 +129,9 @@ def _summarize(
         bad = None if expression.is_name else _nonfinite(columns, rows)
         has_moments = with_moments and len(columns) == 1 and not bad
         moments = ColumnMoments.of(as_floats(columns[0])) if has_moments else None
-        summaries.append(
-            Summary(
-                suffixes=suffixes, spans_constant=spans_constant, moments=moments, nonfinite=bad
-            )
-        )
+        is_boolean = list(suffixes) == [""] and columns[0].dtype == bool
+        summary = Summary(suffixes=suffixes, moments=moments, nonfinite=bad, is_boolean=is_boolean)
+        summaries.append(summary._replace(spans_constant=spans_constant or is_boolean))
     return summaries
 
 

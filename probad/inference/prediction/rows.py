@@ -1,6 +1,6 @@
 """The rows that a fit predicts: its own, or those of new data."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sized
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from probad.backends.arguments import Argument, Column, Constant, map_row_arrays
 from probad.data.arguments import constant_value, read_item
 from probad.data.columns import ParsedColumn
 from probad.data.containers import column_names, column_of
+from probad.data.dask.columns import holds_dask
 from probad.data.design.factors import Factor
 from probad.data.design.reading import has_column, holds_labels
 from probad.data.groups.ragged import ParsedRagged
@@ -114,6 +115,8 @@ def _fitted_rows(density: Density, needs: Needs) -> ModelRows:
 
 
 def _new_rows(density: Density, data: Any, needs: Needs, omit: bool) -> ModelRows:
+    if isinstance(data, dict):
+        data = _with_scalars_repeated(density, data, needs)
     data = HOST.wrap_data(data)
     if column_names(data) is None and not density.regression:  # one column, as `fit` takes it
         data = {next(iter(needs.columns), "data"): data}
@@ -130,6 +133,26 @@ def _new_rows(density: Density, data: Any, needs: Needs, omit: bool) -> ModelRow
     own = zip(columns.items(), model.checked.columns[-len(columns) :], strict=False)
     arguments: dict[str, Any] = items | {name: each.argument(kept) for (name, each), kept in own}
     return ModelRows(model, arguments, *model.checked.with_omitted())
+
+
+def _with_scalars_repeated(density: Density, data: dict[Any, Any], needs: Needs) -> dict[Any, Any]:
+    """Repeat each single value that stands for a column of the fit, as a DataFrame would."""
+    from pandas.api.types import is_scalar
+
+    arguments = density.data.arguments
+    columns = {name for name, each in arguments.items() if isinstance(each, Column)}
+    columns.update(density.regression.state.names.levels if density.regression else ())
+    if not (scalars := [name for name in data if name in columns and is_scalar(data[name])]):
+        return data
+    lengths = (
+        len(data[name])
+        for name in sorted(data, key=lambda name: not (name in columns or name in needs.columns))
+        if isinstance(data[name], Sized) and not isinstance(arguments.get(name), Constant)
+        if not (is_scalar(data[name]) or holds_dask(data[name]))
+        if getattr(data[name], "shape", None) != ()
+    )
+    count = next(lengths, 1)
+    return data | {name: np.full(count, data[name]) for name in scalars}
 
 
 def _read(

@@ -1,5 +1,6 @@
 """`probad.regression`, which gives a family or a likelihood formulas for its parameters."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -18,6 +19,12 @@ from probad.modeling.regression.of_likelihood import LikelihoodRegression
 from probad.modeling.regression.specification import Specification
 
 _MAIN_NAMES = ("mu", "log_mu", "logit_p", "p", "eta")
+_OPTIONS_OF_FIT = ("data", "weights", "cluster", "cov", "nan_policy", "prior", "start", "fixed")
+# What to use for another link, by a parameter that is on the scale of a link already.
+_LINKED_ALREADY = {
+    "log_mu": "For another link, use poisson, whose parameter is mu.",
+    "logit_p": "For another link, use bernoulli or binom, whose parameter is p.",
+}
 
 
 class Regression(Model):
@@ -91,6 +98,12 @@ def regression(
         raise TypeError(f"{listing(twice)} is given both by keyword and in params.")
     inner, others = _read_model(model), {**(params or {}), **others}
     declared = _declarations(inner)
+    if misplaced := [name for name in _OPTIONS_OF_FIT if name in others and name not in declared]:
+        options = "".join(f", {name}=..." for name in misplaced if name != "data")
+        raise TypeError(
+            f"regression only builds the model, so {listing(misplaced)} must go to fit, as in "
+            f"probad.fit(probad.regression(family, formula), data{options})."
+        )
     main = _default_main(inner, others) if main is None else main
     if main is None:
         raise ValueError(
@@ -144,6 +157,12 @@ def _default_main(inner: Any, others: Mapping[str, Any]) -> str | None:
 def _require_suitable_family(family: Any, specification: Specification) -> None:
     if (response := specification.response) is None:
         raise ValueError(f'The formula needs a response for {family.name}, as in "y ~ x".')
+    for name, link in specification.link_names.items():
+        if link != "identity" and (remedy := _if_linked_already(family, name)):
+            raise ValueError(
+                f"The {name} of {family.name} is on the scale of a link already, so "
+                f"links[{name!r}] would apply a second one. Leave it out. {remedy}"
+            )
     if family is ordered_logit:
         if response.kind != "exact" or specification.entry is not None:
             raise ValueError(
@@ -159,6 +178,15 @@ def _require_suitable_family(family: Any, specification: Specification) -> None:
             )
     if specification.entry is not None and family._definition.is_circular:
         raise ValueError(f"{family.name} is circular, so it has no point of entry.")
+
+
+def _if_linked_already(family: Any, name: str) -> str | None:
+    """Return advice for a parameter that is a log or a logit, and None for any other."""
+    if family is ordered_logit:
+        return "For an ordered probit, write a @likelihood, as in docs/from-statsmodels.md."
+    if name == "mu" and "gengamma_prentice" in family.name:
+        return "It is the location of the log of the response."
+    return _LINKED_ALREADY.get(re.sub(r"(_\d+)+$", "", name))  # a mixture numbers its components
 
 
 def _require_suitable_likelihood(model: Model, specification: Specification) -> None:

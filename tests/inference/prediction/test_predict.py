@@ -203,6 +203,15 @@ def test_a_plain_fit_agrees_with_derived():
     assert_allclose(found, expected)
 
 
+def test_a_single_value_stands_for_every_row():
+    result = pb.fit(COUNTS, DATA)
+    new = {"g": "a", "z": 2, "x": pd.Series([0.0, 1.0], ["p", "q"])}
+    assert result.predict(new).equals(result.predict(pd.DataFrame(new)))
+    assert len(result.predict(new | {"x": 0.5})) == 1
+    with pytest.raises(pb.DataError, match="none is complete: 'z' in 2"):
+        result.predict(new | {"z": np.nan})
+
+
 def test_missing_values_and_omitted_rows():
     data = DATA.set_axis(DATA.index[::-1] // 2).assign(x=DATA.x.mask(DATA.index == 3).values)
     result = pb.fit(COUNTS, data, nan_policy="omit")

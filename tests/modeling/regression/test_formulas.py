@@ -39,7 +39,7 @@ DATA = table(60)
         "poly(x, 3) + bs(z, df=5):g",
         "h:bs(z, df=4) + poly(x, 2):poly(k, 2)",
         "cr(z, df=3, constraints='center')",
-        "yes + x:yes",
+        "yes * x",
     ],
 )
 def test_columns_and_labels_are_formulaics(terms):
@@ -78,8 +78,31 @@ def test_arithmetic_is_rs_and_new_rows_get_the_fitted_state(term, expected):
     data = DATA.assign(small=np.int8(100), other=np.int8(100), objects=DATA.x.astype(object))
     renamed = {"Sepal.Length": "z", "my dose": "z", "inf": "z", "class": "k", "µ": "x"}
     data = data.assign(**{new: DATA[old] for new, old in renamed.items()})
-    assert_allclose(design(f"y ~ 0 + {term}", data).iloc[:, 0], expected)
-    assert_allclose(design(f"y ~ 0 + {term}", data, data[:2]).iloc[:, 0], expected[:2])
+    assert_allclose(design(f"y ~ 0 + {term}", data).iloc[:, -1], expected)
+    assert_allclose(design(f"y ~ 0 + {term}", data, data[:2]).iloc[:, -1], expected[:2])
+
+
+@pytest.mark.parametrize("terms", ["M / x", "x:M", "0 + M", "M * x", "g:M", "0 + x + M + g"])
+def test_a_boolean_is_coded_as_a_factor(terms):
+    expected = formulaic.model_matrix(terms.replace("M", "C(yes)"), DATA)
+    labels = [name.replace("C(yes)", "yes").replace("[T.True]", "") for name in expected]
+    formula = "y ~ " + terms.replace("M", "yes")
+    assert list(design(formula, DATA)) == labels
+    assert_array_equal(design(formula, DATA), expected)
+    assert_array_equal(design(formula, DATA, DATA[:1].astype({"yes": int})), expected[:1])
+
+
+def test_a_boolean_is_a_factor_in_any_container_and_with_missing_values():
+    values = [None, *DATA.yes[1:].tolist()]
+    columns = [pd.Series(values, dtype=dtype) for dtype in ("boolean", object, "bool[pyarrow]")]
+    columns += [values, [np.nan, *values[1:]], pl.Series(values), pa.array(values)]
+    columns += [pd.Series([np.nan, *values[1:]], dtype=object)]
+    for column in columns:
+        found = design("y ~ 0 + yes", {"y": DATA.y, "yes": column}, nan_policy="omit")
+        assert list(found) == ["yes[False]", "yes[True]"], column
+    lazy = {name: da.from_array(DATA[name].to_numpy(), 25) for name in ("y", "yes")}
+    assert bound("y ~ 0 + yes", lazy).state.designs["loc"].size == 2
+    assert list(design("y ~ 0 + I(1 * yes)", DATA)) == ["I(1 * yes)"]
 
 
 def test_a_natural_spline_is_rs():
@@ -216,6 +239,7 @@ def test_a_missing_value_drops_its_row_before_any_state_is_fitted():
         ("y ~ x - offset(z)", "added as a term of its own"),
         ("y ~ x:offset(z)", "added as a term of its own"),
         ("y ~ lgo(x)", r"calls lgo\(\).*Did you mean 'log'"),
+        ("y ~ max(x, 0)", r"write pmax\(\) or np.maximum\(\)"),
         ("y ~ lag(x)", r"calls lag\(\)"),
         ("y ~ x.cumsum()", r"calls .cumsum\(\)"),
         ("y ~ np.isnan(x)", r"calls np.isnan\(\)"),
@@ -237,6 +261,9 @@ def test_a_bad_formula_is_refused_before_there_is_data(formula, message):
         ("y ~ I(x * DATA)", "names 'DATA'"),
         ("y ~ x * z - x:zz", "names 'zz'"),
         ("y ~ I(g == 1)", "compares 1 with levels such as 'a'"),
+        ("y ~ I(g > 'a')", r"as in g.isin\(\['b', 'c'\]\)"),
+        ("y ~ I('b' >= g)", r"as in g.isin\(\['a', 'b'\]\)"),
+        ("y ~ I(x - mean(x, 2))", r"mean\(\) does not take these arguments"),
         ("y ~ g.isin('ab')", "takes a list"),
         ("y ~ C(relevel(g, 'b'), Sum)", "sets the contrasts twice"),
         ("y ~ log(x)", r"log\(x\) is nan in \d+ rows, first in row 1 "),

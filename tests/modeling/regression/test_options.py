@@ -224,3 +224,24 @@ def test_bad_arguments_are_named(model, formula, others, message):
 def test_data_that_does_not_suit_the_family_is_named(family, formula, others, message):
     with pytest.raises(ValueError, match=message):
         pb.fit(pb.regression(family, formula, **others), DATA)
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "remedy"),
+    [
+        (d.ordered_logit, "eta", "ordered probit"),
+        (d.zero_inflated(d.poisson_log), "log_mu", "use poisson"),
+        (d.mixture(d.poisson_log, d.poisson), "log_mu_0", "use poisson"),
+        (d.bernoulli_logit, "logit_p", "use bernoulli"),
+        (d.gengamma_prentice, "mu", "log of the response"),
+    ],
+)
+def test_links_are_not_stacked(family, name, remedy):
+    pb.regression(family, "y ~ x", main=name, links={name: "identity"})
+    with pytest.raises(ValueError, match=f"a second one.*{remedy}"):
+        pb.regression(family, "y ~ x", main=name, links={name: "log"})
+
+
+def test_the_options_of_fit_are_sent_there():
+    with pytest.raises(TypeError, match=r"data, weights must go to fit.*data, weights=\.\.\."):
+        pb.regression(d.poisson, "y ~ x", data={"y": [1]}, weights="w")

@@ -387,3 +387,37 @@ def test_a_loop_that_jump_threading_would_give_a_second_entry():
 
     args = np.array([0.5, 3.0]), 1, np.array([1.0, 0, 0, 0.25]), np.ones(4, np.int64)
     np.testing.assert_allclose(pb.grad(program)(*args), [3, 4.5 + math.sin(0.25)], rtol=1e-14)
+
+
+def tail_overwritten(b, y, rebinds):
+    u = v = np.array([b, b * b, b])
+    for i in range(3):
+        v[i] = math.sin(v[i - 1]) * b
+        if rebinds[0]:
+            for _ in rebinds:
+                v = np.cumsum(y)
+        if y[0] > b:
+            continue
+        v[1:] = 2.0
+    return u[0] * v[1] + u[1] * v[2]  # 2 b sin(b) + 4
+
+
+def _along_b(function):
+    return lambda *args: pb.jvp(function, args, (1.0, None, None))[1]
+
+
+@pytest.mark.parametrize(
+    ("order", "derivative"),
+    [
+        (2, pb.grad(pb.grad(tail_overwritten))),
+        (2, pb.hessian(tail_overwritten)),
+        (3, _along_b(pb.grad(pb.grad(tail_overwritten)))),
+        (3, _along_b(pb.hessian(tail_overwritten))),
+        (3, pb.hessian(pb.grad(tail_overwritten))),
+        (4, pb.hessian(pb.hessian(tail_overwritten))),
+    ],
+)
+def test_higher_derivatives_of_a_constant_written_over_a_rebound_array(order, derivative):
+    b, phase = 0.8, order * math.pi / 2
+    expected = 2 * (b * math.sin(b + phase) - order * math.cos(b + phase))
+    assert derivative(b, np.zeros(3), np.zeros(2, np.int64)) == pytest.approx(expected, rel=1e-13)

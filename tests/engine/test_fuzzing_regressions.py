@@ -421,3 +421,26 @@ def test_higher_derivatives_of_a_constant_written_over_a_rebound_array(order, de
     b, phase = 0.8, order * math.pi / 2
     expected = 2 * (b * math.sin(b + phase) - order * math.cos(b + phase))
     assert derivative(b, np.zeros(3), np.zeros(2, np.int64)) == pytest.approx(expected, rel=1e-13)
+
+
+def test_third_derivative_with_only_constants_on_a_tape_that_grows():
+    def idling(b, c, k):
+        s, outer = b * c, 0
+        while True:
+            outer += 1
+            if outer > 3 + k % 3:
+                break
+            inner = 0
+            while inner < 4 and (outer + 2) % 5 == 0:
+                inner += 1
+                if k < 2 or (-0.34 < b < s or k < 2):
+                    continue
+                if inner == 2:
+                    continue
+            if b > c:
+                break
+            if outer > 5:
+                break
+        return s * b**3
+
+    assert _along_b(pb.grad(pb.grad(idling)))(0.5, 2.0, 2) == pytest.approx(24, rel=1e-14)

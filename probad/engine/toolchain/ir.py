@@ -339,16 +339,25 @@ class Module:
 
     def loops_with_hint(self, name: str) -> set[str]:
         """Return the metadata nodes of the loops that have the hint `llvm.loop.<name>`."""
-        texts = (part for part in self._parts if isinstance(part, str))
-        nodes = {k: v.split(", ") for text in texts for k, v in _METADATA_NODE.findall(text)}
+        nodes = self._metadata_nodes()
         hints = {node for node, items in nodes.items() if items[0] == f'!"llvm.loop.{name}"'}
         return {node for node, items in nodes.items() if hints.intersection(items)}
+
+    def tags_of_type(self, name: str) -> set[str]:
+        """Return the `tbaa` metadata nodes that give an access the C type `name`."""
+        nodes = self._metadata_nodes()
+        types = {node for node, items in nodes.items() if items[0] == f'!"{name}"'}
+        return {node for node, items in nodes.items() if items[0] in types}
 
     def replace_loop_hint(self, name: str, rewrite: Callable[[int], tuple[str, int]]) -> None:
         """Replace each `llvm.loop.<name>` hint by the name and value that `rewrite` makes of it."""
         hint = '!"llvm.loop.{}", i32 {}'.format
         pattern = re.compile(hint(name, r"(\d+)"))
         self._substitute(pattern, lambda found: hint(*rewrite(int(found[1]))))
+
+    def _metadata_nodes(self) -> dict[str, list[str]]:
+        texts = (part for part in self._parts if isinstance(part, str))
+        return {k: v.split(", ") for text in texts for k, v in _METADATA_NODE.findall(text)}
 
     def _substitute(self, pattern: re.Pattern[str], new: Callable[[re.Match[str]], str]) -> None:
         self._parts = [pattern.sub(new, x) if isinstance(x, str) else x for x in self._parts]

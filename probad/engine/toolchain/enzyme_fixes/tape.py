@@ -90,9 +90,10 @@ def expand_reallocs(module: Module) -> None:
     The tape of a loop of unknown length starts as null, and doubles whenever it is full. An outer
     sweep must be told the type that the copy moves, or it infers that of the first entry only.
     """
+    integer_tags = module.tags_of_type(_TBAA_NAMES["Integer"])
     for function in module.functions:
         names = function.fresh_names("grown")
-        for call, element_type in _reallocs_with_types(function).items():
+        for call, element_type in _reallocs_with_types(function, integer_tags).items():
             name, (old, size) = next(names), (operand.value for operand in call.operands)
             _replace_with_guarded_malloc(call, size, name)
             tag = ""
@@ -114,7 +115,9 @@ def _tbaa_tag(name: str) -> str:
     return f", !tbaa !{{{kind}, {kind}, i64 0}}"
 
 
-def _reallocs_with_types(function: Function) -> dict[Instruction, str | None]:
+def _reallocs_with_types(
+    function: Function, integer_tags: set[str]
+) -> dict[Instruction, str | None]:
     """Map each `realloc` to Enzyme's type for the contents of its memory, if there is just one."""
     if not (calls := function.calls("realloc")):
         return {}
@@ -123,8 +126,10 @@ def _reallocs_with_types(function: Function) -> dict[Instruction, str | None]:
     for each in function.instructions("getelementptr", "phi", "load", "store"):
         if each.opcode == "store":
             value, address = each.operands
-            if value.is_local:
-                is_integer = value.type in ("i32", "i64") and value.value in integers
+            if value.is_local or value.type in ("i1", "i8"):  # a constant records an edge taken
+                is_integer = value.type in ("i32", "i64") and (
+                    value.value in integers or each.attached("tbaa") in integer_tags
+                )
                 stored[address.value] = "Integer" if is_integer else _ENZYME_TYPES.get(value.type)
                 if value.type == "ptr":  # an inner loop's tape is kept on the outer loop's
                     derived[value.value].append(f"*{address.value}")

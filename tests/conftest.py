@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 
@@ -17,3 +18,11 @@ def _cache_of_our_own(tmp_path_factory):
         for name in ("PROBAD_SELF_CHECK", "PROBAD_CACHE_MB", "PROBAD_COMPILE_TIMEOUT"):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _default_handler():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

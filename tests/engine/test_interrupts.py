@@ -52,14 +52,6 @@ def signalled(monkeypatch, threads=1):
             time.sleep(0.05)
 
 
-@pytest.fixture(autouse=True)
-def _default_handler():
-    """A shell starts a background job with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def test_gradient(monkeypatch):
     slope = pb.grad(square)
     with signalled(monkeypatch), pytest.raises(KeyboardInterrupt):
@@ -124,7 +116,7 @@ def test_fit_on_dasks_threads(monkeypatch):
 
 @pytest.mark.parametrize(("count", "chains"), [(3, 2), (40_000, 1)])
 def test_sample(monkeypatch, count, chains):
-    options = {"chains": chains, "threads": 2, "seed": 1, "start": {"mean": -20}}
+    options = {"chains": chains, "threads": 2, "seed": 1, "start": {"mean": 0}}
     with signalled(monkeypatch, 2), pytest.warns(pb.ProbadWarning) as warned:
         result = pb.sample(row, rows(count, ENDLESS), **options)
     assert "interrupted" in str(warned[0].message) and result["mean"].size == 0

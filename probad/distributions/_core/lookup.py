@@ -83,6 +83,7 @@ def _by_name(name: str) -> Family:
     if name in families:
         return families[name]
     nearest = difflib.get_close_matches(name.lower(), families)
+    nearest.sort(key=lambda each: not each.startswith(name.lower()))
     hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     raise ValueError(
         f"there is no family named {name!r}.{hint} The families are {', '.join(sorted(families))}."

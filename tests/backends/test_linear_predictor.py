@@ -19,7 +19,7 @@ from probad.data.dask.columns import wrap_column
 from probad.data.dask.rows import DaskRows
 from probad.engine.selfcheck import WrongDerivativeError
 from tests.cuda.conftest import _ir_of_every_kernel, simulated_driver  # noqa: F401
-from tests.engine.test_interrupts import ENDLESS, _default_handler, settled, signalled  # noqa: F401
+from tests.engine.test_interrupts import ENDLESS, settled, signalled
 
 N = 300
 

@@ -100,8 +100,10 @@ def _is_flat(objective: Objective, result: SearchResult) -> Mask:
     size = objective.transform.constrain(u).derivative * typical_size(objective, u, result)
     is_flat = np.abs(result.hessian.diagonal()) * size**2 < 100 * NEGLIGIBLE
     # An estimate that happens to be near 0 has a tiny size, but a real peak.
-    suspects = is_flat & ~objective.transform.is_bounded & (result.hessian.diagonal() < 0)
-    for index in np.flatnonzero(suspects).tolist():
+    may_be_peak = is_flat & ~objective.transform.is_bounded & (result.hessian.diagonal() < 0)
+    if objective.has_given_start:  # which tells the size, unless it is 0
+        may_be_peak &= objective.start == 0
+    for index in np.flatnonzero(may_be_peak).tolist():
         is_flat[index] = not _falls_as_quadratic(objective, result, index)
     return is_flat
 

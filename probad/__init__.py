@@ -25,6 +25,7 @@ from probad.inference.mle.fit_result import FitResult
 from probad.inference.mle.fitting import fit
 from probad.inference.sampling.posterior import Posterior
 from probad.inference.sampling.sample import sample
+from probad.modeling.latent.declaration import latent
 from probad.modeling.model import LogDensity, Model, likelihood, model
 from probad.modeling.parameters import (
     cholesky_corr,
@@ -62,6 +63,7 @@ __all__ = [
     "jacrev",
     "jvp",
     "laplace",
+    "latent",
     "likelihood",
     "load",
     "lr_test",

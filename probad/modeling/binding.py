@@ -8,6 +8,7 @@ from typing import Any
 from probad.data.checked_rows import CLUSTER
 from probad.data.dataset import option_column
 from probad.data.groups.clusters import read_clusters
+from probad.data.labels import parameter_of
 from probad.data.signature import Signature
 from probad.distributions._categorical import categorical
 from probad.distributions._core.lookup import find_family, find_vector_family
@@ -18,6 +19,7 @@ from probad.modeling.descriptions.categorical import CategoricalDescription
 from probad.modeling.descriptions.family import FamilyDescription
 from probad.modeling.descriptions.function import FunctionDescription
 from probad.modeling.descriptions.ordered_logit import OrderedLogitDescription
+from probad.modeling.latent.declaration import bound_latents
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import limits_in, with_extremes
@@ -57,13 +59,15 @@ def bind(model: Any, data: Any, options: Options, *, needs_memory: str = "") -> 
     options.require_known(description.parameter_names, description.name)
     given, options = options, description.with_defaults(options)
     checked, declared = description.read(data, options)
+    _require_suitable_for_latents(description.name, declared, options)
     layout, *others = _starts(description, checked, declared, options)
     for start in options.starts:
         own = description.with_defaults(replace(given, start=start))
         others.append(_starts(description, checked, declared, own)[0])
+    terms, latents = description.terms(checked, layout), bound_latents(declared, layout)
     return Density(
         description.name,
-        description.terms(checked, layout) + options.prior.terms(layout),
+        terms + [each.term for each in latents.values() if each.term] + options.prior.terms(layout),
         layout,
         options.weight_kind,
         description.family,
@@ -72,7 +76,21 @@ def bind(model: Any, data: Any, options: Options, *, needs_memory: str = "") -> 
         has_many_peaks=description.has_many_peaks(layout, options),
         responses=description.responses(checked),
         regression=description.regression(checked),
+        latents={
+            n: each for n, each in latents.items() if not layout.parameters[n].is_constant().all()
+        },
     )
+
+
+def _require_suitable_for_latents(owner: str, declared: Declarations, options: Options) -> None:
+    for name in (name for name, p in declared.items() if p.latent):
+        if name in map(parameter_of, options.bounds):
+            raise ValueError(f"{name} is latent, so it is real and takes no bounds.")
+        if options.weight_kind == "sampling":
+            raise ValueError(
+                f"{owner} has the latent variable {name}, so it takes no sampling weights. Its "
+                "rows are not independent, and the estimates would depend on the weights' scale."
+            )
 
 
 def _starts(

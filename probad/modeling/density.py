@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 from probad.engine.selfcheck import WrongDerivativeError
 from probad.errors import ProbadError
+from probad.modeling.latent.declaration import BoundLatent
 from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
 from probad.modeling.regression.fitted import FittedRegression
@@ -45,6 +46,7 @@ class Density(Objective):
     has_many_peaks: bool | None = None
     responses: Collection[str] = ()  # as `ModelDescription.responses` gives them
     regression: FittedRegression | None = None  # its family is not `family`, having no one member
+    latents: Mapping[str, BoundLatent] = field(default_factory=dict)  # those that are not fixed
 
     def __post_init__(self) -> None:
         super().__init__(self.name, self.layout)
@@ -75,7 +77,7 @@ class Density(Objective):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the fields alone, since the rest holds compiled code."""
-        return Density, tuple(getattr(self, field.name) for field in fields(self))
+        return Density, tuple(getattr(self, each.name) for each in fields(self))
 
     def terms_with(self, *roles: TermRole) -> list[Term]:
         """Return the terms that have one of the roles."""
@@ -101,8 +103,10 @@ class Density(Objective):
         """Whether some entry is known to have no prior. Any term without rows may contain one."""
         lacks_prior = self.layout.varying()
         for term in self.terms:
-            if term.nobs is None:
+            if term.nobs is None and term.role is not TermRole.LATENT:
                 lacks_prior[term.entries] = False
+        for name in self.latents:
+            lacks_prior[self.layout.positions[name]] = False
         return bool(lacks_prior.any())
 
     def loglik(self, theta: Array) -> float:

@@ -218,5 +218,5 @@ def _require_declarations(decorator: str, params: Mapping[str, Any]) -> None:
         if not isinstance(declared, Parameter):
             raise TypeError(
                 f"Declare {name} with real(), positive(), interval(lower, upper) or a constraint "
-                f"such as simplex(3), not {declared!r}."
+                f"such as simplex(3), or with latent(), not {declared!r}."
             )

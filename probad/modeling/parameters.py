@@ -30,6 +30,7 @@ class Parameter:
     constraint: constraints.Constraint | None = None
     labels: Labels = ()
     limits: tuple[Any, ...] = ()  # both bounds, if one is a column's extreme. Then they are NaN.
+    latent: Any = None  # the `Latent` of a latent variable
 
     @property
     def references(self) -> list[str]:

@@ -33,6 +33,7 @@ class TermRole(enum.Enum):
 
     ROWS = "the log-density"  # of independent rows; a `@model` is a single row
     ONCE = "the once term"  # undeclared: it may be an expected count, a constraint or a prior
+    LATENT = "the distribution of a latent variable"
     PRIOR = "the prior"
 
 

@@ -13,6 +13,7 @@ from probad._caching import cached_property
 from probad.distributions._core.base import BaseFamily, Rebuild, with_labels
 from probad.distributions._core.formulas import Formulas
 from probad.distributions._core.method import Entries, Method, as_arrays, signature_of
+from probad.distributions._core.named import FrozenByName
 from probad.distributions._core.namespace import Namespace
 from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Size, generator, open_uniform, shape_of_draws
@@ -111,6 +112,8 @@ class Family(BaseFamily):
         return self._definition.method("end", ("is_upper",))
 
     def __call__(self, *args: ArrayLike, **kwargs: ArrayLike) -> "Frozen":
+        if by_name := FrozenByName.of(self, self._arguments(args, kwargs)):
+            return by_name
         return Frozen(self, self._bind(args, kwargs), with_labels(*args, *kwargs.values()))
 
     def support(self, *args: ArrayLike, **kwargs: ArrayLike) -> tuple[Any, Any]:

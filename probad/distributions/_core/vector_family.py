@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from probad._caching import cached_property
 from probad.distributions._core.base import BaseFamily, with_labels
 from probad.distributions._core.gufunc import Function, GUFunc
+from probad.distributions._core.named import FrozenByName
 from probad.distributions._core.namespace import Namespace
 from probad.distributions._core.parameters import as_floats
 from probad.distributions._core.random import Shape, Size, generator, shape_of_draws
@@ -40,6 +41,8 @@ class VectorFamily(BaseFamily):
         )
 
     def __call__(self, *args: ArrayLike | None, **kwargs: ArrayLike | None) -> "FrozenVector":
+        if by_name := FrozenByName.of(self, self._arguments(args, kwargs)):
+            return by_name
         params = {
             name: None if value is None else as_floats(name, value).copy()[()]
             for name, value in self._arguments(args, kwargs).items()

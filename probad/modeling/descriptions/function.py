@@ -38,7 +38,12 @@ class FunctionDescription(ModelDescription[Data]):
         has_rows: bool = True,
     ) -> None:
         once_names = once.arguments if once else ()
-        names = dict.fromkeys(row.arguments + once_names + options.prior.names)
+        latents = {name: p.latent for name, p in declared.items() if p.latent}
+        in_latents = tuple(name for each in latents.values() for name in each.names)
+        names = dict.fromkeys(row.arguments + once_names + in_latents + options.prior.names)
+        for name, each in latents.items():
+            what = f"the parameters of {row.name}"
+            require_known(f"The distribution of {name}", each.required, declared, what)
         for name in declared:
             if name not in names:
                 raise ValueError(

@@ -1,0 +1,1 @@
+"""Latent variables: their declarations, and the likelihood with them integrated out."""

@@ -1,6 +1,7 @@
 """The base classes of the results of `fit`, `laplace` and `sample`."""
 
 import abc
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -74,8 +75,8 @@ class PointResult(Result):
 
         if self._cov is None:
             raise ProbadError(too_many(self._theta.size))
-        names, errors = self._layout.varying_part(self._errors)
-        matrix = self._cov[np.ix_(*[self._layout.varying()] * 2)]
+        names, errors = self._layout.reported_part(self._errors)
+        matrix = self._cov[np.ix_(*[self._layout.reported()] * 2)]
         if correlation:
             with np.errstate(invalid="ignore"):  # an error may be 0
                 matrix = (matrix / np.outer(errors, errors)).clip(-1, 1)
@@ -106,7 +107,8 @@ class PointResult(Result):
             shape, p = np.shape(value), self._layout.parameters[name]
             columns = value, np.broadcast_to(errors.get(name, np.nan), shape), p.is_constant()
             lists = (np.ravel(column).tolist() for column in columns)
-            groups.append(list(zip(p.entry_names(display=display), *lists, strict=True)))
+            rows = zip(p.entry_names(display=display), *lists, strict=True)
+            groups.append(list(itertools.compress(rows, ~p.is_implied().ravel())))
         return groups
 
 

@@ -55,17 +55,22 @@ class Layout:
         constant = [self.parameters[name].is_constant().ravel() for name in self.positions]
         return ~np.concatenate([np.zeros(0, dtype=bool), *constant])
 
-    def varying_part(self, theta: Array) -> tuple[list[str], Array]:
-        """Return the names of the varying entries, and select them along theta's last axis."""
-        varying = self.varying()
-        names = list(itertools.compress(self.entry_names(), varying))
-        return names, theta if varying.all() else theta[..., varying]
+    def reported(self) -> Mask:
+        """Mark the varying entries that tables and messages list, with each correlation once."""
+        implied = [self.parameters[name].is_implied().ravel() for name in self.positions]
+        return self.varying() & ~np.concatenate([np.zeros(0, dtype=bool), *implied])
+
+    def reported_part(self, theta: Array) -> tuple[list[str], Array]:
+        """Return the names of the `reported` entries, and select them along theta's last axis."""
+        reported = self.reported()
+        names = list(itertools.compress(self.entry_names(), reported))
+        return names, theta if reported.all() else theta[..., reported]
 
     def chosen_entries(self, names: str | Iterable[str] | None) -> list[int]:
-        """Return the indices in theta of some names. A parameter gives its varying entries."""
-        varying = self.varying()
+        """Return the indices in theta of some names. A parameter gives its `reported` entries."""
+        varying, reported = self.varying(), self.reported()
         if names is None:
-            return np.flatnonzero(varying).tolist()
+            return np.flatnonzero(reported).tolist()
         chosen = []
         for name in (
             names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
@@ -73,7 +78,7 @@ class Layout:
             found = self.indices_of(name)
             if not varying[found].any():
                 raise ValueError(f"{name} is fixed, so it has no interval.")
-            chosen += [index for index in found if varying[index]]
+            chosen += [index for index in found if reported[index]] or found
         return chosen
 
     def indices_of(self, key: Any) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probad._typing import Array, Mask
-from probad.backends.arguments import Argument, Column, Variable
+from probad.backends.arguments import Argument, Column, Constant, Variable
 from probad.data.alignment import is_keyed_by, require_same_order
 from probad.data.containers import axis_labels
 from probad.data.labels import parameter_of
@@ -21,15 +21,16 @@ from probad.distributions._core.method import as_arrays, flatten
 from probad.distributions._core.vector_family import FrozenVector, VectorFamily
 from probad.modeling.layout import Layout
 from probad.modeling.resolved import ResolvedParameter
-from probad.modeling.terms import Term, TermRole, function_term
+from probad.modeling.terms import BoundFunction, Term, TermRole, function_term
 from probad.modeling.transforms import constraints
 
 _USE_A_FUNCTION = "Give prior as a function of the parameters, which is used as written."
 
 # Each of these is a density with respect to the same entries as its constraint's Jacobian.
-_JOINT_PRIORS: dict[constraints.Constraint | None, VectorFamily] = {
-    constraints.SIMPLEX: dirichlet,
-    constraints.CHOLESKY_CORR: lkj_cholesky,
+_JOINT_PRIORS: dict[str | None, VectorFamily] = {
+    constraints.SIMPLEX.name: dirichlet,
+    constraints.CHOLESKY_CORR.name: lkj_cholesky,
+    constraints.Correlation.name: lkj_cholesky,  # which then stands for LKJ on the matrix itself
     None: multivariate_normal,
 }
 
@@ -177,6 +178,8 @@ def _distribution_term(
         if key != p.name:
             raise ValueError(f"{key} is one number, but {label} is for an array.")
         hyperparameters, shape = _joint_hyperparameters(frozen, p, label)
+        if isinstance(p.constraint, constraints.Correlation):
+            return _lkj_term(frozen, p.constraint.sizes, entries, label)
         log_mass = _log_density_of_fixed(frozen, p)
     else:
         given = _broadcast_hyperparameters(frozen, key, p.value.shape if key == p.name else ())
@@ -189,6 +192,25 @@ def _distribution_term(
     arguments = dict(enumerate([Variable(shape), Column(np.arange(shape[0])), *hyperparameters]))
     function = _ItemLogpdf(family)
     return Term(TermRole.PRIOR, function, arguments, entries, constant=-log_mass, label=label)
+
+
+def _lkj_term(frozen: FrozenVector, sizes: tuple[int, ...], entries: Any, label: str) -> Term:
+    """Return the term for an LKJ prior on each diagonal block of a correlation matrix."""
+    eta = float(frozen._settings["eta"])
+    # At the identity, the map from a Cholesky factor to its matrix has a Jacobian of 1.
+    constant = sum(float(lkj_cholesky.logpdf(np.eye(size), eta)) for size in sizes)
+    arguments: dict[int, Argument] = {0: Variable((sum(sizes),) * 2), 1: Constant(eta - 1)}
+    function = BoundFunction(_log_power_of_determinant)
+    return Term(TermRole.PRIOR, function, arguments, entries, constant=constant, label=label)
+
+
+def _log_power_of_determinant(matrix: Array, power: float) -> float:
+    total = 0.0
+    if power != 0.0:  # a uniform prior covers singular matrices too
+        factor = np.linalg.cholesky(matrix)
+        for k in range(len(factor)):
+            total += 2.0 * power * math.log(factor[k, k])
+    return total
 
 
 def _require_entry_order(frozen: Frozen | FrozenVector, key: str, p: ResolvedParameter) -> None:
@@ -222,9 +244,12 @@ def _joint_hyperparameters(
     is_bounded = p.constraint is None and bool(
         np.isfinite(p.lower).any() or np.isfinite(p.upper).any()
     )
-    if is_bounded or _JOINT_PRIORS.get(p.constraint) is not frozen._family:
+    if (
+        is_bounded
+        or _JOINT_PRIORS.get(p.constraint.name if p.constraint else None) is not frozen._family
+    ):
         needed = next(key for key, family in _JOINT_PRIORS.items() if family is frozen._family)
-        kind = needed.name if needed else "real, without bounds"
+        kind = needed or "real, without bounds"
         raise ValueError(f"{p.name} must be declared {kind}, for {label}. {_USE_A_FUNCTION}")
     rows, given, shape = frozen._family._rows, frozen._settings, p.value.shape
     try:  # the distribution's leading axes must broadcast to the parameter's
@@ -276,7 +301,7 @@ def _log_mass_of_constraint(hypers: list[Array], p: ResolvedParameter, label: st
         return 0.0
     is_iid = all((each == each[..., :1]).all() for each in hypers)
     if p.constraint not in (constraints.ORDERED, constraints.POSITIVE_ORDERED) or not is_iid:
-        joint = _JOINT_PRIORS.get(p.constraint)
+        joint = _JOINT_PRIORS.get(p.constraint.name)
         raise ValueError(
             f"The constraint {p.constraint.name} ties entries together, so {label} cannot be "
             f"renormalised to it. {f'Use a frozen {joint.name}.' if joint else _USE_A_FUNCTION}"

@@ -15,6 +15,7 @@ from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter, read_bounds
 from probad.modeling.resolved import ResolvedParameter, Value, read_array, read_value
+from probad.modeling.transforms.constraints import Correlation
 
 
 def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParameter:
@@ -36,6 +37,8 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
         require_entry_order(values, name, label[0].lower() + label[1:], labels)
     if name in options.with_entries:
         whole = ResolvedParameter(name, np.empty(shape), is_fixed, lower, upper, constraint, labels)
+        if isinstance(constraint, Correlation):
+            return _with_correlations(whole, declared, options)
         by_entry = _with_entries(whole, declared, options)
         return by_entry if by_entry.is_fixed else _within_prior(by_entry, options)
     if is_fixed and not constraint:
@@ -109,6 +112,31 @@ def _with_entries(p: ResolvedParameter, declared: Parameter, options: Options) -
     if is_fixed.all():
         return replace(p, is_fixed=True)
     return replace(p, fixed_entries=is_fixed) if is_fixed.any() else p
+
+
+def _with_correlations(
+    p: ResolvedParameter, declared: Parameter, options: Options
+) -> ResolvedParameter:
+    """Resolve a correlation matrix of which `start` or `fixed` names single entries."""
+    p.named_entries("prior", options.prior.keys), p.named_entries("bounds", options.bounds)  # raise
+    name, shape, plain = p.name, p.value.shape, replace(p, constraint=None)
+    assert p.constraint is not None
+    is_fixed = p.is_fixed or bool(plain.named_entries("fixed", options.fixed))
+    option, what = ("fixed", "fixed value") if is_fixed else ("start", "start")
+    given, label = getattr(options, option), f"The {what} of {name}"
+    value = read_value(given.get(name, 0.0), shape, declared, label, allow_boundary=is_fixed)
+    entries, is_named = plain.named_entries(option, given), np.zeros(shape, dtype=bool)
+    for at, key in entries.items():
+        value.flat[at], is_named.flat[at] = read_array(given[key], (), f"The {what} of {key}"), True
+    value = np.where(is_named.T & ~is_named, value.T, value)
+    is_left = ~(is_named | is_named.T | p.constraint.is_constant(len(value)))
+    if is_fixed and not p.is_fixed and is_left.any():
+        raise ValueError(
+            f"fixed names {next(iter(entries.values()))!r}, but the correlations of {name} can be "
+            "fixed only all together. To make a term independent of the others, give it a bar of "
+            "its own, as in (1 + x | g) + (0 + z | g)."
+        )
+    return replace(p, value=p.constraint.checked(value, label, is_fixed), is_fixed=is_fixed)
 
 
 def _within_prior(p: ResolvedParameter, options: Options) -> ResolvedParameter:

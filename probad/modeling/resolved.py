@@ -100,6 +100,12 @@ class ResolvedParameter:
             return np.full(self.value.shape, self.is_fixed)
         return np.broadcast_to(self.constraint.is_constant(self.value.shape[-1]), self.value.shape)
 
+    def is_implied(self) -> Mask:
+        """Mark the entries that tables leave out, such as a correlation matrix's lower half."""
+        if self.constraint is None:
+            return np.zeros(self.value.shape, dtype=bool)
+        return np.broadcast_to(self.constraint.is_implied(self.value.shape[-1]), self.value.shape)
+
     def free_size(self) -> int:
         """Return the number of its coordinates, which is its degrees of freedom."""
         if self.fixed_entries is not None:
@@ -140,7 +146,7 @@ def read_value(
 ) -> Array:
     """Read a user's value, which must satisfy the constraint or lie strictly within the bounds."""
     if constraint := domain.constraint:
-        value = as_numbers(given, label)
+        value = constraint.expanded(as_numbers(given, label))
         if value.shape == shape[-constraint.item_axes :]:  # one item serves for all
             value = np.broadcast_to(value, shape)
         return constraint.checked(read_array(value, shape, label), label, allow_boundary)

@@ -76,7 +76,7 @@ def explain(objective: Objective, result: SearchResult) -> tuple[Problem, ...]:
 def _problem(objective: Objective, result: SearchResult, fault: Status, entries: Mask) -> Problem:
     layout = objective.layout
     theta, names = objective.theta(result.x), layout.entry_names(display=True)
-    chosen = np.flatnonzero(entries & layout.varying()).tolist()
+    chosen = np.flatnonzero(entries & layout.reported()).tolist()
     change = np.zeros(theta.size) if result.direction is None else result.direction
 
     def destination(index: int) -> str:

@@ -20,19 +20,19 @@ def coef_table(estimate: PointEstimate, errors: Array, level: float) -> "pd.Data
     from scipy.special import ndtr
 
     layout, ends = estimate.layout, conf_int(estimate, None, level, "wald")
-    (lower, upper), varying = layout.entry_bounds(), layout.varying()
+    (lower, upper), reported = layout.entry_bounds(), layout.reported()
     with np.errstate(all="ignore"):
-        z = np.where((lower < 0) & (upper > 0), estimate.theta / errors, math.nan)[varying]
+        z = np.where((lower < 0) & (upper > 0), estimate.theta / errors, math.nan)[reported]
     columns = {
-        "estimate": estimate.theta[varying],
-        "stderr": errors[varying],
+        "estimate": estimate.theta[reported],
+        "stderr": errors[reported],
         "z": z,
         "p_value": 2 * ndtr(-np.abs(z)),
         "lower": ends["lower"].to_numpy(),
         "upper": ends["upper"].to_numpy(),
     }
     keys = [(n, label) for n in layout.positions for label in layout.parameters[n].entry_labels()]
-    axes = np.array(list(itertools.compress(keys, varying)), object).reshape(-1, 2).T
+    axes = np.array(list(itertools.compress(keys, reported)), object).reshape(-1, 2).T
     # Levels are in order of appearance, since labels of several types cannot be sorted.
     codes, levels = zip(*map(pd.factorize, axes), strict=True)
     return pd.DataFrame(columns, pd.MultiIndex(levels, codes, names=["parameter", "label"]))

@@ -24,7 +24,7 @@ from probad.inference.search.hessian_free import MOST_DENSE
 from probad.modeling.density import Density
 from probad.modeling.layout import Layout
 from probad.modeling.resolved import ResolvedParameter, Value
-from probad.modeling.transforms.constraints import BY_NAME
+from probad.modeling.transforms.constraints import BY_NAME, Constraint, Correlation
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,19 +131,21 @@ def _version_needed(parameter: ResolvedParameter) -> int:
     """Return the oldest version of the format whose readers would not misread a parameter."""
     has_labels = any(own and own.is_index for own in parameter.labels)
     by_entry = parameter.lower, parameter.upper, parameter.fixed_entries
-    return 2 if has_labels or any(isinstance(each, np.ndarray) for each in by_entry) else 1
+    is_new = has_labels or isinstance(parameter.constraint, Correlation)
+    return 2 if is_new or any(isinstance(each, np.ndarray) for each in by_entry) else 1
 
 
 def _encode_parameter(parameter: ResolvedParameter) -> dict[str, Any]:
     labels = [own and asdict(own) for own in parameter.labels]
-    fixed = parameter.fixed_entries
+    fixed, constraint = parameter.fixed_entries, parameter.constraint
     return {
         "name": parameter.name,
         "shape": parameter.value.shape,
         "fixed": _by_entry(parameter.is_fixed if fixed is None else fixed),
         "lower": _by_entry(parameter.lower),
         "upper": _by_entry(parameter.upper),
-        "constraint": parameter.constraint and parameter.constraint.name,
+        "constraint": constraint and constraint.name,
+        **({"blocks": constraint.sizes} if isinstance(constraint, Correlation) else {}),
         **({"labels": labels} if labels else {}),
     }
 
@@ -159,9 +161,17 @@ def _decode_bound(encoded: Any, shape: tuple[int, ...]) -> Value:
     return np.reshape(list(map(float, encoded)), shape) if is_list else float(encoded)
 
 
+def _decode_constraint(encoded: Mapping[str, Any]) -> Constraint | None:
+    if (name := encoded["constraint"]) != Correlation.name:
+        return name and BY_NAME[name]
+    sizes = [typed({"a block": n}, "a block", int) for n in typed(encoded, "blocks", list)]
+    if min(sizes) < 1 or encoded["shape"] != [sum(sizes)] * 2:
+        raise ValueError(f"blocks of sizes {sizes} do not make the shape {encoded['shape']}")
+    return Correlation(tuple(sizes))
+
+
 def _decode_parameter(encoded: Mapping[str, Any], value: Array) -> ResolvedParameter:
-    constraint = encoded["constraint"] and BY_NAME[encoded["constraint"]]
-    value = value.reshape(encoded["shape"])
+    constraint, value = _decode_constraint(encoded), value.reshape(encoded["shape"])
     lower, upper = (_decode_bound(encoded[end], value.shape) for end in ("lower", "upper"))
     name, fixed = typed(encoded, "name", str), typed(encoded, "fixed", bool, list)
     entries = None

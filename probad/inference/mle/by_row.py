@@ -41,7 +41,7 @@ def scores(density: Density, theta: Array) -> "pd.DataFrame":
             value, part = theta[span].reshape(p.value.shape), gradients[:, span]
             along = p.constraint.tangent_part(value, part.reshape(len(part), *value.shape))
             gradients[:, span] = along.reshape(part.shape)
-    names, varying = layout.varying_part(gradients)
+    names, varying = layout.reported_part(gradients)
     return pd.DataFrame(varying, index, names, copy=False)
 
 

@@ -25,9 +25,9 @@ def divergences(
     if not (count := int(diverging.sum())):
         return
     theta, diverging = theta.reshape(diverging.size, -1), diverging.ravel()
-    indexes, draws = objective.layout.varying_part(theta)
+    indexes, draws = objective.layout.reported_part(theta)
     names = [
-        *itertools.compress(objective.layout.entry_names(display=True), objective.layout.varying())
+        *itertools.compress(objective.layout.entry_names(display=True), objective.layout.reported())
     ]
     z = np.array([_rank_z_score(values, diverging) for values in draws.T])
     # Beyond what chance would give the most extreme of so many entries.

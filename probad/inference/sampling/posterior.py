@@ -77,7 +77,7 @@ class Posterior(Result):
 
         if not all(0 <= each <= 1 for each in quantiles):
             raise ValueError(f"quantiles must lie from 0 to 1, not {quantiles!r}.")
-        names, draws = self._layout.varying_part(self._theta)
+        names, draws = self._layout.reported_part(self._theta)
         return pd.DataFrame(_statistics(draws, quantiles), pd.Index(names, name="parameter"))
 
     def derived(self, func: Callable[..., Any]) -> NDArray[Any]:
@@ -108,7 +108,7 @@ class Posterior(Result):
         """Return the draws with a row for each chain and draw, and a column for each free entry."""
         import pandas as pd
 
-        names, draws = self._layout.varying_part(self._theta)
+        names, draws = self._layout.reported_part(self._theta)
         index = pd.MultiIndex.from_product(map(range, draws.shape[:2]), names=["chain", "draw"])
         return pd.DataFrame(draws.reshape(len(index), len(names)), index, names, copy=True)
 
@@ -149,14 +149,14 @@ class Posterior(Result):
         notes = []
         if "diverging" in self.stats:
             notes.append(text.counted(int(self.stats["diverging"].sum()), "divergence"))
-        varying, names = self._layout.varying(), self._layout.entry_names(display=True)
+        reported, names = self._layout.reported(), self._layout.entry_names(display=True)
         whole = [p for p in self._layout.parameters.values() if p.is_fixed]
         fixed = [p.name if p.value.ndim else f"{p.name} = {p.value:.12g}" for p in whole]
         fixed += [f"{names[i]} = {self._layout.start[i]:.12g}" for i in self._layout.fixed_entries]
         if fixed:
             notes.append(f"fixed: {listing(fixed)}")
         spans = self._layout.positions.values()
-        shown = text.abridged([[i for i in span if varying[i]] for span in spans])
+        shown = text.abridged([[i for i in span if reported[i]] for span in spans])
         chosen = [each for each in shown if isinstance(each, int)]
         columns = _statistics(self._theta[..., chosen], _QUANTILES)
         rows = zip(*columns.values(), strict=True)

@@ -31,7 +31,7 @@ _MIN_BFMI = 0.3
 def sampling_problems(
     theta: Array, stats: NDArray[Any], objective: Unconstrained, settings: Settings
 ) -> list[Problem]:
-    _, draws = objective.layout.varying_part(theta)
+    _, draws = objective.layout.reported_part(theta)
     return [
         *divergences(objective, theta, stats["diverging"], settings.target_accept),
         *_depth(stats, settings),
@@ -104,7 +104,7 @@ def _mixing(draws: Array, layout: Layout, halvings: NDArray[np.int64]) -> Iterat
     # A chain enters a funnel's neck rarely and stays long, so a run may look sound and miss it.
     rows = draws.reshape(halvings.size, tail.size)
     if stiff := stiffest_tail(rows, halvings.ravel(), tail < _MIN_STIFF_TAIL_ESS):
-        (k, is_high), entries = stiff, np.flatnonzero(layout.varying()).tolist()
+        (k, is_high), entries = stiff, np.flatnonzero(layout.reported()).tolist()
         worst = list(dict.fromkeys([*worst, entries[k]]))
         names = np.array(layout.entry_names(display=True))[entries].tolist()
         causes.append(
@@ -117,9 +117,9 @@ def _mixing(draws: Array, layout: Layout, halvings: NDArray[np.int64]) -> Iterat
 
 
 def _worst_first(layout: Layout, values: Array, limit: float) -> list[int]:
-    """Return the indices in theta of the varying entries whose value exceeds the limit."""
+    """Return the indices in theta of the reported entries whose value exceeds the limit."""
     order = np.argsort(-values, kind="stable")
-    return np.flatnonzero(layout.varying())[order[values[order] > limit]].tolist()
+    return np.flatnonzero(layout.reported())[order[values[order] > limit]].tolist()
 
 
 def _energy(energy: Array) -> Iterator[Problem]:

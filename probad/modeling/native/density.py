@@ -45,7 +45,7 @@ class NativeDensity:
         self.last_theta, self._scratch = padded_zeros(size), padded_zeros(dim)
         self.last_theta[:] = density.layout.start  # no coordinate will overwrite a fixed entry
         arrays = [*tables, *bounds, density.layout.entries_of_coordinates()]
-        arrays += [padded_zeros(dim), self.last_theta, padded_zeros(size)]
+        arrays += [padded_zeros(dim), padded_zeros(dim), self.last_theta, padded_zeros(size)]
         record = padded_zeros(1, native.DENSITY)
         record[0] = 0, dim, size, len(terms), len(blocks), *map(address, arrays), constant
         self._kept_alive = arrays, bounded

@@ -18,7 +18,8 @@ from probad.optim.bounds import constrain_one
 _FIELDS = (
     *("status", "dim", "size", "term_count", "block_count"),
     *("terms", "blocks"),  # tables of TERM and BLOCK
-    *("lower", "upper", "positions", "derivatives"),  # for each coordinate
+    *("lower", "upper", "positions"),  # for each coordinate
+    *("coordinates", "derivatives"),  # x, and its derivative in u
     *("theta", "theta_gradient"),  # for each entry
 )
 DENSITY = np.dtype([*((name, np.int64) for name in _FIELDS), ("constant", np.float64)])
@@ -69,18 +70,21 @@ def _constrain(density: Any, u: Any, gradient: Any) -> float:
     """Set theta and return the log-Jacobian. The gradient is set to that of the bounds' part."""
     lower, upper = doubles_at(density.lower), doubles_at(density.upper)
     theta, derivatives = doubles_at(density.theta), doubles_at(density.derivatives)
-    positions, total = words_at(density.positions), 0.0
+    coordinates, positions = doubles_at(density.coordinates), words_at(density.positions)
+    total = 0.0
     for i in range(density.dim):
         entry, derivatives[i], log_jacobian, gradient[i] = constrain_one(u[i], lower[i], upper[i])
         total += log_jacobian if math.isfinite(entry) else math.nan
         if positions[i] >= 0:
             theta[positions[i]] = entry
+        else:
+            coordinates[i] = entry
     for k in range(density.block_count):
         block = record_at(density.blocks + k * _BLOCK_BYTES, BLOCK)
         pairing = record_at(block.sum, SUM)
         x, y = doubles_at(pairing.x), doubles_at(pairing.y)
         for i in range(pairing.dim):
-            x[i] = u[block.first_free + i] if i < block.free_size else 0.0
+            x[i] = coordinates[block.first_free + i] if i < block.free_size else 0.0
         total += y[0] if _succeeds(density, pairing, False) else math.nan
         for i in range(pairing.dim - block.free_size):
             theta[block.first_entry + i] = y[1 + block.free_size + i]
@@ -122,7 +126,7 @@ def _pull_back(density: Any, gradient: Any, allow_strong_zero: bool) -> bool:
             x[block.free_size + i] = theta_gradient[block.first_entry + i]
         _succeeds(density, pairing, allow_strong_zero)
         for i in range(block.free_size):
-            gradient[block.first_free + i] = y[1 + i]
+            gradient[block.first_free + i] += derivatives[block.first_free + i] * y[1 + i]
     for i in range(density.dim):
         if positions[i] >= 0:
             gradient[i] += derivatives[i] * theta_gradient[positions[i]]

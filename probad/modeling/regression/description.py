@@ -13,6 +13,7 @@ from probad.backends.design import IndexedBlock
 from probad.data.checked_rows import Table
 from probad.data.dataset import Data
 from probad.data.design.design import Design
+from probad.data.design.effects import EffectDesign
 from probad.data.design.reading import (
     columns_among,
     find_column,
@@ -30,15 +31,22 @@ from probad.modeling.descriptions.family import hold_defaults
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
+from probad.modeling.regression.effects import covariate_sizes, declare_effects, typical_sd
 from probad.modeling.regression.fitted import FittedRegression, RegressionState, require_numbers
 from probad.modeling.regression.rows import LinkedArgument, LinkedRow
-from probad.modeling.regression.specification import Specification, coefficients_of
+from probad.modeling.regression.specification import (
+    EffectNames,
+    Specification,
+    coefficients_of,
+    with_bars,
+)
 from probad.modeling.regression.starts import centred
 from probad.modeling.resolution import move_inside
 from probad.modeling.resolved import ResolvedParameter
 from probad.modeling.terms import FunctionSource, Term, TermRole
 
 ENTRY = "entry"  # the name of the times of entry among a row's arguments
+_EFFECTS_NEED_MEMORY = "random effects need all the rows in memory"
 _NO_ARGUMENTS = Signature(lambda: None)
 
 
@@ -64,7 +72,17 @@ class RegressionData:
     observed: Any = None
 
     def predictor(self, name: str) -> Predictor:
-        return cast(Predictor, self.parameters[name])
+        """Return the part of a parameter's predictor that has its coefficients and offset."""
+        whole = cast(Predictor, self.parameters[name])
+        count = len(self.fitted.state.effects[name])
+        return Predictor(whole.blocks[:-count], whole.offset) if count else whole
+
+    def effect_blocks(self, name: str) -> list[tuple[EffectNames, IndexedBlock]]:
+        """Return the rest of the predictor: the block of each group, with its names."""
+        designs, whole = self.fitted.state.effects[name], cast(Predictor, self.parameters[name])
+        blocks: Any = whole.blocks[len(whole.blocks) - len(designs) :]
+        names = (EffectNames.of(name, each.group) for each in designs.values())
+        return list(zip(names, blocks, strict=True))
 
     def range_of(self, name: str) -> tuple[float, float]:
         """Return the part of a parameter's declared range that its link, if any, can reach."""
@@ -121,7 +139,11 @@ class RegressionDescription(ModelDescription[RegressionData]):
         taken = [each for each in (options.weights, options.cluster) if isinstance(each, str)]
         taken += self._own_columns
         sides = specification.right_sides([n for n in table_columns(data) if n not in taken])
-        removed = (n for side in sides.values() for each in side.removed for n in each.names())
+        every_side, grouping = with_bars(sides.values()), specification.grouping_columns()
+        if grouping:
+            location = replace(options.location, needs_memory=_EFFECTS_NEED_MEMORY)
+            options = replace(options, location=location)
+        removed = (n for side in every_side for each in side.removed for n in each.names())
         for name in columns_among(removed, data):
             if not has_column(data, name):  # after a misspelling, the term would stay
                 find_column(data, name)
@@ -129,11 +151,13 @@ class RegressionDescription(ModelDescription[RegressionData]):
         known |= {} if specification.entry is None else {ENTRY: specification.entry}
         for owner, name in known.items():
             find_column(data, name, owner)
-        parts: list[Any] = [*(response.expressions if response else ()), *sides.values()]
+        parts: list[Any] = [*(response.expressions if response else ()), *every_side]
         names = columns_among(itertools.chain(*(each.names() for each in parts)), data)
-        factors = {name for side in sides.values() for name in side.factor_names()}
-        unread = [name for name in (*names, *known.values()) if name not in parsed]
-        table = {**parsed, **read_variables(data, unread, options.location, factors)}
+        factors = {name for side in every_side for name in side.factor_names()}
+        names += known.values()
+        only_groups = [name for name in grouping if name not in names]
+        unread = [name for name in (*names, *only_groups) if name not in parsed]
+        table = {**parsed, **read_variables(data, unread, options.location, factors, only_groups)}
         raw, declared = self._read_raw(data, options, table)
         rows = NamedRows(
             raw.rows, ColumnNames(raw.extra_levels, len(raw.rows.columns) - len(table))
@@ -145,19 +169,31 @@ class RegressionDescription(ModelDescription[RegressionData]):
             for name in self._declared
             if name in sides
         }
+        effects = {
+            name: {
+                EffectNames.of(name, group).effects: EffectDesign.fit(group, rows)
+                for group in sides[name].groups
+            }
+            for name in designs
+        }
         formulas = family._definition.formulas if isinstance(family, Family) else None
         masses = (formulas.is_discrete, formulas.has_atom) if formulas else (False, False)
         links = specification.links(declared)
-        state = RegressionState(specification, rows.names, designs, links, states, *masses)
+        state = RegressionState(specification, rows.names, designs, effects, links, states, *masses)
         return _with_row_columns(FittedRegression(state, rows, family), raw, declared)
 
-    def _declarations(self, data: RegressionData) -> Declarations:
-        """Replace the parameters that have formulas by their coefficients."""
-        found = dict(data.declared)
-        for name, design in data.fitted.state.designs.items():
+    def _declarations(self, data: RegressionData, options: Options) -> Declarations:
+        """Replace the parameters that have formulas by their coefficients and effects."""
+        found, state = dict(data.declared), data.fitted.state
+        for name, design in state.designs.items():
             labels = AxisLabels(tuple(design.labels()), f"{name}_term")
             found[coefficients_of(name)] = Parameter(shape=(design.size,), labels=(labels,))
-        return {name: found[name] for name in self.parameter_names}
+            for each in state.effects[name].values():
+                found |= declare_effects(EffectNames.of(name, each.group), each)
+        found = {name: found[name] for name in self.parameter_names if name in found}
+        if len(found) < len(self.parameter_names):  # a group with one term has no correlations
+            options.require_known(found, self.name)
+        return found
 
     def _marginal_layout(self, data: RegressionData, layout: Layout) -> Layout:
         """Return the model's own parameters, as if they were the same in every row."""
@@ -179,8 +215,12 @@ class RegressionDescription(ModelDescription[RegressionData]):
         marginal: Layout,
         options: Options,
         slopes: Mapping[str, Array] = {},
+        deviations: Mapping[str, float] = {},
     ) -> Layout:
-        """Return a start whose predictors are centred on the values of a marginal layout."""
+        """Return a start whose predictors are centred on the values of a marginal layout.
+
+        `slopes` and `deviations` are estimates for some predictors' coefficients and effects.
+        """
         found = {n: marginal.parameters.get(n, p) for n, p in layout.parameters.items()}
         for name, link in data.fitted.state.links.items():
             p = layout.parameters[coefficients_of(name)]
@@ -196,7 +236,25 @@ class RegressionDescription(ModelDescription[RegressionData]):
                     is_log=link.name == "log" or name == "log_mu",
                 )
                 found[p.name] = replace(p, value=_within_bounds(value, p))
+            if data.fitted.state.effects[name]:
+                typical = float(marginal.parameters[name].value)
+                sd = deviations.get(name) or typical_sd(link, typical, *data.range_of(name))
+                found |= self._start_of_effects(data, name, layout, options, sd)
         return Layout(list(found.values()))
+
+    def _start_of_effects(
+        self, data: RegressionData, name: str, layout: Layout, options: Options, typical: float
+    ) -> dict[str, ResolvedParameter]:
+        """Return what changes so that each random term moves a predictor by a `typical` amount."""
+        found = {}
+        for names, block in data.effect_blocks(name):
+            found[names.effects] = in_theta(layout.parameters[names.effects])
+            if not ((sd := layout.parameters[names.sd]).is_fixed or names.sd in options.start):
+                value = typical / covariate_sizes(block, data.checked)
+                found[names.sd] = replace(sd, value=_within_bounds(value, sd))
+            if sd.value.size > 1 and not (corr := layout.parameters[names.corr]).free_size():
+                found[names.corr] = replace(corr, is_fixed=True)
+        return found
 
     def _row_term(
         self,
@@ -211,7 +269,7 @@ class RegressionDescription(ModelDescription[RegressionData]):
 
         A row is impossible if one of the `checked` parameters leaves its declared range.
         """
-        positions, specification = list(arguments), self._specification
+        positions, effects = list(arguments), data.fitted.state.effects
         links, bounds = [], dict[Any, Argument]()
         for name in positions:
             if (inverse := inverses.get(name)) is not None:
@@ -219,8 +277,9 @@ class RegressionDescription(ModelDescription[RegressionData]):
                 lower, upper = data.range_of(name)
                 bounds |= {(name, "lower"): Constant(lower), (name, "upper"): Constant(upper)}
         owners = dict.fromkeys(key[0] if isinstance(key, tuple) else key for key in arguments)
-        names = (coefficients_of(n) if n in specification.terms else n for n in owners)
-        entries = np.array([k for n in names for k in layout.positions.get(n, ())], dtype=np.intp)
+        names = ([coefficients_of(n), *effects[n]] if n in effects else [n] for n in owners)
+        spans = [range(0), *(layout.positions.get(n, range(0)) for n in itertools.chain(*names))]
+        entries = np.concatenate([np.arange(each.start, each.stop) for each in spans])
         row = LinkedRow(function, tuple(links))
         return Term(TermRole.ROWS, row, {**arguments, **bounds}, entries, data.checked)
 
@@ -248,7 +307,7 @@ def _with_row_columns(
     leading = responses + [ENTRY] * (state.specification.entry is not None)
     names = list(leading)
     for name, each in templates.items():
-        names += _array_names(name, each, state.designs[name]) if name in state.designs else [name]
+        names += _array_names(name, each, state) if name in state.designs else [name]
     checked = raw.with_columns(names, state.row_columns)
     arrays = iter(checked.rows.columns[len(checked.rows.columns) - len(names) + len(leading) :])
     parameters = map_row_arrays(list(templates.values()), lambda _: next(arrays))
@@ -257,11 +316,17 @@ def _with_row_columns(
     )
 
 
-def _array_names(parameter: str, predictor: Any, design: Design) -> list[str]:
-    """Name a predictor's arrays after the first coefficient that each belongs to."""
-    names, labels, start = [], design.labels(), 0
+def _array_names(parameter: str, predictor: Any, state: RegressionState) -> list[str]:
+    """Name a predictor's arrays after the first coefficient or the group that each belongs to."""
+    names, labels, start = [], state.designs[parameter].labels(), 0
+    groups = iter(state.effects[parameter].values())
     for block in predictor.blocks:
+        if start < len(labels):
+            label = labels[start]
+        else:
+            each = next(groups)
+            label = f"({' + '.join(each.term_labels())} | {each.group.text})"
         kinds = (" codes", "") if isinstance(block, IndexedBlock) else ("",)
-        names += [f"{parameter} ~ {labels[start]}{kind}" for kind in kinds[: len(block.arrays)]]
+        names += [f"{parameter} ~ {label}{kind}" for kind in kinds[: len(block.arrays)]]
         start += block.size
     return names + [f"{parameter} ~ offset"] * (predictor.offset is not None)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from probad.data.checked_rows import CheckedRows, Table
 from probad.data.columns import ParsedColumn
 from probad.data.containers import column_of, row_labels
 from probad.data.design.design import Design
+from probad.data.design.effects import EffectDesign, EffectRows
 from probad.data.design.expressions import States, Variables
 from probad.data.design.factors import Factor
 from probad.data.design.reading import has_column, read_variables, table_columns
@@ -38,6 +39,7 @@ class RegressionState:
     specification: Specification
     names: ColumnNames
     designs: Mapping[str, Design]
+    effects: Mapping[str, Mapping[str, EffectDesign]]  # by parameter, and by the latent's name
     links: Mapping[str, Link]
     response_states: States
     is_discrete: bool
@@ -56,12 +58,24 @@ class RegressionState:
         return np.where(time == 0, _ABOVE_ZERO, time) if self.has_atom else time
 
     def parameters(self, variables: Variables) -> dict[str, Argument]:
-        """Return the predictor or the column of each parameter that differs between rows."""
-        columns = self.specification.columns.items()
-        return {
-            **{name: Column(_floats(variables[column])) for name, column in columns},
-            **{name: design.predictor(variables) for name, design in self.designs.items()},
-        }
+        """Return the predictor or the column of each parameter that differs between rows.
+
+        A predictor's last blocks are those of its effects, one for each group.
+        """
+        found: dict[str, Argument] = {n: Column(c) for n, c in self.columns(variables).items()}
+        for name, design in self.designs.items():
+            own = design.predictor(variables)
+            effects = [each.rows(variables).block() for each in self.effects[name].values()]
+            found[name] = Predictor([*own.blocks, *effects], own.offset) if effects else own
+        return found
+
+    def columns(self, variables: Variables) -> dict[str, Array]:
+        """Return the values of each parameter that a column gives."""
+        return {name: _floats(variables[c]) for name, c in self.specification.columns.items()}
+
+    def all_designs(self) -> list[Design | EffectDesign]:
+        effects = (each for own in self.effects.values() for each in own.values())
+        return [*self.designs.values(), *effects]
 
     def response_columns(self, columns: Columns) -> list[NDArray[Any]]:
         return self.ends(self.names.variables(columns))
@@ -84,11 +98,14 @@ class RegressionRows:
         checked: The `InMemoryRows` that these were taken from.
         index: The data's pandas index, or the rows' positions, less any rows that were omitted.
         variables: Each column that was read, as an array or a `Factor`.
-        predictors, links: Those of each parameter that has a formula.
+        predictors, links: Those of each parameter that has a formula. A predictor has only the
+            coefficients and the offset.
         columns: The values of each parameter that a column gives.
         response: Nothing for new rows or a `@likelihood`. Otherwise the values, or the two ends
             of censored values, with both included.
         entry: The points of left truncation, if the model and these rows have them.
+        effects: For each of `predictors`, the part of each group, by the name of its effects.
+        generated: The names of the coefficients, the effects and their parameters.
     """
 
     checked: Any
@@ -100,6 +117,8 @@ class RegressionRows:
     response: list[Array]
     entry: Array | None
     weights: Array | None
+    effects: Mapping[str, Mapping[str, EffectRows]] = field(default_factory=dict)
+    generated: Collection[str] = ()
 
     @classmethod
     def without_formulas(cls, rows: Any, response: Columns) -> Self:
@@ -118,21 +137,32 @@ class RegressionRows:
             response=[end[rows] for end in self.response],
             entry=None if self.entry is None else self.entry[rows],
             weights=None if self.weights is None else self.weights[rows],
+            effects={
+                name: {latent: each.take(rows) for latent, each in own.items()}
+                for name, own in self.effects.items()
+            },
         )
 
     def design(self, name: str) -> Any:
         """Return the derivative of a predictor in its coefficients, as a SciPy sparse array."""
         return sparse_matrix(self.predictors[name], len(self.index))
 
+    def effect_design(self, name: str, latent: str) -> Any:
+        """Return the same in the entries of one group's effects. An unseen level has none."""
+        return sparse_matrix(Predictor([self.effects[name][latent].block()]), len(self.index))
+
     def linear(self, name: str, params: Mapping[str, Any]) -> Array:
-        """Return a predictor in each row, with its offset."""
-        return linear_values(self.predictors[name], params[coefficients_of(name)], len(self.index))
+        """Return a predictor in each row, with its offset, and its `effects` at seen levels."""
+        count = len(self.index)
+        total = linear_values(self.predictors[name], params[coefficients_of(name)], count)
+        for latent, each in self.effects[name].items():
+            total += linear_values(Predictor([each.block()]), np.ravel(params[latent]), count)
+        return total
 
     def values(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Return every parameter of the family or likelihood, in each row if it differs by row."""
-        coefficients = set(map(coefficients_of, self.predictors))
         return {
-            **{name: value for name, value in params.items() if name not in coefficients},
+            **{name: value for name, value in params.items() if name not in self.generated},
             **self.columns,
             **{name: link.inverse(self.linear(name, params)) for name, link in self.links.items()},
         }
@@ -162,8 +192,12 @@ class FittedRegression:
 
         state, own = self.state, self.state.specification
         own = replace(own, columns=kept(own.columns), entry=None)
-        designs, links = kept(state.designs), kept(state.links)
-        return replace(self, state=replace(state, specification=own, designs=designs, links=links))
+        parts: Any = {name: kept(getattr(state, name)) for name in ("designs", "effects", "links")}
+        return replace(self, state=replace(state, specification=own, **parts))
+
+    def without_effects(self) -> Self:
+        """Return it with every random effect at 0, so that new rows need none of their columns."""
+        return replace(self, state=replace(self.state, effects={n: {} for n in self.state.effects}))
 
     def fitted_rows(self) -> RegressionRows:
         """Return the rows that were fitted. Call `Density.require_unchanged` first."""
@@ -174,7 +208,7 @@ class FittedRegression:
         """Return the columns that the terms and keywords name, if the rows are in memory."""
         specification = self.state.specification
         used = {*specification.columns.values(), specification.entry}
-        used.update(*(design.names() for design in self.state.designs.values()))
+        used.update(*(design.names() for design in self.state.all_designs()))
         return {
             name: np.array(c.levels)[c.codes] if isinstance(c, Factor) else np.asarray(c)
             for name, c in self.data.names.variables(self.data.rows.columns).items()
@@ -186,7 +220,7 @@ class FittedRegression:
         state, entry = self.state, self.state.specification.entry
         data, known = HOST.wrap_data(data), list(state.specification.columns.values())
         known += [entry] if entry is not None and has_column(data, entry) else []
-        in_terms = itertools.chain(*(design.names() for design in state.designs.values()))
+        in_terms = itertools.chain(*(design.names() for design in state.all_designs()))
         names = [*(name for name in in_terms if name in state.names.levels), *known]
         factors = {name: levels for name, levels in state.names.levels.items() if levels}
         numbered = [name for name, levels in factors.items() if not isinstance(levels[0], str)]
@@ -194,7 +228,7 @@ class FittedRegression:
         levels = {name: column.levels for name, column in table.items()}
         rows = NamedRows(checked_new_rows(data, table, also or {}, omit), ColumnNames(levels))
         require_numbers(rows, known)
-        for design in state.designs.values():
+        for design in state.all_designs():
             design.require_suitable(rows)
         return self._rows(rows, has_response=False)
 
@@ -204,18 +238,23 @@ class FittedRegression:
             name: each if isinstance(each, Factor) else np.asarray(each)  # it may be on a GPU
             for name, each in data.names.variables(rows.columns).items()
         }
-        specification, parameters = self.state.specification, self.state.parameters(variables)
+        state, specification = self.state, self.state.specification
         entry = None if specification.entry is None else variables.get(specification.entry)
         return RegressionRows(
             rows,
             rows.index(),
             variables,
-            {name: each for name, each in parameters.items() if isinstance(each, Predictor)},
-            self.state.links,
-            {name: each.values for name, each in parameters.items() if isinstance(each, Column)},
-            list(map(_floats, self.state.ends(variables))) if has_response else [],
+            {name: design.predictor(variables) for name, design in state.designs.items()},
+            state.links,
+            state.columns(variables),
+            list(map(_floats, state.ends(variables))) if has_response else [],
             None if entry is None else _floats(entry),
             None if rows.weights is None else np.asarray(rows.weights),
+            {
+                name: {latent: each.rows(variables) for latent, each in own.items()}
+                for name, own in state.effects.items()
+            },
+            {each for name in specification.terms for each in specification.generated(name)},
         )
 
 

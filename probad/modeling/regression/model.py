@@ -90,7 +90,9 @@ def regression(
         others: For another parameter, "~ terms", the column that gives its value, or a number
             that fixes it. Any other parameter stays a scalar.
 
-    The coefficients of a parameter `mu` are the array `mu_coef`, whose entries are labelled.
+    The coefficients of a parameter `mu` are the array `mu_coef`, whose entries are labelled. A
+    random effect such as `(1 + x | g)` adds the latent `mu_g`, with a row for each level of `g`,
+    its deviations `mu_g_sd`, and, if it has several terms, their correlation matrix `mu_g_corr`.
     """
     if not isinstance(formula, str):
         raise TypeError(f'The formula must be text such as "y ~ x", not {type(formula).__name__}.')
@@ -204,6 +206,7 @@ def _require_suitable_likelihood(model: Model, specification: Specification) -> 
         raise ValueError(
             f"entry needs a family. In {name}, subtract the log of the probability of entering."
         )
+    specification.require_own_names(model._row.arguments, f"an argument of {name}")
     for each in (*specification.terms, *specification.columns):
         if model._once is not None and each in model._once.arguments:
             raise ValueError(f"{each} would differ between rows, so once cannot take it.")

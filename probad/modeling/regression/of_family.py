@@ -59,7 +59,7 @@ class FamilyRegression(RegressionDescription):
         )
         found.observed = Observations(self._family, alone, response.label)
         self._require_valid_columns(found)
-        return found, self._declarations(found)
+        return found, self._declarations(found, options)
 
     def starts(self, data: RegressionData, layout: Layout, options: Options) -> list[Layout]:
         marginal = self._marginal_layout(data, layout)
@@ -72,7 +72,8 @@ class FamilyRegression(RegressionDescription):
             slopes["loc"], sample = found[0], found[1:]
         sample = sample or data.observed.representative_values(marginal)
         starts = self._marginal.estimated_starts(sample, marginal, options)
-        return [self._from_marginal(data, layout, each, options, slopes) for each in starts]
+        deviations = _deviations_of_locations(data, *sample)
+        return [self._from_marginal(data, layout, s, options, slopes, deviations) for s in starts]
 
     def has_many_peaks(self, layout: Layout, options: Options) -> bool | None:
         free = [*layout.positions, *self._specification.terms]
@@ -162,6 +163,23 @@ def _explained(data: RegressionData, family: Family) -> tuple[Array, Array, Arra
     lower, upper = np.where(np.isinf(lower), upper, lower), np.where(np.isinf(upper), lower, upper)
     with np.errstate(invalid="ignore"):  # a row may be open at both ends
         return sample.explain(lower / 2 + upper / 2, is_median=has_kink)
+
+
+def _deviations_of_locations(data: RegressionData, values: Any, weights: Any) -> dict[str, float]:
+    """Return a part of some responses' spread, for each predictor with effects in their units."""
+    state = data.fitted.state
+    names = [
+        name
+        for name, link in state.links.items()
+        if state.effects[name] and link.name == "identity" and name.partition("_")[0] == "loc"
+    ]
+    if not names:
+        return {}
+    values = np.asarray(values, dtype=float)[
+        slice(None) if weights is None else np.asarray(weights) > 0
+    ]
+    distances = np.abs(values - np.median(values))
+    return dict.fromkeys(names, float(np.median(distances) or distances.mean()))
 
 
 def _is_invalid(parameter: FamilyParameter, column: str, variables: Variables) -> Mask:

@@ -30,7 +30,7 @@ class LikelihoodRegression(RegressionDescription):
 
     def read(self, data: Any, options: Options) -> tuple[RegressionData, Declarations]:
         found = self._read(data, options, None, {})
-        return found, self._declarations(found)
+        return found, self._declarations(found, options)
 
     def _read_raw(self, data: Any, options: Options, table: Table) -> tuple[Data, Declarations]:
         return self._function.read(data, options, table)

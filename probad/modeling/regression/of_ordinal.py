@@ -16,6 +16,7 @@ from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import ordered, real
 from probad.modeling.regression.description import RegressionData, RegressionDescription, in_theta
+from probad.modeling.regression.effects import TYPICAL_SD
 from probad.modeling.regression.rows import inverse_of
 from probad.modeling.regression.specification import Specification, coefficients_of
 from probad.modeling.regression.starts import SampledPredictor
@@ -52,7 +53,7 @@ class OrdinalRegression(RegressionDescription):
         found.observed = found.raw.with_columns(found.responses, compute, category_rows)
         cuts = ordered(count_cuts(found.observed, response.label, categories, options))
         found.declared = {**DECLARED, "cuts": cuts}
-        return found, self._declarations(found)
+        return found, self._declarations(found, options)
 
     def starts(self, data: RegressionData, layout: Layout, options: Options) -> list[Layout]:
         slopes, cuts = layout.parameters[coefficients_of("eta")], layout.parameters["cuts"]
@@ -60,11 +61,13 @@ class OrdinalRegression(RegressionDescription):
             codes, weights = data.observed.rows.columns[0], data.observed.weights
             centre = SampledPredictor.of(data.predictor("eta"), data.checked).centre(slopes.value)
             cuts = replace(cuts, value=centre + start_of_cuts(codes, weights, cuts.value.size))
-        return [Layout([in_theta(slopes), cuts])]
+        found = layout.parameters | {slopes.name: in_theta(slopes), "cuts": cuts}
+        found |= self._start_of_effects(data, "eta", layout, options, TYPICAL_SD)
+        return [Layout(list(found.values()))]
 
     def terms(self, data: RegressionData, layout: Layout) -> list[Term]:
         arguments = {name: data.checked.arguments[name] for name in data.responses}
-        others = {"eta": data.predictor("eta"), "cuts": layout.parameters["cuts"].argument()}
+        others = {"eta": data.parameters["eta"], "cuts": layout.parameters["cuts"].argument()}
         inverses = {"eta": inverse_of(data.fitted.state.links["eta"])}
         return [
             self._row_term(data, layout, BoundFunction.of(ROW), {**arguments, **others}, inverses)

@@ -1,11 +1,13 @@
 """The arguments of `regression`, checked against the parameters of its model."""
 
+import itertools
 import numbers
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from probad.data.design.syntax import RightSide, parse_terms, split_formula
+from probad.data.design.syntax import GroupTerms, RightSide, parse_terms, split_formula
 from probad.data.names import listing, require_known
 from probad.modeling.links import Link
 from probad.modeling.parameters import Parameter
@@ -15,6 +17,20 @@ from probad.modeling.regression.response import Response
 def coefficients_of(parameter: str) -> str:
     """Return the name of the coefficients of a parameter that has a formula."""
     return f"{parameter}_coef"
+
+
+class EffectNames(NamedTuple):
+    """The names of a group's effects on a parameter, their deviations and their correlations."""
+
+    effects: str
+    sd: str
+    corr: str
+
+    @classmethod
+    def of(cls, parameter: str, group: GroupTerms) -> Self:
+        # They are identifiers, so that functions can take them by name.
+        name = "_".join([parameter, *(re.sub(r"\W", "_", column) for column in group.columns)])
+        return cls(name, f"{name}_sd", f"{name}_corr")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +97,7 @@ class Specification:
         )
         # These raise for bad syntax or links, before there is any data.
         found.right_sides(())
+        found.require_own_names(declared, "a parameter")
         found.links({name: _finite(p) for name, p in declared.items()})
         return found
 
@@ -95,35 +112,81 @@ class Specification:
             )
         return found
 
+    def groups(self, parameter: str) -> tuple[GroupTerms, ...]:
+        """Return the random effects in a parameter's formula."""
+        return parse_terms(self.terms[parameter], ()).groups
+
+    def grouping_columns(self) -> list[str]:
+        return [c for name in self.terms for group in self.groups(name) for c in group.columns]
+
     def right_sides(self, unused: Collection[Any]) -> dict[str, RightSide]:
         """Parse the terms. A dot stands for the `unused` columns that have no other role."""
         roles = {*(self.response.names() if self.response else ()), *self.columns.values()}
+        roles.update(grouping := self.grouping_columns())
         others = tuple(name for name in unused if name not in roles and name != self.entry)
         sides = {
             name: parse_terms(text, others if "." in text else ())
             for name, text in self.terms.items()
         }
         response = self.response.text if self.response else None
-        if any(each.text == response for side in sides.values() for each in side.expressions()):
+        used = [each.text for side in with_bars(sides.values()) for each in side.expressions()]
+        if response in (*used, *grouping):
             raise ValueError(f"The response {response} is also among the terms of a formula.")
         return sides
 
     def parameter_names(self, declared: Collection[str]) -> list[str]:
-        """Return the regression's parameters, given those of its model."""
-        return [
-            coefficients_of(n) if n in self.terms else n for n in declared if n not in self.columns
-        ]
+        """Return the regression's parameters, given those of its model.
+
+        Any group but a lone intercept has correlations here, since the data decides its size.
+        """
+        own = (self.generated(n) if n in self.terms else [n] for n in declared)
+        return [name for names in own for name in names if name not in self.columns]
+
+    def generated(self, parameter: str) -> list[str]:
+        """Return the names that may take the place of a parameter that has a formula."""
+        return [name for name, _ in self._generated(parameter)]
+
+    def require_own_names(self, taken: Collection[str], what: str) -> None:
+        """Raise if a generated name is another's, or is among some that are `what`."""
+        meanings = dict.fromkeys(taken, what)
+        for name, meaning in (each for n in self.terms for each in self._generated(n)):
+            if name in meanings:
+                raise ValueError(
+                    f"{meaning[0].upper()}{meaning[1:]} would be named {name}, which is "
+                    f"{meanings[name]} already. Rename that one, or the column of a group."
+                )
+            meanings[name] = f"the name of {meaning}"
+
+    def _generated(self, parameter: str) -> Iterator[tuple[str, str]]:
+        yield coefficients_of(parameter), f"the coefficients of {parameter}"
+        for group in self.groups(parameter):
+            names, meaning = (
+                EffectNames.of(parameter, group),
+                f"the effects of {group.text} on {parameter}",
+            )
+            yield names.effects, meaning
+            yield names.sd, f"the deviations of {meaning}"
+            if not group.is_lone_intercept:
+                yield names.corr, f"the correlations of {meaning}"
+
+
+def with_bars(sides: Iterable[RightSide]) -> list[RightSide]:
+    """Return some right sides, each followed by the left sides of its bars."""
+    own = ([side, *(bar.side for group in side.groups for bar in group.bars)] for side in sides)
+    return list(itertools.chain(*own))
 
 
 def _require_scalar(name: str, declared: Mapping[str, Parameter]) -> None:
     p = declared[name]
     if p.shape or p.constraint or (p.shape is None and hasattr(p.start, "__len__")):
         raise ValueError(f"{name} is an array, so it cannot follow a formula or a column.")
-    if (coefficients := coefficients_of(name)) in declared:
-        raise ValueError(
-            f"The coefficients of {name} would be named {coefficients}, which is a parameter "
-            "already. Rename that one."
-        )
+    if p.latent:
+        raise ValueError(f"{name} is latent, so it cannot follow a formula or a column.")
+    for other, each in declared.items():
+        if each.latent and name in each.latent.names:
+            raise ValueError(
+                f"{name} would differ between rows, so the distribution of {other} cannot take it."
+            )
 
 
 def _read_links(

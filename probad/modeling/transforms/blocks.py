@@ -1,4 +1,4 @@
-"""The map from unconstrained coordinates to one constrained parameter, and its derivatives."""
+"""The map from its coordinates to one constrained parameter, and its derivatives."""
 
 import functools
 import math
@@ -14,18 +14,20 @@ from probad.modeling.transforms.constraints import Constraint
 
 
 @functools.cache
-def _pairing(fill: Callable[[Array, Array], float]) -> Callable[[Array, Array, float], float]:
+def _pairing(fill: Callable[..., float]) -> Callable[..., float]:
     """Return the function cotangent · entries(u) + weight × log-Jacobian(u), summed over items.
 
     Its gradient in `cotangent` is the entries, and its gradient in u is the vector-Jacobian
     product. So one function, compiled once for all models, gives every derivative of the map.
     """
 
-    def pairing(u: Array, cotangent: Array, weight: float) -> float:
+    def pairing(u: Array, cotangent: Array, weight: float, *settings: Any) -> float:
         total = 0.0
         entries = np.zeros(cotangent.shape[1])
         for item in range(cotangent.shape[0]):
-            total += weight * fill(u[item], entries)
+            log_jacobian = fill(u[item], entries, *settings)
+            if weight != 0.0:  # on a coordinate's bound it may be infinite
+                total += weight * log_jacobian
             for k in range(len(entries)):
                 total += cotangent[item, k] * entries[k]
         return total
@@ -57,7 +59,8 @@ class Block:
         self.free = slice(first_free, first_free + self.free_size)
         self.entries = slice(first_entry, first_entry + self._zeros.size)
         variables = Variable(self._free_shape), Variable(self._entry_shape)
-        self.pairing = CpuRowSum(_pairing(constraint.fill), [*variables, Constant(float(jacobian))])
+        constants = map(Constant, (float(jacobian), *constraint.settings))
+        self.pairing = CpuRowSum(_pairing(constraint.fill), [*variables, *constants])
 
     def __reduce__(self) -> tuple[Any, ...]:
         firsts = self.free.start, self.entries.start

@@ -1,10 +1,13 @@
-"""Maps from unconstrained coordinates to constrained vectors and matrices, in compilable Python.
+"""Maps from independent coordinates to constrained vectors and matrices, in compilable Python.
 
-Each fills `out`, the entries of one vector or matrix in C order, from the unconstrained `u`, and
+Each fills `out`, the entries of one vector or matrix in C order, from its coordinates, and
 returns the log of the Jacobian's determinant. They are differentiated automatically.
 """
 
 import math
+
+import numpy as np
+from numpy.typing import NDArray
 
 from probad._typing import Array
 from probad.special._core.elementwise import jitable
@@ -77,4 +80,37 @@ def fill_cholesky_corr(u: Array, out: Array) -> float:
         out[row * size + row] = math.exp(log_length)
         for column in range(row + 1, size):
             out[row * size + column] = 0.0
+    return log_jacobian
+
+
+@jitable
+def fill_correlation(partials: Array, out: Array, sizes: NDArray[np.int64]) -> float:
+    """Build diagonal blocks of some sizes from their canonical partial correlations.
+
+    The Jacobian is that of the blocks' entries below the diagonal.
+    """
+    size = round(math.sqrt(len(out)))
+    factor = np.zeros((size, size))
+    for k in range(len(out)):
+        out[k] = 0.0
+    first, taken, log_jacobian = 0, 0, 0.0
+    for count in sizes:
+        for row in range(first, first + count):
+            length = 1.0  # of the part of the Cholesky factor's row that is still to fill
+            for column in range(first, row):
+                partial, entry = partials[taken], 0.0
+                taken += 1
+                factor[row, column] = partial * length
+                for k in range(first, column + 1):
+                    entry += factor[row, k] * factor[column, k]
+                out[row * size + column] = out[column * size + row] = entry
+                # A block's last root is never used, and would have no derivative at ±1.
+                later = first + count - 2 - column
+                if later > 0:
+                    rest = (1.0 - partial) * (1.0 + partial)
+                    length *= math.sqrt(rest)
+                    log_jacobian += 0.5 * later * math.log(rest)
+            factor[row, row] = length
+            out[row * size + row] = 1.0
+        first += count
     return log_jacobian

@@ -7,6 +7,8 @@ its last two. The methods take arrays with any leading axes.
 import abc
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,21 +17,28 @@ from probad.modeling.transforms import constraint_maps
 
 # The tolerance of a user's sum or norm around 1. It admits values that were stored as float32.
 _TOLERANCE = 1e-6
+_ROUNDING = 1e-15  # in a sum of products of correlations
 
 
 class Constraint(abc.ABC):
-    """A set of vectors or matrices, with a bijection from unconstrained coordinates onto it."""
+    """A set of vectors or matrices, with a map onto it from coordinates that move independently."""
 
     name: str
-    fill: Callable[[Array, Array], float]  # computes one item from its unconstrained coordinates
+    fill: Callable[..., float]  # computes one item from its coordinates and the `settings`
     item_axes = 1
     lower, upper = -math.inf, math.inf  # of any one entry
+    coordinate_bounds = -math.inf, math.inf  # of any one coordinate
     open_rule: str  # for messages: what it means that all slacks are positive
     closed_rule: str  # and that none is negative
 
-    def __reduce__(self) -> str:
+    def __reduce__(self) -> str | tuple[Any, ...]:
         """Pickle the constraint by its name in this module, since it is compared by identity."""
         return self.name.upper()
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        """Further arguments of `fill`, whose values are not compiled in."""
+        return ()
 
     def full_shape(self, shape: tuple[int, ...], parameter: str) -> tuple[int, ...]:
         """Return the parameter's shape, given the declared one."""
@@ -48,6 +57,14 @@ class Constraint(abc.ABC):
         """Mark the entries of an item that the constraint alone determines."""
         return np.zeros(size, dtype=bool)
 
+    def is_implied(self, size: int) -> Mask:
+        """Mark the entries of an item that tables leave out, such as a symmetric half."""
+        return np.zeros(size, dtype=bool)
+
+    def expanded(self, given: Array) -> Array:
+        """Return the item that a user's short form stands for, and anything else as it is."""
+        return given
+
     def tangent_part(self, value: Array, gradients: Array) -> Array:
         """Project gradients at a value on the directions in which the constraint lets it move."""
         return gradients
@@ -62,7 +79,7 @@ class Constraint(abc.ABC):
 
     @abc.abstractmethod
     def unconstrain(self, value: Array) -> Array:
-        """Invert `fill`, giving each item's unconstrained coordinates along the last axis."""
+        """Invert `fill`, giving each item's coordinates along the last axis."""
 
     def checked(self, value: Array, label: str, allow_boundary: bool) -> Array:
         """Return a user's value, or raise if it violates the constraint."""
@@ -182,6 +199,93 @@ class _CholeskyCorr(Constraint):
         fault = f"{must}, whose rows have length 1, but the length of row"
         _refuse(np.abs(lengths - 1) > _TOLERANCE, lengths, fault)
         return super().checked(value, label, allow_boundary)
+
+
+@dataclass(frozen=True)
+class Correlation(Constraint):
+    """Correlation matrices that are zero outside diagonal blocks of some `sizes`.
+
+    The coordinates are each block's canonical partial correlations, by rows of its lower triangle.
+    A singular matrix has one at ±1, which is then a bound like any other. In a block of more than
+    two rows, the derivative in such a coordinate may be infinite.
+    """
+
+    sizes: tuple[int, ...]
+
+    name = "correlation"
+    fill = staticmethod(constraint_maps.fill_correlation)
+    item_axes = 2
+    lower, upper = coordinate_bounds = -1.0, 1.0
+    open_rule, closed_rule = "be positive definite", "be positive semidefinite"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Correlation, (self.sizes,)
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        return (np.array(self.sizes, dtype=np.int64),)
+
+    @property
+    def _varies(self) -> Mask:
+        blocks = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        return (blocks[:, None] == blocks) & ~np.eye(blocks.size, dtype=bool)
+
+    def free_size(self, size: int) -> int:
+        return sum(each * (each - 1) // 2 for each in self.sizes)
+
+    def is_constant(self, size: int) -> Mask:
+        return ~self._varies
+
+    def is_implied(self, size: int) -> Mask:
+        return ~np.triu(self._varies)
+
+    def expanded(self, given: Array) -> Array:
+        """Take one number for all the correlations. If there are none, `checked` demands 0."""
+        if given.ndim:
+            return given
+        identity = np.eye(sum(self.sizes))
+        return np.where(self._varies if max(self.sizes) > 1 else identity == 0, given, identity)
+
+    def tangent_part(self, value: Array, gradients: Array) -> Array:
+        """Give each entry the derivative in its correlation, which moves two entries."""
+        return np.where(self._varies, gradients + gradients.mT, 0.0)
+
+    def default_start(self, size: int) -> Array:
+        return np.eye(size)
+
+    def slacks(self, value: Array) -> Array:
+        slacks, (rows, columns) = np.full(value.shape, math.inf), np.tril(self._varies).nonzero()
+        slacks[..., rows, columns] = slacks[..., columns, rows] = 1 - abs(self.unconstrain(value))
+        return slacks
+
+    def unconstrain(self, value: Array) -> Array:
+        """Invert `fill`. A partial correlation that a singular matrix leaves open is 0."""
+        factor = np.broadcast_to(np.eye(value.shape[-1]), value.shape).copy()
+        pairs = np.argwhere(np.tril(self._varies))
+        partials = np.zeros((*value.shape[:-2], len(pairs)))
+        for k, (i, j) in enumerate(pairs):  # the diagonal holds the length that each row has left
+            rest = value[..., i, j] - (factor[..., i, :j] * factor[..., j, :j]).sum(axis=-1)
+            most = factor[..., i, i] * factor[..., j, j]
+            z = np.where(most > _ROUNDING, np.sign(rest), 0.0)
+            np.divide(rest, most, out=z, where=abs(rest) < most - _ROUNDING)
+            partials[..., k], factor[..., i, j] = z, z * factor[..., i, i]
+            factor[..., i, i] *= np.sqrt((1 - z) * (1 + z))
+        return partials
+
+    def checked(self, value: Array, label: str, allow_boundary: bool) -> Array:
+        must, identity = f"{label} must be a correlation matrix", np.eye(value.shape[-1])
+        differs = abs(value - identity) > _TOLERANCE
+        _refuse(differs & (identity == 1), value, f"{must}, with 1 on its diagonal, but entry")
+        _refuse(differs & ~self._varies, value, f"{must}, with 0 for independent terms, but entry")
+        _refuse(abs(value - value.mT) > _TOLERANCE, value, f"{must}, and so symmetric, but entry")
+        _refuse(self._varies & (abs(value) > 1), value, f"{must}, but entry")
+        value = np.where(self._varies, (value + value.mT) / 2, identity)
+        least = np.linalg.eigvalsh(value).min()
+        is_singular = least <= 0 or (self.slacks(value) == 0).any()
+        if least < -value.size * _ROUNDING or (is_singular and not allow_boundary):
+            rule = self.closed_rule if allow_boundary else self.open_rule
+            raise ValueError(f"{label} must {rule}, but it has the eigenvalue {least:.3g}.")
+        return value
 
 
 SIMPLEX, ORDERED, POSITIVE_ORDERED = _Simplex(), _Ordered(), _PositiveOrdered()

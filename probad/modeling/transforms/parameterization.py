@@ -1,7 +1,8 @@
 """An objective in other coordinates, which move independently, each between its own bounds.
 
 The coordinates of an ordinary parameter are its entries, so its standard errors involve no
-transform. Those of a constrained parameter, such as a simplex, are unconstrained reals.
+transform. Those of a constrained parameter, such as a simplex, are unconstrained reals, or else
+partial correlations between -1 and 1.
 """
 
 import abc
@@ -115,7 +116,7 @@ class Parameterization(Objective):
 
 
 class ConstraintParameterization(Parameterization):
-    """An objective of theta, with each constrained parameter mapped from unconstrained reals.
+    """An objective of theta, with each constrained parameter mapped from its coordinates.
 
     Entries that are fixed have no coordinate.
     """
@@ -132,6 +133,8 @@ class ConstraintParameterization(Parameterization):
         self.start = self.from_inner(layout.start)
         self.lower = self._plain_to_coordinates(layout.lower, elsewhere=-math.inf)
         self.upper = self._plain_to_coordinates(layout.upper, elsewhere=math.inf)
+        for block in self.blocks:
+            self.lower[block.free], self.upper[block.free] = block.constraint.coordinate_bounds
 
     def to_inner(self, x: Array) -> Array:
         return self._constrain(x)[0]
@@ -187,6 +190,8 @@ class ConstraintParameterization(Parameterization):
         theta, start = self.to_inner(x), self.layout.start
         found = np.zeros(theta.size, dtype=bool)
         for block in self.blocks:
+            if math.isfinite(block.constraint.coordinate_bounds[0]):
+                continue  # its boundary is at the bounds
             own = block.entries
             size = np.abs([theta[own], start[own]]).max(initial=0)
             # Slacks are linear in the entries, and their change shows even if they round to zero.
@@ -222,7 +227,14 @@ class ConstraintParameterization(Parameterization):
 
 
 def _block_product(blocks: Array, matrix: Array) -> Array:
-    """Multiply a block-diagonal matrix, given as a stack of its blocks, by a dense one."""
+    """Multiply a block-diagonal matrix, given as a stack of its blocks, by a dense one.
+
+    A zero in that cancels an infinite derivative, as in a coordinate that is held on its bound.
+    """
     count, height, width = blocks.shape
-    columns = matrix.shape[1]
-    return (blocks @ matrix.reshape(count, width, columns)).reshape(count * height, columns)
+    parts, is_finite = matrix.reshape(count, width, matrix.shape[1]), np.isfinite(blocks)
+    with np.errstate(invalid="ignore"):
+        product = np.where(is_finite, blocks, 0.0) @ parts
+    if not is_finite.all():
+        product[~is_finite @ (parts != 0)] = math.nan
+    return product.reshape(count * height, matrix.shape[1])

@@ -97,5 +97,7 @@ def _fill(layout: Layout, u: Array, theta: Array) -> None:
             entries = np.tile(p.value.ravel(), (len(u), 1))
             entries[:, is_free] = BoundsTransform(*bounds).constrain(free).value.reshape(len(u), -1)
         else:
-            entries = Block(p.constraint, (len(u), *p.value.shape), 0, 0, False).constrain(free)[0]
+            bounds = (np.full(free.size, end) for end in p.constraint.coordinate_bounds)
+            x = BoundsTransform(*bounds).constrain(free).value
+            entries = Block(p.constraint, (len(u), *p.value.shape), 0, 0, False).constrain(x)[0]
         theta[:, layout.positions[name]] = entries.reshape(len(u), p.value.size)

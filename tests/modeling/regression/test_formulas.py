@@ -225,8 +225,6 @@ def test_a_missing_value_drops_its_row_before_any_state_is_fitted():
         ("y ~ (log(z))^2", r"would mean log\(z\) alone"),
         ("y ~ x * x", "would mean x alone"),
         ("y ~ x | g", "several parts"),
-        ("y ~ x + (1 | g)", "random effect"),
-        ("y ~ (x || g)", "random effect"),
         ("y ~ x +", r"^[^\x1b]*cannot be read[^\x1b]*$"),
         ("y ~ x z", "cannot be read"),
         ("y ~ (x + z", "cannot be read"),

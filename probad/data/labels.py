@@ -33,7 +33,8 @@ class AxisLabels:
     is_index: bool = True
 
     def __post_init__(self) -> None:
-        if len(self.positions) < len(self.values):
+        is_one_kind = set(map(type, self.values)) in ({int}, {str})  # then texts differ as they do
+        if len(set(self.values) if is_one_kind else self.positions) < len(self.values):
             texts = enumerate(map(str, self.values))
             text = next(text for position, text in texts if self.positions[text] != position)
             owner = f" of {self.name}" if self.name else ""
@@ -62,6 +63,13 @@ def as_label(value: Any) -> Label:
     if isinstance(value, float | np.floating) and np.isfinite(value):
         return int(value) if value.is_integer() else float(str(value))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def as_labels(values: Any) -> list[Label]:
+    """Apply `as_label` to a list or a vector, which is quick for integers and text."""
+    kind = getattr(getattr(values, "dtype", None), "kind", "")
+    items = values.tolist() if kind in tuple("biuO") else list(values)
+    return items if set(map(type, items)) <= {bool, int, str} else list(map(as_label, items))
 
 
 def subscripts(shape: Sequence[int], labels: Labels, *, display: bool) -> list[str]:

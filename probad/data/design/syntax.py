@@ -94,16 +94,15 @@ def parse_terms(text: str, others: tuple[str, ...] = ()) -> RightSide:
 
     try:
         tokens, brackets = _without_bars(list(_tokens(text)), text)
-        groups = _merged_groups(brackets.values(), text)
         side = _expand(list(_with_dots_expanded(tokens, others)), text)
-        for each in brackets:
+        for each in (token.expression for token in tokens if token.is_placeholder):
             if [term for term in side.terms if each in term] != [(each,)]:
                 raise ValueError(
                     f"In {text!r}, a random effect must be added as a term of its own, and cannot "
                     "be multiplied or subtracted. For a slope in each group, write (1 + x | g)."
                 )
         terms = tuple(term for term in side.terms if brackets.keys().isdisjoint(term))
-        return replace(side, terms=terms, groups=groups)
+        return replace(side, terms=terms, groups=_merged_groups(brackets.values(), text))
     except (FormulaicError, StopIteration, TypeError) as error:  # the last two for empty operands
         detail = re.sub(r"`?v\d+`?", "a term", _COLOURS.sub("", str(error)).partition("\n")[0])
         raise ValueError(f"The formula's terms {text!r} cannot be read. {detail}") from None

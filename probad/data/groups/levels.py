@@ -1,6 +1,7 @@
 """Columns of labels, which become integer codes for their levels: the distinct labels, in order."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from probad.data.columns import ParsedColumn
 from probad.data.containers import Raw, categories_of, row_labels
 from probad.data.dask.columns import DaskColumn
 from probad.data.groups.factorization import factorize
-from probad.data.labels import Label, as_label
+from probad.data.labels import Label, as_labels
 from probad.data.row_names import Mask
 from probad.errors import DataError
 
@@ -45,19 +46,26 @@ class _Factorized(NamedTuple):
             raise DataError(f"{label} must hold text, categories or integers: {error}.") from None
         if not positions.ndim:
             raise DataError(f"{label} must be a column of labels, not {given!r}.")
-        if (categories := categories_of(given)) is None:
-            for value in distinct if distinct.dtype.kind in "fcO" else ():
+        if (categories := categories_of(given)) is not None:
+            return cls(positions, as_labels(distinct), as_labels(categories))
+        if distinct.dtype.kind == "f" and _are_small_integers(floats := np.asarray(distinct)):
+            distinct = floats.astype(np.int64)
+        if distinct.dtype.kind in "fcO" and set(map(type, distinct.tolist())) != {str}:
+            for value in distinct:
                 _require_label(value, label)
-        own = None if categories is None else list(map(as_label, categories))
-        return cls(positions, list(map(as_label, distinct)), own)
+        return cls(positions, as_labels(distinct), None)
 
     def coded(self, levels: Sequence[Label], label: str, index: Any) -> ParsedColumn:
         """Return the codes. A missing label gets 0, as does one that only omitted rows have."""
-        code_of = {level: code for code, level in enumerate(levels)}
-        codes = np.array([*(code_of.get(each, 0) for each in self.labels), 0], dtype=np.int64)
+        code_of = dict(zip(levels, itertools.count()))
+        codes = np.array([*map(code_of.get, self.labels, itertools.repeat(0)), 0], dtype=np.int64)
         null = self.positions < 0
         mask = null if null.any() else None
         return ParsedColumn(label, codes[self.positions], mask, index, levels=tuple(levels))
+
+
+def _are_small_integers(values: NDArray[Any]) -> bool:
+    return bool(((values == np.floor(values)) & (np.abs(values) < np.float64(2**63))).all())
 
 
 def _require_label(value: Any, label: str) -> None:
@@ -76,8 +84,9 @@ def _in_order(
     distinct = set(labels)
     if categories is not None:
         return tuple(each for each in categories if each in distinct)
-    texts = {each for each in distinct if isinstance(each, str)}
-    if texts and (numbers := distinct - texts):
+    if str in (kinds := set(map(type, distinct))) and len(kinds) > 1:
+        texts = {each for each in distinct if isinstance(each, str)}
+        numbers = distinct - texts
         raise DataError(
             f"{label} mixes text and numbers, such as {min(texts)!r} and {min(numbers)!r}, so its "
             "levels have no order. Convert all of it to one kind, or make it categorical."

@@ -118,7 +118,8 @@ def _with_correlations(
     p: ResolvedParameter, declared: Parameter, options: Options
 ) -> ResolvedParameter:
     """Resolve a correlation matrix of which `start` or `fixed` names single entries."""
-    p.named_entries("prior", options.prior.keys), p.named_entries("bounds", options.bounds)  # raise
+    for option, keys in (("prior", options.prior.keys), ("bounds", options.bounds)):
+        p.named_entries(option, keys)  # which refuses any
     name, shape, plain = p.name, p.value.shape, replace(p, constraint=None)
     assert p.constraint is not None
     is_fixed = p.is_fixed or bool(plain.named_entries("fixed", options.fixed))

@@ -87,6 +87,7 @@ def test_fixed_effects_coefficients_and_weights():
         assert_joint_density(model, by_hand, fixed={"loc_coef": 0.5, **fixed}, weights="w")
 
 
+@pytest.mark.slow
 def test_effects_on_two_parameters_with_censoring_and_late_entry():
     data = DATA.assign(entry=DATA.time / 3)
 
@@ -103,6 +104,7 @@ def test_effects_on_two_parameters_with_censoring_and_late_entry():
     assert_joint_density(model, by_hand, data)
 
 
+@pytest.mark.slow
 def test_effects_in_a_wrapped_family():
     def by_hand(p):
         zero = special.expit(p["zero_p_coef"][0] + p["zero_p_h"][H, 0])

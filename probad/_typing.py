@@ -7,4 +7,5 @@ from numpy.typing import NDArray
 
 Args = tuple[Any, ...]
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]

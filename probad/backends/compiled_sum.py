@@ -55,7 +55,6 @@ class CompiledRowSum(RowMap, RowSum):
         elif self._types.has_predictors:
             sums, hessian = self._predictor_hessian(theta)
         elif regression := self._regression:
-            regression.name_row = self.name_row
             sums, hessian = regression._predictor_hessian(theta)
         else:
             sums, hessian = self._large_hessian(theta)
@@ -112,13 +111,17 @@ class CompiledRowSum(RowMap, RowSum):
         It serves only the Hessian. A gradient takes one sweep either way.
         """
         changes = as_predictors(self._function, self._arguments)
-        return self._with_arguments(changes) if changes else None
+        return self.with_arguments(changes) if changes else None
 
-    def _with_arguments(self, changes: dict[int, Argument]) -> Self:
+    def with_arguments(self, changes: dict[int, Argument]) -> Self:
         """Return a copy on the same rows, with the arguments at some positions replaced."""
         arguments = [changes.get(*each) for each in enumerate(self._arguments)]
         weights = self._weights.values if self._weights else None
-        return self._rebound(arguments, weights, self._types.replaced(changes))
+        other = self._rebound(arguments, weights, self._types.replaced(changes))
+        other.name_row = self.name_row
+        if other._types is not self._types:
+            other._kernels = {}
+        return other
 
     def _predictor_hessian(self, theta: Array) -> tuple[Array, Array]:
         """As `_large_hessian`, in one pass and one more for each entry of an array variable."""

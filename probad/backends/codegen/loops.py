@@ -135,7 +135,31 @@ class TangentSum(RowLoop):
                 _add_rows(loop, function, xs, ys)
 
 
-def _add_rows(loop: LoopBuilder, function: Any, xs: list[ir.Value], ys: list[ir.Value]) -> None:
+@dataclass(frozen=True)
+class ThirdOrderSum(RowLoop):
+    """A sum in memory of the gradient's second derivative along two directions.
+
+    The rows of x are the point, the directions, and zeros. Each chunk has four rows in y, for the
+    value and gradient, their derivative along each direction, and along both.
+    """
+
+    def _emit(self, loop: LoopBuilder, function: Any) -> None:
+        builder, dim = loop.builder, loop.plan[Plan.DIM]
+        columns = builder.add(dim, WORD(1))
+        with loop.chunks() as chunk:
+            matrix = loop.row_of(loop.y, chunk, builder.mul(columns, WORD(4)))
+            xs = [loop.row_of(loop.x, WORD(k), dim) for k in range(4)]
+            ys = [loop.row_of(matrix, WORD(k), columns) for k in range(4)]
+            _add_rows(loop, function, xs, ys, is_nested=True)
+
+
+def _add_rows(
+    loop: LoopBuilder,
+    function: Any,
+    xs: list[ir.Value],
+    ys: list[ir.Value],
+    is_nested: bool = False,
+) -> None:
     """Add the chunk's value and gradient to ys[0], and their change along each other x to its y."""
     builder, program, row, width = loop.builder, loop.program, loop.row, len(xs) - 1
     offsets = loop.scalar_offsets()
@@ -145,7 +169,7 @@ def _add_rows(loop: LoopBuilder, function: Any, xs: list[ir.Value], ys: list[ir.
     entries = [WORD(0), *(builder.add(offset, WORD(1)) for offset in offsets)]
     totals = [builder.gep(y, [entry]) for y in ys for entry in entries]
     terms, sums = cgutils.alloca_once(builder, DOUBLE, size=len(totals)), loop.zeros(len(totals))
-    derivatives = row_function.vector_derivatives(program, function, row, width)
+    derivatives = row_function.vector_derivatives(program, function, row, width, is_nested)
     args = scalars, terms, *xs, *ys
     if row.has_columns and isinstance(loop, ChunkBuilder):
         roles = row_function.fission_roles(program.context, row, width)

@@ -12,6 +12,7 @@ from probad.backends.codegen.loop_builder import LoopBuilder, Plan
 from probad.engine.selfcheck import paths
 from probad.engine.symbols import DOUBLE, WORD
 
+_VECTORS = {"gradient": 1, "hvp": 2, "third": 4}  # of theta and of sums, for an array variable
 _ACTIONS = {"value": predictor_lines.ADD_VALUE, "hessian": predictor_lines.ADD_HESSIAN}
 
 
@@ -21,16 +22,18 @@ class PredictorLoop(loops.RowLoop):
 
     x and y are as in the loop that it replaces. For "hessian", a chunk's sums are the value, the
     gradient, and a matrix that gives the Hessian when its transpose is added. That holds the array
-    variables constant.
+    variables constant. For "row derivatives", y has a line of the rows for each packed derivative.
     """
 
-    result: Literal["row values", "path", "value", "gradient", "hvp", "hessian"]
+    result: Literal[
+        "row values", "row derivatives", "path", "value", "gradient", "hvp", "hessian", "third"
+    ]
 
     def _emit(self, loop: LoopBuilder, function: Any) -> None:
         builder, dim, result = loop.builder, loop.plan[Plan.DIM], self.result
         if result == "row values":
             loop.ignore_weights()
-        count, vectors = loop.row.scalar_count, 2 if result == "hvp" else 1
+        count, vectors = loop.row.scalar_count, _VECTORS.get(result, 1)
         xs = [loop.row_of(loop.x, WORD(k), dim) for k in range(vectors)]
         inputs = cgutils.alloca_once(builder, DOUBLE, vectors * count)
         predictors = _load_scalars(loop, xs, inputs)
@@ -46,13 +49,16 @@ class PredictorLoop(loops.RowLoop):
             with lines.rows(xs, ys, action) as (index, constants, sources, targets):
                 for k in predictors:
                     builder.store(builder.load(sources[k]), loop.at(inputs, k))
-                arrays = [*xs, *ys] if result in ("gradient", "hvp") else xs
+                arrays = [*xs, *ys] if result in _VECTORS else xs
                 builder.call(derivatives, [inputs, terms, *arrays, *constants])
                 if result == "path":
                     paths.discard(builder, builder.load(terms))
                     targets = []
-                elif result == "row values":
-                    targets = [builder.gep(loop.y, [builder.sub(index, loop.plan[Plan.START])])]
+                elif result in ("row values", "row derivatives"):
+                    start, stop = loop.plan[Plan.START], loop.plan[Plan.STOP]
+                    first = builder.gep(loop.y, [builder.sub(index, start)])
+                    length = builder.sub(stop, start)
+                    targets = [loop.row_of(first, WORD(k), length) for k in range(size)]
                 for k, target in enumerate(targets):
                     builder.store(builder.load(loop.at(terms, k)), target)
         if result == "path":
@@ -61,11 +67,11 @@ class PredictorLoop(loops.RowLoop):
     def _derivatives(self, loop: LoopBuilder, function: Any) -> tuple[ir.Function, int]:
         """Return the function for one row, and the number of terms that it gives."""
         program, row, count = loop.program, loop.row, loop.row.scalar_count
-        if self.result in ("gradient", "hvp"):
-            width = int(self.result == "hvp")
-            built = row_function.vector_derivatives(program, function, row, width)
+        if self.result in _VECTORS:
+            width, is_nested = _VECTORS[self.result] - 1, self.result == "third"
+            built = row_function.vector_derivatives(program, function, row, width, is_nested)
             return program.export(built), (1 + width) * (1 + count)
-        order = 2 if self.result == "hessian" else 0
+        order = 2 if self.result in ("hessian", "row derivatives") else 0
         value = row_function.row_value(program, function, row, split_scalars=True)
         built = row_function.unrolled_derivatives(value, count, order)
         return program.export(built), row_function.packed_size(count, order)
@@ -82,6 +88,9 @@ class PredictorLoop(loops.RowLoop):
             case "hvp":
                 first = loop.row_of(loop.y, chunk, builder.mul(columns, WORD(3)))
                 return [first, builder.gep(first, [columns])]
+            case "third":
+                first = loop.row_of(loop.y, chunk, builder.mul(columns, WORD(4)))
+                return [loop.row_of(first, WORD(k), columns) for k in range(4)]
             case "hessian":
                 return [loop.row_of(loop.y, chunk, builder.add(columns, builder.mul(dim, dim)))]
         return []
@@ -109,4 +118,6 @@ REPLACEMENTS: dict[tuple[Any, ...], tuple[Any, ...]] = {
     (loops.GradientSum,): (PredictorLoop, "gradient"),
     (loops.TangentSum, 1): (PredictorLoop, "hvp"),
     (loops.UnrolledSum, 2): (PredictorLoop, "hessian"),
+    (loops.ThirdOrderSum,): (PredictorLoop, "third"),
+    (loops.UnrolledMap, 2): (PredictorLoop, "row derivatives"),
 }

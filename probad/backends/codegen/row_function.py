@@ -149,7 +149,9 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
     return builder.function
 
 
-def vector_derivatives(program: Program, function: Any, row: RowTypes, width: int) -> ir.Function:
+def vector_derivatives(
+    program: Program, function: Any, row: RowTypes, width: int, is_nested: bool = False
+) -> ir.Function:
     """Build `void f(scalars, terms, theta, directions..., sums, products..., constants...)`.
 
     It adds a row's gradient in the vector parameters to `sums`, and its derivative along each of
@@ -157,6 +159,9 @@ def vector_derivatives(program: Program, function: Any, row: RowTypes, width: in
     `terms`, a line for each. `scalars` has the scalars' entries of theta and of each direction.
     Only when they are passed separately can LLVM keep the scalars in registers, and hoist what
     depends on them alone out of the loop.
+
+    If it `is_nested`, the third of three directions must be zero, and its product gets the
+    gradient's second derivative along the other two.
     """
     gradient = _vector_gradient(program, function, row)
     count, vectors = row.scalar_count, 1 + width
@@ -176,7 +181,9 @@ def vector_derivatives(program: Program, function: Any, row: RowTypes, width: in
             builder.store(builder.load(at(scalars, line * count + index)), at(x, index))
         for index in range(1 + count):
             builder.store(DOUBLE(0), at(y, index))
-    if width:
+    if is_nested:
+        _forward_twice(builder, gradient, [xs, ys, thetas, sums], constants)
+    elif width:
         sweeps.forward(builder, gradient, xs, ys, [thetas, sums, *constants])
     else:
         builder.call(gradient.function, [*xs, *ys, *args])
@@ -185,6 +192,19 @@ def vector_derivatives(program: Program, function: Any, row: RowTypes, width: in
             builder.store(builder.load(at(y, index)), at(terms, line * (1 + count) + index))
     builder.ret_void()
     return builder.function
+
+
+def _forward_twice(
+    builder: ir.IRBuilder, flat: Flat, vectors: list[list[ir.Value]], constants: list[ir.Value]
+) -> None:
+    """Emit nested forward sweeps. Each vector comes with two shadows, and their mixed shadow."""
+    inner = sweeps.start_flat(builder.module, "tangent", [DOUBLES] * 6 + [*flat.constant_types[2:]])
+    args = inner.function.args
+    x, y, theta, sums = ([args[k], args[4 + k]] for k in range(4))
+    depth = sweeps.forward(inner, flat, x, y, [theta, sums, *args[8:]])
+    inner.ret_void()
+    x, y, *others = ([each[k], each[k + 2]] for k in range(2) for each in vectors)
+    sweeps.forward(builder, Flat(inner.function, depth), x, y, [*others, *constants])
 
 
 def fission_roles(context: Any, row: RowTypes, width: int) -> list[ArgumentRole]:

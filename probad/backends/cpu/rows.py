@@ -13,6 +13,7 @@ from probad.backends.arguments import Arguments, map_row_arrays
 from probad.backends.checked_sum import CheckedRowSum
 from probad.backends.codegen import loops
 from probad.backends.codegen.loop_builder import Plan
+from probad.backends.codegen.row_function import packed_size
 from probad.backends.cpu.chain_rule import chain_rule
 from probad.backends.cpu.sparse_scores import entries_per_row, sparse_scores
 from probad.backends.design_table import design_table
@@ -107,6 +108,25 @@ class CpuRowSum(CpuRowMap, CheckedRowSum):
         helpers = min(threads, self._thread_count(self.n_rows, chunk_rows)) - 1
         kernel = functools.partial(self._kernel, self._gradient_loop)
         return NativeSum(kernel, self.dim, self._frame, plan, chunks, helpers)
+
+    def third_product(self, theta: Array, first: Array, second: Array) -> Array:
+        """Return the gradient in theta of `first @ hessian @ second`."""
+        x = np.zeros((4, self.dim))
+        x[0], x[1], x[2] = theta, first, second
+        return self._sum((loops.ThirdOrderSum,), x, 4 * (1 + self.dim))[-self.dim :]
+
+    def input_derivatives(self, theta: Array) -> Array:
+        """Return each row's weighted value, gradient and upper Hessian in its predictors.
+
+        The predictors must be its only variables. The rows are along the last axis.
+        """
+        theta, shape = self._point(theta), (packed_size(self._types.scalar_count, 2), self.n_rows)
+
+        def run(kernel: Kernel) -> tuple[Array, bool]:
+            self._run(kernel, theta, lines := np.empty(shape), range(self.n_rows), _MIN_CHUNK_ROWS)
+            return lines, math.isnan(lines.min(initial=0)) and math.isfinite(lines[0].sum())
+
+        return self._retry_on_nan((loops.UnrolledMap, 2), run)
 
     def _path(self, theta: Array, rows: range) -> int:
         kernel = self._kernel((loops.PathOnly,))

@@ -98,8 +98,8 @@ class GpuRowSum(GpuRowMap, CheckedRowSum):
         self._design: GpuDesign | None = None
         self._lock = threading.Lock()
 
-    def _with_arguments(self, changes: dict[int, Argument]) -> Self:
-        other = super()._with_arguments(changes)
+    def with_arguments(self, changes: dict[int, Argument]) -> Self:
+        other = super().with_arguments(changes)
         other._copies = self._copies
         return other
 

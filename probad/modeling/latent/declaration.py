@@ -251,7 +251,10 @@ class _EntryLogpdf(NamedTuple):
 
     @property
     def positional(self) -> Function:
-        return functools.reduce(_indexing, self.indexed, self.family._log_density.flat())
+        function: Function = self.family._log_density.flat()
+        for position in self.indexed:  # the last is outermost, and takes the last index
+            function = _indexing(function, position)
+        return function
 
 
 @functools.lru_cache(maxsize=128)

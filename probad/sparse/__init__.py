@@ -1,0 +1,1 @@
+"""Sparse symmetric matrices: their patterns, and their Cholesky factors and inverses."""

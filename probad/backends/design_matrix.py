@@ -18,7 +18,7 @@ def sparse_matrix(predictor: Predictor, n_rows: int) -> Any:
     start = first = 0
     for block in predictor.blocks:
         own = slice(first, first + _width(block))
-        codes, values[:, own] = _entries(block)
+        codes, values[:, own] = block_entries(block)
         positions[:, own] = start + codes
         start, first = start + block.size, own.stop
     parts = values.ravel(), positions.ravel(), width * np.arange(n_rows + 1)
@@ -32,7 +32,7 @@ def linear_values(predictor: Predictor, coefficients: Array, n_rows: int) -> Arr
     """Return the predictor in each row, with its offset."""
     total, start = np.zeros(n_rows), 0
     for block in predictor.blocks:
-        codes, values = _entries(block)
+        codes, values = block_entries(block)
         total += (values * coefficients[start + codes]).sum(axis=1)
         start += block.size
     return total if predictor.offset is None else total + predictor.offset
@@ -49,7 +49,7 @@ def _width(block: DesignBlock) -> int:
     return 1 if block.codes.ndim == 1 else block.codes.shape[1]
 
 
-def _entries(block: DesignBlock) -> tuple[Any, Any]:
+def block_entries(block: DesignBlock) -> tuple[Any, Any]:
     """Return the positions and values of each row's entries, which broadcast to (rows, width)."""
     if isinstance(block, DenseBlock):
         return np.arange(block.size), block.values.reshape(len(block.values), block.size)

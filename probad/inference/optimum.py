@@ -16,6 +16,7 @@ from probad.inference.diagnosis.explanations import explain
 from probad.inference.diagnosis.extreme_units import with_extreme_units
 from probad.inference.diagnosis.joint_mode import joint_mode, possible_effects
 from probad.inference.diagnosis.multimodality import multimodality, rival_peaks
+from probad.inference.marginal.latent_estimate import LatentEstimate
 from probad.inference.problems import Problem
 from probad.inference.progress import search_progress
 from probad.inference.search.feasible_start import cannot_start, repaired_start
@@ -97,6 +98,9 @@ class Optimum(PointEstimate):
         design_size: With sampling weights, the number of coordinates, each counted by its design
             effect. None without them.
         rivals: The x of any other peaks that are nearly as high.
+        latents: For a marginal likelihood, the latents at the maximum, if they have a mode.
+        restricted: Under REML, the optimum with the objective's own layout. This one's also has
+            the coefficients that were integrated out.
     """
 
     objective: Objective
@@ -107,6 +111,8 @@ class Optimum(PointEstimate):
     redundant: int = 0
     design_size: float | None = None
     rivals: tuple[Array, ...] = ()
+    latents: LatentEstimate | None = None
+    restricted: "Optimum | None" = None
 
     def covariance(self) -> Array | None:
         """Return the covariance of theta, NaN where it is not trusted, or None if too large."""
@@ -148,7 +154,8 @@ def find_optimum(
         message = f"{too_many(size)} The estimates will have no standard errors."
         warnings.warn(message, ProbadWarning, stacklevel=3)
     if method == "auto":
-        method = "newton" if size <= _MOST_FOR_NEWTON else "newton-cg"
+        is_dense = size <= (MOST_DENSE if objective.has_costly_hessian else _MOST_FOR_NEWTON)
+        method = "newton" if is_dense else "newton-cg"
     with search_progress(objective, progress) as callback:
         maximizer = Maximizer(objective, callback)
         result, others = _all_peaks(maximizer, method, n_random)
@@ -286,7 +293,8 @@ def _search(
 
 
 def _is_smooth(objective: Objective, x: Array) -> bool:
-    parts = objective.dense_hessian(x) if x.size <= _MOST_FOR_NEWTON else objective.gradient(x)
+    is_cheap = x.size <= _MOST_FOR_NEWTON and not objective.has_costly_hessian
+    parts = objective.dense_hessian(x) if is_cheap else objective.gradient(x)
     return all_finite(*parts)
 
 

@@ -15,6 +15,7 @@ from probad.inference.io.records import ModelInfo, Record, write_record
 from probad.inference.problems import Problem
 from probad.inference.report.text import Report, abridged, estimate_and_error
 from probad.inference.search.hessian_free import too_many
+from probad.modeling.layout import Layout
 from probad.modeling.resolved import Value
 
 if TYPE_CHECKING:
@@ -26,8 +27,11 @@ class Result(abc.ABC):
 
     _KIND: ClassVar[str]  # its name in a saved file
 
-    def __init__(self, model: ModelInfo, problems: Sequence[Problem]) -> None:
-        self._model, self._layout = model, model.layout
+    def __init__(
+        self, model: ModelInfo, problems: Sequence[Problem], layout: Layout | None = None
+    ) -> None:
+        """`layout` is that of the parameters reported, if the model has latents besides."""
+        self._model, self._layout = model, layout or model.layout
         self.problems, self.n_omitted = tuple(problems), model.n_omitted
 
     def __repr__(self) -> str:
@@ -58,10 +62,15 @@ class PointResult(Result):
     _HEADING: ClassVar[str]  # of the estimates in a table
 
     def __init__(
-        self, model: ModelInfo, problems: Sequence[Problem], theta: Array, cov: Array | None
+        self,
+        model: ModelInfo,
+        problems: Sequence[Problem],
+        theta: Array,
+        cov: Array | None,
+        layout: Layout | None = None,
     ) -> None:
         """`cov` is None if a dense matrix would be too large."""
-        super().__init__(model, problems)
+        super().__init__(model, problems, layout)
         self._theta, self._cov, self._errors = theta, cov, standard_errors(theta, cov)
         self.stderr: dict[str, Value] = self._layout.split(self._errors)
 

@@ -3,12 +3,12 @@
 import abc
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from probad._caching import cached_property
-from probad._typing import Array, Mask
+from probad._typing import Array, Indices, Mask
 from probad.distributions._core.parameters import FamilyParameter
 from probad.engine.selfcheck import WrongDerivativeError
 from probad.modeling.layout import Layout
@@ -23,6 +23,17 @@ class SparseMatrix(Protocol):
 
 
 Hessian = Array | SparseMatrix
+
+
+class CovarianceBlock(NamedTuple):
+    """The coordinates of some deviations, and of the partial correlations among them, row by row.
+
+    `entries` has the correlations' positions in theta, with the deviations' on its diagonal.
+    """
+
+    deviations: Indices
+    correlations: Indices
+    entries: Indices
 
 
 class Objective(abc.ABC):
@@ -42,6 +53,8 @@ class Objective(abc.ABC):
         declared_noise: The error in the value, beyond rounding, as from an inner iteration.
         is_small: Whether a few wasted evaluations would go unnoticed.
         sampled_fraction: The fraction of the rows that this has, if it is a subsample.
+        has_costly_hessian: Whether a Hessian takes gradients at many points.
+        covariance_blocks: Matrices on which the value depends smoothly even if they are singular.
     """
 
     has_given_start = False
@@ -52,6 +65,8 @@ class Objective(abc.ABC):
     declared_noise = 0.0
     is_small = False
     sampled_fraction = 1.0
+    has_costly_hessian = False
+    covariance_blocks: Sequence[CovarianceBlock] = ()
 
     def __init__(self, name: str, layout: Layout) -> None:
         self.name, self.layout = name, layout
@@ -160,6 +175,9 @@ class Objective(abc.ABC):
     def expected_information(self, x: Array) -> Array | None:
         """Estimate the Fisher information from the rows' scores, if the objective has only rows."""
         return None
+
+    def remember_hessian(self, hessian: Array) -> None:  # noqa: B027
+        """Take note of a Hessian that was found by other means, if it helps with the next."""
 
     def require_unchanged(self) -> None:  # noqa: B027
         """Raise `DataError` if data that is read in place has been modified since it was bound."""

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from probad.inference.io.records import Record, typed
 from probad.inference.optimum import Optimum
 from probad.modeling.density import Density
+from probad.modeling.latent.coordinates import MarginalObjective
+from probad.modeling.latent.marginal import Marginal
 from probad.modeling.terms import TermRole
 
 
@@ -23,6 +25,10 @@ class Criteria(NamedTuple):
     def of(cls, optimum: Optimum, density: Density) -> "Criteria":
         theta, logp = optimum.theta, float(optimum.logp)
         n_params, has_prior = int(optimum.x.size - optimum.redundant), density.has_prior
+        likelihood: Density | Marginal = density
+        if isinstance(optimum.objective, MarginalObjective):
+            likelihood, theta = optimum.objective.marginal, (optimum.restricted or optimum).theta
+            n_params += int(optimum.layout.varying().sum() - likelihood.layout.varying().sum())
         # Without a maximum there is nothing to compare.
         size = n_params if optimum.is_supremum else math.nan
         if optimum.design_size is not None:  # the design-based AIC, with weights of mean 1
@@ -31,7 +37,7 @@ class Criteria(NamedTuple):
             )
             aic = 2 * optimum.design_size * size / max(optimum.x.size, 1) - 2 * scaled
             return cls(density.loglik(theta), density.logp(theta), aic, None, n_params, has_prior)
-        loglik = density.loglik(theta) if has_prior else logp
+        loglik = likelihood.loglik(theta) if has_prior else logp
         bic = None if density.nobs is None else size * math.log(density.nobs) - 2 * loglik
         return cls(loglik, logp, 2 * size - 2 * loglik, bic, n_params, has_prior)
 

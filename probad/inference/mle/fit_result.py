@@ -53,7 +53,7 @@ class FitResult(PointResult):
     def __init__(
         self, model: ModelInfo, optimum: PointEstimate, cov: Array | None, criteria: Criteria
     ) -> None:
-        super().__init__(model, optimum.problems, optimum.theta, cov)
+        super().__init__(model, optimum.problems, optimum.theta, cov, optimum.layout)
         self._optimum, self._criteria = optimum, criteria
         self.params: dict[str, Value] = self._layout.values(optimum.theta)
         self.loglik, self.logp, self.aic, self.bic, self.n_params, _ = criteria

@@ -9,13 +9,15 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from probad.errors import ProbadWarning
+from probad.inference.marginal.fitting import maximize_marginal, restricted_names
 from probad.inference.mle.criteria import Criteria
 from probad.inference.mle.fit_result import FitResult
 from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
 from probad.inference.optimum import find_optimum, with_joint_mode
 from probad.inference.problems import warn_of
 from probad.modeling.binding import bind
-from probad.modeling.density import Density
+from probad.modeling.latent.marginal import Marginal
+from probad.modeling.objective import Objective
 from probad.modeling.options import Options
 from probad.modeling.transforms.parameterization import parameterize
 
@@ -35,6 +37,7 @@ def fit(
     weight_kind: str = "frequency",
     cov: str | None = None,
     cluster: Any = None,
+    reml: bool | Iterable[str] = False,
     nan_policy: str = "raise",
     device: str = "cpu",
     threads: int | None = None,
@@ -65,6 +68,8 @@ def fit(
         cov: "hessian", the default, or "sandwich" for errors that allow for a wrong model.
         cluster: A label of any type for each row, or the name of such a column. It implies the
             sandwich, with errors that allow for dependence between rows of the same label.
+        reml: True also integrates out the main formula's coefficients, and a list those named.
+            They are still reported, with errors. That removes most of the bias in variances.
         nan_policy: "omit" drops the rows with a missing value in any column that is used.
         device: "cuda" sums the rows on an NVIDIA GPU.
         threads: The most threads to use. The result does not depend on it.
@@ -81,17 +86,24 @@ def fit(
     has_clusters = cluster is not None
     density = bind(model, data, replace(options, cluster=cluster) if has_clusters else options)
     is_robust = wants_sandwich(cov, density, has_clusters)
+    integrated = (*density.latents, *restricted_names(density, reml))
+    objective = Marginal(density, integrated) if integrated else density
     if options.starts:
-        _warn_of_impossible_starts(density, len(options.starts))
-    optimum = find_optimum(parameterize(density, jacobian=False), method, progress, False, n_random)
-    optimum = with_joint_mode(optimum, density)
+        _warn_of_impossible_starts(objective, len(options.starts))
+    if isinstance(objective, Marginal):
+        optimum = maximize_marginal(objective, method, progress, n_random)
+    else:
+        optimum = find_optimum(
+            parameterize(density, jacobian=False), method, progress, False, n_random
+        )
+        optimum = with_joint_mode(optimum, density)
     optimum = with_sandwich(optimum, density, has_clusters) if is_robust else optimum
     result = FitResult(density, optimum, optimum.covariance(), Criteria.of(optimum, density))
     warn_of(result.problems)
     return result
 
 
-def _warn_of_impossible_starts(density: Density, count: int) -> None:
+def _warn_of_impossible_starts(density: Objective, count: int) -> None:
     """Warn of each of the user's `count` further starts that the search will have to skip."""
     for theta in density.other_starts[-count:]:
         if not math.isfinite(density.comparable_value(theta)):

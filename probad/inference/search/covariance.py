@@ -77,8 +77,10 @@ def is_real_curvature(objective: Objective, x: Array, gradient: Array, cov_facto
         moved = x + step * (cov_factor @ direction)
         if not ((objective.lower < moved) & (moved < objective.upper))[free].all():
             return False
+        # The Hessian's kernel is compiled already, and the gradient's may not be.
+        evaluate = objective.gradient if objective.has_costly_hessian else objective.hessian
         with np.errstate(all="ignore"):
-            difference = (gradient - objective.hessian(moved)[1])[free] @ rows / step
+            difference = (gradient - evaluate(moved)[1])[free] @ rows / step
         return bool(np.abs(difference - direction).max() < _DIFFERENCE_TOLERANCE)
 
     return any(

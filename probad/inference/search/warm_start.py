@@ -9,6 +9,7 @@ from probad._typing import Array
 from probad.engine.kernel import pointer_kernel
 from probad.inference.search import covariance
 from probad.inference.search.maximizer import SHORT_SEARCH, Maximizer, SearchResult
+from probad.inference.search.quasi_newton import quasi_newton_search
 from probad.inference.search.refusals import unless_refused
 from probad.modeling.objective import Objective
 from probad.optim import damped
@@ -24,6 +25,8 @@ _MOST_COMPILED = 40  # coordinates, from which LAPACK's speed makes up for Pytho
 def fast_path(maximizer: Maximizer, start: Array, max_log_step: float) -> SearchResult | None:
     """Return a strict maximum that was found cheaply, or None."""
     with unless_refused():
+        if maximizer.objective.has_costly_hessian:
+            return quasi_newton_search(maximizer, start, max_log_step) if start.size else None
         return _attempt(maximizer, start, max_log_step, is_warm_start=False)
     return None
 

@@ -52,7 +52,10 @@ class Parameterization(Objective):
         self.has_given_start, self.other_starts = inner.has_given_start, inner.other_starts
         self.is_small, self.sampled_fraction = inner.is_small, inner.sampled_fraction
         self.has_many_peaks, self.n_rows = inner.has_many_peaks, inner.n_rows
-        self.declared_noise = inner.declared_noise
+        self.declared_noise, self.has_costly_hessian = (
+            inner.declared_noise,
+            inner.has_costly_hessian,
+        )
 
     @abc.abstractmethod
     def to_inner(self, x: Array) -> Array:

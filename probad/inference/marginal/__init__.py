@@ -1,0 +1,1 @@
+"""Fits of models with latent variables, and what they tell of those."""

@@ -1,0 +1,88 @@
+"""Unconstrained coordinates in which a singular covariance matrix is an ordinary point.
+
+Each block of deviations and correlations is replaced by the Cholesky factor of its covariance, with
+entries of either sign, as in lme4. A variance of 0 or a correlation of ±1 is then a zero on the
+factor's diagonal, around which a marginal likelihood is smooth. Other coordinates become their u.
+"""
+
+import numpy as np
+
+from probad._typing import Array, Indices, Mask
+from probad.modeling.objective import CovarianceBlock, Objective
+from probad.optim.bounds import BoundsTransform
+
+
+class CholeskyCoordinates:
+    """The map from such coordinates w to an objective's x.
+
+    Attributes:
+        is_transformed: The coordinates that are the log or logit of a bounded one.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective, self._blocks = objective, objective.covariance_blocks
+        lower, upper = objective.lower.copy(), objective.upper.copy()
+        for own in (
+            _places(block)[np.tril_indices(block.deviations.size)] for block in self._blocks
+        ):
+            lower[own], upper[own] = -np.inf, np.inf
+        self._bounds = BoundsTransform(lower, upper)
+        self.is_transformed = self._bounds.is_bounded
+
+    def from_x(self, x: Array) -> Array:
+        w = self._bounds.unconstrain(x)
+        for places in map(_places, self._blocks):
+            for i, row in enumerate(places):
+                partial = np.append(x[row[:i]], 1.0)
+                rest = np.cumprod(np.append(x[row[i]], np.sqrt(1 - partial[:-1] ** 2)))
+                w[row[: i + 1]] = partial * rest
+        return w
+
+    def to_x(self, w: Array) -> tuple[Array, Array]:
+        """Return x, and its derivatives in w."""
+        x, derivative, _ = self._bounds.constrain(w)
+        jacobian = np.diag(derivative)
+        for places in map(_places, self._blocks):
+            signs = np.where(w[places.diagonal()] < 0, -1.0, 1.0)
+            for i, own in enumerate(row[: k + 1] for k, row in enumerate(places)):
+                row = w[own] * signs[: i + 1]
+                rests = np.sqrt(np.cumsum(row[::-1] ** 2))[::-1]  # the length from each entry on
+                lengths = np.where(rests > 0, rests, np.inf)
+                units = np.triu(row / lengths[:, None])
+                x[own] = np.append(units.diagonal()[:i].clip(-1, 1), rests[0])
+                partial = (np.eye(i + 1) - units * units.diagonal()[:, None]) / lengths[:, None]
+                jacobian[np.ix_(own, own)] = np.vstack([partial[:i], units[0]]) * signs[: i + 1]
+        return x, jacobian
+
+    def on_boundary(self, is_negligible: Mask) -> Mask | None:
+        """Mark the coordinates that are 0 since a matrix is singular, given those that are tiny.
+
+        None if a column is left that could be rotated into another.
+        """
+        found = np.zeros_like(is_negligible)
+        for places in map(_places, self._blocks):
+            for i, row in enumerate(places):
+                if is_negligible[row[i]]:
+                    found[places[i:, i]] = True
+                    found[row[:i]] |= is_negligible[row[:i]].all()
+        return found if is_negligible[found].all() else None
+
+    def entries_at_bound(self, x: Array) -> Mask:
+        """Mark the entries of theta that make a matrix singular, or that it leaves undetermined."""
+        theta = self._objective.theta(x)
+        found = np.zeros(theta.size, bool)
+        for deviations, correlations, entries in self._blocks:
+            is_zero, is_off = x[deviations] == 0, ~np.eye(deviations.size, dtype=bool)
+            is_named = is_off & ((np.abs(theta[entries]) > 1 - 1e-12) | is_zero | is_zero[:, None])
+            if (np.abs(x[correlations]) == 1).any() and not is_named.any():
+                is_named = is_off
+            found[entries[is_named | np.diag(is_zero)]] = True
+        return found
+
+
+def _places(block: CovarianceBlock) -> Indices:
+    """Return the coordinate of each entry of a block's factor, in a matrix's lower triangle."""
+    places = np.diag(block.deviations)
+    if block.correlations.size:
+        places[np.tril_indices(len(places), -1)] = block.correlations
+    return places

@@ -1,0 +1,190 @@
+"""The marginal likelihood by Laplace's method, with its exact gradient."""
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from probad._typing import Array, Mask
+from probad.backends.cpu.rows import CpuRowSum
+from probad.data.names import listing
+from probad.engine.selfcheck import WrongDerivativeError
+from probad.errors import ProbadError
+from probad.modeling.density import Density
+from probad.modeling.latent.inner_search import InnerFailure, Mode, extrapolated, find_mode
+from probad.modeling.latent.integrand import Integrand, Setting
+from probad.modeling.objective import Objective
+from probad.modeling.terms import TermRole
+from probad.optim.differences import DifferencedHessian
+from probad.sparse.pattern import TooDenseError
+
+# Newton decrements at which the search for the mode ends. A gradient corrects for the rest.
+_FOR_GRADIENT, _FOR_VALUE = 1e-7, 1e-10
+_FAR_BELOW = 50.0  # the highest value so far; the mode at such a point is a poor start for the next
+_FEW_ROWS = 2000
+_TOO_DENSE = (
+    "Each latent should meet few others. In a time series, make the states latent and not the "
+    "innovations, on all of which every later row depends."
+)
+
+
+class Marginal(Objective):
+    """The log of a density's integral over the arrays `names`, as a function of the rest.
+
+    Each search for the mode starts from the last one. Where it fails, the value is NaN.
+
+    Attributes:
+        failure: The last theta at which that happened, and why.
+    """
+
+    has_costly_hessian = True
+    declared_noise = 1e-9
+
+    def __init__(self, density: Density, names: Collection[str]) -> None:
+        self.density, self.names = density, tuple(names)
+        if not all(isinstance(term.row_sum, CpuRowSum) for term in density.terms):
+            raise ProbadError(
+                f"{listing(names)} can be integrated out only on the CPU, with the data in memory. "
+                'Leave out device="cuda", and call .compute() on a Dask collection.'
+            )
+        try:
+            self.integrand = integrand = Integrand(density, names)
+        except TooDenseError as error:
+            raise self._too_dense(error) from None
+        super().__init__(density.name, integrand.layout)
+        self.has_given_start, self.has_many_peaks = density.has_given_start, density.has_many_peaks
+        self.other_starts = [each[integrand.outer_entries] for each in density.other_starts]
+        self.n_rows = density.n_rows + integrand.latent_entries.size
+        self.is_small = self.n_rows < _FEW_ROWS
+        # A family's kink is not one of the marginal likelihood, so its scores are no remedy.
+        self.family_parameters = [replace(p, has_kink=False) for p in density.family_parameters]
+        self.failure: tuple[Array, InnerFailure] | None = None
+        self._last: Mode | None = None
+        self._highest = -math.inf
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle what it is made from, since the rest holds compiled code."""
+        return type(self), (self.density, self.names)
+
+    @np.errstate(all="ignore")
+    def mode(self, theta: Array, tolerance: float = _FOR_VALUE) -> Mode | InnerFailure:
+        """Return the mode of the latents."""
+        last = self._last
+        if last and last.tolerance <= tolerance and np.array_equal(last.at.setting.theta, theta):
+            return last
+        found: Mode | InnerFailure = InnerFailure.NOT_FINITE
+        if (setting := self.integrand.setting(theta)) and math.isfinite(setting.constant):
+            if last:
+                found = self._search(
+                    setting, extrapolated(self.integrand, last, setting), tolerance
+                )
+            if isinstance(found, InnerFailure):
+                found = self._search(setting, self.integrand.start(setting), tolerance)
+        if isinstance(found, InnerFailure):
+            self.failure = (
+                self.failure if found is InnerFailure.NOT_FINITE else (theta.copy(), found)
+            )
+        elif (value := laplace_value(self.integrand, found)) > self._highest - _FAR_BELOW:
+            self._last, self._highest = found, max(value, self._highest)
+        return found
+
+    @np.errstate(all="ignore")
+    def value(self, x: Array) -> float:
+        mode = self.mode(x)
+        return self._value_at(mode) if isinstance(mode, Mode) else _rejection(mode)
+
+    @np.errstate(all="ignore")
+    def gradient(self, x: Array) -> tuple[float, Array]:
+        mode = self.mode(x, _FOR_GRADIENT)
+        if isinstance(mode, InnerFailure):
+            return _rejection(mode), np.full(x.size, math.nan)
+        return self._gradient_at(mode)
+
+    def hessian(self, x: Array) -> tuple[float, Array, Array]:
+        return DifferencedHessian(self.gradient, self.lower, self.upper)(x)
+
+    def loglik(self, theta: Array) -> float:
+        """Return the value without the prior."""
+        priors, numbers = self.density.terms_with(TermRole.PRIOR), self.integrand.numbers
+        if any(numbers[term.entries].max(initial=-1) >= 0 for term in priors):
+            others = [term for term in self.density.terms if term not in priors]
+            return self._of(replace(self.density, given_terms=others)).value(theta)
+        point = self._start_point(theta)
+        return self.value(theta) - sum(term.value(point) for term in priors)
+
+    def nonfinite_rows(self, x: Array) -> tuple[int, int]:
+        return self.integrand.density.nonfinite_rows(self._start_point(x))
+
+    @np.errstate(all="ignore")
+    def why_not_finite(self, x: Array) -> str:
+        joint, point, names = self.integrand.density, self._start_point(x), listing(self.names)
+        if self.integrand.setting(x) is None:
+            return (
+                f"a standard deviation of {names} is negative, or its correlations are impossible"
+            )
+        if not math.isfinite(joint.value(point)):
+            return f"{joint.why_not_finite(point)}, with {names} at the start"
+        if isinstance(failure := self.mode(x), InnerFailure):
+            return f"no mode of the latent {names} was found, since {failure.value}"
+        return f"a third derivative of the log-density is not finite at the mode of {names}"
+
+    def require_unchanged(self) -> None:
+        self.density.require_unchanged()
+
+    def self_check(self, x: Array, held: Mask | None = None) -> WrongDerivativeError | None:
+        """Check two derivatives of each term at the mode."""
+        if not isinstance(mode := self.mode(x, _FOR_GRADIENT), Mode):
+            return None
+        outer, is_held = self.integrand.outer_entries, np.zeros(mode.at.point.size, bool)
+        is_held[outer] = False if held is None else held
+        if error := self.integrand.density.self_check(mode.at.point, is_held):
+            in_latents = error.entries[self.integrand.latent_entries].any()
+            error.entries = error.entries[outer] | in_latents
+        return error
+
+    def _of(self, density: Density) -> "Marginal":
+        """Return the same approximation for another density."""
+        return Marginal(density, self.names)
+
+    def _value_at(self, mode: Mode) -> float:
+        return laplace_value(self.integrand, mode)
+
+    def _gradient_at(self, mode: Mode) -> tuple[float, Array]:
+        # With its gradient as the linear part, F's own change over the step that is left counts.
+        at, factor = mode.at, mode.factor
+        gradient, of_trace = self.integrand.outer_gradient(
+            at, factor, factor.selected_inverse, at.gradient
+        )
+        return laplace_value(self.integrand, mode) + float(of_trace @ mode.step), gradient
+
+    def _search(self, setting: Setting, v: Array, tolerance: float) -> Mode | InnerFailure:
+        try:
+            return find_mode(self.integrand, setting, v, tolerance)
+        except TooDenseError as error:
+            raise self._too_dense(error) from None
+
+    def _start_point(self, theta: Array) -> Array:
+        """Return the joint density's point with the latents at their start."""
+        if setting := self.integrand.setting(theta):
+            return self.integrand.joint_point(setting, self.integrand.start(setting))
+        point = self.density.layout.start.copy()
+        point[self.integrand.outer_entries] = theta
+        return point
+
+    def _too_dense(self, error: TooDenseError) -> ProbadError:
+        return ProbadError(
+            f"The latents {listing(self.names)} cannot be integrated out: {error}. {_TOO_DENSE}"
+        )
+
+
+def laplace_value(integrand: Integrand, mode: Mode) -> float:
+    """Return the log of the integral of the Gaussian that matches the integrand at its mode."""
+    others = mode.step.size - integrand.standardization.is_standard.sum()
+    peak = mode.at.value + 0.5 * mode.at.gradient @ mode.step
+    return float(peak - mode.factor.log_pivots.sum() + 0.5 * math.log(math.tau) * others)
+
+
+def _rejection(failure: InnerFailure) -> float:
+    return -math.inf if failure is InnerFailure.NOT_FINITE else math.nan

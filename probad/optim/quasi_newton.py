@@ -1,0 +1,68 @@
+"""BFGS maximisation, for a function whose Hessian costs many gradients."""
+
+import math
+
+import numpy as np
+
+from probad._typing import Array
+from probad.optim.differences import Gradient
+from probad.optim.result import all_finite
+
+_DISTANCE = 3e-5  # the Newton decrement at which it stops
+_MOST_TRIALS = 25
+_LEAST_EIGENVALUE = 1e-12  # of the scaled Hessian at the start
+
+
+@np.errstate(all="ignore")
+def maximize(
+    function: Gradient, x: Array, at: tuple[float, Array, Array], longest: Array, iterations: int
+) -> tuple[Array, Array, bool] | None:
+    """Search from x, given the value, the gradient and the Hessian there.
+
+    No step changes a variable by more than `longest`. Returns the last point, the estimate of minus
+    the inverse Hessian, and whether the point is stationary. None if no step was an ascent.
+    """
+    value, gradient, hessian = at
+    scales = np.sqrt(np.abs(hessian.diagonal()))
+    scales[scales == 0] = 1.0
+    curvatures, axes = np.linalg.eigh(hessian / scales / scales[:, None])
+    # The updates are made in whitened variables, where they lose no digits.
+    basis = axes / np.sqrt(np.maximum(np.abs(curvatures), _LEAST_EIGENVALUE)) / scales[:, None]
+    inverse, distance = np.eye(x.size), math.inf
+    for _ in range(iterations):
+        whitened = gradient @ basis
+        step = inverse @ whitened
+        if (distance := math.sqrt(max(whitened @ step, 0.0))) < _DISTANCE:
+            break
+        direction = basis @ step
+        limit = float(np.min(longest / np.abs(direction)))
+        if (found := _line_search(function, x, value, distance**2, direction, limit)) is None:
+            return None
+        length, value, gradient = found
+        x, step, change = x + length * direction, length * step, whitened - gradient @ basis
+        if (curvature := step @ change) > 0:
+            image = inverse @ change
+            half = np.outer(step, 0.5 * (1 + change @ image / curvature) * step - image) / curvature
+            inverse += half + half.T
+    return x, basis @ inverse @ basis.T, distance < _DISTANCE
+
+
+def _line_search(
+    function: Gradient, x: Array, value: float, slope: float, direction: Array, limit: float
+) -> tuple[float, float, Array] | None:
+    """Return a length that meets the weak Wolfe conditions, with the value and gradient there."""
+    low, high, length, best = 0.0, math.inf, min(1.0, limit), None
+    noise = 1e-8 + 1e-13 * abs(value)
+    for _ in range(_MOST_TRIALS):
+        trial, gradient = function(x + length * direction)
+        gain = trial - value if all_finite(trial, gradient) else -math.inf
+        if gain < 1e-4 * length * slope - noise:
+            # The peak of the parabola, kept away from both ends.
+            high, peak = length, 0.5 * slope * length / (slope - gain / length)
+            length = low + (high - low) * min(max((peak - low) / (high - low), 0.1), 0.5)
+            continue
+        best = length, trial, gradient
+        if gradient @ direction < 0.9 * slope or length >= limit:
+            break
+        low, length = length, min(4 * length, 0.5 * (length + high), limit)
+    return best

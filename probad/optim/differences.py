@@ -82,11 +82,11 @@ class DifferencedHessian:
         gradient, length = self._gradient(x)[1], np.linalg.norm(direction / self.scales)
         if not length > 0:
             return gradient, direction * length
-        longest = 0.5 * np.nanmin(self._room(x) / np.abs(direction))
-        step = min(_STEP / length, longest)
+        longest = 0.5 * float(np.nanmin(self._room(x) / np.abs(direction)))
+        step = min(_STEP / float(length), longest)
         product = self._central(x, step * direction) / step
         # Along a weak axis the step can be longer, and has to be for the sake of rounding.
-        longer = min(_STEP / np.sqrt(abs(direction @ product)), 1e4 * step, longest)
+        longer = min(float(_STEP / np.sqrt(abs(direction @ product))), 1e4 * step, longest)
         if longer > _SLACK * step:
             product = self._central(x, longer * direction) / longer
         return gradient, product
@@ -100,7 +100,7 @@ class DifferencedHessian:
     def _column(self, x: Array, gradient: Array, index: int, is_rough: bool) -> tuple[Array, float]:
         """Return one column and its step, which is changed until it suits the curvature."""
         size, slack = abs(x[index]), _ROUGH_SLACK if is_rough else _SLACK
-        longest = min(0.25 * (self._upper[index] - self._lower[index]), math.inf)
+        longest = 0.25 * (self._upper[index] - self._lower[index])
         if is_known := not math.isnan(scale := self.scales[index]):
             longest = min(longest, _LONGEST * max(size, 30 * self._smallest[index]))
         else:

@@ -71,7 +71,7 @@ def maximize_marginal(
 
 
 def _with_explanations(optimum: Optimum, marginal: Marginal) -> Optimum:
-    """Word the problems for a mixed model, and tell of an inner search that failed if it matters."""
+    """Word the problems for a mixed model, and tell of a failed inner search if it matters."""
     problems = [_reworded(each, optimum, marginal) for each in optimum.problems]
     if marginal.failure:
         theta, reason = marginal.failure
@@ -126,7 +126,7 @@ def _with_coefficients(optimum: Optimum, marginal: Marginal) -> Optimum:
         roots = [
             estimate.conditional_root(np.eye(1, joint.start.size, k)[0]) for k in entries[added]
         ]
-        triangle = np.linalg.qr(np.transpose(roots), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.transpose(roots), mode="r"))
         own[added, : len(triangle)] = triangle.T
         factor = np.hstack([estimate.sensitivity[entries], own])
         is_trusted[added] = optimum.is_supremum and bool(

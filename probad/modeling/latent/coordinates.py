@@ -77,7 +77,7 @@ class MarginalObjective(Parameterization):
         return None
 
     def _covariance_blocks(self) -> Iterator[CovarianceBlock]:
-        """Yield the blocks of the normal latents whose parameters have only their natural bounds."""
+        """Yield the blocks of normal latents whose parameters have only their natural bounds."""
         layout, spans, seen = self.layout, self.layout.coordinate_spans(), set()
         entries = layout.entries_of_coordinates()
         for _, _, (_, scale, corr) in self.marginal.integrand.standardization.arrays:

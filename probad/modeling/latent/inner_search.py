@@ -47,7 +47,7 @@ class Mode(NamedTuple):
 def find_mode(
     integrand: Integrand, setting: Setting, v: Array, tolerance: float
 ) -> Mode | InnerFailure:
-    """Search from v until the Newton decrement is below `tolerance`, and check the pattern there."""
+    """Search from v until the Newton decrement is below `tolerance`, and check the pattern."""
     here = integrand.expand(setting, v)
     if not _is_finite(here):
         return InnerFailure.NOT_FINITE
@@ -57,7 +57,7 @@ def find_mode(
         if not factor.is_definite:
             return InnerFailure.NO_CURVATURE
         step = factor.solve(here.gradient)
-        decrement = math.sqrt(max(here.gradient @ step, 0.0))
+        decrement = math.sqrt(max(float(here.gradient @ step), 0.0))
         is_near = decrement < tolerance or 0.5 * previous < decrement < _ROUNDING_DECREMENT
         # The decrement also vanishes on the way to infinity, but there the curvature does too.
         is_steady = pivots is None or np.abs(factor.log_pivots - pivots).max() < _STEADY

@@ -54,7 +54,9 @@ class Marginal(Objective):
         except TooDenseError as error:
             raise self._too_dense(error) from None
         super().__init__(density.name, integrand.layout)
-        self.has_given_start, self.has_many_peaks = density.has_given_start, density.has_many_peaks
+        self.has_given_start = density.has_given_start
+        # A slice takes hundreds of inner searches, so it needs a reason.
+        self.has_many_peaks = bool(density.has_many_peaks)
         self.other_starts = [each[integrand.outer_entries] for each in density.other_starts]
         self.n_rows = density.n_rows + integrand.latent_entries.size
         self.is_small = self.n_rows < _FEW_ROWS

@@ -120,7 +120,7 @@ class PredictorTerm(LatentTerm):
         return np.delete(total, (added[:, None] + np.arange(1 + count)).ravel())
 
     def _latent_columns(self) -> Any:
-        """Yield each column of the designs that has latents: its input, their numbers, its values."""
+        """Yield each column of a design that has latents: its input, their numbers, its values."""
         for owner, (predictor, span) in enumerate(self._inputs.values()):
             start = span.start
             for block in predictor.blocks:

@@ -118,7 +118,9 @@ class Standardization:
             return np.ones((1, 1))
         corr = self._value(form.corr, point)
         try:
-            return np.linalg.cholesky(0.5 * (corr + corr.T) + _JITTER * np.eye(len(corr)))
+            return np.asarray(
+                np.linalg.cholesky(0.5 * (corr + corr.T) + _JITTER * np.eye(len(corr))), float
+            )
         except np.linalg.LinAlgError:
             return None
 

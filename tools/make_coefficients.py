@@ -250,6 +250,14 @@ def approximations(digamma_root):
             degree=11,
             error_weight=lambda t: t,
         ),
+        Approximation(
+            "TETRAGAMMA_STIRLING",
+            "polygamma(2, w) = −1/w² − 1/w³ − P(1/w²)/w⁴ for w ≥ STIRLING_FROM",
+            of_inverse_square(lambda w: -(mp.polygamma(2, w) + 1 / w**2 + 1 / w**3) * w**4),
+            large,
+            degree=12,
+            error_weight=lambda t: t,
+        ),
     ]
 
 

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from probad.distributions._betabinom_density import betabinom_score, log_betabinom_mass
 from probad.distributions._shared.complement import complement
 from probad.special._core import jitable
-from probad.special._core.joint import Derivatives, joint_primitive
+from probad.special._core.joint import Derivatives, ThirdDerivatives, joint_primitive
 from probad.special._elementary import LOG_2, exp, log, log1mexp
-from probad.special._gamma_differences import trigamma_diff
-from probad.special._tail_quadrature import CUTOFF, gaussian_width
+from probad.special._gamma_differences import tetragamma_diff, trigamma_diff
+from probad.special._jets import Jet, constant, log_complement, log_of, plus, plus_exp, swapped
+from probad.special._tail_quadrature import CUTOFF, THIRD_ORDER_CUTOFF, gaussian_width
 
 _POINTS = 16
 _LEVELS = 50
@@ -35,6 +36,11 @@ def _gauss_rules() -> tuple[NDArray[np.float64], NDArray[np.float64]]:
 
 
 _NODES, _WEIGHTS = _gauss_rules()
+
+
+@jitable
+def _is_valid(k: float, m: float, a: float, b: float) -> bool:
+    return k >= 0.0 and m >= 1.0 and a > 0.0 and b > 0.0
 
 
 @jitable
@@ -90,19 +96,61 @@ def _summed(k: float, m: float, a: float, b: float) -> Derivatives:
     return _INVALID
 
 
-@joint_primitive("betabinom", counts=2)
-def log_betabinom_cdf(k: float, m: float, a: float, b: float) -> Derivatives:
-    """Return the log-probability of at most k successes in k + m trials, for m ≥ 1."""
-    if not (k >= 0.0 and m >= 1.0 and a > 0.0 and b > 0.0):
-        return _INVALID
-    # Sum the smaller tail, which is usually the one without the mean.
-    is_upper, is_last = (k + 0.5) * b > (m - 0.5) * a, False
+@jitable
+def _smaller_tail(k: float, m: float, a: float, b: float) -> tuple[bool, Derivatives]:
+    """Return whether the upper tail is the smaller, and `_summed` for the one that is."""
+    is_upper, is_last = (k + 0.5) * b > (m - 0.5) * a, False  # usually the one without the mean
     while True:
         at = (m - 1.0, k + 1.0, b, a) if is_upper else (k, m, a, b)
         summed = _summed(*at)
         if is_last or not summed[0] > -LOG_2:
-            break
+            return is_upper, summed
         is_upper, is_last = not is_upper, True
+
+
+@jitable
+def _summed_jet(k: float, m: float, a: float, b: float, known: Derivatives) -> Jet:
+    """Return the log-cdf to third order in (a, b). Terms are relative to what `_summed` gave."""
+    second, third = -trigamma_diff(a + b, k + m), -tetragamma_diff(a + b, k + m)
+    common = Jet(known[0], known[1], known[2], second, second, second, third, third, third, third)
+    sums = constant(0.0)
+    for _ in range(_MAX_BLOCKS):
+        level, length, is_decreasing = _next_block(k, m, a, b)
+        term = 0.0
+        for i in range(int(min(_POINTS, k + 1.0))):
+            successes, failures = k - _NODES[level, i], m + _NODES[level, i]
+            term = log_betabinom_mass(successes, failures, a, b) - common.value
+            changes = Jet(
+                0.0,
+                betabinom_score(successes, failures, a, b) - common.x,
+                betabinom_score(failures, successes, b, a) - common.y,
+                *(trigamma_diff(a, successes), 0.0, trigamma_diff(b, failures)),
+                *(tetragamma_diff(a, successes), 0.0, 0.0, tetragamma_diff(b, failures)),
+            )
+            sums = plus_exp(sums, _WEIGHTS[level, i] * exp(term), changes)
+        k, m = k - length, m + length
+        if not k >= 0.0 or (is_decreasing and term + log(k + 1.0) < -THIRD_ORDER_CUTOFF):
+            return plus(common, 1.0, log_of(sums))
+    return plus(common, math.nan, common)
+
+
+@jitable
+def _third_derivatives(k: float, m: float, a: float, b: float) -> ThirdDerivatives:
+    if not _is_valid(k, m, a, b):
+        return _INVALID[:4]
+    is_upper, summed = _smaller_tail(k, m, a, b)
+    at = (m - 1.0, k + 1.0, b, a) if is_upper else (k, m, a, b)
+    f = _summed_jet(*at, summed)
+    f = swapped(log_complement(f)) if is_upper else f
+    return f.xxx, f.xxy, f.xyy, f.yyy
+
+
+@joint_primitive("betabinom_tail", counts=2, third=_third_derivatives)
+def log_betabinom_cdf(k: float, m: float, a: float, b: float) -> Derivatives:
+    """Return the log-probability of at most k successes in k + m trials, for m ≥ 1."""
+    if not _is_valid(k, m, a, b):
+        return _INVALID
+    is_upper, summed = _smaller_tail(k, m, a, b)
     if not is_upper:
         return summed
     log_upper, d_b, d_a, d_bb, d_ab, d_aa = summed

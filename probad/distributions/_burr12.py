@@ -17,9 +17,10 @@ _SERIES_BELOW = -20.0
 
 def logpdf(x: float, c: float, d: float, loc: float, scale: float) -> float:
     y = x - loc
-    if y == 0.0:  # finite only for c = 1, and the last term has the two derivatives of log(1 + z)
+    if y == 0.0:  # finite only for c = 1, and the series has three derivatives of log(1 + z)
         z = y / scale
-        return xlogy(c - 1.0, 0.0) + (log(d) - log(scale)) - (d + 1.0) * z * (1.0 - 0.5 * z)
+        series = z * (1.0 - z * (0.5 - 1 / 3 * z))
+        return xlogy(c - 1.0, 0.0) + (log(d) - log(scale)) - (d + 1.0) * series
     power = (c - 1.0) * log_ratio(y, scale) - (d + 1.0) * log1p_power(y, scale, c)
     return power + (log(c) + log(d) - log(scale))
 

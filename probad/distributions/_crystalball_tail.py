@@ -91,7 +91,7 @@ def _below_join(d: float, unit: float, beta: float, m: float) -> Derivatives:
     )
 
 
-@joint_primitive("crystalball")
+@joint_primitive("crystalball_tail")
 def log_crystalball_tail(
     is_upper: float, y: float, beta: float, m: float, scale: float
 ) -> Derivatives:

@@ -38,9 +38,9 @@ _power_rate.differentiate(
 
 def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     y = x - loc
-    if y == 0.0:  # finite only for c = 1, and the last term has the two derivatives of log(1 + z)
+    if y == 0.0:  # finite only for c = 1, and the last term has three derivatives of log(1 + z)
         z = y / scale
-        return xlogy(c - 1.0, 0.0) - log(scale) - z * (2.0 - z)
+        return xlogy(c - 1.0, 0.0) - log(scale) - z * (2.0 - z * (1.0 - 2 / 3 * z))
     return (c - 1.0) * log_ratio(y, scale) - 2.0 * log1p_power(y, scale, c) + (log(c) - log(scale))
 
 

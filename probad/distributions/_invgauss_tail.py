@@ -81,7 +81,7 @@ def _smaller_tail(a: float, c: float, h: float, sign: float) -> Derivatives:
     )
 
 
-@joint_primitive("invgauss")
+@joint_primitive("invgauss_tail")
 def log_invgauss_tail(is_upper: float, y: float, mu: float, scale: float) -> Derivatives:
     """Return the logsf at y > 0 if `is_upper` is 1, and the logcdf if it is 0."""
     h = sqrt(scale) / sqrt(y)

@@ -19,9 +19,12 @@ from probad.special._core.coefficients import (
     STIRLING_FROM,
 )
 from probad.special._elementary import LOG_2, log, log1p, log_series
-from probad.special._gamma import LOG_SQRT_2PI, log_minus_digamma, log_peak, trigamma
+from probad.special._gamma import LOG_SQRT_2PI, log_minus_digamma, log_peak, tetragamma, trigamma
 
 _DIGAMMA_STIRLING_DERIVATIVE = tuple(2 * i * c for i, c in enumerate(DIGAMMA_STIRLING))[1:]
+_DIGAMMA_STIRLING_SECOND = tuple(
+    (2 * i + 1) * c for i, c in enumerate(_DIGAMMA_STIRLING_DERIVATIVE)
+)
 
 
 @jitable
@@ -44,6 +47,15 @@ def _stirling_remainder(order: float, u: float) -> float:
     direct = select(order == 0.0, value, select(order == 1.0, first, second))
     near = select(order == 0.0, series[0], select(order == 1.0, series[1], series[2]))
     return select(w < STIRLING_FROM, direct, near)
+
+
+@Primitive
+def _stirling_remainder_third(u: float) -> float:
+    """Return the third derivative of ρ, for any u ≥ 0."""
+    w = 1.0 / u
+    lower = _stirling_remainder(1.0, u) + u * _stirling_remainder(2.0, u)
+    direct = w * w * (w * (1.0 - w - w * w * w * tetragamma(w + 1.0)) - 6.0 * lower)
+    return select(w < STIRLING_FROM, direct, polynomial(u * u, _DIGAMMA_STIRLING_SECOND))
 
 
 class _Terms(NamedTuple):
@@ -88,13 +100,20 @@ def dispersion_score(k: float, mu: float, alpha: float) -> float:
     return e * (e * h) + select(count == 0.0, small_k, remainders - 0.5 * count * t)
 
 
+@jitable
+def _scaled_h_prime(terms: _Terms) -> float:
+    """Return p h′(v)."""
+    _, t, p, _, v, _, h = terms
+    near = 2.0 * p * log_series(-v)[2] - t
+    return select(abs(v) < LOG_SERIES_RADIUS, near, (t - 2.0 * p * h) * (1.0 / v))
+
+
 @Primitive
 def dispersion_hessian(k: float, mu: float, alpha: float) -> float:
     """Return the second derivative of the log-pmf in alpha."""
-    count, t, p, e, v, _, h = _terms(k, mu, alpha)
-    near = 2.0 * p * log_series(-v)[2] - t
-    dh = select(abs(v) < LOG_SERIES_RADIUS, near, (t - 2.0 * p * h) * (1.0 / v))
-    odds = mu * p
+    terms = _terms(k, mu, alpha)
+    count, t, p, e, _, _, h = terms
+    dh, odds = _scaled_h_prime(terms), mu * p
     _, first, second = _remainder_series(alpha * t)
     remainders = t * t * t * (t * second - 2.0 * count * first) - _stirling_remainder(2.0, alpha)
     large_k = remainders + 0.5 * (count * t) * (count * t)
@@ -102,8 +121,31 @@ def dispersion_hessian(k: float, mu: float, alpha: float) -> float:
     return select(count == 0.0, small_k, large_k) - e * (e * (2.0 * odds * h + e * dh))
 
 
+@Primitive
+def dispersion_third(k: float, mu: float, alpha: float) -> float:
+    """Return the third derivative of the log-pmf in alpha."""
+    terms = _terms(k, mu, alpha)
+    count, t, p, e, v, _, h = terms
+    dh, odds, u, ct = _scaled_h_prime(terms), mu * p, alpha * t, count * t
+    near = 6.0 * p * p * log_series(-v)[3] - (1.0 + 2.0 * v) * t * t
+    d2h = select(abs(v) < LOG_SERIES_RADIUS, near, -(t * t + 3.0 * p * dh) * (1.0 / v))  # p² h″(v)
+    _, first, second = _remainder_series(u)
+    third = polynomial(u * u, _DIGAMMA_STIRLING_SECOND)
+    at_count = t * t * (t * t * (t * t * third - 6.0 * ct * second) + 6.0 * ct * ct * first)
+    large_k = at_count - _stirling_remainder_third(alpha) - ct * ct * ct
+    inverse = select(k == 2.0, 1.0 / (1.0 + alpha), 0.0)
+    small_k = 2.0 * (inverse * inverse * inverse - k * odds * odds * odds)
+    deviances = e * (e * (6.0 * odds * (odds * h + e * dh) + e * (e * d2h)))
+    return select(count == 0.0, small_k, large_k) + deviances
+
+
 def _success_p(mu: float, alpha: float) -> float:
     return 1.0 / (1.0 + alpha * mu)
+
+
+def _hessian_dmu(k: float, mu: float, alpha: float) -> float:
+    p = _success_p(mu, alpha)
+    return 2.0 * ((k - mu) * p) * (mu * p) * p
 
 
 log_nbinom_mean_mass.differentiate(
@@ -116,3 +158,4 @@ dispersion_score.differentiate(
     lambda k, mu, alpha: (mu - k) * _success_p(mu, alpha) * _success_p(mu, alpha),
     dispersion_hessian,
 )
+dispersion_hessian.differentiate(zero_partial, _hessian_dmu, dispersion_third)

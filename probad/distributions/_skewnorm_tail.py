@@ -42,7 +42,7 @@ def _integrate(r: float, sine: float) -> tuple[float, float, float]:
     return mass * width, -d_r / mass, -d_sine / mass
 
 
-@joint_primitive("skewnorm")
+@joint_primitive("skewnorm_tail")
 def log_skewnorm_cdf(z: float, a: float) -> Derivatives:
     """Return the logarithm of the integral of 2 φ(t) Φ(at) up to z."""
     h, s = abs(z), abs(a)

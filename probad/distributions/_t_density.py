@@ -19,7 +19,7 @@ from probad.special._core import Primitive, jitable, polynomial, select
 from probad.special._core.coefficients import LOG_SERIES_RADIUS
 from probad.special._elementary import log, log1p, log_series
 from probad.special._gamma import LOG_SQRT_2PI
-from probad.special._gamma_differences import digamma_diff, log_poch, trigamma_diff
+from probad.special._gamma_differences import digamma_diff, log_poch, tetragamma_diff, trigamma_diff
 
 # Below this, 1 + x rounds to 1.
 NEGLIGIBLE = 2.0**-54
@@ -29,6 +29,7 @@ _SERIES_FROM = 50.0
 _PEAK = (-1 / 4, 1 / 24, -1 / 20, 17 / 112, -31 / 36, 691 / 88)
 _PEAK_D1 = tuple(-(2 * k + 1) * term for k, term in enumerate(_PEAK))
 _PEAK_D2 = tuple(-(2 * k + 2) * term for k, term in enumerate(_PEAK_D1))
+_PEAK_D3 = tuple(-(2 * k + 3) * term for k, term in enumerate(_PEAK_D2))
 
 
 @Primitive
@@ -51,6 +52,13 @@ def t_log_peak_d2(df: float) -> float:
     c = 1.0 / df
     direct = 0.25 * trigamma_diff(0.5 * df, 0.5) + 0.5 * c * c
     return select(df > _SERIES_FROM, c * c * c * polynomial(c * c, _PEAK_D2), direct)
+
+
+@Primitive
+def t_log_peak_d3(df: float) -> float:
+    c = 1.0 / df
+    direct = 0.125 * tetragamma_diff(0.5 * df, 0.5) - c * c * c
+    return select(df > _SERIES_FROM, c * c * c * c * polynomial(c * c, _PEAK_D3), direct)
 
 
 class TTerms(NamedTuple):
@@ -124,6 +132,7 @@ def _differentiate(primitive: Primitive, *partials: Callable[[_RuleTerms], float
 
 t_log_peak.differentiate(lambda df: t_log_peak_d1(df))
 t_log_peak_d1.differentiate(lambda df: t_log_peak_d2(df))
+t_log_peak_d2.differentiate(lambda df: t_log_peak_d3(df))
 _differentiate(
     t_log_decay,
     lambda p: (1.0 + p.c) * p.wz,

@@ -59,7 +59,7 @@ def _integrate(start: float, width: float, kappa: float) -> tuple[float, ...]:
     return mass, s, v, ss / mass - s * s, sv / mass - s * v, vv / mass - v * v
 
 
-@joint_primitive("arc")
+@joint_primitive("vonmises_tail")
 def log_arc_probability(outside: float, start: float, width: float, kappa: float) -> Derivatives:
     """Return the log-probability of the arc from `start` to start + width, or of its complement.
 

@@ -15,15 +15,17 @@ import math
 from typing import NamedTuple
 
 from probad.special._beta_prime_density import log_density, tail_integrand
+from probad.special._beta_prime_third import third_at_zero_den, third_in_interior
 from probad.special._core import jitable, select
-from probad.special._core.joint import Derivatives, joint_primitive
+from probad.special._core.joint import Derivatives, ThirdDerivatives, joint_primitive
 from probad.special._elementary import exp, log, log1mexp
 from probad.special._gamma import trigamma
 from probad.special._gamma_differences import trigamma_diff
-from probad.special._tail_quadrature import Integrand, Moments, integrate
+from probad.special._tail_quadrature import Integrand, Moments, integrate, is_near_one
 
 _ZEROS = (0.0,) * 14
 _INVALID: Derivatives = (math.nan,) * 15
+_THIRD_ZEROS: ThirdDerivatives = (0.0,) * 20
 
 
 class _LogTail(NamedTuple):
@@ -133,7 +135,22 @@ def _at_zero_den(a: float, b: float, num: float) -> Derivatives:
     return (*_ZEROS[:4], d_den, 0.0, 0.0, 0.0, dd_a, 0.0, 0.0, dd_b, 0.0, dd_num, dd_den)
 
 
-@joint_primitive("incomplete")
+@jitable
+def _is_infinite(b: float, num: float, den: float) -> bool:
+    """Return whether num/den lies above every value of the variate."""
+    return num == math.inf or den == 0.0 or (b == math.inf and num / den == math.inf)
+
+
+@jitable
+def _third_derivatives(a: float, b: float, num: float, den: float) -> ThirdDerivatives:
+    if den == 0.0:
+        return third_at_zero_den(a, b, num)
+    if _is_infinite(b, num, den) or _is_infinite(a, den, num):
+        return _THIRD_ZEROS
+    return third_in_interior(a, b, num, den)
+
+
+@joint_primitive("incomplete_gamma_or_beta", third=_third_derivatives)
 def log_beta_prime_cdf(a: float, b: float, num: float, den: float) -> Derivatives:
     """Return log P(Gₐ/Gᵦ ≤ num/den). An infinite shape stands for a variate that is always 1."""
     shapes_are_valid = a > 0.0 and b > 0.0 and min(a, b) < math.inf
@@ -141,9 +158,9 @@ def log_beta_prime_cdf(a: float, b: float, num: float, den: float) -> Derivative
         return _INVALID
     if den == 0.0:
         return _at_zero_den(a, b, num)
-    if num == math.inf or (b == math.inf and num / den == math.inf):
+    if _is_infinite(b, num, den):
         return (0.0, *_ZEROS)
-    if num == 0.0 or den == math.inf or (a == math.inf and den / num == math.inf):
+    if _is_infinite(a, den, num):
         return (-math.inf, 0.0, 0.0, select(num == 0.0, math.inf, 0.0), *_ZEROS[:11])
     if num + den == math.inf:
         return _INVALID
@@ -166,8 +183,6 @@ def log_beta_prime_cdf(a: float, b: float, num: float, den: float) -> Derivative
             direct = _direct(b, num, den, tail, lower, moments)
         if is_last:
             return _merged(complement, direct) if flipped else direct
-        # So near 0, the integral of the other tail would overflow.
-        near_one = -1e-3 if max(tail.x, tail.beta) < 1e-290 else -0.1
-        if not lower.value >= near_one:
+        if not is_near_one(lower.value, tail):
             return complement if flipped else direct
         flip = is_last = True

@@ -1,8 +1,9 @@
 """The gamma function, its logarithm, and the derivatives of that logarithm.
 
-gammaln, digamma and trigamma have no branches, so that loops over them vectorise. Each works on w =
-|x|: a rational approximation from 1 to STIRLING_FROM, one step of the recurrence below that,
-Stirling's series above, and then the reflection formula for negative x.
+gammaln and its first three derivatives have no branches, so that loops over them vectorise. Each
+works on w = |x|: a rational approximation from 1 to STIRLING_FROM, one step of the recurrence below
+that, Stirling's series above, and then the reflection formula for negative x. tetragamma needs no
+rational approximation, as the terms of its recurrence have one sign.
 """
 
 import math
@@ -20,6 +21,7 @@ from probad.special._core.coefficients import (
     GAMMALN_STIRLING,
     SINC,
     STIRLING_FROM,
+    TETRAGAMMA_STIRLING,
     TRIGAMMA_DENOMINATOR,
     TRIGAMMA_NUMERATOR,
     TRIGAMMA_STIRLING,
@@ -103,6 +105,22 @@ def trigamma(x: float) -> float:
     cosecant = 1.0 / _sine_over_pi(w - nearest_integer(w))
     reflected = cosecant * cosecant - (from_one - select(w < 1.0, 0.0, square))
     return select(x < 0.0, reflected, direct)
+
+
+@Primitive
+def tetragamma(x: float) -> float:
+    """Return the second derivative of digamma."""
+    w = abs(x)
+    u, first, second = 1.0 / (w + STIRLING_FROM), 1.0 / (w + 1.0), 1.0 / (w + 2.0)
+    series = multiply_add(u, multiply_add(u, polynomial(u * u, TETRAGAMMA_STIRLING), 1.0), 1.0)
+    from_one = -(u * u * series + 2.0 * (first * first * first + second * second * second))
+
+    # tetragamma(−w) = tetragamma(1 + w) + 2 cos(πw) (π/sin(πw))³
+    offset = w - nearest_integer(w)
+    inverse = 1.0 / select(x < 0.0, _sine_over_pi(offset), -w)
+    cosine = select(x < 0.0, math.pi * _sine_over_pi(0.5 - abs(offset)), 1.0)
+    result = from_one + 2.0 * cosine * inverse * inverse * inverse
+    return select((x < 0.0) & (offset == 0.0), math.nan, result)
 
 
 @jitable
@@ -196,6 +214,7 @@ def polygamma(n: float, x: float) -> float:
 
 gammaln.differentiate(lambda x: digamma(x))
 digamma.differentiate(lambda x: trigamma(x))
-trigamma.differentiate(lambda x: polygamma(2.0, x))
+trigamma.differentiate(lambda x: tetragamma(x))
+tetragamma.differentiate(lambda x: polygamma(3.0, x))
 polygamma.differentiate(None, lambda n, x: polygamma(n + 1.0, x))
 gamma.differentiate(lambda x: gamma(x) * digamma(x))

@@ -11,10 +11,11 @@ from probad.special._core.coefficients import (
     DIGAMMA_STIRLING,
     GAMMALN_STIRLING,
     STIRLING_FROM,
+    TETRAGAMMA_STIRLING,
     TRIGAMMA_STIRLING,
 )
 from probad.special._elementary import log, log1p
-from probad.special._gamma import digamma, gammaln, polygamma, trigamma
+from probad.special._gamma import digamma, gammaln, polygamma, tetragamma, trigamma
 
 
 @jitable
@@ -88,6 +89,20 @@ def trigamma_diff(a: float, b: float) -> float:
     return select(_may_cancel(a, b), -decrease, trigamma(a + b) - trigamma(a))
 
 
+@Primitive
+def tetragamma_diff(a: float, b: float) -> float:
+    """Return tetragamma(a + b) − tetragamma(a)."""
+    u, v, gap = _reciprocals(a + STIRLING_FROM, b)
+    value, divided = _divided_difference(u, v, TETRAGAMMA_STIRLING)
+    series = (u + v) * (u * u + v * v) * value + u * u * u * u * divided
+    increase = gap * ((u + v) + (u * u + u * v + v * v) + series)
+    for k in range(3):
+        u, v, gap = _reciprocals(a + k, b)
+        increase += 2.0 * gap * (u * u + u * v + v * v)
+    return select(_may_cancel(a, b), increase, tetragamma(a + b) - tetragamma(a))
+
+
 log_poch.differentiate(lambda a, b: digamma_diff(a, b), lambda a, b: digamma(a + b))
 digamma_diff.differentiate(lambda a, b: trigamma_diff(a, b), lambda a, b: trigamma(a + b))
-trigamma_diff.differentiate(None, lambda a, b: polygamma(2.0, a + b))
+trigamma_diff.differentiate(lambda a, b: tetragamma_diff(a, b), lambda a, b: tetragamma(a + b))
+tetragamma_diff.differentiate(None, lambda a, b: polygamma(3.0, a + b))

@@ -17,6 +17,8 @@ DENSITY_AT_ZERO = 1 / math.sqrt(2 * math.pi)
 
 # Past this, Tₙ rounds to n/x. Below its reciprocal, the tail is linear.
 _LARGE = 1e9
+# From here T₄ = 3/T₃ − x would cancel, and the fraction has converged by this term.
+_FRACTION_FROM, _LAST_TERM = 10.0, 20
 
 
 @jitable
@@ -107,8 +109,23 @@ def _hazard_curvature(x: float) -> float:
     return select(x < -_LARGE, 0.0, select(x < 0.0, below, above))
 
 
+@Primitive
+def _hazard_third(x: float) -> float:
+    first, second, third = cf_tails(abs(x))
+    fraction = 0.0
+    for n in range(_LAST_TERM, 3, -1):
+        fraction = n / (abs(x) + fraction)
+    fourth = select(x < _FRACTION_FROM, 3.0 / third - x, fraction)
+    bracket = (3.0 * first - third) * (third - second) - third * (fourth - third)
+    above = _hazard_prime(x) * first * second * bracket
+    below = _hazard_curvature(x) * (normal_mean_excess(x) + normal_hazard(x))
+    below -= 2.0 * _hazard_prime(x) * _excess_variance(x)
+    return select(x < -_LARGE, 0.0, select(x < 0.0, below, above))
+
+
 normal_density.differentiate(lambda x: -x * normal_density(x))
 normal_hazard.differentiate(lambda x: _hazard_prime(x))
 normal_mean_excess.differentiate(lambda x: -_excess_variance(x))
 _hazard_prime.differentiate(lambda x: _hazard_curvature(x))
 _excess_variance.differentiate(lambda x: -_hazard_curvature(x))
+_hazard_curvature.differentiate(lambda x: _hazard_third(x))

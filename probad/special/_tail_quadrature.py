@@ -24,6 +24,8 @@ NODES, WEIGHTS = (_nodes + 1) / 2, _weights / 2
 
 # The integral is truncated where φ exceeds this.
 CUTOFF = 38.0
+# Third moments weigh the end of the integral more.
+THIRD_ORDER_CUTOFF = 46.0
 # Panels grow geometrically where φ is flat, and this many span the range of floats.
 MAX_PANELS = 800
 
@@ -90,6 +92,13 @@ def panel_width(tail: Integrand, s: float, phi: float) -> float:
     distance = max(-log(nonlinearity), 0.0)
     for_nonlinearity = 1.8 + 0.08 * allowance + (0.4 if x * decay > y else 1.5) * distance
     return min(for_exponent, for_nonlinearity, 12.0 + 2.0 * s)
+
+
+@jitable
+def is_near_one(log_tail: float, tail: Integrand) -> bool:
+    """Return whether a tail is so near 1 that the other must be integrated too."""
+    # So near 0, the integral of the other tail would overflow.
+    return log_tail >= select(max(tail.x, tail.beta) < 1e-290, -1e-3, -0.1)
 
 
 @jitable

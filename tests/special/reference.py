@@ -1,5 +1,6 @@
 """Reference values and derivatives from mpmath."""
 
+import functools
 import itertools
 import math
 
@@ -82,3 +83,23 @@ def assert_derivatives_close(computed, expected, tolerances):
         finite = np.isfinite(exact)
         assert not np.isfinite(got[~finite]).any(), name
         np.testing.assert_allclose(got[finite], exact[finite], tolerance, atol=1e-307, err_msg=name)
+
+
+def exact_third_derivatives(function, point, units=None, digits=120):
+    """Return the array of third derivatives, by forward differences in high precision."""
+    units = [abs(unit) or 1 for unit in (point if units is None else units)]
+    size = len(point)
+    result = np.zeros((size,) * 3)
+    with mp.workdps(digits):
+        steps = [unit * mp.mpf(10) ** -(digits // 5) for unit in units]
+
+        @functools.cache
+        def moved(*axes):
+            return function(*(x + axes.count(i) * steps[i] for i, x in enumerate(point)))
+
+        for axes in itertools.combinations_with_replacement(range(size), 3):
+            subsets = (each for n in range(4) for each in itertools.combinations(axes, n))
+            difference = mp.fsum((-1) ** (3 - len(each)) * moved(*each) for each in subsets)
+            for index in itertools.permutations(axes):
+                result[index] = difference / mp.fprod(steps[i] for i in axes)
+    return result

@@ -10,7 +10,7 @@ import scipy.special
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.special._beta import betaln
-from probad.special._gamma_differences import log_poch
+from probad.special._gamma_differences import log_poch, tetragamma_diff
 
 SIZES = (1e-100, 1e-9, 0.004, 0.7, 2.9, 3.2, 47.0, 1e7, 1e18, 1e100)
 
@@ -46,6 +46,14 @@ def test_nothing_cancels_whatever_the_sizes(is_poch):
         computed = np.concatenate(row_sum(is_poch).hessian(np.array([a, b])), axis=None)
         sign = -1 if is_poch else 1
         np.testing.assert_allclose(computed, sign * expected, rtol=1e-13, err_msg=f"{a}, {b}")
+
+
+def test_the_difference_of_tetragamma_does_not_cancel():
+    negative = [(47.0, -3.0), (0.7, -0.3), (0.7, -1.5), (-2.3, 0.1), (-7.9, 0.4)]
+    points = [*itertools.product(SIZES[1:-1], SIZES[1:-1]), *negative]
+    with mp.workdps(60):
+        expected = [float(mp.psi(2, mp.mpf(a) + b) - mp.psi(2, a)) for a, b in points]
+    np.testing.assert_allclose(tetragamma_diff(*np.transpose(points)), expected, rtol=1e-13)
 
 
 def test_betaln_special_values_match_scipy():

@@ -6,6 +6,7 @@ import json
 import math
 
 import mpmath as mp
+import numba
 import numpy as np
 import pytest
 import scipy.special
@@ -16,16 +17,20 @@ from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from probad.errors import CompileError
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
+from probad.special._beta_prime_third import third_at_zero_den
 from tests.special.make_incomplete_reference import (
     PATH,
     central_differences,
+    log_beta_prime_tails,
     log_beta_tails,
     log_gamma_tails,
 )
-from tests.special.reference import assert_derivatives_close, unpacked
+from tests.special.reference import assert_derivatives_close, exact_third_derivatives, unpacked
+from tests.special.third_order import assert_third_close
 
 TOLERANCES = (1e-12, 1e-9, 1e-7)
 NAMES = ("gammainc", "gammaincc", "betainc", "betaincc")
+AT_ZERO_DEN = numba.njit(third_at_zero_den)
 
 
 def any_of(_, which, a, b, x, den):
@@ -180,6 +185,51 @@ def test_python_calls_broadcast():
     np.testing.assert_allclose(special.gammaincc(a, x), expected, rtol=1e-13, strict=True)
 
 
-def test_a_third_derivative_is_refused():
-    with pytest.raises(CompileError, match="incomplete"):
-        pb.grad(pb.grad(pb.grad(lambda a: special.log_gammainc(a, 2.0))))(1.5)
+@pytest.mark.parametrize(
+    "point",
+    [
+        (2.5, math.inf, 3.1, 1.25),
+        (1e-6, math.inf, 1e-9, 1.0),
+        (0.07, math.inf, 0.03, 1.25),
+        (400.0, math.inf, 900.0, 1.25),
+        (1.5, 23.0, 0.4, 3.3),
+        (1e-4, 0.3, 2.6, 1.0),
+        pytest.param((0.5, 1e7, 3e-7, 1.0), marks=pytest.mark.slow),
+    ],
+)
+def test_third_derivatives_of_both_tails(point):
+    tails = functools.cache(log_beta_prime_tails)
+    swapped = [point[i] for i in (1, 0, 3, 2)]
+    for at, exact in [
+        (point, lambda *own: tails(*own)[0]),
+        (swapped, lambda b, a, den, num: tails(a, b, num, den)[1]),
+    ]:
+        floor = np.abs(derivatives("log_beta_prime_cdf", *at)[1][2] * at[2])
+        assert_third_close(log_beta_prime_cdf, exact, at, np.isfinite(at), at, floor)
+
+
+@pytest.mark.parametrize("a", [2.5, math.inf])
+@pytest.mark.parametrize("b", [1.0, 2.0, 3.0, 4.5])
+def test_third_derivatives_at_an_endpoint_are_the_limits(a, b):
+    def exact(shape, num, den):
+        return log_beta_prime_tails(mp.mpf(b), shape, den + mp.mpf(1e-40), num)[1]
+
+    def exact_gamma(_, num, den):
+        return log_gamma_tails(mp.mpf(b), (den + mp.mpf(1e-40)) / num)[1]
+
+    limits = exact_third_derivatives(
+        exact if a < math.inf else exact_gamma, [min(a, 9.0), 1.25, 0.0], digits=80
+    )
+    order = [(i, j, k) for k in range(4) for j in range(k + 1) for i in range(j + 1)]
+    for index, computed in zip(order, AT_ZERO_DEN(a, b, 1.25), strict=True):
+        if 1 not in index:
+            expected = limits[tuple(max(axis - 1, 0) for axis in index)]
+            assert computed == pytest.approx(expected, rel=1e-12, abs=1e-12), index
+        else:  # den to the power b has no derivative in b beyond that order
+            assert math.isnan(computed) if index.count(3) >= b else computed == 0, index
+
+
+@pytest.mark.slow
+def test_a_fourth_derivative_is_refused():
+    with pytest.raises(CompileError, match="third_derivative_of_incomplete_gamma_or_beta"):
+        pb.grad(pb.grad(pb.grad(pb.grad(lambda a: special.log_gammainc(a, 2.0)))))(1.5)

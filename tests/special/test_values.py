@@ -10,6 +10,7 @@ import scipy.special
 import probad as pb
 from probad import special
 from probad.errors import CompileError
+from probad.special._mills_ratio import _hazard_third
 from tests.special import exact
 from tests.special.reference import assert_identical, largest_ulp_error
 
@@ -103,9 +104,16 @@ def test_third_derivatives(which, function):
         assert third(x, which) == pytest.approx(expected, rel=1e-12, abs=0)
 
 
+def test_the_third_derivative_of_the_normal_hazard():
+    for x in (-30, -5, 0, 0.5, 3, 9.99, 10, 30, 1e4):
+        with mp.workdps(40):
+            expected = float(mp.diff(lambda x: -exact.log_ndtr(-x), x, 4))
+        assert _hazard_third(x) == pytest.approx(expected, rel=1e-12, abs=0)
+
+
 def test_a_derivative_of_too_high_an_order_raises():
-    with pytest.raises(CompileError, match="_hazard_curvature"):
-        pb.grad(pb.grad(pb.grad(pb.grad(lambda x: special.log_ndtr(x)))))(1.0)
+    with pytest.raises(CompileError, match="_bessel_rho4"):
+        pb.grad(pb.grad(pb.grad(pb.grad(lambda x: special.i1e(x)))))(1.0)
 
 
 @pytest.mark.parametrize(

@@ -14,16 +14,20 @@ from probad.special._core.coefficients import (
     DIGAMMA_STIRLING,
     GAMMALN_STIRLING,
     STIRLING_FROM,
+    TETRAGAMMA_STIRLING,
     TRIGAMMA_STIRLING,
 )
 from probad.special._elementary import exp, expm1, log
-from probad.special._gamma import LOG_SQRT_2PI, digamma, gammaln, trigamma
+from probad.special._gamma import LOG_SQRT_2PI, digamma, gammaln, tetragamma, trigamma
 
 _SERIES_RADIUS = 1.0
 # The n-th derivative of h(t) = (eᵗ − 1 − t)/t² is Σₖ tᵏ/(k! (n + k + 1) (n + k + 2)).
 _H0, _H1, _H2, _H3 = (
     tuple(1 / (math.factorial(k) * (n + k + 1) * (n + k + 2)) for k in range(19)) for n in range(4)
 )
+# The third derivative of δ(1/q²), over q³, in powers of q⁴.
+_STIRLING_THIRD = tuple(8 * k * (4 * k + 1) * c for k, c in enumerate(DIGAMMA_STIRLING))[1:]
+_THIRD_CANCELS_FROM = 12.0
 # Below this |q|, a gamma variate's rounding error exceeds its difference from a normal one.
 _NORMAL_BELOW = 1e-7
 
@@ -60,6 +64,15 @@ def stirling_by_q_d2(q: float) -> float:
     direct = a * (a * (a * trigamma(a) - 1.0) - 0.5)
     scaled = select(_is_large_shape(q), polynomial(v * v, TRIGAMMA_STIRLING), direct)  # a³ δ″(a)
     return 4.0 * scaled - 6.0 * _scaled_digamma_remainder(q)
+
+
+@Primitive
+def stirling_by_q_d3(q: float) -> float:
+    v, a = q * q, 1.0 / (q * q)
+    direct = a * (1.0 - a - a * a * a * tetragamma(a + 1.0))
+    scaled = select(_is_large_shape(q), polynomial(v * v, TETRAGAMMA_STIRLING), direct)  # −a⁴ δ‴(a)
+    total = (8.0 * scaled - 9.0 * stirling_by_q_d2(q) - 30.0 * _scaled_digamma_remainder(q)) / q
+    return select(a > _THIRD_CANCELS_FROM, q * v * polynomial(v * v, _STIRLING_THIRD), total)
 
 
 @jitable
@@ -106,4 +119,5 @@ def draw_loggamma(rng: np.random.Generator, shape: Shape, q: Floats) -> Floats:
 
 stirling_by_q.differentiate(lambda q: stirling_by_q_d1(q))
 stirling_by_q_d1.differentiate(lambda q: stirling_by_q_d2(q))
+stirling_by_q_d2.differentiate(lambda q: stirling_by_q_d3(q))
 _exp_remainder.differentiate(zero_partial, lambda n, t: _exp_remainder(n + 1.0, t))

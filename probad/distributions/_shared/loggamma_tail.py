@@ -1,4 +1,4 @@
-"""The log-tails of the standardised log-gamma variate w, with two derivatives in w and q.
+"""The log-tails of the standardised log-gamma variate w, with three derivatives in w and q.
 
 The incomplete gamma function gives the same values, but its derivatives cancel as q nears 0.
 
@@ -15,13 +15,22 @@ from probad.distributions._shared.loggamma_density import (
     stirling_by_q,
     stirling_by_q_d1,
     stirling_by_q_d2,
+    stirling_by_q_d3,
 )
 from probad.special._core import accumulate, jitable, select
-from probad.special._core.joint import Derivatives, joint_primitive
+from probad.special._core.joint import Derivatives, ThirdDerivatives, joint_primitive
 from probad.special._elementary import exp, log, log1mexp
 from probad.special._elementary.exprel import exprel
 from probad.special._gamma import LOG_SQRT_2PI
-from probad.special._tail_quadrature import CUTOFF, MAX_PANELS, NODES, WEIGHTS, gaussian_width
+from probad.special._jets import Jet, constant, log_complement, log_of, plus, plus_exp, with_leading
+from probad.special._tail_quadrature import (
+    CUTOFF,
+    MAX_PANELS,
+    NODES,
+    THIRD_ORDER_CUTOFF,
+    WEIGHTS,
+    gaussian_width,
+)
 
 # Panels are narrower than for a quadratic φ, since its curvature changes across one.
 _SHRINKAGE = 0.7
@@ -38,14 +47,20 @@ def _rates(w: float, q: float) -> tuple[float, float, float]:
 
 
 @jitable
+def _panel_width(q: float, rate: float, growth: float, start: float, phi: float) -> float:
+    """Return the width of the panel from `start`, given D′(w), exp(qw) and φ(start)."""
+    slope = rate + growth * start * exprel(q * start)
+    width = _SHRINKAGE * gaussian_width(slope, growth * exp(q * start), phi)
+    return min(width, 1.5 / abs(q) + select(q < 0.0, start, 0.0))  # to resolve exp(qs)
+
+
+@jitable
 def _integrate(w: float, q: float) -> tuple[float, float, float, float]:
     """Return M = ∫ exp(−φ), two derivatives of log M in q, and the mean of φ′(s) − φ′(0)."""
     (rate, rate_q, rate_qq), growth = _rates(w, q), exp(q * w)
     mass = sum_q = sum_qq = sum_change = start = phi = unit = 0.0
     for _ in range(MAX_PANELS):
-        slope = rate + growth * start * exprel(q * start)
-        width = _SHRINKAGE * gaussian_width(slope, growth * exp(q * start), phi)
-        width = min(width, 1.5 / abs(q) + select(q < 0.0, start, 0.0))  # to resolve exp(qs)
+        width = _panel_width(q, rate, growth, start, phi)
         unit = select(start == 0.0, width, unit)  # of the sums, against underflow
         for i in range(len(NODES)):
             s = start + width * NODES[i]
@@ -84,7 +99,55 @@ def _outward(w: float, q: float) -> Derivatives:
     )
 
 
-@joint_primitive("loggamma")
+@jitable
+def _exponent_jet(w: float, q: float) -> Jet:
+    """Return D, as a function of w and q."""
+    (rate, rate_q, rate_qq), growth = _rates(w, q), exp(q * w)
+    zeroth, first, second, third = exp_remainders(q * w)
+    return Jet(
+        *(w * (w * zeroth), rate, w * (w * (w * first))),
+        *(growth, rate_q, w * (w * (w * (w * second)))),
+        *(q * growth, w * growth, rate_qq, w * (w * (w * (w * (w * third))))),
+    )
+
+
+@jitable
+def _outward_jet(w: float, q: float) -> Jet:
+    """Return the logsf at w ≥ 0, to third order."""
+    at_w = _exponent_jet(w, q)
+    if not at_w.value < math.inf:
+        return constant(-at_w.value)
+    rate, rate_q, growth = at_w.x, at_w.xy, at_w.xx
+    sums, start, phi = constant(0.0), 0.0, 0.0
+    unit = _panel_width(q, rate, growth, start, phi)  # of the sums, against underflow
+    for _ in range(MAX_PANELS):
+        width = _panel_width(q, rate, growth, start, phi)
+        for i in range(len(NODES)):
+            s = start + width * NODES[i]
+            step = _exponent_jet(s, q)
+            phi = s * rate + growth * step.value
+            phi_q = s * rate_q + growth * (w * step.value + step.y)
+            higher = plus(at_w, -1.0, _exponent_jet(w + s, q))
+            changes = with_leading(higher, 0.0, -growth * step.x, -phi_q)
+            sums = plus_exp(sums, width / unit * WEIGHTS[i] * exp(-phi), changes)
+        if not phi < THIRD_ORDER_CUTOFF:
+            break
+        start += width
+    value = log(unit) - (stirling_by_q(q) + LOG_SQRT_2PI)
+    d1, d2, d3 = stirling_by_q_d1(q), stirling_by_q_d2(q), stirling_by_q_d3(q)
+    peak = Jet(value, 0.0, -d1, 0.0, 0.0, -d2, 0.0, 0.0, 0.0, -d3)
+    return plus(plus(peak, -1.0, at_w), 1.0, log_of(sums))
+
+
+@jitable
+def _third_derivatives(w: float, q: float) -> ThirdDerivatives:
+    sign = select(w < 0.0, -1.0, 1.0)
+    f = _outward_jet(sign * w, sign * q)
+    f = log_complement(f) if w < 0.0 else f
+    return sign * f.xxx, sign * f.xxy, sign * f.xyy, sign * f.yyy
+
+
+@joint_primitive("loggamma_tail", third=_third_derivatives)
 def log_loggamma_sf(w: float, q: float) -> Derivatives:
     """Return log P(W > w). The log-cdf is this function at −w and −q."""
     sign = select(w < 0.0, -1.0, 1.0)

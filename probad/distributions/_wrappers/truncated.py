@@ -44,7 +44,7 @@ def truncated(family: Any, lower: float | None = None, upper: float | None = Non
     definition = replace(
         base,
         entries=(*base.entries, *limits),
-        formulas=_truncated(base.formulas),
+        formulas=_truncated(base.formulas, base.formulas.is_discrete and limits[1] == math.inf),
         moments=moments,
         start=start,
         draw=None,
@@ -65,11 +65,20 @@ def _read_limit(name: str, given: Any, if_absent: float) -> float:
 
 
 @functools.lru_cache(maxsize=256)
-def _truncated(base: Formulas) -> Formulas:
-    """Return the truncated formulas. The limits end `p`, so the code is the same for all limits."""
+def _truncated(base: Formulas, is_upper_tail: bool) -> Formulas:
+    """Return the truncated formulas. The limits end `p`, so the code is the same for all limits.
+
+    For counts with no upper limit, `is_upper_tail` normalises by one tail. An interval's mass has
+    four, whose third derivatives take far longer to compile.
+    """
     is_base_valid, base_support = base.is_valid, base.support
     base_density, base_mass = base.log_density, base.log_small_mass
-    is_discrete = base.is_discrete
+    is_discrete, base_tail = base.is_discrete, base.log_small_tail
+    normaliser = (
+        Inlined(lambda p: base_tail(p[:-2], p[-2] - 1.0, True))
+        if is_upper_tail
+        else Inlined(lambda p: base_mass(p[:-2], p[-2], p[-1]))
+    )
 
     @Inlined
     def support(p: Values) -> tuple[float, float]:
@@ -85,12 +94,12 @@ def _truncated(base: Formulas) -> Formulas:
 
     @Inlined
     def log_density(p: Values, x: float) -> float:
-        log_total = base_mass(p[:-2], p[-2], p[-1])  # first, so that it is hoisted out of loops
+        log_total = normaliser(p)  # first, so that it is hoisted out of loops
         return -math.inf if x < p[-2] or x > p[-1] else base_density(p[:-2], x) - log_total
 
     @Inlined
     def log_mass(p: Values, lower: float, upper: float) -> float:
-        log_total = base_mass(p[:-2], p[-2], p[-1])
+        log_total = normaliser(p)
         lower, upper = p[-2] if lower < p[-2] else lower, p[-1] if upper > p[-1] else upper
         return base_mass(p[:-2], lower, upper) - log_total
 

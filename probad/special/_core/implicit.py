@@ -40,10 +40,10 @@ def _derivative_only_prime(x: float) -> float:
 
 
 @Primitive
-def _numerical_quantile(x: float) -> float:
+def second_derivative_of_numerical_quantile(x: float) -> float:
     """Return the second derivative of `derivative_only`. The error for a third shows this name."""
     return 0.0
 
 
 derivative_only.differentiate(lambda x: _derivative_only_prime(x))
-_derivative_only_prime.differentiate(lambda x: _numerical_quantile(x))
+_derivative_only_prime.differentiate(lambda x: second_derivative_of_numerical_quantile(x))

@@ -13,10 +13,12 @@ from numba import types
 from probad._caching import cached_property
 from probad.special._core.elementwise import JIT_OPTIONS, jitable
 from probad.special._core.intrinsics import intrinsic
-from probad.special._core.primitive import Primitive, zero_partial
+from probad.special._core.primitive import Partial, Primitive, zero_partial
 
 # A value, its gradient, and the upper triangle of its Hessian by rows.
 Derivatives = tuple[float, ...]
+# The entries (i, j, k) with i ≤ j ≤ k, ordered by k, then by j, then by i.
+ThirdDerivatives = tuple[float, ...]
 
 _PURE = ("nounwind", "willreturn", "nofree", "nosync", "memory(none)")
 
@@ -66,6 +68,14 @@ def _packed_index(row: float, column: float, size: float) -> float:
     return 1.0 + size + second + 0.5 * first * (2.0 * size - 1.0 - first)
 
 
+@jitable
+def _third_index(i: float, j: float, k: float) -> float:
+    """Return the index in `ThirdDerivatives` of an entry, whose axes may be in any order."""
+    low, high = min(i, j, k), max(i, j, k)
+    middle = i + j + k - low - high
+    return low + middle * (middle + 1.0) / 2.0 + high * (high + 1.0) * (high + 2.0) / 6.0
+
+
 class _VariadicPrimitive(Primitive):
     """A primitive whose kernel takes `*args`, so that its name and arguments are given apart."""
 
@@ -86,12 +96,14 @@ class _VariadicPrimitive(Primitive):
 
 
 def joint_primitive(
-    stem: str, counts: int = 0
+    stem: str, counts: int = 0, third: Callable[..., ThirdDerivatives] | None = None
 ) -> Callable[[Callable[..., Derivatives]], Primitive]:
     """Turn a kernel that returns `Derivatives` into a primitive that returns their value.
 
-    The other entries become its rules, as the primitives `_STEM_gradient` and `_STEM_hessian`.
-    The first `counts` arguments are not differentiated, and have no entries.
+    The other entries become its rules. The first `counts` arguments are not differentiated, and
+    have no entries. `third` is a jitable kernel with the same arguments, which is compiled only for
+    third derivatives. The error for a higher derivative shows the name `second_derivative_of_STEM`
+    or `third_derivative_of_STEM`, so `stem` should mean something to a user.
     """
 
     def decorate(kernel: Callable[..., Derivatives]) -> Primitive:
@@ -101,7 +113,9 @@ def joint_primitive(
         def entry(*args: float) -> float:
             return tuple_entry(derivatives, _packed_index(args[0], args[1], float(size)), args[2:])
 
-        hessian = _VariadicPrimitive(entry, f"_{stem}_hessian", ["row", "column", *names])
+        hessian = _VariadicPrimitive(
+            entry, f"second_derivative_of_{stem}", ["row", "column", *names]
+        )
         gradient = _VariadicPrimitive(
             lambda *args: hessian(args[0], -1.0, *args[1:]), f"_{stem}_gradient", ["row", *names]
         )
@@ -110,7 +124,24 @@ def joint_primitive(
         columns, zeros = [float(i) for i in range(size)], [zero_partial] * counts
         value.differentiate(*zeros, *(partial(gradient, column) for column in columns))
         gradient.differentiate(zero_partial, *zeros, *(partial(hessian, each) for each in columns))
-        hessian.differentiate(zero_partial, zero_partial, *[None] * len(names))
+        rules: list[Partial | None] = [None] * size
+        if third:
+            entries = _third_primitive(third, stem, names)
+            rules = [partial(entries, column) for column in columns]
+        hessian.differentiate(zero_partial, zero_partial, *zeros, *rules)
         return value
 
     return decorate
+
+
+def _third_primitive(
+    kernel: Callable[..., ThirdDerivatives], stem: str, names: list[str]
+) -> Primitive:
+    def entry(*args: float) -> float:
+        return tuple_entry(kernel, _third_index(args[0], args[1], args[2]), args[3:])
+
+    third = _VariadicPrimitive(
+        entry, f"third_derivative_of_{stem}", ["row", "column", "layer", *names]
+    )
+    third.differentiate(*[zero_partial] * 3, *[None] * len(names))
+    return third

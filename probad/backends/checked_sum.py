@@ -124,8 +124,8 @@ class CheckedRowSum(CompiledRowSum):
             # The derivatives in a held entry may not be finite.
             moves = ... if np.count_nonzero(direction) == self.dim else direction != 0
             second, part = None, direction[moves]
-            if method == "hvp":
-                _, first, product = self.hvp(theta, direction)
+            if method in ("hvp", "second_product"):
+                first, product = getattr(self, method)(theta, direction)[-2:]
                 second = float(part.dot(product[moves]))
             else:
                 first = gradient

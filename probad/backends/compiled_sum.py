@@ -23,7 +23,7 @@ _SCAN_ROWS = 1 << 16  # rows whose values are held at once
 class CompiledRowSum(RowMap, RowSum):
     """A sum that chooses a loop for each derivative. A subclass runs it."""
 
-    _method_in_use = "gradient"  # "hessian" or "hvp" once one has been called
+    _method_in_use = "gradient"  # or that of the last second derivative
 
     @abstractmethod
     def _total(self, kernel: Any, x: Array, size: int, directions: int) -> Array:
@@ -67,6 +67,10 @@ class CompiledRowSum(RowMap, RowSum):
         self._method_in_use = "hvp"
         sums, products = self._tangents(loop, theta, self._point(direction)[None])
         return sums.item(0), sums[1:], products[0]
+
+    def second_product(self, theta: Array, direction: Array) -> tuple[Array, Array]:
+        """Return `hvp` without the value."""
+        return self.hvp(theta, direction)[1:]
 
     def row_values(self, theta: Array, rows: range | None = None) -> Array:
         return np.asarray(self.at(self._point(theta), 0, rows))

@@ -176,6 +176,14 @@ class Objective(abc.ABC):
         """Estimate the Fisher information from the rows' scores, if the objective has only rows."""
         return None
 
+    def approximate_gradient(self, x: Array, accuracy: float) -> tuple[float, Array]:
+        """Return `gradient`, in which an error of `accuracy` standard errors would not matter."""
+        return self.gradient(x)
+
+    def gradient_beside_last(self, x: Array) -> Array:
+        """Return the gradient alone, at a tiny step from the last point that had a value."""
+        return self.gradient(x)[1]
+
     def remember_hessian(self, hessian: Array) -> None:  # noqa: B027
         """Take note of a Hessian that was found by other means, if it helps with the next."""
 

@@ -16,6 +16,7 @@ Gradient = Callable[[Array], tuple[float, Array]]
 
 _STEP = 2.5e-4  # in standard errors, given the other variables
 _SLACK, _ROUGH_SLACK = 10.0, 100.0  # the factor by which a step may miss that
+_FORWARD = 0.05  # a forward difference's step, as a fraction of that
 _MOST_TRIES, _MOST_GROWTHS, _LARGEST_CHANGE = 12, 5, 1e3
 # On a plateau a standard error is no guide, so a step is at most this fraction of a typical size.
 _LONGEST = 1e-3
@@ -24,6 +25,7 @@ _LEAST_ERROR = 1e-8  # of an entry of the scaled Hessian
 _ACCURACY, _LEAST_ACCURACY = 1e-4, 0.02  # of an eigenvalue: that sought, and that which counts
 _LONGEST_ON_AXIS = 0.03  # in standard errors
 _ROUGH_EIGENVALUE = 1e-2
+_FEWEST_FORWARD = 3  # variables, from which the Hessian's asymmetry measures its error
 
 
 class DifferencedHessian:
@@ -34,10 +36,14 @@ class DifferencedHessian:
         is_flat: The variables whose curvature was then negligible over their typical size.
     """
 
-    def __init__(self, gradient: Gradient, lower: Array, upper: Array) -> None:
-        self._gradient, self._lower, self._upper = gradient, lower, upper
+    def __init__(
+        self, gradient: Gradient, beside: Callable[[Array], Array], lower: Array, upper: Array
+    ) -> None:
+        """`beside` gives the gradient alone, at a step from the last point of `gradient`."""
+        self._gradient, self._beside, self._lower, self._upper = gradient, beside, lower, upper
         self.scales, self._smallest = np.full((2, lower.size), math.nan)
         self.is_flat = np.zeros(lower.size, bool)
+        self._is_benign = True  # until forward differences have once been too poor
 
     def remember(self, hessian: Array) -> None:
         """Take the next steps from an estimate of the Hessian."""
@@ -47,32 +53,52 @@ class DifferencedHessian:
 
     @np.errstate(all="ignore")
     def __call__(self, x: Array, *, is_rough: bool = False) -> tuple[float, Array, Array]:
-        """With `is_rough`, forward differences will do if the Hessian is well-conditioned."""
+        """`is_rough` asks only for a Hessian that is good enough to start a search."""
         value, gradient = self._gradient(x)
-        columns, steps = np.full((x.size, x.size), math.nan), np.zeros(x.size)
         if not (x.size and all_finite(value, gradient)):
-            return value, gradient, columns
-        for index in range(x.size):
-            columns[:, index], steps[index] = self._column(x, gradient, index, is_rough)
-        if not np.isfinite(columns).all():
-            return value, gradient, columns
-        # Of the two estimates of an entry, that from the relatively longer step has less noise.
-        lengths = steps * np.sqrt(np.abs(columns.diagonal()))
-        self.is_flat, lengths = lengths < _STEP / _FLAT / _SLACK, lengths + 1e-300
-        hessian = columns * (lengths / (lengths + lengths[:, None]))
-        hessian += hessian.T
-        chosen = ~self.is_flat & (self._room(x) > _SLACK * steps)
-        if np.count_nonzero(chosen) < 2:
-            return value, gradient, hessian
-        block, scales = np.ix_(chosen, chosen), self.scales[chosen]
-        scaled = hessian[block] * scales * scales[:, None]
-        if is_rough:
-            is_good = np.abs(np.linalg.eigvalsh(scaled)).min() > _ROUGH_EIGENVALUE
-            return (value, gradient, hessian) if is_good else self(x)
-        error = np.abs((columns - columns.T)[block] * scales * scales[:, None]).max()
-        scaled = self._refined(x, chosen, scaled, max(error, _LEAST_ERROR))
-        hessian[block] = scaled / scales / scales[:, None]
+            return value, gradient, np.full((x.size, x.size), math.nan)
+        if is_rough or (self._is_benign and x.size >= _FEWEST_FORWARD):
+            fraction, slack = (1.0, _ROUGH_SLACK) if is_rough else (_FORWARD, _SLACK)
+            hessian, chosen, error = self._by_columns(x, gradient, fraction, slack, is_forward=True)
+            least = (
+                _ROUGH_EIGENVALUE if is_rough else max(error, _FORWARD * _STEP / _SLACK) / _ACCURACY
+            )
+            if (
+                chosen.all()
+                and np.abs(np.linalg.eigvalsh(self._scaled(hessian, chosen))).min() > least
+            ):
+                return value, gradient, hessian
+            self._is_benign = False
+        hessian, chosen, error = self._by_columns(x, gradient, 1.0, _SLACK, is_forward=False)
+        if np.count_nonzero(chosen) > 1:
+            scaled = self._refined(
+                x, chosen, self._scaled(hessian, chosen), max(error, _LEAST_ERROR)
+            )
+            hessian[np.ix_(chosen, chosen)] = scaled / np.outer(*[self.scales[chosen]] * 2)
         return value, gradient, hessian
+
+    def _by_columns(
+        self, x: Array, gradient: Array, fraction: float, slack: float, is_forward: bool
+    ) -> tuple[Array, Mask, float]:
+        """Return the Hessian, the variables that have room and curvature, and its error in those."""
+        columns, steps = np.empty((x.size, x.size)), np.empty(x.size)
+        for k in range(x.size):
+            columns[:, k], steps[k] = self._column(x, gradient, k, fraction, slack, is_forward)
+        if not np.isfinite(columns).all():
+            return columns, np.zeros(x.size, bool), math.inf
+        # Of the two estimates of an entry, that from the relatively longer step has less noise.
+        lengths = steps * np.sqrt(np.abs(columns.diagonal())) + 1e-300
+        half = columns * (lengths / (lengths + lengths[:, None]))
+        self.is_flat = lengths < fraction * _STEP / (_FLAT * _SLACK)
+        chosen = ~self.is_flat & (self._room(x) > _SLACK * steps)
+        return (
+            half + half.T,
+            chosen,
+            float(np.abs(self._scaled(columns - columns.T, chosen)).max(initial=0)),
+        )
+
+    def _scaled(self, matrix: Array, chosen: Mask) -> Array:
+        return matrix[np.ix_(chosen, chosen)] * np.outer(*[self.scales[chosen]] * 2)
 
     @np.errstate(all="ignore")
     def product(self, x: Array, direction: Array) -> tuple[Array, Array]:
@@ -95,25 +121,27 @@ class DifferencedHessian:
         return np.minimum(x - self._lower, self._upper - x)
 
     def _central(self, x: Array, move: Array) -> Array:
-        return 0.5 * (self._gradient(x + move)[1] - self._gradient(x - move)[1])
+        return 0.5 * (self._beside(x + move) - self._beside(x - move))
 
-    def _column(self, x: Array, gradient: Array, index: int, is_rough: bool) -> tuple[Array, float]:
+    def _column(
+        self, x: Array, gradient: Array, index: int, fraction: float, slack: float, is_forward: bool
+    ) -> tuple[Array, float]:
         """Return one column and its step, which is changed until it suits the curvature."""
-        size, slack = abs(x[index]), _ROUGH_SLACK if is_rough else _SLACK
+        size, target = abs(x[index]), fraction * _STEP
         longest = 0.25 * (self._upper[index] - self._lower[index])
         if is_known := not math.isnan(scale := self.scales[index]):
-            longest = min(longest, _LONGEST * max(size, 30 * self._smallest[index]))
+            longest = min(longest, fraction * _LONGEST * max(size, 30 * self._smallest[index]))
         else:
             scale = 0.1 * min(max(size, 1.0), self._room(x)[index] or math.inf)
-        shortest, step, growths = 1e3 * np.spacing(size), _STEP * scale, 0
+        shortest, step, growths = 1e3 * np.spacing(size), target * scale, 0
         for _ in range(_MOST_TRIES):
             step = max(min(step, longest), shortest)
-            column = self._difference(x, gradient, index, step, is_rough)
+            column = self._difference(x, gradient, index, step, is_forward)
             if not np.isfinite(column).all():
                 wanted = longest = step / _LARGEST_CHANGE
             elif column[index]:
                 scale = abs(column[index]) ** -0.5
-                wanted = _STEP * scale
+                wanted = target * scale
             else:  # the step was lost to rounding, unless other entries show it
                 is_shown = (np.abs(column) * step > 1e-9 * np.abs(gradient)).any()
                 wanted = step if is_shown or is_known else math.inf
@@ -127,19 +155,19 @@ class DifferencedHessian:
         return column, step
 
     def _difference(
-        self, x: Array, gradient: Array, index: int, step: float, is_rough: bool
+        self, x: Array, gradient: Array, index: int, step: float, is_forward: bool
     ) -> Array:
-        """Take a central difference, or a one-sided one of the same order beside a bound."""
+        """Take a forward or a central difference, or beside a bound one of second order."""
 
         def slope(offset: float) -> Array:
             moved = x.copy()
             moved[index] += offset
             if not self._lower[index] < moved[index] < self._upper[index]:
                 return np.full(x.size, math.nan)
-            return (self._gradient(moved)[1] - gradient) / (moved[index] - x[index])
+            return (self._beside(moved) - gradient) / (moved[index] - x[index])
 
         ahead = slope(step)
-        if is_rough and np.isfinite(ahead).all():
+        if is_forward and np.isfinite(ahead).all():
             return ahead
         if np.isfinite(behind := slope(-step)).all():
             return (

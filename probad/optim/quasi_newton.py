@@ -1,13 +1,17 @@
 """BFGS maximisation, for a function whose Hessian costs many gradients."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from probad._typing import Array
-from probad.optim.differences import Gradient
 from probad.optim.result import all_finite
 
+# The value and the gradient at a point, given an error in the gradient that would not matter.
+InexactGradient = Callable[[Array, float], tuple[float, Array]]
+
+_ACCURACY, _LEAST_ACCURACY = 1e-3, 1e-2  # relative to the decrement, and absolute
 _DISTANCE = 3e-5  # the Newton decrement at which it stops
 _MOST_TRIALS = 25
 _LEAST_EIGENVALUE = 1e-12  # of the scaled Hessian at the start
@@ -15,7 +19,11 @@ _LEAST_EIGENVALUE = 1e-12  # of the scaled Hessian at the start
 
 @np.errstate(all="ignore")
 def maximize(
-    function: Gradient, x: Array, at: tuple[float, Array, Array], longest: Array, iterations: int
+    function: InexactGradient,
+    x: Array,
+    at: tuple[float, Array, Array],
+    longest: Array,
+    iterations: int,
 ) -> tuple[Array, Array, bool] | None:
     """Search from x, given the value, the gradient and the Hessian there.
 
@@ -48,13 +56,14 @@ def maximize(
 
 
 def _line_search(
-    function: Gradient, x: Array, value: float, slope: float, direction: Array, limit: float
+    function: InexactGradient, x: Array, value: float, slope: float, direction: Array, limit: float
 ) -> tuple[float, float, Array] | None:
     """Return a length that meets the weak Wolfe conditions, with the value and gradient there."""
     low, high, length, best = 0.0, math.inf, min(1.0, limit), None
-    noise = 1e-8 + 1e-13 * abs(value)
+    accuracy = min(_ACCURACY * math.sqrt(slope), _LEAST_ACCURACY)
+    noise = 1e-8 + 1e-13 * abs(value) + 1e3 * accuracy**2
     for _ in range(_MOST_TRIALS):
-        trial, gradient = function(x + length * direction)
+        trial, gradient = function(x + length * direction, accuracy)
         gain = trial - value if all_finite(trial, gradient) else -math.inf
         if gain < 1e-4 * length * slope - noise:
             # The peak of the parabola, kept away from both ends.

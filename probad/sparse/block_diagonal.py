@@ -28,11 +28,16 @@ class BlockDiagonal(NamedTuple):
 
     def congruence(self, pattern: Pattern, matrix: Array, *, transpose: bool = False) -> Array:
         """Return B·M·Bᵀ or Bᵀ·M·B, for a symmetric M."""
+        if self.entries.shape[1] == 1:
+            diagonal = self.entries[:, 0]
+            return matrix * diagonal.take(pattern.rows) * diagonal.take(pattern.columns)
         half = self._rows(pattern.starts, matrix, transpose)[pattern.transposed]
         return self._rows(pattern.starts, half, transpose)
 
     def blocks_between(self, pattern: Pattern, left: Array, right: Array) -> Array:
         """Return the entries of left·B·right that are in B's blocks, for symmetric matrices."""
+        if self.entries.shape[1] == 1:
+            return pattern.product(left * right, self.entries[:, 0])[:, None]
         half = self._rows(pattern.starts, right, False)[pattern.transposed]
         found = np.zeros(self.entries.shape)
         _row_products(self.first, self.lengths, pattern.starts, left, half, found.ravel())

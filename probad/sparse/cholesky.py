@@ -123,8 +123,8 @@ def _factor(starts: Indices, stops: Indices, rows: Indices, entries: Array, n_sp
             k, factor = rows[p], entries[p]
             at = starts[k]
             if k >= n_sparse:
-                for q in range(p, stop):
-                    entries[at + rows[q] - k] -= factor * entries[q]
+                for q in range(np.uintp(p), np.uintp(stop)):  # unsigned indices need no wraparound
+                    entries[np.uintp(at - k + rows[q])] -= factor * entries[q]
                 continue
             for q in range(p, stop):
                 while rows[at] != rows[q]:
@@ -144,14 +144,16 @@ def _invert(
             k, factor = rows[p], entries[p]
             at = starts[k]
             total = inverse[at] * factor
-            for q in range(p + 1, stop):
+            offset = at - k
+            for q in range(np.uintp(p + 1), np.uintp(stop)):
                 if k >= n_sparse:
-                    at = starts[k] + rows[q] - k
+                    at = offset + rows[q]
                 else:
                     while rows[at] != rows[q]:
                         at += 1
-                total += inverse[at] * entries[q]
-                inverse[q] += inverse[at] * factor
+                known = inverse[np.uintp(at)]
+                total += known * entries[q]
+                inverse[q] += known * factor
             inverse[p] += total
         pivot, total = entries[first], 1.0
         for p in range(first + 1, stop):

@@ -11,7 +11,12 @@ from probad.engine.runtime.precompiled import precompiled
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_TYPES = {Array: types.float64[::1], Indices: types.intp[::1], int: types.intp}
+_TYPES = {
+    Array: types.float64[::1],
+    Indices: types.intp[::1],
+    int: types.intp,
+    float: types.float64,
+}
 
 
 def compiled(function: F) -> F:

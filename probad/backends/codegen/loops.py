@@ -136,21 +136,24 @@ class TangentSum(RowLoop):
 
 
 @dataclass(frozen=True)
-class ThirdOrderSum(RowLoop):
-    """A sum in memory of the gradient's second derivative along two directions.
+class ProductSum(RowLoop):
+    """A sum in memory of a derivative of order 2 or 3 along directions. It omits the value.
 
-    The rows of x are the point, the directions, and zeros. Each chunk has four rows in y, for the
-    value and gradient, their derivative along each direction, and along both.
+    The rows of x are the point and a direction, or the point, two directions and zeros. Each chunk
+    has as many rows in y, laid out as in `TangentSum`, of which the last has the product. For
+    order 2 the first has the gradient.
     """
 
+    order: int
+
     def _emit(self, loop: LoopBuilder, function: Any) -> None:
-        builder, dim = loop.builder, loop.plan[Plan.DIM]
+        builder, dim, count = loop.builder, loop.plan[Plan.DIM], 2 * (self.order - 1)
         columns = builder.add(dim, WORD(1))
         with loop.chunks() as chunk:
-            matrix = loop.row_of(loop.y, chunk, builder.mul(columns, WORD(4)))
-            xs = [loop.row_of(loop.x, WORD(k), dim) for k in range(4)]
-            ys = [loop.row_of(matrix, WORD(k), columns) for k in range(4)]
-            _add_rows(loop, function, xs, ys, is_nested=True)
+            matrix = loop.row_of(loop.y, chunk, builder.mul(columns, WORD(count)))
+            xs = [loop.row_of(loop.x, WORD(k), dim) for k in range(count)]
+            ys = [loop.row_of(matrix, WORD(k), columns) for k in range(count)]
+            _add_rows(loop, function, xs, ys, self.order)
 
 
 def _add_rows(
@@ -158,7 +161,7 @@ def _add_rows(
     function: Any,
     xs: list[ir.Value],
     ys: list[ir.Value],
-    is_nested: bool = False,
+    only_order: int | None = None,
 ) -> None:
     """Add the chunk's value and gradient to ys[0], and their change along each other x to its y."""
     builder, program, row, width = loop.builder, loop.program, loop.row, len(xs) - 1
@@ -169,7 +172,7 @@ def _add_rows(
     entries = [WORD(0), *(builder.add(offset, WORD(1)) for offset in offsets)]
     totals = [builder.gep(y, [entry]) for y in ys for entry in entries]
     terms, sums = cgutils.alloca_once(builder, DOUBLE, size=len(totals)), loop.zeros(len(totals))
-    derivatives = row_function.vector_derivatives(program, function, row, width, is_nested)
+    derivatives = row_function.vector_derivatives(program, function, row, width, only_order)
     args = scalars, terms, *xs, *ys
     if row.has_columns and isinstance(loop, ChunkBuilder):
         roles = row_function.fission_roles(program.context, row, width)

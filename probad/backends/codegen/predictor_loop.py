@@ -12,7 +12,8 @@ from probad.backends.codegen.loop_builder import LoopBuilder, Plan
 from probad.engine.selfcheck import paths
 from probad.engine.symbols import DOUBLE, WORD
 
-_VECTORS = {"gradient": 1, "hvp": 2, "third": 4}  # of theta and of sums, for an array variable
+_VECTORS = {"gradient": 1, "hvp": 2, "product": 2, "third": 4}  # of theta, and of sums
+_ONLY_ORDER = {"product": 2, "third": 3}
 _ACTIONS = {"value": predictor_lines.ADD_VALUE, "hessian": predictor_lines.ADD_HESSIAN}
 
 
@@ -22,11 +23,20 @@ class PredictorLoop(loops.RowLoop):
 
     x and y are as in the loop that it replaces. For "hessian", a chunk's sums are the value, the
     gradient, and a matrix that gives the Hessian when its transpose is added. That holds the array
-    variables constant. For "row derivatives", y has a line of the rows for each packed derivative.
+    variables constant. For "row derivatives", y has a line of the rows for each packed derivative
+    after the value.
     """
 
     result: Literal[
-        "row values", "row derivatives", "path", "value", "gradient", "hvp", "hessian", "third"
+        "row values",
+        "row derivatives",
+        "path",
+        "value",
+        "gradient",
+        "hvp",
+        "hessian",
+        "product",
+        "third",
     ]
 
     def _emit(self, loop: LoopBuilder, function: Any) -> None:
@@ -39,16 +49,20 @@ class PredictorLoop(loops.RowLoop):
         predictors = _load_scalars(loop, xs, inputs)
         derivatives, size = self._derivatives(loop, function)
         terms = cgutils.alloca_once(builder, DOUBLE, size)
+        # The chain rule is spared the vectors that are zero or unused.
+        n_xs, n_ys = (3, 1) if result == "third" else (vectors, vectors)
+        kept = range(int(result == "row derivatives") + size - size * n_ys // vectors, size)
         lines: predictor_lines.BlockLines | predictor_lines.GridLines
         if isinstance(loop, ChunkBuilder):
-            lines = predictor_lines.BlockLines(loop, vectors * count, size)
+            lines = predictor_lines.BlockLines(loop, n_xs * count, len(kept))
         else:
-            lines = predictor_lines.GridLines(loop, vectors * count, size)
+            lines = predictor_lines.GridLines(loop, n_xs * count, len(kept))
         with loop.chunks() as chunk:
             ys, action = self._sums(loop, chunk), _ACTIONS.get(result, predictor_lines.ADD_GRADIENT)
-            with lines.rows(xs, ys, action) as (index, constants, sources, targets):
+            with lines.rows(xs[:n_xs], ys[-n_ys:], action) as (index, constants, sources, targets):
                 for k in predictors:
-                    builder.store(builder.load(sources[k]), loop.at(inputs, k))
+                    given = builder.load(sources[k]) if k < len(sources) else DOUBLE(0)
+                    builder.store(given, loop.at(inputs, k))
                 arrays = [*xs, *ys] if result in _VECTORS else xs
                 builder.call(derivatives, [inputs, terms, *arrays, *constants])
                 if result == "path":
@@ -58,8 +72,8 @@ class PredictorLoop(loops.RowLoop):
                     start, stop = loop.plan[Plan.START], loop.plan[Plan.STOP]
                     first = builder.gep(loop.y, [builder.sub(index, start)])
                     length = builder.sub(stop, start)
-                    targets = [loop.row_of(first, WORD(k), length) for k in range(size)]
-                for k, target in enumerate(targets):
+                    targets = [loop.row_of(first, WORD(k), length) for k in range(len(kept))]
+                for k, target in zip(kept, targets, strict=False):
                     builder.store(builder.load(loop.at(terms, k)), target)
         if result == "path":
             loop.record_path()
@@ -68,8 +82,8 @@ class PredictorLoop(loops.RowLoop):
         """Return the function for one row, and the number of terms that it gives."""
         program, row, count = loop.program, loop.row, loop.row.scalar_count
         if self.result in _VECTORS:
-            width, is_nested = _VECTORS[self.result] - 1, self.result == "third"
-            built = row_function.vector_derivatives(program, function, row, width, is_nested)
+            width, only_order = _VECTORS[self.result] - 1, _ONLY_ORDER.get(self.result)
+            built = row_function.vector_derivatives(program, function, row, width, only_order)
             return program.export(built), (1 + width) * (1 + count)
         order = 2 if self.result in ("hessian", "row derivatives") else 0
         value = row_function.row_value(program, function, row, split_scalars=True)
@@ -88,9 +102,10 @@ class PredictorLoop(loops.RowLoop):
             case "hvp":
                 first = loop.row_of(loop.y, chunk, builder.mul(columns, WORD(3)))
                 return [first, builder.gep(first, [columns])]
-            case "third":
-                first = loop.row_of(loop.y, chunk, builder.mul(columns, WORD(4)))
-                return [loop.row_of(first, WORD(k), columns) for k in range(4)]
+            case "product" | "third":
+                count = _VECTORS[self.result]
+                first = loop.row_of(loop.y, chunk, builder.mul(columns, WORD(count)))
+                return [loop.row_of(first, WORD(k), columns) for k in range(count)]
             case "hessian":
                 return [loop.row_of(loop.y, chunk, builder.add(columns, builder.mul(dim, dim)))]
         return []
@@ -118,6 +133,7 @@ REPLACEMENTS: dict[tuple[Any, ...], tuple[Any, ...]] = {
     (loops.GradientSum,): (PredictorLoop, "gradient"),
     (loops.TangentSum, 1): (PredictorLoop, "hvp"),
     (loops.UnrolledSum, 2): (PredictorLoop, "hessian"),
-    (loops.ThirdOrderSum,): (PredictorLoop, "third"),
+    (loops.ProductSum, 2): (PredictorLoop, "product"),
+    (loops.ProductSum, 3): (PredictorLoop, "third"),
     (loops.UnrolledMap, 2): (PredictorLoop, "row derivatives"),
 }

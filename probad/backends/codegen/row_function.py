@@ -150,7 +150,7 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
 
 
 def vector_derivatives(
-    program: Program, function: Any, row: RowTypes, width: int, is_nested: bool = False
+    program: Program, function: Any, row: RowTypes, width: int, only_order: int | None = None
 ) -> ir.Function:
     """Build `void f(scalars, terms, theta, directions..., sums, products..., constants...)`.
 
@@ -160,7 +160,8 @@ def vector_derivatives(
     Only when they are passed separately can LLVM keep the scalars in registers, and hoist what
     depends on them alone out of the loop.
 
-    If it `is_nested`, the third of three directions must be zero, and its product gets the
+    With `only_order`, the terms that a derivative of that order does not need are 0, which spares
+    the value. For order 3 the last of three directions must be zero, and its product gets the
     gradient's second derivative along the other two.
     """
     gradient = _vector_gradient(program, function, row)
@@ -181,7 +182,7 @@ def vector_derivatives(
             builder.store(builder.load(at(scalars, line * count + index)), at(x, index))
         for index in range(1 + count):
             builder.store(DOUBLE(0), at(y, index))
-    if is_nested:
+    if only_order == 3:
         _forward_twice(builder, gradient, [xs, ys, thetas, sums], constants)
     elif width:
         sweeps.forward(builder, gradient, xs, ys, [thetas, sums, *constants])
@@ -189,7 +190,9 @@ def vector_derivatives(
         builder.call(gradient.function, [*xs, *ys, *args])
     for line, y in enumerate(ys):
         for index in range(1 + count):
-            builder.store(builder.load(at(y, index)), at(terms, line * (1 + count) + index))
+            is_unused = only_order and (not index or (only_order == 3 and line < width))
+            term = DOUBLE(0) if is_unused else builder.load(at(y, index))
+            builder.store(term, at(terms, line * (1 + count) + index))
     builder.ret_void()
     return builder.function
 

@@ -109,24 +109,43 @@ class CpuRowSum(CpuRowMap, CheckedRowSum):
         kernel = functools.partial(self._kernel, self._gradient_loop)
         return NativeSum(kernel, self.dim, self._frame, plan, chunks, helpers)
 
+    def second_product(self, theta: Array, direction: Array) -> tuple[Array, Array]:
+        """Run a loop that omits the value, which may be most of the cost.
+
+        This and the next two methods give no sign of a point at which the value is not finite.
+        """
+        self._method_in_use = "second_product"
+        gradient, product = self._products(2, np.stack([theta, direction]))
+        return gradient, product
+
     def third_product(self, theta: Array, first: Array, second: Array) -> Array:
         """Return the gradient in theta of `first @ hessian @ second`."""
-        x = np.zeros((4, self.dim))
-        x[0], x[1], x[2] = theta, first, second
-        return self._sum((loops.ThirdOrderSum,), x, 4 * (1 + self.dim))[-self.dim :]
+        return self._products(3, np.stack([theta, first, second, np.zeros(self.dim)]))[-1]
 
     def input_derivatives(self, theta: Array) -> Array:
-        """Return each row's weighted value, gradient and upper Hessian in its predictors.
+        """Return each row's weighted gradient and upper Hessian in its predictors.
 
         The predictors must be its only variables. The rows are along the last axis.
         """
-        theta, shape = self._point(theta), (packed_size(self._types.scalar_count, 2), self.n_rows)
+        shape = packed_size(self._types.scalar_count, 2) - 1, self.n_rows
 
         def run(kernel: Kernel) -> tuple[Array, bool]:
             self._run(kernel, theta, lines := np.empty(shape), range(self.n_rows), _MIN_CHUNK_ROWS)
-            return lines, math.isnan(lines.min(initial=0)) and math.isfinite(lines[0].sum())
+            return lines, self._has_needless_nan(lines, theta)
 
+        theta = self._point(theta)
         return self._retry_on_nan((loops.UnrolledMap, 2), run)
+
+    def _products(self, order: int, x: Array) -> Array:
+        def run(kernel: Kernel) -> tuple[Array, bool]:
+            sums = self._total(kernel, x, x.size + len(x), 0).reshape(len(x), -1)[:, 1:]
+            return sums, self._has_needless_nan(sums, x[0]) and not math.isnan(x.min())
+
+        self._point(x[0])
+        return self._retry_on_nan((loops.ProductSum, order), run)
+
+    def _has_needless_nan(self, derivatives: Array, theta: Array) -> bool:
+        return math.isnan(derivatives.min(initial=0)) and math.isfinite(self.value(theta))
 
     def _path(self, theta: Array, rows: range) -> int:
         kernel = self._kernel((loops.PathOnly,))

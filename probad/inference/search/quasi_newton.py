@@ -29,15 +29,19 @@ def quasi_newton_search(
     """Return a strict maximum, which may have singular covariance blocks, or else None."""
     objective, coordinates = maximizer.objective, CholeskyCoordinates(maximizer.objective)
 
-    def function(w: Array) -> tuple[float, Array]:
+    def function(w: Array, accuracy: float = 0.0) -> tuple[float, Array]:
         x, jacobian = coordinates.to_x(w)
-        value, gradient = objective.gradient(x)
+        value, gradient = objective.approximate_gradient(x, accuracy)
         if maximizer.callback:
             maximizer.callback(x, value)
         return value, gradient @ jacobian
 
+    def beside(w: Array) -> Array:
+        x, jacobian = coordinates.to_x(w)
+        return objective.gradient_beside_last(x) @ jacobian
+
     w, unbounded = coordinates.from_x(start), np.full(start.size, math.inf)
-    differences, is_stationary = DifferencedHessian(function, -unbounded, unbounded), False
+    differences, is_stationary = DifferencedHessian(function, beside, -unbounded, unbounded), False
     longest = np.where(coordinates.is_transformed, max_log_step, math.inf)
     for _ in range(_ROUNDS):
         value, gradient, hessian = at = differences(w, is_rough=not is_stationary)

@@ -10,7 +10,11 @@ from probad.engine.selfcheck import WrongDerivativeError
 from probad.modeling.latent.marginal import Marginal
 from probad.modeling.objective import CovarianceBlock
 from probad.modeling.transforms.constraints import Correlation
-from probad.modeling.transforms.parameterization import Parameterization, parameterize
+from probad.modeling.transforms.parameterization import (
+    ConstraintParameterization,
+    Parameterization,
+    parameterize,
+)
 from probad.optim.differences import DifferencedHessian
 
 _CHECKED_LENGTH = 1.0  # of the self-check's direction, in standard errors
@@ -21,8 +25,10 @@ class MarginalObjective(Parameterization):
 
     def __init__(self, marginal: Marginal, jacobian: bool) -> None:
         super().__init__(parameterize(marginal, jacobian=jacobian))
-        self.marginal = marginal
-        self._differences = DifferencedHessian(self.inner.gradient, self.lower, self.upper)
+        self.marginal, self._jacobian = marginal, jacobian
+        self._differences = DifferencedHessian(
+            self.gradient, self.gradient_beside_last, self.lower, self.upper
+        )
         self.covariance_blocks = [] if jacobian else list(self._covariance_blocks())
 
     def to_inner(self, x: Array) -> Array:
@@ -39,6 +45,15 @@ class MarginalObjective(Parameterization):
 
     def gradient(self, x: Array) -> tuple[float, Array]:
         return self.inner.gradient(x)
+
+    def approximate_gradient(self, x: Array, accuracy: float) -> tuple[float, Array]:
+        if self._jacobian:
+            return self.gradient(x)
+        value, gradient = self.marginal.gradient(self.theta(x), accuracy)
+        return value, self._pulled_back(x, gradient)
+
+    def gradient_beside_last(self, x: Array) -> Array:
+        return self._pulled_back(x, self.marginal.gradient_beside_last(self.theta(x)))
 
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
         return self._differences(x)
@@ -75,6 +90,14 @@ class MarginalObjective(Parameterization):
             error.entries = self.layout.varying()
             return error
         return None
+
+    def _pulled_back(self, x: Array, gradient: Array) -> Array:
+        inner = self.inner
+        return (
+            inner.pull_back(x, gradient)
+            if isinstance(inner, ConstraintParameterization)
+            else gradient
+        )
 
     def _covariance_blocks(self) -> Iterator[CovarianceBlock]:
         """Yield the blocks of normal latents whose parameters have only their natural bounds."""

@@ -14,8 +14,9 @@ from probad.sparse.cholesky import Cholesky
 _MOST_STEPS = 150
 _STEPS_BETWEEN_CHECKS = 8  # of the pattern, since a missed entry slows the search
 _ROUNDING_DECREMENT = 1e-4  # which suffices if rounding keeps Newton's steps from getting nearer
-_STEADY = 1e-4  # the most that the log of a pivot may change in the last step
+_STEADY = 0.02  # the most that the log of a pivot may change in the last step
 _FIRST_DAMPING, _DAMPING_GROWTH, _MOST_DAMPINGS = 0.01, 6.0, 60
+_CONTRACTION = 0.25
 _MOST_SADDLES = 3
 _MOST_SHRINKS = 40
 
@@ -45,11 +46,15 @@ class Mode(NamedTuple):
 
 
 def find_mode(
-    integrand: Integrand, setting: Setting, v: Array, tolerance: float
+    integrand: Integrand, setting: Setting, v: Array, tolerance: float, is_warm: bool = False
 ) -> Mode | InnerFailure:
-    """Search from v until the Newton decrement is below `tolerance`, and check the pattern."""
+    """Search from v until the Newton decrement is below `tolerance`, and check the pattern.
+
+    From a start that `is_warm`, steps that shrink the gradient are taken without their values. The
+    caller must then see that the value at the mode is finite.
+    """
     here = integrand.expand(setting, v)
-    if not _is_finite(here):
+    if not _is_finite(here, with_value=not is_warm):
         return InnerFailure.NOT_FINITE
     previous, pivots, radius, saddles = math.inf, None, math.inf, 0
     for count in range(1, _MOST_STEPS):
@@ -74,7 +79,20 @@ def find_mode(
             trial = integrand.expand(setting, here.v + 0.1 * factor.inverse_factor_times(noise))
             here = trial if _is_finite(trial) else here
             continue
-        better, radius = _line_search(integrand, here, step, radius)
+        whole = (
+            integrand.expand(setting, here.v + step)
+            if is_warm and not is_damped and radius == math.inf
+            else None
+        )
+        if whole and _is_finite(whole, with_value=False):
+            # The natural monotonicity test of Newton's method.
+            rest = factor.inverse_factor_times(whole.gradient, transpose=True)
+            if rest @ rest < (_CONTRACTION * decrement) ** 2:
+                here = whole
+                continue
+        if not math.isfinite(here.value):
+            return InnerFailure.NOT_FINITE
+        better, radius = _line_search(integrand, here, step, radius, whole)
         if better is None:
             if not integrand.widen(here):
                 return InnerFailure.STALLED
@@ -106,8 +124,10 @@ def extrapolated(integrand: Integrand, mode: Mode, setting: Setting) -> Array:
     return v + factor.solve(new.factor.times(in_u, transpose=True) - standard)
 
 
-def _is_finite(at: Expansion) -> bool:
-    return all_finite(at.value, at.gradient, at.precision)
+def _is_finite(at: Expansion, with_value: bool = True) -> bool:
+    return all_finite(0.0, at.gradient, at.precision) and (
+        not with_value or math.isfinite(at.value)
+    )
 
 
 def _damped_factor(at: Expansion) -> tuple[Cholesky, bool]:
@@ -128,11 +148,12 @@ def _damped_factor(at: Expansion) -> tuple[Cholesky, bool]:
 
 
 def _line_search(
-    integrand: Integrand, here: Expansion, step: Array, radius: float
+    integrand: Integrand, here: Expansion, step: Array, radius: float, whole: Expansion | None
 ) -> tuple[Expansion | None, float]:
     """Take a step, cut to a radius in each independent block. Returns the next radius too.
 
-    Cutting all blocks alike would let one wild step among thousands hold back the rest.
+    Cutting all blocks alike would let one wild step among thousands hold back the rest. `whole`
+    is the expansion after the uncut step, if that is known.
     """
     lengths, noise = None, 1e-12 * abs(here.value) + 1e-9
     for _ in range(_MOST_SHRINKS):
@@ -140,7 +161,8 @@ def _line_search(
         if radius < math.inf:
             lengths = _block_lengths(here, step) if lengths is None else lengths
             taken = step * (radius / np.maximum(lengths, radius))
-        trial, expected = integrand.expand(here.setting, here.v + taken), here.gradient @ taken
+        trial = whole or integrand.expand(here.setting, here.v + taken)
+        whole, expected = None, here.gradient @ taken
         is_whole = lengths is None or lengths.max() <= radius
         gain = trial.value - here.value if _is_finite(trial) else -math.inf
         # Near the mode, the derivatives are accurate for longer than the value is.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from probad._caching import cached_property
 from probad._typing import Array, Indices
 from probad.modeling.density import Density
 from probad.modeling.latent.predictor_term import PredictorTerm
@@ -51,12 +52,18 @@ class Expansion:
     structure: Structure
     v: Array
     point: Array
-    value: float
     gradient: Array
     precision: Array
     terms_gradient: Array
     terms_hessian: Array
+    standard: Array  # v, with 0 for the latents that are not standard normal
     evidence: list[Any]
+
+    @cached_property
+    def value(self) -> float:
+        """F, which takes a pass of its own. The standard normal density lacks its constant."""
+        terms = sum(each.term.value(self.point) for each in self.structure.terms)
+        return self.setting.constant + terms - 0.5 * float(self.standard @ self.standard)
 
 
 class Integrand:
@@ -111,22 +118,18 @@ class Integrand:
         return point
 
     def expand(self, setting: Setting, v: Array) -> Expansion:
-        """Evaluate F and two derivatives. The standard normal density lacks its constant."""
+        """Evaluate two derivatives of F, which mean nothing unless its value is finite."""
         structure, point = self.structure, self.joint_point(setting, v)
         first, half = np.zeros(v.size + 1), np.zeros(structure.pattern.count + 1)
         standard = self.standardization.is_standard * v
-        value, evidence = setting.constant - 0.5 * float(standard @ standard), []
-        for term, *known in zip(
-            structure.terms, setting.prepared, structure.positions, strict=True
-        ):
-            own, checkable = term.add_second_order(known[0], known[1], point, first, half)
-            value += own
-            evidence.append(checkable)
+        parts = zip(structure.terms, setting.prepared, structure.positions, strict=True)
+        evidence = [term.add_second_order(own, at, point, first, half) for term, own, at in parts]
         first, second = first[:-1], half[:-1] + half[structure.pattern.transposed]
         gradient = setting.to_latents.factor.times(first, transpose=True) - standard
         precision = self.precision(structure, setting, second)
-        parts = value, gradient, precision, first, second, evidence
-        return Expansion(setting, structure, v, point, *parts)
+        return Expansion(
+            setting, structure, v, point, gradient, precision, first, second, standard, evidence
+        )
 
     def precision(self, structure: Structure, setting: Setting, terms_hessian: Array) -> Array:
         """Return minus the Hessian in v, given that of the terms in u."""
@@ -162,7 +165,7 @@ class Integrand:
         direction[latents] = scaling.times(adjoint)
         for term in structure.terms:
             own = term.term.entries
-            _, gradient, product = term.row_sum.hvp(at.point[own], direction[own])
+            gradient, product = term.row_sum.second_product(at.point[own], direction[own])
             total[own] += gradient + product
         for plain in self.plain_terms:
             total[plain.entries] += plain.row_sum.gradient(at.point[plain.entries])[1]

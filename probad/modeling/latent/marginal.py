@@ -21,7 +21,7 @@ from probad.optim.differences import DifferencedHessian
 from probad.sparse.pattern import TooDenseError
 
 # Newton decrements at which the search for the mode ends. A gradient corrects for the rest.
-_FOR_GRADIENT, _FOR_VALUE = 1e-7, 1e-10
+_FOR_GRADIENT, _FOR_VALUE = 1e-8, 1e-10
 _FAR_BELOW = 50.0  # the highest value so far; the mode at such a point is a poor start for the next
 _FEW_ROWS = 2000
 _TOO_DENSE = (
@@ -64,6 +64,7 @@ class Marginal(Objective):
         self.family_parameters = [replace(p, has_kink=False) for p in density.family_parameters]
         self.failure: tuple[Array, InnerFailure] | None = None
         self._last: Mode | None = None
+        self._last_gradient: tuple[Mode, float, Array] | None = None
         self._highest = -math.inf
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,17 +72,25 @@ class Marginal(Objective):
         return type(self), (self.density, self.names)
 
     @np.errstate(all="ignore")
-    def mode(self, theta: Array, tolerance: float = _FOR_VALUE) -> Mode | InnerFailure:
-        """Return the mode of the latents."""
+    def mode(
+        self, theta: Array, tolerance: float = _FOR_VALUE, *, is_beside_last: bool = False
+    ) -> Mode | InnerFailure:
+        """Return the mode of the latents.
+
+        If theta `is_beside_last`, as in a difference, no value is computed and no start is kept.
+        """
         last = self._last
         if last and last.tolerance <= tolerance and np.array_equal(last.at.setting.theta, theta):
             return last
         found: Mode | InnerFailure = InnerFailure.NOT_FINITE
         if (setting := self.integrand.setting(theta)) and math.isfinite(setting.constant):
             if last:
-                found = self._search(
-                    setting, extrapolated(self.integrand, last, setting), tolerance
-                )
+                near = extrapolated(self.integrand, last, setting)
+                found = self._search(setting, near, tolerance, is_warm=True)
+                if isinstance(found, Mode) and is_beside_last:
+                    return found
+                if isinstance(found, Mode) and not math.isfinite(found.at.value):
+                    found = self._search(setting, near, tolerance)
             if isinstance(found, InnerFailure):
                 found = self._search(setting, self.integrand.start(setting), tolerance)
         if isinstance(found, InnerFailure):
@@ -98,14 +107,25 @@ class Marginal(Objective):
         return self._value_at(mode) if isinstance(mode, Mode) else _rejection(mode)
 
     @np.errstate(all="ignore")
-    def gradient(self, x: Array) -> tuple[float, Array]:
-        mode = self.mode(x, _FOR_GRADIENT)
+    def gradient(self, x: Array, accuracy: float = 0.0) -> tuple[float, Array]:
+        """`accuracy` is an error in the gradient that would not matter, in standard errors."""
+        mode = self.mode(x, max(accuracy, _FOR_GRADIENT))
         if isinstance(mode, InnerFailure):
             return _rejection(mode), np.full(x.size, math.nan)
-        return self._gradient_at(mode)
+        if (known := self._last_gradient) is None or known[0] is not mode:
+            self._last_gradient = known = mode, *self._gradient_at(mode)
+        return known[1], known[2].copy()
+
+    @np.errstate(all="ignore")
+    def gradient_beside_last(self, x: Array) -> Array:
+        """Return the gradient alone, at a tiny step from the last point that had a value."""
+        mode = self.mode(x, _FOR_GRADIENT, is_beside_last=True)
+        return self._gradient_alone(mode) if isinstance(mode, Mode) else np.full(x.size, math.nan)
 
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
-        return DifferencedHessian(self.gradient, self.lower, self.upper)(x)
+        return DifferencedHessian(self.gradient, self.gradient_beside_last, self.lower, self.upper)(
+            x
+        )
 
     def loglik(self, theta: Array) -> float:
         """Return the value without the prior."""
@@ -154,16 +174,17 @@ class Marginal(Objective):
         return laplace_value(self.integrand, mode)
 
     def _gradient_at(self, mode: Mode) -> tuple[float, Array]:
-        # With its gradient as the linear part, F's own change over the step that is left counts.
-        at, factor = mode.at, mode.factor
-        gradient, of_trace = self.integrand.outer_gradient(
-            at, factor, factor.selected_inverse, at.gradient
-        )
+        gradient, of_trace = _laplace_gradient(self.integrand, mode)
         return laplace_value(self.integrand, mode) + float(of_trace @ mode.step), gradient
 
-    def _search(self, setting: Setting, v: Array, tolerance: float) -> Mode | InnerFailure:
+    def _gradient_alone(self, mode: Mode) -> Array:
+        return _laplace_gradient(self.integrand, mode)[0]
+
+    def _search(
+        self, setting: Setting, v: Array, tolerance: float, is_warm: bool = False
+    ) -> Mode | InnerFailure:
         try:
-            return find_mode(self.integrand, setting, v, tolerance)
+            return find_mode(self.integrand, setting, v, tolerance, is_warm)
         except TooDenseError as error:
             raise self._too_dense(error) from None
 
@@ -186,6 +207,12 @@ def laplace_value(integrand: Integrand, mode: Mode) -> float:
     others = mode.step.size - integrand.standardization.is_standard.sum()
     peak = mode.at.value + 0.5 * mode.at.gradient @ mode.step
     return float(peak - mode.factor.log_pivots.sum() + 0.5 * math.log(math.tau) * others)
+
+
+def _laplace_gradient(integrand: Integrand, mode: Mode) -> tuple[Array, Array]:
+    # With F's own gradient as the linear part, its change over the step that is left counts too.
+    at, factor = mode.at, mode.factor
+    return integrand.outer_gradient(at, factor, factor.selected_inverse, at.gradient)
 
 
 def _rejection(failure: InnerFailure) -> float:

@@ -3,7 +3,6 @@
 Each row is differentiated in its predictors alone, so a pass costs the same for any pattern.
 """
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -50,15 +49,19 @@ class PredictorTerm(LatentTerm):
                 position
             ] = each, span
         columns = list(self._latent_columns())
-        self._owners = np.array([owner for owner, _, _ in columns], np.intp)
-        self._values = np.empty((self.row_sum.n_rows, len(columns)))
-        for k, (_, _, values) in enumerate(columns):
-            self._values[:, k] = values
-        self._cell_of_row, self._cells = _cells([each for _, each, _ in columns], len(self._values))
+        self._owners, n_rows = [owner for owner, _, _ in columns], self.row_sum.n_rows
+        self._values = [np.array(np.broadcast_to(each, n_rows), float) for _, _, each in columns]
+        self._ones = np.ones(n_rows)
+        self._cell_of_row, self._cells = _cells([each for _, each, _ in columns], n_rows)
         self._later, self._earlier = np.tril_indices(len(columns))
-        require_room(len(self._cells) * self._later.size, "the rows' parts of their Hessian", 64)
-        packed = packed_positions(len(self._inputs), 2)
-        self._lines = packed[self._owners[self._later], self._owners[self._earlier]]
+        require_room(
+            self._cells.shape[1] * self._later.size, "the rows' parts of their Hessian", 64
+        )
+        # Each pair of columns, with its share of an entry to which the transpose will be added.
+        self._pairs = [
+            (a, b, 0.5 if a == b else 1.0) for a in range(len(columns)) for b in range(a + 1)
+        ]
+        self._packed = packed_positions(len(self._inputs), 2) - 1
         self._input_entries = np.concatenate(
             [term.entries[span] for _, span in self._inputs.values()]
         )
@@ -66,12 +69,12 @@ class PredictorTerm(LatentTerm):
         self._in_inputs = self.prepare(np.zeros(numbers.size))
 
     def pairs(self) -> tuple[Indices, Indices]:
-        rows, columns = self._cells[:, self._later].ravel(), self._cells[:, self._earlier].ravel()
+        rows, columns = self._cells[self._later].ravel(), self._cells[self._earlier].ravel()
         are_latents = (rows >= 0) & (columns >= 0)
         return rows[are_latents], columns[are_latents]
 
     def positions_in(self, pattern: Pattern) -> Indices:
-        rows, columns = self._cells[:, self._later].ravel(), self._cells[:, self._earlier].ravel()
+        rows, columns = self._cells[self._later].ravel(), self._cells[self._earlier].ravel()
         return np.where((rows >= 0) & (columns >= 0), pattern.find(rows, columns), -1)
 
     def prepare(self, point: Array) -> Any:
@@ -88,12 +91,18 @@ class PredictorTerm(LatentTerm):
 
     def add_second_order(
         self, prepared: Any, positions: Indices, point: Array, gradient: Array, half: Array
-    ) -> tuple[float, None]:
-        lines = prepared.input_derivatives(point[self._input_entries])
-        if math.isfinite(value := float(lines[0].sum())):
-            design = self._cell_of_row, self._values.ravel(), self._owners, positions
-            _add_rows(*design, self._cells.ravel(), self._lines, lines.ravel(), gradient, half)
-        return value + self.term.constant, None
+    ) -> None:
+        lines, n_cells = (
+            prepared.input_derivatives(point[self._input_entries]),
+            self._cells.shape[1],
+        )
+        for a, (owner, values) in enumerate(zip(self._owners, self._values, strict=True)):
+            _scatter(
+                self._cell_of_row, self._cells[a], values, self._ones, lines[owner], 1.0, gradient
+            )
+        for (a, b, share), own in zip(self._pairs, positions.reshape(-1, n_cells), strict=True):
+            line = lines[self._packed[self._owners[a], self._owners[b]]]
+            _scatter(self._cell_of_row, own, self._values[a], self._values[b], line, share, half)
 
     def trace_gradient(self, positions: Indices, point: Array, covariance: Array) -> Array:
         """Differentiate along each input, and along each row's own covariances with that input.
@@ -102,9 +111,13 @@ class PredictorTerm(LatentTerm):
         """
         count, theta = len(self._inputs), point[self.term.entries]
         by_row = np.zeros((count, count, self.row_sum.n_rows))
-        design = self._cell_of_row, self._values.ravel(), self._owners, positions
-        _add_covariances(*design, np.append(covariance, 0.0), count, by_row.ravel())
-        by_row = by_row + by_row.transpose(1, 0, 2)
+        covariance, by_pair = np.append(covariance, 0.0), positions.reshape(len(self._pairs), -1)
+        for (a, b, share), own in zip(self._pairs, by_pair, strict=True):
+            first, second = self._owners[a], self._owners[b]
+            factors = self._values[a], self._values[b], covariance, share * (1 + (first == second))
+            _gather(self._cell_of_row, own, *factors, by_row[first, second])
+        for first, second in zip(*np.tril_indices(count, -1), strict=True):
+            by_row[second, first] = by_row[first, second]
         changes = {
             position: replace(each, blocks=[*each.blocks, InterceptBlock(), DenseBlock(own.T)])
             for (position, (each, _)), own in zip(self._inputs.items(), by_row, strict=True)
@@ -133,7 +146,7 @@ class PredictorTerm(LatentTerm):
 
 
 def _cells(columns: list[Any], n_rows: int) -> tuple[Indices, Indices]:
-    """Return the cell of each row, and each cell's latents. A column may be one number for all."""
+    """Return the cell of each row, and the cells' latents by column. A column may be one number."""
     import pandas as pd
 
     keys, count = np.zeros(n_rows, np.intp), min(n_rows, 1)
@@ -142,54 +155,34 @@ def _cells(columns: list[Any], n_rows: int) -> tuple[Indices, Indices]:
         count = len(distinct)
     examples = np.empty(count, np.intp)
     examples[keys] = np.arange(n_rows)
-    return keys, np.column_stack([np.broadcast_to(each, n_rows)[examples] for each in columns])
+    return keys, np.stack([np.broadcast_to(each, n_rows)[examples] for each in columns])
 
 
 @compiled
-def _add_rows(
+def _scatter(
     cell_of_row: Indices,
-    values: Array,
-    owners: Indices,
-    positions: Indices,
-    cells: Indices,
-    second_lines: Indices,
-    lines: Array,
-    gradient: Array,
-    half: Array,
+    targets: Indices,
+    first: Array,
+    second: Array,
+    line: Array,
+    share: float,
+    sums: Array,
 ) -> None:
-    """Apply the chain rule from each row's derivatives in its inputs. -1 is the spare entry."""
-    n, width, pair = len(cell_of_row), len(owners), 0
-    for a in range(width):
-        first = (1 + owners[a]) * n
-        for row in range(n):
-            gradient[cells[cell_of_row[row] * width + a]] += (
-                values[row * width + a] * lines[first + row]
-            )
-        for b in range(a + 1):
-            second, share = second_lines[pair] * n, 0.5 if a == b else 1.0
-            for row in range(n):
-                product = values[row * width + a] * values[row * width + b] * lines[second + row]
-                half[positions[cell_of_row[row] * len(second_lines) + pair]] += share * product
-            pair += 1
+    """Add each row's product to its cell's target among the sums. -1 is the spare entry."""
+    for row in range(len(cell_of_row)):
+        sums[targets[np.uintp(cell_of_row[row])]] += share * first[row] * second[row] * line[row]
 
 
 @compiled
-def _add_covariances(
+def _gather(
     cell_of_row: Indices,
-    values: Array,
-    owners: Indices,
-    positions: Indices,
-    covariance: Array,
-    count: int,
-    found: Array,
+    sources: Indices,
+    first: Array,
+    second: Array,
+    entries: Array,
+    share: float,
+    line: Array,
 ) -> None:
-    """Add for each row a matrix that gives its inputs' covariance when the transpose is added."""
-    n, width, pair = len(cell_of_row), len(owners), 0
-    for a in range(width):
-        for b in range(a + 1):
-            first, share = (owners[a] * count + owners[b]) * n, 0.5 if a == b else 1.0
-            for row in range(n):
-                at = positions[cell_of_row[row] * (width * (width + 1) // 2) + pair]
-                product = values[row * width + a] * values[row * width + b] * covariance[at]
-                found[first + row] += share * product
-            pair += 1
+    """Add to each row its product with its cell's source among some entries."""
+    for row in range(len(cell_of_row)):
+        line[row] += share * first[row] * second[row] * entries[sources[np.uintp(cell_of_row[row])]]

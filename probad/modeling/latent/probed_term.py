@@ -1,6 +1,7 @@
 """The sparse Hessian of any term, from its products with a few vectors."""
 
 import copy
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -48,17 +49,15 @@ class ProbedTerm(LatentTerm):
 
     def add_second_order(
         self, prepared: Any, positions: Indices, point: Array, gradient: Array, half: Array
-    ) -> tuple[float, Array]:
+    ) -> Array:
         theta, own = point[self.term.entries], np.zeros(self._pattern.count)
         for direction, given, rows, _ in self._colours:
-            value, first, product = self.row_sum.hvp(theta, direction)
+            first, product = self.row_sum.second_product(theta, direction)
             own[given] = product[rows]
-            if not np.isfinite(value):
-                break
         own[self._pattern.diagonal] *= 0.5
         half[positions] += own
         gradient[self.numbers[self._own]] += first[self._own]
-        return value + self.term.constant, own
+        return own
 
     def trace_gradient(self, positions: Indices, point: Array, covariance: Array) -> Array:
         theta, total = point[self.term.entries], np.zeros(self.numbers.size)
@@ -105,16 +104,16 @@ class ProbedTerm(LatentTerm):
     def _product(self, point: Array, vector: Array) -> Array:
         direction = np.zeros(self.numbers.size)
         direction[self._own] = vector
-        return self.row_sum.hvp(point[self.term.entries], direction)[2][self._own]
+        return self.row_sum.second_product(point[self.term.entries], direction)[1][self._own]
 
     def _is_smooth(self, point: Array) -> bool:
         try:
-            product = self._product(point, self._weights)
+            is_possible = math.isfinite(self.term.value(point))
+            return is_possible and all_finite(0.0, self._product(point, self._weights))
         except Exception as error:  # the function may refuse a point that no search would visit
             if not is_from_compiled_code(error):
                 raise
             return False
-        return all_finite(0.0, product)
 
 
 def _random_points(layout: Layout, random: np.random.Generator) -> list[Array]:

@@ -13,7 +13,7 @@ class LatentTerm(abc.ABC):
     """A term that depends on latents. `point` is all of the joint density's theta.
 
     Latents are numbered from 0 across all their arrays. Vectors and matrices that are added to
-    have one more entry, which takes whatever belongs nowhere.
+    have a spare entry at the end, which takes whatever belongs nowhere.
 
     Attributes:
         numbers: The number of each of the term's entries, or -1 if it is not a latent.
@@ -38,10 +38,10 @@ class LatentTerm(abc.ABC):
     @abc.abstractmethod
     def add_second_order(
         self, prepared: Any, positions: Indices, point: Array, gradient: Array, half: Array
-    ) -> tuple[float, Any]:
+    ) -> Any:
         """Add its gradient, and a matrix that gives its Hessian when the transpose is added.
 
-        Returns its value, and what `widened` needs to check that Hessian.
+        Returns what `widened` needs to check that Hessian.
         """
 
     @abc.abstractmethod

@@ -162,7 +162,7 @@ class ConstraintParameterization(Parameterization):
     def gradient(self, x: Array) -> tuple[float, Array]:
         theta, log_jacobian = self._constrain(x)
         value, gradient = self.inner.gradient(theta)
-        return value + log_jacobian, self._pull_back(x, gradient)
+        return value + log_jacobian, self.pull_back(x, gradient)
 
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
         theta, log_jacobian = self._constrain(x)
@@ -176,7 +176,7 @@ class ConstraintParameterization(Parameterization):
         for block, (_, second_order) in zip(self.blocks, matrices, strict=True):
             places = np.arange(block.free.start, block.free.stop).reshape(second_order.shape[:2])
             hessian[places[:, :, None], places[:, None, :]] += second_order
-        return value + log_jacobian, self._pull_back(x, gradient), 0.5 * (hessian + hessian.T)
+        return value + log_jacobian, self.pull_back(x, gradient), 0.5 * (hessian + hessian.T)
 
     def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
         tangent = self._plain_to_entries(direction)
@@ -187,7 +187,7 @@ class ConstraintParameterization(Parameterization):
         for block in self.blocks:
             free, entries = block.free, block.entries
             product[free] = block.hvp(x[free], gradient[entries], direction[free], inner[entries])
-        return self._pull_back(x, gradient), product
+        return self.pull_back(x, gradient), product
 
     def at_constraint_boundary(self, x: Array, direction: Array) -> Mask:
         theta, start = self.to_inner(x), self.layout.start
@@ -210,7 +210,8 @@ class ConstraintParameterization(Parameterization):
             total += log_jacobian
         return theta, total
 
-    def _pull_back(self, x: Array, inner: Array) -> Array:
+    def pull_back(self, x: Array, inner: Array) -> Array:
+        """Return the gradient in x, given that of `inner`."""
         gradient = self._plain_to_coordinates(inner)
         for block in self.blocks:
             gradient[block.free] = block.gradient(x[block.free], inner[block.entries])

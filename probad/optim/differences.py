@@ -80,7 +80,7 @@ class DifferencedHessian:
     def _by_columns(
         self, x: Array, gradient: Array, fraction: float, slack: float, is_forward: bool
     ) -> tuple[Array, Mask, float]:
-        """Return the Hessian, the variables that have room and curvature, and its error in those."""
+        """Return the Hessian, the variables with room and curvature, and its error in those."""
         columns, steps = np.empty((x.size, x.size)), np.empty(x.size)
         for k in range(x.size):
             columns[:, k], steps[k] = self._column(x, gradient, k, fraction, slack, is_forward)

@@ -180,8 +180,8 @@ class Objective(abc.ABC):
         """Return `gradient`, in which an error of `accuracy` standard errors would not matter."""
         return self.gradient(x)
 
-    def gradient_beside_last(self, x: Array) -> Array:
-        """Return the gradient alone, at a tiny step from the last point that had a value."""
+    def gradient_beside_last(self, x: Array, accuracy: float) -> Array:
+        """Return that gradient alone, at a tiny step from the last point that had a value."""
         return self.gradient(x)[1]
 
     def remember_hessian(self, hessian: Array) -> None:  # noqa: B027

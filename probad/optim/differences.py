@@ -37,9 +37,13 @@ class DifferencedHessian:
     """
 
     def __init__(
-        self, gradient: Gradient, beside: Callable[[Array], Array], lower: Array, upper: Array
+        self,
+        gradient: Gradient,
+        beside: Callable[[Array, float], Array],
+        lower: Array,
+        upper: Array,
     ) -> None:
-        """`beside` gives the gradient alone, at a step from the last point of `gradient`."""
+        """`beside` gives the gradient alone at a step from the last point, to a given accuracy."""
         self._gradient, self._beside, self._lower, self._upper = gradient, beside, lower, upper
         self.scales, self._smallest = np.full((2, lower.size), math.nan)
         self.is_flat = np.zeros(lower.size, bool)
@@ -121,7 +125,9 @@ class DifferencedHessian:
         return np.minimum(x - self._lower, self._upper - x)
 
     def _central(self, x: Array, move: Array) -> Array:
-        return 0.5 * (self._beside(x + move) - self._beside(x - move))
+        return 0.5 * np.subtract(
+            *(self._beside(each, _ACCURACY * _STEP) for each in (x + move, x - move))
+        )
 
     def _column(
         self, x: Array, gradient: Array, index: int, fraction: float, slack: float, is_forward: bool
@@ -133,10 +139,11 @@ class DifferencedHessian:
             longest = min(longest, fraction * _LONGEST * max(size, 30 * self._smallest[index]))
         else:
             scale = 0.1 * min(max(size, 1.0), self._room(x)[index] or math.inf)
+        accuracy = _ACCURACY * target * (slack / _SLACK) ** 2
         shortest, step, growths = 1e3 * np.spacing(size), target * scale, 0
         for _ in range(_MOST_TRIES):
             step = max(min(step, longest), shortest)
-            column = self._difference(x, gradient, index, step, is_forward)
+            column = self._difference(x, gradient, index, step, is_forward, accuracy)
             if not np.isfinite(column).all():
                 wanted = longest = step / _LARGEST_CHANGE
             elif column[index]:
@@ -155,7 +162,7 @@ class DifferencedHessian:
         return column, step
 
     def _difference(
-        self, x: Array, gradient: Array, index: int, step: float, is_forward: bool
+        self, x: Array, gradient: Array, index: int, step: float, is_forward: bool, accuracy: float
     ) -> Array:
         """Take a forward or a central difference, or beside a bound one of second order."""
 
@@ -164,7 +171,7 @@ class DifferencedHessian:
             moved[index] += offset
             if not self._lower[index] < moved[index] < self._upper[index]:
                 return np.full(x.size, math.nan)
-            return (self._beside(moved) - gradient) / (moved[index] - x[index])
+            return (self._beside(moved, accuracy) - gradient) / (moved[index] - x[index])
 
         ahead = slope(step)
         if is_forward and np.isfinite(ahead).all():

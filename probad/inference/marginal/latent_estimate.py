@@ -14,7 +14,6 @@ from probad.sparse.cholesky import Cholesky
 from probad.sparse.pattern import Pattern
 
 _STEP = 1e-5  # in standard errors
-_TOLERANCE = 1e-8
 _ONE_NEWTON_STEP = 1e-2  # a tolerance that so short a move never exceeds
 
 
@@ -48,7 +47,7 @@ class LatentEstimate:
         def point_at(mode: Mode) -> Array:
             return integrand.joint_point(mode.at.setting, mode.at.v + mode.step)
 
-        if not isinstance(mode := marginal.mode(objective.theta(x), _TOLERANCE), Mode):
+        if not isinstance(mode := marginal.mode(objective.theta(x)), Mode):
             return None
         point = point_at(mode)
         sensitivity = np.full((point.size, cov_factor.shape[1]), math.nan)

@@ -36,9 +36,9 @@ def quasi_newton_search(
             maximizer.callback(x, value)
         return value, gradient @ jacobian
 
-    def beside(w: Array) -> Array:
+    def beside(w: Array, accuracy: float) -> Array:
         x, jacobian = coordinates.to_x(w)
-        return objective.gradient_beside_last(x) @ jacobian
+        return objective.gradient_beside_last(x, accuracy) @ jacobian
 
     w, unbounded = coordinates.from_x(start), np.full(start.size, math.inf)
     differences, is_stationary = DifferencedHessian(function, beside, -unbounded, unbounded), False

@@ -52,8 +52,8 @@ class MarginalObjective(Parameterization):
         value, gradient = self.marginal.gradient(self.theta(x), accuracy)
         return value, self._pulled_back(x, gradient)
 
-    def gradient_beside_last(self, x: Array) -> Array:
-        return self._pulled_back(x, self.marginal.gradient_beside_last(self.theta(x)))
+    def gradient_beside_last(self, x: Array, accuracy: float) -> Array:
+        return self._pulled_back(x, self.marginal.gradient_beside_last(self.theta(x), accuracy))
 
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
         return self._differences(x)

@@ -8,6 +8,7 @@ import numpy as np
 
 from probad._caching import cached_property
 from probad._typing import Array, Indices
+from probad.errors import CompileError
 from probad.modeling.density import Density
 from probad.modeling.latent.predictor_term import PredictorTerm
 from probad.modeling.latent.probed_term import ProbedTerm
@@ -16,6 +17,11 @@ from probad.modeling.latent.term_derivatives import LatentTerm
 from probad.modeling.layout import Layout
 from probad.sparse.cholesky import Analysis, Cholesky
 from probad.sparse.pattern import Pattern
+
+_NEEDS_THIRD = (
+    "Laplace's method takes three derivatives of {}, to integrate out latent variables. "
+    "probad.sample needs only one."
+)
 
 
 class Structure:
@@ -158,7 +164,10 @@ class Integrand:
         total, latents = np.zeros(at.point.size), self.latent_entries
         in_u = scaling.congruence(structure.pattern, covariance)
         for term, positions in zip(structure.terms, structure.positions, strict=True):
-            total[term.term.entries] += term.trace_gradient(positions, at.point, in_u)
+            try:
+                total[term.term.entries] += term.trace_gradient(positions, at.point, in_u)
+            except CompileError as error:
+                raise CompileError(f"{error}\n{_NEEDS_THIRD.format(term.term.label)}") from None
         of_trace = scaling.times(total[latents], transpose=True)
         # By the implicit function theorem, the mode's move takes one more product.
         adjoint, direction = factor.solve(of_trace + linear), np.zeros(at.point.size)

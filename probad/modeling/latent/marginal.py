@@ -20,8 +20,8 @@ from probad.modeling.terms import TermRole
 from probad.optim.differences import DifferencedHessian
 from probad.sparse.pattern import TooDenseError
 
-# Newton decrements at which the search for the mode ends. A gradient corrects for the rest.
-_FOR_GRADIENT, _FOR_VALUE = 1e-8, 1e-10
+# The Newton decrement at which the search for the mode ends.
+_TOLERANCE = 1e-9
 _FAR_BELOW = 50.0  # the highest value so far; the mode at such a point is a poor start for the next
 _FEW_ROWS = 2000
 _TOO_DENSE = (
@@ -73,7 +73,7 @@ class Marginal(Objective):
 
     @np.errstate(all="ignore")
     def mode(
-        self, theta: Array, tolerance: float = _FOR_VALUE, *, is_beside_last: bool = False
+        self, theta: Array, tolerance: float = _TOLERANCE, *, is_beside_last: bool = False
     ) -> Mode | InnerFailure:
         """Return the mode of the latents.
 
@@ -109,7 +109,7 @@ class Marginal(Objective):
     @np.errstate(all="ignore")
     def gradient(self, x: Array, accuracy: float = 0.0) -> tuple[float, Array]:
         """`accuracy` is an error in the gradient that would not matter, in standard errors."""
-        mode = self.mode(x, max(accuracy, _FOR_GRADIENT))
+        mode = self.mode(x, max(accuracy, _TOLERANCE))
         if isinstance(mode, InnerFailure):
             return _rejection(mode), np.full(x.size, math.nan)
         if (known := self._last_gradient) is None or known[0] is not mode:
@@ -117,9 +117,9 @@ class Marginal(Objective):
         return known[1], known[2].copy()
 
     @np.errstate(all="ignore")
-    def gradient_beside_last(self, x: Array) -> Array:
+    def gradient_beside_last(self, x: Array, accuracy: float) -> Array:
         """Return the gradient alone, at a tiny step from the last point that had a value."""
-        mode = self.mode(x, _FOR_GRADIENT, is_beside_last=True)
+        mode = self.mode(x, accuracy, is_beside_last=True)
         return self._gradient_alone(mode) if isinstance(mode, Mode) else np.full(x.size, math.nan)
 
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
@@ -157,7 +157,7 @@ class Marginal(Objective):
 
     def self_check(self, x: Array, held: Mask | None = None) -> WrongDerivativeError | None:
         """Check two derivatives of each term at the mode."""
-        if not isinstance(mode := self.mode(x, _FOR_GRADIENT), Mode):
+        if not isinstance(mode := self.mode(x), Mode):
             return None
         outer, is_held = self.integrand.outer_entries, np.zeros(mode.at.point.size, bool)
         is_held[outer] = False if held is None else held

@@ -50,13 +50,13 @@ class ProbedTerm(LatentTerm):
     def add_second_order(
         self, prepared: Any, positions: Indices, point: Array, gradient: Array, half: Array
     ) -> Array:
-        theta, own = point[self.term.entries], np.zeros(self._pattern.count)
+        theta, own = point.take(self.term.entries), np.zeros(self._pattern.count)
         for direction, given, rows, _ in self._colours:
             first, product = self.row_sum.second_product(theta, direction)
-            own[given] = product[rows]
+            own[given] = product.take(rows)
         own[self._pattern.diagonal] *= 0.5
-        half[positions] += own
-        gradient[self.numbers[self._own]] += first[self._own]
+        np.add.at(half, positions, own)
+        np.add.at(gradient, self.numbers, first)
         return own
 
     def trace_gradient(self, positions: Indices, point: Array, covariance: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from probad._caching import cached_property
 from probad._typing import Array
-from probad.backends.arguments import Argument, Predictor, Variable
+from probad.backends.arguments import Argument, Column, Predictor, RowTypes, Variable
 from probad.backends.codegen import loops
 from probad.backends.codegen.row_function import packed_positions
 from probad.backends.predictors import as_predictors
@@ -122,6 +122,15 @@ class CompiledRowSum(RowMap, RowSum):
         arguments = [changes.get(*each) for each in enumerate(self._arguments)]
         weights = self._weights.values if self._weights else None
         other = self._rebound(arguments, weights, self._types.replaced(changes))
+        other.name_row = self.name_row
+        if other._types is not self._types:
+            other._kernels = {}
+        return other
+
+    def with_weights(self, weights: Array) -> Self:
+        """Return a copy on the same rows with other weights, which a CPU reads in place."""
+        types = RowTypes.of(self._arguments, Column(weights))
+        other = self._rebound(self._arguments, weights, types)
         other.name_row = self.name_row
         if other._types is not self._types:
             other._kernels = {}

@@ -17,6 +17,7 @@ from probad.inference.optimum import find_optimum, with_joint_mode
 from probad.inference.problems import warn_of
 from probad.modeling.binding import bind
 from probad.modeling.latent.marginal import Marginal
+from probad.modeling.latent.quadrature import marginal_likelihood
 from probad.modeling.objective import Objective
 from probad.modeling.options import Options
 from probad.modeling.transforms.parameterization import parameterize
@@ -38,6 +39,7 @@ def fit(
     cov: str | None = None,
     cluster: Any = None,
     reml: bool | Iterable[str] = False,
+    nodes: int = 1,
     nan_policy: str = "raise",
     device: str = "cpu",
     threads: int | None = None,
@@ -70,6 +72,8 @@ def fit(
             sandwich, with errors that allow for dependence between rows of the same label.
         reml: True also integrates out the main formula's coefficients, and a list those named.
             They are still reported, with errors. That removes most of the bias in variances.
+        nodes: More than 1 integrates the latents out by adaptive Gauss–Hermite quadrature, with so
+            many nodes for each, and not by Laplace's method. They must fall into small blocks.
         nan_policy: "omit" drops the rows with a missing value in any column that is used.
         device: "cuda" sums the rows on an NVIDIA GPU.
         threads: The most threads to use. The result does not depend on it.
@@ -87,7 +91,7 @@ def fit(
     density = bind(model, data, replace(options, cluster=cluster) if has_clusters else options)
     is_robust = wants_sandwich(cov, density, has_clusters)
     integrated = (*density.latents, *restricted_names(density, reml))
-    objective = Marginal(density, integrated) if integrated else density
+    objective = marginal_likelihood(density, integrated, nodes) or density
     if options.starts:
         _warn_of_impossible_starts(objective, len(options.starts))
     if isinstance(objective, Marginal):

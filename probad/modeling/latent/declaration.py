@@ -108,6 +108,17 @@ def bound_latents(declared: Mapping[str, Parameter], layout: Layout) -> dict[str
     }
 
 
+def with_row_for_each_item(term: Term) -> Term:
+    """Return a multivariate normal's term as a sum over its vectors, and any other as it is."""
+    if term.function != _Source(_multivariate_normal):
+        return term
+    items, mean = (np.shape(getattr(term.arguments[k], "value", term.arguments[k])) for k in (0, 1))
+    if len(mean) > 1:
+        return term
+    arguments = {**term.arguments, len(term.arguments): Column(np.arange(items[0]))}
+    return replace(term, function=_Source(_multivariate_normal_item), arguments=arguments)
+
+
 def _read_distribution(given: Any) -> FrozenByName | Signature | None:
     if given is None:
         return None
@@ -270,6 +281,10 @@ def _indexing(function: Function, position: int) -> Function:
 
 def _multivariate_normal(items: Array, mean: Any, cov: Any, cholesky: Any) -> float:
     return multivariate_normal.logpdf(items, mean, cov, cholesky).sum()
+
+
+def _multivariate_normal_item(items: Array, mean: Any, cov: Any, cholesky: Any, k: int) -> float:
+    return multivariate_normal.logpdf(items[k : k + 1], mean, cov, cholesky).sum()
 
 
 def _correlated_normal(items: Array, sd: Array, corr: Array) -> float:

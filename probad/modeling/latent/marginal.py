@@ -37,10 +37,12 @@ class Marginal(Objective):
 
     Attributes:
         failure: The last theta at which that happened, and why.
+        nodes: The number of nodes for each latent, which is 1 in Laplace's method.
     """
 
     has_costly_hessian = True
     declared_noise = 1e-9
+    nodes = 1
 
     def __init__(self, density: Density, names: Collection[str]) -> None:
         self.density, self.names = density, tuple(names)

@@ -77,6 +77,9 @@ class PredictorTerm(LatentTerm):
         rows, columns = self._cells[self._later].ravel(), self._cells[self._earlier].ravel()
         return np.where((rows >= 0) & (columns >= 0), pattern.find(rows, columns), -1)
 
+    def latent_of_rows(self) -> Indices:
+        return self._cells.max(axis=0)[self._cell_of_row]
+
     def prepare(self, point: Array) -> Any:
         changes: dict[int, Argument] = {}
         for position, (each, span) in self._others.items():

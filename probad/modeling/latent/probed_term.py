@@ -36,7 +36,7 @@ class ProbedTerm(LatentTerm):
         random, size = np.random.default_rng(0), self._own.size
         self._weights = random.uniform(1.0, 2.0, size) * random.choice([-1.0, 1.0], size)
         self._tolerance = _ROUNDING
-        point = next(filter(self._is_smooth, _random_points(layout, random)), None)
+        point = next(filter(self._is_smooth, random_points(layout, random)), None)
         nothing = np.zeros(0, np.intp)
         self._set_pattern(Pattern(size, nothing, nothing) if point is None else self._detect(point))
 
@@ -116,7 +116,7 @@ class ProbedTerm(LatentTerm):
             return False
 
 
-def _random_points(layout: Layout, random: np.random.Generator) -> list[Array]:
+def random_points(layout: Layout, random: np.random.Generator) -> list[Array]:
     """Return points ever nearer to the start, within the bounds. Constrained entries stay."""
     moved = layout.entries_of_coordinates()
     moved = moved[moved >= 0]

@@ -96,12 +96,13 @@ class Standardization:
             self._add(form.loc, in_mean[span].reshape(shape), gradient)
             self._add(form.scale, (own * factor).sum(axis=-1), gradient)
             if form.corr:
-                # Any square root gives the same value, so the gradient in it is 2·M·root.
                 in_root = (np.broadcast_to(scale, shape)[..., None] * own).reshape(
                     -1, *factor.shape
                 )
-                twice = np.linalg.solve(factor.T, in_root.sum(axis=0).T)
-                self._add(form.corr, 0.25 * (twice + twice.T), gradient)
+                # Through the Cholesky factor, since quadrature depends on the choice of root.
+                lower = np.tril(factor.T @ in_root.sum(axis=0)) * (1 - 0.5 * np.eye(len(factor)))
+                in_corr = np.linalg.solve(factor.T, np.linalg.solve(factor.T, lower).T)
+                self._add(form.corr, 0.5 * (in_corr + in_corr.T), gradient)
 
     def _entries(self, name: str) -> slice:
         span = self._layout.positions.get(name, range(0))

@@ -31,6 +31,10 @@ class LatentTerm(abc.ABC):
     def positions_in(self, pattern: Pattern) -> Indices:
         """Return where its entries are in a pattern that has them all."""
 
+    def latent_of_rows(self) -> Indices | None:
+        """Return for each row one of its latents or -1, if `pairs` are known to link them all."""
+        return None
+
     def prepare(self, point: Array) -> Any:
         """Do the work that depends only on the other parameters, for `add_second_order`."""
         return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from probad._caching import cached_property
 from probad.distributions._core.parameters import FamilyParameter, domain_of, in_domain
+from probad.special._core import select
 from probad.special._core.elementwise import Inlined
 from probad.special._elementary import LOG_HALF, exp, expm1, log, log1mexp, log1p
 
@@ -103,11 +104,18 @@ def extend_density(formula: Inlined, support: Inlined, is_discrete: bool) -> Inl
     def log_density(p: Values, x: float) -> float:
         lowest, highest = support(p)
         is_possible = (lowest <= x) & (x <= highest) & (abs(x) < math.inf)
-        if is_possible and (not is_discrete or np.floor(x) == x):
+        if is_possible:
             return formula(x, *p)
         return -math.inf if x == x else math.nan
 
-    return Inlined(log_density)
+    # Behind one more branch, LLVM takes the formula to be rarely run, and does not vectorise it.
+    def log_probability(p: Values, x: float) -> float:
+        lowest, highest = support(p)
+        is_possible = (lowest <= x) & (x <= highest) & (abs(x) < math.inf) & (np.floor(x) == x)
+        value = formula(select(is_possible, x, lowest), *p)
+        return select(is_possible, value, select(x == x, -math.inf, math.nan))
+
+    return Inlined(log_probability if is_discrete else log_density)
 
 
 def extend_tails(logcdf: Inlined, logsf: Inlined, support: Inlined, is_discrete: bool) -> Inlined:

@@ -57,4 +57,6 @@ def block_entries(block: DesignBlock) -> tuple[Any, Any]:
         return np.zeros(1, np.intp), np.ones((1, 1))
     codes = block.codes.reshape(len(block.codes), _width(block)).astype(np.intp, copy=False)
     values = 1.0 if block.values is None else block.values.reshape(codes.shape)
+    if block.values is None and codes.min(initial=0) >= 0:
+        return codes, np.ones((1, codes.shape[1]))
     return codes.clip(0), np.where(codes < 0, 0.0, values)

@@ -29,7 +29,8 @@ class BlockDiagonal(NamedTuple):
     def congruence(self, pattern: Pattern, matrix: Array, *, transpose: bool = False) -> Array:
         """Return B·M·Bᵀ or Bᵀ·M·B, for a symmetric M."""
         if self.entries.shape[1] == 1:
-            diagonal = self.entries[:, 0]
+            if (diagonal := self.entries[:, 0]).min() == diagonal.max():
+                return diagonal[0] ** 2 * matrix
             return matrix * diagonal.take(pattern.rows) * diagonal.take(pattern.columns)
         half = self._rows(pattern.starts, matrix, transpose)[pattern.transposed]
         return self._rows(pattern.starts, half, transpose)

@@ -36,13 +36,17 @@ class Analysis:
         self.positions = self._positions_of(self.ranks[pattern.rows], self.ranks[pattern.columns])
 
     def _positions_of(self, first: Indices, second: Indices) -> Indices:
+        from scipy import sparse
+
         size, n = self.pattern.size, self.n_sparse
         rows, columns = np.maximum(first, second), np.minimum(first, second)
         positions = self.starts[columns] + rows - columns
         is_sparse = (columns < n) & (rows != columns)
-        owners = np.repeat(np.arange(n), (self.stops - self.starts)[:n])
-        keys = owners * size + self.rows[: self.dense_start]
-        positions[is_sparse] = np.searchsorted(keys, (columns * size + rows)[is_sparse])
+        if is_sparse.any():
+            starts = np.append(self.starts[:n], self.dense_start)
+            parts = np.arange(self.dense_start), self.rows[: self.dense_start], starts
+            by_column = sparse.csr_array(parts, shape=(n, size))
+            positions[is_sparse] = np.ravel(by_column[columns[is_sparse], rows[is_sparse]])
         return positions
 
     def dense_part(self, entries: Array) -> Array:
@@ -98,13 +102,13 @@ class Cholesky:
 
             a.dense_part(inverse)[:] = dpotri(a.dense_part(self._entries), lower=True)[0]
         _invert(a.starts, a.stops, a.rows, self._entries, inverse, a.n_sparse)
-        return inverse[a.positions]
+        return inverse.take(a.positions)
 
     def _substituted(self, vector: Array, forward: bool, backward: bool) -> Array:
         a = self._analysis
-        ordered = vector[a.order]
+        ordered = vector.take(a.order)
         _substitute(a.starts, a.stops, a.rows, self._entries, ordered, forward, backward)
-        return ordered[a.ranks]
+        return ordered.take(a.ranks)
 
 
 @compiled
@@ -174,11 +178,11 @@ def _substitute(
 ) -> None:
     """Multiply a vector in place by L⁻¹, by L⁻ᵀ, or by one and then the other."""
     for j in range(len(vector) * forward):
-        vector[j] = value = vector[j] / entries[starts[j]]
-        for p in range(starts[j] + 1, stops[j]):
-            vector[rows[p]] -= entries[p] * value
+        vector[j] = value = vector[j] * (1 / entries[starts[j]])  # no division waits for the last
+        for p in range(np.uintp(starts[j] + 1), np.uintp(stops[j])):
+            vector[np.uintp(rows[p])] -= entries[p] * value
     for j in range(len(vector) * backward - 1, -1, -1):
         value = vector[j]
-        for p in range(starts[j] + 1, stops[j]):
-            value -= entries[p] * vector[rows[p]]
-        vector[j] = value / entries[starts[j]]
+        for p in range(np.uintp(starts[j] + 1), np.uintp(stops[j])):
+            value -= entries[p] * vector[np.uintp(rows[p])]
+        vector[j] = value * (1 / entries[starts[j]])

@@ -1,7 +1,7 @@
 """The pattern of a symmetric matrix that is known only by its products with vectors.
 
-It is refined from that of a few large blocks, each of which is split in turn. Blocks of one colour
-are probed together, so a band takes a number of products that grows with the log of its size.
+If it does not lie on the diagonals that a few columns show, it is refined from that of a few large
+blocks, each of which is split in turn. Blocks of one colour are probed together.
 Only exact zeros count, and random weights keep entries from cancelling.
 """
 
@@ -14,8 +14,10 @@ from probad.sparse.colouring import Colouring
 from probad.sparse.pattern import Pattern, counting_up, require_room
 
 _PARTS = 3  # into which a block is split, which takes the fewest products
-_SAMPLED_COLUMNS = 7
-_FEWEST_TO_SAMPLE = 2000  # rows
+_SAMPLED_COLUMNS = 5
+_FEWEST_TO_SAMPLE = 300  # rows
+_MOST_DIAGONALS = 8
+_ROUNDING = 1e-13  # in a product, relative to the sum of its terms' sizes
 
 
 def detect_pattern(
@@ -23,11 +25,14 @@ def detect_pattern(
 ) -> Pattern:
     """Find the nonzero entries. `lengths` are those of the runs of rows that are alike."""
     size, count = int(lengths.sum()), lengths.size
-    if size >= _FEWEST_TO_SAMPLE:  # a full matrix is refused before its blocks are refined
-        chosen = random.integers(size, size=_SAMPLED_COLUMNS)
-        degrees = [np.count_nonzero(product(np.eye(1, size, k)[0])) for k in chosen]
-        require_room(size * float(np.median(degrees)))
     weights = random.uniform(1.0, 2.0, size) * random.choice([-1.0, 1.0], size)
+    if size >= _FEWEST_TO_SAMPLE:
+        chosen = np.append(random.integers(size, size=_SAMPLED_COLUMNS), lengths.cumsum() - 1)
+        offsets = [np.flatnonzero(product(np.eye(1, size, k)[0])) - k for k in chosen]
+        # A full matrix is refused before its blocks are refined.
+        require_room(size * float(np.median(list(map(len, offsets[:_SAMPLED_COLUMNS])))))
+        if found := _on_diagonals(product, np.unique(np.abs(np.concatenate(offsets))), weights):
+            return found
     pattern = Pattern(count, *np.tril_indices(count))
     while True:
         parts = np.minimum(lengths, _PARTS)
@@ -36,6 +41,24 @@ def detect_pattern(
         pattern = _refined(pattern, product, weights, owner, lengths)
         if lengths.size == size:
             return pattern
+
+
+def _on_diagonals(
+    product: Callable[[Array], Array], offsets: Indices, weights: Array
+) -> Pattern | None:
+    """Return the pattern if it lies on a few given diagonals, as for a band."""
+    if not 0 < offsets.size <= _MOST_DIAGONALS:
+        return None
+    rows = counting_up(weights.size - offsets)
+    guess = Pattern(weights.size, rows, rows + np.repeat(offsets, weights.size - offsets))
+    colouring, entries = Colouring(guess), np.zeros(guess.count)
+    for colour, given in enumerate(colouring.entries):
+        own = product(1.0 * (colouring.colours == colour))[guess.rows[given]]
+        entries[given] = entries[guess.transposed[given]] = own
+    errors = np.abs(product(weights) - guess.product(entries, weights))
+    if not (errors <= _ROUNDING * guess.product(np.abs(entries), np.abs(weights))).all():
+        return None
+    return Pattern(guess.size, guess.rows[entries != 0], guess.columns[entries != 0])
 
 
 def _refined(

@@ -75,13 +75,15 @@ class Pattern:
 
     def product(self, entries: Array, vector: Array) -> Array:
         """Multiply a matrix by a vector."""
-        return np.add.reduceat(entries * vector[self.columns], self.starts[:-1])
+        return np.bincount(self.rows, entries * vector.take(self.columns), self.size)
 
     def find(self, rows: Indices, columns: Indices) -> Indices:
         """Return the positions of some entries, or -1 for those that it lacks."""
-        keys, wanted = self.rows * self.size + self.columns, rows * self.size + columns
-        found = np.searchsorted(keys, wanted).clip(max=self.count - 1)
-        return np.where(keys[found] == wanted, found, -1)
+        if not rows.size:
+            return rows
+        numbered = self.matrix(np.arange(1, self.count + 1))
+        numbered.has_canonical_format = True
+        return np.ravel(numbered[rows, columns]) - 1
 
     def with_whole_blocks(self, first: Indices) -> Self:
         """Fill each block that has an entry. `first` is the first row of each row's own block."""

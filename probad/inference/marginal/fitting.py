@@ -129,9 +129,7 @@ def _with_coefficients(optimum: Optimum, marginal: Marginal) -> Optimum:
         triangle = np.asarray(np.linalg.qr(np.transpose(roots), mode="r"))
         own[added, : len(triangle)] = triangle.T
         factor = np.hstack([estimate.sensitivity[entries], own])
-        is_trusted[added] = optimum.is_supremum and bool(
-            optimum.converged or optimum.is_trusted.any()
-        )
+        is_trusted[added] = optimum.converged  # their errors rest on all the variances
     parts: dict[str, Any] = {"theta": theta, "theta_cov_factor": factor, "is_trusted": is_trusted}
     return replace(optimum, layout=layout, restricted=optimum, **parts)
 

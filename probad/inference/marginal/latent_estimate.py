@@ -8,13 +8,12 @@ import numpy as np
 
 from probad._typing import Array, Indices
 from probad.modeling.latent.coordinates import MarginalObjective
-from probad.modeling.latent.inner_search import Mode
+from probad.modeling.latent.inner_search import Mode, linearly_predicted
 from probad.sparse.block_diagonal import BlockDiagonal
 from probad.sparse.cholesky import Cholesky
 from probad.sparse.pattern import Pattern
 
 _STEP = 1e-5  # in standard errors
-_ONE_NEWTON_STEP = 1e-2  # a tolerance that so short a move never exceeds
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,23 +43,17 @@ class LatentEstimate:
         marginal = objective.marginal
         integrand = marginal.integrand
 
-        def point_at(mode: Mode) -> Array:
-            return integrand.joint_point(mode.at.setting, mode.at.v + mode.step)
-
         if not isinstance(mode := marginal.mode(objective.theta(x)), Mode):
             return None
-        point = point_at(mode)
+        point = integrand.joint_point(mode.at.setting, mode.at.v + mode.step)
         sensitivity = np.full((point.size, cov_factor.shape[1]), math.nan)
         for k, column in enumerate(cov_factor.T):
             ahead = x + _STEP * column
-            step = (
-                _STEP if ((objective.lower <= ahead) & (ahead <= objective.upper)).all() else -_STEP
-            )
-            moved = marginal.mode(
-                objective.theta(x + step * column), _ONE_NEWTON_STEP, is_beside_last=True
-            )
-            if isinstance(moved, Mode):
-                sensitivity[:, k] = (point_at(moved) - point) / step
+            is_inside = ((objective.lower <= ahead) & (ahead <= objective.upper)).all()
+            step = _STEP if is_inside else -_STEP
+            if setting := integrand.setting(objective.theta(x + step * column)):
+                moved = integrand.joint_point(setting, linearly_predicted(integrand, mode, setting))
+                sensitivity[:, k] = (moved - point) / step
         if cov_factor.size:
             sensitivity[integrand.outer_entries] = objective.tangents(x, cov_factor)
         parts = mode.at.setting.to_latents.factor, mode.factor, mode.at.structure.pattern

@@ -3,6 +3,9 @@
 Each block of deviations and correlations is replaced by the Cholesky factor of its covariance, with
 entries of either sign, as in lme4. A variance of 0 or a correlation of ±1 is then a zero on the
 factor's diagonal, around which a marginal likelihood is smooth. Other coordinates become their u.
+
+The diagonal is on the scale of an inverse hyperbolic sine, since far from 0 a likelihood is nearer
+to quadratic in its log.
 """
 
 import numpy as np
@@ -11,47 +14,53 @@ from probad._typing import Array, Indices, Mask
 from probad.modeling.objective import CovarianceBlock, Objective
 from probad.optim.bounds import BoundsTransform
 
+_LINEAR_PART = 0.25  # of a deviation's start
+
 
 class CholeskyCoordinates:
     """The map from such coordinates w to an objective's x.
 
     Attributes:
         is_transformed: The coordinates that are the log or logit of a bounded one.
+        is_logarithmic: Those, and the factors' diagonals.
     """
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, start: Array) -> None:
         self._objective, self._blocks = objective, objective.covariance_blocks
+        self._places = [_places(block) for block in self._blocks]
         lower, upper = objective.lower.copy(), objective.upper.copy()
-        for own in (
-            _places(block)[np.tril_indices(block.deviations.size)] for block in self._blocks
-        ):
+        for own in (places[np.tril_indices(len(places))] for places in self._places):
             lower[own], upper[own] = -np.inf, np.inf
         self._bounds = BoundsTransform(lower, upper)
         self.is_transformed = self._bounds.is_bounded
+        self._diagonal = np.array([k for each in self._blocks for k in each.deviations], np.intp)
+        self.is_logarithmic = self.is_transformed.copy()
+        self.is_logarithmic[self._diagonal] = True
+        self._units = _LINEAR_PART * start[self._diagonal]
 
     def from_x(self, x: Array) -> Array:
         w = self._bounds.unconstrain(x)
-        for places in map(_places, self._blocks):
+        for places in self._places:
             for i, row in enumerate(places):
                 partial = np.append(x[row[:i]], 1.0)
                 rest = np.cumprod(np.append(x[row[i]], np.sqrt(1 - partial[:-1] ** 2)))
                 w[row[: i + 1]] = partial * rest
+        w[self._diagonal] = np.arcsinh(w[self._diagonal] / self._units)
         return w
 
     def to_x(self, w: Array) -> tuple[Array, Array]:
         """Return x, and its derivatives in w."""
         x, derivative, _ = self._bounds.constrain(w)
+        diagonal = w[self._diagonal]
+        signs = np.where(diagonal < 0, -1.0, 1.0)
+        x[self._diagonal] = self._units * np.sinh(diagonal) * signs
+        derivative[self._diagonal] = self._units * np.cosh(diagonal) * signs
         jacobian = np.diag(derivative)
-        for places in map(_places, self._blocks):
-            signs = np.where(w[places.diagonal()] < 0, -1.0, 1.0)
-            for i, own in enumerate(row[: k + 1] for k, row in enumerate(places)):
-                row = w[own] * signs[: i + 1]
-                rests = np.sqrt(np.cumsum(row[::-1] ** 2))[::-1]  # the length from each entry on
-                lengths = np.where(rests > 0, rests, np.inf)
-                units = np.triu(row / lengths[:, None])
-                x[own] = np.append(units.diagonal()[:i].clip(-1, 1), rests[0])
-                partial = (np.eye(i + 1) - units * units.diagonal()[:, None]) / lengths[:, None]
-                jacobian[np.ix_(own, own)] = np.vstack([partial[:i], units[0]]) * signs[: i + 1]
+        for places in (each for each in self._places if len(each) > 1):
+            for i in range(1, len(places)):  # a column changes sign with its diagonal entry
+                own, flips = places[i, : i + 1], np.where(w[places.diagonal()[:i]] < 0, -1.0, 1.0)
+                x[own], in_row = _spherical(x[own] * np.append(flips, 1.0))
+                jacobian[own[:, None], own] = in_row * np.append(flips, derivative[own[i]])
         return x, jacobian
 
     def on_boundary(self, is_negligible: Mask) -> Mask | None:
@@ -60,7 +69,7 @@ class CholeskyCoordinates:
         None if a column is left that could be rotated into another.
         """
         found = np.zeros_like(is_negligible)
-        for places in map(_places, self._blocks):
+        for places in self._places:
             for i, row in enumerate(places):
                 if is_negligible[row[i]]:
                     found[places[i:, i]] = True
@@ -78,6 +87,17 @@ class CholeskyCoordinates:
                 is_named = is_off
             found[entries[is_named | np.diag(is_zero)]] = True
         return found
+
+
+def _spherical(row: Array) -> tuple[Array, Array]:
+    """Return the partial correlations and the length of a factor's row, and their derivatives."""
+    rests = np.sqrt(np.cumsum(row[::-1] ** 2))[::-1]  # the length from each entry on
+    lengths = np.where(rests > 0, rests, np.inf)[:, None]
+    units = np.triu(row / lengths)
+    found = units.diagonal().clip(-1, 1)
+    derivatives = (np.eye(row.size) - units * found[:, None]) / lengths
+    found[-1], derivatives[-1] = rests[0], units[0]
+    return found, derivatives
 
 
 def _places(block: CovarianceBlock) -> Indices:

@@ -18,6 +18,7 @@ _ITERATIONS = 20  # in a round, and one more for each coordinate
 # In standard errors: how near the maximum its Hessian is taken, and what counts as 0.
 _NEAR, _NEGLIGIBLE = 2e-4, 1e-3
 _CONTRACTION, _ROUNDING = 0.05, 1e-7  # of the Newton decrement in a last step, and its floor
+_STABLE = 1e-3  # the relative change in the Hessian over the last step
 _HUGE_LOG_ERROR = 100.0  # from which a bounded coordinate is all but on its bound
 _SAME_VALUE = 1e-6
 
@@ -27,7 +28,7 @@ def quasi_newton_search(
     maximizer: Maximizer, start: Array, max_log_step: float
 ) -> SearchResult | None:
     """Return a strict maximum, which may have singular covariance blocks, or else None."""
-    objective, coordinates = maximizer.objective, CholeskyCoordinates(maximizer.objective)
+    objective, coordinates = maximizer.objective, CholeskyCoordinates(maximizer.objective, start)
 
     def function(w: Array, accuracy: float = 0.0) -> tuple[float, Array]:
         x, jacobian = coordinates.to_x(w)
@@ -42,22 +43,31 @@ def quasi_newton_search(
 
     w, unbounded = coordinates.from_x(start), np.full(start.size, math.inf)
     differences, is_stationary = DifferencedHessian(function, beside, -unbounded, unbounded), False
-    longest = np.where(coordinates.is_transformed, max_log_step, math.inf)
+    longest = np.where(coordinates.is_logarithmic, max_log_step, math.inf)
+    before = np.zeros((w.size, w.size))
     for _ in range(_ROUNDS):
         value, gradient, hessian = at = differences(w, is_rough=not is_stationary)
         if not all_finite(*at):
             return None
         if is_stationary:
-            factor = covariance_factor(hessian)[0]
+            factor, condition = covariance_factor(hessian)
             if factor is None or differences.is_flat.any():
                 return None
-            if (distance := np.linalg.norm(gradient @ factor)) < _NEAR:
+            # On a curved ridge, a point that is slightly off it has a curvature, which then fades.
+            distance, change = (
+                np.linalg.norm(gradient @ factor),
+                np.abs(factor.T @ (hessian - before) @ factor).max(),
+            )
+            before, is_stable = hessian, distance * condition < _STABLE or change < _STABLE
+            if distance < _NEAR:
                 w = w + factor @ (gradient @ factor)
                 value, gradient = function(w)
                 # On the way to a supremum at infinity, a Newton step gains far less than this.
                 if not np.linalg.norm(gradient @ factor) < max(_CONTRACTION * distance, _ROUNDING):
                     return None
-                return _result(maximizer, coordinates, start, w, value, hessian, factor)
+                if is_stable:
+                    return _result(maximizer, coordinates, start, w, value, hessian, factor)
+                continue
         if (found := quasi_newton.maximize(function, w, at, longest, _ITERATIONS + w.size)) is None:
             return None
         w, inverse, is_stationary = found

@@ -83,9 +83,10 @@ class MarginalObjective(Parameterization):
             )
 
         try:
-            selfcheck.check(
-                terms[0].term.function.positional, x, along, longest, is_log_density=True
-            )
+            with self.marginal.detour():
+                selfcheck.check(
+                    terms[0].term.function.positional, x, along, longest, is_log_density=True
+                )
         except WrongDerivativeError as error:
             error.entries = self.layout.varying()
             return error

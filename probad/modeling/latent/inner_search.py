@@ -17,6 +17,7 @@ _ROUNDING_DECREMENT = 1e-4  # which suffices if rounding keeps Newton's steps fr
 _STEADY = 0.02  # the most that the log of a pivot may change in the last step
 _FIRST_DAMPING, _DAMPING_GROWTH, _MOST_DAMPINGS = 0.01, 6.0, 60
 _CONTRACTION = 0.25
+_SMALL_MOVE = 0.01  # of Λ, relative, over which a factor still serves for a prediction
 _MOST_SADDLES = 3
 _MOST_SHRINKS = 40
 
@@ -45,15 +46,22 @@ class Mode(NamedTuple):
     tolerance: float
 
 
+class Start(enum.Enum):
+    """How near the mode a search begins, which decides what it may leave unchecked."""
+
+    COLD = enum.auto()
+    WARM = enum.auto()  # steps that shrink the gradient are taken without their values
+    BESIDE = enum.auto()  # at a tiny step from a mode, whose pattern holds here too
+
+
 def find_mode(
-    integrand: Integrand, setting: Setting, v: Array, tolerance: float, is_warm: bool = False
+    integrand: Integrand, setting: Setting, v: Array, tolerance: float, start: Start = Start.COLD
 ) -> Mode | InnerFailure:
     """Search from v until the Newton decrement is below `tolerance`, and check the pattern.
 
-    From a start that `is_warm`, steps that shrink the gradient are taken without their values. The
-    caller must then see that the value at the mode is finite.
+    Unless the start is cold, the value at the result may not be finite.
     """
-    here = integrand.expand(setting, v)
+    here, is_warm = integrand.expand(setting, v), start is not Start.COLD
     if not _is_finite(here, with_value=not is_warm):
         return InnerFailure.NOT_FINITE
     previous, pivots, radius, saddles = math.inf, None, math.inf, 0
@@ -66,7 +74,8 @@ def find_mode(
         is_near = decrement < tolerance or 0.5 * previous < decrement < _ROUNDING_DECREMENT
         # The decrement also vanishes on the way to infinity, but there the curvature does too.
         is_steady = pivots is None or np.abs(factor.log_pivots - pivots).max() < _STEADY
-        if (is_near or count % _STEPS_BETWEEN_CHECKS == 0) and integrand.widen(here):
+        is_due = (is_near and start is not Start.BESIDE) or count % _STEPS_BETWEEN_CHECKS == 0
+        if is_due and integrand.widen(here):
             here, previous, pivots = integrand.expand(setting, here.v), math.inf, None
             continue
         if is_near and is_steady and not is_damped:
@@ -107,21 +116,30 @@ def extrapolated(integrand: Integrand, mode: Mode, setting: Setting) -> Array:
     That keeps u where the data determine it, and v where they do not.
     """
     old, new, v = mode.at, setting.to_latents, mode.at.v + mode.step
-    before = old.setting.to_latents
-    if (
-        np.array_equal(new.factor.entries, before.factor.entries)
-        and (new.mean == before.mean).all()
-    ):
+    before, factor = old.setting.to_latents, mode.factor
+    if not integrand.standardization.arrays:
         return v
-    factor = Cholesky(
-        old.structure.analysis, integrand.precision(old.structure, setting, old.terms_hessian)
-    )
+    moves = np.abs(new.factor.entries - before.factor.entries)
+    if (moves > _SMALL_MOVE * np.abs(before.factor.entries)).any():
+        precision = integrand.precision(old.structure, setting, old.terms_hessian)
+        factor = Cholesky(old.structure.analysis, precision)
     if not factor.is_definite:
         return v
     change = new(v) - old.point[integrand.latent_entries]
     in_u = old.terms_gradient + old.structure.pattern.product(old.terms_hessian, change)
     standard = integrand.standardization.is_standard * v
     return v + factor.solve(new.factor.times(in_u, transpose=True) - standard)
+
+
+def linearly_predicted(integrand: Integrand, mode: Mode, setting: Setting) -> Array:
+    """Predict the mode at a tiny step in theta, to first order. It takes one product."""
+    old, v, latents = mode.at, mode.at.v + mode.step, integrand.latent_entries
+    change, product = integrand.joint_point(setting, v) - old.point, np.zeros(old.point.size)
+    for term in old.structure.terms:
+        own = term.term.entries
+        product[own] += term.row_sum.second_product(old.point[own], change[own])[1]
+    in_v = setting.to_latents.factor.times(old.terms_gradient + product[latents], transpose=True)
+    return v + mode.factor.solve(in_v - integrand.standardization.is_standard * v)
 
 
 def _is_finite(at: Expansion, with_value: bool = True) -> bool:

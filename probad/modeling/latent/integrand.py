@@ -130,7 +130,7 @@ class Integrand:
         standard = self.standardization.is_standard * v
         parts = zip(structure.terms, setting.prepared, structure.positions, strict=True)
         evidence = [term.add_second_order(own, at, point, first, half) for term, own, at in parts]
-        first, second = first[:-1], half[:-1] + half[structure.pattern.transposed]
+        first, second = first[:-1], half[:-1] + half.take(structure.pattern.transposed)
         gradient = setting.to_latents.factor.times(first, transpose=True) - standard
         precision = self.precision(structure, setting, second)
         return Expansion(

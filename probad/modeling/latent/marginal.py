@@ -1,7 +1,8 @@
 """The marginal likelihood by Laplace's method, with its exact gradient."""
 
+import contextlib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,14 @@ from probad.data.names import listing
 from probad.engine.selfcheck import WrongDerivativeError
 from probad.errors import ProbadError
 from probad.modeling.density import Density
-from probad.modeling.latent.inner_search import InnerFailure, Mode, extrapolated, find_mode
+from probad.modeling.latent.inner_search import (
+    InnerFailure,
+    Mode,
+    Start,
+    extrapolated,
+    find_mode,
+    linearly_predicted,
+)
 from probad.modeling.latent.integrand import Integrand, Setting
 from probad.modeling.objective import Objective
 from probad.modeling.terms import TermRole
@@ -86,11 +94,13 @@ class Marginal(Objective):
             return last
         found: Mode | InnerFailure = InnerFailure.NOT_FINITE
         if (setting := self.integrand.setting(theta)) and math.isfinite(setting.constant):
-            if last:
-                near = extrapolated(self.integrand, last, setting)
-                found = self._search(setting, near, tolerance, is_warm=True)
-                if isinstance(found, Mode) and is_beside_last:
+            if last and is_beside_last:
+                near = linearly_predicted(self.integrand, last, setting)
+                if isinstance(found := self._search(setting, near, tolerance, Start.BESIDE), Mode):
                     return found
+            elif last:
+                near = extrapolated(self.integrand, last, setting)
+                found = self._search(setting, near, tolerance, Start.WARM)
                 if isinstance(found, Mode) and not math.isfinite(found.at.value):
                     found = self._search(setting, near, tolerance)
             if isinstance(found, InnerFailure):
@@ -128,6 +138,15 @@ class Marginal(Objective):
         return DifferencedHessian(self.gradient, self.gradient_beside_last, self.lower, self.upper)(
             x
         )
+
+    @contextlib.contextmanager
+    def detour(self) -> Iterator[None]:
+        """Afterwards, go on from the present mode and not from those found meanwhile."""
+        last = self._last
+        try:
+            yield
+        finally:
+            self._last = last
 
     def loglik(self, theta: Array) -> float:
         """Return the value without the prior."""
@@ -183,10 +202,10 @@ class Marginal(Objective):
         return _laplace_gradient(self.integrand, mode)[0]
 
     def _search(
-        self, setting: Setting, v: Array, tolerance: float, is_warm: bool = False
+        self, setting: Setting, v: Array, tolerance: float, start: Start = Start.COLD
     ) -> Mode | InnerFailure:
         try:
-            return find_mode(self.integrand, setting, v, tolerance, is_warm)
+            return find_mode(self.integrand, setting, v, tolerance, start)
         except TooDenseError as error:
             raise self._too_dense(error) from None
 

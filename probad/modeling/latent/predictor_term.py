@@ -18,6 +18,8 @@ from probad.modeling.terms import Term
 from probad.sparse.compiled import compiled
 from probad.sparse.pattern import Pattern, require_room
 
+_ONES = np.zeros(0)  # stands for a column of ones, which need not be read
+
 
 def variable_spans(term: Term) -> dict[int, tuple[Variable, slice]]:
     """Return each variable among a term's arguments by position, with its place in `entries`."""
@@ -50,8 +52,7 @@ class PredictorTerm(LatentTerm):
             ] = each, span
         columns = list(self._latent_columns())
         self._owners, n_rows = [owner for owner, _, _ in columns], self.row_sum.n_rows
-        self._values = [np.array(np.broadcast_to(each, n_rows), float) for _, _, each in columns]
-        self._ones = np.ones(n_rows)
+        self._values = [np.array(each, float) if np.ndim(each) else _ONES for _, _, each in columns]
         self._cell_of_row, self._cells = _cells([each for _, each, _ in columns], n_rows)
         self._later, self._earlier = np.tril_indices(len(columns))
         require_room(
@@ -100,9 +101,7 @@ class PredictorTerm(LatentTerm):
             self._cells.shape[1],
         )
         for a, (owner, values) in enumerate(zip(self._owners, self._values, strict=True)):
-            _scatter(
-                self._cell_of_row, self._cells[a], values, self._ones, lines[owner], 1.0, gradient
-            )
+            _scatter(self._cell_of_row, self._cells[a], values, _ONES, lines[owner], 1.0, gradient)
         for (a, b, share), own in zip(self._pairs, positions.reshape(-1, n_cells), strict=True):
             line = lines[self._packed[self._owners[a], self._owners[b]]]
             _scatter(self._cell_of_row, own, self._values[a], self._values[b], line, share, half)
@@ -145,7 +144,7 @@ class PredictorTerm(LatentTerm):
                     codes, values = block_entries(block)
                     for own, column in zip(numbers[codes].T, values.T, strict=True):
                         if np.max(own) >= 0:
-                            yield owner, own, column
+                            yield owner, own, 1.0 if (column == 1).all() else column
 
 
 def _cells(columns: list[Any], n_rows: int) -> tuple[Indices, Indices]:
@@ -173,7 +172,10 @@ def _scatter(
 ) -> None:
     """Add each row's product to its cell's target among the sums. -1 is the spare entry."""
     for row in range(len(cell_of_row)):
-        sums[targets[np.uintp(cell_of_row[row])]] += share * first[row] * second[row] * line[row]
+        product = (
+            share * (first[row] if len(first) else 1.0) * (second[row] if len(second) else 1.0)
+        )
+        sums[targets[np.uintp(cell_of_row[row])]] += product * line[row]
 
 
 @compiled
@@ -188,4 +190,7 @@ def _gather(
 ) -> None:
     """Add to each row its product with its cell's source among some entries."""
     for row in range(len(cell_of_row)):
-        line[row] += share * first[row] * second[row] * entries[sources[np.uintp(cell_of_row[row])]]
+        product = (
+            share * (first[row] if len(first) else 1.0) * (second[row] if len(second) else 1.0)
+        )
+        line[row] += product * entries[sources[np.uintp(cell_of_row[row])]]

@@ -32,10 +32,25 @@ def linear_values(predictor: Predictor, coefficients: Array, n_rows: int) -> Arr
     """Return the predictor in each row, with its offset."""
     total, start = np.zeros(n_rows), 0
     for block in predictor.blocks:
-        codes, values = block_entries(block)
-        total += (values * coefficients[start + codes]).sum(axis=1)
+        total += block_product(block, coefficients[start : start + block.size])
         start += block.size
     return total if predictor.offset is None else total + predictor.offset
+
+
+def block_product(block: DesignBlock, coefficients: Array) -> Any:
+    """Return a block times its coefficients, which broadcasts to the rows."""
+    codes, values = block_entries(block)
+    if isinstance(block, IndexedBlock):
+        return (values * coefficients[codes]).sum(axis=1)
+    return values[:, 0] * coefficients[0] if block.size == 1 else values @ coefficients
+
+
+def block_transposed_product(block: DesignBlock, by_row: Array) -> Any:
+    """Return a block's transpose times a number for each row."""
+    codes, values = block_entries(block)
+    if isinstance(block, IndexedBlock):
+        return np.bincount(codes.ravel(), (values * by_row[:, None]).ravel(), block.size)
+    return by_row @ values if isinstance(block, DenseBlock) else by_row.sum()
 
 
 def row_width(predictor: Predictor) -> int:

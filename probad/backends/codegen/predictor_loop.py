@@ -13,6 +13,7 @@ from probad.engine.selfcheck import paths
 from probad.engine.symbols import DOUBLE, WORD
 
 _VECTORS = {"gradient": 1, "hvp": 2, "product": 2, "third": 4}  # of theta, and of sums
+_BY_ROW = ("row values", "row derivatives", "three derivatives")
 _ONLY_ORDER = {"product": 2, "third": 3}
 _ACTIONS = {"value": predictor_lines.ADD_VALUE, "hessian": predictor_lines.ADD_HESSIAN}
 
@@ -24,12 +25,13 @@ class PredictorLoop(loops.RowLoop):
     x and y are as in the loop that it replaces. For "hessian", a chunk's sums are the value, the
     gradient, and a matrix that gives the Hessian when its transpose is added. That holds the array
     variables constant. For "row derivatives", y has a line of the rows for each packed derivative
-    after the value.
+    after the value, and likewise for the "three derivatives" of a lone input.
     """
 
     result: Literal[
         "row values",
         "row derivatives",
+        "three derivatives",
         "path",
         "value",
         "gradient",
@@ -51,7 +53,7 @@ class PredictorLoop(loops.RowLoop):
         terms = cgutils.alloca_once(builder, DOUBLE, size)
         # The chain rule is spared the vectors that are zero or unused.
         n_xs, n_ys = (3, 1) if result == "third" else (vectors, vectors)
-        kept = range(int(result == "row derivatives") + size - size * n_ys // vectors, size)
+        kept = range(int(result in _BY_ROW[1:]) + size - size * n_ys // vectors, size)
         lines: predictor_lines.BlockLines | predictor_lines.GridLines
         if isinstance(loop, ChunkBuilder):
             lines = predictor_lines.BlockLines(loop, n_xs * count, len(kept))
@@ -68,7 +70,7 @@ class PredictorLoop(loops.RowLoop):
                 if result == "path":
                     paths.discard(builder, builder.load(terms))
                     targets = []
-                elif result in ("row values", "row derivatives"):
+                elif result in _BY_ROW:
                     start, stop = loop.plan[Plan.START], loop.plan[Plan.STOP]
                     first = builder.gep(loop.y, [builder.sub(index, start)])
                     length = builder.sub(stop, start)
@@ -87,6 +89,8 @@ class PredictorLoop(loops.RowLoop):
             return program.export(built), (1 + width) * (1 + count)
         order = 2 if self.result in ("hessian", "row derivatives") else 0
         value = row_function.row_value(program, function, row, split_scalars=True)
+        if self.result == "three derivatives":
+            return program.export(row_function.three_derivatives(value)), 4
         built = row_function.unrolled_derivatives(value, count, order)
         return program.export(built), row_function.packed_size(count, order)
 
@@ -136,4 +140,5 @@ REPLACEMENTS: dict[tuple[Any, ...], tuple[Any, ...]] = {
     (loops.ProductSum, 2): (PredictorLoop, "product"),
     (loops.ProductSum, 3): (PredictorLoop, "third"),
     (loops.UnrolledMap, 2): (PredictorLoop, "row derivatives"),
+    (loops.UnrolledMap, 3): (PredictorLoop, "three derivatives"),
 }

@@ -125,13 +125,7 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
     flat = sweeps.with_gradient(value) if order else value
     builder = sweeps.start_flat(value.function.module, "derivatives", flat.constant_types)
     x, y, *constants = builder.function.args
-
-    def vector(entries: Sequence[float]) -> ir.Value:
-        array = cgutils.alloca_once(builder, DOUBLE, size=len(entries))
-        for index, entry in enumerate(entries):
-            builder.store(DOUBLE(entry), builder.gep(array, [WORD(index)]))
-        return array
-
+    vector = functools.partial(_vector, builder)
     size = packed_size(dim, min(order, 1))
     first = vector([0.0] * size)
     offsets = [(first, index) for index in range(size)]
@@ -147,6 +141,28 @@ def unrolled_derivatives(value: Flat, dim: int, order: int) -> ir.Function:
         builder.store(entry, builder.gep(y, [WORD(index)]))
     builder.ret_void()
     return builder.function
+
+
+def three_derivatives(value: Flat) -> ir.Function:
+    """Build the same as `unrolled_derivatives`, for one variable and to third order."""
+    flat = sweeps.with_gradient(value)
+    builder = sweeps.start_flat(value.function.module, "derivatives", flat.constant_types)
+    x, y, *constants = builder.function.args
+    xs = [x, *(_vector(builder, [seed]) for seed in (1.0, 1.0, 0.0))]
+    ys = [_vector(builder, [0.0, 0.0]) for _ in xs]
+    _forward_twice(builder, flat, [xs, ys], constants)
+    for index, (line, offset) in enumerate([(0, 0), (0, 1), (1, 1), (3, 1)]):
+        entry = builder.load(builder.gep(ys[line], [WORD(offset)]))
+        builder.store(entry, builder.gep(y, [WORD(index)]))
+    builder.ret_void()
+    return builder.function
+
+
+def _vector(builder: ir.IRBuilder, entries: Sequence[float]) -> ir.Value:
+    array = cgutils.alloca_once(builder, DOUBLE, size=len(entries))
+    for index, entry in enumerate(entries):
+        builder.store(DOUBLE(entry), builder.gep(array, [WORD(index)]))
+    return array
 
 
 def vector_derivatives(
@@ -201,10 +217,12 @@ def _forward_twice(
     builder: ir.IRBuilder, flat: Flat, vectors: list[list[ir.Value]], constants: list[ir.Value]
 ) -> None:
     """Emit nested forward sweeps. Each vector comes with two shadows, and their mixed shadow."""
-    inner = sweeps.start_flat(builder.module, "tangent", [DOUBLES] * 6 + [*flat.constant_types[2:]])
+    count = len(vectors)
+    argument_types = [DOUBLES] * count + [*flat.constant_types]
+    inner = sweeps.start_flat(builder.module, "tangent", argument_types)
     args = inner.function.args
-    x, y, theta, sums = ([args[k], args[4 + k]] for k in range(4))
-    depth = sweeps.forward(inner, flat, x, y, [theta, sums, *args[8:]])
+    x, y, *others = ([args[k], args[count + k]] for k in range(count))
+    depth = sweeps.forward(inner, flat, x, y, [*others, *args[2 * count :]])
     inner.ret_void()
     x, y, *others = ([each[k], each[k + 2]] for k in range(2) for each in vectors)
     sweeps.forward(builder, Flat(inner.function, depth), x, y, [*others, *constants])

@@ -122,19 +122,20 @@ class CpuRowSum(CpuRowMap, CheckedRowSum):
         """Return the gradient in theta of `first @ hessian @ second`."""
         return self._products(3, np.stack([theta, first, second, np.zeros(self.dim)]))[-1]
 
-    def input_derivatives(self, theta: Array) -> Array:
+    def input_derivatives(self, theta: Array, order: int) -> Array:
         """Return each row's weighted gradient and upper Hessian in its predictors.
 
-        The predictors must be its only variables. The rows are along the last axis.
+        The predictors must be its only variables. The rows are along the last axis. For
+        order 3 there must be one predictor, whose third derivative then follows.
         """
-        shape = packed_size(self._types.scalar_count, 2) - 1, self.n_rows
+        shape = packed_size(self._types.scalar_count, 2) + order - 3, self.n_rows
 
         def run(kernel: Kernel) -> tuple[Array, bool]:
             self._run(kernel, theta, lines := np.empty(shape), range(self.n_rows), _MIN_CHUNK_ROWS)
             return lines, self._has_needless_nan(lines, theta)
 
         theta = self._point(theta)
-        return self._retry_on_nan((loops.UnrolledMap, 2), run)
+        return self._retry_on_nan((loops.UnrolledMap, order), run)
 
     def _products(self, order: int, x: Array) -> Array:
         def run(kernel: Kernel) -> tuple[Array, bool]:

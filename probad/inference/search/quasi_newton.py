@@ -41,7 +41,7 @@ def quasi_newton_search(
         x, jacobian = coordinates.to_x(w)
         return objective.gradient_beside_last(x, accuracy) @ jacobian
 
-    w, unbounded = coordinates.from_x(start), np.full(start.size, math.inf)
+    w, unbounded = coordinates.start, np.full(start.size, math.inf)
     differences, is_stationary = DifferencedHessian(function, beside, -unbounded, unbounded), False
     longest = np.where(coordinates.is_logarithmic, max_log_step, math.inf)
     before = np.zeros((w.size, w.size))

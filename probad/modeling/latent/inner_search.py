@@ -134,10 +134,7 @@ def extrapolated(integrand: Integrand, mode: Mode, setting: Setting) -> Array:
 def linearly_predicted(integrand: Integrand, mode: Mode, setting: Setting) -> Array:
     """Predict the mode at a tiny step in theta, to first order. It takes one product."""
     old, v, latents = mode.at, mode.at.v + mode.step, integrand.latent_entries
-    change, product = integrand.joint_point(setting, v) - old.point, np.zeros(old.point.size)
-    for term in old.structure.terms:
-        own = term.term.entries
-        product[own] += term.row_sum.second_product(old.point[own], change[own])[1]
+    product = old.second_product(integrand.joint_point(setting, v) - old.point)
     in_v = setting.to_latents.factor.times(old.terms_gradient + product[latents], transpose=True)
     return v + mode.factor.solve(in_v - integrand.standardization.is_standard * v)
 

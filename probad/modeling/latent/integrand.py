@@ -8,20 +8,16 @@ import numpy as np
 
 from probad._caching import cached_property
 from probad._typing import Array, Indices
-from probad.errors import CompileError
 from probad.modeling.density import Density
+from probad.modeling.latent.lone_predictor_term import LonePredictorTerm
 from probad.modeling.latent.predictor_term import PredictorTerm
 from probad.modeling.latent.probed_term import ProbedTerm
 from probad.modeling.latent.standardization import AffineMap, Standardization
 from probad.modeling.latent.term_derivatives import LatentTerm
 from probad.modeling.layout import Layout
+from probad.modeling.terms import Term
 from probad.sparse.cholesky import Analysis, Cholesky
 from probad.sparse.pattern import Pattern
-
-_NEEDS_THIRD = (
-    "Laplace's method takes three derivatives of {}, to integrate out latent variables. "
-    "probad.sample needs only one."
-)
 
 
 class Structure:
@@ -71,6 +67,14 @@ class Expansion:
         terms = sum(each.term.value(self.point) for each in self.structure.terms)
         return self.setting.constant + terms - 0.5 * float(self.standard @ self.standard)
 
+    def second_product(self, direction: Array, *, with_gradient: bool = False) -> Array:
+        """Multiply the terms' Hessian in all of the joint density's entries by a direction."""
+        total = np.zeros(direction.size)
+        for term, evidence in zip(self.structure.terms, self.evidence, strict=True):
+            own = term.term.entries
+            total[own] += term.second_product(self.point, direction[own], evidence, with_gradient)
+        return total
+
 
 class Integrand:
     """A density, of which the varying entries of some arrays are to be integrated out.
@@ -96,11 +100,7 @@ class Integrand:
         self.density = replace(density, given_terms=kept)
         self.plain_terms = [term for term in kept if numbers[term.entries].max(initial=-1) < 0]
         terms = [
-            PredictorTerm(term, numbers)
-            if PredictorTerm.suits(term, numbers)
-            else ProbedTerm(term, numbers, joint)
-            for term in kept
-            if term not in self.plain_terms
+            _latent_term(each, numbers, joint) for each in kept if each not in self.plain_terms
         ]
         self.structure = Structure(terms, self.standardization.first)
 
@@ -163,19 +163,13 @@ class Integrand:
         structure, scaling = at.structure, at.setting.to_latents.factor
         total, latents = np.zeros(at.point.size), self.latent_entries
         in_u = scaling.congruence(structure.pattern, covariance)
-        for term, positions in zip(structure.terms, structure.positions, strict=True):
-            try:
-                total[term.term.entries] += term.trace_gradient(positions, at.point, in_u)
-            except CompileError as error:
-                raise CompileError(f"{error}\n{_NEEDS_THIRD.format(term.term.label)}") from None
+        for term, *known in zip(structure.terms, structure.positions, at.evidence, strict=True):
+            total[term.term.entries] += term.trace_gradient(known[0], at.point, in_u, known[1])
         of_trace = scaling.times(total[latents], transpose=True)
         # By the implicit function theorem, the mode's move takes one more product.
         adjoint, direction = factor.solve(of_trace + linear), np.zeros(at.point.size)
         direction[latents] = scaling.times(adjoint)
-        for term in structure.terms:
-            own = term.term.entries
-            gradient, product = term.row_sum.second_product(at.point[own], direction[own])
-            total[own] += gradient + product
+        total += at.second_product(direction, with_gradient=True)
         for plain in self.plain_terms:
             total[plain.entries] += plain.row_sum.gradient(at.point[plain.entries])[1]
         if self.standardization.arrays:
@@ -184,3 +178,10 @@ class Integrand:
             in_factor += scaling.blocks_between(structure.pattern, at.terms_hessian, covariance)
             self.standardization.pull_back(at.point, in_mean, in_factor, total)
         return total[self.outer_entries], of_trace
+
+
+def _latent_term(term: Term, numbers: Indices, layout: Layout) -> LatentTerm:
+    for kind in (LonePredictorTerm, PredictorTerm):
+        if kind.suits(term, numbers):
+            return kind(term, numbers)
+    return ProbedTerm(term, numbers, layout)

@@ -182,6 +182,9 @@ class Marginal(Objective):
             return None
         outer, is_held = self.integrand.outer_entries, np.zeros(mode.at.point.size, bool)
         is_held[outer] = False if held is None else held
+        for each in mode.at.structure.terms:  # the check is of the last derivative that was taken
+            own = mode.at.point[each.term.entries]
+            each.row_sum.second_product(own, own)
         if error := self.integrand.density.self_check(mode.at.point, is_held):
             in_latents = error.entries[self.integrand.latent_entries].any()
             error.entries = error.entries[outer] | in_latents

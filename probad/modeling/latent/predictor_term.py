@@ -13,7 +13,7 @@ from probad.backends.arguments import Argument, Column, Constant, Predictor, Var
 from probad.backends.codegen.row_function import packed_positions
 from probad.backends.design import DenseBlock, InterceptBlock
 from probad.backends.design_matrix import block_entries, linear_values
-from probad.modeling.latent.term_derivatives import LatentTerm
+from probad.modeling.latent.term_derivatives import LatentTerm, taking_third_derivatives
 from probad.modeling.terms import Term
 from probad.sparse.compiled import compiled
 from probad.sparse.pattern import Pattern, require_room
@@ -47,9 +47,8 @@ class PredictorTerm(LatentTerm):
         self._inputs: dict[int, tuple[Any, slice]] = {}
         self._others: dict[int, tuple[Any, slice]] = {}
         for position, (each, span) in variable_spans(term).items():
-            (self._inputs if self.numbers[span].max(initial=-1) >= 0 else self._others)[
-                position
-            ] = each, span
+            kind = self._inputs if self.numbers[span].max(initial=-1) >= 0 else self._others
+            kind[position] = each, span
         columns = list(self._latent_columns())
         self._owners, n_rows = [owner for owner, _, _ in columns], self.row_sum.n_rows
         self._values = [np.array(each, float) if np.ndim(each) else _ONES for _, _, each in columns]
@@ -95,31 +94,23 @@ class PredictorTerm(LatentTerm):
 
     def add_second_order(
         self, prepared: Any, positions: Indices, point: Array, gradient: Array, half: Array
-    ) -> None:
-        lines, n_cells = (
-            prepared.input_derivatives(point[self._input_entries]),
-            self._cells.shape[1],
-        )
-        for a, (owner, values) in enumerate(zip(self._owners, self._values, strict=True)):
-            _scatter(self._cell_of_row, self._cells[a], values, _ONES, lines[owner], 1.0, gradient)
-        for (a, b, share), own in zip(self._pairs, positions.reshape(-1, n_cells), strict=True):
+    ) -> Array:
+        lines = self._row_derivatives(prepared, point)
+        self._add_rows_to_latents(lines, gradient)
+        for (a, b, share), own in self._by_pair(positions):
             line = lines[self._packed[self._owners[a], self._owners[b]]]
             _scatter(self._cell_of_row, own, self._values[a], self._values[b], line, share, half)
+        return lines
 
-    def trace_gradient(self, positions: Indices, point: Array, covariance: Array) -> Array:
+    def trace_gradient(
+        self, positions: Indices, point: Array, covariance: Array, evidence: Array
+    ) -> Array:
         """Differentiate along each input, and along each row's own covariances with that input.
 
         Both directions become further columns of the designs, whose coefficients are 0.
         """
         count, theta = len(self._inputs), point[self.term.entries]
-        by_row = np.zeros((count, count, self.row_sum.n_rows))
-        covariance, by_pair = np.append(covariance, 0.0), positions.reshape(len(self._pairs), -1)
-        for (a, b, share), own in zip(self._pairs, by_pair, strict=True):
-            first, second = self._owners[a], self._owners[b]
-            factors = self._values[a], self._values[b], covariance, share * (1 + (first == second))
-            _gather(self._cell_of_row, own, *factors, by_row[first, second])
-        for first, second in zip(*np.tril_indices(count, -1), strict=True):
-            by_row[second, first] = by_row[first, second]
+        by_row = self._row_covariances(positions, covariance)
         changes = {
             position: replace(each, blocks=[*each.blocks, InterceptBlock(), DenseBlock(own.T)])
             for (position, (each, _)), own in zip(self._inputs.items(), by_row, strict=True)
@@ -131,8 +122,37 @@ class PredictorTerm(LatentTerm):
         for k in range(count):
             first, second = np.zeros((2, theta.size))
             first[added[k]], second[added + 1 + k] = 1.0, 0.5
-            total += extended.third_product(theta, first, second)
+            with taking_third_derivatives(self.term):
+                total += extended.third_product(theta, first, second)
         return np.delete(total, (added[:, None] + np.arange(1 + count)).ravel())
+
+    def _row_derivatives(self, prepared: Any, point: Array) -> Array:
+        return prepared.input_derivatives(point[self._input_entries], order=2)
+
+    def _by_pair(self, positions: Indices) -> Any:
+        return zip(self._pairs, positions.reshape(len(self._pairs), -1), strict=True)
+
+    def _add_rows_to_latents(self, lines: Any, sums: Array) -> None:
+        """Add each design's transpose times a line for its input."""
+        for cells, owner, values in zip(self._cells, self._owners, self._values, strict=True):
+            _scatter(self._cell_of_row, cells, values, _ONES, lines[owner], 1.0, sums)
+
+    def _add_latents_to_rows(self, vector: Array, line: Array) -> None:
+        """Add the designs times a vector of latents."""
+        for cells, values in zip(self._cells, self._values, strict=True):
+            _gather(self._cell_of_row, cells, values, _ONES, vector, 1.0, line)
+
+    def _row_covariances(self, positions: Indices, covariance: Array) -> Array:
+        """Return the covariance matrix of each row's inputs, with the rows along the last axis."""
+        count, covariance = len(self._inputs), np.append(covariance, 0.0)
+        found = np.zeros((count, count, self.row_sum.n_rows))
+        for (a, b, share), own in self._by_pair(positions):
+            first, second = self._owners[a], self._owners[b]
+            factors = self._values[a], self._values[b], covariance, share * (1 + (first == second))
+            _gather(self._cell_of_row, own, *factors, found[first, second])
+        for first in range(1, count):
+            found[:first, first] = found[first, :first]
+        return found
 
     def _latent_columns(self) -> Any:
         """Yield each column of a design that has latents: its input, their numbers, its values."""

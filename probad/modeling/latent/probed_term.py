@@ -8,7 +8,7 @@ import numpy as np
 
 from probad._typing import Array, Indices
 from probad.engine.runtime.exceptions import is_from_compiled_code
-from probad.modeling.latent.term_derivatives import LatentTerm
+from probad.modeling.latent.term_derivatives import LatentTerm, taking_third_derivatives
 from probad.modeling.layout import Layout
 from probad.modeling.terms import Term
 from probad.optim.bounds import BoundsTransform
@@ -59,12 +59,15 @@ class ProbedTerm(LatentTerm):
         np.add.at(gradient, self.numbers, first)
         return own
 
-    def trace_gradient(self, positions: Indices, point: Array, covariance: Array) -> Array:
+    def trace_gradient(
+        self, positions: Indices, point: Array, covariance: Array, evidence: Array
+    ) -> Array:
         theta, total = point[self.term.entries], np.zeros(self.numbers.size)
         for direction, given, rows, shares in self._colours:
             other = np.zeros(theta.size)
             other[rows] = shares * covariance[positions[given]]
-            total += self.row_sum.third_product(theta, direction, other)
+            with taking_third_derivatives(self.term):
+                total += self.row_sum.third_product(theta, direction, other)
         return total
 
     def widened(self, point: Array, evidence: Array) -> Self:

@@ -1,10 +1,13 @@
 """The interface to one term's second and third derivatives in the latent variables."""
 
 import abc
+import contextlib
+from collections.abc import Iterator
 from typing import Any, Self, cast
 
 from probad._typing import Array, Indices
 from probad.backends.cpu.rows import CpuRowSum
+from probad.errors import CompileError
 from probad.modeling.terms import Term
 from probad.sparse.pattern import Pattern
 
@@ -45,13 +48,34 @@ class LatentTerm(abc.ABC):
     ) -> Any:
         """Add its gradient, and a matrix that gives its Hessian when the transpose is added.
 
-        Returns what `widened` needs to check that Hessian.
+        Returns the `evidence` that the methods below take for the same point.
         """
 
     @abc.abstractmethod
-    def trace_gradient(self, positions: Indices, point: Array, covariance: Array) -> Array:
+    def trace_gradient(
+        self, positions: Indices, point: Array, covariance: Array, evidence: Any
+    ) -> Array:
         """Return the gradient of tr(covariance · Hessian) / 2 in all of its entries."""
+
+    def second_product(
+        self, point: Array, direction: Array, evidence: Any, with_gradient: bool
+    ) -> Array:
+        """Return its Hessian times a direction in all its entries, plus its gradient if asked."""
+        gradient, product = self.row_sum.second_product(point[self.term.entries], direction)
+        return gradient + product if with_gradient else product
 
     def widened(self, point: Array, evidence: Any) -> Self:
         """Return itself, or a copy with more `pairs` if its Hessian at a point has missed some."""
         return self
+
+
+@contextlib.contextmanager
+def taking_third_derivatives(term: Term) -> Iterator[None]:
+    """Say why they are needed, if they cannot be compiled."""
+    try:
+        yield
+    except CompileError as error:
+        raise CompileError(
+            f"{error}\nTo integrate out latent variables, Laplace's method takes three derivatives "
+            f"of {term.label}. probad.sample takes only one."
+        ) from None

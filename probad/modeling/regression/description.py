@@ -31,7 +31,12 @@ from probad.modeling.descriptions.family import hold_defaults
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
-from probad.modeling.regression.effects import covariate_sizes, declare_effects, typical_sd
+from probad.modeling.regression.effects import (
+    covariate_sizes,
+    declare_effects,
+    decorrelating,
+    typical_sd,
+)
 from probad.modeling.regression.fitted import FittedRegression, RegressionState, require_numbers
 from probad.modeling.regression.rows import LinkedArgument, LinkedRow
 from probad.modeling.regression.specification import (
@@ -44,6 +49,7 @@ from probad.modeling.regression.starts import centred
 from probad.modeling.resolution import move_inside
 from probad.modeling.resolved import ResolvedParameter
 from probad.modeling.terms import FunctionSource, Term, TermRole
+from probad.modeling.transforms.constraints import Correlation
 
 ENTRY = "entry"  # the name of the times of entry among a row's arguments
 _EFFECTS_NEED_MEMORY = "random effects need all the rows in memory"
@@ -251,6 +257,15 @@ class RegressionDescription(ModelDescription[RegressionData]):
             found[names.effects] = in_theta(layout.parameters[names.effects])
             if not ((sd := layout.parameters[names.sd]).is_fixed or names.sd in options.start):
                 value = typical / covariate_sizes(block, data.checked)
+                corr = layout.parameters.get(names.corr)
+                is_given = {names.sd, names.corr} & {
+                    *options.fixed,
+                    *options.start,
+                    *options.with_entries,
+                }
+                if corr and isinstance(corr.constraint, Correlation) and not is_given:
+                    factors, matrix = decorrelating(block, data.checked, corr.constraint.sizes)
+                    value, found[names.corr] = value * factors, replace(corr, value=matrix)
                 found[names.sd] = replace(sd, value=_within_bounds(value, sd))
             if sd.value.size > 1 and not (corr := layout.parameters[names.corr]).free_size():
                 found[names.corr] = replace(corr, is_fixed=True)

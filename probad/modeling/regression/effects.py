@@ -18,6 +18,7 @@ from probad.modeling.regression.starts import SampledPredictor
 from probad.modeling.transforms.constraints import Correlation
 
 TYPICAL_SD = 0.7  # of effects on the scale of a log or a logit
+_COLLINEAR = (1e-12, 0.1)  # the least eigenvalue of terms that are nearly, but not exactly so
 _LARGEST_LOG = 10.0  # a predictor beyond this is taken to have units of its own
 
 
@@ -57,3 +58,23 @@ def covariate_sizes(block: IndexedBlock, data: Data) -> Array:
     peaks, counts = terms.max(axis=1), np.count_nonzero(terms, axis=1)
     scaled = terms / np.where(counts, peaks, 1.0)[:, None]  # their squares could overflow
     return np.where(counts, peaks * np.sqrt((scaled**2).sum(axis=1) / counts.clip(1)), 1.0)
+
+
+def decorrelating(block: IndexedBlock, data: Data, sizes: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return factors for the deviations, and the correlations, of a start that ignores the origin.
+
+    Nearly collinear terms, such as an intercept and a year, get the inverse of their Gram matrix.
+    """
+    assert block.values is not None
+    terms = block.values[SampledPredictor.of(Predictor(), data).rows] / covariate_sizes(block, data)
+    covariance, gram = np.eye(sum(sizes)), terms.T @ terms / len(terms)
+    for stop, size in zip(np.cumsum(sizes), sizes, strict=True):
+        own = (slice(stop - size, stop),) * 2
+        if (lengths := np.sqrt(gram[own].diagonal())).all():
+            scaled = gram[own] / np.outer(lengths, lengths)
+            if _COLLINEAR[0] < np.linalg.eigvalsh(scaled)[0] < _COLLINEAR[1]:
+                covariance[own] = np.linalg.inv(scaled)
+    factors = np.sqrt(covariance.diagonal())
+    matrix = 0.5 * (covariance + covariance.T) / np.outer(factors, factors)
+    np.fill_diagonal(matrix, 1.0)
+    return factors, matrix

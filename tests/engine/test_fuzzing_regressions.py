@@ -9,6 +9,9 @@ import probad as pb
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
 from tests.engine.oracle import assert_exact
+from tests.hunt.cases import Case
+from tests.hunt.harnesses import ThirdOrder
+from tests.hunt.isolation import IsolatedRunner
 
 A, B = Variable(), Variable()
 COUNTS = Column(np.array([2, 0, 3, 1]))
@@ -444,3 +447,34 @@ def test_third_derivative_with_only_constants_on_a_tape_that_grows():
         return s * b**3
 
     assert _along_b(pb.grad(pb.grad(idling)))(0.5, 2.0, 2) == pytest.approx(24, rel=1e-14)
+
+
+_STEPPED_TWICE = """
+def stepped(old, rate):
+    new = np.empty(4)
+    for i in range(4):
+        new[i] = old[i] + 0.3 * math.sin(rate * old[i - 1])
+    return new
+
+def program(q, x, k, y, codes):
+    a, b, c = (q[0], q[1], q[2] * q[3])
+    s, t, total = (c * a, b, 0.0)
+    u = q.copy()
+    v = y
+    for i1 in range(k):
+        u = stepped(u, s)
+        if codes[-1] == 2:
+            break
+    for i3 in range(k):
+        v = stepped(v, b)
+        if u[(i3 + 2) % 4] > b:
+            continue
+        total += s
+    return total + s * t + u[0] * v[1] + u[2] * v[3] + u[1] * u[3] - v[0] * v[2]
+"""
+
+
+@pytest.mark.slow  # no smaller program that was tried shows the fault
+def test_third_derivative_of_a_rebound_copy_whose_address_comes_from_the_tape():
+    with IsolatedRunner() as run_case:
+        assert run_case(Case(63000978, ThirdOrder, True, _STEPPED_TWICE)).outcome == "agreed"

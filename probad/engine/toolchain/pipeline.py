@@ -93,7 +93,7 @@ AFTER_REVERSE = PassList(
     tape.expand_reallocs,
 )
 AFTER_REVERSE_STRONG_ZERO = PassList(mark_adjoints)
-BEFORE_FORWARD_OVER_REVERSE = PassList(read_cleared_adjoints)
+BEFORE_FORWARD_OVER_REVERSE = PassList(read_cleared_adjoints, tape.annotate_loaded_pointers)
 AFTER_ENZYME = PassList(
     allow_vectorisation, allow_merged_stores, fold_zero_products, relax_arithmetic
 )

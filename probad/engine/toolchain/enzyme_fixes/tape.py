@@ -178,6 +178,17 @@ class _AliasClasses:
                 self._merge(held, self._contents.setdefault(second, held))
 
 
+def annotate_loaded_pointers(module: Module) -> None:
+    """Mark each address that is loaded, as from the tape, as a pointer.
+
+    Enzyme gives a phi of unknown type a null shadow for an inactive array. It copies this mark to
+    the loads of shadows, so that a second sweep over the first knows their type too.
+    """
+    for load in module.instructions("load"):
+        if load.type == "ptr" and not load.attached("tbaa"):
+            load.metadata += _tbaa_tag(_TBAA_NAMES["Pointer"])
+
+
 def zero_allocations(module: Module) -> None:
     """Replace each `malloc` by `calloc`.
 

@@ -50,6 +50,11 @@ class ColumnDigest(NamedTuple):
         by_label = None if labels is None else labelled % _MODULUS
         return cls(ndim, unordered % _MODULUS, ordered % _MODULUS, by_label)
 
+    def is_paired(self, other: "ColumnDigest") -> bool:
+        """Tell whether two columns agree row by row, by position or by label."""
+        by_label = self.labelled is not None and self.labelled == other.labelled
+        return by_label or self.ordered == other.ordered
+
     @classmethod
     def of_ragged(cls, column: RaggedColumn, weights: Any) -> "ColumnDigest":
         """Digest a ragged column, with each row standing for the sum of its items' hashes."""
@@ -102,6 +107,19 @@ class RowsDigest(NamedTuple):
         by_column = zip(*(part.columns for part in parts), strict=True)
         weights = sum(part.weights for part in parts) % _MODULUS
         return cls([ColumnDigest.joined(each, starts) for each in by_column], weights)
+
+
+def design_digest(designs: Sequence[Any], index: Any) -> ColumnDigest:
+    """Digest SciPy sparse arrays with the same rows, whatever the order of their columns."""
+    labels, sums = _label_hashes(index), []
+    powers = np.cumprod(np.full(len(index), _BASE, np.uint64))
+    for design in (each.tocsc() for each in designs):
+        hashes = np.concatenate([np.zeros(0, np.uint64), *row_hashes([design.data])])
+        terms = hashes, hashes * powers[design.indices], hashes * labels[design.indices]
+        totals = np.pad(np.cumsum(terms, axis=1), [(0, 0), (1, 0)])
+        sums.append(np.diff(totals[:, design.indptr]))
+    by_column = np.hstack(sums) >> np.uint64(11)  # as many bits as a float holds
+    return ColumnDigest(2, *(ColumnDigest.of(each).unordered for each in by_column))
 
 
 def _label_hashes(index: Any) -> NDArray[np.uint64]:

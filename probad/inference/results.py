@@ -2,7 +2,7 @@
 
 import abc
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +12,9 @@ from probad._typing import Array
 from probad.errors import ProbadError
 from probad.inference.io.archive import FilePath
 from probad.inference.io.records import ModelInfo, Record, write_record
+from probad.inference.marginal.integration import Integration
 from probad.inference.problems import Problem
+from probad.inference.report.latent_figure import latent_figure
 from probad.inference.report.text import Report, abridged, estimate_and_error
 from probad.inference.search.hessian_free import too_many
 from probad.modeling.layout import Layout
@@ -20,6 +22,7 @@ from probad.modeling.resolved import Value
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
 class Result(abc.ABC):
@@ -42,7 +45,8 @@ class Result(abc.ABC):
 
     def save(self, path: FilePath) -> None:
         """Write a file for `probad.load`. It holds neither the model nor the data."""
-        write_record(path, self._KIND, self._model, self.problems, *self._saved_fields())
+        fields = self._saved_fields()
+        write_record(path, self._KIND, self._model, self._layout, self.problems, *fields)
 
     @abc.abstractmethod
     def _report(self) -> Report: ...
@@ -67,10 +71,12 @@ class PointResult(Result):
         problems: Sequence[Problem],
         theta: Array,
         cov: Array | None,
-        layout: Layout | None = None,
+        layout: Layout,
+        integration: Integration,
     ) -> None:
         """`cov` is None if a dense matrix would be too large."""
         super().__init__(model, problems, layout)
+        self._integration = integration
         self._theta, self._cov, self._errors = theta, cov, standard_errors(theta, cov)
         self.stderr: dict[str, Value] = self._layout.split(self._errors)
 
@@ -78,6 +84,27 @@ class PointResult(Result):
     def cov(self) -> "pd.DataFrame":
         """The covariance of the free entries, which have names like `sigma` and `beta[0]`."""
         return self._matrix_frame(correlation=False)
+
+    @property
+    def latent(self) -> Mapping[str, "pd.DataFrame"]:
+        """For each latent variable, a table of `mode`, `conditional_sd` and `stderr` by entry.
+
+        `conditional_sd` holds the other parameters at their estimates, but for those that REML
+        integrates out. `stderr` adds their uncertainty, and is NaN if they have no sound errors.
+        """
+        return self._integration.tables
+
+    def plot_latent(
+        self, name: str | None = None, *, level: float = 0.95, ax: Any = None
+    ) -> "Figure":
+        """Plot the modes of one latent variable, or of all, with intervals from their `stderr`.
+
+        Effects with labels are sorted, in a panel for each term. Those without, such as states in
+        time, are a line with a band. `ax` is an Axes, or a list with one for each panel. This needs
+        matplotlib.
+        """
+        codes, tables = [each.code for each in self.problems], self._integration.tables
+        return latent_figure(self._model.name, codes, tables, name, level, ax)
 
     def _matrix_frame(self, *, correlation: bool) -> "pd.DataFrame":
         import pandas as pd
@@ -103,6 +130,7 @@ class PointResult(Result):
 
     def _table_report(self, title: str, notes: list[str]) -> Report:
         """Build a report whose table has the estimates, rounded to their errors."""
+        notes = [*notes, *self._integration.notes()]
         if self._cov is None:  # which no problem reports
             notes = [*notes, f"No standard errors. {too_many(self._theta.size)}"]
         rows = abridged(self._rows(display=True))

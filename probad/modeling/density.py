@@ -99,6 +99,13 @@ class Density(Objective):
         other.sampled_fraction = other.n_rows / self.n_rows
         return other
 
+    def grouping_columns(self) -> tuple[str, ...]:
+        """Return the columns whose levels some latent has."""
+        axes = (own for name in self.latents for own in self.layout.parameters[name].labels)
+        return tuple(
+            dict.fromkeys(own.name for own in axes if own and own.name in self.data.levels)
+        )
+
     def has_flat_prior(self) -> bool:
         """Whether some entry is known to have no prior. Any term without rows may contain one."""
         lacks_prior = self.layout.varying()

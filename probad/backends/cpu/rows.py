@@ -16,6 +16,7 @@ from probad.backends.codegen.loop_builder import Plan
 from probad.backends.codegen.row_function import packed_size
 from probad.backends.cpu.chain_rule import chain_rule
 from probad.backends.cpu.sparse_scores import entries_per_row, sparse_scores
+from probad.backends.cpu.tangent_map import TangentMap
 from probad.backends.design_table import design_table
 from probad.backends.native_sum import NativeSum
 from probad.backends.row_map import RowMap
@@ -117,6 +118,18 @@ class CpuRowSum(CpuRowMap, CheckedRowSum):
         self._method_in_use = "second_product"
         gradient, product = self._products(2, np.stack([theta, direction]))
         return gradient, product
+
+    def row_tangents(self, theta: Array, direction: Array) -> Array:
+        """Return each row's unweighted derivative along a direction. It takes no predictors."""
+        x = np.stack([self._point(theta), direction])
+
+        def run(kernel: Kernel) -> tuple[Array, bool]:
+            self._run(
+                kernel, x, found := np.empty(self.n_rows), range(self.n_rows), _MIN_CHUNK_ROWS
+            )
+            return found, math.isnan(found.min(initial=0))
+
+        return self._retry_on_nan((TangentMap,), run)
 
     def third_product(self, theta: Array, first: Array, second: Array) -> Array:
         """Return the gradient in theta of `first @ hessian @ second`."""

@@ -1,5 +1,6 @@
 """Whether a smaller model lies on the boundary of a larger one's parameters."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -8,8 +9,10 @@ import numpy as np
 from probad._typing import Array
 from probad.distributions._core.family import Family
 from probad.inference.mle.fit_result import FitResult
+from probad.inference.optimum import Optimum
 from probad.inference.search.refusals import unless_refused
 from probad.modeling.density import Density
+from probad.modeling.latent.coordinates import MarginalObjective
 from probad.modeling.regression.specification import coefficients_of
 from probad.optim.status import Status
 
@@ -24,6 +27,7 @@ def null_on_boundary(smaller: FitResult, larger: FitResult, tolerance: float) ->
     """
     names = [*_fixed_at_bound(smaller, larger), *_at_a_limit(smaller, larger, tolerance)]
     names += [*_fixed_at_bound_of_formula(smaller, larger), *_limits_of_family(smaller, larger)]
+    names += _dropped_variances(smaller, larger)
     for result in (smaller, larger):
         at_bound = result._optimum.entries_with(Status.AT_BOUND)
         names += [name for name, span in result._layout.positions.items() if at_bound[span].any()]
@@ -49,6 +53,22 @@ def _fixed_at_bound_of_formula(smaller: FitResult, larger: FitResult) -> Iterato
         )
         if is_at_bound and coefficients_of(name) in larger._layout.positions:
             yield name
+
+
+def _dropped_variances(smaller: FitResult, larger: FitResult) -> Iterator[str]:
+    """Yield the scales of latents that `smaller` lacks, in whole or in some of their terms."""
+    known, sizes = (
+        {name: math.prod(shape) for name, (shape, _) in each._integration.tables.axes.items()}
+        for each in (smaller, larger)
+    )
+    if sorted(known.values()) == sorted(sizes.values()):  # whatever their names
+        return
+    latents = larger._model.latents if isinstance(larger._model, Density) else {}
+    for name in (name for name, size in sizes.items() if size > known.get(name, 0)):
+        form = latents[name].declared.normal if latents else None
+        scale = form.scale if form else f"{name}_sd"
+        is_known = isinstance(scale, str) and scale in larger._layout.positions
+        yield str(scale) if is_known else f"the variance of {name}"
 
 
 def _family_of(result: FitResult) -> Family | None:
@@ -84,16 +104,19 @@ def _at_a_limit(smaller: FitResult, larger: FitResult, tolerance: float) -> Iter
 
     That is how a negative binomial contains the Poisson, and a zero-inflated model the plain one.
     """
-    layout, known = larger._layout, smaller._layout.values(smaller._theta)
-    theta, extra = larger._theta.copy(), []
+    density, optimum = larger._model, larger._optimum
+    if not (isinstance(density, Density) and isinstance(optimum, Optimum) and larger._fitted_data):
+        return
+    optimum, objective = optimum.restricted or optimum, optimum.objective
+    likelihood = objective.marginal if isinstance(objective, MarginalObjective) else density
+    layout, known = optimum.layout, smaller._layout.values(smaller._theta)
+    theta, extra = optimum.theta.copy(), []
     for name, span in layout.positions.items():
         p = layout.parameters[name]
         if name not in known:
             extra.append(p)
         elif np.shape(known[name]) == p.value.shape:
             theta[span] = np.ravel(known[name])
-    if not isinstance(density := larger._model, Density) or larger._fitted_data is None:
-        return
     links = density.regression.state.links if density.regression else {}
     formulas = {coefficients_of(name): name for name in links}
     for p in [p for p in extra if not p.constraint][:_MAX_TRIALS]:
@@ -105,7 +128,7 @@ def _at_a_limit(smaller: FitResult, larger: FitResult, tolerance: float) -> Iter
             point = theta.copy()
             point[span] = np.where(p.is_constant().ravel(), theta[span], near)
             with unless_refused():
-                if abs(density.loglik(point) - smaller.loglik) < tolerance:
+                if abs(likelihood.loglik(point) - smaller.loglik) < tolerance:
                     yield name
 
 

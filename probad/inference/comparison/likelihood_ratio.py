@@ -30,10 +30,10 @@ def lr_test(smaller: FitResult, larger: FitResult) -> LikelihoodRatioTest:
     The statistic is twice the gain in `loglik`, and the p-value is from the χ² distribution whose
     `df` is the gain in `n_params`. That the models are nested is for the caller to ensure.
 
-    It raises `DataError` if the fits' rows, responses, weights or truncation differ, and
-    `ValueError` for a prior, sampling weights, a fit without a maximum, or a `larger` that has no
-    more parameters or fits worse. It warns of a sandwich fit, an unsound fit, and a null hypothesis
-    on a bound.
+    It raises `DataError` if the fits' rows, responses, weights or truncation differ, or what
+    REML integrated out. It raises `ValueError` for a prior, sampling weights, a fit without a
+    maximum, or a `larger` that has no more parameters or fits worse. It warns of a sandwich fit, an
+    unsound fit, and a null hypothesis on a bound, such as the lack of a random effect.
     """
     from scipy.special import chdtrc
 

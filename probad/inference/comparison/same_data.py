@@ -8,9 +8,9 @@ import itertools
 import warnings
 from collections.abc import Mapping
 
-from probad.data.digests import ColumnDigest
 from probad.data.names import listing
 from probad.errors import DataError, ProbadWarning
+from probad.inference.comparison.restricted import compare_restricted
 from probad.inference.comparison.same_scale import Incomparable, compare_truncation, compare_units
 from probad.inference.mle.fit_result import FitResult
 from probad.inference.mle.fitted_data import FittedData
@@ -48,6 +48,7 @@ def _compare(first: FitResult, second: FitResult, is_nested: bool) -> str:
     if first.nobs and second.nobs and abs(first.nobs - second.nobs) > 1e-12 * first.nobs:
         counts = (observations(each.nobs or 0, each.n_omitted) for each in (first, second))
         raise Incomparable(f"different rows or weights: {' and '.join(counts)}. {_SAME_ROWS}")
+    of_reml = compare_restricted(first, second)
     one, other = first._fitted_data, second._fitted_data
     if one is None or other is None:
         return (
@@ -65,6 +66,7 @@ def _compare(first: FitResult, second: FitResult, is_nested: bool) -> str:
         compare_truncation(first, second, is_nested),
         _compare_responses(one, other) or _compare_order(one, other),
         compare_units(one, other, is_nested),
+        of_reml,
     )
     return next(filter(None, doubts), "")
 
@@ -73,7 +75,7 @@ def _compare_responses(one: FittedData, other: FittedData) -> str:
     """Compare the responses' values. If only one fit knows its response, it comes first."""
     differ = "different responses or rows"
     remedy = "A transformed response, such as log(y), has a likelihood on another scale."
-    found = _shared(one, other)
+    found = _shared(one, other).difference(one.groups)
     if other.responses:
         if _values(one, one.responses) != _values(other, other.responses):
             raise Incomparable(f"{differ}. {remedy}")
@@ -83,7 +85,7 @@ def _compare_responses(one: FittedData, other: FittedData) -> str:
     elif one.responses:
         if found.isdisjoint(one.responses):
             raise Incomparable(f"{differ}: the response of one is no column of the other. {remedy}")
-    elif not found:
+    elif not found and (one.columns.keys() - set(one.groups)):
         raise Incomparable(
             f"{differ}: no column of one has the values of any of the other. {remedy}"
         )
@@ -96,6 +98,7 @@ def _compare_functions(one: FittedData, other: FittedData) -> str:
     """Compare two functions that have some column in common, which may be only a covariate."""
     own = one.columns.keys() - _shared(one, other)
     others = other.columns.keys() - _shared(other, one)
+    own, others = own.difference(one.groups), others.difference(other.groups)
     changed = [name for name in own & others if one.columns[name].ndim == 1]
     guesses = _likely_response(one), _likely_response(other)
     if guesses[0] == guesses[1] and guesses[0] in changed:
@@ -124,7 +127,7 @@ def _compare_order(one: FittedData, other: FittedData) -> str:
     paired = {
         name
         for name, digest in one.columns.items()
-        if any(_is_paired(digest, each) for each in other.columns.values())
+        if any(digest.is_paired(each) for each in other.columns.values())
     }
     if not responses or responses & paired:
         return ""
@@ -138,12 +141,6 @@ def _compare_order(one: FittedData, other: FittedData) -> str:
     )
 
 
-def _is_paired(one: ColumnDigest, other: ColumnDigest) -> bool:
-    """Tell whether two columns agree row by row, by position or by label."""
-    by_label = one.labelled is not None and one.labelled == other.labelled
-    return by_label or one.ordered == other.ordered
-
-
 def _values(data: FittedData, names: tuple[str, ...]) -> set[int]:
     return {data.columns[name].unordered for name in names}
 
@@ -155,5 +152,5 @@ def _shared(one: FittedData, other: FittedData) -> set[str]:
 
 
 def _likely_response(data: FittedData) -> str:
-    """Return the column y, or else the first that has one number in each row."""
-    return min(data.columns, key=lambda name: (name != "y", data.columns[name].ndim))
+    """Return the column y, or else the first that has one number in each row and is no group."""
+    return min(data.columns, key=lambda n: (n in data.groups, n != "y", data.columns[n].ndim))

@@ -22,7 +22,7 @@ def compare(results: Mapping[Any, FitResult] | Iterable[FitResult]) -> "pd.DataF
     The columns are `loglik`, `n_params`, `aic`, `delta_aic`, `bic`, and `problems`, which has
     tuples of codes. A fit is unsound if it did not converge or is a `joint_mode`. `delta_aic` is
     measured from the first row. Fits whose rows, responses, weights or points of entry differ raise
-    `DataError`.
+    `DataError`. So do REML beside ML, and REML fits whose coefficients have different designs.
     """
     import pandas as pd
 

@@ -133,8 +133,9 @@ def _problem(density: Density, effects: str, scales: list[str]) -> Problem:
     message = (
         f"The effects {effects} were maximised together with {listing(scales)}, on which their "
         "spread depends. That joint mode is not the estimate of a mixed model, which integrates "
-        "the effects out, and can be far from it. Nor is its likelihood a mixed model's. Use "
-        f"sample(), or fix {listing(scales)}."
+        "the effects out, and can be far from it. Nor is its likelihood a mixed model's. Declare "
+        f"{effects} with probad.latent, or write it in a formula as (1 | group), and it is "
+        f"integrated out. Or use sample(), or fix {listing(scales)}."
     )
     entries = [
         i for name in scales for i in layout.positions[name] if i not in layout.fixed_entries

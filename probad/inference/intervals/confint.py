@@ -8,7 +8,13 @@ import numpy as np
 
 from probad._typing import Array
 from probad.inference.intervals.endpoints import EndpointSearch
-from probad.inference.intervals.options import has_profile, normal_quantile, profiled, reported
+from probad.inference.intervals.options import (
+    has_profile,
+    normal_quantile,
+    profiled,
+    reported,
+    require_not_integrated,
+)
 from probad.inference.intervals.profile import Profile
 from probad.inference.optimum import Optimum, PointEstimate
 from probad.modeling.layout import Layout
@@ -30,10 +36,14 @@ def conf_int(
     """Return the table of `FitResult.conf_int`."""
     import pandas as pd
 
-    layout, z = estimate.layout, normal_quantile(level)
+    z, optimum = normal_quantile(level), profiled(estimate, method)
+    layout = (optimum or estimate).layout
+    if optimum and names is not None:
+        names = [names] if isinstance(names, str) or not isinstance(names, Iterable) else [*names]
+        require_not_integrated(optimum, names)
     chosen = layout.chosen_entries(names)
     ends = np.full((len(chosen), 2), math.nan)
-    if (optimum := profiled(estimate, method)) is None:
+    if optimum is None:
         errors = np.linalg.norm(estimate.theta_cov_factor, axis=1)
         errors[~estimate.is_trusted] = math.nan
         ends = _wald_intervals(layout, estimate.theta, errors, z)[chosen]
@@ -109,7 +119,8 @@ def profile_curve(
 
     They span the interval at `level`. Values at which the profile cannot be found are left out.
     """
-    profiled(optimum, "profile")
+    optimum = profiled(optimum, "profile") or optimum
+    require_not_integrated(optimum, [entry])
     chosen = optimum.layout.chosen_entries(entry)
     if len(chosen) != 1:
         raise ValueError(f"A profile is of one entry, but {entry} has {len(chosen)}: name one.")

@@ -3,10 +3,14 @@
 import numbers
 import statistics
 import warnings
+from collections.abc import Iterable
+from typing import Any
 
+from probad.data.labels import parameter_of
 from probad.errors import ProbadWarning
 from probad.inference.intervals.endpoints import Endpoint
 from probad.inference.optimum import Optimum, PointEstimate
+from probad.modeling.latent.coordinates import MarginalObjective
 
 
 def normal_quantile(level: float) -> float:
@@ -17,7 +21,10 @@ def normal_quantile(level: float) -> float:
 
 
 def profiled(estimate: PointEstimate, method: str) -> Optimum | None:
-    """Return the optimum to profile if `method` asks for that, and None for Wald intervals."""
+    """Return the optimum to profile if `method` asks for that, and None for Wald intervals.
+
+    Under REML its layout lacks the coefficients that were integrated out.
+    """
     if method not in ("wald", "profile"):
         raise ValueError(f"method must be 'wald' or 'profile', not {method!r}.")
     if method == "wald":
@@ -34,7 +41,24 @@ def profiled(estimate: PointEstimate, method: str) -> Optimum | None:
             "Use method='wald' for an interval that allows for a wrong model."
         )
         warnings.warn(message, ProbadWarning, stacklevel=4)
-    return optimum
+    return optimum.restricted or optimum
+
+
+def require_not_integrated(optimum: Optimum, keys: Iterable[Any]) -> None:
+    """Raise if a parameter or an entry that is to be profiled has been integrated out."""
+    if not isinstance(optimum.objective, MarginalObjective):
+        return
+    marginal = optimum.objective.marginal
+    for name in (name for name in map(parameter_of, keys) if name in marginal.names):
+        if name in marginal.density.latents:
+            raise ValueError(
+                f"{name} is latent, so the likelihood is an integral over it and has no profile in "
+                f"it. Its errors are in result.latent[{name!r}], and derived() takes it too."
+            )
+        raise ValueError(
+            f"REML integrates {name} out, so the likelihood has no profile in it. Use "
+            "method='wald', or fit again with reml=False."
+        )
 
 
 def has_profile(optimum: Optimum) -> bool:

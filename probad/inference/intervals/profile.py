@@ -9,6 +9,7 @@ import numpy as np
 from probad._typing import Array
 from probad.inference.diagnosis.diagnose import diagnose
 from probad.inference.intervals.constrained import FixedCoordinate, FixedQuantity
+from probad.inference.intervals.folded import quick_maximum
 from probad.inference.optimum import Optimum
 from probad.inference.search.feasible_start import feasible_point
 from probad.inference.search.maximizer import Maximizer, SearchResult
@@ -145,6 +146,10 @@ class Profile:
             start = moved
         if not start.size:
             return ProfilePoint(Status.CONVERGED, x, self.optimum.logp - value)
+        found = quick_maximum(constrained, start) if constrained.has_costly_hessian else None
+        if found and (x := constrained.solve(found[0])) is not None:
+            drop = self.optimum.logp - found[1]
+            return ProfilePoint(Status.CONVERGED, x, drop, constrained=constrained)
         point = self._diagnosed(constrained, maximizer.maximize(start, None, _EVALUATIONS))
         if point.faults:  # from far out on a plateau, a search may not find its way back
             restarted = maximizer.maximize(constrained.start, None, _EVALUATIONS)

@@ -5,14 +5,14 @@ Old files must always load. A change that an older reader would misread needs a 
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from probad._typing import Array
-from probad.data.labels import AxisLabels
+from probad.data.labels import AxisLabels, Labels
 from probad.distributions import hurdle, mixture, truncated, zero_inflated
 from probad.distributions._core.family import Family
 from probad.distributions._core.lookup import find_family, find_vector_family
@@ -52,12 +52,16 @@ def write_record(
     path: FilePath,
     kind: str,
     model: ModelInfo,
+    layout: Layout,
     problems: Sequence[Problem],
     scalars: Mapping[str, Any],
     arrays: Mapping[str, Any],
 ) -> None:
-    """Save a result, with the `scalars` and `arrays` of its kind. Arrays of None are omitted."""
-    parameters = model.layout.parameters.values()
+    """Save a result, with the `scalars` and `arrays` of its kind. Arrays of None are omitted.
+
+    `layout` is that of the parameters which the result reports.
+    """
+    parameters = layout.parameters.values()
     header = {
         "version": max(map(_version_needed, parameters), default=1),
         "kind": kind,
@@ -80,11 +84,7 @@ class Record:
     def __init__(self, header: Mapping[str, Any], arrays: Arrays) -> None:
         self.header, self.arrays = header, arrays
         encoded = header["parameters"]
-        if any(typed({"shape": n}, "shape", int) < 0 for each in encoded for n in each["shape"]):
-            raise ValueError("a parameter has an axis of negative length")
-        if any(is_vast_and_empty(each["shape"]) for each in encoded):
-            raise ValueError("a parameter has no entries but vast axes")
-        ends = np.cumsum([0, *(math.prod(each["shape"]) for each in encoded)])
+        ends = np.cumsum([0, *(math.prod(_decode_shape(each)) for each in encoded)])
         values = np.split(self.array("values", int(ends[-1])), ends[1:])
         layout = Layout(list(map(_decode_parameter, encoded, values)))
         rows = typed(header, "nobs", int, float, NoneType), typed(header, "n_omitted", int)
@@ -136,18 +136,36 @@ def _version_needed(parameter: ResolvedParameter) -> int:
 
 
 def _encode_parameter(parameter: ResolvedParameter) -> dict[str, Any]:
-    labels = [own and asdict(own) for own in parameter.labels]
     fixed, constraint = parameter.fixed_entries, parameter.constraint
     return {
         "name": parameter.name,
-        "shape": parameter.value.shape,
+        **encode_axes(parameter.value.shape, parameter.labels),
         "fixed": _by_entry(parameter.is_fixed if fixed is None else fixed),
         "lower": _by_entry(parameter.lower),
         "upper": _by_entry(parameter.upper),
         "constraint": constraint and constraint.name,
         **({"blocks": constraint.sizes} if isinstance(constraint, Correlation) else {}),
-        **({"labels": labels} if labels else {}),
     }
+
+
+def encode_axes(shape: tuple[int, ...], labels: Labels) -> dict[str, Any]:
+    encoded = [own and {f.name: getattr(own, f.name) for f in fields(own)} for own in labels]
+    return {"shape": shape, **({"labels": encoded} if encoded else {})}
+
+
+def decode_axes(encoded: Mapping[str, Any]) -> tuple[tuple[int, ...], Labels]:
+    shape, labels = _decode_shape(encoded), typed({"labels": [], **encoded}, "labels", list)
+    if labels and len(labels) != len(shape):
+        raise ValueError(f"{encoded['name']} has {len(shape)} axes, but labels for {len(labels)}")
+    return shape, tuple(map(_decode_labels, labels, shape))
+
+
+def _decode_shape(encoded: Mapping[str, Any]) -> tuple[int, ...]:
+    if any(typed({"shape": n}, "shape", int) < 0 for n in encoded["shape"]):
+        raise ValueError("a parameter has an axis of negative length")
+    if is_vast_and_empty(encoded["shape"]):
+        raise ValueError("a parameter has no entries but vast axes")
+    return tuple(encoded["shape"])
 
 
 def _by_entry(value: Any) -> Any:
@@ -177,11 +195,8 @@ def _decode_parameter(encoded: Mapping[str, Any], value: Array) -> ResolvedParam
     entries = None
     if isinstance(fixed, list):
         entries = np.reshape([typed({"fixed": each}, "fixed", bool) for each in fixed], value.shape)
-    labels = typed({"labels": [], **encoded}, "labels", list)
-    if labels and len(labels) != value.ndim:
-        raise ValueError(f"{name} has {value.ndim} axes, but labels for {len(labels)}")
-    decoded = tuple(map(_decode_labels, labels, value.shape))
-    return ResolvedParameter(name, value, fixed is True, lower, upper, constraint, decoded, entries)
+    _, labels = decode_axes(encoded)
+    return ResolvedParameter(name, value, fixed is True, lower, upper, constraint, labels, entries)
 
 
 def _decode_labels(encoded: Any, size: int) -> AxisLabels | None:

@@ -11,12 +11,16 @@ from numpy.typing import ArrayLike
 from probad._typing import Array
 from probad.inference.laplace.psis import check_gaussian
 from probad.inference.laplace.result import LaplaceResult
+from probad.inference.marginal.fitting import with_latents
+from probad.inference.marginal.integration import Integration
 from probad.inference.mle.sandwich import with_sandwich
 from probad.inference.optimum import find_optimum, with_joint_mode
 from probad.inference.problems import warn_of
 from probad.inference.progress import StatusLine
 from probad.inference.search.hessian_free import MOST_DENSE
 from probad.modeling.binding import bind
+from probad.modeling.latent.coordinates import MarginalObjective
+from probad.modeling.latent.marginal import Marginal
 from probad.modeling.options import Options, read_flag
 from probad.modeling.transforms.parameterization import parameterize
 from probad.modeling.transforms.unconstrained import Unconstrained
@@ -47,7 +51,8 @@ def laplace(
     With `jacobian` the Gaussian sits at the mode of that vector's density. Without, it sits at
     the mode on the declared scale, and `mode` and `stderr` are those of `fit`. The other
     arguments are those of `fit`. With sampling weights the Gaussian has the sandwich covariance,
-    and there is neither evidence nor a check.
+    and there is neither evidence nor a check. Latent variables are integrated out as in `fit`, and
+    the Gaussian is that of the other parameters.
 
     Bad input raises. Failed diagnostics are in the result's `problems`, and are also issued
     as a `ProbadWarning`.
@@ -56,11 +61,13 @@ def laplace(
         start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
     jacobian, density = read_flag("jacobian", jacobian), bind(model, data, options)
-    posterior = Unconstrained(density, jacobian=True)
-    maximized = posterior if jacobian else parameterize(density, jacobian=False)
+    marginal = Marginal(density, density.latents) if density.latents else None
+    bounded = MarginalObjective(marginal, jacobian) if marginal else None
+    posterior = Unconstrained(MarginalObjective(marginal, True) if marginal else density, True)
+    maximized = posterior if jacobian else bounded or parameterize(density, jacobian=False)
     is_proper = not density.has_flat_prior()
     optimum = find_optimum(maximized, progress=progress, is_posterior=is_proper)
-    optimum = with_joint_mode(optimum, density)
+    optimum = with_latents(optimum, bounded) if bounded else with_joint_mode(optimum, density)
     if is_survey := density.weight_kind == "sampling":
         optimum = with_sandwich(optimum, density)
     mean, factor = optimum.x, optimum.cov_factor
@@ -83,7 +90,10 @@ def laplace(
     warn_of(problems)
     evidence = None if is_survey or not is_proper else log_evidence
     estimates, cov_factor = (optimum.theta, optimum.covariance()), factor if has_gaussian else None
-    return LaplaceResult(density, estimates, mean, cov_factor, evidence, k, problems)
+    integration = Integration.of(optimum, marginal) if marginal else Integration()
+    return LaplaceResult(
+        density, optimum.layout, estimates, mean, cov_factor, evidence, k, problems, integration
+    )
 
 
 def _log_volume(factor: Array) -> float:

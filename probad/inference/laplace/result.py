@@ -9,11 +9,13 @@ import numpy as np
 from probad._typing import Array
 from probad.errors import ProbadError
 from probad.inference.io.records import ModelInfo, Record
+from probad.inference.marginal.integration import Integration
 from probad.inference.problems import Problem
 from probad.inference.report.text import Report, observations
 from probad.inference.results import PointResult
 from probad.inference.sampling.posterior import Posterior
 from probad.inference.search.hessian_free import too_many
+from probad.modeling.layout import Layout
 from probad.modeling.resolved import Value
 from probad.modeling.transforms.unconstrained import constrain_draws
 
@@ -27,7 +29,8 @@ class LaplaceResult(PointResult):
     """A Gaussian approximation in the unconstrained space, summarised on the declared scale.
 
     Attributes:
-        mode: Every parameter by name at the Gaussian's centre, the fixed ones too.
+        mode: Every parameter by name at the Gaussian's centre, the fixed ones too. Latent
+            variables are in `latent`.
         stderr: The free parameters' errors by the delta method. NaN where one is meaningless.
         log_evidence: The log of the marginal likelihood. None if a prior is known to be flat,
             or with sampling weights.
@@ -44,22 +47,24 @@ class LaplaceResult(PointResult):
     def __init__(
         self,
         model: ModelInfo,
+        layout: Layout,
         estimates: tuple[Array, Array | None],
         mean: Array,
         cov_factor: Array | None,
         log_evidence: float | None,
         pareto_k: float,
         problems: tuple[Problem, ...],
+        integration: Integration,
     ) -> None:
         """`estimates` are theta and its covariance. `mean` and `cov_factor` are in u."""
-        super().__init__(model, problems, *estimates)
+        super().__init__(model, problems, *estimates, layout, integration)
         self._mean, self._cov_factor = mean, cov_factor
         self.mode: dict[str, Value] = self._layout.values(self._theta)
         self.log_evidence, self.pareto_k = log_evidence, pareto_k
 
     @property
     def unconstrained(self) -> Gaussian:
-        """The `mean` and `cov` of the Gaussian itself, over the vector of `Model.bind`."""
+        """The `mean` and `cov` of the Gaussian, over `Model.bind`'s vector less any latents."""
         if self._cov_factor is None:  # not cached, since a pickle would then hold every NaN
             return Gaussian(self._mean.copy(), np.broadcast_to(math.nan, (self._mean.size,) * 2))
         if self._gaussian is None:
@@ -69,7 +74,8 @@ class LaplaceResult(PointResult):
     def sample(self, draws: int, *, seed: Any = None) -> Posterior:
         """Return one chain of independent draws from the Gaussian, on the declared scale.
 
-        `seed` is an integer or a NumPy `Generator`. The draws carry this result's `problems`.
+        `seed` is an integer or a NumPy `Generator`. The draws carry this result's `problems`,
+        and have no latent variables, since those are integrated out.
         """
         if isinstance(draws, bool) or not isinstance(draws, numbers.Integral) or draws < 1:
             raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
@@ -79,19 +85,21 @@ class LaplaceResult(PointResult):
             raise ProbadError(f"There is nothing to draw from. {reasons}")
         normal = np.random.default_rng(seed).standard_normal((1, draws, self._cov_factor.shape[1]))
         theta = constrain_draws(self._layout, self._mean + normal @ self._cov_factor.T)
-        return Posterior(theta, {}, self.problems, self._model)
+        return Posterior(theta, {}, self.problems, self._model, self._layout)
 
     def _saved_fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
         scalars = {"log_evidence": self.log_evidence, "pareto_k": self.pareto_k}
         gaussian = {"u": self._mean, "u_root": self._cov_factor}
-        return scalars, {"theta": self._theta, "cov": self._cov, **gaussian}
+        method, tables = self._integration.saved_fields()
+        return scalars | method, {"theta": self._theta, "cov": self._cov, **gaussian, **tables}
 
     @classmethod
     def _from_record(cls, record: Record) -> "LaplaceResult":
         mean = record.array("u", None)
         factor = record.array("u_root", mean.size, None) if "u_root" in record.arrays else None
         evidence, k = record.number_or_none("log_evidence"), record.number("pareto_k")
-        return cls(record.model, record.estimates(), mean, factor, evidence, k, record.problems)
+        parts = record.estimates(), mean, factor, evidence, k, record.problems
+        return cls(record.model, record.model.layout, *parts, Integration.from_record(record))
 
     def _report(self) -> Report:
         title = f"Laplace approximation of {self._model.name}"

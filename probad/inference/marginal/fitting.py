@@ -18,6 +18,7 @@ from probad.modeling.latent.coordinates import MarginalObjective
 from probad.modeling.latent.marginal import Marginal
 from probad.modeling.layout import Layout
 from probad.modeling.regression.specification import coefficients_of
+from probad.modeling.transforms.unconstrained import Unconstrained
 from probad.optim.status import Status
 
 _NEARBY = 1e-3  # the relative distance of a failed inner search that a maximum may have run into
@@ -63,11 +64,17 @@ def maximize_marginal(
 ) -> Optimum:
     """Find the maximum and the latents there. The layout has all but the declared latents."""
     objective = MarginalObjective(marginal, jacobian=False)
-    optimum = _with_explanations(
-        find_optimum(objective, method, progress, False, n_random), marginal
-    )
-    optimum = replace(optimum, latents=LatentEstimate.of(objective, optimum.x, optimum.cov_factor))
-    return _with_coefficients(optimum, marginal)
+    optimum = find_optimum(objective, method, progress, False, n_random)
+    return _with_coefficients(with_latents(optimum, objective), marginal)
+
+
+def with_latents(optimum: Optimum, objective: MarginalObjective) -> Optimum:
+    """Add the latents to the optimum of a marginal objective, or of one that wraps it."""
+    optimum = _with_explanations(optimum, objective.marginal)
+    x, factor = optimum.x, optimum.cov_factor
+    if isinstance(outer := optimum.objective, Unconstrained):
+        x, factor = outer.to_inner(x), outer.push_forward(x, factor)
+    return replace(optimum, latents=LatentEstimate.of(objective, x, factor))
 
 
 def _with_explanations(optimum: Optimum, marginal: Marginal) -> Optimum:

@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 
 from probad._caching import cached_property
 from probad._typing import Array
+from probad.data.labels import parameter_of
 from probad.errors import DataError
 from probad.inference.intervals import coefficients, confint, derived
 from probad.inference.io.records import ModelInfo, Record, require_density, typed
+from probad.inference.marginal.integration import Integration
+from probad.inference.marginal.joint_estimate import JointEstimate
 from probad.inference.mle import by_row
 from probad.inference.mle.criteria import Criteria
 from probad.inference.mle.fitted_data import FittedData
@@ -22,6 +25,7 @@ from probad.inference.report.residual_figure import residual_figure
 from probad.inference.report.text import Report, observations
 from probad.inference.results import PointResult, standard_errors
 from probad.modeling.density import Density
+from probad.modeling.latent.coordinates import MarginalObjective
 from probad.modeling.resolved import Value
 
 if TYPE_CHECKING:
@@ -34,10 +38,11 @@ class FitResult(PointResult):
     """Estimates and their uncertainty, on the scale on which the parameters were declared.
 
     Attributes:
-        params: Every parameter by name, the fixed ones too.
+        params: Every parameter by name, the fixed ones too. Latent variables are in `latent`.
         stderr: The standard errors of the free parameters by name. NaN where one is meaningless,
             and 0 for an entry that is fixed, or that its constraint makes constant.
         loglik: The log-likelihood at `params`, with the `once` term and without the prior.
+            It is the marginal one if there are latent variables, and the restricted one for REML.
         logp: The log-density that was maximised: `loglik` plus the log prior.
         nobs: The number of rows, or the sum of the weights. None if the model has no rows.
         n_omitted: The number of rows that `nan_policy="omit"` dropped.
@@ -51,9 +56,18 @@ class FitResult(PointResult):
     _KIND, _HEADING = "fit", "estimate"
 
     def __init__(
-        self, model: ModelInfo, optimum: PointEstimate, cov: Array | None, criteria: Criteria
+        self,
+        model: ModelInfo,
+        optimum: PointEstimate,
+        cov: Array | None,
+        criteria: Criteria,
+        integration: Integration | None = None,
     ) -> None:
-        super().__init__(model, optimum.problems, optimum.theta, cov, optimum.layout)
+        """`integration` is given for a loaded fit, whose `optimum` has no objective to tell it."""
+        if isinstance(optimum, Optimum) and isinstance(optimum.objective, MarginalObjective):
+            integration = Integration.of(optimum, optimum.objective.marginal)
+        integration = integration or Integration()
+        super().__init__(model, optimum.problems, optimum.theta, cov, optimum.layout, integration)
         self._optimum, self._criteria = optimum, criteria
         self.params: dict[str, Value] = self._layout.values(optimum.theta)
         self.loglik, self.logp, self.aic, self.bic, self.n_params, _ = criteria
@@ -88,8 +102,15 @@ class FitResult(PointResult):
             names: A parameter, an entry such as "beta[0]", or a list. By default all free ones.
             level: The confidence level.
             method: "wald" uses the standard errors, on a scale that respects the bounds.
-                "profile" follows the likelihood itself, and needs no standard error.
+                "profile" follows the likelihood itself, and needs no standard error. It leaves
+                out the coefficients that REML has integrated out, which have no profile.
         """
+        for name in map(parameter_of, names if isinstance(names, list | tuple) else [names]):
+            if isinstance(name, str) and name in self.latent and method == "wald":
+                raise ValueError(
+                    f"{name} is latent, so its errors are in result.latent[{name!r}]. derived() "
+                    "gives intervals for any function of it."
+                )
         return confint.conf_int(self._optimum, names, level, method)
 
     def derived(
@@ -107,8 +128,10 @@ class FitResult(PointResult):
         standard error is the delta method's. The interval follows the likelihood for "profile".
         For "wald" it is symmetric on the scale of `link`: "identity", the default; "log" for a
         positive quantity; or "logit", "probit" or "cloglog" for a probability.
+
+        `func` may take latent variables, which are at their modes. They have no profile.
         """
-        return derived.derived(self._optimum, func, level, method, link)
+        return derived.derived(self._joint, self.latent, func, level, method, link)
 
     def predict(
         self,
@@ -129,29 +152,36 @@ class FitResult(PointResult):
             level: The confidence level. The interval is for the quantity, not for a new response.
             link: The scale on which the interval is symmetric, as in `derived`. By default it is
                 that of the range for a mean or a parameter, and the identity for a function.
-            latent: It has no effect on a model without latent variables.
+            latent: True puts latent variables at their modes. A level that the fit did not see has
+                the effect 0, and adds its variance to the error. False sets all effects to 0, and
+                needs no grouping column; that is a typical level, and not the mean over levels. For
+                a `latent` whose frozen distribution has a `loc` or `mean`, that replaces the 0.
 
-        The error is the delta method's, from `cov`. It is NaN if the data does not determine the
-        quantity, or if that rests on a parameter which has no standard error.
+        The error is the delta method's, from the covariance of the parameters and any latents. It
+        is NaN if the data does not determine the quantity, or if that rests on a parameter which
+        has no standard error.
         """
         density = require_density(self._model, "A prediction")
-        return predict.predict(density, self._optimum, data, what, level, link)
+        return predict.predict(density, self._joint, data, what, level, link, latent)
 
     def residuals(self, *, seed: Any = None) -> "pd.Series":
         """Return the randomised quantile residuals, which are standard normal if the model is true.
 
         They are on the data's index, less any omitted rows. `seed` matters for counts, point
         masses and censored values, whose residual is drawn within the probability that they cover.
+        They are conditional on the modes of any random effects, so in small groups they vary less.
         """
-        return responses.residuals(require_density(self._model, "A residual"), self._theta, seed)
+        density = require_density(self._model, "A residual")
+        return responses.residuals(density, self._joint.theta, seed)
 
     def simulate(self, data: Any = None, *, draws: int = 1, seed: Any = None) -> NDArray[Any]:
         """Draw responses at the estimates, as a (draws, rows) array, for new or fitted rows.
 
         They are not censored, but are at least any point of entry. Categories are codes from 0.
+        Each draw has new random effects, one for each level in the rows, whether seen or not.
         """
         density = require_density(self._model, "A simulation")
-        return responses.simulate(density, self._theta, data, draws, seed)
+        return responses.simulate(density, self._joint.theta, data, draws, seed)
 
     def pointwise_loglik(self) -> "pd.Series":
         """Return each row's log-likelihood times its weight, on the data's index.
@@ -174,12 +204,13 @@ class FitResult(PointResult):
         """Plot the data against the fit, with a pointwise confidence band, and a Q-Q panel.
 
         It draws a family, or the density of a function of one column. Censored data get a
-        survival curve, and a regression its `residuals` against the main linear predictor. Given
-        `ax`, it draws there, without the Q-Q panel. This needs matplotlib.
+        survival curve, and a regression its `residuals` against the main linear predictor, both at
+        the modes of any random effects. Given `ax`, it draws there, without the Q-Q panel. This
+        needs matplotlib.
         """
         density, optimum = self._with_model("A plot of the data")
         if density.regression:
-            return residual_figure(density, optimum, level, ax)
+            return residual_figure(density, self._joint, level, ax)
         return FitFigure(density, optimum, level, ax).draw()
 
     def plot_profile(self, name: str, *, level: float = 0.95, ax: "Axes | None" = None) -> "Figure":
@@ -190,11 +221,16 @@ class FitResult(PointResult):
     def _has_sampling_weights(self) -> bool:
         return self.bic is None and self.nobs is not None
 
+    @property
+    def _joint(self) -> JointEstimate:
+        return JointEstimate.of(self._optimum, self._model)
+
     @cached_property
     def _fitted_data(self) -> FittedData | None:
         """The digests of the data. None if it was modified first, or a loaded file has none."""
+        model, restricted = self._model, self._integration.restricted
         try:
-            return FittedData.of(self._model) if isinstance(self._model, Density) else None
+            return FittedData.of(model, restricted) if isinstance(model, Density) else None
         except DataError:
             return None
 
@@ -206,8 +242,9 @@ class FitResult(PointResult):
         scalars |= {"sandwich": True} if self._optimum.is_robust else {}
         scalars |= {"clusters": count} if (count := self._optimum.n_clusters) else {}
         scalars |= {"digests": self._fitted_data.encoded()} if self._fitted_data else {}
-        factor = self._optimum.theta_cov_factor
-        return scalars, {"theta": self._theta, "cov": self._cov, "root": factor}
+        arrays = {"theta": self._theta, "cov": self._cov, "root": self._optimum.theta_cov_factor}
+        method, tables = self._integration.saved_fields()
+        return scalars | method, arrays | tables
 
     @classmethod
     def _from_record(cls, record: Record) -> "FitResult":
@@ -219,17 +256,20 @@ class FitResult(PointResult):
         is_trusted = ~np.isnan(standard_errors(theta, cov))
         fields = model.name, model.layout, theta, factor, is_trusted, problems, converged, is_robust
         optimum = PointEstimate(*fields, n_clusters=count)
-        result = cls(model, optimum, cov, Criteria.from_record(record))
+        result = cls(
+            model, optimum, cov, Criteria.from_record(record), Integration.from_record(record)
+        )
         if digests := typed(header, "digests", dict, NoneType):
             result._fitted_data = FittedData.decoded(digests)
         return result
 
     def _report(self) -> Report:
-        title = f"Fit of {self._model.name}"
+        is_reml = bool(self._integration.restricted)
+        title = f"{'REML fit' if is_reml else 'Fit'} of {self._model.name}"
         if self.nobs is not None:
             title += f" to {observations(self.nobs, self.n_omitted)}"
         title += ": converged" if self.converged else ": NOT CONVERGED"
-        criteria = f"log-likelihood {self.loglik:.3f}, AIC {self.aic:.3f}"
+        criteria = f"{'restricted ' * is_reml}log-likelihood {self.loglik:.3f}, AIC {self.aic:.3f}"
         if self.bic is not None:
             criteria += f", BIC {self.bic:.3f}"
         if abs(self.logp - self.loglik) > 0:

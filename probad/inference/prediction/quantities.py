@@ -2,13 +2,22 @@
 
 import abc
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from probad._typing import Array
-from probad.backends.arguments import Argument, Column, Constant, Predictor
+from probad._typing import Array, Indices
+from probad.backends.arguments import (
+    Argument,
+    Column,
+    Constant,
+    Predictor,
+    Variable,
+    map_row_arrays,
+    row_arrays,
+)
+from probad.backends.cpu.rows import CpuRowSum
 from probad.backends.design import InterceptBlock
 from probad.backends.hardware import CPU
 from probad.data.groups.comparisons import require_no_label_comparison
@@ -19,6 +28,7 @@ from probad.distributions._categorical import categorical
 from probad.distributions._core.family import Family
 from probad.distributions._means.gradient import mean_and_gradient
 from probad.distributions._ordered_logit import ordered_logit
+from probad.inference.intervals.sparse_jacobian import MOST_DENSE_ENTRIES, sparse_jacobian
 from probad.inference.prediction.rows import (
     ModelRows,
     Needs,
@@ -31,7 +41,7 @@ from probad.modeling.links import Link
 from probad.modeling.terms import BoundFunction
 
 Params = Mapping[str, Any]
-Slopes = dict[str, Array]  # derivatives by parameter, each with the shape (rows, its entries)
+Slopes = dict[str, Any]  # derivatives by parameter, each a dense or sparse (rows, its entries)
 
 IDENTITY, _LOGIT = Link.for_range(-math.inf, math.inf), Link.for_range(0.0, 1.0)
 # The families whose mean is a probability times any number of trials, with that parameter.
@@ -188,31 +198,81 @@ class RowFunction(Quantity):
         self._function = BoundFunction.of(signature, columns).positional
 
     def evaluate(self, rows: ModelRows, params: Params) -> tuple[Array, Slopes]:
-        model, variables = rows.model, self.variables(rows)
+        from scipy import sparse
+
+        variables, partials = self.variables(rows), {}
+        latents = [name for name in variables if name in self._density.latents]
+        has_columns = bool(row_arrays(self._arguments(rows, params, ())[0])) if latents else False
+        if (
+            has_columns
+            and len(rows) * sum(np.size(params[n]) for n in latents) > MOST_DENSE_ENTRIES
+        ):
+            partials = self._sparse_partials(rows, params, latents)
+        arguments, points = self._arguments(rows, params, {*variables} - {*partials})
+        total, theta = self._row_sum(arguments, rows), np.hstack([[], *points.values()])
+        gradients = total.row_gradients(theta) if theta.size else np.zeros((1, 0))
+        if latents and not has_columns:
+            gradients = sparse.csr_array(gradients)[np.zeros(len(rows), np.intp)]
+        else:  # it may use no column
+            gradients = np.broadcast_to(gradients, (len(rows), theta.size))
+        partials |= _by_variable(gradients, points)
+        return np.broadcast_to(total.row_values(theta), len(rows)), partials
+
+    def values(self, rows: ModelRows, params: Params) -> Array:
+        """Return the values alone."""
+        arguments, points = self._arguments(rows, params, self.variables(rows))
+        return self._row_sum(arguments, rows).row_values(np.hstack([[], *points.values()]))
+
+    def _arguments(
+        self, rows: ModelRows, params: Params, variables: Collection[str]
+    ) -> tuple[list[Argument], dict[str, Array]]:
+        """Return the function's arguments, and the point in each of the variables among them."""
+        model = rows.model
         values = {**self._signature.defaults, **params, **model.values(params)}
         arguments: list[Argument] = []
         points: dict[str, Array] = {}
         for name in self._signature.arguments:
-            if name in model.predictors:  # an intercept of 0, whose derivative is the value's
+            if name in variables and name in model.predictors:
+                # An intercept of 0, whose derivative is the value's.
                 arguments.append(Predictor([InterceptBlock()], values[name]))
                 points[name] = np.zeros(1)
             elif name in variables:
-                arguments.append(self._layout.parameters[name].argument())
+                arguments.append(Variable(np.shape(values[name])))
                 points[name] = np.ravel(values[name])
-            elif name in model.columns:
+            elif name in model.columns or name in model.predictors:
                 arguments.append(Column(values[name]))
             else:
                 arguments.append(rows.arguments.get(name) or Constant(values[name]))
-        total, theta = (
-            CPU.row_sum(self._function, arguments, None),
-            np.hstack([[], *points.values()]),
+        return arguments, points
+
+    def _row_sum(self, arguments: list[Argument], rows: ModelRows) -> CpuRowSum:
+        total = cast(CpuRowSum, CPU.row_sum(self._function, arguments, None))
+        total.name_row = lambda row: f"the row with the label {rows.model.index[row]!r}"
+        return total
+
+    def _sparse_partials(self, rows: ModelRows, params: Params, latents: list[str]) -> Slopes:
+        """Return the derivatives in latents, of which a row seldom uses more than a few."""
+        arguments, points = self._arguments(rows, params, latents)
+        theta = np.hstack(list(points.values()))
+
+        def in_rows(chosen: Indices) -> CpuRowSum:
+            return self._row_sum(map_row_arrays(arguments, lambda each: each[chosen]), rows[chosen])
+
+        gradients = sparse_jacobian(
+            lambda vector, chosen: in_rows(chosen).row_tangents(theta, vector),
+            lambda chosen: in_rows(chosen).row_gradients(theta),
+            len(rows),
+            [each.size for each in points.values()],
         )
-        total.name_row = lambda row: f"the row with the label {model.index[row]!r}"
-        gradients = total.row_gradients(theta) if theta.size else np.zeros((1, 0))
-        gradients = np.broadcast_to(gradients, (len(rows), theta.size))  # it may use no column
-        parts = np.split(gradients, np.cumsum([len(each) for each in points.values()]), axis=1)
-        partials = dict(zip(points, parts, strict=False))
-        return np.broadcast_to(total.row_values(theta), len(rows)), partials
+        return _by_variable(gradients, points)
+
+
+def _by_variable(gradients: Any, points: Mapping[str, Array]) -> Slopes:
+    stops = np.cumsum([each.size for each in points.values()])
+    return {
+        name: gradients[:, stop - point.size : stop]
+        for (name, point), stop in zip(points.items(), stops, strict=True)
+    }
 
 
 class MeanCode(RowFunction):

@@ -12,6 +12,7 @@ from probad._typing import Array
 from probad.distributions._core.family import Family
 from probad.distributions._core.random import generator, open_uniform
 from probad.errors import DataError
+from probad.inference.prediction.effects import values_with_new_effects
 from probad.inference.prediction.rows import ModelRows, Needs, model_rows, require_family
 from probad.modeling.density import Density
 
@@ -105,11 +106,13 @@ def simulate(density: Density, theta: Array, data: Any, draws: int, seed: Any) -
     remedy = "predict() gives each row's parameters, from which you can draw your own."
     family: Any = require_family(density, "way to simulate", remedy)
     model, rng = model_rows(density, data, Needs()).model, _stream(seed, _DRAWS)
-    values, shape = model.values(density.layout.values(theta)), (int(draws), len(model.index))
+    shape = int(draws), len(model.index)
+    values = values_with_new_effects(density, model, density.layout.values(theta), shape[0], rng)
     if isinstance(family, Family) and not (is_valid := family._is_valid(values)).all():
         raise DataError(
             f"The parameters of {family.name} are not valid in "
-            f"{model.checked.name(int(is_valid.argmin()))}. predict() shows their values."
+            f"{model.checked.name(int(is_valid.argmin()) % shape[1])}. predict() shows their "
+            "values."
         )
     found = family(**values).rvs(shape, rng)
     if model.entry is None or not (is_early := found < model.entry).any():
@@ -118,12 +121,14 @@ def simulate(density: Density, theta: Array, data: Any, draws: int, seed: Any) -
     if (is_lost := ~(log_tails > _LOG_LEAST_TAIL)).any():
         raise DataError(
             f"The fit gives no chance of reaching the entry in "
-            f"{model.checked.name(int(is_lost.argmax()))}, so no response can be drawn there."
+            f"{model.checked.name(int(is_lost.argmax()) % shape[1])}, so no response can be "
+            "drawn there."
         )
     # An early draw is replaced by one from the conditional distribution, as the others are.
     rows = is_early.nonzero()[1]
-    own = model.take(rows).values(density.layout.values(theta))
-    late = family.isf(open_uniform(rng, rows.shape) * np.exp(log_tails[rows]), **own)
+    own = {n: np.broadcast_to(values[n], shape)[is_early] for n in (*model.links, *model.columns)}
+    tails = np.exp(np.broadcast_to(log_tails, shape)[is_early])
+    late = family.isf(open_uniform(rng, rows.shape) * tails, **values | own)
     first = np.ceil(model.entry) if _is_discrete(family) else model.entry
     found[is_early] = np.maximum(late, first[rows])
     return found

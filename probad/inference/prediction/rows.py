@@ -22,8 +22,14 @@ from probad.data.row_names import RowNames
 from probad.distributions._core.family import Family
 from probad.distributions._core.vector_family import VectorFamily
 from probad.errors import DataError, ProbadError
+from probad.inference.prediction.effects import why_no_new_level
 from probad.modeling.density import Density
-from probad.modeling.regression.fitted import RegressionRows, checked_new_rows, require_in_memory
+from probad.modeling.regression.fitted import (
+    FittedRegression,
+    RegressionRows,
+    checked_new_rows,
+    require_in_memory,
+)
 
 
 @dataclass(frozen=True)
@@ -33,10 +39,12 @@ class Needs:
     Attributes:
         parameters: The model's parameters that are used. None for all, with any points of entry.
         columns: Other columns, each with whether it is required.
+        latent: Whether the rows have their levels' effects. If not, they need no grouping column.
     """
 
     parameters: Collection[str] | None = None
     columns: Mapping[str, bool] = field(default_factory=dict)
+    latent: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +98,17 @@ def model_rows(density: Density, data: Any, needs: Needs, omit: bool = False) ->
     return _fitted_rows(density, needs) if data is None else _new_rows(density, data, needs, omit)
 
 
+def _needed_part(regression: FittedRegression, needs: Needs) -> FittedRegression:
+    part = regression.only(needs.parameters)
+    return part if needs.latent else part.without_effects()
+
+
 def _fitted_rows(density: Density, needs: Needs) -> ModelRows:
     data = density.data
     require_in_memory(data.rows)
     density.require_unchanged()
     if density.regression:
-        model = density.regression.only(needs.parameters).fitted_rows()
+        model = _needed_part(density.regression, needs).fitted_rows()
     else:
         response = data.rows.columns if density.family else []
         model = RegressionRows.without_formulas(data.rows, response)
@@ -120,14 +133,10 @@ def _new_rows(density: Density, data: Any, needs: Needs, omit: bool) -> ModelRow
     data = HOST.wrap_data(data)
     if column_names(data) is None and not density.regression:  # one column, as `fit` takes it
         data = {next(iter(needs.columns), "data"): data}
-    items = {
-        name: item
-        for name, is_required in needs.columns.items()
-        if (item := _read(density, data, name, is_required)) is not None
-    }
+    items = {n: item for n in needs.columns if (item := _read(density, data, n, needs)) is not None}
     columns = {name: item for name, item in items.items() if isinstance(item, ParsedColumn)}
     if density.regression:
-        model = density.regression.only(needs.parameters).new_rows(data, columns, omit)
+        model = _needed_part(density.regression, needs).new_rows(data, columns, omit)
     else:
         model = RegressionRows.without_formulas(checked_new_rows(data, {}, columns, omit), [])
     own = zip(columns.items(), model.checked.columns[-len(columns) :], strict=False)
@@ -155,38 +164,54 @@ def _with_scalars_repeated(density: Density, data: dict[Any, Any], needs: Needs)
     return data | {name: np.full(count, data[name]) for name in scalars}
 
 
-def _read(
-    density: Density, data: Any, name: str, is_required: bool
-) -> ParsedColumn | Constant | None:
-    """Read an item of new data as the fit did. A constant of the fit need not be given again."""
-    fitted = density.data
+def _read(density: Density, data: Any, name: str, needs: Needs) -> ParsedColumn | Constant | None:
+    """Read an item of new data as the fit did. A constant of the fit need not be given again.
+
+    Where only latents have a column's levels, an unseen one gets the code after the last.
+    """
+    fitted, levels = density.data, density.data.levels.get(name)
+    refusal = None
+    if name in density.grouping_columns():
+        refusal = why_no_new_level(density, needs.parameters or (), name, needs.latent)
     if not has_column(data, name):
         if name in fitted.given_names and isinstance(old := fitted.arguments[name], Constant):
             return old
-        if is_required:
+        if levels and refusal == "" and not needs.latent:
+            return Constant(len(levels.values))
+        if needs.columns[name]:
             raise _unknown(density, name, "the data's columns", column_names(data) or (), False)
         return None
-    given, levels = column_of(data, name), fitted.levels.get(name)
+    given = column_of(data, name)
     if levels is None and name not in fitted.given_names and holds_labels(given):
         raise _holds_labels(name)
     item, is_column = read_item(given, name, omit=False, has_levels=levels is not None)
     item.require_in_memory(item.label, "its rows are needed in memory")
-    item = item if levels is None else _with_fitted_codes(item, levels)
+    item = item if levels is None else _with_fitted_codes(item, levels, refusal)
     return item if is_column else Constant(constant_value(item, name))
 
 
-def _with_fitted_codes(column: ParsedColumn, fitted: AxisLabels) -> ParsedColumn:
+def _with_fitted_codes(
+    column: ParsedColumn, fitted: AxisLabels, refusal: str | None
+) -> ParsedColumn:
+    """Recode a column. `refusal` is "" to allow unseen levels, or else may say why not."""
     levels, own = tuple(fitted.values), column.levels or ()
     if own == levels:
         return column
     if isinstance(column, ParsedRagged):
         raise DataError(f"{column.label} is ragged, so it must have just the levels of the fit.")
     positions = Factor(column.values, own).positions_in(levels)
-    if (positions < 0).any():
+    if (positions < 0).any() and refusal == "":
+        if any(isinstance(each, str) for each in own) != any(isinstance(n, str) for n in levels):
+            raise DataError(  # or else every level would pass for new
+                f"{column.label} had labels such as {levels[0]!r} in the fit, but has {own[0]!r}. "
+                "Text never equals a number."
+            )
+        positions[positions < 0] = len(levels)
+    elif (positions < 0).any():
         first = int(positions.argmin())
         has_it = (column.values == first) & (True if column.null is None else ~column.null)
         problem = f"{column.label} has the unknown level {own[first]!r}"
-        remedy = f"Its levels are {listing(map(repr, levels))}."
+        remedy = f"Its levels are {listing(map(repr, levels))}. {refusal or ''}".rstrip()
         RowNames(column.index).reject(has_it, np.asarray, problem, remedy)
     return replace(column, values=np.append(positions, 0)[column.values], levels=levels)
 

@@ -67,16 +67,17 @@ def profile_figure(density: Density, optimum: Optimum, name: str, level: float, 
         raise ProbadError("The fit found no maximum, so there is no profile. See its problems.")
     wider = min(math.erf((z + _PROFILE_MARGIN) / math.sqrt(2)), 1 - 1e-15)
     values, drops = profile_curve(optimum, name, wider)
-    (index,) = density.layout.chosen_entries(name)
+    (index,) = optimum.layout.chosen_entries(name)
     error = math.nan
     if optimum.is_trusted[index]:
         error = float(np.linalg.norm(optimum.theta_cov_factor[index]))
     what = "log-posterior" if density.has_prior else "log-likelihood"
+    what = f"REML {what}" if optimum.restricted else what
     codes = [problem.code for problem in optimum.problems]
     figure, ((axes,),) = panels.new_figure(f"Profile {what} of {density.name}", codes, 1, 1, ax=ax)
     label = f"{percent(level)} interval"
     panels.draw_profile(axes, values, drops, optimum.theta[index], error, z**2 / 2, label)
-    axes.set_xlabel(density.layout.entry_names(display=True)[index])
+    axes.set_xlabel(optimum.layout.entry_names(display=True)[index])
     return figure
 
 
@@ -84,6 +85,12 @@ class FitFigure:
     """The figure of `FitResult.plot`. Its confidence band is from the delta method."""
 
     def __init__(self, density: Density, optimum: Optimum, level: float, ax: Any) -> None:
+        if density.latents:
+            raise ProbadError(
+                f"plot() draws one distribution for all the rows, but {density.name} has the "
+                f"latent {listing(density.latents)}. plot_latent() draws that, and predict() or "
+                "derived() gives the values for a curve of your own."
+            )
         self._density, self._ax = density, ax
         self._optimum, self._level, self._z = optimum, level, normal_quantile(level)
         self._theta, self._cov_factor = optimum.theta, optimum.theta_cov_factor

@@ -6,7 +6,7 @@ import numpy as np
 
 from probad._typing import Array
 from probad.inference.intervals.options import normal_quantile
-from probad.inference.optimum import Optimum
+from probad.inference.marginal.joint_estimate import JointEstimate
 from probad.inference.optional_imports import require_matplotlib
 from probad.inference.prediction.responses import quantile_residuals, response_rows
 from probad.inference.report.text import percent
@@ -17,7 +17,7 @@ _MOST_REPEATS = 100_000  # of rows, by their weights
 _SEED = 0  # so that the figure is the same each time
 
 
-def residual_figure(density: Density, optimum: Optimum, level: float, ax: Any) -> Any:
+def residual_figure(density: Density, joint: JointEstimate, level: float, ax: Any) -> Any:
     """Return the figure of `FitResult.plot` for a regression."""
     assert density.regression is not None
     normal_quantile(level)
@@ -25,11 +25,12 @@ def residual_figure(density: Density, optimum: Optimum, level: float, ax: Any) -
     require_matplotlib()
     if rows.model.weights is not None:
         rows = rows[_by_weight(rows.model.weights, density.nobs or 0)]
-    x = rows.model.linear(main, density.layout.values(optimum.theta))
-    y = quantile_residuals(density, optimum.theta, rows, _SEED)
+    x = rows.model.linear(main, density.layout.values(joint.theta))
+    y = quantile_residuals(density, joint.theta, rows, _SEED)
     is_shown = np.isfinite(x) & np.isfinite(y)
 
-    title, codes = f"Residuals of {density.name}", [p.code for p in optimum.problems]
+    title, codes = f"Residuals of {density.name}", [p.code for p in joint.estimate.problems]
+    title += ", given the effects' modes" if density.latents else ""
     if hidden := np.count_nonzero(~is_shown):
         title += f", without {hidden:,} not finite"
     figure, ((left, *right),) = panels.new_figure(title, codes, 1, 2, ax=ax)

@@ -13,6 +13,7 @@ from probad._typing import Array
 from probad.backends.arguments import Column
 from probad.backends.ragged import RaggedColumn
 from probad.data.labels import AxisLabels
+from probad.data.names import listing
 from probad.errors import ProbadError, ProbadWarning
 from probad.inference.io.records import ModelInfo, require_density
 from probad.inference.mle.once_term import OnceTerm
@@ -35,6 +36,7 @@ def as_datatree(
     stats: Mapping[str, NDArray[Any]],
     theta: Array,
     model: ModelInfo,
+    layout: Layout,
     log_likelihood: bool | None,
 ) -> Any:
     log_likelihood = None if log_likelihood is None else read_flag("log_likelihood", log_likelihood)
@@ -43,6 +45,13 @@ def as_datatree(
         "posterior": {name: (_DRAW_AXES, np.array(each)) for name, each in draws.items()},
         "sample_stats": {name: (_DRAW_AXES, np.array(each)) for name, each in stats.items()},
     }
+    if lacking := [name for name in model.layout.positions if name not in layout.positions]:
+        if log_likelihood:
+            raise ProbadError(
+                f"The pointwise log-likelihood needs draws of the latent {listing(lacking)}, which "
+                "laplace() integrates out. Use sample(), or leave out log_likelihood=True."
+            )
+        log_likelihood = False
     if log_likelihood:
         model = require_density(model, "The pointwise log-likelihood")
         if not model.data.rows.is_in_memory:
@@ -64,7 +73,7 @@ def as_datatree(
             groups[key] = {name.replace("/", "÷"): each for name, each in groups[key].items()}
     datasets = {name: _dataset(xr, group) for name, group in groups.items() if group}
     if draws:
-        datasets["posterior"] = _with_labels(datasets["posterior"], model.layout)
+        datasets["posterior"] = _with_labels(datasets["posterior"], layout)
     return xr.DataTree.from_dict(datasets)
 
 
@@ -163,8 +172,12 @@ def _rows_are_normalised(density: Density, theta: Array) -> bool:
 
 
 def _pointwise(density: Density, theta: Array, repeats: NDArray[np.intp] | None) -> Group:
-    """Compute the pointwise log-likelihood, named after the first column as ArviZ expects."""
-    name = next(name for name, a in density.data.arguments.items() if isinstance(a, Column))
+    """Compute the pointwise log-likelihood, named after the response as ArviZ expects.
+
+    That is taken to be the first column that does not give the levels of a latent.
+    """
+    columns = (name for name, a in density.data.arguments.items() if isinstance(a, Column))
+    name = min(columns, key=density.grouping_columns().__contains__)
     values = np.empty((*theta.shape[:2], density.n_rows if repeats is None else len(repeats)))
     (term,) = density.terms_with(TermRole.ROWS)
     for index in np.ndindex(theta.shape[:2]):

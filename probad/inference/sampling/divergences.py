@@ -12,6 +12,7 @@ from probad.inference.problems import Problem
 from probad.inference.report.text import counted
 from probad.inference.sampling.funnels import funnel_remedy
 from probad.inference.search.refusals import unless_refused
+from probad.modeling.density import Density
 from probad.modeling.transforms.unconstrained import Unconstrained
 
 _MAX_NAMED = 5
@@ -19,7 +20,7 @@ _SCALE_DRAWS, _TRIALS = 50, 40  # for the search for an edge
 
 
 def divergences(
-    objective: Unconstrained, theta: Array, diverging: Mask, target_accept: float
+    objective: Unconstrained, density: Density, theta: Array, diverging: Mask, target_accept: float
 ) -> Iterator[Problem]:
     """Yield the problem `divergences`, if there are any."""
     if not (count := int(diverging.sum())):
@@ -38,7 +39,9 @@ def divergences(
         for k in chosen
     ]
     where = f"They cluster where {listing(regions)}" if chosen else "No one parameter stands out"
-    remedies = [text for k in chosen if (text := funnel_remedy(draws, names, k, z[k] > 0))][:1]
+    remedies = [*filter(None, (funnel_remedy(draws, names, k, z[k] > 0, density) for k in chosen))][
+        :1
+    ]
     if _is_near_edge(objective, theta, diverging):
         remedies = ["The log-density is -inf or NaN close by: declare that edge as a bound."]
     elif higher := next((each for each in (0.95, 0.99, 0.999) if each > target_accept), None):

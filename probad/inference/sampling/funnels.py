@@ -1,10 +1,14 @@
 """Signs of a funnel in a sampler's draws, which have a column for each entry."""
 
+from collections.abc import Collection
+
 import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
+from probad.data.labels import parameter_of
 from probad.data.names import listing
+from probad.modeling.density import Density
 
 _FUNNEL = 0.5  # the ratio of an entry's spreads, at the two ends of another's range
 _MIN_DRAWS = 100  # for quartiles whose spreads can be compared
@@ -28,7 +32,7 @@ def stiffest_tail(
     return (int(entries[index]), bool(side)) if means.max() >= _MANY_HALVINGS else None
 
 
-def funnel_remedy(draws: Array, names: list[str], k: int, is_high: bool) -> str:
+def funnel_remedy(draws: Array, names: list[str], k: int, is_high: bool, density: Density) -> str:
     """Return the remedy, if other entries are squeezed at one end of entry k."""
     if len(draws) < _MIN_DRAWS:
         return ""
@@ -41,7 +45,22 @@ def funnel_remedy(draws: Array, names: list[str], k: int, is_high: bool) -> str:
         "If they are standardised effects that the data determine well, sample the effects "
         "themselves, in centred form."
         if is_high
-        else "If they are effects with that scale, write each as mean + scale * z, with z "
-        "standard normal."
+        else effects_remedy(density, set(map(parameter_of, squeezed)))
     )
     return f"There the spread of {listing(squeezed)} narrows, as in a funnel. {remedy}"
+
+
+def effects_remedy(density: Density, names: Collection[str]) -> str:
+    """Return the advice for parameters that may be effects in centred form."""
+    of_formulas = density.regression.state.effects.values() if density.regression else ()
+    if any(name in own for own in of_formulas for name in names):
+        return (
+            "A formula's effects are sampled in centred form. Give their deviation a prior that "
+            "keeps it from 0, or use laplace(), which integrates them out."
+        )
+    is_latent = not density.latents.keys().isdisjoint(names)
+    return (
+        "If they are effects in centred form, write each as mean + scale * z, with z standard "
+        f"normal. Or {'' if is_latent else 'declare them with probad.latent, and '}use laplace(), "
+        "which integrates them out."
+    )

@@ -17,6 +17,7 @@ from probad.inference.report.figures import draws_figure
 from probad.inference.results import Result
 from probad.inference.sampling.datatree import as_datatree
 from probad.mcmc import convergence
+from probad.modeling.layout import Layout
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,9 +46,13 @@ class Posterior(Result):
         stats: Mapping[str, NDArray[Any]],
         problems: Sequence[Problem],
         model: ModelInfo,
+        layout: Layout | None = None,
     ) -> None:
-        """`theta` has the axes (chain, draw, entry), and is kept without a copy."""
-        super().__init__(model, problems)
+        """`theta` has the axes (chain, draw, entry), and is kept without a copy.
+
+        `layout` is that of the draws, if they lack the model's latents.
+        """
+        super().__init__(model, problems, layout)
         self._theta, self.stats = theta, dict(stats)
 
     def __getitem__(self, name: str) -> Array:
@@ -120,7 +125,9 @@ class Posterior(Result):
         has neither it nor the data.
         """
         draws = {name: self[name] for name in self._layout.positions}
-        return as_datatree(draws, self.stats, self._theta, self._model, log_likelihood)
+        return as_datatree(
+            draws, self.stats, self._theta, self._model, self._layout, log_likelihood
+        )
 
     def plot(self, names: str | Iterable[str] | None = None) -> "Figure":
         """Plot each entry's density and trace, chain by chain, with the divergences marked.

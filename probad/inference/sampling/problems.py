@@ -12,9 +12,10 @@ from probad.data.names import listing
 from probad.inference.problems import Problem
 from probad.inference.report.text import counted
 from probad.inference.sampling.divergences import divergences
-from probad.inference.sampling.funnels import funnel_remedy, stiffest_tail
+from probad.inference.sampling.funnels import effects_remedy, funnel_remedy, stiffest_tail
 from probad.mcmc import convergence
 from probad.mcmc.chain import Settings
+from probad.modeling.density import Density
 from probad.modeling.layout import Layout
 from probad.modeling.objective import Objective
 from probad.modeling.transforms.unconstrained import Unconstrained
@@ -29,14 +30,18 @@ _MIN_BFMI = 0.3
 
 
 def sampling_problems(
-    theta: Array, stats: NDArray[Any], objective: Unconstrained, settings: Settings
+    theta: Array,
+    stats: NDArray[Any],
+    objective: Unconstrained,
+    density: Density,
+    settings: Settings,
 ) -> list[Problem]:
     _, draws = objective.layout.reported_part(theta)
     return [
-        *divergences(objective, theta, stats["diverging"], settings.target_accept),
+        *divergences(objective, density, theta, stats["diverging"], settings.target_accept),
         *_depth(stats, settings),
-        *_mixing(draws, objective.layout, stats["halvings"]),
-        *_energy(stats["energy"]),
+        *_mixing(draws, density, stats["halvings"]),
+        *_energy(stats["energy"], density),
     ]
 
 
@@ -79,9 +84,9 @@ def _depth(stats: NDArray[Any], settings: Settings) -> Iterator[Problem]:
         )
 
 
-def _mixing(draws: Array, layout: Layout, halvings: NDArray[np.int64]) -> Iterator[Problem]:
+def _mixing(draws: Array, density: Density, halvings: NDArray[np.int64]) -> Iterator[Problem]:
     """Check R-hat and ESS. An entry that is constant or not finite has NaN, and fails both."""
-    bulk, tail, r_hat = convergence.mixing(draws)
+    layout, (bulk, tail, r_hat) = density.layout, convergence.mixing(draws)
     is_long_enough = draws.shape[1] >= convergence.MIN_DRAWS
     r_hat = np.nan_to_num(r_hat, nan=math.inf if is_long_enough else 1.0, posinf=math.inf)
     if worst := _worst_first(layout, r_hat, _MAX_R_HAT):
@@ -110,7 +115,7 @@ def _mixing(draws: Array, layout: Layout, halvings: NDArray[np.int64]) -> Iterat
         causes.append(
             f"Where {names[k]} is {'high' if is_high else 'low'}, the posterior is so narrow that "
             f"the draws may miss that tail: its tail ESS is {tail[k]:.0f}, and should be at least "
-            f"{_MIN_STIFF_TAIL_ESS:,}. {funnel_remedy(rows, names, k, is_high)}".rstrip()
+            f"{_MIN_STIFF_TAIL_ESS:,}. {funnel_remedy(rows, names, k, is_high, density)}".rstrip()
         )
     if worst:
         yield Problem("low_ess", layout.names_of(worst), f"{' '.join(causes)} Take more draws.")
@@ -122,7 +127,7 @@ def _worst_first(layout: Layout, values: Array, limit: float) -> list[int]:
     return np.flatnonzero(layout.reported())[order[values[order] > limit]].tolist()
 
 
-def _energy(energy: Array) -> Iterator[Problem]:
+def _energy(energy: Array, density: Density) -> Iterator[Problem]:
     fractions = convergence.bfmi(energy)
     if (low := np.flatnonzero(fractions < _MIN_BFMI)).size:
         yield Problem(
@@ -130,6 +135,6 @@ def _energy(energy: Array) -> Iterator[Problem]:
             (),
             f"The energy changes slowly in chain{'s' * (low.size > 1)} {listing(low)}: E-BFMI is "
             f"as low as {fractions[low].min():.2f}, and should be at least {_MIN_BFMI}. The "
-            "tails may be unexplored. Use priors with lighter tails, and if the model has effects "
-            "in centred form, write each as mean + scale * z, with z standard normal.",
+            "tails may be unexplored. Use priors with lighter tails, and look at any effects of "
+            "groups. " + effects_remedy(density, density.latents),
         )

@@ -121,7 +121,7 @@ def sample(
         warnings.warn(message, ProbadWarning, stacklevel=2)
     stats = np.array([run.stats[: theta.shape[1]] for run in runs])
     problems = multimodal(objective, minor_modes)
-    problems += sampling_problems(theta, stats, objective, settings)
+    problems += sampling_problems(theta, stats, objective, density, settings)
     problems += doubtful_derivative(density, theta)
     result = Posterior(theta, _public_stats(stats, method), problems, density)
     result._warmup_steps = sum(run.warmup_steps for run in runs)

@@ -74,6 +74,14 @@ class Latent:
             return NormalForm(*given.params.values())
         return given if isinstance(given, NormalForm) else None
 
+    @property
+    def centre(self) -> str | Array:
+        """The `loc` or `mean` of a frozen distribution, and 0 for any other."""
+        given = self.distribution
+        params = given.params if isinstance(given, FrozenByName) else {}
+        found = params.get("loc", params.get("mean"))
+        return np.array(0.0) if found is None else found
+
 
 class BoundLatent(NamedTuple):
     """A latent variable of a bound model, with the term for its distribution if it has one."""

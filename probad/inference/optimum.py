@@ -101,6 +101,7 @@ class Optimum(PointEstimate):
         latents: For a marginal likelihood, the latents at the maximum, if they have a mode.
         restricted: Under REML, the optimum with the objective's own layout. This one's also has
             the coefficients that were integrated out.
+        hessian_factor: The `cov_factor` that the sandwich replaced, if it did.
     """
 
     objective: Objective
@@ -113,6 +114,7 @@ class Optimum(PointEstimate):
     rivals: tuple[Array, ...] = ()
     latents: LatentEstimate | None = None
     restricted: "Optimum | None" = None
+    hessian_factor: Array | None = None
 
     def covariance(self) -> Array | None:
         """Return the covariance of theta, NaN where it is not trusted, or None if too large."""

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from probad._typing import Array
 from probad.inference.laplace.psis import check_gaussian
 from probad.inference.laplace.result import LaplaceResult
+from probad.inference.marginal.accuracy import with_checked_accuracy
 from probad.inference.marginal.fitting import with_latents
 from probad.inference.marginal.integration import Integration
 from probad.inference.mle.sandwich import with_sandwich
@@ -25,7 +26,7 @@ from probad.modeling.options import Options, read_flag
 from probad.modeling.transforms.parameterization import parameterize
 from probad.modeling.transforms.unconstrained import Unconstrained
 
-_WITH_GAUSSIAN = ("multimodal", "joint_mode")  # the problems that leave a strict mode
+_WITH_GAUSSIAN = ("multimodal", "joint_mode", "poor_approximation")  # these leave a strict mode
 _NO_GAUSSIAN = " Without a smooth, strict mode there is no Gaussian, and so no draws or evidence."
 
 
@@ -68,6 +69,7 @@ def laplace(
     is_proper = not density.has_flat_prior()
     optimum = find_optimum(maximized, progress=progress, is_posterior=is_proper)
     optimum = with_latents(optimum, bounded) if bounded else with_joint_mode(optimum, density)
+    optimum = with_checked_accuracy(optimum, marginal, has_nodes=False) if marginal else optimum
     if is_survey := density.weight_kind == "sampling":
         optimum = with_sandwich(optimum, density)
     mean, factor = optimum.x, optimum.cov_factor

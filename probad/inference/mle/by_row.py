@@ -1,4 +1,4 @@
-"""Each row's part in a fit: its log-likelihood and its score."""
+"""Each row's part in a fit, or each independent block's: its log-likelihood and its score."""
 
 import functools
 import operator
@@ -10,7 +10,10 @@ from probad._typing import Array
 from probad.backends.row_sum import RowSum
 from probad.data.checked_rows import RowBlock
 from probad.errors import ProbadError
+from probad.inference.marginal.by_block import BlockLikelihoods, block_scores
+from probad.inference.optimum import Optimum
 from probad.modeling.density import Density
+from probad.modeling.latent.coordinates import MarginalObjective
 from probad.modeling.terms import Term, TermRole
 
 if TYPE_CHECKING:
@@ -19,23 +22,29 @@ if TYPE_CHECKING:
 _Blocks = list[tuple[Array, Any]]  # the values of consecutive blocks of rows, with their indexes
 
 
-def pointwise_loglik(density: Density, theta: Array) -> "pd.Series":
+def pointwise_loglik(density: Density, optimum: Optimum) -> "pd.Series":
     """Return the Series of `FitResult.pointwise_loglik`."""
     import pandas as pd
 
-    term = _row_term(density, "pointwise log-likelihood")
-    values, index = _gathered(term, functools.partial(_weighted_values, theta[term.entries]))
+    term, theta = _row_term(density, "pointwise log-likelihood"), optimum.theta
+    if parts := _parts(optimum, "The pointwise log-likelihood"):
+        values, index = parts.labelled(parts.values(theta))
+    else:
+        values, index = _gathered(term, functools.partial(_weighted_values, theta[term.entries]))
     return pd.Series(values, index, name="loglik", copy=False)
 
 
-def scores(density: Density, theta: Array) -> "pd.DataFrame":
+def scores(density: Density, optimum: Optimum) -> "pd.DataFrame":
     """Return the table of `FitResult.scores`."""
     import pandas as pd
 
-    term, layout = _row_term(density, "scores"), density.layout
-    own, index = _gathered(term, functools.partial(_weighted_gradients, theta[term.entries]))
-    gradients = np.zeros((len(own), theta.size))
-    gradients[:, term.entries] = own
+    term, layout, theta = _row_term(density, "scores"), optimum.layout, optimum.theta
+    if parts := _parts(optimum, "A table of scores"):
+        gradients, index = parts.labelled(block_scores(optimum, parts))
+    else:
+        own, index = _gathered(term, functools.partial(_weighted_gradients, theta[term.entries]))
+        gradients = np.zeros((len(own), theta.size))
+        gradients[:, term.entries] = own
     for name, span in layout.positions.items():
         if (p := layout.parameters[name]).constraint:
             value, part = theta[span].reshape(p.value.shape), gradients[:, span]
@@ -43,6 +52,13 @@ def scores(density: Density, theta: Array) -> "pd.DataFrame":
             gradients[:, span] = along.reshape(part.shape)
     names, varying = layout.reported_part(gradients)
     return pd.DataFrame(varying, index, names, copy=False)
+
+
+def _parts(optimum: Optimum, purpose: str) -> BlockLikelihoods | None:
+    """Return the blocks of a marginal likelihood, or None for a sum over rows."""
+    if not isinstance(objective := optimum.objective, MarginalObjective):
+        return None
+    return BlockLikelihoods(objective.marginal, purpose, optimum.theta)
 
 
 def _row_term(density: Density, what: str) -> Term:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from probad._typing import Array
+from probad._typing import Array, Indices
 from probad.backends.row_sum import RowSum, group_scores
 from probad.data.checked_rows import RowBlock
 from probad.errors import DataError
@@ -29,26 +29,31 @@ def cluster_scores(rows: Term, theta: Array, basis: Array) -> Array:
     """Return the sum of the weighted scores along `basis`, for each cluster that has weight."""
     job = functools.partial(_block_sums, theta[rows.entries], rows.factor * basis[rows.entries])
     sums = rows.map_reduce(job, _merged).sums
-    if len(scores := sums[sums[:, -1] > 0, :-1]) < 2:
+    require_several(len(scores := sums[sums[:, -1] > 0, :-1]))
+    return scores
+
+
+def require_several(count: int) -> None:
+    if count < 2:
         raise DataError(
             "cluster puts all the rows in one cluster. Cluster-robust errors come from the "
             "variation between clusters, so they need many."
         )
-    return scores
 
 
 def too_few_clusters(
-    count: int, rows: Term, layout: Layout, basis: Array, spectrum: tuple[Array, Array]
+    count: int, used: Indices, layout: Layout, basis: Array, spectrum: tuple[Array, Array]
 ) -> tuple[Problem, ...]:
     """Return a problem if the clusters' scores do not vary along every direction.
 
     `spectrum` has the eigenvalues and eigenvectors of the gradient's variance along `basis`.
+    `used` are the entries that the clusters depend on.
     """
     variances, axes = spectrum
     unseen = axes[:, variances < _SINGULAR * max(variances.max(), 1e-3)]
     entries = ((basis @ unseen) ** 2).sum(axis=1) > _MIN_SHARE * (basis**2).sum(axis=1)
     if not entries.any():  # a prior can hide it
-        entries[rows.entries] = basis[rows.entries].any(axis=1)
+        entries[used] = basis[used].any(axis=1)
         if count > min(entries.sum(), basis.shape[1]):
             return ()
     message = (

@@ -188,17 +188,19 @@ class FitResult(PointResult):
 
         They add up to `loglik`, less any `once` term. Omitted rows are left out. If the data has no
         index, the labels are the rows' positions in it.
+
+        With latent variables there is a value for each independent block, and for each row that has
+        none. The index has the levels if each block is one level of a latent, and else numbers.
         """
-        density, _ = self._with_model("The pointwise log-likelihood")
-        return by_row.pointwise_loglik(density, self._theta)
+        return by_row.pointwise_loglik(*self._with_model("The pointwise log-likelihood"))
 
     def scores(self) -> "pd.DataFrame":
         """Return the gradient of each value of `pointwise_loglik`, with the columns of `cov`.
 
         For a simplex or a Cholesky factor, it is the part along which the parameter can move.
+        Those of blocks are central differences, and NaN in an entry that has no standard error.
         """
-        density, _ = self._with_model("A table of scores")
-        return by_row.scores(density, self._theta)
+        return by_row.scores(*self._with_model("A table of scores"))
 
     def plot(self, *, level: float = 0.95, ax: "Axes | None" = None) -> "Figure":
         """Plot the data against the fit, with a pointwise confidence band, and a Q-Q panel.

@@ -9,10 +9,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from probad.errors import ProbadWarning
+from probad.inference.marginal.accuracy import with_checked_accuracy
 from probad.inference.marginal.fitting import maximize_marginal, restricted_names
 from probad.inference.mle.criteria import Criteria
 from probad.inference.mle.fit_result import FitResult
-from probad.inference.mle.sandwich import wants_sandwich, with_sandwich
+from probad.inference.mle.sandwich import require_blocks, wants_sandwich, with_sandwich
 from probad.inference.optimum import find_optimum, with_joint_mode
 from probad.inference.problems import warn_of
 from probad.modeling.binding import bind
@@ -69,7 +70,8 @@ def fit(
             meaning, as for inverse probabilities of selection, which implies the sandwich.
         cov: "hessian", the default, or "sandwich" for errors that allow for a wrong model.
         cluster: A label of any type for each row, or the name of such a column. It implies the
-            sandwich, with errors that allow for dependence between rows of the same label.
+            sandwich, with errors that allow for dependence between rows of the same label. Rows
+            that latent variables link must be in one cluster, as they are for "sandwich".
         reml: True also integrates out the main formula's coefficients, and a list those named.
             They are still reported, with errors. That removes most of the bias in variances.
         nodes: More than 1 integrates the latents out by adaptive Gauss–Hermite quadrature, with so
@@ -95,7 +97,10 @@ def fit(
     if options.starts:
         _warn_of_impossible_starts(objective, len(options.starts))
     if isinstance(objective, Marginal):
+        if is_robust:
+            require_blocks(objective)
         optimum = maximize_marginal(objective, method, progress, n_random)
+        optimum = with_checked_accuracy(optimum, objective)
     else:
         optimum = find_optimum(
             parameterize(density, jacobian=False), method, progress, False, n_random

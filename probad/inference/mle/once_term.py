@@ -20,6 +20,7 @@ _EXACT = 1e-7  # the relative error that an identity may have from rounding
 _NEGLIGIBLE = 0.02  # of the variance along any direction, which is 1% of a standard error
 _STEP = 0.01  # in standard errors, to the second point at which the Hessian is taken
 _MAX_PULL = 5.0  # in a constraint's own standard deviations
+_MOST_HELD = 20  # entries that are not free, beyond which the whole Hessian is a waste
 
 
 class OnceTerm:
@@ -151,8 +152,7 @@ class _RowMoments(NamedTuple):
         is_free = basis[rows.entries].any(axis=1)
         along = basis[rows.entries][is_free]
         select = np.equal.outer(rows.entries[is_free], entries).astype(float)
-        _, gradient, hessian = rows.row_sum.hessian(point)
-        gradient, hessian = gradient[is_free], hessian[np.ix_(is_free, is_free)]
+        gradient, hessian = _free_derivatives(rows, point, np.asarray(is_free))
         both = np.zeros((point.size, basis.shape[1] + entries.size))
         both[is_free] = np.hstack([along, select])
         products, size = rows.row_sum.score_products(point, both), basis.shape[1]
@@ -179,6 +179,16 @@ class _RowMoments(NamedTuple):
     def of_integral(self) -> Array:
         """The sum of f″/f, which estimates the Hessian of the integral of f."""
         return self.products + self.hessian
+
+
+def _free_derivatives(rows: Term, point: Array, is_free: Mask) -> tuple[Array, Array]:
+    """Return the gradient and the Hessian in some entries. The rest may be a million latents."""
+    if np.count_nonzero(~is_free) <= _MOST_HELD:
+        _, gradient, hessian = rows.row_sum.hessian(point)
+        return gradient[is_free], hessian[np.ix_(is_free, is_free)]
+    units = (np.eye(1, point.size, k)[0] for k in np.flatnonzero(is_free).tolist())
+    products = np.array([rows.row_sum.hvp(point, unit)[2][is_free] for unit in units])
+    return rows.row_sum.gradient(point)[1][is_free], products.reshape(2 * [len(products)])
 
 
 def _agree(first: Array, second: Array, scales: Array) -> bool:

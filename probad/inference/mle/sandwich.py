@@ -1,20 +1,26 @@
 """The sandwich covariance, which allows for a wrong model, clusters or sampling weights: H⁻¹·B·H⁻¹.
 
 B, the variance of the gradient, is worked out along the columns of the Hessian's covariance factor,
-where H is minus the identity.
+where H is minus the identity. In a marginal likelihood each independent block is a cluster.
 """
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from probad._typing import Array
+from probad.inference.marginal.by_block import BlockLikelihoods
 from probad.inference.mle.cluster_scores import cluster_scores, too_few_clusters
 from probad.inference.mle.once_term import OnceTerm
 from probad.inference.optimum import Optimum
 from probad.modeling.density import Density
+from probad.modeling.latent.coordinates import MarginalObjective
+from probad.modeling.latent.marginal import Marginal
 from probad.modeling.terms import Term, TermRole
+
+_PURPOSE = "The sandwich"
 
 
 def wants_sandwich(cov: str | None, density: Density, has_clusters: bool) -> bool:
@@ -41,51 +47,89 @@ def wants_sandwich(cov: str | None, density: Density, has_clusters: bool) -> boo
     return cov == "sandwich" or has_clusters or density.weight_kind == "sampling"
 
 
+def require_blocks(marginal: Marginal) -> None:
+    """Raise before a fit, if the sandwich cannot sum over the marginal likelihood's blocks."""
+    BlockLikelihoods(marginal, _PURPOSE).clusters()
+
+
+class _Clusters(NamedTuple):
+    """Each cluster's total score along a basis, and the number of equal ones that it stands for."""
+
+    scores: Array
+    repeats: Array
+
+
 @np.errstate(all="ignore")
 def with_sandwich(optimum: Optimum, density: Density, has_clusters: bool = False) -> Optimum:
     """Return the optimum with the sandwich for its covariance, given the same entries at fault."""
-    factor, theta_factor = optimum.cov_factor, optimum.theta_cov_factor
-    size = math.nan if optimum.x.size else 0.0
-    (rows,), theta, problems = density.terms_with(TermRole.ROWS), optimum.theta, optimum.problems
-    by_cluster = cluster_scores(rows, theta, theta_factor) if has_clusters else None
+    factor, theta_factor, latents = optimum.cov_factor, optimum.theta_cov_factor, optimum.latents
+    size, problems, clusters = math.nan if optimum.x.size else 0.0, optimum.problems, None
+    # These are in the joint density's entries, with any latents held at their mode.
+    theta, basis, trusted = optimum.theta, theta_factor, theta_factor * optimum.is_trusted[:, None]
+    (rows,) = density.terms_with(TermRole.ROWS)
+    used = rows.entries
+    if isinstance(objective := optimum.objective, MarginalObjective):
+        if latents is None:  # they have no mode, so there are no errors
+            return replace(optimum, is_robust=True)
+        theta, used = latents.point, objective.marginal.integrand.outer_entries
+        basis, trusted = np.zeros((2, theta.size, factor.shape[1]))
+        basis[used], trusted[used] = theta_factor, theta_factor * optimum.is_trusted[:, None]
+        clusters = _clusters_of_blocks(optimum, objective)
+    elif has_clusters:
+        scores = cluster_scores(rows, theta, basis)
+        clusters = _Clusters(scores, np.ones(len(scores)))
+    count = None if clusters is None else round(clusters.repeats.sum())
     if factor.size:
-        variance = _gradient_variance(density, theta, theta_factor, by_cluster)
-        variances, axes = spectrum = np.linalg.eigh(variance)
-        if by_cluster is not None:
-            trusted = theta_factor * optimum.is_trusted[:, None]
-            problems += too_few_clusters(len(by_cluster), rows, density.layout, trusted, spectrum)
-        factor = factor @ (axes * np.sqrt(variances.clip(0)))
+        variances, axes = spectrum = np.linalg.eigh(
+            _gradient_variance(density, theta, basis, clusters)
+        )
+        if count is not None:
+            problems += too_few_clusters(count, used, density.layout, trusted, spectrum)
+        factor = factor @ (root := axes * np.sqrt(variances.clip(0)))
         theta_factor = optimum.objective.tangents(optimum.x, factor)
+        latents = latents and replace(latents, sensitivity=latents.sensitivity @ root)
         size = float(variances.mean()) * optimum.x.size
     return replace(
         optimum,
         cov_factor=factor,
         theta_cov_factor=theta_factor,
+        hessian_factor=optimum.cov_factor,
+        latents=latents,
         problems=problems,
         is_robust=True,
-        n_clusters=None if by_cluster is None else len(by_cluster),
+        n_clusters=count,
         design_size=size if density.weight_kind == "sampling" else None,
     )
 
 
+def _clusters_of_blocks(optimum: Optimum, objective: MarginalObjective) -> _Clusters:
+    parts = BlockLikelihoods(objective.marginal, _PURPOSE, optimum.theta)
+    of_part, repeats = parts.clusters()
+    sums = np.zeros((repeats.size + 1, optimum.cov_factor.shape[1]))
+    np.add.at(sums, of_part, parts.slopes(objective, optimum.x, optimum.cov_factor))
+    return _Clusters(sums[:-1], repeats)
+
+
 def _gradient_variance(
-    density: Density, theta: Array, basis: Array, by_cluster: Array | None
+    density: Density, theta: Array, basis: Array, clusters: _Clusters | None
 ) -> Array:
     """Return B along the columns of `basis`, from the clusters' scores or else the rows'."""
     (rows,), once, prior = map(density.terms_with, (TermRole.ROWS, TermRole.ONCE, TermRole.PRIOR))
     own, along = theta[rows.entries], basis[rows.entries]
-    if by_cluster is None:
+    if clusters is None:
         square = density.weight_kind == "sampling"
         variance = rows.row_sum.score_products(own, rows.factor * along, square_weights=square)
     else:
-        variance = by_cluster.T @ by_cluster
+        variance = clusters.scores.T @ (clusters.scores / clusters.repeats[:, None])
     varying = [term for term in once if basis[term.entries].any()]
     parts = [OnceTerm(term, rows, theta, basis) for term in varying]
     # With an expected count the number of rows is itself random, so their scores are not centred.
     if (prior or parts) and rows.nobs and not any(part.has_count for part in parts):
-        free = along.any(axis=1)
-        total = rows.factor * rows.row_sum.gradient(own)[1][free] @ along[free]
-        count = (density.nobs or 1) if by_cluster is None else len(by_cluster)
+        if clusters is None:
+            free, count = along.any(axis=1), density.nobs or 1
+            total = rows.factor * rows.row_sum.gradient(own)[1][free] @ along[free]
+        else:
+            total, count = clusters.scores.sum(axis=0), clusters.repeats.sum()
         variance -= np.outer(total, total) / count
     # Like an observation, a prior varies by as much as it informs. Without this, what the prior
     # alone determines would have no error.

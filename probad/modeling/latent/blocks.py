@@ -9,7 +9,13 @@ from probad._typing import Array, Indices
 from probad.errors import ProbadError
 from probad.modeling.latent.declaration import with_row_for_each_item
 from probad.modeling.latent.integrand import Integrand, Structure
-from probad.modeling.latent.row_reads import Probe, TermOfLatents, find_reads, generic_probes
+from probad.modeling.latent.row_reads import (
+    Probe,
+    TermOfLatents,
+    find_reads,
+    generic_probes,
+    gradient_alone,
+)
 from probad.sparse.pattern import counting_up
 
 _ROUNDING = 1e-9
@@ -101,13 +107,13 @@ class IndependentBlocks:
             own = [term.weighted_gradient(entries, each.take(of_row)) for entries, each in parts]
             found[:, term.term.entries] += own
         for term in self.whole:
-            base = term.row_sum.gradient(point[term.term.entries])[1]
+            base = gradient_alone(term.row_sum, point[term.term.entries])
             owners = np.full(base.size, self.count)
             owners[term.own] = self.of_latent[term.latents]
             total = base * weights[:, owners]
             for node, block, entries in self._single_moves(term, point, u):
                 if weight := weights[node, block]:
-                    total[node] += weight * (term.row_sum.gradient(entries)[1] - base)
+                    total[node] += weight * (gradient_alone(term.row_sum, entries) - base)
             found[:, term.term.entries] += total
         return found
 

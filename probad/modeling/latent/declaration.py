@@ -120,7 +120,8 @@ def with_row_for_each_item(term: Term) -> Term:
     """Return a multivariate normal's term as a sum over its vectors, and any other as it is."""
     if term.function != _Source(_multivariate_normal):
         return term
-    items, mean = (np.shape(getattr(term.arguments[k], "value", term.arguments[k])) for k in (0, 1))
+    given: list[Any] = [term.arguments[k] for k in (0, 1)]  # a `Variable` has a shape of its own
+    items, mean = (np.shape(each.value if isinstance(each, Constant) else each) for each in given)
     if len(mean) > 1:
         return term
     arguments = {**term.arguments, len(term.arguments): Column(np.arange(items[0]))}

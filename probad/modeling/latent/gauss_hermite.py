@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,20 @@ _NEGLIGIBLE = 1e-30  # a node's share of its block's integral
 _MOST_REFINEMENTS = 3
 MOST_PASSES = 20_000  # over a term, for one value
 _OTHERWISE = "Leave out nodes for Laplace's method, or use probad.sample."
+
+
+class RuleGradient(NamedTuple):
+    """The derivatives of a rule's value.
+
+    Attributes:
+        in_mode: The gradient in the mode of the part that depends on C.
+        errors: For each block, the size of those in its nodes' centre and spread, in z. An exact
+            integral depends on neither, so they measure the rule's error.
+    """
+
+    in_theta: Array
+    in_mode: Array
+    errors: Array
 
 
 class GaussHermite:
@@ -64,12 +79,13 @@ class GaussHermite:
         return float(rest + self.block_values().sum())
 
     @np.errstate(all="ignore")
-    def gradient(self) -> tuple[Array, Array]:
-        """Return the gradient of `value` in theta, and that of its dependence on C in the mode."""
+    def gradient(self) -> RuleGradient:
+        """Differentiate `value`."""
         blocks, at, integrand = self.blocks, self._mode.at, self._integrand
         latents, scaling = integrand.latent_entries, at.setting.to_latents.factor
         # The means of gradients, and of their products with each coordinate of z.
-        in_entries, in_v = np.zeros((len(self._v), at.point.size)), np.zeros(self._v.shape)
+        in_entries = np.zeros((len(self._v), at.point.size))
+        in_v: Array = np.zeros(self._v.shape)
         for k, chunk in enumerate(self._chunks()):
             basis = self._basis[chunk]
             log_terms = self._kept[k] if self._kept else self._log_terms(chunk)[0]
@@ -83,11 +99,17 @@ class GaussHermite:
         in_factor = np.sum(
             [scaling.outer(*pair) for pair in zip(in_u, self._v, strict=True)], axis=0
         )
-        means = GradientMeans(in_entries[0], in_factor, in_v[0], self._covariance(in_v[1:]))
+        whitened = np.array(
+            [self._mode.factor.inverse_factor_times(g, transpose=True) for g in in_v]
+        )
+        # Integration by parts gives the exact means: 0 for Cᵀ·∇F, and -I for its products with z.
+        whitened[1:] += blocks.places == np.arange(len(whitened) - 1)[:, None]
+        means = GradientMeans(in_entries[0], in_factor, in_v[0], self._covariance(whitened[1:]))
         (at_mode,) = blocks.gradients(
             at.point, at.point[None, latents], np.ones((1, blocks.count + 1))
         )
-        return expected_gradient(integrand, self._mode, at_mode, means)
+        errors = np.sqrt(blocks.sums((whitened**2).sum(axis=0)))
+        return RuleGradient(*expected_gradient(integrand, self._mode, at_mode, means), errors)
 
     def _integrate(self, nodes: int) -> list[Probe] | None:
         """Sum over the nodes. If the blocks turn out to be linked, return probes that show how."""
@@ -140,25 +162,23 @@ class GaussHermite:
         found[np.isnan(found)] = -math.inf
         return found, values
 
-    def _covariance(self, products: Array) -> Array:
-        """Return C·(I + Sym(B))·Cᵀ in the pattern, where B is Cᵀ times the mean of ∇F·zᵀ.
+    def _covariance(self, columns: Array) -> Array:
+        """Return C·Sym(B)·Cᵀ in the pattern, given the columns of B = I + Cᵀ·mean(∇F·zᵀ).
 
         C is upper triangular in the order of elimination, and so is its change. Only B's upper
         triangle meets that, and Sym copies it to the lower one.
         """
-        blocks, factor, width = self.blocks, self._mode.factor, len(products)
+        blocks, factor, width = self.blocks, self._mode.factor, len(columns)
         if not width:
             return factor.selected_inverse
         roots, middle = np.zeros((2, blocks.count, width, width))
         own = blocks.of_latent, blocks.places
         roots[own] = self._v[1:].T
-        middle[own] = np.transpose(
-            [factor.inverse_factor_times(p, transpose=True) for p in products]
-        )
-        middle = np.triu(middle) + np.triu(middle, 1).mT + np.eye(width)
+        middle[own] = columns.T
+        middle = np.triu(middle) + np.triu(middle, 1).mT
         pattern = self._mode.at.structure.pattern
-        rows, columns = pattern.rows, pattern.columns
-        return (roots @ middle @ roots.mT)[own[0][rows], own[1][rows], own[1][columns]]
+        rows, places = pattern.rows, blocks.places
+        return (roots @ middle @ roots.mT)[own[0][rows], places[rows], places[pattern.columns]]
 
 
 def count_passes(nodes: int, size: int, each: int = 1) -> float:

@@ -80,6 +80,10 @@ class PredictorTerm(LatentTerm):
     def latent_of_rows(self) -> Indices:
         return self._cells.max(axis=0)[self._cell_of_row]
 
+    def input_names(self) -> list[Any]:
+        """Return the names of the term's arguments that have latents."""
+        return [name for k, name in enumerate(self.term.arguments) if k in self._inputs]
+
     def prepare(self, point: Array) -> Any:
         changes: dict[int, Argument] = {}
         for position, (each, span) in self._others.items():

@@ -40,11 +40,11 @@ class QuadratureMarginal(Marginal):
         return self._rule(mode).value()
 
     def _gradient_at(self, mode: Mode) -> tuple[float, Array]:
-        gradient, of_trace = (rule := self._rule(mode)).gradient()
-        return rule.value() + float(of_trace @ mode.step), gradient
+        found = (rule := self._rule(mode)).gradient()
+        return rule.value() + float(found.in_mode @ mode.step), found.in_theta
 
     def _gradient_alone(self, mode: Mode) -> Array:
-        return self._rule(mode).gradient()[0]
+        return self._rule(mode).gradient().in_theta
 
     def _rule(self, mode: Mode) -> GaussHermite:
         if self._last_rule is None or self._last_rule[0] is not mode:

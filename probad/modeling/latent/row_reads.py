@@ -55,12 +55,17 @@ class TermOfLatents:
         """Return the gradient with a further factor for each row. One of 0 skips its row."""
         total, weights = self._reweighted
         np.multiply(factors, 1.0 if self.term.weights is None else self.term.weights, out=weights)
-        return total.gradient(entries)[1]
+        return gradient_alone(total, entries)
 
     @cached_property
     def _reweighted(self) -> tuple[CpuRowSum, Array]:
         weights = np.ones(self.row_sum.n_rows)
         return self.row_sum.with_weights(weights), weights
+
+
+def gradient_alone(row_sum: CpuRowSum, entries: Array) -> Array:
+    """Return a gradient by the loop that spares the value, which the inner search compiles."""
+    return row_sum.second_product(entries, np.zeros(entries.size))[0]
 
 
 def generic_probes(term: TermOfLatents, layout: Layout, latent_entries: Indices) -> list[Probe]:
@@ -115,24 +120,26 @@ class _Reader:
         self._before, self._after = term.row_values(self._point), term.row_values(self._moved)
 
     def block_of_rows(self, blocks: Indices) -> Indices:
-        """Find each bit of a row's block by moving the blocks that have it.
+        """Find each bit of a row's block by moving the blocks that have it, and then the others.
 
-        A row that reads one block has its value from before or from after the move of all blocks.
-        Two blocks differ in some bit, and there a row that reads both has neither.
+        A row that reads one block has its value from before the move of all blocks in one of those
+        passes, and that from after it in the other. Two blocks differ in some bit, so a row that
+        reads both fails there, even if it reads one only once the other has moved.
         """
-        count, random = int(blocks.max()) + 1, np.random.default_rng(0)
-        reads = ~_is_same(self._before, self._after)
+        count, reads = int(blocks.max()) + 1, ~_is_same(self._before, self._after)
         found, is_single = np.zeros(reads.size, np.intp), np.ones(reads.size, bool)
+
+        def agrees(is_moved: Mask, rows: Mask) -> Mask:
+            return _is_same(self._values(is_moved), np.where(rows, self._after, self._before))
+
         for bit in range((count - 1).bit_length()):
-            values = self._values(blocks >> bit & 1 == 1)
-            is_moved = ~_is_same(values, self._before)
-            is_single &= ~is_moved | _is_same(values, self._after)
-            found += is_moved * (1 << bit)
-        is_single &= found < count
-        half = random.random(count) < 0.5
-        for chosen in (half, ~half):
-            expected = np.where(chosen.take(found, mode="clip"), self._after, self._before)
-            is_single &= _is_same(self._values(chosen[blocks]), expected)
+            has_bit = blocks >> bit & 1 == 1
+            values = self._values(has_bit)
+            rows = ~_is_same(values, self._before)
+            is_single &= (~rows | _is_same(values, self._after)) & agrees(~has_bit, ~rows)
+            found += rows * (1 << bit)
+        chosen = np.random.default_rng(0).random(count) < 0.5
+        is_single &= (found < count) & agrees(chosen[blocks], chosen.take(found, mode="clip"))
         return np.where(is_single, np.where(reads, found, _NONE), _SEVERAL)
 
     def links(self, blocks: Indices, rows: Mask) -> Indices:
@@ -141,9 +148,15 @@ class _Reader:
         factors, own = rows * random.uniform(1.0, 2.0, rows.size), blocks[term.latents]
 
         def neighbours(vector: Array) -> Array:
-            has_changed = ~_is_same(self._values(vector[blocks] != 0), self._before)
-            gradient = term.weighted_gradient(self._point, factors * has_changed)
-            return np.bincount(own, gradient[term.own] != 0, count).astype(float)
+            """Mark the blocks that share a row with some, at either end of the move."""
+            is_chosen = vector[blocks] != 0
+            is_same = _is_same(self._values(is_chosen), self._before)
+            is_same &= _is_same(self._values(~is_chosen), self._after)
+            ends = (
+                term.weighted_gradient(x, factors * ~is_same) for x in (self._point, self._moved)
+            )
+            is_read = np.any([gradient[term.own] != 0 for gradient in ends], axis=0)
+            return np.bincount(own, is_read, count).astype(float)
 
         if np.count_nonzero(neighbours(np.eye(1, count, own[0])[0])) > max(count / 2, _FEW_BLOCKS):
             return _all_linked(term, blocks)  # the search would take a product for each block
@@ -161,7 +174,7 @@ class _Reader:
 
 
 def _is_same(first: Array, second: Array) -> Mask:
-    return (first == second) | ((first != first) & (second != second))
+    return np.equal(first.view(np.int64), second.view(np.int64))  # so that NaN equals itself
 
 
 def _all_linked(term: TermOfLatents, blocks: Indices) -> Indices:

@@ -8,11 +8,10 @@ rise in the resident set's peak during a call, which needs Linux.
 """
 
 import argparse
-import ctypes
+import functools
 import importlib
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -25,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 import probad as pb
-from benchmarks.timing import PEERS_DIRECTORY, machine
+from benchmarks.timing import PEERS_DIRECTORY, machine, peak_bytes
 
 FAMILIES = {"logistic": "bernoulli", "poisson": "poisson"}
 PEERS = ["statsmodels", "glum", "glum-columns"]
@@ -42,19 +41,6 @@ def cpu_seconds(*arguments):
     start = time.process_time()
     fit(*arguments)
     return time.process_time() - start
-
-
-def peak_bytes(*arguments):
-    """Return how far the resident set rises during a fit, after freed memory is given back."""
-
-    def resident(field):
-        return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = resident("VmRSS")
-    fit(*arguments)
-    return resident("VmHWM") - before
 
 
 def time_peers(script, workload, rows, peers):
@@ -93,7 +79,9 @@ def main():
             assert np.all(np.abs(table.estimate - peer["estimates"]) < 0.01 * table.stderr)
             np.testing.assert_allclose(table.stderr, peer["stderr"], rtol=1e-3)
             cells.append(f"{peer['cpu_s']:.3g} ({peer['cpu_s'] / seconds:.1f}×)")
-        cells.append(f"{peak_bytes(*call) / (8 * args.rows * len(table)):.2f}")
+        cells.append(
+            f"{peak_bytes(functools.partial(fit, *call))[0] / (8 * args.rows * len(table)):.2f}"
+        )
         small = pd.DataFrame(peers.make_data(workload, 1000)).assign(g=list("abcd") * 250)
         cells.append(f"{max(cpu_seconds(workload, each, small) for each in NEW_FORMULAS):.3f}")
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,8 +1,10 @@
 """Timing helpers for the benchmarks, and a description of the machine."""
 
+import ctypes
 import importlib.metadata
 import os
 import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -34,3 +36,16 @@ def machine(*packages):
 
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numba", *packages)]
     return ", ".join([host().name, f"Python {platform.python_version()}", *versions])
+
+
+def peak_bytes(function):
+    """Return how far the resident set rises during a call, and its peak. This needs Linux."""
+
+    def resident(field):
+        return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    ctypes.CDLL(None).malloc_trim(0)  # gives freed memory back
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = resident("VmRSS")
+    function()
+    return resident("VmHWM") - before, resident("VmHWM")

@@ -1,0 +1,184 @@
+"""Fits of marginal likelihoods: singular covariances, extreme units, faults and coverage."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import probad as pb
+from tests.inference.marginal.models import autoregressive_counts, counts, grouped
+
+SLOPES = pb.regression("norm", "y ~ x + (x | g)")
+
+
+def quiet_fit(*args, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pb.ProbadWarning)
+        return pb.fit(*args, **options)
+
+
+def codes(result):
+    return {problem.code: problem.parameters for problem in result.problems}
+
+
+def closed_form(data, beta, factor, sigma):
+    """The log-likelihood of `SLOPES`, whose groups are of one size and in order."""
+    y, x = (data[name].to_numpy().reshape(data["g"].nunique(), -1) for name in "yx")
+    terms = np.stack([np.ones_like(x), x], axis=-1)
+    cov = terms @ factor @ factor.T @ terms.mT + sigma**2 * np.eye(x.shape[1])
+    residuals = (y - terms @ beta)[..., None]
+    squares = (residuals * np.linalg.solve(cov, residuals)).sum()
+    return -0.5 * (squares + np.linalg.slogdet(2 * np.pi * cov)[1].sum())
+
+
+@pytest.mark.parametrize("sd", [(0.8, 0.5), (0.8, 0.0), (0.0, 0.0)])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_maximum_is_that_of_the_closed_form(sd, seed):
+    data = grouped(seed=seed, sd=sd)
+    result = quiet_fit(SLOPES, data)
+
+    def cost(w):
+        return -closed_form(data, w[:2], np.array([[w[2], 0], w[3:5]]), w[5])
+
+    best = optimize.minimize(cost, [0, 0, 1, 0.1, 1, 1], jac="3-point", tol=1e-7)
+    assert result.converged
+    assert result.loglik == pytest.approx(-best.fun, abs=1e-6)
+    is_singular = abs(best.x[2] * best.x[4]) < 1e-6
+    assert set(codes(result)) == ({"at_bound"} if is_singular else set())
+    assert np.isfinite(result.stderr["loc_coef"]).all()
+
+
+def test_a_correlation_of_one_is_named_and_the_other_errors_stand():
+    data = grouped(seed=2, sd=(0.8, 0.0))
+    with pytest.warns(pb.ProbadWarning, match=r"singular, with loc_g_corr\[Intercept,x\] = 1"):
+        result = pb.fit(SLOPES, data)
+    assert codes(result) == {"at_bound": ("loc_g_corr[Intercept,x]",)}
+    assert result.params["loc_g_corr"][0, 1] == 1
+    names = "loc_coef", "loc_g_sd", "scale"
+    point, steps = np.hstack([result.params[n] for n in names]), 1e-4 * np.eye(5)
+
+    def value(w):
+        return closed_form(data, w[:2], w[2:4, None], w[4])
+
+    hessian = [
+        [sum(s * t * value(point + s * a + t * b) for s in (1, -1) for t in (1, -1)) for a in steps]
+        for b in steps
+    ]
+    errors = np.sqrt(np.diag(np.linalg.inv(np.array(hessian) / -4e-8)))
+    np.testing.assert_allclose(np.hstack([result.stderr[n] for n in names]), errors, rtol=1e-3)
+
+
+def test_a_declared_deviation_reaches_zero():
+    result = quiet_fit(counts, {"k": np.tile([2, 3], 90), "herd": np.arange(180) // 6})
+    assert codes(result) == {"at_bound": ("tau",)}
+    assert result.params["tau"] == 0
+    assert result.stderr["a"] == pytest.approx(450**-0.5, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("y_unit", "y_origin", "x_unit", "x_origin"),
+    [(1e8, 0, 1e-7, 0), (1e-8, 0, 1e9, 0), (1, 1e7, 1, 0), (1, 0, 1, 2000)],
+)
+def test_units_and_origins_change_nothing(y_unit, y_origin, x_unit, x_origin):
+    data = grouped()
+    plain = pb.fit(SLOPES, data)
+    moved = pb.fit(SLOPES, data.assign(y=data.y * y_unit + y_origin, x=data.x * x_unit + x_origin))
+    assert moved.loglik + len(data) * np.log(y_unit) == pytest.approx(plain.loglik, abs=1e-5)
+    for name in ("loc_coef", "loc_g_sd"):
+        for ours, theirs in ((moved.params, plain.params), (moved.stderr, plain.stderr)):
+            assert ours[name][1] * x_unit / y_unit == pytest.approx(theirs[name][1], rel=2e-4)
+
+
+def test_a_raw_polynomial_has_the_errors_of_a_centred_one():
+    data, model = grouped(), pb.regression("poisson", "k ~ t + I(t**2) + (1 | g)")
+    raw, centred = (pb.fit(model, data.assign(t=origin + 3 * data.x)) for origin in (2000, 0))
+    assert raw.stderr["mu_coef"][2] == pytest.approx(centred.stderr["mu_coef"][2], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "formula", "code", "names"),
+    [
+        ("norm", "y ~ x + (1 | row)", "not_identified", ("loc_row_sd[Intercept]", "scale")),
+        ("poisson", "k ~ x + twice + (1 | g)", "not_identified", ("mu_coef[x]", "mu_coef[twice]")),
+        ("bernoulli", "yes ~ x + sure + (1 | g)", "no_finite_mle", ("p_coef[sure]",)),
+    ],
+)
+def test_faults_are_named(family, formula, code, names):
+    data = grouped()
+    data = data.assign(row=data.index, twice=2 * data.x, sure=1.0 * (data.yes & (data.h == 1)))
+    result = quiet_fit(pb.regression(family, formula), data)
+    assert codes(result) == {code: names}
+    assert not result.converged
+
+
+def test_reml_withholds_errors_that_rest_on_an_undetermined_variance():
+    data = grouped(groups=6, size=4).assign(f=lambda table: table.g % 2)
+    result = quiet_fit(pb.regression("norm", "y ~ f + (1 | f)"), data, reml=True)
+    assert "not_identified" in codes(result)
+    assert np.isnan(result.stderr["loc_coef"]).all()
+
+
+def test_reml_without_latents_gives_the_unbiased_variance():
+    data = grouped(groups=2)
+    result = pb.fit(pb.regression("norm", "y ~ x"), data, reml=True)
+    beta, (squares,), *_ = np.linalg.lstsq(np.c_[np.ones(12), data.x], data.y)
+    assert result.params["scale"] ** 2 == pytest.approx(squares / 10, rel=1e-7)
+    np.testing.assert_allclose(result.params["loc_coef"], beta, rtol=1e-9)
+
+
+def test_a_prior_moves_the_mode_and_stays_out_of_loglik():
+    data = grouped()[["k", "g"]].rename(columns={"g": "herd"})
+    result = pb.fit(counts, data, prior={"a": pb.distributions.norm(2, 0.1)})
+    assert result.loglik == pytest.approx(
+        pb.fit(counts, data, fixed=result.params).loglik, abs=1e-8
+    )
+    prior = pb.distributions.norm.logpdf(result.params["a"], 2, 0.1)
+    assert result.logp == pytest.approx(result.loglik + prior, abs=1e-8)
+    assert 1.5 < result.params["a"] < 2
+
+
+def test_a_state_with_no_variance_is_at_its_bound():
+    result = quiet_fit(autoregressive_counts, {"y": np.random.default_rng(0).poisson(3, 80)})
+    assert codes(result)["at_bound"] == ("sd",)
+    assert result.params["sd"] < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"reml": True}, "has no formula"),
+        ({"reml": ["tau"]}, "can have no bounds"),
+        ({"reml": ["u"]}, "not among the parameters"),
+        ({"bounds": {"u": (0, 1)}}, "takes no bounds"),
+        ({"weights": np.ones(180), "weight_kind": "sampling"}, "no sampling weights"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        pb.fit(counts, grouped().rename(columns={"g": "herd"}), **options)
+
+
+def test_a_gpu_and_dask_are_refused():
+    import dask.dataframe
+
+    data = grouped().rename(columns={"g": "herd"})
+    with pytest.raises(pb.ProbadError, match="only on the CPU"):
+        pb.fit(counts, data, device="cuda")
+    with pytest.raises(pb.ProbadError, match=r"compute\(\)"):
+        pb.fit(counts, dask.dataframe.from_pandas(data, npartitions=2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("family", "response", "main"), [("norm", "y", "loc"), ("poisson", "k", "mu")]
+)
+def test_intervals_cover_at_their_rate(family, response, main):
+    model, covered = pb.regression(family, f"{response} ~ x + (1 | g)"), []
+    for seed in range(1000, 1600):
+        result = quiet_fit(model, grouped(groups=80, seed=seed, sd=(0.8, 0.0)))
+        ends = result.conf_int([f"{main}_coef[x]", f"{main}_g_sd"])
+        covered.append((ends["lower"] < [0.5, 0.8]) & (ends["upper"] > [0.5, 0.8]))
+    rates = np.mean(covered, axis=0)
+    print(rates)
+    assert np.abs(rates - 0.95).max() < 3 * np.sqrt(0.95 * 0.05 / 600)

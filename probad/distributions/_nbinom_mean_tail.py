@@ -24,7 +24,7 @@ from probad.special._tail_quadrature import (
     NODES,
     THIRD_ORDER_CUTOFF,
     WEIGHTS,
-    Integrand,
+    TailIntegrand,
     integrand_terms,
     panel_width,
 )
@@ -50,10 +50,10 @@ def log_nbinom_mean_tail(k: float, mu: float, alpha: float, is_upper: bool) -> f
 
 
 @jitable
-def _integrand(count: float, mu: float, alpha: float, side: float) -> Integrand:
+def _integrand(count: float, mu: float, alpha: float, side: float) -> TailIntegrand:
     p = 1.0 / (1.0 + alpha * mu)
-    tail = Integrand(alpha * mu * p, p, count * p, mu * p, abs(count - mu) * p)
-    return Integrand(tail.y, tail.x, tail.beta, tail.alpha, tail.rate) if side < 0.0 else tail
+    tail = TailIntegrand(alpha * mu * p, p, count * p, mu * p, abs(count - mu) * p)
+    return TailIntegrand(tail.y, tail.x, tail.beta, tail.alpha, tail.rate) if side < 0.0 else tail
 
 
 @jitable

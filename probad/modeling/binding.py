@@ -19,7 +19,7 @@ from probad.modeling.descriptions.categorical import CategoricalDescription
 from probad.modeling.descriptions.family import FamilyDescription
 from probad.modeling.descriptions.function import FunctionDescription
 from probad.modeling.descriptions.ordered_logit import OrderedLogitDescription
-from probad.modeling.latent.declaration import bound_latents
+from probad.modeling.latent.declaration import bound_latents, not_on_cpu
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import limits_in, with_extremes
@@ -44,12 +44,17 @@ def describe(model: Any, options: Options) -> ModelDescription[Any]:
     )
 
 
-def bind(model: Any, data: Any, options: Options, *, needs_memory: str = "") -> Density:
+def bind(
+    model: Any, data: Any, options: Options, *, needs_memory: str = "", integrates: bool = False
+) -> Density:
     """Check a user's model, data and options, and combine them.
 
     `needs_memory` is the caller's reason, if it has one, to refuse data that is not in memory.
+    `integrates` says that it will integrate any latents out.
     """
     description, location = describe(model, options), options.location
+    if integrates and location.hardware.is_gpu and (names := description.latent_names()):
+        raise not_on_cpu(names)
     data, weights = location.wrap_data(data), location.wrap(options.weights, "weights")
     if needs_memory or weights is not options.weights:
         location = replace(location, needs_memory=needs_memory)

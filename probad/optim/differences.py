@@ -112,14 +112,8 @@ class DifferencedHessian:
         gradient, length = self._gradient(x)[1], np.linalg.norm(direction / self.scales)
         if not length > 0:
             return gradient, direction * length
-        longest = 0.5 * float(np.nanmin(self._room(x) / np.abs(direction)))
-        step = min(_STEP / float(length), longest)
-        product = self._central(x, step * direction) / step
-        # Along a weak axis the step can be longer, and has to be for the sake of rounding.
-        longer = min(float(_STEP / np.sqrt(abs(direction @ product))), 1e4 * step, longest)
-        if longer > _SLACK * step:
-            product = self._central(x, longer * direction) / longer
-        return gradient, product
+        step = min(_STEP / float(length), 0.5 * float(np.nanmin(self._room(x) / np.abs(direction))))
+        return gradient, self._central(x, step * direction) / step
 
     def _room(self, x: Array) -> Array:
         return np.minimum(x - self._lower, self._upper - x)

@@ -75,7 +75,9 @@ class Pattern:
 
     def product(self, entries: Array, vector: Array) -> Array:
         """Multiply a matrix by a vector."""
-        return np.bincount(self.rows, entries * vector.take(self.columns), self.size)
+        return np.asarray(
+            np.bincount(self.rows, entries * vector.take(self.columns), self.size), float
+        )
 
     def find(self, rows: Indices, columns: Indices) -> Indices:
         """Return the positions of some entries, or -1 for those that it lacks."""

@@ -21,7 +21,7 @@ from probad.special._core.joint import Derivatives, ThirdDerivatives, joint_prim
 from probad.special._elementary import exp, log, log1mexp
 from probad.special._gamma import trigamma
 from probad.special._gamma_differences import trigamma_diff
-from probad.special._tail_quadrature import Integrand, Moments, integrate, is_near_one
+from probad.special._tail_quadrature import Moments, TailIntegrand, integrate, is_near_one
 
 _ZEROS = (0.0,) * 14
 _INVALID: Derivatives = (math.nan,) * 15
@@ -41,7 +41,7 @@ class _LogTail(NamedTuple):
 
 @jitable
 def _log_tail(
-    a: float, b: float, tail: Integrand, density: Derivatives, moments: Moments
+    a: float, b: float, tail: TailIntegrand, density: Derivatives, moments: Moments
 ) -> _LogTail:
     x, y = tail.x, tail.y
     if a < math.inf and b < math.inf:
@@ -60,7 +60,7 @@ def _log_tail(
 
 @jitable
 def _direct(
-    b: float, num: float, den: float, tail: Integrand, lower: _LogTail, means: Moments
+    b: float, num: float, den: float, tail: TailIntegrand, lower: _LogTail, means: Moments
 ) -> Derivatives:
     """Return the lower tail's derivatives. In log(num/den): 1/mass, with log-derivative `dlog`."""
     x, y = tail.x, tail.y
@@ -79,7 +79,7 @@ def _direct(
 
 @jitable
 def _complement(
-    a: float, num: float, den: float, tail: Integrand, lower: _LogTail, means: Moments
+    a: float, num: float, den: float, tail: TailIntegrand, lower: _LogTail, means: Moments
 ) -> Derivatives:
     """Return the derivatives of the upper tail, in the order (b, a, den, num) of its arguments."""
     value = log1mexp(lower.value)
@@ -173,7 +173,7 @@ def log_beta_prime_cdf(a: float, b: float, num: float, den: float) -> Derivative
     while True:
         if flip:
             a, b, num, den, flipped = b, a, den, num, not flipped
-            tail = Integrand(tail.y, tail.x, tail.beta, tail.alpha, -tail.rate)
+            tail = TailIntegrand(tail.y, tail.x, tail.beta, tail.alpha, -tail.rate)
             density = density[0], density[2], density[1]
         moments = integrate(tail)
         lower = _log_tail(a, b, tail, density, moments)

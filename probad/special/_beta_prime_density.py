@@ -11,7 +11,7 @@ from probad.special._core import jitable, polynomial, select
 from probad.special._core.coefficients import LOG
 from probad.special._elementary import high_part, log, log1p, log_ratio
 from probad.special._gamma import log_minus_digamma, log_peak
-from probad.special._tail_quadrature import Integrand
+from probad.special._tail_quadrature import TailIntegrand
 
 LOG_RADIUS = 0.17  # of the polynomial LOG
 
@@ -24,7 +24,7 @@ def split_product(u: float, v: float) -> tuple[float, float]:
 
 
 @jitable
-def tail_integrand(a: float, b: float, num: float, den: float) -> tuple[Integrand, float]:
+def tail_integrand(a: float, b: float, num: float, den: float) -> tuple[TailIntegrand, float]:
     """Return the integrand of the tail below num/den, and the total that scales them to x and y.
 
     If num and den add up to 1, the larger is taken to be exactly 1 minus the smaller.
@@ -41,7 +41,7 @@ def tail_integrand(a: float, b: float, num: float, den: float) -> tuple[Integran
     rate = ((first[0] - second[0]) + rest) / total
     in_range = abs(rate - (alpha - beta)) < 1e-15 * (alpha + beta)
     rate = select(in_range, rate, alpha - beta)
-    return Integrand(select(has_b, x, 0.0), select(has_a, y, 0.0), alpha, beta, rate), total
+    return TailIntegrand(select(has_b, x, 0.0), select(has_a, y, 0.0), alpha, beta, rate), total
 
 
 @jitable

@@ -19,7 +19,7 @@ from probad.special._tail_quadrature import (
     NODES,
     THIRD_ORDER_CUTOFF,
     WEIGHTS,
-    Integrand,
+    TailIntegrand,
     integrand_terms,
     is_near_one,
     panel_width,
@@ -53,7 +53,7 @@ def _density_jet(a: float, b: float, num: float, den: float, total: float, rate:
 
 
 @jitable
-def _integrate(b: float, tail: Integrand) -> _LogSlope:
+def _integrate(b: float, tail: TailIntegrand) -> _LogSlope:
     """Return the log-slope of a lower tail, which is minus the log of the integral of exp(−φ).
 
     By parts, its derivative in w is linear in the mean of c = 1 − exp(−s).
@@ -95,7 +95,7 @@ def _integrate(b: float, tail: Integrand) -> _LogSlope:
 
 
 @jitable
-def _slope_from_density(b: float, tail: Integrand, density: Jet, log_cdf: Jet) -> _LogSlope:
+def _slope_from_density(b: float, tail: TailIntegrand, density: Jet, log_cdf: Jet) -> _LogSlope:
     """Return the log-slope as the log-density minus the log-cdf. That cancels in a far tail."""
     x, y, alpha, beta, rate = tail
     shapes = plus(density, -1.0, log_cdf)
@@ -138,7 +138,7 @@ def _in_arguments(log_cdf: Jet, slope: _LogSlope, num: float, den: float) -> Thi
 def third_in_interior(a: float, b: float, num: float, den: float) -> ThirdDerivatives:
     """Return the third derivatives, from the same tails as the lower ones come from."""
     tail, total = tail_integrand(a, b, num, den)
-    other = Integrand(tail.y, tail.x, tail.beta, tail.alpha, -tail.rate)
+    other = TailIntegrand(tail.y, tail.x, tail.beta, tail.alpha, -tail.rate)
     density = _density_jet(a, b, num, den, total, tail.rate)
     is_flipped, is_last = tail.rate < 0.0, False
     slope = _LogSlope(density, 0.0, 0.0, 0.0, 0.0, 0.0)

@@ -30,7 +30,7 @@ THIRD_ORDER_CUTOFF = 46.0
 MAX_PANELS = 800
 
 
-class Integrand(NamedTuple):
+class TailIntegrand(NamedTuple):
     x: float
     y: float
     alpha: float
@@ -52,7 +52,7 @@ class Moments(NamedTuple):
 
 
 @jitable
-def integrand_terms(tail: Integrand, s: float) -> tuple[float, float, float, float, float]:
+def integrand_terms(tail: TailIntegrand, s: float) -> tuple[float, float, float, float, float]:
     """Return φ, u, v, exp(−s) and 1 − exp(−s) at s."""
     x, y, alpha, beta, rate = tail
     decay, one_minus_decay = exp(-s), -expm1(-s)
@@ -76,7 +76,7 @@ def gaussian_width(phi_1: float, phi_2: float, phi: float) -> float:
 
 
 @jitable
-def panel_width(tail: Integrand, s: float, phi: float) -> float:
+def panel_width(tail: TailIntegrand, s: float, phi: float) -> float:
     """Return the widest panel from s that the rule integrates to rounding error, given φ(s)."""
     x, y, alpha, beta, rate = tail
     decay = exp(-s)
@@ -95,14 +95,14 @@ def panel_width(tail: Integrand, s: float, phi: float) -> float:
 
 
 @jitable
-def is_near_one(log_tail: float, tail: Integrand) -> bool:
+def is_near_one(log_tail: float, tail: TailIntegrand) -> bool:
     """Return whether a tail is so near 1 that the other must be integrated too."""
     # So near 0, the integral of the other tail would overflow.
     return log_tail >= select(max(tail.x, tail.beta) < 1e-290, -1e-3, -0.1)
 
 
 @jitable
-def integrate(tail: Integrand) -> Moments:
+def integrate(tail: TailIntegrand) -> Moments:
     """Return the integral and its moments, or NaN if the cutoff is beyond the range of floats."""
     mass = sum_u = sum_v = sum_uu = sum_uv = sum_vv = sum_decay = sum_complement = 0.0
     start, phi = 0.0, 0.0

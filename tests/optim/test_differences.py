@@ -37,7 +37,7 @@ def test_a_tiny_eigenvalue_keeps_its_digits():
     "gradient",
     [
         poisson(np.array([[1.0, 2], [3, 6], [-1, -2]])),
-        lambda x: 100 * (5 - (x + [1, 2]) @ (x + [1, 2])) * (x + [1, 2]),
+        lambda x: 100 * (5 - np.sum(np.add(x, [1, 2]) ** 2)) * np.add(x, [1, 2]),
     ],
     ids=["straight", "curved"],
 )

@@ -61,7 +61,7 @@ def laplace(
     options = Options.parse(
         start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
-    jacobian, density = read_flag("jacobian", jacobian), bind(model, data, options)
+    jacobian, density = read_flag("jacobian", jacobian), bind(model, data, options, integrates=True)
     marginal = Marginal(density, density.latents) if density.latents else None
     bounded = MarginalObjective(marginal, jacobian) if marginal else None
     posterior = Unconstrained(MarginalObjective(marginal, True) if marginal else density, True)

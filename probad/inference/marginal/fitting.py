@@ -80,19 +80,21 @@ def with_latents(optimum: Optimum, objective: MarginalObjective) -> Optimum:
 def _with_explanations(optimum: Optimum, marginal: Marginal) -> Optimum:
     """Word the problems for a mixed model, and tell of a failed inner search if it matters."""
     problems = [_reworded(each, optimum, marginal) for each in optimum.problems]
-    if marginal.failure:
-        theta, reason = marginal.failure
-        is_near = np.allclose(theta, optimum.theta, rtol=_NEARBY, atol=0)
-        if not optimum.is_supremum or (is_near and problems):
+    if problems and marginal.failures:
+        layout, best = optimum.layout, optimum.theta
+        sizes = np.maximum(np.abs(best), np.abs(best - layout.start)) + 1e-300
+        distances = [np.abs((theta - best) / sizes).max() for theta, _ in marginal.failures]
+        theta, reason = marginal.failures[int(np.argmin(distances))]
+        if min(distances) < _NEARBY:  # the edge of the failures passes for that of the support
+            problems = [each for each in problems if each.code != Status.AT_BOUND.code]
+        if min(distances) < _NEARBY or not optimum.is_supremum:
             message = (
-                f"The search had to avoid {optimum.layout.describe(theta)}, and may have stopped "
-                f"short. No mode of the latent {listing(marginal.names)} was found there, since "
+                f"The search had to avoid {layout.describe(theta)}, and may have stopped short. "
+                f"No mode of the latent {listing(marginal.names)} was found there, since "
                 f"{reason.value}."
             )
-            varying = optimum.layout.varying()
-            problems.append(
-                Problem(Status.NOT_CONVERGED.code, optimum.layout.names_of(varying), message)
-            )
+            varying = layout.varying()
+            problems.append(Problem(Status.NOT_CONVERGED.code, layout.names_of(varying), message))
             optimum = replace(optimum, converged=False, is_supremum=False, is_trusted=~varying)
     return replace(optimum, problems=tuple(problems))
 

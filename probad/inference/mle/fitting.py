@@ -90,7 +90,8 @@ def fit(
     )
     options, n_random = (options, 0) if starts is None else options.with_starts(starts)
     has_clusters = cluster is not None
-    density = bind(model, data, replace(options, cluster=cluster) if has_clusters else options)
+    options = replace(options, cluster=cluster) if has_clusters else options
+    density = bind(model, data, options, integrates=True)
     is_robust = wants_sandwich(cov, density, has_clusters)
     integrated = (*density.latents, *restricted_names(density, reml))
     objective = marginal_likelihood(density, integrated, nodes) or density

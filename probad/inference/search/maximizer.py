@@ -110,6 +110,8 @@ class Maximizer:
         result, condition = run.solve(evaluations)
         if result.status is Status.BAD_START or not condition > covariance.ILL_CONDITIONED:
             return result
+        if self.objective.has_costly_hessian:  # its differences were along those axes already
+            return result
         free, transform = run.free, run.transform
         derivative = transform.constrain(transform.unconstrain(result.x[free])).derivative
         hessian = result.hessian[np.ix_(free, free)]

@@ -24,6 +24,10 @@ class ModelDescription(abc.ABC, Generic[Checked]):
     parameter_names: Collection[str]
     family: Family | VectorFamily | None = None
 
+    def latent_names(self) -> list[str]:
+        """Name the latent variables, which include a formula's random effects."""
+        return []
+
     def with_defaults(self, options: Options) -> Options:
         """Return the options with the model's defaults added, or raise if they do not suit it."""
         return options

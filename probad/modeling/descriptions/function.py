@@ -76,6 +76,9 @@ class FunctionDescription(ModelDescription[Data]):
         shapes = {name: np.shape(value) for name, value in given.items() if name in known}
         return cls(row, {name: Parameter(shape=shape) for name, shape in shapes.items()}, options)
 
+    def latent_names(self) -> list[str]:
+        return [name for name, p in self.declared.items() if p.latent]
+
     def read(
         self, data: Any, options: Options, extra: Table | None = None
     ) -> tuple[Data, Declarations]:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from probad._typing import Array
 from probad.backends.arguments import Argument, Column, Constant, Variable
+from probad.data.names import listing
 from probad.data.signature import Function, Signature
 from probad.distributions import multivariate_normal, norm
 from probad.distributions._core.family import Family, Frozen
@@ -18,6 +19,7 @@ from probad.distributions._core.from_scipy import from_scipy
 from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.distributions._core.named import FrozenByName
 from probad.distributions._core.vector_family import FrozenVector
+from probad.errors import ProbadError
 from probad.modeling.layout import Layout
 from probad.modeling.parameters import Parameter, Shape, real
 from probad.modeling.terms import Term, TermRole, function_term
@@ -299,3 +301,11 @@ def _multivariate_normal_item(items: Array, mean: Any, cov: Any, cholesky: Any, 
 def _correlated_normal(items: Array, sd: Array, corr: Array) -> float:
     factor = sd.reshape(len(sd), 1) * np.linalg.cholesky(corr)
     return multivariate_normal.logpdf(items, None, None, factor).sum()
+
+
+def not_on_cpu(names: Iterable[str]) -> ProbadError:
+    """Return the error for integrating some arrays out on a GPU or on Dask."""
+    return ProbadError(
+        f"{listing(names)} can be integrated out only on the CPU, with the data in memory. "
+        'Leave out device="cuda", and call .compute() on a Dask collection.'
+    )

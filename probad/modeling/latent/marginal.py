@@ -1,5 +1,6 @@
 """The marginal likelihood by Laplace's method, with its exact gradient."""
 
+import collections
 import contextlib
 import math
 from collections.abc import Collection, Iterator
@@ -14,6 +15,7 @@ from probad.data.names import listing
 from probad.engine.selfcheck import WrongDerivativeError
 from probad.errors import ProbadError
 from probad.modeling.density import Density
+from probad.modeling.latent.declaration import not_on_cpu
 from probad.modeling.latent.inner_search import (
     InnerFailure,
     Mode,
@@ -32,6 +34,7 @@ from probad.sparse.pattern import TooDenseError
 _TOLERANCE = 1e-9
 _FAR_BELOW = 50.0  # the highest value so far; the mode at such a point is a poor start for the next
 _FEW_ROWS = 2000
+_MOST_FAILURES = 1000
 _TOO_DENSE = (
     "Each latent should meet few others. In a time series, make the states latent and not the "
     "innovations, on all of which every later row depends."
@@ -44,7 +47,7 @@ class Marginal(Objective):
     Each search for the mode starts from the last one. Where it fails, the value is NaN.
 
     Attributes:
-        failure: The last theta at which that happened, and why.
+        failures: The last few points at which that happened, each with the reason.
         nodes: The number of nodes for each latent, which is 1 in Laplace's method.
     """
 
@@ -55,10 +58,7 @@ class Marginal(Objective):
     def __init__(self, density: Density, names: Collection[str]) -> None:
         self.density, self.names = density, tuple(names)
         if not all(isinstance(term.row_sum, CpuRowSum) for term in density.terms):
-            raise ProbadError(
-                f"{listing(names)} can be integrated out only on the CPU, with the data in memory. "
-                'Leave out device="cuda", and call .compute() on a Dask collection.'
-            )
+            raise not_on_cpu(names)
         try:
             self.integrand = integrand = Integrand(density, names)
         except TooDenseError as error:
@@ -72,7 +72,7 @@ class Marginal(Objective):
         self.is_small = self.n_rows < _FEW_ROWS
         # A family's kink is not one of the marginal likelihood, so its scores are no remedy.
         self.family_parameters = [replace(p, has_kink=False) for p in density.family_parameters]
-        self.failure: tuple[Array, InnerFailure] | None = None
+        self.failures = collections.deque[tuple[Array, InnerFailure]](maxlen=_MOST_FAILURES)
         self._last: Mode | None = None
         self._last_gradient: tuple[Mode, float, Array] | None = None
         self._highest = -math.inf
@@ -106,9 +106,8 @@ class Marginal(Objective):
             if isinstance(found, InnerFailure):
                 found = self._search(setting, self.integrand.start(setting), tolerance)
         if isinstance(found, InnerFailure):
-            self.failure = (
-                self.failure if found is InnerFailure.NOT_FINITE else (theta.copy(), found)
-            )
+            if found is not InnerFailure.NOT_FINITE:
+                self.failures.append((theta.copy(), found))
         elif (value := laplace_value(self.integrand, found)) > self._highest - _FAR_BELOW:
             self._last, self._highest = found, max(value, self._highest)
         return found

@@ -107,6 +107,11 @@ class RegressionDescription(ModelDescription[RegressionData]):
         self.name, self._declared, self._specification = name, declared, specification
         self.parameter_names = specification.parameter_names(declared)
 
+    def latent_names(self) -> list[str]:
+        terms, groups = self._specification.terms, self._specification.groups
+        effects = [EffectNames.of(name, each).effects for name in terms for each in groups(name)]
+        return [name for name, p in self._declared.items() if p.latent] + effects
+
     def with_defaults(self, options: Options) -> Options:
         return hold_defaults(self.name, self._specification.numbers, options)
 
@@ -267,8 +272,8 @@ class RegressionDescription(ModelDescription[RegressionData]):
                     factors, matrix = decorrelating(block, data.checked, corr.constraint.sizes)
                     value, found[names.corr] = value * factors, replace(corr, value=matrix)
                 found[names.sd] = replace(sd, value=_within_bounds(value, sd))
-            if sd.value.size > 1 and not (corr := layout.parameters[names.corr]).free_size():
-                found[names.corr] = replace(corr, is_fixed=True)
+            if sd.value.size > 1 and not (held := layout.parameters[names.corr]).free_size():
+                found[names.corr] = replace(held, is_fixed=True)
         return found
 
     def _row_term(

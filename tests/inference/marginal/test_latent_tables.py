@@ -104,7 +104,6 @@ def test_a_fixed_entry_has_no_error():
     assert (table.drop("herd 1").stderr > 0).all()
 
 
-@pytest.mark.xfail(reason="the search can take this curved ridge for a maximum", strict=False)
 def test_latents_that_the_data_do_not_determine_have_no_errors():
     with pytest.warns(pb.ProbadWarning):
         one_each = pb.fit(pb.regression("norm", "y ~ x + (1 | row)"), DATA.assign(row=DATA.index))

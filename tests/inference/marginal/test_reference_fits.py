@@ -105,7 +105,7 @@ def test_a_mean_that_is_not_linear_in_its_effects():
     assert_matches([result.params[n] for n in names], [result.stderr[n] for n in names], wanted)
     for mode in expected["modes"]:
         table = result.latent["a" if mode["term"] == "log_ka" else "c"]
-        assert_mode_matches(table.loc[int(mode["level"])], mode)
+        assert_mode_matches(table.loc[mode["level"]], mode)
 
 
 def test_an_autoregression():

@@ -129,8 +129,10 @@ def test_a_full_hessian_is_exact_if_small_and_refused_if_large(monkeypatch):
 
 
 def test_a_mode_at_a_kink_is_explained():
-    with pytest.raises(pb.DataError, match=r"no mode of the latent u .*not one at a kink"):
-        pb.fit(with_kinks, DATA, fixed={"tau": 3})
+    with pytest.warns(pb.ProbadWarning, match=r"No mode of the latent u .*not one at a kink"):
+        result = pb.fit(with_kinks, DATA, fixed={"tau": 3})
+    assert [each.code for each in result.problems] == ["not_converged"]
+    assert np.isnan(result.stderr["a"])
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """One hierarchical model through `fit`, `laplace` and `sample`: harvests on 20 simulated farms.
 
 The mode maximises over the farms' levels, which `sample` integrates out, so it comes with the
-problem `joint_mode`. Its estimate of their spread is a little low.
+problem `joint_mode`. Its estimate of their spread is a little low. With `level` declared by
+`pb.latent`, `fit` and `laplace` would integrate the levels out too.
 """
 
 import numpy as np

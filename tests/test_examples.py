@@ -158,6 +158,67 @@ def test_the_three_methods_agree_on_the_hierarchical_example():
         assert [fit.stderr[name], laplace.stderr[name]] == pytest.approx([sd] * 2, rel=0.3)
 
 
+def test_mixed_model(capsys):
+    names = run("mixed_model.py")
+    result, modes = names["result"], names["result"].latent["drift_subject"]["mode"]
+
+    def loglik(theta):
+        """Laplace's method for each subject, with SciPy's density and derivatives by hand."""
+        coef, sd, (corr, threshold), total = theta[:2], theta[2:4], theta[4:], 0.0
+        cov = np.outer(sd, sd) * [[1, corr], [corr, 1]]
+        for subject, own in names["trials"].groupby("subject"):
+            X, t = np.column_stack([np.ones(len(own)), own["hard"]]), own["seconds"].to_numpy()
+            u = modes.loc[subject].to_numpy()
+            for _ in range(8):
+                drift = np.exp(X @ (coef + u))
+                precision = X.T * (drift * (2 * drift * t - threshold)) @ X + np.linalg.inv(cov)
+                gradient = X.T @ (drift * (threshold - drift * t)) - np.linalg.solve(cov, u)
+                u = u + np.linalg.solve(precision, gradient)
+            total += stats.invgauss.logpdf(t, 1 / (threshold * drift), scale=threshold**2).sum()
+            total += stats.multivariate_normal.logpdf(u, cov=cov)
+            total -= np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
+        return total
+
+    theta, errors = result.coef_table()[["estimate", "stderr"]].to_numpy().T
+    assert result.problems == ()
+    assert result.loglik == pytest.approx(loglik(theta), abs=1e-6)
+    for move in np.diag(0.05 * errors):
+        assert max(loglik(theta + move), loglik(theta - move)) < result.loglik
+    spreads, drifts = names["spreads"], names["drifts"]
+    assert np.all((spreads["lower"] < [0.3, 0.15]) & (spreads["upper"] > [0.3, 0.15]))
+    assert drifts.loc["someone new", "estimate"] == pytest.approx(np.exp(theta[:2].sum()))
+    assert estimates(capsys.readouterr().out, "threshold") == pytest.approx([theta[5]], abs=1e-4)
+
+
+def test_state_space(capsys):
+    names = run("state_space.py")
+    result, counts = names["result"], names["counts"]
+    growth, capacity, noise = (result.params[name] for name in ("growth", "capacity", "noise"))
+    states, is_seen = result.latent["log_size"], ~np.isnan(counts)
+    x, identity = states["mode"].to_numpy(), np.eye(len(counts))
+
+    # Laplace's method with a dense Hessian. `slopes` is the Jacobian of the shocks.
+    crowding = growth * np.exp(x[:-1]) / capacity
+    shocks = np.diff(x) - growth + crowding
+    slopes = identity[1:] - (1 - crowding)[:, None] * identity[:-1]
+    gradient = np.where(is_seen, counts - np.exp(x), 0) - slopes.T @ shocks / noise**2
+    diagonal = is_seen * np.exp(x) + np.append(shocks * crowding, 0) / noise**2
+    precision = slopes.T @ slopes / noise**2 + np.diag(diagonal)
+    joint = stats.norm.logpdf(shocks, 0, noise).sum()
+    joint += stats.poisson.logpmf(counts[is_seen], np.exp(x[is_seen])).sum()
+    loglik = joint - np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
+
+    assert result.problems == ()
+    assert result.loglik == pytest.approx(loglik, abs=1e-6)
+    np.testing.assert_allclose(gradient, 0, atol=1e-6)
+    variances = np.linalg.inv(precision).diagonal()
+    np.testing.assert_allclose(states["conditional_sd"] ** 2, variances, rtol=1e-6)
+    np.testing.assert_allclose(names["estimated"]["estimate"], np.exp(x))
+    for name, truth in {"growth": 0.4, "capacity": 60, "noise": 0.2}.items():
+        assert result.params[name] == pytest.approx(truth, abs=3 * result.stderr[name])
+    assert estimates(capsys.readouterr().out, "84") == pytest.approx([np.exp(x[-1])], abs=0.06)
+
+
 @pytest.mark.slow
 def test_peak_regression():
     names = run("peak_regression.py")

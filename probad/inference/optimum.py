@@ -23,6 +23,7 @@ from probad.inference.search.feasible_start import cannot_start, repaired_start
 from probad.inference.search.hessian_free import MOST_DENSE, maximize_without_hessian, too_many
 from probad.inference.search.maximizer import PROFILE_EVALUATIONS, Maximizer, SearchResult
 from probad.inference.search.peaks import is_spike, is_worth_slicing, starts_on_other_peaks
+from probad.inference.search.quasi_newton import resumed_search
 from probad.inference.search.random_starts import random_starts
 from probad.inference.search.refusals import unless_refused
 from probad.inference.search.warm_start import fast_path
@@ -291,7 +292,14 @@ def _search(
     elif try_fast_path and (found := fast_path(maximizer, start, _MAX_LOG_STEP)) is not None:
         return found
     result = maximizer.maximize(start, max_log_step=_MAX_LOG_STEP)
-    return None if result.status is Status.BAD_START else diagnose(maximizer, result)
+    if result.status is Status.BAD_START:
+        return None
+    result = diagnose(maximizer, result)
+    if maximizer.objective.covariance_blocks and result.faults.keys() - _AT_MAXIMUM:
+        with unless_refused():
+            if (found := resumed_search(maximizer, result, _MAX_LOG_STEP)) is not None:
+                return found
+    return result
 
 
 def _is_smooth(objective: Objective, x: Array) -> bool:

@@ -120,7 +120,12 @@ class Objective(abc.ABC):
             return 0.0
         scatter = np.abs(np.diff(values, 3)).max()
         is_smooth = scatter < 1e-3 * np.ptp(values)  # then it is only the rounding of x
-        return self.declared_noise + float(1e-15 * abs(values[2]) + (0.0 if is_smooth else scatter))
+        known = self.declared_noise + self.cancellation_error(x)
+        return known + float(1e-15 * abs(values[2]) + (0.0 if is_smooth else scatter))
+
+    def cancellation_error(self, x: Array) -> float:
+        """Return any error in the value that is too steady over tiny steps to show in them."""
+        return 0.0
 
     # The map to the declared parameters
 

@@ -56,12 +56,17 @@ class DifferencedHessian:
         self._smallest = np.fmin(self._smallest, self.scales)
 
     @np.errstate(all="ignore")
-    def __call__(self, x: Array, *, is_rough: bool = False) -> tuple[float, Array, Array]:
-        """`is_rough` asks only for a Hessian that is good enough to start a search."""
+    def __call__(
+        self, x: Array, *, is_rough: bool = False, noise: float = 0.0
+    ) -> tuple[float, Array, Array]:
+        """`is_rough` asks only for a Hessian that is good enough to start a search.
+
+        `noise` is an error that the value and the gradient are known to have. It lengthens steps.
+        """
         value, gradient = self._gradient(x)
         if not (x.size and all_finite(value, gradient)):
             return value, gradient, np.full((x.size, x.size), math.nan)
-        if is_rough or (self._is_benign and x.size >= _FEWEST_FORWARD):
+        if is_rough or (self._is_benign and x.size >= _FEWEST_FORWARD and not noise):
             fraction, slack = (1.0, _ROUGH_SLACK) if is_rough else (_FORWARD, _SLACK)
             hessian, chosen, error = self._by_columns(x, gradient, fraction, slack, is_forward=True)
             least = (
@@ -73,7 +78,8 @@ class DifferencedHessian:
             ):
                 return value, gradient, hessian
             self._is_benign = False
-        hessian, chosen, error = self._by_columns(x, gradient, 1.0, _SLACK, is_forward=False)
+        fraction = max(min(math.cbrt(noise), _LONGEST_ON_AXIS) / _STEP, 1.0)
+        hessian, chosen, error = self._by_columns(x, gradient, fraction, _SLACK, is_forward=False)
         if np.count_nonzero(chosen) > 1:
             scaled = self._refined(
                 x, chosen, self._scaled(hessian, chosen), max(error, _LEAST_ERROR)
@@ -94,7 +100,9 @@ class DifferencedHessian:
         lengths = steps * np.sqrt(np.abs(columns.diagonal())) + 1e-300
         half = columns * (lengths / (lengths + lengths[:, None]))
         self.is_flat = lengths < fraction * _STEP / (_FLAT * _SLACK)
-        chosen = ~self.is_flat & (self._room(x) > _SLACK * steps)
+        # Beside a bound a gradient may be mostly rounding, which must not spoil the other entries.
+        least_room = np.fmax(_SLACK * steps, _LONGEST_ON_AXIS * self.scales)
+        chosen = ~self.is_flat & (self._room(x) > least_room)
         return (
             half + half.T,
             chosen,

@@ -1,6 +1,6 @@
 """Products of a block-diagonal matrix with vectors, and with sparse matrices of whole blocks."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,15 @@ class BlockDiagonal(NamedTuple):
         """Return the entries of left·rightᵀ that are in B's blocks, and others beyond them."""
         columns = self.first[:, None] + np.arange(self.entries.shape[1])
         return left[:, None] * right.take(columns, mode="clip")
+
+    def matrix(self) -> Any:
+        """Return B as a SciPy array."""
+        from scipy import sparse
+
+        offsets, size = np.arange(self.entries.shape[1]), self.first.size
+        is_own, starts = offsets < self.lengths[:, None], np.append(0, self.lengths.cumsum())
+        columns = (self.first[:, None] + offsets)[is_own]
+        return sparse.csr_array((self.entries[is_own], columns, starts), shape=(size, size))
 
     def _rows(self, starts: Indices, matrix: Array, transpose: bool) -> Array:
         found = np.zeros(matrix.size)

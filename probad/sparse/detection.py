@@ -17,6 +17,7 @@ _PARTS = 3  # into which a block is split, which takes the fewest products
 _SAMPLED_COLUMNS = 5
 _FEWEST_TO_SAMPLE = 300  # rows
 _MOST_DIAGONALS = 8
+_MANY_ENTRIES = 1e7
 _ROUNDING = 1e-13  # in a product, relative to the sum of its terms' sizes
 
 
@@ -31,6 +32,11 @@ def detect_pattern(
         offsets = [np.flatnonzero(product(np.eye(1, size, k)[0])) - k for k in chosen]
         # A full matrix is refused before its blocks are refined.
         require_room(size * float(np.median(list(map(len, offsets[:_SAMPLED_COLUMNS])))))
+        for run, last in enumerate(offsets[_SAMPLED_COLUMNS:]):  # and so is one run's full block
+            if lengths[run] * last.size > _MANY_ENTRIES:
+                own = lengths[:run].sum() + random.integers(lengths[run], size=_SAMPLED_COLUMNS)
+                counts = [np.count_nonzero(product(np.eye(1, size, k)[0])) for k in own]
+                require_room(lengths[run] * float(np.median(counts)))
         if found := _on_diagonals(product, np.unique(np.abs(np.concatenate(offsets))), weights):
             return found
     pattern = Pattern(count, *np.tril_indices(count))

@@ -120,6 +120,18 @@ def test_a_vast_full_matrix_is_refused_after_a_few_products():
     assert len(calls) < 10
 
 
+def test_a_vast_full_block_of_one_run_is_refused_as_soon():
+    calls, is_linked = [], np.arange(10**6) < 10**5
+
+    def product(v):
+        calls.append(1)
+        assert len(calls) < 20
+        return v + is_linked * v[is_linked].sum()
+
+    with pytest.raises(TooDenseError, match=r"about 1e\+10 nonzero entries"):
+        detect_pattern(product, np.array([10**5, 9 * 10**5]), np.random.default_rng(0))
+
+
 def test_a_factor_that_fills_the_memory_is_refused(monkeypatch):
     pattern = Pattern(3000, *np.random.default_rng(0).integers(3000, size=(2, 15_000)))
     monkeypatch.setattr(patterns, "memory_size", lambda: 2e7)

@@ -18,6 +18,8 @@ def conditional_variances(latents: LatentEstimate, combinations: Any) -> Array:
     The covariance of two latents comes from the selected inverse if they are in the pattern, and
     is 0 if they are in independent blocks. The rest take a solve for each latent or for each row.
     """
+    # The standardised latents are far less correlated, so that their terms do not cancel.
+    combinations = combinations @ latents.scaling.matrix()
     counts = np.diff(combinations.indptr).astype(np.intp)
     n_pairs = counts * (counts + 1) // 2
     is_whole = _PAIR_COST * n_pairs > latents.pattern.count + _SOLVE_COST
@@ -31,15 +33,17 @@ def conditional_variances(latents: LatentEstimate, combinations: Any) -> Array:
         else:
             is_whole[rows] = True
     for row in np.flatnonzero(is_whole):
-        own, vector = slice(*combinations.indptr[row : row + 2]), np.zeros(latents.point.size)
-        vector[latents.entries[combinations.indices[own]]] = combinations.data[own]
-        variances[row] = np.square(latents.conditional_root(vector)).sum()
+        own, vector = slice(*combinations.indptr[row : row + 2]), np.zeros(latents.pattern.size)
+        vector[combinations.indices[own]] = combinations.data[own]
+        variances[row] = np.square(
+            latents.factor.inverse_factor_times(vector, transpose=True)
+        ).sum()
     return variances.clip(0)
 
 
 def _from_pattern(latents: LatentEstimate, combinations: Any, rows: Mask) -> tuple[Array, Any]:
     """Sum some rows' terms. Also returns the row, the latents and the weight of each it lacks."""
-    pattern, covariance = latents.pattern, latents.conditional_covariance()
+    pattern, covariance = latents.pattern, latents.factor.selected_inverse
     columns, values = combinations.indices.astype(np.intp), combinations.data
     counts = np.diff(combinations.indptr).astype(np.intp)
     owners = np.repeat(np.arange(rows.size), counts)
@@ -64,9 +68,8 @@ def _from_pattern(latents: LatentEstimate, combinations: Any, rows: Mask) -> tup
 
 def _covariances(latents: LatentEstimate, solved: Indices, others: Indices) -> Array:
     """Return the covariances of pairs of latents, by a solve for each distinct one of `solved`."""
-    order, found, scaling = np.argsort(solved), np.empty(solved.size), latents.scaling
+    order, found = np.argsort(solved), np.empty(solved.size)
     for own in np.split(order, 1 + np.flatnonzero(np.diff(solved[order]))):
         unit = np.eye(1, latents.pattern.size, solved[own[0]])[0]
-        column = scaling.times(latents.factor.solve(scaling.times(unit, transpose=True)))
-        found[own] = column[others[own]]
+        found[own] = latents.factor.solve(unit)[others[own]]
     return found

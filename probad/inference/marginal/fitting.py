@@ -82,7 +82,9 @@ def _with_explanations(optimum: Optimum, marginal: Marginal) -> Optimum:
     problems = [_reworded(each, optimum, marginal) for each in optimum.problems]
     if problems and marginal.failures:
         layout, best = optimum.layout, optimum.theta
-        sizes = np.maximum(np.abs(best), np.abs(best - layout.start)) + 1e-300
+        sizes = np.maximum(np.abs(best), np.abs(best - layout.start))
+        gaps = np.minimum(best - layout.lower, layout.upper - best)
+        sizes = np.where(gaps > 0, np.minimum(sizes, gaps), sizes) + 1e-300
         distances = [np.abs((theta - best) / sizes).max() for theta, _ in marginal.failures]
         theta, reason = marginal.failures[int(np.argmin(distances))]
         if min(distances) < _NEARBY:  # the edge of the failures passes for that of the support

@@ -100,7 +100,7 @@ class JointEstimate:
         if isinstance(optimum.objective, MarginalObjective):
             marginal = optimum.objective.marginal
             points = [
-                (size, marginal.integrand.joint_point(mode.at.setting, mode.at.v + mode.step))
+                (size, marginal.integrand.declared_point(mode.at.setting, mode.at.v + mode.step))
                 for size, theta in points
                 if isinstance(mode := marginal.mode(theta), Mode)
             ]

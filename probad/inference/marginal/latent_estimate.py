@@ -56,7 +56,12 @@ class LatentEstimate:
                 sensitivity[:, k] = (moved - point) / step
         if cov_factor.size:
             sensitivity[integrand.outer_entries] = objective.tangents(x, cov_factor)
-        parts = mode.at.setting.to_latents.factor, mode.factor, mode.at.structure.pattern
+        scaling = mode.at.setting.to_latents.factor
+        for basis in integrand.bases:
+            scaling = basis.within(scaling, integrand.numbers)
+            for each in (point, sensitivity):
+                each[basis.entries] = basis.matrix @ each[basis.entries]
+        parts = scaling, mode.factor, mode.at.structure.pattern
         return cls(point, sensitivity, integrand.latent_entries, *parts)
 
     def conditional_covariance(self) -> Array:

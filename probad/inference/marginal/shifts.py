@@ -24,13 +24,14 @@ class Shifts:
         self._along = optimum.theta_cov_factor[self.entries, : root.shape[1]]
         joint = integrand.density.layout.positions
         in_joint = np.array([k for name in layout.positions for k in joint[name]], np.intp)
+        self._as_declared = integrand.as_declared
         self._latents = integrand.numbers[in_joint[self.entries]]
 
     def __call__(self, in_gradient: Array, in_latents: Array | None = None) -> Array:
         """Return the shifts for a change in the gradient, and in REML's coefficients among v."""
         found = self._along @ (in_gradient[self._moves] @ self._root)
         if in_latents is not None:
-            found += np.append(in_latents, 0.0)[self._latents]
+            found += np.append(self._as_declared(in_latents), 0.0)[self._latents]
         return found / self._errors
 
     def names(self, chosen: Mask) -> tuple[str, ...]:

@@ -25,6 +25,7 @@ from probad.mcmc.adaptation.warmup import default_length
 from probad.mcmc.chain import Chain, Settings
 from probad.mcmc.kernels.system import PRIVATE_STATS, STATS
 from probad.modeling.binding import bind
+from probad.modeling.latent.declaration import require_spread
 from probad.modeling.native.density import NativeDensity
 from probad.modeling.options import Options
 from probad.modeling.transforms.unconstrained import Unconstrained
@@ -90,6 +91,7 @@ def sample(
         start, fixed, free, bounds, prior, weights, weight_kind, nan_policy, device, threads
     )
     density = bind(model, data, options, needs_memory=_NEEDS_MEMORY)
+    require_spread(density.latents, density.layout)
     objective = Unconstrained(density, jacobian=True)
     dim, size = objective.start.size, density.layout.start.size
     if not dim:

@@ -56,7 +56,7 @@ class MarginalObjective(Parameterization):
         return self._pulled_back(x, self.marginal.gradient_beside_last(self.theta(x), accuracy))
 
     def hessian(self, x: Array) -> tuple[float, Array, Array]:
-        return self._differences(x)
+        return self._differences(x, noise=self.cancellation_error(x))
 
     def hvp(self, x: Array, direction: Array) -> tuple[Array, Array]:
         return self._differences.product(x, direction)

@@ -24,6 +24,7 @@ from probad.modeling.layout import Layout
 from probad.modeling.parameters import Parameter, Shape, real
 from probad.modeling.terms import Term, TermRole, function_term
 
+_SINGULAR = 1e-14  # the least eigenvalue of a correlation matrix
 _ON_REAL_LINE = (
     "A latent variable is real. Declare its log or logit, with a function as its distribution, "
     "and transform it in the model."
@@ -301,6 +302,24 @@ def _multivariate_normal_item(items: Array, mean: Any, cov: Any, cholesky: Any, 
 def _correlated_normal(items: Array, sd: Array, corr: Array) -> float:
     factor = sd.reshape(len(sd), 1) * np.linalg.cholesky(corr)
     return multivariate_normal.logpdf(items, None, None, factor).sum()
+
+
+def require_spread(latents: Mapping[str, BoundLatent], layout: Layout) -> None:
+    """Raise if a normal latent's fixed covariance is singular, so that it has no density."""
+    for name, (declared, _) in latents.items():
+        _, scale, corr = declared.normal or (None, None, None)
+        for given in (each for each in (scale, corr) if isinstance(each, str)):
+            is_fixed, value = layout.parameters[given].is_constant(), layout.parameters[given].value
+            if given == scale and (value[is_fixed] == 0).any():
+                fault = "has a deviation fixed at 0"
+            elif given == corr and is_fixed.all() and np.linalg.eigvalsh(value)[0] < _SINGULAR:
+                fault = "is fixed at a singular matrix"
+            else:
+                continue
+            raise ValueError(
+                f"{given} {fault}, so {name} has no density to draw from. Remove from the model "
+                f"the effects that do not vary, or use fit or laplace, which integrate {name} out."
+            )
 
 
 def not_on_cpu(names: Iterable[str]) -> ProbadError:

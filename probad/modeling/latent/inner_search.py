@@ -20,6 +20,8 @@ _CONTRACTION = 0.25
 _SMALL_MOVE = 0.01  # of Λ, relative, over which a factor still serves for a prediction
 _MOST_SADDLES = 3
 _MOST_SHRINKS = 40
+_SMALL_PIVOT = 1e-7  # squared, relative to the diagonal, below which cancellation may matter
+_SINGULAR = 0.05  # an error in the log-determinant from which a pivot may be all rounding
 
 
 class InnerFailure(enum.Enum):
@@ -44,6 +46,14 @@ class Mode(NamedTuple):
     factor: Cholesky
     step: Array
     tolerance: float
+
+    def cancellation_error(self) -> float:
+        """Return about how much the rounding of the precision changes its log-determinant."""
+        diagonal, factor = self.at.structure.pattern.diagonal, self.factor
+        sizes = self.at.precision[diagonal]
+        if (np.exp(2 * factor.log_pivots) > _SMALL_PIVOT * sizes).all():
+            return 0.0
+        return math.ulp(1.0) * float(sizes @ factor.selected_inverse[diagonal])
 
 
 class Start(enum.Enum):
@@ -79,7 +89,8 @@ def find_mode(
             here, previous, pivots = integrand.expand(setting, here.v), math.inf, None
             continue
         if is_near and is_steady and not is_damped:
-            return Mode(here, factor, step, tolerance)
+            mode = Mode(here, factor, step, tolerance)
+            return mode if mode.cancellation_error() < _SINGULAR else InnerFailure.NO_CURVATURE
         previous, pivots = decrement, factor.log_pivots
         if is_near and is_damped:  # a saddle, such as a symmetric start
             if (saddles := saddles + 1) > _MOST_SADDLES:

@@ -9,6 +9,7 @@ import numpy as np
 from probad._caching import cached_property
 from probad._typing import Array, Indices
 from probad.modeling.density import Density
+from probad.modeling.latent.coefficient_basis import orthogonalized
 from probad.modeling.latent.lone_predictor_term import LonePredictorTerm
 from probad.modeling.latent.predictor_term import PredictorTerm
 from probad.modeling.latent.probed_term import ProbedTerm
@@ -81,11 +82,13 @@ class Integrand:
 
     Attributes:
         density: The joint density, less the terms that `standardization` replaces.
+        bases: Those in which that density has any ill-conditioned coefficients of REML.
         layout: That of the other parameters.
         latent_entries, outer_entries: Where the latents and those are in the joint density's theta.
     """
 
     def __init__(self, density: Density, names: Collection[str]) -> None:
+        density, self.bases = orthogonalized(density, names)
         joint = density.layout
         self.layout = Layout([p for name, p in joint.parameters.items() if name not in names])
         is_named = np.zeros(joint.start.size, bool)
@@ -122,6 +125,19 @@ class Integrand:
         point = setting.point.copy()
         point[self.latent_entries] = setting.to_latents(v)
         return point
+
+    def declared_point(self, setting: Setting, v: Array) -> Array:
+        """Return `joint_point` with the coefficients as they were declared."""
+        point = self.joint_point(setting, v)
+        point[self.latent_entries] = self.as_declared(point[self.latent_entries])
+        return point
+
+    def as_declared(self, latents: Array) -> Array:
+        """Take the coefficients among a vector of latents out of their `bases`."""
+        latents = latents.copy()
+        for entries, matrix in self.bases:
+            latents[self.numbers[entries]] = matrix @ latents[self.numbers[entries]]
+        return latents
 
     def expand(self, setting: Setting, v: Array) -> Expansion:
         """Evaluate two derivatives of F, which mean nothing unless its value is finite."""

@@ -37,7 +37,8 @@ _FEW_ROWS = 2000
 _MOST_FAILURES = 1000
 _TOO_DENSE = (
     "Each latent should meet few others. In a time series, make the states latent and not the "
-    "innovations, on all of which every later row depends."
+    "innovations, on all of which every later row depends. A term in the sum or the mean of the "
+    "latents links them all too."
 )
 
 
@@ -138,6 +139,9 @@ class Marginal(Objective):
             x
         )
 
+    def cancellation_error(self, x: Array) -> float:
+        return mode.cancellation_error() if isinstance(mode := self.mode(x), Mode) else 0.0
+
     @contextlib.contextmanager
     def detour(self) -> Iterator[None]:
         """Afterwards, go on from the present mode and not from those found meanwhile."""
@@ -215,7 +219,7 @@ class Marginal(Objective):
         """Return the joint density's point with the latents at their start."""
         if setting := self.integrand.setting(theta):
             return self.integrand.joint_point(setting, self.integrand.start(setting))
-        point = self.density.layout.start.copy()
+        point = self.integrand.density.layout.start.copy()
         point[self.integrand.outer_entries] = theta
         return point
 

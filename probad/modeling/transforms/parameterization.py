@@ -95,6 +95,9 @@ class Parameterization(Objective):
         other._wrap(part)
         return other
 
+    def cancellation_error(self, x: Array) -> float:
+        return self.inner.cancellation_error(self.to_inner(x))
+
     def nonfinite_rows(self, x: Array) -> tuple[int, int]:
         return self.inner.nonfinite_rows(self.to_inner(x))
 

@@ -7,6 +7,12 @@ import pytest
 from scipy import optimize
 
 import probad as pb
+from probad.inference.search.maximizer import Maximizer
+from probad.inference.search.quasi_newton import quasi_newton_search
+from probad.modeling.binding import bind
+from probad.modeling.latent.coordinates import MarginalObjective
+from probad.modeling.latent.marginal import Marginal
+from probad.modeling.options import Options
 from tests.inference.marginal.models import autoregressive_counts, counts, grouped
 
 SLOPES = pb.regression("norm", "y ~ x + (x | g)")
@@ -22,11 +28,20 @@ def codes(result):
     return {problem.code: problem.parameters for problem in result.problems}
 
 
-def closed_form(data, beta, factor, sigma):
+def errors_by_differences(value, point):
+    steps = 1e-4 * np.eye(point.size)
+    hessian = [
+        [sum(s * t * value(point + s * a + t * b) for s in (1, -1) for t in (1, -1)) for a in steps]
+        for b in steps
+    ]
+    return np.sqrt(np.diag(np.linalg.inv(np.array(hessian) / -4e-8)))
+
+
+def closed_form(data, beta, factor, sigma, slopes="x"):
     """The log-likelihood of `SLOPES`, whose groups are of one size and in order."""
-    y, x = (data[name].to_numpy().reshape(data["g"].nunique(), -1) for name in "yx")
-    terms = np.stack([np.ones_like(x), x], axis=-1)
-    cov = terms @ factor @ factor.T @ terms.mT + sigma**2 * np.eye(x.shape[1])
+    y, *x = (data[name].to_numpy().reshape(data["g"].nunique(), -1) for name in "y" + slopes)
+    terms = np.stack([np.ones_like(y), *x], axis=-1)
+    cov = terms @ factor @ factor.T @ terms.mT + sigma**2 * np.eye(y.shape[1])
     residuals = (y - terms @ beta)[..., None]
     squares = (residuals * np.linalg.solve(cov, residuals)).sum()
     return -0.5 * (squares + np.linalg.slogdet(2 * np.pi * cov)[1].sum())
@@ -56,17 +71,72 @@ def test_a_correlation_of_one_is_named_and_the_other_errors_stand():
     assert codes(result) == {"at_bound": ("loc_g_corr[Intercept,x]",)}
     assert result.params["loc_g_corr"][0, 1] == 1
     names = "loc_coef", "loc_g_sd", "scale"
-    point, steps = np.hstack([result.params[n] for n in names]), 1e-4 * np.eye(5)
+    point = np.hstack([result.params[n] for n in names])
 
     def value(w):
         return closed_form(data, w[:2], w[2:4, None], w[4])
 
-    hessian = [
-        [sum(s * t * value(point + s * a + t * b) for s in (1, -1) for t in (1, -1)) for a in steps]
-        for b in steps
-    ]
-    errors = np.sqrt(np.diag(np.linalg.inv(np.array(hessian) / -4e-8)))
+    errors = errors_by_differences(value, point)
     np.testing.assert_allclose(np.hstack([result.stderr[n] for n in names]), errors, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("sd", "seed"), [((0.0, 0.0), 3), ((0.0, 0.5), 1)])
+def test_three_terms_of_rank_one_have_the_errors_of_the_closed_form(sd, seed):
+    data = grouped(seed=seed, sd=sd).assign(z=np.random.default_rng(101).normal(size=180))
+    result = quiet_fit(pb.regression("norm", "y ~ x + (x + z | g)"), data)
+    assert set(codes(result)) == {"at_bound"}
+    signs, names = result.params["loc_g_corr"][0], ("loc_coef", "loc_g_sd", "scale")
+    assert (np.abs(signs) == 1).all()
+    point = np.hstack([result.params[n] for n in names])
+
+    def value(w):
+        return closed_form(data, np.append(w[:2], 0), (signs * w[2:5])[:, None], w[5], "xz")
+
+    assert result.loglik == pytest.approx(value(point), abs=1e-8)
+    errors = np.hstack([result.stderr[n] for n in names])
+    np.testing.assert_allclose(errors, errors_by_differences(value, point), rtol=1e-3)
+
+
+def test_a_correlated_deviation_of_zero_leaves_the_model_without_it():
+    data = grouped().assign(x=np.tile(np.arange(6) - 2.5, 30))
+    data["y"] += np.sin(data.g) * data.x - data.groupby("g").y.transform("mean")
+    result, smaller = (
+        quiet_fit(SLOPES, data),
+        pb.fit(pb.regression("norm", "y ~ x + (0 + x | g)"), data),
+    )
+    assert codes(result) == {"at_bound": ("loc_g_sd[Intercept]", "loc_g_corr[Intercept,x]")}
+    assert result.params["loc_g_sd"][0] == 0
+    assert result.loglik == pytest.approx(smaller.loglik, abs=1e-8)
+    assert result.stderr["loc_g_sd"][1] == pytest.approx(smaller.stderr["loc_g_sd"][0], rel=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{"method": "lbfgs"}, {"start": {"loc_g_sd": 1e-8}}])
+@pytest.mark.parametrize("sd", [(0.8, 0.5), (0.8, 0.0)])
+def test_a_search_that_stalls_at_a_singular_matrix_is_resumed(options, sd):
+    data = grouped(seed=2 * (not sd[1]), sd=sd)
+    result, plain = quiet_fit(SLOPES, data, **options), quiet_fit(SLOPES, data)
+    assert codes(result) == codes(plain)
+    np.testing.assert_allclose(result.summary().iloc[:, :2], plain.summary().iloc[:, :2], 1e-3)
+
+
+@pb.model(sd=pb.positive(), sigma=pb.positive(), u=pb.latent(shape="y"))
+def local_level(y, sd, sigma, u):
+    total = pb.distributions.norm.logpdf(y[0], u[0], sigma)
+    for t in range(1, len(u)):
+        total += pb.distributions.norm.logpdf(u[t], u[t - 1], sd)
+        total += pb.distributions.norm.logpdf(y[t], u[t], sigma)
+    return total
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("row", [1, 2])
+def test_a_random_walk_that_stands_still_leaves_the_other_error(row):
+    y = np.random.default_rng(0).normal(size=(3, 200))[row]
+    result = quiet_fit(local_level, {"y": y})
+    assert codes(result) == {"at_bound": ("sd",)}
+    assert result.params["sigma"] == pytest.approx(y.std(ddof=1), rel=1e-4)
+    assert result.stderr["sigma"] == pytest.approx(y.std(ddof=1) / np.sqrt(2 * 199), rel=1e-3)
 
 
 def test_a_declared_deviation_reaches_zero():
@@ -110,6 +180,52 @@ def test_faults_are_named(family, formula, code, names):
     result = quiet_fit(pb.regression(family, formula), data)
     assert codes(result) == {code: names}
     assert not result.converged
+
+
+@pytest.mark.parametrize("start", [30, 36, 60])
+def test_a_start_on_a_plateau_is_no_maximum(start):
+    data = grouped().assign(sure=lambda table: 1.0 * (table.yes & (table.h == 1)))
+    density = bind(pb.regression("bernoulli", "yes ~ x + sure + (1 | g)"), data, Options.parse())
+    objective = MarginalObjective(Marginal(density, ["p_g"]), jacobian=False)
+    assert quasi_newton_search(Maximizer(objective), np.array([0, 0, start, 0.7]), 2.0) is None
+
+
+@pytest.mark.parametrize(
+    ("origin", "options"), [(2000, {}), (1e4, {"weights": 1 + np.arange(180) % 3})]
+)
+def test_reml_keeps_its_digits_with_a_raw_polynomial(origin, options):
+    data, model = grouped(), pb.regression("norm", "y ~ t + I(t**2) + (1 | g)")
+    raw, centred = (
+        pb.fit(model, data.assign(t=each + 3 * data.x), reml=True, **options)
+        for each in (origin, 0)
+    )
+    assert raw.loglik == pytest.approx(centred.loglik, abs=1e-6)
+    np.testing.assert_allclose(raw.summary().iloc[2:, :2], centred.summary().iloc[2:, :2], 1e-5)
+    np.testing.assert_allclose(raw.latent["loc_g"], centred.latent["loc_g"], atol=1e-6)
+    np.testing.assert_allclose(raw.predict(), centred.predict(), atol=1e-6)
+
+
+def test_reml_names_collinear_columns_unless_one_is_fixed():
+    data = grouped().assign(mix=lambda table: 0.3 * table.x + 0.1, t=lambda table: 1e5 + table.h)
+    model = pb.regression("norm", "y ~ x + t + mix + (1 | g)")
+    with pytest.raises(
+        pb.DataError, match=r"loc_coef\[Intercept\], loc_coef\[x\], loc_coef\[mix\],"
+    ):
+        pb.fit(model, data, reml=True)
+    result = pb.fit(model, data, reml=True, fixed={"loc_coef[x]": 0.2})
+    smaller = pb.fit(pb.regression("norm", "y ~ h + mix + (1 | g)"), data, reml=True)
+    assert result.loglik == pytest.approx(smaller.loglik, abs=1e-7)
+    expected = smaller.params["loc_coef"][1:] - [0, 0.2 / 0.3]
+    np.testing.assert_allclose(result.params["loc_coef"][2:], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("fixed", "message"),
+    [({"loc_g_sd[x]": 0}, "a deviation fixed at 0"), ({"loc_g_corr": 1}, "a singular matrix")],
+)
+def test_effects_with_no_spread_cannot_be_drawn(fixed, message):
+    with pytest.raises(ValueError, match=f"{message}, so loc_g has no density"):
+        pb.sample(SLOPES, grouped(), fixed=fixed)
 
 
 def test_reml_withholds_errors_that_rest_on_an_undetermined_variance():

@@ -10,6 +10,7 @@ import probad as pb
 from probad import distributions as d
 from probad.modeling.binding import bind
 from probad.modeling.latent.coordinates import MarginalObjective
+from probad.modeling.latent.inner_search import InnerFailure
 from probad.modeling.latent.marginal import Marginal
 from probad.modeling.options import Options
 from probad.sparse import pattern
@@ -126,6 +127,14 @@ def test_a_full_hessian_is_exact_if_small_and_refused_if_large(monkeypatch):
         pb.ProbadError, match=r"about 1e\+10 nonzero entries.*make the states latent"
     ):
         pb.fit(random_walk_by_innovations, {"y": np.zeros(100_000)})
+
+
+@pytest.mark.parametrize("scale", [0.7, 0.9, 1.0, 1.3])
+def test_a_pivot_that_is_only_rounding_is_no_curvature(scale):
+    data = DATA.assign(mix=0.3 * DATA.x + 0.1)
+    model = pb.regression("norm", "y ~ x + mix + (1 | g)")
+    marginal = marginal_of(model, data, ["loc_coef"], prior={"loc_coef[x]": d.norm(0, 1e30)})
+    assert marginal.mode(np.array([0.7, scale])) is InnerFailure.NO_CURVATURE
 
 
 def test_a_mode_at_a_kink_is_explained():

@@ -1,5 +1,6 @@
 """BFGS maximisation, for a function whose Hessian costs many gradients."""
 
+import contextlib
 import math
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ InexactGradient = Callable[[Array, float], tuple[float, Array]]
 _ACCURACY, _LEAST_ACCURACY = 1e-3, 1e-2  # relative to the decrement, and absolute
 _DISTANCE = 3e-5  # the Newton decrement at which it stops
 _MOST_TRIALS = 25
+_WILD = 20.0  # times its longest step, from which a variable is damped
 _LEAST_EIGENVALUE = 1e-12  # of the scaled Hessian at the start
 
 
@@ -42,9 +44,15 @@ def maximize(
         step = inverse @ whitened
         if (distance := math.sqrt(max(whitened @ step, 0.0))) < _DISTANCE:
             break
-        direction = basis @ step
+        if (is_wild := np.abs(basis @ step) > _WILD * longest).any():
+            # Cut as a whole, the step would leave the other variables where they are.
+            rows, damping = basis[is_wild], np.abs(gradient[is_wild]) / longest[is_wild]
+            with contextlib.suppress(np.linalg.LinAlgError):
+                damped = np.linalg.solve(np.eye(x.size) + inverse @ (rows.T * damping) @ rows, step)
+                step = damped if whitened @ damped > 0 else step
+        direction, slope = basis @ step, float(whitened @ step)
         limit = float(np.min(longest / np.abs(direction)))
-        if (found := _line_search(function, x, value, distance**2, direction, limit)) is None:
+        if (found := _line_search(function, x, value, slope, direction, limit)) is None:
             return None
         length, value, gradient = found
         x, step, change = x + length * direction, length * step, whitened - gradient @ basis

@@ -14,6 +14,7 @@ from probad.optim.result import all_finite
 from probad.optim.status import Status
 
 _ROUNDS = 6  # each of which starts from a new Hessian
+_FAR_OFF = -1e4  # a value below which a round that gains a tenth is free, as in the wrong units
 _ITERATIONS = 20  # in a round, and one more for each coordinate
 # In standard errors: how near the maximum its Hessian is taken, and what counts as 0.
 _NEAR, _NEGLIGIBLE = 2e-4, 1e-3
@@ -47,11 +48,14 @@ def quasi_newton_search(
     w, unbounded = coordinates.start, np.full(start.size, math.inf)
     differences, is_stationary = DifferencedHessian(function, beside, -unbounded, unbounded), False
     longest = np.where(coordinates.is_logarithmic, max_log_step, math.inf)
-    before = np.zeros((w.size, w.size))
-    for _ in range(_ROUNDS):
+    before, rounds, value = np.zeros((w.size, w.size)), 0, 0.0
+    while (rounds := rounds + 1) <= _ROUNDS:
+        earlier = value
         value, gradient, hessian = at = differences(w, is_rough=not is_stationary)
         if not all_finite(*at):
             return None
+        if earlier < _FAR_OFF and value > 0.9 * earlier:
+            rounds -= 1
         if is_stationary:
             factor, condition = covariance_factor(hessian)
             if factor is None or differences.is_flat.any():
@@ -106,7 +110,7 @@ def _is_plateau(
     steps = _TEST_STEP / np.sqrt(-hessian.diagonal())
     return not all(
         0.25 < (value - function(w + side * np.eye(1, w.size, k)[0], 0.0)[0]) / _TEST_STEP**2 < 1
-        for k in np.flatnonzero(chosen & (steps > _HUGE_STEP * np.abs(w)))
+        for k in np.flatnonzero(chosen & (steps > _HUGE_STEP * np.abs(w))).tolist()
         for side in (steps[k], -steps[k])
     )
 

@@ -34,7 +34,8 @@ class CoefficientBasis(NamedTuple):
 
     def within(self, scaling: BlockDiagonal, numbers: Indices) -> BlockDiagonal:
         """Return a matrix on the latents, with this block in place of an identity."""
-        own, (first, lengths, entries) = numbers[self.entries], map(np.copy, scaling)
+        own, entries = numbers[self.entries], scaling.entries
+        first, lengths = scaling.first.copy(), scaling.lengths.copy()
         entries = np.pad(entries, ((0, 0), (0, max(own.size - entries.shape[1], 0))))
         first[own], lengths[own], entries[own, : own.size] = own[0], own.size, self.matrix
         return BlockDiagonal(first, lengths, entries)

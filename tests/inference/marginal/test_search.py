@@ -160,6 +160,22 @@ def test_units_and_origins_change_nothing(y_unit, y_origin, x_unit, x_origin):
             assert ours[name][1] * x_unit / y_unit == pytest.approx(theirs[name][1], rel=2e-4)
 
 
+@pytest.mark.slow
+def test_the_fast_search_lasts_from_a_start_in_the_wrong_units():
+    u = pb.latent(pb.distributions.t(3, 0, "tau"), shape="g.levels")
+
+    @pb.likelihood(a=pb.real(), tau=pb.positive(), sigma=pb.positive(), u=u)
+    def heavy(y, g, a, u, sigma):
+        return pb.distributions.norm.logpdf(y, a + u[g], sigma)
+
+    def found(data):
+        objective = MarginalObjective(Marginal(bind(heavy, data, Options.parse()), ["u"]), False)
+        return quasi_newton_search(Maximizer(objective), objective.start, 2.0).x
+
+    data = grouped()
+    np.testing.assert_allclose(found(data.assign(y=1e6 * data.y)), 1e6 * found(data), rtol=1e-5)
+
+
 def test_a_raw_polynomial_has_the_errors_of_a_centred_one():
     data, model = grouped(), pb.regression("poisson", "k ~ t + I(t**2) + (1 | g)")
     raw, centred = (pb.fit(model, data.assign(t=origin + 3 * data.x)) for origin in (2000, 0))

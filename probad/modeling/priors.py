@@ -18,6 +18,7 @@ from probad.distributions._core.family import Family, Frozen
 from probad.distributions._core.from_scipy import from_scipy
 from probad.distributions._core.lookup import find_family, find_vector_family
 from probad.distributions._core.method import as_arrays, flatten
+from probad.distributions._core.named import FrozenByName
 from probad.distributions._core.vector_family import FrozenVector, VectorFamily
 from probad.modeling.layout import Layout
 from probad.modeling.resolved import ResolvedParameter
@@ -136,6 +137,11 @@ def _frozen(name: str, given: Any) -> Frozen | FrozenVector:
     """Return a frozen distribution of probad's, given one of those or one of SciPy's."""
     if isinstance(given, Frozen | FrozenVector):
         return given
+    if isinstance(given, FrozenByName):
+        raise TypeError(
+            f"The prior of {name} is {given}, but only probad.latent takes names in place of "
+            f"numbers. Declare {name} as latent, or write the prior as a function of parameters."
+        )
     if (frozen := from_scipy(given)) is None:
         raise TypeError(
             f"The prior of {name} must be a frozen distribution, such as "

@@ -67,8 +67,19 @@ def _compare(first: FitResult, second: FitResult, is_nested: bool) -> str:
         _compare_responses(one, other) or _compare_order(one, other),
         compare_units(one, other, is_nested),
         of_reml,
+        _compare_nodes(first, second),
     )
     return next(filter(None, doubts), "")
+
+
+def _compare_nodes(first: FitResult, second: FitResult) -> str:
+    one, other = first._integration, second._integration
+    if not (one.tables and other.tables) or one.nodes == other.nodes:
+        return ""
+    return (
+        f"one has nodes={one.nodes} and the other nodes={other.nodes}, so their difference "
+        "includes that of the approximations to their integrals. Fit both with the same nodes."
+    )
 
 
 def _compare_responses(one: FittedData, other: FittedData) -> str:

@@ -46,7 +46,7 @@ def fit(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> FitResult:
-    """Maximise a likelihood, and take standard errors from its exact Hessian.
+    """Maximise a likelihood, and take standard errors from its curvature at the maximum.
 
     Args:
         model: A `@likelihood` or `@model`; a plain function that gives the log-density of one

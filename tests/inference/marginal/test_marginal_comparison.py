@@ -57,6 +57,17 @@ def test_reml_is_compared_only_with_reml_of_the_same_design(kept):
     assert table.loglik.iloc[1] == pytest.approx(table.loglik.iloc[2], abs=1e-7)
 
 
+def test_fits_with_different_nodes_are_compared_with_a_warning(kept):
+    rough, fine = (kept(pb.fit(counts, HERDS, nodes=nodes)) for nodes in (1, 7))
+    with pytest.warns(pb.ProbadWarning, match="nodes=1 and the other nodes=7"):
+        pb.compare({"rough": rough, "fine": fine})
+
+
+def test_a_prior_takes_no_names():
+    with pytest.raises(TypeError, match=r"only probad\.latent takes names"):
+        pb.fit(counts, HERDS, prior={"a": d.norm(0, "tau")})
+
+
 def test_reml_on_other_scales_is_refused():
     data = DATA.assign(y=DATA.k + 0.0)
     with pytest.raises(pb.DataError, match="their links differ"):

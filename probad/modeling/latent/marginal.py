@@ -13,7 +13,7 @@ from probad._typing import Array, Mask
 from probad.backends.cpu.rows import CpuRowSum
 from probad.data.names import listing
 from probad.engine.selfcheck import WrongDerivativeError
-from probad.errors import ProbadError
+from probad.errors import DataError, ProbadError
 from probad.modeling.density import Density
 from probad.modeling.latent.declaration import not_on_cpu
 from probad.modeling.latent.inner_search import (
@@ -35,6 +35,9 @@ _TOLERANCE = 1e-9
 _FAR_BELOW = 50.0  # the highest value so far; the mode at such a point is a poor start for the next
 _FEW_ROWS = 2000
 _MOST_FAILURES = 1000
+# A search that stalls takes a hundred passes, and a diagnosis would ask for thousands of them.
+_MOST_STALLS, _STALLED_SHARE = 100, 0.1
+_SMOOTH = "Use a smooth density, such as t, or probad.sample, which needs no mode."
 _TOO_DENSE = (
     "Each latent should meet few others. In a time series, make the states latent and not the "
     "innovations, on all of which every later row depends. A term in the sum or the mean of the "
@@ -60,6 +63,7 @@ class Marginal(Objective):
         self.density, self.names = density, tuple(names)
         if not all(isinstance(term.row_sum, CpuRowSum) for term in density.terms):
             raise not_on_cpu(names)
+        _require_no_kink(density, names)
         try:
             self.integrand = integrand = Integrand(density, names)
         except TooDenseError as error:
@@ -76,7 +80,7 @@ class Marginal(Objective):
         self.failures = collections.deque[tuple[Array, InnerFailure]](maxlen=_MOST_FAILURES)
         self._last: Mode | None = None
         self._last_gradient: tuple[Mode, float, Array] | None = None
-        self._highest = -math.inf
+        self._highest, self._searches, self._stalls = -math.inf, 0, 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle what it is made from, since the rest holds compiled code."""
@@ -106,9 +110,9 @@ class Marginal(Objective):
                     found = self._search(setting, near, tolerance)
             if isinstance(found, InnerFailure):
                 found = self._search(setting, self.integrand.start(setting), tolerance)
+        self._searches += 1
         if isinstance(found, InnerFailure):
-            if found is not InnerFailure.NOT_FINITE:
-                self.failures.append((theta.copy(), found))
+            self._record(theta, found)
         elif (value := laplace_value(self.integrand, found)) > self._highest - _FAR_BELOW:
             self._last, self._highest = found, max(value, self._highest)
         return found
@@ -215,6 +219,19 @@ class Marginal(Objective):
         except TooDenseError as error:
             raise self._too_dense(error) from None
 
+    def _record(self, theta: Array, failure: InnerFailure) -> None:
+        """Keep a failure for later explanation, or raise if too many searches have stalled."""
+        if failure is not InnerFailure.NOT_FINITE:
+            self.failures.append((theta.copy(), failure))
+        if failure is InnerFailure.STALLED:
+            self._stalls += 1
+            if self._stalls > max(_MOST_STALLS, _STALLED_SHARE * self._searches):
+                count, self._searches, self._stalls = self._stalls, 0, 0
+                raise DataError(
+                    f"No mode of the latent {listing(self.names)} was found at {count} points, "
+                    f"such as {self.layout.describe(theta)}, since {failure.value}. {_SMOOTH}"
+                )
+
     def _start_point(self, theta: Array) -> Array:
         """Return the joint density's point with the latents at their start."""
         if setting := self.integrand.setting(theta):
@@ -227,6 +244,17 @@ class Marginal(Objective):
         return ProbadError(
             f"The latents {listing(self.names)} cannot be integrated out: {error}. {_TOO_DENSE}"
         )
+
+
+def _require_no_kink(density: Density, names: Collection[str]) -> None:
+    for name in (each.name for each in density.family_parameters if each.has_kink):
+        specification = density.regression.state.specification if density.regression else None
+        own = specification.generated(name) if specification and name in specification.terms else []
+        if kinked := [each for each in names if each in (name, *own)]:
+            raise ProbadError(
+                f"{listing(kinked)} cannot be integrated out, since the density of {density.name} "
+                f"has a kink in {name} and Laplace's method needs a smooth mode. {_SMOOTH}"
+            )
 
 
 def laplace_value(integrand: Integrand, mode: Mode) -> float:

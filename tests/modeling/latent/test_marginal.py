@@ -137,9 +137,24 @@ def test_a_pivot_that_is_only_rounding_is_no_curvature(scale):
     assert marginal.mode(np.array([0.7, scale])) is InnerFailure.NO_CURVATURE
 
 
+def test_a_family_with_a_kink_is_refused():
+    with pytest.raises(pb.ProbadError, match=r"loc_g cannot be integrated out.*kink in loc"):
+        pb.fit(pb.regression("laplace", "y ~ x + (1 | g)"), DATA)
+
+
 def test_a_mode_at_a_kink_is_explained():
-    with pytest.warns(pb.ProbadWarning, match=r"No mode of the latent u .*not one at a kink"):
-        result = pb.fit(with_kinks, DATA, fixed={"tau": 3})
+    with pytest.raises(pb.DataError, match=r"No mode of the latent u .*not one at a kink"):
+        pb.fit(with_kinks, DATA, fixed={"tau": 3})
+
+
+@pytest.mark.slow
+def test_a_failed_inner_search_in_the_way_is_explained():
+    @pb.model(a=pb.real(), u=pb.latent(shape=2))
+    def improper_from_one(a, u):
+        return -((a - 3) ** 2) - (u[0] ** 2 + u[1] ** 2 if a < 1 else 0.0)
+
+    with pytest.warns(pb.ProbadWarning, match=r"had to avoid a = 1.*no strict maximum in them"):
+        result = pb.fit(improper_from_one)
     assert [each.code for each in result.problems] == ["not_converged"]
     assert np.isnan(result.stderr["a"])
 

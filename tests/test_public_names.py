@@ -16,7 +16,7 @@ MODULES = {
     "probad": """
         grad value_and_grad jacfwd jacrev jacobian hessian jvp hvp vjp vectorize
         likelihood model Model LogDensity shared raw ragged Censored
-        regression real positive interval simplex ordered positive_ordered cholesky_corr
+        regression latent real positive interval simplex ordered positive_ordered cholesky_corr
         fit laplace sample load compare lr_test FitResult LaplaceResult Posterior
         ProbadError CompileError DataError ProbadWarning
         distributions special interop""",
@@ -40,10 +40,10 @@ RESULTS = {
     "fit": """
         params stderr cov corr loglik logp aic bic nobs n_omitted converged problems distribution
         n_params summary coef_table conf_int derived pointwise_loglik scores
-        plot plot_profile save""",
+        predict residuals simulate latent plot plot_profile plot_latent save""",
     "laplace": """
         mode stderr cov unconstrained log_evidence pareto_k n_omitted problems
-        summary sample save""",
+        latent summary sample plot_latent save""",
     "posterior": """
         stats n_omitted problems keys summary derived to_dataframe to_datatree plot save""",
 }

@@ -66,7 +66,7 @@ def of_a_tuple(pair, x):
         ("jacobian", tree_valued, -1, (V, M, 1.5)),
         ("hessian", of_scalars, (0, 1), (1.3, 0.4)),
         ("hessian", scalar_valued, (0, 1, 2), (V, M, 1.5)),
-        ("hessian", tree_valued, 0, (V, M, 1.5)),
+        pytest.param("hessian", tree_valued, 0, (V, M, 1.5), marks=pytest.mark.slow),
     ],
 )
 def test_against_jax(name, function, argnums, args):

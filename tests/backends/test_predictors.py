@@ -87,7 +87,7 @@ def arguments(n):
 
 
 def used_predictors(rows):
-    return any(loop[0].__name__ == "PredictorLoop" for loop, _ in rows._kernels)
+    return any(loop[0].__name__ == "PredictorLoop" for loop, _ in rows._regression._kernels)
 
 
 def test_several_predictors_among_scalars():

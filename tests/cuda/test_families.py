@@ -8,9 +8,10 @@ from probad import distributions as d
 from probad.modeling.binding import bind
 from probad.modeling.options import Options
 from tests.cuda.models import lifetimes
-from tests.distributions.row import label, slow_if_costly
+from tests.distributions.row import label
 from tests.distributions.table import ROWS
 from tests.distributions.test_fitting import draw, not_fitted
+from tests.marks import slow_except
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -26,7 +27,22 @@ def assert_same_hessian(model, data, fixed=None, start=None):
         np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-10)
 
 
-@pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
+@pytest.mark.parametrize(
+    "row",
+    slow_except(
+        ROWS,
+        "norm",
+        "gamma",
+        "t",
+        "beta",
+        "genextreme",
+        "vonmises",
+        "poisson",
+        "nbinom_mean",
+        key=label,
+    ),
+    ids=label,
+)
 def test_a_family_of_one_variable(row):
     x, truth = draw(row, row.settings[0], 300)
     assert_same_hessian(row.family, x, not_fitted(row, truth))
@@ -37,6 +53,7 @@ def test_censored_rows_whose_tails_take_loops():
     assert_same_hessian(d.gamma, pb.Censored(x, np.where(x > 2, np.inf, x)))
 
 
+@pytest.mark.slow
 def test_a_truncated_mixture():
     family = d.truncated(d.mixture(d.norm, d.expon), 0, 20)
     assert_same_hessian(family, lifetimes(300))
@@ -48,6 +65,7 @@ def vectors(k, counts, shares, point, p, mean, factor):
     return total + d.multivariate_normal.logpdf(point, mean, factor @ factor.T)
 
 
+@pytest.mark.slow
 def test_the_families_of_vectors():
     rng = np.random.default_rng(0)
     data = {

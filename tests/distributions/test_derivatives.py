@@ -14,12 +14,14 @@ from probad.special._core.implicit import derivative_only
 from tests.distributions.make_references import FUNCTIONS, load
 from tests.distributions.row import label, slow_if_costly
 from tests.distributions.table import ROWS
+from tests.marks import slow_except
 from tests.special.reference import assert_derivatives_close, exact_derivatives
 
 TOLERANCES = (1e-12, 1e-9, 1e-7)
 # An entry is compared absolutely below this fraction of the largest, in natural units.
 ROUNDING = 1e-14
 
+CONTINUOUS = [row for row in ROWS if not row.is_discrete]
 each_family = pytest.mark.parametrize("row", slow_if_costly(ROWS), ids=label)
 
 
@@ -67,7 +69,11 @@ def test_against_mpmath(row, name):
 
 
 @pytest.mark.parametrize(
-    "row", slow_if_costly(row for row in ROWS if not row.is_discrete), ids=label
+    "row",
+    slow_except(
+        CONTINUOUS, "norm", "gamma", "t", "invgauss", "genextreme", "weibull_min", key=label
+    ),
+    ids=label,
 )
 @pytest.mark.parametrize(("name", "tail"), [("ppf", "logcdf"), ("isf", "logsf")])
 def test_quantiles_against_the_implicit_function_theorem(row, name, tail):

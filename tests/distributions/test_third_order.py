@@ -11,6 +11,7 @@ from probad import distributions as d
 from tests.distributions.make_references import load
 from tests.distributions.row import log_complement
 from tests.distributions.table import ROWS
+from tests.marks import slow_except
 from tests.special.third_order import TOLERANCE, assert_third_close, third_derivatives
 
 # Beyond these, third derivatives overflow or underflow.
@@ -18,10 +19,6 @@ SMALLEST, LARGEST = 1e-90, 1e90
 
 BY_NAME = {row.name: row for row in ROWS}
 SECOND_ORDER_TAILS = ("crystalball", "double_crystalball", "invgauss", "skewnorm", "vonmises")
-
-
-def slow_except(names, *quick):
-    return [pytest.param(name, marks=[pytest.mark.slow] * (name not in quick)) for name in names]
 
 
 def usable_points(row, name):

@@ -15,6 +15,7 @@ from probad.distributions._core.lookup import find_family
 from tests.distributions.make_references import FUNCTIONS, load
 from tests.distributions.row import label, slow_if_costly
 from tests.distributions.table import ROWS
+from tests.marks import slow_except
 
 AT_INFINITY = {
     "pdf": [0, 0],
@@ -85,7 +86,9 @@ def test_values_against_mpmath(row):
             assert_allclose(value, expected[name][0], 1e-12, 1e-307, err_msg=str(point))
 
 
-@each_family_if_cheap
+@pytest.mark.parametrize(
+    "row", slow_except(ROWS, "norm", "gamma", "pareto", "poisson", key=label), ids=label
+)
 def test_probabilities_are_the_exponentials_of_their_logarithms(row):
     for point, _, _ in load(row):
         for name in FUNCTIONS:

@@ -113,6 +113,7 @@ def test_a_mixture_is_fitted_without_a_start(truth, unit):
     assert_allclose(result.loglik, pb.fit(TWO_NORMALS, x, start=start).loglik, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_wrappers_censoring_and_weights_combine():
     family = d.truncated(d.mixture(d.gumbel_r, d.expon), lower=0.5)
     truth = {"fractions": [0.4, 0.6], "loc_0": 8, "scale_0": 1, "scale_1": 2}

@@ -10,6 +10,7 @@ from probad.engine.toolchain import pipeline
 from probad.engine.toolchain.enzyme_fixes.strong_zero import calls_guards
 from probad.engine.toolchain.targets.machine import ENTRY, host
 from tests.engine.language.differences import assert_close, gradient, hessian
+from tests.marks import slow_except
 
 
 @pytest.fixture(autouse=True)
@@ -49,6 +50,7 @@ def test_a_pole_and_a_stationary_point_in_either_mode():
         assert found[8] == 3
 
 
+@pytest.mark.slow
 def test_smooth_functions_of_a_distance_of_zero():
     def kernels(x):
         r = math.sqrt(5 * x[0] * x[0])
@@ -111,7 +113,14 @@ def unused_pole(x, data):
     return x[0] * x[1] + data[0] * root + (root if data[1] < 0 else 0.0)
 
 
-@pytest.mark.parametrize("function", [zero_dose, out_of_range, distances_to_itself, unused_pole])
+@pytest.mark.parametrize(
+    "function",
+    slow_except(
+        [zero_dose, out_of_range, distances_to_itself, unused_pole],
+        distances_to_itself,
+        unused_pole,
+    ),
+)
 def test_structural_zeros_cancel_infinities(function):
     point, data = np.array([1.3, 0.8, 1.0]), np.array([0.0, 0.4, 1.1])
 

@@ -17,6 +17,7 @@ def test_first_programs():
     assert {seed: each for seed, each in verdicts.items() if each.outcome != "agreed"} == {}
 
 
+@pytest.mark.slow
 def test_one_program_of_each_theme():
     with IsolatedRunner() as run_case:
         verdicts = {theme: run_case(Case.of(0, theme)) for theme in THEMES[1:]}

@@ -30,6 +30,7 @@ def inputs(seed, dtype=np.float64):
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSED])
+@pytest.mark.slow
 def test_gradient_and_hessian(name):
     function, options = CASES[name]
     # NumPy rounds the single-precision terms in another order.

@@ -109,11 +109,11 @@ def impedance(theta, times, levels, groups):
     [
         radial_velocity,
         dose_response,
-        epidemic,
-        random_intercepts,
+        pytest.param(epidemic, marks=pytest.mark.slow),
+        pytest.param(random_intercepts, marks=pytest.mark.slow),
         gaussian_process,
         trimmed_squares,
-        impedance,
+        pytest.param(impedance, marks=pytest.mark.slow),
     ],
 )
 def test_gradient_and_hessian(model):

@@ -10,6 +10,7 @@ import probad as pb
 from probad import distributions as d
 from probad import special
 from probad.backends.cpu.rows import CpuRowSum
+from tests.marks import slow_except
 
 X = np.random.default_rng(0).normal(5.0, 2.0, 51)
 
@@ -235,7 +236,7 @@ def test_information_criteria_count_only_what_the_model_needs():
 
 
 @pytest.mark.parametrize("family", [d.lognorm, d.weibull_min])
-@pytest.mark.parametrize("shape", [0.6, 0.95])
+@pytest.mark.parametrize("shape", slow_except([0.6, 0.95], 0.95))
 def test_a_power_law_that_is_approached_slowly(family, shape):
     logs = (-np.log1p(-np.linspace(0.002, 0.998, 150))) ** (1 / shape)
     result, problems = flagged(d.truncated(family, lower=20), 20 * np.exp(logs))

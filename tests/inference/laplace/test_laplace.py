@@ -168,7 +168,15 @@ def test_the_number_of_draws_is_checked(draws):
 
 def test_it_takes_the_model_options_of_fit():
     own, fits = (inspect.signature(each).parameters for each in (pb.laplace, pb.fit))
-    assert own.keys() ^ fits.keys() == {"jacobian", "method", "cov", "cluster", "starts"}
+    assert own.keys() ^ fits.keys() == {
+        "jacobian",
+        "method",
+        "cov",
+        "cluster",
+        "starts",
+        "reml",
+        "nodes",
+    }
     assert all(own[name] == fits[name] for name in own.keys() & fits.keys())
 
 

@@ -233,7 +233,8 @@ def test_starts_follow_the_units():
     assert_array_equal(plain["loc_g_corr"].value, np.eye(3))
     model = pb.regression("poisson", "count ~ (year | g)")
     sd = bind(model, DATA.assign(year=2000 + K), Options.parse()).layout.parameters["mu_g_sd"]
-    assert_allclose(sd.value, [0.7, 0.7 / 2001], rtol=1e-3)
+    terms = np.vander(2000.0 + K, 2, increasing=True)
+    assert_allclose(sd.value**2, 0.7**2 * len(K) * np.linalg.inv(terms.T @ terms).diagonal(), 1e-3)
 
 
 def test_options_on_the_deviations():

@@ -25,6 +25,7 @@ from probad.errors import DataError
 Codes = NDArray[np.integer]
 
 _MOST_TERMS = 100  # each has a dense column, and a row of the correlation matrix
+_FEW_CORRELATIONS = 45  # which may be fixed, or have a prior, whatever the number of rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +139,13 @@ class EffectDesign:
                 f"Each level of the group {group.text} would have {sum(sizes)} effects, and the "
                 f"most is {_MOST_TERMS}. The group goes after the bar. For a factor f with many "
                 f"levels inside it, write (1 | {group.text}:f)."
+            )
+        count, rows = sum(size * (size - 1) // 2 for size in sizes), data.rows.n_rows
+        if count > max(rows, _FEW_CORRELATIONS):
+            raise DataError(
+                f"The {sum(sizes)} effects of each level of the group {group.text} would have "
+                f"{count:,} correlations, which {rows:,} rows cannot determine. The group goes "
+                "after the bar. For effects without correlations, write ||."
             )
         return cls(group, levels, designs, tuple(sizes))
 

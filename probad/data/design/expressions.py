@@ -53,6 +53,14 @@ _LOGICAL = {ast.BitAnd: np.logical_and, ast.BitOr: np.logical_or, ast.Invert: np
 _NODES = (ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Call, ast.keyword, ast.Load)
 _NODES_WITH_OPERATORS = (*_NODES, ast.BinOp, ast.UnaryOp, ast.Compare, *_OPERATORS, *_LOGICAL)
 _MAKE_A_COLUMN = "Compute it beforehand, as a column of the data."
+_RANDOM_TERMS_OF_R = {
+    "diag": "For uncorrelated effects, write (x || g).",
+    "us": "For correlated effects, write (x | g).",
+    "frailty": "For a random effect, write (1 | g).",
+} | dict.fromkeys(
+    ["ar1", "cs", "toep", "ou", "mat", "gau", "rr"],
+    "For effects with a structured covariance, declare them with probad.latent in a @likelihood.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,9 +148,10 @@ class Expression:
             if isinstance(node, ast.Call):
                 name = _callee(node)
                 if name not in _FUNCTIONS and not (node is self.node and name in outermost):
+                    advice = f"{suggestion(name, _FUNCTIONS)} {_MAKE_A_COLUMN}".lstrip()
                     raise ValueError(
                         f"The formula's {self.text} calls {name}(), which a formula cannot use "
-                        f"there.{suggestion(name, _FUNCTIONS)} {_MAKE_A_COLUMN}"
+                        f"there. {_RANDOM_TERMS_OF_R.get(name, advice)}"
                     )
                 if name not in ROW_WISE and not node.args:
                     raise ValueError(f"In the formula's {self.text}, {name}() needs a column.")

@@ -21,6 +21,7 @@ _EXTRAPOLATION_STEPS = 12
 _SCAN_STEPS = 24
 _BISECTIONS = 60
 _SHORT_DRIFT = 0.2  # of a coordinate's typical size
+_WIDE_PLATEAU = 1.0  # likewise, on each side
 _MOST_DERIVATIVE_FREE = 30  # coordinates
 
 
@@ -146,6 +147,10 @@ class ProfileTests:
         """Classify the value along one coordinate alone. Also returns a point towards its fall."""
         size = max(self._size[one][0], min(abs(self._u[one][0]), 1e3))
         falls = [fall for side in (-1, 1) if (fall := self._fall(one, side * size)) is not None]
+        # A parameter that another's nearness to its bound makes idle still acts at its own ends.
+        is_wide = len(falls) == 2 and min(map(abs, falls)) > _WIDE_PLATEAU * size
+        if is_wide and self._active.at_bound.any():
+            return Status.NOT_IDENTIFIED, self._best
         if len(falls) != 1:
             return Status.KINK if falls else Status.NOT_IDENTIFIED, self._best
         adjusted = self._profile(one, 1.0, self._best, np.array(falls))

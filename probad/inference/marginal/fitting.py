@@ -41,6 +41,12 @@ def restricted_names(density: Density, reml: Any) -> tuple[str, ...]:
             )
         main = density.regression.state.specification.main if density.regression else ""
         names = [coefficients_of(main)] if reml else []
+        if reml and density.regression and _has_cuts(density):
+            raise ValueError(
+                "REML would have to integrate out the cuts, which take the place of the intercept "
+                "but are ordered. Without them it would depend on the covariates' origins, so fit "
+                "an ordinal response with reml=False."
+            )
     else:
         names = [reml] if isinstance(reml, str) or not isinstance(reml, Iterable) else list(reml)
         if not all(isinstance(name, str) for name in names):
@@ -57,6 +63,11 @@ def restricted_names(density: Density, reml: Any) -> tuple[str, ...]:
                 "constraint and no prior with a bounded support."
             )
     return tuple(found)
+
+
+def _has_cuts(density: Density) -> bool:
+    cuts = density.layout.parameters.get("cuts")
+    return cuts is not None and cuts.constraint is not None and not cuts.is_constant().all()
 
 
 def maximize_marginal(

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import math
+import statistics
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
@@ -35,9 +36,14 @@ _TOLERANCE = 1e-9
 _FAR_BELOW = 50.0  # the highest value so far; the mode at such a point is a poor start for the next
 _FEW_ROWS = 2000
 _MOST_FAILURES = 1000
-# A search that stalls takes a hundred passes, and a diagnosis would ask for thousands of them.
-_MOST_STALLS, _STALLED_SHARE = 100, 0.1
-_SMOOTH = "Use a smooth density, such as t, or probad.sample, which needs no mode."
+# These failures take hundreds of passes each, and a diagnosis would ask for thousands of them.
+_MOST_STALLS, _STALLED_SHARE = 50, 0.1
+_REMEDIES = {
+    InnerFailure.STALLED: "For a kink, use a smooth density or probad.sample. Otherwise look for a "
+    "latent that can raise the density without limit, as the scale of a group of equal values can.",
+    InnerFailure.STEP_LIMIT: "Check that the function returns the log-density and not its "
+    "negative, and that each latent has a distribution.",
+}
 _TOO_DENSE = (
     "Each latent should meet few others. In a time series, make the states latent and not the "
     "innovations, on all of which every later row depends. A term in the sum or the mean of the "
@@ -223,13 +229,16 @@ class Marginal(Objective):
         """Keep a failure for later explanation, or raise if too many searches have stalled."""
         if failure is not InnerFailure.NOT_FINITE:
             self.failures.append((theta.copy(), failure))
-        if failure is InnerFailure.STALLED:
+        if failure in _REMEDIES:
             self._stalls += 1
             if self._stalls > max(_MOST_STALLS, _STALLED_SHARE * self._searches):
                 count, self._searches, self._stalls = self._stalls, 0, 0
+                failure = statistics.mode(why for _, why in self.failures if why in _REMEDIES)
+                theta = next(point for point, why in self.failures if why is failure)
                 raise DataError(
                     f"No mode of the latent {listing(self.names)} was found at {count} points, "
-                    f"such as {self.layout.describe(theta)}, since {failure.value}. {_SMOOTH}"
+                    f"such as {self.layout.describe(theta)}, since {failure.value}. "
+                    + _REMEDIES[failure]
                 )
 
     def _start_point(self, theta: Array) -> Array:
@@ -253,7 +262,8 @@ def _require_no_kink(density: Density, names: Collection[str]) -> None:
         if kinked := [each for each in names if each in (name, *own)]:
             raise ProbadError(
                 f"{listing(kinked)} cannot be integrated out, since the density of {density.name} "
-                f"has a kink in {name} and Laplace's method needs a smooth mode. {_SMOOTH}"
+                f"has a kink in {name} and Laplace's method needs a smooth mode. Use a smooth "
+                "family, such as t, or probad.sample."
             )
 
 

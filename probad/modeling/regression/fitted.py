@@ -224,6 +224,12 @@ class FittedRegression:
         names = [*(name for name in in_terms if name in state.names.levels), *known]
         factors = {name: levels for name, levels in state.names.levels.items() if levels}
         numbered = [name for name, levels in factors.items() if not isinstance(levels[0], str)]
+        for name in state.specification.grouping_columns():
+            if name in names and not has_column(data, name):
+                raise DataError(
+                    f"The new data has no column {name!r}, which the random effects need. To "
+                    "predict without them, pass latent=False."
+                )
         table = read_variables(data, names, _IN_MEMORY, factors, numbered)
         levels = {name: column.levels for name, column in table.items()}
         rows = NamedRows(checked_new_rows(data, table, also or {}, omit), ColumnNames(levels))

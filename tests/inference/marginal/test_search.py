@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize
 
 import probad as pb
+from probad import distributions as d
 from probad.inference.search.maximizer import Maximizer
 from probad.inference.search.quasi_newton import quasi_newton_search
 from probad.modeling.binding import bind
@@ -276,6 +277,50 @@ def test_a_state_with_no_variance_is_at_its_bound():
     assert result.params["sd"] < 1e-4
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [100, 103])
+def test_the_persistence_of_a_state_with_no_variance_is_not_identified(seed):
+    @pb.model(mu=pb.real(), phi=pb.interval(-1, 1), sigma=pb.positive(), h=pb.latent(shape="y"))
+    def volatility(y, mu, phi, sigma, h):
+        total = d.norm.logpdf(h[0], mu, sigma / np.sqrt(1 - phi * phi))
+        for t in range(1, len(y)):
+            total += d.norm.logpdf(h[t], mu + phi * (h[t - 1] - mu), sigma)
+        return total + d.norm.logpdf(y, 0, np.exp(h / 2)).sum()
+
+    result = quiet_fit(volatility, {"y": np.random.default_rng(seed).normal(0, 0.01, 300)})
+    assert codes(result) == {"at_bound": ("sigma",), "not_identified": ("phi",)}
+    assert result.stderr["mu"] == pytest.approx(np.sqrt(2 / 300), rel=1e-3)
+
+
+@pytest.mark.slow
+def test_a_negative_log_likelihood_is_named():
+    @pb.likelihood(m=pb.real(), s=pb.positive())
+    def negative(y, m, s):
+        return -d.norm.logpdf(y, m, s)
+
+    with pytest.raises(pb.DataError, match="not its negative"):
+        pb.fit(pb.regression(negative, "~ (1 | g)", main="m"), grouped().eval("y = 500 + 30 * y"))
+
+
+@pytest.mark.parametrize(
+    ("family", "formula", "message"),
+    [
+        ("ordered_logit", "I(1 * (y > 0)) ~ x + (1 | g)", "ordinal response with reml=False"),
+        ("norm", "y ~ (factor(g) | k)", "435 correlations, which 180 rows cannot"),
+        ("norm", "y ~ diag(x | g)", r"write \(x \|\| g\)"),
+        ("norm", "y ~ ar1(0 + x | g)", "structured covariance"),
+    ],
+)
+def test_formulas_that_cannot_work_are_refused(family, formula, message):
+    with pytest.raises(ValueError, match=message):
+        pb.fit(pb.regression(family, formula), grouped(), reml=True)
+
+
+def test_a_prediction_without_the_group_says_what_to_do():
+    with pytest.raises(pb.DataError, match=r"no column 'g'.*latent=False"):
+        pb.fit(pb.regression("norm", "y ~ x + (1 | g)"), grouped()).predict({"x": [1.0]})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -312,5 +357,4 @@ def test_intervals_cover_at_their_rate(family, response, main):
         ends = result.conf_int([f"{main}_coef[x]", f"{main}_g_sd"])
         covered.append((ends["lower"] < [0.5, 0.8]) & (ends["upper"] > [0.5, 0.8]))
     rates = np.mean(covered, axis=0)
-    print(rates)
     assert np.abs(rates - 0.95).max() < 3 * np.sqrt(0.95 * 0.05 / 600)

@@ -270,7 +270,7 @@ def test_new_rows_have_the_effects_apart_and_tell_unseen_levels():
     assert fitted.covariates().keys() == {"z", "x", "g", "k"}
     with pytest.raises(pb.DataError, match="k had labels such as 1 in the fit, but has '2'"):
         fitted.new_rows(new | {"k": ["2"] * 5})
-    with pytest.raises(pb.DataError, match="names 'g'"):
+    with pytest.raises(pb.DataError, match="no column 'g'"):
         fitted.new_rows({"x": [1.0], "z": [1.0]})
 
 

@@ -58,7 +58,9 @@ def measure(peers, workload, scale, repeats):
         start, formula = time.process_time(), peers.FORMULAS.get(workload)
         model = pb.regression(FAMILIES[workload], formula) if formula else ar1
         result = pb.fit(model, frame, threads=1)
-        assert result.converged and not result.problems, result
+        # With many groups the errors are so small that the bias of Laplace's method matters.
+        allowed = set() if scale == "1" else {"poor_approximation"}
+        assert result.converged and {each.code for each in result.problems} <= allowed, result
         return time.process_time() - start, result.loglik
 
     frame, start = pd.DataFrame(peers.make_data(workload)), time.perf_counter()
@@ -91,13 +93,20 @@ def in_new_process(args, workload, scale="1", repeats=1, cache=None):
 
 
 def speed(args, peers):
-    print("| Workload | probad, s | " + " | ".join(args.only) + " | Speed-up | First fit, s |")
-    print("|---|" + "--:|" * (len(args.only) + 3))
+    print(
+        "| Workload | probad, s | "
+        + " | ".join(args.only)
+        + " | Speed-up | Empty cache | New model |"
+    )
+    print("|---|" + "--:|" * (len(args.only) + 4))
     ratios, compile_seconds = [], math.nan
     with tempfile.TemporaryDirectory() as build:
         for workload in args.workloads:
             with tempfile.TemporaryDirectory() as empty_cache:
-                own = in_new_process(args, workload, repeats=5, cache=empty_cache)
+                own = in_new_process(args, workload, repeats=9, cache=empty_cache)
+            with tempfile.TemporaryDirectory() as cache:  # filled by a model of another kind
+                in_new_process(args, "crossed" if workload == "ar1" else "ar1", cache=cache)
+                firsts = own["first"], in_new_process(args, workload, cache=cache)["first"]
             theirs = {}
             for peer in (each for each in args.only if each in peers.WORKLOADS[workload]):
                 command = [sys.executable, "-B", peers.__file__, workload, "--peers", peer]
@@ -108,16 +117,20 @@ def speed(args, peers):
                 compile_seconds = answer.get("compile_s") or compile_seconds
             ratios.append(min(theirs.values(), default=math.nan) / own["seconds"])
             cells = [f"{theirs[peer]:.3g}" if peer in theirs else "-" for peer in args.only]
-            cells = [f"{own['seconds']:.3g}", *cells, f"{ratios[-1]:.1f}×", f"{own['first']:.1f}"]
+            cells = [f"{own['seconds']:.3g}", *cells, f"{ratios[-1]:.1f}×"]
+            cells += [f"{each:.1f}" for each in firsts]
             print(f"| {workload} | {' | '.join(cells)} |", flush=True)
     print(f"\nGeometric mean {math.exp(np.log(ratios).mean()):.1f}× the fastest peer.")
-    print(f"The first fit has an empty cache. TMB compiles in {compile_seconds:.0f} s.\n")
+    print(f"The last two columns time a first fit. TMB compiles in {compile_seconds:.0f} s.\n")
 
 
 def scaling(args, peers):
     print("| Workload | Ten times the size: time | memory |\n|---|--:|--:|")
     for workload in args.workloads:
-        small, large = in_new_process(args, workload, "1", 3), in_new_process(args, workload, "10")
+        small, large = (
+            in_new_process(args, workload, "1", 7),
+            in_new_process(args, workload, "10", 3),
+        )
         time_ratio, memory_ratio = (large[key] / small[key] for key in ("seconds", "rise"))
         print(f"| {workload} | {time_ratio:.1f}× | {memory_ratio:.1f}× |", flush=True)
     print()

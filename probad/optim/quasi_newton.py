@@ -12,7 +12,7 @@ from probad.optim.result import all_finite
 # The value and the gradient at a point, given an error in the gradient that would not matter.
 InexactGradient = Callable[[Array, float], tuple[float, Array]]
 
-_ACCURACY, _LEAST_ACCURACY = 1e-3, 1e-2  # relative to the decrement, and absolute
+_ACCURACY, _LEAST_ACCURACY = 1e-2, 0.5  # relative to the decrement, and absolute
 _DISTANCE = 3e-5  # the Newton decrement at which it stops
 _MOST_TRIALS = 25
 _WILD = 20.0  # times its longest step, from which a variable is damped
@@ -69,7 +69,7 @@ def _line_search(
     """Return a length that meets the weak Wolfe conditions, with the value and gradient there."""
     low, high, length, best = 0.0, math.inf, min(1.0, limit), None
     accuracy = min(_ACCURACY * math.sqrt(slope), _LEAST_ACCURACY)
-    noise = 1e-8 + 1e-13 * abs(value) + 1e3 * accuracy**2
+    noise = 1e-8 + 1e-13 * abs(value) + 10 * accuracy**2
     for _ in range(_MOST_TRIALS):
         trial, gradient = function(x + length * direction, accuracy)
         gain = trial - value if all_finite(trial, gradient) else -math.inf

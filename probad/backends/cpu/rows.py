@@ -29,7 +29,7 @@ from probad.engine.selfcheck import paths
 
 # Chunks depend on the data alone, never on the threads, so neither does the order of the sums.
 _MIN_CHUNK_ROWS = 8192
-_MAX_CHUNKS = 256
+_FEW_CHUNKS, _MAX_CHUNKS = 16, 256
 _MAX_PARTIAL_SUMS = 1 << 21  # entries, over all chunks
 _MIN_CHUNKS_PER_THREAD = 2
 # Scores are sparse from this many entries, if at most one in so many can be nonzero.
@@ -218,7 +218,8 @@ class CpuRowSum(CpuRowMap, CheckedRowSum):
 
     def _chunks(self, size: int) -> tuple[int, int]:
         """Return the number of chunks and the rows in each, if each chunk has `size` sums."""
-        max_chunks = max(1, min(_MAX_CHUNKS, _MAX_PARTIAL_SUMS // size))
+        worthwhile = max(_FEW_CHUNKS, self.n_rows // size)  # more would have more sums than rows
+        max_chunks = max(1, min(_MAX_CHUNKS, _MAX_PARTIAL_SUMS // size, worthwhile))
         chunk_rows = max(_MIN_CHUNK_ROWS, -(-self.n_rows // (64 * max_chunks)) * 64)
         return max(1, -(-self.n_rows // chunk_rows)), chunk_rows
 

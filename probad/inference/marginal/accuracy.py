@@ -16,7 +16,7 @@ from probad.inference.optimum import Optimum
 from probad.inference.problems import Problem
 from probad.inference.search.refusals import unless_refused
 from probad.modeling.latent.blocks import BlockError, IndependentBlocks
-from probad.modeling.latent.gauss_hermite import GaussHermite, count_passes
+from probad.modeling.latent.gauss_hermite import GaussHermite, count_passes, require_small_blocks
 from probad.modeling.latent.inner_search import Mode
 from probad.modeling.latent.integrand import Integrand
 from probad.modeling.latent.marginal import Marginal
@@ -35,6 +35,7 @@ _MOST_UNRESOLVED = 1.0  # the bound on a shift, up to which its estimate decides
 # Quadrature is used if its first rule takes this many passes, or so many times those of the fit.
 _FEW_PASSES, _PASSES_FOR_EACH = 64, 16
 _MOST_RULE_PASSES = 2000
+_MANY_BLOCKS = 10_000  # for which the bound on the first rule's error is seldom small enough
 # These multiply a sum over blocks, divided by the root of their number, to bound a shift's error.
 _FOR_RULE_ERRORS, _FOR_IMPOSSIBLE_WEIGHTS = 0.75, 3.0
 
@@ -157,6 +158,8 @@ def _by_quadrature(
     blocks = IndependentBlocks(marginal.integrand, structure)
     if not is_cheap(blocks.largest, blocks.passes):
         return None
+    if marginal.nodes == 1 == blocks.largest and blocks.count > _MANY_BLOCKS:
+        nodes = _more(nodes)
     while True:
         try:
             rule = GaussHermite(blocks, mode, nodes)
@@ -228,6 +231,11 @@ def _remedy(marginal: Marginal) -> str:
     density, nodes = marginal.density, max(_USUAL_NODES, min(2 * marginal.nodes, MOST_NODES))
     if nodes > marginal.nodes and density.latents:
         try:
+            if not _is_restricted(marginal):  # this spares finding the pattern again
+                pattern = marginal.integrand.structure.pattern
+                require_small_blocks(
+                    int(np.bincount(pattern.components).max()), pattern.size, nodes
+                )
             QuadratureMarginal(density, density.latents, nodes)
         except ProbadError:
             pass

@@ -15,6 +15,7 @@ _MOST_STEPS = 150
 _STEPS_BETWEEN_CHECKS = 8  # of the pattern, since a missed entry slows the search
 _ROUNDING_DECREMENT = 1e-4  # which suffices if rounding keeps Newton's steps from getting nearer
 _STEADY = 0.02  # the most that the log of a pivot may change in the last step
+_ROUGH = 1e-3  # a tolerance that only guides the outer search, and so is spared that test
 _FIRST_DAMPING, _DAMPING_GROWTH, _MOST_DAMPINGS = 0.01, 6.0, 60
 _CONTRACTION = 0.25
 _SMALL_MOVE = 0.01  # of Λ, relative, over which a factor still serves for a prediction
@@ -83,7 +84,11 @@ def find_mode(
         decrement = math.sqrt(max(float(here.gradient @ step), 0.0))
         is_near = decrement < tolerance or 0.5 * previous < decrement < _ROUNDING_DECREMENT
         # The decrement also vanishes on the way to infinity, but there the curvature does too.
-        is_steady = pivots is None or np.abs(factor.log_pivots - pivots).max() < _STEADY
+        is_steady = (
+            pivots is None
+            or tolerance > _ROUGH
+            or np.abs(factor.log_pivots - pivots).max() < _STEADY
+        )
         is_due = (is_near and start is not Start.BESIDE) or count % _STEPS_BETWEEN_CHECKS == 0
         if is_due and integrand.widen(here):
             here, previous, pivots = integrand.expand(setting, here.v), math.inf, None

@@ -187,6 +187,7 @@ def test_memory_does_not_grow_with_the_nodes(monkeypatch):
     data, theta, peaks = binary_groups(20_000, 2, 1.0), np.array([0.1, 0.4, 1.5]), []
     kept = marginal_of(INTERCEPTS, data[:200], 40).gradient(theta)[1]
     for nodes in (4, 40):
+        marginal_of(INTERCEPTS, data, nodes).gradient(theta)  # so that no compiler is traced
         marginal = marginal_of(INTERCEPTS, data, nodes)
         tracemalloc.start()
         marginal.gradient(theta)

@@ -1,4 +1,4 @@
-"""BFGS maximisation, for a function whose Hessian costs many gradients."""
+"""Quasi-Newton maximisation, for a function whose Hessian costs many gradients."""
 
 import contextlib
 import math
@@ -13,8 +13,9 @@ from probad.optim.result import all_finite
 InexactGradient = Callable[[Array, float], tuple[float, Array]]
 
 _ACCURACY, _LEAST_ACCURACY = 1e-2, 0.5  # relative to the decrement, and absolute
-_DISTANCE = 3e-5  # the Newton decrement at which it stops
+_DISTANCE = 1e-4  # the Newton decrement at which it stops
 _MOST_TRIALS = 25
+_MOST_GROWTH = 20.0  # of the inverse Hessian in an SR1 update, and the most that it may shrink
 _WILD = 20.0  # times its longest step, from which a variable is damped
 _LEAST_EIGENVALUE = 1e-12  # of the scaled Hessian at the start
 
@@ -56,11 +57,22 @@ def maximize(
             return None
         length, value, gradient = found
         x, step, change = x + length * direction, length * step, whitened - gradient @ basis
-        if (curvature := step @ change) > 0:
-            image = inverse @ change
-            half = np.outer(step, 0.5 * (1 + change @ image / curvature) * step - image) / curvature
-            inverse += half + half.T
+        inverse = _updated(inverse, step, change)
     return x, basis @ inverse @ basis.T, distance < _DISTANCE
+
+
+def _updated(inverse: Array, step: Array, change: Array) -> Array:
+    """Update an inverse Hessian by SR1, which learns faster, or by BFGS if that would be wild."""
+    if not ((curvature := step @ change) > 0 and np.isfinite(inverse).all()):
+        return inverse
+    image = inverse @ change
+    miss = step - image
+    # SR1 multiplies the inverse by this along one direction, and leaves the others.
+    growth = 1 + miss @ np.linalg.lstsq(inverse, miss)[0] / (miss @ change)
+    if 1 / _MOST_GROWTH < growth < _MOST_GROWTH:
+        return inverse + np.outer(miss, miss) / (miss @ change)
+    half = np.outer(step, 0.5 * (1 + change @ image / curvature) * step - image) / curvature
+    return inverse + half + half.T
 
 
 def _line_search(

@@ -8,6 +8,7 @@ from probad._caching import cached_property
 from probad._typing import Array, Indices
 from probad.engine.runtime.resources import memory_size
 from probad.errors import ProbadError
+from probad.sparse.compiled import compiled
 
 _BYTES_PER_ENTRY = 160  # for its indices, and for the several matrices that have the pattern
 
@@ -75,9 +76,8 @@ class Pattern:
 
     def product(self, entries: Array, vector: Array) -> Array:
         """Multiply a matrix by a vector."""
-        return np.asarray(
-            np.bincount(self.rows, entries * vector.take(self.columns), self.size), float
-        )
+        _multiply(self.starts, self.columns, entries, vector, found := np.empty(self.size))
+        return found
 
     def find(self, rows: Indices, columns: Indices) -> Indices:
         """Return the positions of some entries, or -1 for those that it lacks."""
@@ -103,3 +103,14 @@ class Pattern:
 def counting_up(lengths: Indices) -> Indices:
     """Return the concatenation of `arange(length)` for each length."""
     return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+
+
+@compiled
+def _multiply(
+    starts: Indices, columns: Indices, entries: Array, vector: Array, found: Array
+) -> None:
+    for row in range(len(found)):
+        total = 0.0
+        for p in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            total += entries[p] * vector[np.uintp(columns[p])]
+        found[row] = total

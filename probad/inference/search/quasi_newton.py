@@ -1,4 +1,4 @@
-"""The fast path for an objective whose Hessian is costly: BFGS, confirmed by one Hessian."""
+"""The fast path for an objective whose Hessian is costly: quasi-Newton steps, then one Hessian."""
 
 import math
 

@@ -125,6 +125,7 @@ def test_levels_and_limits_come_from_the_items_in_use():
     assert found.to_dict() == pytest.approx({"a[q]": 2, "a[r]": 4})
 
 
+@pytest.mark.slow
 def test_sampling_and_arviz():
     draws = pb.sample(subject, {"y": pb.ragged(VISITS)}, seed=0)
     assert_allclose([draws["mu"].mean(), draws["mu"].std()], [22 / 6, 6**-0.5], atol=0.04)

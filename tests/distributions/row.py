@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import mpmath as mp
-import pytest
 import scipy.stats
+
+from tests.marks import slow_except
 
 
 def decay(t):
@@ -121,9 +122,26 @@ class Row:
         return [not self.is_discrete, *(not p.is_integer for p in self.parameters)]
 
 
+# These share nearly all their code with another family.
+_VARIANTS = {
+    "binom_logit",
+    "poisson_log",
+    "bernoulli_logit",
+    "chi2",
+    "invgamma",
+    "halfcauchy",
+    "halfnorm",
+    "rayleigh",
+    "gumbel_l",
+    "geom",
+}
+
+
 def slow_if_costly(rows):
     """Return the parameters of a secondary check."""
-    return [pytest.param(row, marks=[pytest.mark.slow] * row.is_costly) for row in rows]
+    rows = list(rows)
+    quick = (row.name for row in rows if not (row.is_costly or row.name in _VARIANTS))
+    return slow_except(rows, *quick, key=label)
 
 
 def label(value):

@@ -91,6 +91,7 @@ def test_a_certain_event_has_one_sided_derivatives(family, name, point, gradient
         ("betabinom", (0, 2, 3)),
     ],
 )
+@pytest.mark.slow
 def test_all_the_mass_can_be_at_zero(family, setting):
     frozen, k = getattr(d, family)(*setting), [0, 0.5, 1, 2, 5]
     assert frozen.pmf(k).tolist() == [1, 0, 0, 0, 0]

@@ -55,6 +55,7 @@ MIXED = "array-sometimes-data-sometimes-active"
         (MIXED, from_source(MIXED)),
     ],
 )
+@pytest.mark.slow
 def test_function_of_whole_arrays(case_id, function):
     case = load(case_id)
     names, given = tuple(case["input"]["params"]), case["input"]["data"]

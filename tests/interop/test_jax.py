@@ -141,6 +141,7 @@ def test_a_log_density_has_its_gradient_and_hessian():
         jax.jit(ours)(X)
 
 
+@pytest.mark.slow
 def test_numpyro_draws_from_the_exact_posterior_of_the_manuals_model():
     with jax.enable_x64(False):
         rates = np.array(pages.run(pages.DOCS / "adapters.md", {"jax", "numpyro"})["rates"])

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probad as pb
+from tests.marks import slow_except
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +59,7 @@ def bound(declared, **options):
     )
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", slow_except(CASES, *CASES.keys() - {"cholesky_corr"}))
 def test_values_and_derivatives_with_and_without_the_jacobian(name):
     declared, item, determining = CASES[name]
 

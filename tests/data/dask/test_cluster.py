@@ -68,6 +68,7 @@ def client(cluster):
         yield connected
 
 
+@pytest.mark.slow
 def test_parquet_files_give_the_same_bits_as_one_thread(client, tmp_path):
     frame(TABLE).to_parquet(tmp_path)
     lazy, options = dd.read_parquet(tmp_path), {"weights": "w", "cov": "sandwich"}

@@ -27,6 +27,7 @@ def signed_minor(a, rows, columns):
 @pytest.mark.parametrize(
     ("size", "rank"), [(size, rank) for size in range(1, 6) for rank in range(size + 1)]
 )
+@pytest.mark.slow
 def test_determinant_at_every_rank(size, rank):
     rounded = RNG.normal(size=(size, rank)) @ RNG.normal(size=(rank, size))
     exactly = np.diag(np.arange(size) < rank)[RNG.permutation(size)] * 1.5

@@ -186,13 +186,14 @@ def test_memory_does_not_grow_with_the_nodes(monkeypatch):
     monkeypatch.setattr(gauss_hermite, "_MOST_KEPT", 10_000)
     data, theta, peaks = binary_groups(20_000, 2, 1.0), np.array([0.1, 0.4, 1.5]), []
     kept = marginal_of(INTERCEPTS, data[:200], 40).gradient(theta)[1]
-    for nodes in (4, 40) * 2:  # either run may compile, or resize a table of the interpreter's
-        marginal = marginal_of(INTERCEPTS, data, nodes)
+    for nodes in (4, 40):
+        # The peak would vary with when another thread lets go of its arrays.
+        marginal = marginal_of(INTERCEPTS, data, nodes, threads=1)
         tracemalloc.start()
         marginal.gradient(theta)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert min(peaks[1::2]) < 1.2 * min(peaks[::2])
+    assert peaks[1] < 1.2 * peaks[0]
     monkeypatch.setattr(gauss_hermite, "_MOST_KEPT", 0)
     np.testing.assert_allclose(marginal_of(INTERCEPTS, data[:200], 40).gradient(theta)[1], kept)
 

@@ -4,6 +4,7 @@ import json
 import warnings
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import probad as pb
@@ -28,6 +29,7 @@ def runs():
             yield f"{name} {which}", problem, result
 
 
+@pytest.mark.slow
 def test_certified_digits_or_a_reported_problem():
     missed = []
     for name, problem, result in runs():

@@ -68,6 +68,11 @@ class Pattern:
         graph = self.matrix(np.ones(self.count, bool))
         return connected_components(graph, directed=False)[1].astype(np.intp)
 
+    @cached_property
+    def largest_component(self) -> int:
+        """The number of rows in the largest connected component."""
+        return int(np.bincount(self.components).max())
+
     def matrix(self, entries: Array | Any) -> Any:
         """Return some entries as a SciPy array."""
         from scipy import sparse

@@ -152,7 +152,7 @@ def _by_quadrature(
         own = count_passes(marginal.nodes, size, each) if marginal.nodes > 1 else 1
         return count_passes(nodes, size, each) <= max(_FEW_PASSES, _PASSES_FOR_EACH * own)
 
-    largest = int(np.bincount(structure.pattern.components).max())
+    largest = structure.pattern.largest_component
     if _is_restricted(marginal) or not is_cheap(largest):
         return None
     blocks = IndependentBlocks(marginal.integrand, structure)
@@ -233,9 +233,7 @@ def _remedy(marginal: Marginal) -> str:
         try:
             if not _is_restricted(marginal):  # this spares finding the pattern again
                 pattern = marginal.integrand.structure.pattern
-                require_small_blocks(
-                    int(np.bincount(pattern.components).max()), pattern.size, nodes
-                )
+                require_small_blocks(pattern.largest_component, pattern.size, nodes)
             QuadratureMarginal(density, density.latents, nodes)
         except ProbadError:
             pass

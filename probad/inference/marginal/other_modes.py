@@ -14,6 +14,7 @@ from probad.inference.search.refusals import unless_refused
 from probad.modeling.latent.blocks import IndependentBlocks
 from probad.modeling.latent.inner_search import InnerFailure, Mode, find_mode
 from probad.modeling.latent.integrand import Integrand
+from probad.modeling.latent.marginal import laplace_gradient
 from probad.modeling.latent.predictor_term import PredictorTerm
 from probad.modeling.latent.row_reads import Probe
 from probad.sparse.cholesky import Cholesky
@@ -84,14 +85,14 @@ def other_modes(
     chances, is_far = -np.expm1(-gains), _deviations(mode, best) > 1
     share = float(chances[blocks.of_latent] @ is_far) / at.v.size
     # Systematic samples of the blocks at their other modes estimate the gradient's change.
-    before, total = _laplace_gradient(integrand, mode), np.zeros(shifts.entries.size)
+    before, total = laplace_gradient(integrand, mode)[0], np.zeros(shifts.entries.size)
     for offset_in_sum in (np.arange(_MIXTURES) + 0.5) / _MIXTURES:
         is_other = np.diff(np.floor(chances.cumsum() + offset_in_sum), prepend=0) > 0
         v = np.where(is_other[blocks.of_latent], best, at.v)
         if is_other.any() and isinstance(
             mixed := find_mode(integrand, at.setting, v, _TOLERANCE), Mode
         ):
-            total += shifts(_laplace_gradient(integrand, mixed) - before, mixed.at.v - at.v)
+            total += shifts(laplace_gradient(integrand, mixed)[0] - before, mixed.at.v - at.v)
     return OtherModes(float(gains.sum()), share, total / _MIXTURES)
 
 
@@ -152,8 +153,3 @@ def _log_masses(
         u = np.where(chosen[blocks.of_latent], u, first.at.point[integrand.latent_entries])
     rest = blocks.sums(0.5 * at.standard**2 + mode.factor.log_pivots)
     return blocks.values(first.at.point, u[None])[0, :-1] - rest
-
-
-def _laplace_gradient(integrand: Integrand, mode: Mode) -> Array:
-    at, factor = mode.at, mode.factor
-    return integrand.outer_gradient(at, factor, factor.selected_inverse, at.gradient)[0]

@@ -211,11 +211,11 @@ class Marginal(Objective):
         return laplace_value(self.integrand, mode)
 
     def _gradient_at(self, mode: Mode) -> tuple[float, Array]:
-        gradient, of_trace = _laplace_gradient(self.integrand, mode)
+        gradient, of_trace = laplace_gradient(self.integrand, mode)
         return laplace_value(self.integrand, mode) + float(of_trace @ mode.step), gradient
 
     def _gradient_alone(self, mode: Mode) -> Array:
-        return _laplace_gradient(self.integrand, mode)[0]
+        return laplace_gradient(self.integrand, mode)[0]
 
     def _search(
         self, setting: Setting, v: Array, tolerance: float, start: Start = Start.COLD
@@ -274,7 +274,8 @@ def laplace_value(integrand: Integrand, mode: Mode) -> float:
     return float(peak - mode.factor.log_pivots.sum() + 0.5 * math.log(math.tau) * others)
 
 
-def _laplace_gradient(integrand: Integrand, mode: Mode) -> tuple[Array, Array]:
+def laplace_gradient(integrand: Integrand, mode: Mode) -> tuple[Array, Array]:
+    """Return the gradient of `laplace_value` in theta, and that of its log-determinant in v."""
     # With F's own gradient as the linear part, its change over the step that is left counts too.
     at, factor = mode.at, mode.factor
     return integrand.outer_gradient(at, factor, factor.selected_inverse, at.gradient)

@@ -4,8 +4,6 @@ import numbers
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-
 from probad._typing import Array
 from probad.modeling.density import Density
 from probad.modeling.latent.blocks import IndependentBlocks
@@ -56,7 +54,7 @@ class QuadratureMarginal(Marginal):
 
     def _small_blocks(self, structure: Structure) -> IndependentBlocks:
         pattern = structure.pattern
-        require_small_blocks(int(np.bincount(pattern.components).max()), pattern.size, self.nodes)
+        require_small_blocks(pattern.largest_component, pattern.size, self.nodes)
         require_few_nodes(blocks := IndependentBlocks(self.integrand, structure), self.nodes)
         return blocks
 

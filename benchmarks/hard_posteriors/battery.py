@@ -34,6 +34,8 @@ TUNING = {
     "5 precise means": group_means(5, 0.15, seed=12),
     "slopes, 6 × 40": varying_slopes(6, 40, -0.3, seed=15),
     "separate modes": shapes.two_modes(2, 0.4, 0.15),
+    "t with 1.5 degrees": shapes.independent_t(4, 1.5),
+    "separated logistic": shapes.separated_logistic(),
 }
 
 HELD_OUT = {
@@ -49,9 +51,10 @@ HELD_OUT = {
     "local level": local_level(100, seed=20),
     "funnel, width 3": shapes.funnel(9, 3.0),
     "banana in 5 dimensions": shapes.banana(4, 1.5),
-    "t with 1.5 degrees": shapes.independent_t(4, 1.5),
+    "no events in one arm": shapes.no_events(),
+    "collinear, Cauchy prior": shapes.collinear(),
+    "line through 4 points": shapes.line(4, x_range=(0, 3), seed=25),
     "gamma of shape 0.2": shapes.gamma(10, 0.2),
-    "separated logistic": shapes.separated_logistic(),
     "line at 1e-9, by year": shapes.line(
         40, x_range=(1990, 2020), level=1e-9, noise=1e-10, seed=21
     ),

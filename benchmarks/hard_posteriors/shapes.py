@@ -82,6 +82,37 @@ def separated_logistic():
     return Case(_separated, parameters, {"x": x}, lambda: by_quadrature(marginal, axes, 401, 7, 1))
 
 
+def _no_events(events, base, effect):
+    return events * base - np.exp(base) - np.exp(base + effect) - np.log1p((effect / 2.5) ** 2)
+
+
+def no_events(events=9.0):
+    """Poisson counts with none in the treated arm, so the log rate ratio has one Cauchy tail."""
+
+    def marginal(effect):
+        return -events * np.logaddexp(0, effect) - np.log1p((effect / 2.5) ** 2)
+
+    return Case(
+        _no_events,
+        {"base": pb.real(), "effect": pb.real()},
+        {"events": events},
+        lambda: by_quadrature(marginal, {"effect": (-5, 3, identity)}, 1001, 12),
+    )
+
+
+def _collinear(y, x, intercept, metres, feet):
+    residuals = y - intercept - metres * x - feet * x / 0.3048
+    return -0.5 * (residuals @ residuals) - np.log1p(metres * metres)
+
+
+def collinear(rows=25):
+    """One predictor in two units. Only one slope has a prior, so a narrow ridge has its tails."""
+    x = np.linspace(0, 2, rows)
+    data = {"y": np.random.default_rng(26).normal(1 + 2 * x), "x": x}
+    parameters = {name: pb.real() for name in ("intercept", "metres", "feet")}
+    return _closed_form(_collinear, parameters, data, metres=stats.cauchy())
+
+
 def _line(y, x, a, b, sigma):
     residuals = (y - a - b * x) / sigma
     return -0.5 * (residuals @ residuals) - (len(y) + 1) * np.log(sigma)

@@ -76,9 +76,11 @@ def _halve(
         lowest = highest = energy = energy0
         parts, done, error = 1 << halvings, 0, 0.0
         while done < parts and highest - lowest <= system.tolerance:
-            before = energy
+            before, lp_before = energy, lp
             lp, energy = leapfrog(system, end, length / parts, energy0)
             lowest, highest, error = min(lowest, energy), max(highest, energy), abs(energy - before)
+            if error == math.inf and math.isfinite(lp):  # a steep wall is not an edge
+                error = abs(lp - lp_before)
             done += 1
         stats.n_steps += done
         if highest - lowest <= system.tolerance:

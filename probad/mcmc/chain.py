@@ -16,8 +16,8 @@ from probad.mcmc.adaptation.warmup import Warmup
 from probad.mcmc.kernels import simd
 from probad.mcmc.kernels.metric import Metric
 from probad.mcmc.kernels.nuts import new_subtree_stack
-from probad.mcmc.kernels.skew_transform import unskew
 from probad.mcmc.kernels.system import CURRENT, MOMENTUM, POINTS, POSITION, STATS, Target
+from probad.mcmc.kernels.transform import from_target, has_stretch
 
 _BATCHES = 8  # of draws, so that chains that share a thread advance together
 _MAX_BATCH = 1000
@@ -119,12 +119,12 @@ class Chain:
         self.kept += count
 
     def _warm_up(self, warmup: Warmup) -> None:
-        # Deferred to here, so that no chain has a skew transform when it is compared or moved.
+        # Deferred to here, so that no chain has a transform when it is compared or moved.
         if warmup.is_metric_final and warmup.window.stop:
             self._adapt_finally(warmup)
         window, self._state["step_budget"] = warmup.next_window()
-        rows = warmup.positions[window], warmup.gradients[window], warmup.stats[window]
-        count = self._transitions(*rows)
+        gradients = warmup.gradients[slice(0) if warmup.is_metric_final else window]
+        count = self._transitions(warmup.positions[window], gradients, warmup.stats[window])
         if self.target.halt[0]:
             return
         warmup.close_window(count)
@@ -142,14 +142,23 @@ class Chain:
         self._state["needs_search"] = _log_change(old, self.metric) > _SMALL_CHANGE
 
     def _adapt_finally(self, warmup: Warmup) -> None:
-        self._adapt(warmup)
-        if self._system.skews.size:
-            position, gradient = self._points[CURRENT, :MOMENTUM, None]
-            position[:] = unskew(self._system.skews, position, gradient)[0]
+        position, gradient = self._points[CURRENT, :MOMENTUM, None]
+        if was_extended := bool(self._system.transform.size):
+            position[:, : self._dim] = warmup.positions[warmup.window.stop - 1]
             self._state["needs_gradient"] = True
+        self._adapt(warmup)
+        transform = self._system.transform
+        if transform.size:
+            position[:] = from_target(transform, position, gradient)[0]
+            self._state["needs_gradient"] = True
+        # The draws so far fell short of any heavy tail, so all is fitted again once it is reached.
+        if has_stretch(transform) and warmup.extend():
+            self._state["done"] = warmup.done
+            return
         self._state["mean_count"] = 0
-        depth, extra = warmup.depth_and_extra_doublings()
-        if extra and depth + extra < self.settings.max_depth - 1:
+        depth, extra = warmup.depth_and_extra_doublings(transform)
+        is_outdated = was_extended and self._state["needs_search"]  # by a very different metric
+        if extra and not is_outdated and depth + extra < self.settings.max_depth - 1:
             self._state["min_depth"] = depth + extra
         if warmup.is_stationary:
             self._state["max_forced_depth"] = min(depth + 1, self.settings.max_depth - 2)
@@ -157,7 +166,7 @@ class Chain:
 
     def _precondition(self, preconditioner: Preconditioner) -> None:
         """Adopt a preconditioner. The less normal the posterior, the more accurate the steps."""
-        self.metric, curvature, caution, skews = preconditioner
+        self.metric, curvature, caution, transform = preconditioner
         tolerance, target = _TOLERANCE / caution, self.settings.target_accept
         warmup = self._warmup
         if warmup and not (warmup.is_stationary or warmup.is_metric_final):
@@ -165,7 +174,7 @@ class Chain:
         elif self.settings.metric == "auto":  # others may leave correlations that are harmless
             target = max(target, min(1 - (1 - target) / caution, _CAUTIOUS_TARGET))
         self._state["target_accept"] = target
-        self._system = self.metric.system(self.target, curvature, tolerance, skews)
+        self._system = self.metric.system(self.target, curvature, tolerance, transform)
 
     def _switch_to_hmc(self, length: float) -> None:
         """Start static HMC, if it was requested. NUTS runs until then, to find a good length."""

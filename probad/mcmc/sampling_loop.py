@@ -11,8 +11,18 @@ from probad._typing import Array
 from probad.mcmc.adaptation import step_size
 from probad.mcmc.kernels.hmc import hmc_transition
 from probad.mcmc.kernels.nuts import nuts_transition
-from probad.mcmc.kernels.skew_transform import log_density, to_target
-from probad.mcmc.kernels.system import CURRENT, GRADIENT, POSITION, STATS, System, compiled
+from probad.mcmc.kernels.system import (
+    CURRENT,
+    GRADIENT,
+    MAP,
+    POSITION,
+    PROPOSAL,
+    STATS,
+    System,
+    call_target,
+    compiled,
+)
+from probad.mcmc.kernels.transform import log_density, to_target
 
 _MIN_WINDOW = 4  # draws that are made even if they exceed the step budget
 # In whitened coordinates, where a Gaussian turns at π. A trajectory that turns sooner has done
@@ -49,11 +59,12 @@ def run_transitions(
 ) -> int:
     """Run a transition for each row of `all_stats`, and return how many ran before any early end.
 
-    `all_stats` must be zeroed. `positions` is filled in the target's coordinates, to which `lp`
-    also refers. `gradients` is filled unless it is empty.
+    `all_stats` must be zeroed. `positions` is filled, and so is `gradients` unless it is empty.
+    Both are in the target's coordinates, to which `lp` also refers.
     """
     state = states[0]
     position, gradient = points[CURRENT, POSITION], points[CURRENT, GRADIENT]
+    spare = points[PROPOSAL, GRADIENT]
     if state.needs_gradient:
         state.lp = log_density(system, position, gradient, -math.inf)
     if state.needs_search:
@@ -81,8 +92,11 @@ def run_transitions(
         stats.lp -= to_target(system, position)
         for i in range(system.dim):
             positions[draw, i] = system.x[i]
+        if len(gradients) and len(system.transform):
+            call_target(system.function, system.context, system.x, spare, -math.inf)
+            stats.n_steps += 1
         for i in range(system.dim if len(gradients) else 0):
-            gradients[draw, i] = gradient[i]
+            gradients[draw, i] = spare[i] if len(system.transform) else gradient[i]
     return len(all_stats)
 
 
@@ -98,7 +112,7 @@ def _min_depth(state: Any, step: float) -> int:
 def argument_types() -> tuple[types.Type, ...]:
     vector, matrix, stack = (types.Array(types.float64, axes, "C") for axes in (1, 2, 3))
     target = types.int64, types.int64, types.int64[::1], types.int64
-    fields = *target, vector, matrix, vector, types.float64, types.float64, matrix, vector
-    states, stats = (numba.from_dtype(each)[::1] for each in (STATE, STATS))
+    states, stats, maps = (numba.from_dtype(each)[::1] for each in (STATE, STATS, MAP))
+    fields = *target, vector, matrix, vector, types.float64, types.float64, maps, vector
     system, random = types.NamedTuple(fields, System), numba.typeof(np.random.default_rng(0))
     return system, states, stack, stack, random, matrix, matrix, stats

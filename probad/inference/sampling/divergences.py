@@ -66,7 +66,9 @@ def _rank_z_score(values: Array, diverging: Mask) -> float:
 def _is_near_edge(objective: Unconstrained, theta: Array, diverging: Mask) -> bool:
     """Tell whether the log-density fails within a deviation or so of the divergent draws."""
     random = np.random.default_rng(0)
-    scale = np.std([objective.coordinates(each) for each in random.choice(theta, _SCALE_DRAWS)], 0)
+    points = [objective.coordinates(each) for each in random.choice(theta, _SCALE_DRAWS)]
+    with np.errstate(over="ignore"):  # an improper posterior's draws may be huge
+        scale = np.std(points, axis=0)
     with unless_refused():
         for draw in random.choice(theta[diverging], _TRIALS):
             u = objective.coordinates(draw) + scale * random.uniform(-1, 1, scale.size)

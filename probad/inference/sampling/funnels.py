@@ -32,6 +32,7 @@ def stiffest_tail(
     return (int(entries[index]), bool(side)) if means.max() >= _MANY_HALVINGS else None
 
 
+@np.errstate(over="ignore")  # an improper posterior's draws may be huge
 def funnel_remedy(draws: Array, names: list[str], k: int, is_high: bool, density: Density) -> str:
     """Return the remedy, if other entries are squeezed at one end of entry k."""
     if len(draws) < _MIN_DRAWS:

@@ -1,1 +1,1 @@
-"""Warm-up adaptation of the step size, the mass matrix and the skew transform."""
+"""Warm-up adaptation of the step size, the mass matrix and the transform."""

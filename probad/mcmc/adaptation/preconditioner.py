@@ -1,40 +1,39 @@
-"""Choose what goes with a metric: the skew transform, and the settings of the integrator."""
+"""Choose what goes with a metric: the transform, and the settings of the integrator."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from probad._typing import Array
 from probad.mcmc.adaptation.mass_matrix import MIN_GAIN, centred
+from probad.mcmc.adaptation.transform_search import find_skews, find_stretches
 from probad.mcmc.kernels.metric import Metric
-from probad.mcmc.kernels.skew_transform import inverse, unskew
-from probad.mcmc.kernels.system import NO_SKEWS
+from probad.mcmc.kernels.system import IDENTITY
+from probad.mcmc.kernels.transform import from_target
 
-_SKEWS = np.array([0.0, -0.4, 0.4, -0.6, 0.6, -0.8, 0.8])  # the candidates
-_SKEW_SCALE = 1.5  # in standard deviations
-_MIN_RELATIVE_GAIN = 0.3  # the fraction of a coordinate's Fisher divergence that a skew must remove
-_MIN_DRAWS_FOR_SKEW, _MIN_DRAWS_FOR_INTEGRATOR = 60, 30
+_MIN_DRAWS_FOR_INTEGRATOR = 30
 _LOW_DIM = 3  # in which plain leapfrog crosses a standard normal in three steps
 HIGH_CAUTION, _MAX_CAUTION = 3.0, 4.0
 _NEARLY_NORMAL = 0.6  # a Fisher divergence that no coordinate exceeds
 _MAX_FISHER_DIVERGENCE = 1.3  # of any one coordinate, per unit of curvature
 
+_Draws = tuple[Array, Array]  # positions and gradients
 Estimator = Callable[[Array, Array], Metric]  # from positions and gradients
 
 
 class Preconditioner(NamedTuple):
-    """All that the warm-up adapts but the step size. The metric acts after the skew is removed."""
+    """All that the warm-up adapts but the step size. The metric is in the sampler's coordinates."""
 
     metric: Metric
     curvature: float = 0.0
     caution: float = 1.0  # the factor by which the integrator's errors should be reduced
-    skews: Array = NO_SKEWS
+    transform: Any = IDENTITY
 
 
 def fit_linear(estimate: Estimator, positions: Array, gradients: Array) -> Preconditioner:
-    """Fit a metric and the integrator's settings, with no skew transform."""
+    """Fit a metric and the integrator's settings, with no transform."""
     metric = estimate(positions, gradients)
     if len(positions) < _MIN_DRAWS_FOR_INTEGRATOR:
         return Preconditioner(metric)
@@ -43,16 +42,32 @@ def fit_linear(estimate: Estimator, positions: Array, gradients: Array) -> Preco
     return Preconditioner(metric, _safe_curvature(worst, positions.shape[1]), caution)
 
 
-def fit_with_skews(
+def fit_with_transform(
     estimate: Estimator, positions: Array, gradients: Array, old: Metric
 ) -> Preconditioner:
-    """Fit a preconditioner, with a skew transform if that lowers the Fisher divergence."""
+    """Fit a preconditioner, with a transform if that brings the draws nearer to normal."""
     draws = positions, gradients
-    is_non_normal = _fisher_divergences(old, *draws).max() > MIN_GAIN
-    if not is_non_normal or not (skews := find_skews(*draws)).size:
+    if not _fisher_divergences(old, *draws).max() > MIN_GAIN:
         return fit_linear(estimate, *draws)
-    unskewed = unskew(skews, *draws)
-    skewed = fit_linear(estimate, *unskewed)._replace(skews=skews)
+    skews, divergences = find_skews(*draws)
+    plain = _fit_with_skews(estimate, draws, skews, old)
+    stretches = find_stretches(*draws, divergences, plain.caution >= HIGH_CAUTION)
+    if not stretches.size:
+        return plain
+    inner = from_target(stretches, *draws)
+    stretched = _fit_with_skews(estimate, inner, find_skews(*inner)[0], old)
+    stretched = stretched._replace(transform=np.concatenate([stretched.transform, stretches]))
+    if not plain.metric.eigenvalues.size:
+        return stretched
+    before, after = (_total_divergence(each, draws) for each in (plain, stretched))
+    return stretched if after < before else plain  # a stretch too may curve a linear correlation
+
+
+def _fit_with_skews(estimate: Estimator, draws: _Draws, skews: Any, old: Metric) -> Preconditioner:
+    if not skews.size:
+        return fit_linear(estimate, *draws)
+    unskewed = from_target(skews, *draws)
+    skewed = fit_linear(estimate, *unskewed)._replace(transform=skews)
     if not old.eigenvalues.size and not skewed.metric.eigenvalues.size:
         return skewed
     linear = fit_linear(estimate, *draws)  # the transform may curve a linear correlation
@@ -60,20 +75,8 @@ def fit_with_skews(
     return skewed if before > _fisher_divergences(skewed.metric, *unskewed).sum() else linear
 
 
-@np.errstate(all="ignore")
-def find_skews(positions: Array, gradients: Array) -> Array:
-    """Return the skew table of the coordinates that a transform brings clearly nearer to normal."""
-    (columns,) = (_marginal_divergences(positions, gradients) > MIN_GAIN).nonzero()
-    if len(positions) < _MIN_DRAWS_FOR_SKEW or not columns.size:
-        return NO_SKEWS
-    x, g = positions[:, columns], gradients[:, columns]
-    centres = x.sum(axis=0) / len(x)
-    x -= centres
-    scales = _SKEW_SCALE * np.sqrt(np.vecdot(x.T, x.T) / len(x))
-    losses = _marginal_divergences(*inverse(x / scales, g * scales, _SKEWS[:, None, None]))
-    gains = losses[0] - losses.min(axis=0)
-    table = np.column_stack([columns, centres, scales, _SKEWS[losses.argmin(axis=0)]])
-    return table[gains > np.maximum(MIN_GAIN, _MIN_RELATIVE_GAIN * losses[0])]
+def _total_divergence(fitted: Preconditioner, draws: _Draws) -> float:
+    return float(_fisher_divergences(fitted.metric, *from_target(fitted.transform, *draws)).sum())
 
 
 def _safe_curvature(worst: float, dim: int) -> float:
@@ -94,10 +97,3 @@ def _fisher_divergences(metric: Metric, positions: Array, gradients: Array) -> A
     """Return the variance of x + gradient in each whitened coordinate: 0 for a standard normal."""
     errors = centred(np.add(*metric.whiten(positions, gradients)))
     return np.vecdot(errors.T, errors.T) / len(errors)
-
-
-def _marginal_divergences(x: Array, g: Array) -> Array:
-    """Return the variance of x + g in each column, at the scale that minimises it."""
-    count = x.shape[-2]
-    x, g = (each.mT - (np.ones(count) @ each)[..., None] / count for each in (x, g))
-    return 2 / count * (np.sqrt(np.vecdot(x, x) * np.vecdot(g, g)) + np.vecdot(x, g))

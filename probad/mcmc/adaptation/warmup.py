@@ -3,6 +3,7 @@
 import math
 import statistics
 import sys
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,11 @@ from probad.mcmc.adaptation.preconditioner import (
     HIGH_CAUTION,
     Preconditioner,
     fit_linear,
-    fit_with_skews,
+    fit_with_transform,
 )
 from probad.mcmc.kernels.metric import Metric
 from probad.mcmc.kernels.system import STATS
+from probad.mcmc.kernels.transform import from_target, has_stretch
 
 _FINAL_FRACTION = 0.15  # of the warm-up, which tunes the step size alone
 _MIN_FINAL = 10
@@ -41,6 +43,7 @@ _DRAWS_FOR_LAG_1 = 120
 # After this fraction of a default warm-up, a metric under which enough draws mix well is final.
 _EARLIEST_FRACTION, _MIN_TO_END_EARLY, _LOW_AUTOCORRELATION = 0.35, 75, 0.5
 _EARLY_FINAL = 60  # transitions that then tune the step size
+_EXTENSION, _MIN_EXTENSION = 200, 60  # transitions that explore the tails under a first stretch
 
 
 def default_length(dim: int, kind: str) -> int:
@@ -53,7 +56,8 @@ class Warmup:
     """The draws of one chain's warm-up, and the adaptation windows that they come in.
 
     A flexible warm-up may end early. It also starts to count again, up to twice its length in all,
-    for as long as the chain is approaching the posterior or finding its scales.
+    for as long as the chain is approaching the posterior or finding its scales, and may be
+    extended within that limit to explore heavy tails.
     """
 
     def __init__(self, length: int, is_flexible: bool, kind: str, dim: int) -> None:
@@ -63,6 +67,7 @@ class Warmup:
         self.stats = np.zeros(capacity, STATS)
         self.window = slice(0, 0)
         self.total_steps, self._typical_steps, self._is_costly = 0, math.inf, True
+        self._extended_at = 0  # where the added window begins, if there is one
         self.restart(0)
 
     def restart(self, origin: int) -> None:
@@ -72,16 +77,29 @@ class Warmup:
         self._earliest = self._end - round((1 - _EARLIEST_FRACTION) * self._length)
         self._last_update = self._end - max(_MIN_FINAL, round(_FINAL_FRACTION * self._length))
 
+    def extend(self) -> bool:
+        """Add a window and another final update, once and if there is room. Say whether it did."""
+        stop = self.window.stop
+        end = max(self._end, min(stop + _EXTENSION + _EARLY_FINAL, len(self.stats)))
+        if self._extended_at or end - _EARLY_FINAL - stop < _MIN_EXTENSION:
+            return False
+        self._last_update, self._end = end - _EARLY_FINAL, end
+        self._extended_at, self._correlations_vary = stop, False
+        return True
+
     @property
     def done(self) -> int:
         """The transitions so far that count towards the length."""
-        return self.window.stop - min(self._origin, len(self.stats) - self._length)
+        uncounted = min(self._origin, len(self.stats) - self._length)
+        return self.window.stop - max(uncounted, self._end - self._length)
 
     def next_window(self) -> tuple[slice, int]:
         """Return the next window and its budget of leapfrog steps. A new metric may save many."""
         start = self.window.stop
         if start >= self._last_update:
             return slice(start, self._end), sys.maxsize
+        if self._extended_at:
+            return slice(start, self._last_update), sys.maxsize
         growth = 0.3 if self._is_costly else 1.0 if self._in_transient else 3.0
         stop = start + max(4, round((start - self._origin) * growth), round(start * _MIN_GROWTH))
         limit = min(each for each in (self._earliest, self._last_update) if each > start)
@@ -115,9 +133,10 @@ class Warmup:
 
     @property
     def _first_recent(self) -> int:
-        return self._origin + int(_DISCARDED_FRACTION * (self.window.stop - self._origin))
+        stop = self._extended_at or self.window.stop
+        return self._origin + int(_DISCARDED_FRACTION * (stop - self._origin))
 
-    def depth_and_extra_doublings(self) -> tuple[int, int]:
+    def depth_and_extra_doublings(self, transform: Any) -> tuple[int, int]:
         """Return the median depth of the recent trees, and how many doublings to add to it.
 
         Along a curved ridge the fast directions make a U-turn long before the slow ones have moved.
@@ -128,6 +147,8 @@ class Warmup:
         depth = round(statistics.median(self.stats["tree_depth"][self.window].tolist()))
         if len(positions) < _DRAWS_FOR_LAG_1:
             return depth, 0
+        if self._extended_at:  # in a heavy tail, one excursion would decide the correlation
+            positions = from_target(transform, positions, positions)[0]
         correlation = _max_autocorrelation(positions)
         return depth, sum(correlation > each for each in _HIGH_AUTOCORRELATIONS)
 
@@ -144,7 +165,7 @@ class Warmup:
         return float((stats["n_steps"] * stats["step_size"]).mean())
 
     def fit_preconditioner(self, old: Metric) -> Preconditioner:
-        """Fit a preconditioner to the recent draws. Only the final one has a skew transform.
+        """Fit a preconditioner to the recent draws. Only a final one has a transform.
 
         If the posterior is far from normal under the metric, its correlations change from place to
         place, as in a funnel. A metric that fits them in the bulk makes the tails hard to reach,
@@ -169,10 +190,14 @@ class Warmup:
 
         def fit() -> Preconditioner:
             if self.is_metric_final:
-                return fit_with_skews(estimator, *draws, old)
+                return fit_with_transform(estimator, *draws, old)
             return fit_linear(estimator, *draws)
 
         fitted = fit()
+        if self._correlations_vary and has_stretch(fitted.transform):
+            self._correlations_vary = False  # the heavy tails may have been all that was not normal
+            full = fit()
+            fitted = full if has_stretch(full.transform) else fitted
         can_tell = self._kind == "auto" and len(chosen) >= _MIN_TO_DETECT_FUNNEL
         if can_tell and fitted.caution >= HIGH_CAUTION and not self._correlations_vary:
             self._correlations_vary = True

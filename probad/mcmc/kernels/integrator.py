@@ -13,8 +13,8 @@ import numpy as np
 from probad._typing import Array
 from probad.mcmc.kernels.metric import displace, whiten_gradient
 from probad.mcmc.kernels.simd import add_product, dot, set_product
-from probad.mcmc.kernels.skew_transform import log_density
 from probad.mcmc.kernels.system import FORCE, GRADIENT, MOMENTUM, POSITION, System, compiled
+from probad.mcmc.kernels.transform import log_density
 
 MAX_ENERGY_ERROR = 1000.0  # above which a transition is divergent
 

@@ -1,13 +1,13 @@
 """The metric (mass matrix), as a linear map from a standard normal to roughly the posterior."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from probad._typing import Array
 from probad.mcmc.kernels.simd import add_product, dot, padded, set_product
-from probad.mcmc.kernels.system import NO_SKEWS, System, Target, compiled
+from probad.mcmc.kernels.system import IDENTITY, System, Target, compiled
 
 
 class Metric(NamedTuple):
@@ -39,11 +39,11 @@ class Metric(NamedTuple):
         target: Target,
         curvature: float = 0.0,
         tolerance: float = math.inf,
-        skews: Array = NO_SKEWS,
+        transform: Any = IDENTITY,
     ) -> System:
         """Pack this metric with a target, for compiled code."""
         rows = padded(np.concatenate([(self.scale, self.scale), self.eigenvectors]))
-        own = rows[0], rows[2:], self.eigenvalues, curvature, tolerance, skews, rows[1]
+        own = rows[0], rows[2:], self.eigenvalues, curvature, tolerance, transform, rows[1]
         return System(target.function, target.context, target.halt, self.scale.size, *own)
 
 

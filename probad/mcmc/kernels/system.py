@@ -20,7 +20,22 @@ POSITION, GRADIENT, MOMENTUM, FORCE = range(4)
 # for a step that is halved.
 POINTS = CURRENT, PROPOSAL, BACKWARD, FORWARD, ORIGIN, RETURN = range(6)
 
-NO_SKEWS = np.zeros((0, 4))  # the skew table of the identity transform
+# One map of the transform, which `transform.py` describes.
+MAP = np.dtype(
+    [
+        ("index", "i8"),  # of the coordinate that it moves
+        ("centre", "f8"),
+        ("scale", "f8"),
+        ("skew", "f8"),
+        ("lower", "f8"),  # the rate of a stretch below its centre
+        ("upper", "f8"),  # and above it
+        ("slope", "f8"),  # of a shear
+        ("derivative", "f8"),  # working memory: that of the map, at the latest position
+        ("jacobian_gradient", "f8"),  # and the derivative of the log of that
+    ],
+    align=True,
+)
+IDENTITY = np.zeros(0, MAP)  # the transform without maps
 
 # The statistics of a transition. All but the `PRIVATE_STATS` have ArviZ's names.
 STATS = np.dtype(
@@ -69,7 +84,7 @@ class System(NamedTuple):
     eigenvalues: Array
     curvature: float  # of the Gaussian whose energy the modified leapfrog conserves, or 0
     tolerance: float  # the energy error above which a step is halved
-    skews: Array  # the table of the skew transform
+    transform: Any  # a table of `MAP`s, which no other chain may share
     x: Array  # working memory for a position in the target's coordinates
 
 

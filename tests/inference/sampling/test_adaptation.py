@@ -11,7 +11,7 @@ import probad as pb
 from benchmarks.hard_posteriors import shapes
 from benchmarks.hard_posteriors.battery import tail_errors
 from probad.mcmc.adaptation import preconditioner
-from probad.mcmc.kernels.system import NO_SKEWS
+from probad.mcmc.kernels.system import IDENTITY
 from tests.inference.sampling.models import gaussian, sample_warned
 from tests.inference.sampling.test_exactness import assert_marginal
 
@@ -35,10 +35,43 @@ def test_skewed_coordinates_are_transformed_and_keep_their_distribution(monkeypa
     for entry, shape in enumerate(sizes):
         assert_marginal(y[..., entry], stats.loggamma(shape).cdf)
     assert_allclose(transformed.stats["lp"], y @ sizes - np.exp(y).sum(axis=-1), rtol=1e-12)
-    monkeypatch.setattr(preconditioner, "find_skews", lambda *_: NO_SKEWS)
+    monkeypatch.setattr(preconditioner, "find_skews", lambda *_: (IDENTITY, np.zeros(3)))
     plain, _ = sample_warned(log_gammas, data, draws=5000, seed=1)
     rates = [each.summary()["ess_bulk"].min() / steps(each) for each in (transformed, plain)]
     assert rates[0] > 1.5 * rates[1]
+
+
+@pb.model(t=pb.real(), y=pb.real(shape="slopes"))
+def heavy_ridge(df, unit, slopes, t, y):
+    """t / unit is Cauchy if df is 1, and y - slopes * t / unit is normal, of width 0.1."""
+    across = (y - slopes * t / unit) / 0.1
+    return -0.5 * (df + 1) * math.log1p((t / unit) ** 2) - 0.5 * (across @ across)
+
+
+@pytest.mark.parametrize(
+    ("slopes", "unit", "options"),
+    [
+        ([0.0, 0.0], 1e-9, {}),
+        ([3.0, -0.5], 1.0, {}),
+        ([3.0, 0.0], 1e9, {"method": "hmc"}),
+        ([3.0, -0.5], 1.0, {"warmup": 1000}),
+    ],
+)
+def test_cauchy_tails_are_reached_and_keep_their_distribution(slopes, unit, options):
+    data = {"df": 1.0, "unit": unit, "slopes": np.array(slopes)}
+    result, _ = sample_warned(heavy_ridge, data, draws=10_000, seed=1, **options)
+    t = result["t"] / unit
+    squares = (((result["y"] - t[..., None] * slopes) / 0.1) ** 2).sum(axis=-1)
+    assert_marginal(t, stats.cauchy.cdf)
+    assert_marginal(squares, stats.chi2(2).cdf)
+    assert (np.abs(t) > stats.cauchy.isf(0.002)).mean() == pytest.approx(0.004, rel=0.4)
+    assert_allclose(result.stats["lp"], -np.log1p(t * t) - squares / 2, rtol=1e-6, atol=1e-9)
+    assert not result.stats["diverging"].any() and steps(result) < 15
+
+
+def test_a_tail_of_infinite_mass_is_reported():
+    data = {"df": -0.5, "unit": 1.0, "slopes": np.zeros(2)}
+    assert sample_warned(heavy_ridge, data, seed=1)[0].problems
 
 
 def test_many_dimensions_take_fewer_steps_and_keep_their_distribution(monkeypatch):

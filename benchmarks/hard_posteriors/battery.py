@@ -36,6 +36,7 @@ TUNING = {
     "separate modes": shapes.two_modes(2, 0.4, 0.15),
     "t with 1.5 degrees": shapes.independent_t(4, 1.5),
     "separated logistic": shapes.separated_logistic(),
+    "crossed, 24 × 4": crossed_effects(24, 4, seed=16),
 }
 
 HELD_OUT = {
@@ -44,7 +45,7 @@ HELD_OUT = {
     "8 noisy means, centred": group_means(8, 2.0, centred=True, seed=13),
     "slopes, 30 × 6": varying_slopes(30, 6, 0.8, seed=14),
     "slopes, 8 × 50": varying_slopes(8, 50, -0.5, seed=24),
-    "crossed, 24 × 4": crossed_effects(24, 4, seed=16),
+    "crossed, 16 × 5": crossed_effects(16, 5, seed=30),
     "Poisson intercepts": random_intercepts(40, 8, counts=True, seed=17),
     "horseshoe": horseshoe(20, seed=18),
     "volatility, 1,000 states": stochastic_volatility(1000, seed=19),

@@ -25,6 +25,7 @@ _LOWER: Array = np.array(_PAIRS)[:, 0]
 _UPPER: Array = np.array(_PAIRS)[:, 1]
 _MAX_REMAINDER = 0.5  # of the divergence under the best skew, which a stretch may leave
 _MIN_LOG_LIKELIHOOD_GAIN = 0.04  # per draw
+_FEW_DIM = 8  # beyond which that rises, since some coordinate is then likely to gain by chance
 
 _DRAWS_PER_SHEAR = 6  # in the regression that gives the slopes
 _MIN_SIGNIFICANCE = 4.0  # of a slope, in standard errors
@@ -92,7 +93,8 @@ def _stretch(positions: Array, gradients: Array, i: int, skewed: float, is_suspe
     losses = _marginal_divergences(w, g)
     if not losses.min() < min(losses[0] - MIN_GAIN, _MAX_REMAINDER * min(losses[0], skewed)):
         losses = np.log(w.std(axis=0)) + 0.5 * np.log1p(np.square(rates * x)).mean(axis=0)
-        if not (is_suspect and losses.min() < losses[0] - _MIN_LOG_LIKELIHOOD_GAIN):
+        least_gain = _MIN_LOG_LIKELIHOOD_GAIN * max(positions.shape[1] / _FEW_DIM, 1)
+        if not (is_suspect and losses.min() < losses[0] - least_gain):
             return IDENTITY
     best = losses.argmin()
     own = new_maps([i], centre=centre, scale=high - low, lower=_LOWER[best], upper=_UPPER[best])

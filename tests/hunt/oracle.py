@@ -86,6 +86,12 @@ class _DualLiterals(ast.NodeTransformer):
             return _call("complex", ast.Constant(0.0), ast.Constant(node.value.imag))
         return _call("float", node) if isinstance(node.value, float) else node
 
+    def visit_Call(self, node):
+        """Make a sum a float, since NumPy's of no objects is the integer 0."""
+        self.generic_visit(node)
+        is_sum = getattr(node.func, "attr", "") == "sum" and not node.args
+        return _call("float", node) if is_sum else node
+
     def visit_Assign(self, node):
         """Copy what is written to a slice, as compiled code does if the two overlap.
 

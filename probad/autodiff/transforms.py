@@ -11,6 +11,7 @@ from numba import TypingError, types
 from probad.autodiff import from_numba, functions, operators  # noqa: F401 - it registers a type
 from probad.autodiff.arguments import as_variable
 from probad.autodiff.operators import Argnums, JacobianOptions, Types, Values
+from probad.engine.frontend.closures import Closure
 from probad.engine.frontend.overloads import substitute
 from probad.engine.lru import LRUCache
 
@@ -142,10 +143,23 @@ class _TransformOperator(operators.Operator):
         return list(given)
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
-        function, argnums = given
+        function, argnums = given[0], _constant(given[1])
+        if isinstance(closure := function, Closure):
+            function, argnums = closure.function, _shifted(argnums, len(closure))
         for options in _JACOBIANS[self.settings[0]]:
-            function = operators.JacobianOperator(function, _constant(argnums), options)
-        return function
+            function = operators.JacobianOperator(function, argnums, options)
+        is_closure = isinstance(closure, Closure)
+        return Closure(function, closure.captured, closure.source) if is_closure else function
+
+    def emit(self, trees: Any, given: Types, args: Values) -> Any:
+        return args[0] if isinstance(given[0], Closure) else super().emit(trees, given, args)
+
+
+def _shifted(argnums: Any, count: int) -> Any:
+    """Return the same arguments, of a function that has `count` more before them."""
+    if isinstance(argnums, tuple):
+        return tuple(_shifted(each, count) for each in argnums)
+    return argnums + count if isinstance(argnums, int) and argnums >= 0 else argnums
 
 
 def _constant(typ: types.Type) -> Any:
@@ -160,10 +174,30 @@ class _ProductOperator(operators.Operator):
     """The type of `jvp` or `hvp` itself, inside a compiled function."""
 
     def result_type(self, typing_context: Any, given: Types) -> types.Type:
-        return self.settings[0](given[0]).result_type(typing_context, given[1:])
+        function, *lifted = _lifted_product(given)
+        return self.settings[0](function).result_type(typing_context, lifted)
 
     def emit(self, trees: Any, given: Types, args: Values) -> Any:
-        return self.settings[0](given[0]).emit(trees, given[1:], args[1:])
+        (function, *lifted), values = _lifted_product(given), args[1:]
+        if isinstance(given[0], Closure):
+            captured, primals, tangents = map(trees.items, given, args)
+            items = (
+                [*captured, *primals],
+                [*[trees.context.get_dummy_value()] * len(captured), *tangents],
+            )
+            pairs = zip(lifted, items, strict=True)
+            values = [trees.context.make_tuple(trees.builder, *pair) for pair in pairs]
+        return self.settings[0](function).emit(trees, lifted, values)
+
+
+def _lifted_product(given: Types) -> Types:
+    """Make a closure's captured values the first primals of a product, without tangents."""
+    closure, *vectors = given
+    if not (isinstance(closure, Closure) and all(isinstance(v, types.BaseTuple) for v in vectors)):
+        return given
+    primals, tangents = vectors
+    constant = [types.none] * len(closure)
+    return closure.function, types.Tuple([*closure, *primals]), types.Tuple([*constant, *tangents])
 
 
 for _transform in (grad, value_and_grad, jacfwd, jacrev, jacobian, hessian):

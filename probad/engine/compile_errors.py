@@ -20,10 +20,6 @@ _SUPPORTED = "docs/language.md lists what a log-density may use."
 _KNOWN_REPORTS = {
     # Numba turns np.array([... for ...]) into a loop that sets one number at a time.
     r"setitem\(array\(undefined, 1d, C\), int64, (?:readonly )?array": LIST_OF_ARRAYS,
-    r"non-constant value associated with variable '(\w+)": (
-        "an inner function that uses {} and is passed on",
-        "Define it outside, and pass what it needs as arguments.",
-    ),
     r"Cannot unify (.*) and (.*) for '": (
         "a variable that is sometimes {} and sometimes {}",
         "Give it one type on every path, as with np.zeros(n) in place of 0, or use two names.",

@@ -16,7 +16,8 @@ from llvmlite import ir
 from numba import types
 
 from probad._numba import cgutils
-from probad.engine.symbols import BYTES, WORD, WORDS
+from probad.engine.frontend.closures import AGGREGATES, Closure
+from probad.engine.symbols import WORD, WORDS
 
 # Offsets in words into PyArrayObject, which is part of NumPy's stable ABI.
 _DATA_FIELD = object.__basicsize__ // 8
@@ -71,18 +72,20 @@ def describe(typ: types.Type) -> str:
 
 
 def map_types(typ: types.Type, change: Callable[[types.Type], types.Type]) -> types.Type:
-    """Apply a function to each type within nested tuples."""
-    if not isinstance(typ, types.BaseTuple):
+    """Apply a function to each type within nested tuples and closures."""
+    if not isinstance(typ, AGGREGATES):
         return change(typ)
     items = [map_types(item, change) for item in typ]
+    if isinstance(typ, Closure):
+        return typ.with_items(items)
     return types.BaseTuple.from_types(items, getattr(typ, "instance_class", None))
 
 
 def flatten(
     builder: ir.IRBuilder, typ: types.Type, value: ir.Value
 ) -> list[tuple[types.Type, ir.Value]]:
-    """List the type and the value of each item within nested tuples."""
-    if not isinstance(typ, types.BaseTuple):
+    """List the type and the value of each item within nested tuples and closures."""
+    if not isinstance(typ, AGGREGATES):
         return [(typ, value)]
     items = zip(typ, cgutils.unpack_tuple(builder, value, len(typ)), strict=True)
     return [pair for item in items for pair in flatten(builder, *item)]
@@ -159,21 +162,27 @@ def _load(builder: ir.IRBuilder, words: ir.Value, index: int, kind: ir.Type = WO
     return builder.load(builder.gep(builder.bitcast(words, kind.as_pointer()), [WORD(index)]))
 
 
+def is_constant(typ: types.Type) -> bool:
+    """Return whether a type has one value, as None, a literal string and a function have."""
+    is_function = isinstance(typ, types.Callable) and isinstance(typ, types.Dummy)
+    return is_function or isinstance(typ, types.NoneType | types.StringLiteral | types.Module)
+
+
 def leaf_types(context: Any, typ: types.Type) -> list[ir.Type]:
-    if isinstance(typ, types.BaseTuple):
+    if isinstance(typ, AGGREGATES):
         return [leaf for item in typ for leaf in leaf_types(context, item)]
     if isinstance(typ, types.Array):
         words = typ.ndim * (1 if typ.layout == "C" else 2)
         return [context.get_data_type(typ.dtype).as_pointer(), *[WORD] * words]
     if isinstance(typ, types.Complex):
         return [context.get_value_type(typ.underlying_float)] * 2
-    return [] if typ == types.none else [context.get_value_type(typ)]
+    return [] if is_constant(typ) else [context.get_value_type(typ)]
 
 
 def leaves_of(
     context: Any, builder: ir.IRBuilder, typ: types.Type, value: ir.Value
 ) -> list[ir.Value]:
-    if isinstance(typ, types.BaseTuple):
+    if isinstance(typ, AGGREGATES):
         items = flatten(builder, typ, value)
         return [leaf for item in items for leaf in leaves_of(context, builder, *item)]
     if isinstance(typ, types.Array):
@@ -183,14 +192,14 @@ def leaves_of(
         return [array.data, *words]
     if isinstance(typ, types.Complex):
         return cgutils.unpack_tuple(builder, value, 2)
-    return [] if typ == types.none else [value]
+    return [] if is_constant(typ) else [value]
 
 
 def assemble(
     context: Any, builder: ir.IRBuilder, typ: types.Type, leaves: Iterator[ir.Value]
 ) -> ir.Value:
     """Build Numba's value of a type from the next leaves."""
-    if isinstance(typ, types.BaseTuple):
+    if isinstance(typ, AGGREGATES):
         items = [assemble(context, builder, item, leaves) for item in typ]
         return context.make_tuple(builder, typ, items)
     if isinstance(typ, types.Array):
@@ -199,7 +208,7 @@ def assemble(
         return make_array(context, builder, typ, data, shape, strides)
     if isinstance(typ, types.Complex):
         return cgutils.pack_struct(builder, [next(leaves), next(leaves)])
-    return BYTES(None) if typ == types.none else next(leaves)
+    return context.get_constant_null(typ) if is_constant(typ) else next(leaves)
 
 
 def make_array(

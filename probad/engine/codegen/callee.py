@@ -9,6 +9,7 @@ from numba import TypingError, types
 
 from probad.engine import frame
 from probad.engine.codegen.sweeps import Depth
+from probad.engine.frontend.closures import AGGREGATES, Closure
 from probad.engine.source import UnsupportedError
 from probad.special._core.broadcasting import broadcast
 
@@ -54,15 +55,19 @@ class Callee:
             raise TypingError(f"{self.function_type} does not take {self._passed}")
         return signature
 
-    def call(self, context: Any, builder: ir.IRBuilder, args: Sequence[ir.Value]) -> ir.Value:
-        signature, dummy = self._signature, context.get_dummy_value()
+    def call(
+        self, context: Any, builder: ir.IRBuilder, args: Sequence[ir.Value], closure: Any = None
+    ) -> ir.Value:
+        """Emit a call. If the function's type is a `Closure`, its value must be given too."""
+        signature = self._signature
+        receiver = closure if isinstance(self.function_type, Closure) else context.get_dummy_value()
         values = [
             _convert(context, builder, *each)
             for each in zip(args, self._given, self._passed, strict=True)
         ]
         values = self._as_declared(context, builder, values)
         implementation = context.get_function(self.function_type, signature)
-        result = implementation(builder, [dummy, *values] if signature.recvr else values)
+        result = implementation(builder, [receiver, *values] if signature.recvr else values)
         return context.cast(builder, result, signature.return_type, self.result_type)
 
     def _as_declared(
@@ -142,7 +147,7 @@ def _convert(
         return broadcast(context, builder, "astype", new(old), [value], entry)
     if isinstance(new, types.Array) and new.mutable:
         return context.get_function("array.copy", new(old))(builder, [value])
-    if isinstance(new, types.BaseTuple):
+    if isinstance(new, AGGREGATES):
         items = [
             _convert(context, builder, builder.extract_value(value, index), *pair)
             for index, pair in enumerate(zip(old, new, strict=True))

@@ -8,6 +8,7 @@ from numba import types
 from numba.core import ir
 
 from probad.engine.frontend import statements
+from probad.engine.frontend.closures import AGGREGATES, Closure
 from probad.engine.source import is_user_file
 
 
@@ -55,10 +56,12 @@ def _may_change_before_use(part: ir.Var, rest: list[ir.Stmt], type_of: Any) -> b
 
 def _may_write(call: Any, type_of: Any) -> bool:
     helper = type_of[call.func.name]
+    if isinstance(helper, Closure):
+        return True
     if not isinstance(helper, types.Dispatcher):
         return False
     given = [type_of[variable.name] for variable in call.list_vars()]
     return is_user_file(helper.dispatcher.py_func.__code__.co_filename) and any(
-        typ.mutable if isinstance(typ, types.Array) else isinstance(typ, types.BaseTuple)
+        typ.mutable if isinstance(typ, types.Array) else isinstance(typ, AGGREGATES | types.List)
         for typ in given
     )

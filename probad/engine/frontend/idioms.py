@@ -11,7 +11,6 @@ from probad.engine.frontend import statements, unsupported
 from probad.engine.frontend.integers import exact_count
 from probad.engine.frontend.overloads import is_ufunc_method
 from probad.engine.frontend.statements import definition, identity, named_object, operation
-from probad.engine.source import Line, UnsupportedError
 
 _NUMBERS = (bool, int, float, complex)
 _STACKS = (np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
@@ -29,9 +28,6 @@ def rewrite_idioms(state: Any) -> None:
             statement.value = ir.Global(name, method, statement.loc)
         elif operation(value) == "call":
             _rewrite_arguments(function, block, statement)
-        elif operation(value) == "make_function" and value.code.co_name == "<genexpr>":
-            remedy = "Put square brackets around it, or write a loop."
-            raise UnsupportedError("a generator expression", remedy, Line.at(statement.loc))
         elif operation(value) == "binop" and value.fn is operator.pow:
             _square_without_root(function, statement)
         elif operation(value) == "binop" and value.fn is operator.mod:

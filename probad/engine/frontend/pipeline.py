@@ -8,11 +8,14 @@ from numba.core.compiler_machinery import register_pass
 
 from probad._caching import cached_property
 from probad.engine.frontend import unsupported
-from probad.engine.frontend.binding import InlineInnerFunctions
 from probad.engine.frontend.data_indices import check_data_indices
 from probad.engine.frontend.fusion import limit_fusion
 from probad.engine.frontend.idioms import rewrite_idioms
 from probad.engine.frontend.integers import IntegerLowering
+from probad.engine.frontend.syntax.comprehensions import fill_arrays_directly
+from probad.engine.frontend.syntax.conversion import check_late_binding, convert_closures
+from probad.engine.frontend.syntax.inlining import inline_inner_functions
+from probad.engine.frontend.syntax.translation import translate_bytecode
 from probad.engine.frontend.unbound import check_unbound
 from probad.engine.source import Line, UnsupportedError, located_at
 
@@ -65,13 +68,17 @@ class UserCompiler(compiler.CompilerBase):
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         replacements = {
             typed_passes.NativeLowering: _LoweringWithLines,
-            untyped_passes.InlineClosureLikes: InlineInnerFunctions,
+            untyped_passes.TranslateByteCode: translate_bytecode,
+            untyped_passes.InlineClosureLikes: fill_arrays_directly,
         }
         pipeline.passes = [(replacements.get(step, step), name) for step, name in pipeline.passes]
+        pipeline.add_pass_after(inline_inner_functions, untyped_passes.FixupArgs)
+        pipeline.add_pass_after(convert_closures, inline_inner_functions)
         pipeline.add_pass_after(rewrite_idioms, untyped_passes.IRProcessing)
         pipeline.add_pass_after(check_unbound, untyped_passes.LiteralUnroll)
         pipeline.add_pass_after(unsupported.check_names, check_unbound)
         pipeline.add_pass_after(check_data_indices, untyped_passes.ReconstructSSA)
         pipeline.add_pass_after(limit_fusion, typed_passes.PreLowerStripPhis)
+        pipeline.add_pass_after(check_late_binding, limit_fusion)
         pipeline.finalize()
         return [pipeline]

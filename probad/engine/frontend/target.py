@@ -20,7 +20,7 @@ from numba.core.runtime import rtsys
 from probad._caching import cached_property
 from probad.engine import frame, symbols
 from probad.engine.fingerprint import fingerprint, has_overload
-from probad.engine.frontend import binding, integers, unsupported
+from probad.engine.frontend import binding, closures, integers, unsupported
 from probad.engine.frontend.calling_convention import CallingConvention
 from probad.engine.frontend.library import Codegen
 from probad.engine.frontend.memory import Heap
@@ -118,7 +118,7 @@ class Context(cpu.CPUContext):
 class _TypingContext(typing.Context):
     def resolve_value_type(self, value: Any) -> types.Type:
         """Recompile `@njit` helpers for this target, and compile plain ones like them."""
-        value = substitute_for(value)
+        value = value.template if isinstance(value, closures.Lifted) else substitute_for(value)
         if _is_decorated_helper(value) or _is_plain_helper(value):
             return dispatcher_type(value)
         try:
@@ -229,6 +229,8 @@ def dispatcher_type(function: Any) -> types.Dispatcher:
 def _new_dispatcher(function: Any) -> _Dispatcher:
     python_function = binding.without_keyword_only(getattr(function, "py_func", function))
     unsupported.check_inner_functions(python_function.__code__)
+    if closures.captured_names(python_function):  # it is a snapshot, and so ours to change
+        vars(python_function)["__signature__"] = closures.lifted_signature(python_function)
     options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     pipeline = UserCompiler if is_user_file(python_function.__code__.co_filename) else Compiler
     recompiled = _Dispatcher(python_function, getattr(function, "locals", {}), options, pipeline)

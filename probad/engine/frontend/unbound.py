@@ -50,20 +50,13 @@ def _possibly_unbound_reads(blocks: dict[int, ir.Block]) -> list[tuple[ir.Stmt, 
     reads = []
     for label, known in _definitely_assigned(blocks).items():
         for statement in blocks[label].body:
-            is_assignment = isinstance(statement, ir.Assign)
-            for variable in _read_by(statement.value if is_assignment else statement):
+            for variable in statements.read_by(statement):
                 if not variable.is_temp and variable.name not in known:
                     reads.append((statement, variable.name))
                     known.add(variable.name)
-            if is_assignment:
+            if isinstance(statement, ir.Assign):
                 known.add(statement.target.name)
     return reads
-
-
-def _read_by(node: Any) -> list[ir.Var]:
-    if isinstance(node, ir.Var):
-        return [node]
-    return node.list_vars() if isinstance(node, ir.Inst) else []
 
 
 def _definitely_assigned(blocks: dict[int, ir.Block]) -> dict[int, set[str]]:

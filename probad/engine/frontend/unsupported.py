@@ -3,7 +3,7 @@
 import operator
 import random
 import sys
-from inspect import CO_VARARGS, CO_VARKEYWORDS
+from inspect import CO_VARKEYWORDS
 from types import CodeType
 from typing import Any
 
@@ -108,14 +108,13 @@ def check_inner_functions(code: CodeType) -> None:
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             line = Line(inner.co_filename, inner.co_firstlineno)
-            if inner.co_name in inner.co_freevars and inner.co_name in code.co_cellvars:
+            if inner.co_name == "<genexpr>":
+                remedy = "Put square brackets around it, or write a loop."
+                raise UnsupportedError("a generator expression", remedy, line)
+            if inner.co_kwonlyargcount or inner.co_flags & CO_VARKEYWORDS:
                 raise UnsupportedError(
-                    f"the recursion in {inner.co_name}()", "Write it as a loop.", line
-                )
-            if inner.co_kwonlyargcount or inner.co_flags & (CO_VARARGS | CO_VARKEYWORDS):
-                raise UnsupportedError(
-                    "an inner function with * or ** among its parameters",
-                    "Define it outside.",
+                    "an inner function with keyword-only parameters or **",
+                    "Make them ordinary parameters.",
                     line,
                 )
             check_inner_functions(inner)

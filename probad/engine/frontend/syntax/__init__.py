@@ -1,0 +1,1 @@
+"""Passes that bring Python's syntax into the forms of IR that Numba can type."""

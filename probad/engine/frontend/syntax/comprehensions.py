@@ -1,0 +1,24 @@
+"""A pass that makes `np.array([... for ...])` fill the array without a list."""
+
+from typing import Any
+
+from numba.core import analysis, inline_closurecall, ir_utils, postproc
+
+from probad.engine.frontend import statements
+
+
+@statements.function_pass
+def fill_arrays_directly(state: Any) -> None:
+    function = state.func_ir
+    postproc.PostProcessor(function).run(emit_dels=True)
+    graph = analysis.compute_cfg_from_blocks(function.blocks)
+    visited, found = [], []
+    for loop in sorted(graph.loops().values(), key=lambda loop: -len(loop.body)):
+        visited.append(loop.header)
+        settings = function, graph, visited, loop, {}, False, True
+        found.append(ir_utils.guard(inline_closurecall._inline_arraycall, *settings))
+    if any(found):
+        inline_closurecall._fix_nested_array(function)
+    ir_utils.remove_dels(function.blocks)
+    if any(found):
+        statements.remove_unused(function)

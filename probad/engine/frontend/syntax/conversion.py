@@ -1,0 +1,162 @@
+"""Closure conversion, of the inner functions that are passed on and so cannot be inlined.
+
+Python's closure reads a variable when it is called, and a `Closure` holds a value. So it is made
+anew wherever it is used, and one that is kept while the variable changes is refused.
+"""
+
+from collections.abc import Iterator
+from types import CellType, FunctionType
+from typing import Any
+
+from numba import types
+from numba.core import analysis, ir, ir_utils
+from numba.extending import intrinsic
+
+from probad.engine.frontend import closures, statements
+from probad.engine.frontend.closures import Captured, Closure
+from probad.engine.frontend.statements import operation
+from probad.engine.frontend.syntax import inlining
+from probad.engine.source import Line, UnsupportedError
+
+_REBINDINGS = "assignments to captured variables"  # in the metadata, by the result of their mark
+
+
+@statements.function_pass
+def convert_closures(state: Any) -> None:
+    statements.remove_unused(state.func_ir)
+    converter = _Converter(state.func_ir)
+    converter.run()
+    statements.remove_unused(state.func_ir)
+    marks = state.metadata[_REBINDINGS] = {}
+    for block, statement in statements.assignments(state.func_ir):
+        codes = converter.captured_by.get(statement.target.name)
+        is_first = id(statement) in state.metadata[inlining.PARAMETERS]
+        if codes and not is_first and not isinstance(statement.value, ir.Arg):
+            following = block.body[statements.position(block, statement) + 1]
+            mark = statements.call_before(block, following, _rebound, [])
+            marks[mark.name] = (
+                statements.source_name(statement.target),
+                codes,
+                Line.at(statement.loc),
+            )
+
+
+@intrinsic
+def _rebound(_typing_context: Any) -> Any:
+    return types.none(), lambda context, *_: context.get_dummy_value()
+
+
+class _Converter:
+    def __init__(self, function: ir.FunctionIR) -> None:
+        self._function, self._known = function, inlining.InnerFunctions(function)
+        self.captured_by: dict[str, set[Any]] = {}  # the code of the closures of each variable
+        # The assignments that make or copy an inner function, by variable. Few are needed.
+        self._unneeded = _function_assignments(function)
+        self._pending: list[tuple[ir.Block, ir.Assign]] = []
+
+    def run(self) -> None:
+        if not self._unneeded:
+            return
+        copies = {id(s) for found in self._unneeded.values() for _, s in found}
+        holders = set(self._unneeded)
+
+        def replace(variable: ir.Var, use: tuple[ir.Block, ir.Stmt]) -> ir.Var:
+            return self._value(variable, *use) if variable.name in holders else variable
+
+        for block in self._function.blocks.values():
+            for statement in [each for each in block.body if id(each) not in copies]:
+                if isinstance(statement, ir.Assign):
+                    ir_utils.visit_vars_inner(statement.value, replace, (block, statement))
+                else:
+                    ir_utils.visit_vars_stmt(statement, replace, (block, statement))
+        while self._pending:
+            block, statement = self._pending.pop()
+            make = self._value if isinstance(statement.value, ir.Var) else self._closure
+            statement.value = make(statement.value, block, statement)
+        for found in self._unneeded.values():
+            for block, statement in found:
+                del block.body[statements.position(block, statement)]
+
+    def _value(self, variable: ir.Var, block: ir.Block, use: ir.Stmt) -> ir.Var:
+        if inner := self._known.held_by(variable, block):
+            return self._closure(inner, block, use)
+        self._pending += self._unneeded.pop(variable.name, [])
+        return variable
+
+    def _closure(self, inner: ir.Expr, block: ir.Block, use: ir.Stmt) -> ir.Var:
+        """Make a closure of the present values of its variables, just before a statement."""
+        if self._known.is_recursive(inner, block):
+            construct = f"the recursion in {inner.code.co_name}()"
+            raise UnsupportedError(construct, "Write it as a loop.", Line.at(inner.loc))
+        cells, defaults, captured = [], [], []
+        for variable in inner.closure:
+            if variable.is_temp and isinstance(value := self._known.value(variable), ir.FreeVar):
+                cells.append(CellType(value.value))
+            else:
+                cells.append(CellType(Captured))
+                captured.append(self._value(variable, block, use))
+                self.captured_by.setdefault(variable.name, set()).add(inner.code)
+        for value in self._known.defaults(inner):
+            defaults.append(value.value if isinstance(value, ir.Const) else Captured)
+            if defaults[-1] is Captured:
+                captured.append(statements.assign_before(block, use, value))
+        scope = self._function.func_id.func.__globals__
+        template = FunctionType(inner.code, scope, None, tuple(defaults) or None, tuple(cells))
+        name = statements.assign_before(block, use, ir.Global(template.__name__, template, use.loc))
+        if not captured:
+            return name
+        values = statements.assign_before(block, use, ir.Expr.build_tuple(captured, use.loc))
+        return statements.call_before(block, use, closures.make_closure, [name, values])
+
+
+def _assigned(statement: ir.Stmt) -> ir.Var | None:
+    return statement.target if isinstance(statement, ir.Assign) else None
+
+
+def _function_assignments(function: ir.FunctionIR) -> dict[str, list[tuple[ir.Block, ir.Assign]]]:
+    copies: dict[str, list[tuple[ir.Block, ir.Assign]]] = {}
+    found: dict[str, list[tuple[ir.Block, ir.Assign]]] = {}
+    pending = []
+    for block, statement in statements.assignments(function):
+        if isinstance(statement.value, ir.Var):
+            copies.setdefault(statement.value.name, []).append((block, statement))
+        elif operation(statement.value) == "make_function":
+            pending.append((block, statement))
+    while pending:
+        block, statement = pending.pop()
+        found.setdefault(statement.target.name, []).append((block, statement))
+        pending += copies.pop(statement.target.name, [])
+    return found
+
+
+@statements.function_pass
+def check_late_binding(state: Any) -> None:
+    """Refuse an assignment to a variable while a closure that holds its old value is still used."""
+    if not (marks := state.metadata[_REBINDINGS]):
+        return
+    for statement, live in _live_after(state.func_ir.blocks):
+        if (target := _assigned(statement)) and target.name in marks:
+            name, codes, line = marks[target.name]
+            for each in live:
+                model = state.targetctx.data_model_manager[state.typemap[each]]
+                for typ in model.traverse_types():
+                    if isinstance(typ, Closure) and typ.source.__code__ in codes:
+                        raise UnsupportedError(
+                            f"this assignment to {name}, which the stored function "
+                            f"{typ.source.__name__} has captured",
+                            f"Give the new value another name. To keep the present one, make it "
+                            f"a default, as in `lambda z, {name}={name}: ...`.",
+                            line,
+                        )
+
+
+def _live_after(blocks: dict[int, ir.Block]) -> Iterator[tuple[ir.Stmt, set[str]]]:
+    graph, uses = analysis.compute_cfg_from_blocks(blocks), analysis.compute_use_defs(blocks)
+    at_start = analysis.compute_live_map(graph, blocks, uses.usemap, uses.defmap)
+    for label, block in blocks.items():
+        live = {name for successor, _ in graph.successors(label) for name in at_start[successor]}
+        for statement in reversed(block.body):
+            yield statement, live
+            if target := _assigned(statement):
+                live.discard(target.name)
+            live.update(variable.name for variable in statements.read_by(statement))

@@ -1,0 +1,91 @@
+"""The translation of bytecode into Numba's IR, in which a cell is an ordinary variable."""
+
+import dis
+import functools
+from collections.abc import Mapping
+from types import CodeType, FunctionType
+from typing import Any
+
+from numba import types
+from numba.core import bytecode, interpreter, ir, ir_utils
+
+from probad.engine.frontend import closures, statements
+from probad.engine.frontend.statements import operation
+from probad.engine.source import Line, UnsupportedError
+
+
+class _Interpreter(interpreter.Interpreter):
+    def get(self, name: str) -> ir.Var:
+        if name in self.code_cellvars:  # a def may come before what it captures
+            self.current_scope.get_or_define(name, self.loc)
+        return super().get(name)
+
+    def op_LOAD_DEREF(self, inst: Any, res: str) -> None:
+        """Copy a cell that a call may write to, since Numba would read it only at its use."""
+        code = self.func_id.code
+        name = code._varname_from_oparg(inst.arg)
+        if name not in code.co_cellvars or name not in _written_by_inner_functions(code):
+            return super().op_LOAD_DEREF(inst, res)
+        value, copy = self.get(name), self.current_scope.get_or_define(res, self.loc)
+        self.current_block.append(ir.Assign(value, copy, self.loc))
+        self.definitions[copy.name].append(value)
+
+
+@functools.lru_cache(maxsize=64)
+def written_nonlocals(code: CodeType) -> set[str]:
+    """Return the variables of enclosing functions to which some code assigns."""
+    own = {op.argval for op in dis.get_instructions(code) if op.opname == "STORE_DEREF"}
+    return (own | _written_by_inner_functions(code)) & set(code.co_freevars)
+
+
+@functools.lru_cache(maxsize=64)
+def _written_by_inner_functions(code: CodeType) -> set[str]:
+    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+    return set().union(*map(written_nonlocals, inner))
+
+
+def translate(function: FunctionType) -> ir.FunctionIR:
+    identity = bytecode.FunctionIdentity.from_function(function)
+    return _Interpreter(identity).interpret(bytecode.ByteCode(identity))
+
+
+def bind_cells(function: ir.FunctionIR, cells: Mapping[str, ir.Var]) -> None:
+    """Read free variables from `cells`, and give each inner function a list of what it captures."""
+    for _, statement in statements.assignments(function):
+        if isinstance(statement.value, ir.FreeVar) and statement.value.name in cells:
+            statement.value = cells[statement.value.name]
+    values = ir_utils.build_definitions(function.blocks)
+    for _, statement in statements.assignments(function):
+        if operation(inner := statement.value) == "make_function":
+            items = values[inner.closure.name][0].items if inner.closure else []
+            inner.closure = [_cell(each, values) for each in items]
+
+
+def _cell(variable: ir.Var, values: Mapping[str, list[Any]]) -> ir.Var:
+    while variable.is_temp and [*map(type, values[variable.name])] == [ir.Var]:
+        (variable,) = values[variable.name]
+    return variable
+
+
+@statements.function_pass
+def translate_bytecode(state: Any) -> None:
+    """Translate the function that is being compiled, which may be a closure's template."""
+    function = state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
+    if written := sorted(written_nonlocals(state.func_id.code)):
+        raise UnsupportedError(
+            f"nonlocal {written[0]} in a function that is passed on or called from Python",
+            "Return the new value, or keep it in an array and assign to an entry.",
+            Line.of(state.func_id.func),
+        )
+    leading = closures.captured_names(state.func_id.func)
+    entry = function.blocks[min(function.blocks)]
+    for statement in entry.find_insts(ir.Assign):
+        argument = statement.value
+        if isinstance(argument, ir.Arg) and _is_captured_default(state.args[argument.index]):
+            name = closures.DEFAULT_OF + argument.name
+            statement.value = ir.Arg(name, leading.index(name), statement.loc)
+    bind_cells(function, {name: entry.scope.get_exact(name) for name in leading})
+
+
+def _is_captured_default(typ: types.Type) -> bool:
+    return isinstance(typ, types.Omitted) and typ.value is closures.Captured

@@ -15,6 +15,8 @@ from probad.backends.cpu.rows import CpuRowSum
 from probad.engine import cache, kernel, worker
 from probad.engine.fingerprint import Fingerprint
 from probad.engine.frontend import target
+from probad.engine.frontend.fast.contexts import compiling
+from probad.engine.frontend.overloads import TARGET
 from probad.errors import ProbadError, ProbadWarning
 from tests.engine.oracle import finish, start_python
 
@@ -238,7 +240,7 @@ def test_numba_does_not_keep_the_type_of_a_derivative(monkeypatch):
     before = target._dispatchers._values.copy()
     assert transforms.grad(cube)(2.0) == 16.5
     monkeypatch.setattr(target._dispatchers, "_values", before)
-    with target.activated():
+    with compiling(TARGET):
         target.refreshed_context()
     operators()  # the first collection only releases weak references
     assert operators() == []

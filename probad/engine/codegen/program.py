@@ -12,7 +12,8 @@ from probad.engine.codegen import rules
 from probad.engine.codegen.callee import Callee
 from probad.engine.codegen.sweeps import Depth
 from probad.engine.frontend import target
-from probad.engine.frontend.overloads import EXTERNALS
+from probad.engine.frontend.fast.contexts import compiling
+from probad.engine.frontend.overloads import EXTERNALS, TARGET
 from probad.engine.symbols import VOID, WORDS
 from probad.engine.toolchain.optimize.loop_fission import STAGES, ArgumentRole
 from probad.engine.toolchain.targets.machine import ENTRY
@@ -90,7 +91,7 @@ class Program:
 @contextlib.contextmanager
 def new_program(*, for_gpu: bool = False) -> Iterator[Program]:
     """Yield an empty program, with Numba's compiler locked and set to probad's target."""
-    with target.activated():
+    with compiling(TARGET):
         import probad.engine.language  # noqa: F401 - slow, and needed only to compile
 
         context = target.refreshed_context()

@@ -3,12 +3,14 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import compiler, lowering, typed_passes, untyped_passes
+from numba.core import typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
 from probad._caching import cached_property
 from probad.engine.frontend import unsupported
 from probad.engine.frontend.data_indices import check_data_indices
+from probad.engine.frontend.fast.lowering import FastLower
+from probad.engine.frontend.fast.passes import FastCompiler, replace_passes
 from probad.engine.frontend.fusion import limit_fusion
 from probad.engine.frontend.idioms import rewrite_idioms
 from probad.engine.frontend.integers import IntegerLowering
@@ -20,7 +22,7 @@ from probad.engine.frontend.unbound import check_unbound
 from probad.engine.source import Line, UnsupportedError, located_at
 
 
-class _Lower(lowering.Lower):
+class _Lower(FastLower):
     @cached_property
     def _integers(self) -> IntegerLowering:
         return IntegerLowering(self)
@@ -63,15 +65,14 @@ class _LoweringWithLines(typed_passes.NativeLowering):
     lowering_class = _Lower
 
 
-class UserCompiler(compiler.CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+class UserCompiler(FastCompiler):
+    def customise(self, pipeline: Any) -> None:
         replacements = {
             typed_passes.NativeLowering: _LoweringWithLines,
             untyped_passes.TranslateByteCode: translate_bytecode,
             untyped_passes.InlineClosureLikes: fill_arrays_directly,
         }
-        pipeline.passes = [(replacements.get(step, step), name) for step, name in pipeline.passes]
+        replace_passes(pipeline, replacements)
         pipeline.add_pass_after(inline_inner_functions, untyped_passes.FixupArgs)
         pipeline.add_pass_after(convert_closures, inline_inner_functions)
         pipeline.add_pass_after(rewrite_idioms, untyped_passes.IRProcessing)
@@ -80,5 +81,3 @@ class UserCompiler(compiler.CompilerBase):
         pipeline.add_pass_after(check_data_indices, untyped_passes.ReconstructSSA)
         pipeline.add_pass_after(limit_fusion, typed_passes.PreLowerStripPhis)
         pipeline.add_pass_after(check_late_binding, limit_fusion)
-        pipeline.finalize()
-        return [pipeline]

@@ -1,5 +1,6 @@
 """Rewrites of a newly lowered LLVM module that make it safe to differentiate."""
 
+import functools
 import math
 import re
 
@@ -49,8 +50,7 @@ def _prepared(instruction: ir.Instruction) -> ir.Instruction:
         _tag_memory_type(instruction, _part_type(instruction.operands[0].type))
         if instruction.operands[0].type == DOUBLE:
             # This keeps LLVM from merging stores of 0.0 into a `memset`, which has no type.
-            hint = instruction.module.add_metadata([ir.IntType(32)(1)])
-            instruction.set_metadata("nontemporal", hint)
+            instruction.set_metadata("nontemporal", _nontemporal_hint(instruction.module))
     elif operation == "call" and isinstance(instruction.callee, ir.Function):
         if instruction.callee.name.startswith("llvm.memmove"):
             return _as_loop(instruction)
@@ -153,6 +153,16 @@ def _tag_memory_type(instruction: ir.Instruction, stored: ir.Type) -> None:
     """Tell Enzyme the type in memory by TBAA. A root for each type implies nothing of aliasing."""
     name = "any pointer" if isinstance(stored, ir.PointerType) else _TBAA_NAMES.get(str(stored))
     if name:
-        module, offset = instruction.module, symbols.WORD(0)
-        kind = module.add_metadata([name, module.add_metadata([f"root of {name}"]), offset])
-        instruction.set_metadata("tbaa", module.add_metadata([kind, kind, offset]))
+        instruction.set_metadata("tbaa", _tbaa_tag(instruction.module, name))
+
+
+@functools.lru_cache(maxsize=8)
+def _tbaa_tag(module: ir.Module, name: str) -> ir.MDValue:
+    offset = symbols.WORD(0)
+    kind = module.add_metadata([name, module.add_metadata([f"root of {name}"]), offset])
+    return module.add_metadata([kind, kind, offset])
+
+
+@functools.lru_cache(maxsize=1)
+def _nontemporal_hint(module: ir.Module) -> ir.MDValue:
+    return module.add_metadata([ir.IntType(32)(1)])

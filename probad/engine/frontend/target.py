@@ -1,9 +1,7 @@
 """The private Numba target: the CPU's typing and lowering, with its own caches and runtime."""
 
-import contextlib
 import functools
-import importlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -12,16 +10,16 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import TypingError, types
-from numba.core import callconv, cpu, dispatcher, registry, target_extension, typing, utils
+from numba.core import callconv, dispatcher, registry, target_extension, typing, utils
 from numba.core.compiler import Compiler
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
 
 from probad._caching import cached_property
 from probad.engine import frame, symbols
 from probad.engine.fingerprint import fingerprint, has_overload
 from probad.engine.frontend import binding, closures, integers, unsupported
 from probad.engine.frontend.calling_convention import CallingConvention
+from probad.engine.frontend.fast.contexts import FastContext, FastTypingContext
+from probad.engine.frontend.fast.passes import FastCompiler
 from probad.engine.frontend.library import Codegen
 from probad.engine.frontend.memory import Heap
 from probad.engine.frontend.overloads import TARGET, ProbadTarget, substitute_for, with_hooks
@@ -35,19 +33,13 @@ _LARGEST_ARRAY_IN_TEXT = 4096
 _MOST_CACHED_SIGNATURES = 64  # of each function
 
 
-class Context(cpu.CPUContext):
-    enable_nrt = True
+class Context(FastContext):
+    enable_nrt, counts_references = True, False
     allow_dynamic_globals = False  # addresses would be stale in the disk cache
 
     def init(self) -> None:
         self.is32bit = False
         self._internal_codegen = Codegen()
-
-    def load_additional_registries(self) -> None:
-        # Numba's runtime is built once, by the first target to need it. That must be the CPU's.
-        with target_extension.target_override("cpu"):
-            rtsys.initialize(registry.cpu_target.target_context)
-        super().load_additional_registries()
 
     @property
     def enable_boundscheck(self) -> bool:
@@ -115,7 +107,7 @@ class Context(cpu.CPUContext):
         return object()  # Numba needs it only as a key
 
 
-class _TypingContext(typing.Context):
+class _TypingContext(FastTypingContext):
     def resolve_value_type(self, value: Any) -> types.Type:
         """Recompile `@njit` helpers for this target, and compile plain ones like them."""
         value = value.template if isinstance(value, closures.Lifted) else substitute_for(value)
@@ -182,6 +174,12 @@ class _Dispatcher(dispatcher.Dispatcher):
     targetdescr = _Descriptor(TARGET)
     declared_signatures: Sequence[Any] = ()
 
+    def __init__(
+        self, py_func: Any, locals: Any, targetoptions: Any, pipeline_class: type = Compiler
+    ) -> None:
+        pipeline_class = FastCompiler if pipeline_class is Compiler else pipeline_class
+        super().__init__(py_func, locals, targetoptions, pipeline_class)
+
     def add_overload(self, result: Any) -> None:
         self.overloads[tuple(result.signature.args)] = result  # Python never calls it
 
@@ -241,25 +239,6 @@ def _new_dispatcher(function: Any) -> _Dispatcher:
 
 target_extension.dispatcher_registry[ProbadTarget] = _Dispatcher
 target_extension.jit_registry[ProbadTarget] = functools.partial(numba.jit, _target=TARGET)
-
-
-@functools.cache
-def _import_array_math() -> None:
-    """Import Numba's array math without its probe for BLAS, which costs a fifth of a first fit."""
-    linalg: Any = importlib.import_module("numba.np.linalg")
-    ensure_blas, linalg.ensure_blas = linalg.ensure_blas, lambda: None
-    try:
-        importlib.import_module("numba.np.arraymath")
-    finally:
-        linalg.ensure_blas = ensure_blas
-
-
-@contextlib.contextmanager
-def activated() -> Iterator[None]:
-    """Lock Numba's compiler, and make this target the current one."""
-    with global_compiler_lock, target_extension.target_override(TARGET):
-        _import_array_math()
-        yield
 
 
 def refreshed_context() -> Context:

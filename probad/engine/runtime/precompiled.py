@@ -13,24 +13,27 @@ import numba
 
 from probad._numba import CompileResult, global_compiler_lock, serialize
 from probad.engine import cache
+from probad.engine.frontend.fast.contexts import start_runtime
+from probad.engine.frontend.fast.support import compile_entry
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
 @functools.cache
 def precompiled(function: Callable[..., Any], argument_types: Callable[[], tuple[Any, ...]]) -> Any:
     """Return a dispatcher that takes only these types, and runs without the GIL."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
     context = dispatcher.targetctx
 
     def make() -> bytes:
-        dispatcher.compile(argument_types())
-        (result,) = dispatcher.overloads.values()
+        dispatcher.add_overload(result := compile_entry(function, argument_types(), **_OPTIONS))
         return serialize.dumps(result._reduce())
 
     name = f"{function.__module__}.{function.__qualname__}"
     with global_compiler_lock:
         stored = cache.cached(f"numba {name} {context.codegen().magic_tuple()}", make)
         if not dispatcher.overloads:
-            context.refresh()
+            start_runtime()
             dispatcher.add_overload(CompileResult._rebuild(context, *pickle.loads(stored)))
     dispatcher.disable_compile()
     return dispatcher

@@ -10,6 +10,9 @@ from probad.engine.frontend import statements
 @statements.function_pass
 def fill_arrays_directly(state: Any) -> None:
     function = state.func_ir
+    values = (statement.value for _, statement in statements.assignments(function))
+    if "build_list" not in map(statements.operation, values):
+        return  # lifetimes take long to find
     postproc.PostProcessor(function).run(emit_dels=True)
     graph = analysis.compute_cfg_from_blocks(function.blocks)
     visited, found = [], []

@@ -1,0 +1,69 @@
+"""Type inference that does not resolve the same call twice."""
+
+from typing import Any
+
+from numba import TypingError, types
+from numba.core import errors, typeinfer, utils
+
+_CALLS = typeinfer.CallConstraint, typeinfer.IntrinsicCallConstraint
+
+
+class _Network(typeinfer.ConstraintNetwork):
+    def __init__(self) -> None:
+        super().__init__()
+        self._settled: dict[Any, list[Any]] = {}  # for a call, the types that it was resolved for
+
+    def propagate(self, inferer: Any) -> list[Exception]:
+        """Apply each constraint, except calls whose types are as they were. Return the errors."""
+        failures = []
+        for constraint in self.constraints:
+            is_call = type(constraint) in _CALLS
+            if is_call and self._settled.get(constraint) == _types_in(constraint, inferer):
+                continue
+            try:
+                before = _types_in(constraint, inferer) if is_call else []
+                constraint(inferer)
+            except errors.ForceLiteralArg as error:
+                failures.append(error)
+            except TypingError as error:
+                located = TypingError(str(error), loc=constraint.loc, highlighting=False)
+                failures.append(utils.chain_exception(located, error))
+            else:
+                if is_call and _is_final(constraint, before):
+                    self._settled[constraint] = [*before[:-1], _types_in(constraint, inferer)[-1]]
+        return failures
+
+
+def _types_in(call: Any, inferer: Any) -> list[Any]:
+    """List the present types of a call's function and arguments, and last that of its result."""
+    variables = [*call.args, *(each for _, each in call.kws), *filter(None, [call.vararg])]
+    names = [call.func] if type(call) is typeinfer.CallConstraint else []
+    names += [*(each.name for each in variables), call.target]
+    return [inferer.typevars[name].type for name in names]
+
+
+def _is_final(call: Any, given: list[Any]) -> bool:
+    """Tell whether a call would have the same signature again. A recursive one may not."""
+    is_precise = call.signature is not None and call.signature.return_type.is_precise()
+    return is_precise and not isinstance(given[0], types.RecursiveCall)
+
+
+def infer_types(state: Any) -> None:
+    """Set the types of a function's variables, calls and result."""
+    function, context = state.func_ir, state.typingctx
+    if len(state.args) != function.arg_count:
+        raise TypeError("Mismatch number of argument types")
+    inferer = typeinfer.TypeInferer(context, function, errors.WarningsFixer(errors.NumbaWarning))
+    inferer.constraints = _Network()
+    with context.callstack.register(state.targetctx.target, inferer, function.func_id, state.args):
+        for index, (name, typ) in enumerate(zip(function.arg_names, state.args, strict=True)):
+            inferer.seed_argument(name, index, typ)
+        if state.return_type is not None:
+            inferer.seed_return(state.return_type)
+        for name, typ in state.locals.items():
+            inferer.seed_type(name, typ)
+        inferer.build_constraint()
+        inferer.propagate()
+        state.typemap, state.return_type, state.calltypes = inferer.unify()
+    if isinstance(state.return_type, types.Function | types.Phantom):
+        raise errors.NumbaTypeError(f"Can't return function object ({state.return_type})")

@@ -28,6 +28,7 @@ class Fingerprint:
         self.functions: list[FunctionType] = []  # those that the user wrote
         # False if something is identified only by its address, which another process may reuse.
         self.outlives_process = True
+        self.is_recursive = False  # whether the function reaches itself
         self.snapshot: Any = None  # the copy that `engine.snapshot` has made of the function
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, object]] = {}
@@ -78,6 +79,7 @@ class Fingerprint:
                 self._add(item)
         elif id(value) in self._seen:
             self._write("again", self._seen[id(value)][0])
+            self.is_recursive |= self._seen[id(value)][0] == 0
         else:
             self._seen[id(value)] = len(self._seen), value
             self._add_object(value)
@@ -98,7 +100,7 @@ class Fingerprint:
             self._arrays.append((value, value.shape, content))
         elif is_jitted(value):
             declared = None if value._can_compile else value.nopython_signatures
-            self._write(declared, value.locals, bool(value.targetoptions.get("parallel")))
+            self._write(declared, value.locals)
             self._add_function(value.py_func, is_compiled=True)
         elif isinstance(value, DUFunc):
             self._add_by_address(value)

@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Callable
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,39 @@ def with_inner(callee: Any, change: Callable[[FunctionType], FunctionType]) -> A
     if hasattr(type(callee), "__probad_rewrap__"):
         return callee.__probad_rewrap__(lambda inner: with_inner(inner, change))
     return callee
+
+
+def user_function(callee: Any) -> Any:
+    """Return the Python function behind a helper if it is the user's, or else None."""
+    found: list[FunctionType] = []
+
+    def note(function: FunctionType) -> FunctionType:
+        found.append(function)
+        return function
+
+    with_inner(callee, note)
+    return found[0] if found else None
+
+
+def with_mark(callee: Any, name: str, *values: Any) -> Any:
+    """Copy a user's function with a mark among its constants, which its digest and pickle keep."""
+
+    def marked(function: FunctionType) -> FunctionType:
+        constants = *function.__code__.co_consts, (name, *values)
+        code = function.__code__.replace(co_consts=constants)
+        parts = function.__name__, function.__defaults__, function.__closure__
+        copy = FunctionType(code, function.__globals__, *parts)
+        copy.__module__, copy.__qualname__ = function.__module__, function.__qualname__
+        copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, dict(vars(function))
+        return copy
+
+    return with_inner(callee, marked)
+
+
+def mark_of(code: CodeType, name: str) -> tuple[Any, ...] | None:
+    """Return the values that `with_mark` last gave a function under a name."""
+    marks = [each for each in code.co_consts if isinstance(each, tuple) and each[:1] == (name,)]
+    return marks[-1][1:] if marks else None
 
 
 class _JittedCopy(CPUDispatcher):

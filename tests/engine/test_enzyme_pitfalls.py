@@ -9,7 +9,6 @@ import pytest
 import probad as pb
 from probad.backends.arguments import Column, Constant, Variable
 from probad.backends.cpu.rows import CpuRowSum
-from probad.errors import CompileError
 from tests.engine.oracle import assert_exact, needed_strong_zero
 from tests.special.reference import exact_derivatives
 
@@ -219,9 +218,8 @@ def factorial(x, n):
     return 1.0 if n == 0 else x * factorial(x, n - 1)
 
 
-def test_recursion_is_rejected():
-    with pytest.raises(CompileError, match=r"recursion in factorial(?s:.*)loop"):
-        CpuRowSum(factorial, [A, Constant(3)]).gradient([1.5])
+def test_recursion_keeps_its_adjoint():
+    assert CpuRowSum(factorial, [A, Constant(3)]).gradient([1.5])[1][0] == 3 * 1.5**2
 
 
 def test_square_root_of_a_complex_array():

@@ -12,7 +12,7 @@ from numba.extending import is_jitted
 
 from probad.engine.frontend import statements
 from probad.engine.frontend.statements import named_object, operation
-from probad.engine.snapshot import with_inner
+from probad.engine.snapshot import user_function
 
 _CONVERSIONS = (int, round, np.int64, np.int32, np.intp, math.floor, np.floor, np.rint, np.round)
 _REARRANGEMENTS = (np.array, np.asarray, np.ravel, np.sort, np.unique, np.repeat, list, tuple)
@@ -355,18 +355,6 @@ class DataFlow:
         if isinstance(call.callee, str):
             return call.callee in _KEEPING_METHODS
         return call.is_of(statements.identity, *_CONVERSIONS, *_REARRANGEMENTS)
-
-
-def user_function(callee: Any) -> FunctionType | None:
-    """Return the Python function behind a helper, if it is the user's."""
-    found: list[FunctionType] = []
-
-    def note(function: FunctionType) -> FunctionType:
-        found.append(function)
-        return function
-
-    with_inner(callee, note)
-    return found[0] if found else None
 
 
 def _ssa_form(function: FunctionType) -> ir.FunctionIR | None:

@@ -7,7 +7,6 @@ that the code itself makes negative, as in `x[-1]` or `x[t - 1]`, keeps Python's
 import contextlib
 import functools
 from collections.abc import Iterable, Iterator
-from types import FunctionType
 from typing import Any
 
 from numba import types
@@ -15,13 +14,13 @@ from numba.core import cgutils, ir
 from numba.extending import intrinsic
 
 from probad.engine.frontend import statements
-from probad.engine.frontend.data_flow import DataFlow, Source, user_function
+from probad.engine.frontend.data_flow import DataFlow, Source
 from probad.engine.frontend.overloads import CallSite
 from probad.engine.frontend.statements import named_object, operation
-from probad.engine.snapshot import with_inner
+from probad.engine.snapshot import mark_of, user_function, with_mark
 from probad.errors import DataError
 
-_MARK = "probad: data arguments"  # a constant of the code, so that its digest and pickle have it
+_MARK = "probad: data arguments"
 _FLAG = types.CPointer(types.uint8)
 
 
@@ -31,27 +30,16 @@ class NegativeIndexError(DataError, IndexError):
 
 def with_data_arguments(callee: Any, keys: Iterable[int | str]) -> Any:
     """Copy a user's function, with some arguments marked as data by position or name."""
-    mark = _MARK, *keys
-
-    def marked(function: FunctionType) -> FunctionType:
-        code = function.__code__.replace(co_consts=(*function.__code__.co_consts, mark))
-        parts = function.__name__, function.__defaults__, function.__closure__
-        copy = FunctionType(code, function.__globals__, *parts)
-        copy.__module__, copy.__qualname__ = function.__module__, function.__qualname__
-        copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, dict(vars(function))
-        return copy
-
-    return with_inner(callee, marked)
+    return with_mark(callee, _MARK, *keys)
 
 
 @statements.function_pass
 def check_data_indices(state: Any) -> None:
     """Put a check before each use of the data as an index. The IR must be in SSA form."""
-    last = state.func_id.code.co_consts[-1:]
-    if not (last and isinstance(last[0], tuple) and last[0][:1] == (_MARK,)):
+    if (keys := mark_of(state.func_id.code, _MARK)) is None:
         return
     function = state.func_ir
-    flow = DataFlow(function, last[0][1:])
+    flow = DataFlow(function, keys)
     witnesses, helpers = _Witnesses(flow), list(_marked_helpers(flow))
     for block in function.blocks.values():
         for statement in list(block.body):

@@ -17,6 +17,7 @@ from probad.engine.frontend.integers import IntegerLowering
 from probad.engine.frontend.syntax.comprehensions import fill_arrays_directly
 from probad.engine.frontend.syntax.conversion import check_late_binding, convert_closures
 from probad.engine.frontend.syntax.inlining import inline_inner_functions
+from probad.engine.frontend.syntax.recursion import unroll_recursion
 from probad.engine.frontend.syntax.translation import translate_bytecode
 from probad.engine.frontend.unbound import check_unbound
 from probad.engine.source import Line, UnsupportedError, located_at
@@ -75,6 +76,7 @@ class UserCompiler(FastCompiler):
         replace_passes(pipeline, replacements)
         pipeline.add_pass_after(inline_inner_functions, untyped_passes.FixupArgs)
         pipeline.add_pass_after(convert_closures, inline_inner_functions)
+        pipeline.add_pass_after(unroll_recursion, convert_closures)
         pipeline.add_pass_after(rewrite_idioms, untyped_passes.IRProcessing)
         pipeline.add_pass_after(check_unbound, untyped_passes.LiteralUnroll)
         pipeline.add_pass_after(unsupported.check_names, check_unbound)

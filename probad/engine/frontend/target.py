@@ -31,6 +31,7 @@ from probad.engine.source import PACKAGE, Line, UnsupportedError, is_user_file
 _LARGEST_GLOBAL_ARRAY = 32 << 20  # bytes
 _LARGEST_ARRAY_IN_TEXT = 4096
 _MOST_CACHED_SIGNATURES = 64  # of each function
+_MOST_NESTED_CALLS = 12  # of one function, each with other types
 
 
 class Context(FastContext):
@@ -173,12 +174,28 @@ class _Descriptor(registry.CPUTarget):
 class _Dispatcher(dispatcher.Dispatcher):
     targetdescr = _Descriptor(TARGET)
     declared_signatures: Sequence[Any] = ()
+    # Numba would take `integrate(f)` for recursion if f calls `integrate` with another function.
+    is_compiling = False
+    _unfinished: tuple[Any, ...] = ()  # the signatures that are being compiled
 
     def __init__(
         self, py_func: Any, locals: Any, targetoptions: Any, pipeline_class: type = Compiler
     ) -> None:
         pipeline_class = FastCompiler if pipeline_class is Compiler else pipeline_class
         super().__init__(py_func, locals, targetoptions, pipeline_class)
+
+    def compile(self, sig: Any) -> Any:
+        before = self._unfinished
+        if sig in before or len(before) > _MOST_NESTED_CALLS:
+            raise UnsupportedError(
+                f"the recursion in {self.py_func.__name__}(), through a function that is passed on",
+                "Call the function directly, or write a loop.",
+            )
+        self._unfinished = *before, sig
+        try:
+            return super().compile(sig)
+        finally:
+            self._unfinished = before
 
     def add_overload(self, result: Any) -> None:
         self.overloads[tuple(result.signature.args)] = result  # Python never calls it
@@ -208,19 +225,11 @@ _dispatchers: LRUCache[tuple[str, Line], _Dispatcher] = LRUCache(512)
 
 def dispatcher_type(function: Any) -> types.Dispatcher:
     """Return the type of a plain or `@njit` function, as this target compiles it."""
-    python_function = getattr(function, "py_func", function)
-    name, line = python_function.__name__, Line.of(python_function)
-    if getattr(function, "targetoptions", {}).get("parallel"):
-        raise UnsupportedError(
-            f"{name}(), which has parallel=True",
-            "Remove that option. probad runs rows on threads by itself.",
-        )
+    line = Line.of(getattr(function, "py_func", function))
     # It is shared by all functions of this digest, so it must not follow a change to one of them.
     recompiled = _dispatchers.get(
         (fingerprint(function).digest, line), lambda: _new_dispatcher(snapshot(function))
     )
-    if recompiled.is_compiling:
-        raise UnsupportedError(f"the recursion in {name}()", "Write it as a loop.")
     return types.Dispatcher(recompiled)
 
 

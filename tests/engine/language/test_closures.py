@@ -41,6 +41,7 @@ def passes_closures(x):
 
     rates, pair = x * x, (x[0], x[1])
     total = euler(rhs, x, 3, x[2]).sum() + decay(x[0])(x[1], power=2) + twice(decay(x[1]), x[2])
+    total += twice(lambda a: twice(lambda b: math.sin(a * b), x[0]), x[1])
     both = (lambda z: z * x[0], math.sin, lambda *zs: zs[0] * zs[1] * total)
     last = both[2](twice(both[0], x[1]), both[1](x[2]))
     return last + functools.reduce(lambda a, b: a * x[0] + b, x)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import probad as pb
+from probad.engine.snapshot import snapshot
 from tests.engine.language.differences import assert_close, gradient, hessian, in_python
 
 CORPUS = Path(__file__).resolve().parents[4] / "shared" / "probes" / "route" / "corpus.py"
@@ -15,9 +16,6 @@ if not CORPUS.is_file():
 
 CASES = runpy.run_path(str(CORPUS))["CASES"]
 REFUSED = {
-    "recursion": "Write it as a loop",
-    "recursion_arr": "Write it as a loop",
-    "recursion_arr2": "Write it as a loop",
     "list_arrays": "Make one array",
 }
 
@@ -33,6 +31,8 @@ def inputs(seed, dtype=np.float64):
 @pytest.mark.slow
 def test_gradient_and_hessian(name):
     function, options = CASES[name]
+    # Numba itself cannot run some of the recursions. A snapshot's functions run in Python.
+    uncompiled = snapshot(function) if name.startswith("recursion") else function
     # NumPy rounds the single-precision terms in another order.
     dtype, tolerance = (np.float32, 1e-6) if options.get("f32") else (np.float64, 1e-9)
     for seed in (0, 3):  # neither point is within the differences' reach of a kink or a pole
@@ -42,7 +42,7 @@ def test_gradient_and_hessian(name):
             pb.jvp(pb.value_and_grad(function), (q, *data), (direction, None, None, None))
             for direction in np.eye(q.size)
         ]
-        (value, slopes), plain = products[0][0], in_python(function, data)
+        (value, slopes), plain = products[0][0], in_python(uncompiled, data)
         assert_close(value, plain(q), tolerance)
         assert_close(slopes, gradient(plain, q), tolerance)
         assert_close([row for _, (_, row) in products], hessian(plain, q), 1e-6)

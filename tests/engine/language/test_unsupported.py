@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
-from numba.extending import register_jitable
 from numpy.random import normal
 
 import probad as pb
@@ -21,40 +20,8 @@ SETTINGS = SimpleNamespace(rate=2.0)
 DOUBLED = functools.partial(np.multiply, 2.0)
 
 
-@numba.njit
-def halves(x, start, stop):
-    if stop - start == 1:
-        return x[start]
-    middle = (start + stop) // 2
-    return halves(x, start, middle) * halves(x, middle, stop)  # at fault
-
-
-@numba.njit("f8(f8, i8)")
-def declared(a, depth):
-    if depth == 0:
-        return a
-    return a * declared(a, depth - 1)  # at fault
-
-
-@register_jitable
-def jitable(a, depth):
-    return a * jitable(a, depth - 1) if depth else a  # at fault
-
-
-def even(a, depth):
-    return odd(a, depth - 1) if depth else a
-
-
-def odd(a, depth):
-    doubled = 2 * a
-    return even(doubled, depth - 1)  # at fault
-
-
-def with_inner_function(x):
-    def power(n):  # at fault
-        return x[0] * power(n - 1) if n else 1.0
-
-    return power(2)
+def endless(a):
+    return 2 * endless(a)  # at fault
 
 
 def appends_arrays(x):
@@ -69,18 +36,9 @@ def noise():
     return np.random.rand()  # at fault
 
 
-@numba.njit(parallel=True)  # at fault
-def in_parallel(x):
-    return x.sum()
-
-
 REFUSED = {
     ("the recursion in", "Write it as a loop"): [
-        lambda x: halves(x, 0, 3),
-        lambda x: declared(x[0], 2),
-        lambda x: jitable(x[0], 2),
-        lambda x: even(x[0], 2),
-        with_inner_function,
+        lambda x: endless(x[0]),
     ],
     ("a list of arrays", "Make one array"): [
         appends_arrays,
@@ -103,10 +61,6 @@ REFUSED = {
         lambda x: x[0] * random.random(),  # at fault
         lambda x: x[0] * RNG.normal(),  # at fault
         lambda x: x[0] * np.random.default_rng(1).normal(),  # at fault
-    ],
-    ("parallel=True", "Remove that option"): [
-        in_parallel,
-        lambda x: in_parallel(x),  # at fault
     ],
     ("scipy.special.mathieu_a", "Write it with"): [
         lambda x: scipy.special.mathieu_a(1, x[0]),  # at fault

@@ -4,8 +4,9 @@ Python's closure reads a variable when it is called, and a `Closure` holds a val
 anew wherever it is used, and one that is kept while the variable changes is refused.
 """
 
-from collections.abc import Iterator
-from types import CellType, FunctionType
+import dis
+from collections.abc import Container, Iterator
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from numba import types
@@ -16,8 +17,10 @@ from probad.engine.frontend import closures, statements
 from probad.engine.frontend.closures import Captured, Closure
 from probad.engine.frontend.statements import operation
 from probad.engine.frontend.syntax import inlining
+from probad.engine.frontend.syntax.recursion import Level, TooDeep
 from probad.engine.source import Line, UnsupportedError
 
+_TOP = Level()
 _REBINDINGS = "assignments to captured variables"  # in the metadata, by the result of their mark
 
 
@@ -83,30 +86,57 @@ class _Converter:
         self._pending += self._unneeded.pop(variable.name, [])
         return variable
 
-    def _closure(self, inner: ir.Expr, block: ir.Block, use: ir.Stmt) -> ir.Var:
-        """Make a closure of the present values of its variables, just before a statement."""
-        if self._known.is_recursive(inner, block):
-            construct = f"the recursion in {inner.code.co_name}()"
-            raise UnsupportedError(construct, "Write it as a loop.", Line.at(inner.loc))
+    def _closure(
+        self, inner: ir.Expr, block: ir.Block, use: ir.Stmt, level: Level = _TOP
+    ) -> ir.Var:
+        """Make a closure of the present values of its variables, just before a statement.
+
+        A recursive function captures a closure of itself, and so on down to the last level.
+        """
+        cycle = {
+            name: other
+            for name, cell in zip(inner.code.co_freevars, inner.closure, strict=True)
+            if (other := self._known.held_by(cell, block))
+            and any(each is inner for each in self._known.captured_functions(other, block))
+        }
+        below = level.below(_count_reads(inner.code, cycle))
         cells, defaults, captured = [], [], []
-        for variable in inner.closure:
+        for name, variable in zip(inner.code.co_freevars, inner.closure, strict=True):
             if variable.is_temp and isinstance(value := self._known.value(variable), ir.FreeVar):
                 cells.append(CellType(value.value))
+            elif name in cycle and not below.is_allowed:
+                cells.append(CellType(TooDeep(name, below)))
             else:
                 cells.append(CellType(Captured))
-                captured.append(self._value(variable, block, use))
-                self.captured_by.setdefault(variable.name, set()).add(inner.code)
+                captured.append(
+                    self._closure(cycle[name], block, use, below)
+                    if name in cycle
+                    else self._value(variable, block, use)
+                )
+                self.captured_by.setdefault(variable.name, set()).add(_identity(inner.code))
         for value in self._known.defaults(inner):
             defaults.append(value.value if isinstance(value, ir.Const) else Captured)
             if defaults[-1] is Captured:
                 captured.append(statements.assign_before(block, use, value))
         scope = self._function.func_id.func.__globals__
         template = FunctionType(inner.code, scope, None, tuple(defaults) or None, tuple(cells))
-        name = statements.assign_before(block, use, ir.Global(template.__name__, template, use.loc))
+        named = ir.Global(template.__name__, template, use.loc)
+        function = statements.assign_before(block, use, named)
         if not captured:
-            return name
+            return function
         values = statements.assign_before(block, use, ir.Expr.build_tuple(captured, use.loc))
-        return statements.call_before(block, use, closures.make_closure, [name, values])
+        return statements.call_before(block, use, closures.make_closure, [function, values])
+
+
+def _identity(code: CodeType) -> tuple[int, bytes]:
+    """Identify code as its dispatcher does, which equal lambdas on one line share."""
+    return code.co_firstlineno, code.co_code
+
+
+def _count_reads(code: CodeType, cells: Container[str]) -> int:
+    reads = [op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_DEREF"]
+    inner = [_count_reads(each, cells) for each in code.co_consts if isinstance(each, CodeType)]
+    return sum(name in cells for name in reads) + sum(inner)
 
 
 def _assigned(statement: ir.Stmt) -> ir.Var | None:
@@ -140,7 +170,7 @@ def check_late_binding(state: Any) -> None:
             for each in live:
                 model = state.targetctx.data_model_manager[state.typemap[each]]
                 for typ in model.traverse_types():
-                    if isinstance(typ, Closure) and typ.source.__code__ in codes:
+                    if isinstance(typ, Closure) and _identity(typ.source.__code__) in codes:
                         raise UnsupportedError(
                             f"this assignment to {name}, which the stored function "
                             f"{typ.source.__name__} has captured",

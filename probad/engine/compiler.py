@@ -42,8 +42,10 @@ def compile_kernel(
             hoisted, needed = worker.request("hoist", *hoisting)
             definitions = _primitive_modules(needed, processor)
             definitions += program.library.constant_modules()
-            step = "emit_ptx" if processor.is_gpu else "emit"
-            object_code, optimised_ir = worker.request(step, [hoisted, *definitions], machine)
+            step, *more = ["emit_ptx"] if processor.is_gpu else ["emit", depth.reversals > 0]
+            object_code, optimised_ir = worker.request(
+                step, [hoisted, *definitions], machine, *more
+            )
         except UnknownSymbols as unknown:
             raise compile_errors.for_unknown_symbols(unknown.args, program) from None
         except ToolchainFailure as failure:

@@ -1,5 +1,6 @@
 """A pass that makes reading an unassigned variable raise, as in Python. Numba would give 0."""
 
+import heapq
 from typing import Any
 
 from numba.core import analysis, ir
@@ -65,11 +66,11 @@ def _definitely_assigned(blocks: dict[int, ir.Block]) -> dict[int, set[str]]:
     known: dict[int, set[str]] = {graph.entry_point(): set()}
     pending = [graph.entry_point()]
     while pending:
-        label = pending.pop()
-        at_end = known[label] | assigned.defmap[label]
+        label = heapq.heappop(pending)  # in the order of the source, few blocks are visited twice
+        at_end = known[label] | {name for name in assigned.defmap[label] if name[0] != "$"}
         for successor, _ in graph.successors(label):
             narrowed = known.get(successor, at_end) & at_end
             if narrowed != known.get(successor):
                 known[successor] = narrowed
-                pending.append(successor)
+                heapq.heappush(pending, successor)
     return known

@@ -1,8 +1,8 @@
 ; The runtime: a per-thread arena for temporaries and tapes, the longjmp that raises, and the
 ; poll that lets a long call be interrupted.
 ;
-; An arena is a chain of blocks, each at least twice as large as the one before. A thread-local
-; slot points at the newest. Nothing is freed during a call, so leaving by longjmp leaks nothing.
+; An arena is a chain of blocks, and a list of spare ones. A thread-local slot points at the
+; newest. Every block is in one or the other, so leaving by longjmp leaks nothing.
 
 %block = type {
   ptr,  ; 0: the next free byte
@@ -10,7 +10,9 @@
   ptr,  ; 2: the block before, or null
   ptr,  ; 3: the running call
   ptr,  ; 4: the pickled exception, once one is raised
-  i64   ; 5: the size of the block, with this header of 48 bytes
+  i64,  ; 5: the size of the block, with this header of 64 bytes
+  ptr,  ; 6: in the newest block, the first spare one. Field 2 links those too.
+  i1    ; 7: whether a loop has had to keep the block
 }
 
 %call = type {
@@ -19,7 +21,7 @@
 }
 
 @slot = internal global i64 0
-@limit = internal global i64 0
+@probad_limit = global i64 0
 @should_stop = internal global ptr null
 @cancelled_error = internal global ptr null
 
@@ -47,13 +49,13 @@ declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare i64 @llvm.umax.i64(i64, i64)
 declare i64 @llvm.umin.i64(i64, i64)
+declare i64 @llvm.usub.sat.i64(i64, i64)
 
-; Between calls a thread has one block at most, which `free` releases when the thread ends.
-define i32 @probad_start(i64 %largest_block, ptr %should_stop, ptr %cancelled_error) {
+define i32 @probad_start(i64 %most_bytes, ptr %should_stop, ptr %cancelled_error) {
   store ptr %should_stop, ptr @should_stop
   store ptr %cancelled_error, ptr @cancelled_error
-  store i64 %largest_block, ptr @limit
-  %status = call i32 @pthread_key_create(ptr @slot, ptr @free)
+  store i64 %most_bytes, ptr @probad_limit
+  %status = call i32 @pthread_key_create(ptr @slot, ptr @free_arena)
   ret i32 %status
 }
 
@@ -161,7 +163,7 @@ ask:
   call void @make_current(ptr null)
   %status = call i64 @ask_python()
   %nested = call ptr @probad_block()
-  call void @free(ptr %nested)
+  call void @free_arena(ptr %nested)
   call void @make_current(ptr %block)
   %may_resume = icmp eq i64 %status, 0
   br i1 %may_resume, label %resume, label %end
@@ -258,6 +260,42 @@ define void @probad_release(ptr %mark) {
   ret void
 }
 
+; Make spare each block between `%first` and the newest into which none of the roots points.
+define void @probad_collect(ptr %first, ptr %roots, i64 %count) {
+entry:
+  %newest = call ptr @probad_block()
+  %is_first = icmp eq ptr %newest, %first
+  br i1 %is_first, label %done, label %next
+next:
+  %later = phi ptr [%newest, %entry], [%block, %test_root], [%later, %dead]
+  %link = getelementptr %block, ptr %later, i32 0, i32 2
+  %block = load ptr, ptr %link
+  %is_last = icmp eq ptr %block, %first
+  br i1 %is_last, label %done, label %next_root
+next_root:
+  %index = phi i64 [0, %next], [%following, %test_root]
+  %has_more = icmp ult i64 %index, %count
+  br i1 %has_more, label %test_root, label %dead
+test_root:
+  %root_field = getelementptr ptr, ptr %roots, i64 %index
+  %root = load ptr, ptr %root_field
+  %end_field = getelementptr %block, ptr %block, i32 0, i32 1
+  %end = load ptr, ptr %end_field
+  %above = icmp uge ptr %root, %block
+  %below = icmp ule ptr %root, %end
+  %is_live = and i1 %above, %below
+  %kept_field = getelementptr %block, ptr %block, i32 0, i32 7
+  store i1 %is_live, ptr %kept_field
+  %following = add i64 %index, 1
+  br i1 %is_live, label %next, label %next_root
+dead:
+  %earlier = call ptr @make_spare(ptr %block, ptr %newest)
+  store ptr %earlier, ptr %link
+  br label %next
+done:
+  ret void
+}
+
 define ptr @probad_block() alwaysinline {
   %slot = load i64, ptr @slot
   %block = call ptr @pthread_getspecific(i64 %slot)
@@ -275,6 +313,14 @@ define internal ptr @new_block(i64 %size) {
   %failed = icmp eq ptr %block, null
   br i1 %failed, label %done, label %fill
 fill:
+  call void @begin_block(ptr %block, i64 %size)
+  br label %done
+done:
+  ret ptr %block
+}
+
+; Make a block empty, unlinked and the newest.
+define internal void @begin_block(ptr %block, i64 %size) {
   %bottom = getelementptr %block, ptr %block, i32 1
   %end = getelementptr i8, ptr %block, i64 %size
   %with_top = insertvalue %block zeroinitializer, ptr %bottom, 0
@@ -282,64 +328,155 @@ fill:
   %header = insertvalue %block %with_end, i64 %size, 5
   store %block %header, ptr %block
   call void @make_current(ptr %block)
-  br label %done
-done:
-  ret ptr %block
+  ret void
 }
 
+; Move on to the first spare block that is large enough, and free those before it. A new block is
+; half as large as the chain, without what loops have kept. So the chain grows geometrically, unless
+; a loop gives blocks back.
 define internal ptr @grow(ptr %old, i64 %needed) cold noinline {
-  %header = load %block, ptr %old
-  %old_size = extractvalue %block %header, 5
-  %doubled = shl i64 %old_size, 1
-  %least = add i64 %needed, 48
-  %size = call i64 @llvm.umax.i64(i64 %doubled, i64 %least)
-  %limit = load i64, ptr @limit
-  %too_large = icmp ugt i64 %size, %limit
+entry:
+  %least = add i64 %needed, 64
+  %spare_field = getelementptr %block, ptr %old, i32 0, i32 6
+  br label %next_spare
+next_spare:
+  %spare = load ptr, ptr %spare_field
+  %has_spare = icmp ne ptr %spare, null
+  br i1 %has_spare, label %test_spare, label %measure
+test_spare:
+  %spare_header = load %block, ptr %spare
+  %following = extractvalue %block %spare_header, 2
+  %spare_size = extractvalue %block %spare_header, 5
+  store ptr %following, ptr %spare_field
+  %fits = icmp uge i64 %spare_size, %least
+  br i1 %fits, label %reuse, label %drop
+drop:
+  call void @free(ptr %spare)
+  br label %next_spare
+reuse:
+  call void @begin_block(ptr %spare, i64 %spare_size)
+  br label %link
+measure:
+  %member = phi ptr [%old, %next_spare], [%earlier, %measure]
+  %so_far = phi i64 [0, %next_spare], [%total, %measure]
+  %fresh_so_far = phi i64 [0, %next_spare], [%fresh, %measure]
+  %member_header = load %block, ptr %member
+  %earlier = extractvalue %block %member_header, 2
+  %member_size = extractvalue %block %member_header, 5
+  %total = add i64 %so_far, %member_size
+  %is_kept = extractvalue %block %member_header, 7
+  %counted = select i1 %is_kept, i64 0, i64 %member_size
+  %fresh = add i64 %fresh_so_far, %counted
+  %is_oldest = icmp eq ptr %earlier, null
+  br i1 %is_oldest, label %test_size, label %measure
+test_size:
+  %half = lshr i64 %fresh, 1
+  %usual = call i64 @llvm.umax.i64(i64 %half, i64 262144)
+  %limit = load i64, ptr @probad_limit
+  %room = call i64 @llvm.usub.sat.i64(i64 %limit, i64 %total)
+  %allowed = call i64 @llvm.umin.i64(i64 %usual, i64 %room)
+  %aligned = and i64 %allowed, -16
+  %size = call i64 @llvm.umax.i64(i64 %aligned, i64 %least)
+  %too_large = icmp ugt i64 %size, %room
   br i1 %too_large, label %no_memory, label %allocate
 allocate:
-  %block = call ptr @new_block(i64 %size)
-  %failed = icmp eq ptr %block, null
+  %new = call ptr @new_block(i64 %size)
+  %failed = icmp eq ptr %new, null
   br i1 %failed, label %no_memory, label %link
 link:
+  %block = phi ptr [%spare, %reuse], [%new, %allocate]
+  %header = load %block, ptr %old
   %previous_field = getelementptr %block, ptr %block, i32 0, i32 2
   store ptr %old, ptr %previous_field
   %jump = extractvalue %block %header, 3
   %jump_field = getelementptr %block, ptr %block, i32 0, i32 3
   store ptr %jump, ptr %jump_field
+  %spares = extractvalue %block %header, 6
+  %spares_field = getelementptr %block, ptr %block, i32 0, i32 6
+  store ptr %spares, ptr %spares_field
   ret ptr %block
 no_memory:
   call void @probad_raise(ptr inttoptr (i64 1 to ptr))
   unreachable
 }
 
-; Free all blocks but the newest, which serves the next call unless it is over 256 MB.
+; Put a block first among the spare ones of `%owner`, and return the block that was before it.
+define internal ptr @make_spare(ptr %block, ptr %owner) {
+  %link = getelementptr %block, ptr %block, i32 0, i32 2
+  %spare_field = getelementptr %block, ptr %owner, i32 0, i32 6
+  %earlier = load ptr, ptr %link
+  %spares = load ptr, ptr %spare_field
+  store ptr %spares, ptr %link
+  store ptr %block, ptr %spare_field
+  ret ptr %earlier
+}
+
+; Empty the oldest block for the next call. Up to 256 MB of the others become spare.
 define internal void @empty() {
 entry:
-  %block = call ptr @probad_block()
-  %previous_field = getelementptr %block, ptr %block, i32 0, i32 2
-  %first = load ptr, ptr %previous_field
+  %newest = call ptr @probad_block()
   br label %next
 next:
-  %older = phi ptr [%first, %entry], [%oldest, %drop]
-  %is_last = icmp eq ptr %older, null
-  br i1 %is_last, label %newest, label %drop
-drop:
-  %older_field = getelementptr %block, ptr %older, i32 0, i32 2
-  %oldest = load ptr, ptr %older_field
-  call void @free(ptr %older)
+  %block = phi ptr [%newest, %entry], [%earlier, %retire]
+  %link = getelementptr %block, ptr %block, i32 0, i32 2
+  %earlier = load ptr, ptr %link
+  %is_oldest = icmp eq ptr %earlier, null
+  br i1 %is_oldest, label %oldest, label %retire
+retire:
+  call ptr @make_spare(ptr %block, ptr %newest)
   br label %next
-newest:
-  %size_field = getelementptr %block, ptr %block, i32 0, i32 5
-  %size = load i64, ptr %size_field
-  %is_large = icmp ugt i64 %size, 268435456
-  br i1 %is_large, label %discard, label %keep
-discard:
-  call void @make_current(ptr null)
-  call void @free(ptr %block)
-  ret void
-keep:
+oldest:
   %bottom = getelementptr %block, ptr %block, i32 1
   store ptr %bottom, ptr %block
-  store ptr null, ptr %previous_field
+  %has_grown = icmp ne ptr %block, %newest
+  br i1 %has_grown, label %move_back, label %done
+move_back:
+  %old_field = getelementptr %block, ptr %newest, i32 0, i32 6
+  %new_field = getelementptr %block, ptr %block, i32 0, i32 6
+  %spares = load ptr, ptr %old_field
+  store ptr %spares, ptr %new_field
+  call void @make_current(ptr %block)
+  call void @trim_spares(ptr %block, i64 268435456)
+  br label %done
+done:
+  ret void
+}
+
+; Free the spare blocks that do not fit in `%room` bytes.
+define internal void @trim_spares(ptr %owner, i64 %room) {
+entry:
+  %first_link = getelementptr %block, ptr %owner, i32 0, i32 6
+  br label %next
+next:
+  %link = phi ptr [%first_link, %entry], [%own_link, %test], [%link, %drop]
+  %left = phi i64 [%room, %entry], [%less, %test], [%left, %drop]
+  %block = load ptr, ptr %link
+  %is_end = icmp eq ptr %block, null
+  br i1 %is_end, label %done, label %test
+test:
+  %own_link = getelementptr %block, ptr %block, i32 0, i32 2
+  %size_field = getelementptr %block, ptr %block, i32 0, i32 5
+  %size = load i64, ptr %size_field
+  %less = sub i64 %left, %size
+  %fits = icmp ule i64 %size, %left
+  br i1 %fits, label %next, label %drop
+drop:
+  %following = load ptr, ptr %own_link
+  store ptr %following, ptr %link
+  call void @free(ptr %block)
+  br label %next
+done:
+  ret void
+}
+
+; Free an arena, or null, between calls. It then has one block and its spare ones.
+define internal void @free_arena(ptr %block) {
+  %exists = icmp ne ptr %block, null
+  br i1 %exists, label %free, label %done
+free:
+  call void @trim_spares(ptr %block, i64 0)
+  call void @free(ptr %block)
+  br label %done
+done:
   ret void
 }

@@ -36,19 +36,21 @@ class Runtime:
         self._engine = _new_engine(Path(__file__).with_name("arena.ll").read_text())
         self._engine.finalize_object()
         address = self._engine.get_function_address
-        for name in ("block", "malloc", "calloc", "realloc", "mark", "release", "raise", "poll"):
+        memory = "block", "malloc", "calloc", "realloc", "mark", "release", "collect"
+        for name in (*memory, "raise", "poll"):
             llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
         # A kernel's own code needs another name, since `malloc` is renamed to the first one.
         llvm.add_symbol("probad_reserve", address("probad_malloc"))
-        # The largest block is half of memory, since the blocks before it add up to as much again.
-        # Beyond that the system would overcommit, and kill the process when it used the pages.
+        # An arena may take most of memory. Beyond that the system would overcommit, and kill the
+        # process when it used the pages.
         kinds = ctypes.c_int, ctypes.c_int64, ctypes.py_object, ctypes.py_object
         start = ctypes.CFUNCTYPE(*kinds)(address("probad_start"))
         self._borrowed = should_stop, CancelledError
-        if error := start(memory_size() // 2, *self._borrowed):
+        if error := start(memory_size() * 3 // 4, *self._borrowed):
             raise OSError(error, os.strerror(error))
         self.call_address = address("probad_call")
         self._method = self._engine.get_global_value_address("probad_method")
+        self.limit_address = self._engine.get_global_value_address("probad_limit")
         self._engine.detach()  # never unloaded: other threads may be inside it at exit
 
     def builtin(self, entry: int) -> Callable[[bytes, Any, Any, Any], int]:

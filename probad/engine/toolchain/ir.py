@@ -22,6 +22,7 @@ _STATEMENT_START = re.compile(rf"\n(?=  [%\w]|{_NAME}:)")
 # Only the cases of a switch continue an instruction. Comments and blank lines may follow it.
 _INSTRUCTION = re.compile(rf" *(?:(%{_NAME}) = )?((?:tail )?(\w+).*(?:\n  (?:  i|]).*)*)((?s:.*))")
 _TOKEN = re.compile(r'(\s*)((?:[^"\s,()\[\]{}<>]+|"[^"]*")+|\S)')
+_UNNESTED = re.compile(r'(?:[^"()\[\]{}<>]++|"[^"\s,]*+")*+')
 _NESTING = dict.fromkeys("([{<", 1) | dict.fromkeys(")]}>", -1)
 _TYPE = re.compile(r"(?:i\d+|ptr|double|float|half|void|label|metadata)$|[<\[{%]")
 _ATTRIBUTE_GROUP = re.compile(r"^attributes #.*", re.M)
@@ -35,6 +36,8 @@ class UnknownTerminator(Exception):
 
 def _tokenize(text: str) -> list[list[str]]:
     """Split text into fields at commas, and those into words, but never inside brackets."""
+    if _UNNESTED.fullmatch(text):
+        return [field.split() for field in text.split(",")] if text.strip() else []
     fields: list[list[str]] = [[]]
     depth = 0
     for space, token in _TOKEN.findall(text):

@@ -33,8 +33,9 @@ from .enzyme_fixes.types import annotate_arrays, annotate_floats, annotate_integ
 from .ir import Module
 from .llvm_tools import internalize, link, optimise, run_passes, target_machine
 from .markers import PRIMITIVE
-from .optimize import compile_time, deferred_checks, inline_allocation, licm, loop_fission
+from .optimize import activity, compile_time, deferred_checks, inline_allocation, licm, loop_fission
 from .optimize.conversions import expand_conversions
+from .optimize.loop_memory import reuse_loop_memory
 from .targets import gpu
 from .targets.machine import ENTRY, Processor
 
@@ -82,6 +83,8 @@ BEFORE_REVERSE = PassList(
     switches.forbid_new_switches,
     escapes.escape_allocations,
 )
+BEFORE_SWEEPS = PassList(activity.mark_active_values)
+AFTER_SWEEPS = PassList(activity.unmark_active_values)
 AFTER_REVERSE = PassList(
     escapes.remove_escapes,
     switches.allow_new_switches,
@@ -103,7 +106,8 @@ AFTER_ENZYME_STRONG_ZERO = PassList(
 ON_ROW_FUNCTION = PassList(loop_fission.split_row)
 ON_ROW_LOOPS = PassList(deferred_checks.defer_arithmetic_errors, licm.hoist_invariant_phis)
 AFTER_HOISTING = PassList(path_flags.record_path)
-BEFORE_INLINING = PassList(compile_time.limit_code_growth)
+BEFORE_INLINING = PassList(compile_time.limit_code_growth, compile_time.fuse_long_chains)
+WITHOUT_REVERSE_SWEEP = PassList(reuse_loop_memory)
 FOR_CPU = PassList(polling.poll_in_loops, inline_allocation.inline_allocations)
 FOR_X86_WITHOUT_AVX512 = PassList(expand_conversions)
 FOR_GPU = PassList(gpu.replace_libc)
@@ -160,7 +164,7 @@ def _forward(module: Module, level: int, exports: Sequence[str]) -> Module:
     BEFORE_FORWARD(BEFORE_EITHER_MODE(module))
     for name in module.declared(f"probad.forward.{level}."):
         module.rename(name, name.replace("probad.forward", "__enzyme_fwddiff"))
-    return enzyme.run(module, exports)
+    return AFTER_SWEEPS(enzyme.run(BEFORE_SWEEPS(module), exports))
 
 
 def _reverse(module: Module, level: int, exports: Sequence[str]) -> Module:
@@ -169,7 +173,8 @@ def _reverse(module: Module, level: int, exports: Sequence[str]) -> Module:
     for name in module.declared(f"probad.reverse.{level}."):
         module.rename(name, name.replace("probad.reverse", "__enzyme_autodiff"))
     # Loop unswitching would create conditions that `cache_branch_conditions` has not seen.
-    return AFTER_REVERSE(enzyme.run(module, exports, may_unswitch=False))
+    module = enzyme.run(BEFORE_SWEEPS(module), exports, may_unswitch=False)
+    return AFTER_REVERSE(AFTER_SWEEPS(module))
 
 
 def _check_intrinsics(module: Module) -> None:
@@ -241,7 +246,7 @@ def define_primitive(modules: Sequence[str], name: str, target: Target) -> tuple
     return str(linked), _needed_primitives(linked)
 
 
-def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
+def emit(modules: Sequence[str], target: Target, has_tape: bool = True) -> tuple[bytes, str]:
     """Inline the primitives and vectorise. Returns object code, and the optimised IR."""
     processor = Processor(*target)
     linked = _link_with_primitives(modules, processor)
@@ -251,7 +256,7 @@ def emit(modules: Sequence[str], target: Target) -> tuple[bytes, str]:
         if function.name in _ALLOCATORS:
             function.name = f"probad_{function.name}"
     text = str(linked)
-    module = FOR_CPU(Module(text))
+    module = FOR_CPU(Module(text) if has_tape else WITHOUT_REVERSE_SWEEP(Module(text)))
     if processor.triple.startswith("x86") and "+avx512dq" not in processor.features:
         FOR_X86_WITHOUT_AVX512(module)
     if (redirected := str(module)) != text:

@@ -12,6 +12,7 @@ The user's arithmetic has the flag `afn`, and keeps its value. Enzyme's has no f
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -196,10 +197,14 @@ def _known_zeros(function: Function) -> set[str]:
             rules[select.result] = all, [choice.value for choice in choices]
     markers = (call.result for call in function.calls("probad.increment", "probad.zero"))
     zeros = {*rules, *markers, "0.000000e+00", "-0.000000e+00"}
-    count = None
-    while count != len(zeros):
-        count = len(zeros)
-        for name, (quantifier, operands) in rules.items():
-            if name in zeros and not quantifier(operand in zeros for operand in operands):
-                zeros.remove(name)
+    users = defaultdict[str, list[str]](list)
+    for name, (_, operands) in rules.items():
+        for operand in operands:
+            users[operand].append(name)
+    pending = list(reversed(rules))
+    while pending:
+        quantifier, operands = rules[name := pending.pop()]
+        if name in zeros and not quantifier(operand in zeros for operand in operands):
+            zeros.remove(name)
+            pending += users[name]
     return zeros

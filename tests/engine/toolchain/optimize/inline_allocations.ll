@@ -1,5 +1,5 @@
 ; RUN: inline_allocations
-; ORDER: @allocates( < %probad.block = call ptr @probad_block() < br label %body
+; ORDER: @allocates( < %probad.first_block = call ptr @probad_block() < %probad.block = alloca ptr < br label %body
 ; ADDS: %array = tail call ptr @probad.malloc(ptr %probad.block, i64 %size)
 ; ADDS: %zeroed = call ptr @probad.calloc(ptr %probad.block, i64 1, i64 %size)
 ; REMOVES: !note

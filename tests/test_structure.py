@@ -86,5 +86,8 @@ def test_nothing_is_used_that_is_unsafe_among_threads():
     """Two change the whole process's warning filters, and in Python 3.11 the third takes a lock."""
     unsafe = re.compile(r"warnings\.(catch_warnings|\w*filter)|functools\b.*\bcached_property")
     exempt = "probad._caching", "probad.engine.toolchain"  # the latter runs in a process of its own
+    exempt += (
+        "probad.engine.frontend.syntax.calls",
+    )  # it looks for them in the code that it compiles
     names = (name for name in PATHS if not name.startswith(exempt))
     assert [name for name in names if unsafe.search(PATHS[name].read_text(encoding="utf-8"))] == []

@@ -18,6 +18,7 @@ from probad.engine.codegen.sweeps import Flat
 from probad.engine.frontend.memory import REALLOCATES_LIST
 from probad.engine.source import UnsupportedError
 from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
+from probad.engine.type_names import in_words
 
 Mode = Literal["forward", "reverse", "cheaper"]
 
@@ -44,7 +45,7 @@ class CallTypes:
 def require_same_ranks(vector: types.Type, primal: types.Type) -> None:
     if ranks(as_floats(vector, "tangent")) != ranks(primal):
         raise UnsupportedError(
-            f"a product with {vector}, where the primal is {primal}",
+            f"a product with {in_words(vector)}, where the primal is {in_words(primal)}",
             "A tangent or cotangent must have the shape of its primal.",
         )
 

@@ -13,6 +13,7 @@ from probad.autodiff.linearisation import CallTypes, Linearisation, Mode, requir
 from probad.autodiff.trees import Shape, Trees, float_type, ranks
 from probad.engine.frame import map_types
 from probad.engine.source import UnsupportedError
+from probad.engine.type_names import in_words
 
 Argnums = int | str | tuple[int | str, ...]
 Types = Sequence[types.Type]
@@ -133,7 +134,7 @@ class JacobianOperator(Operator):
         call = CallTypes(typing_context, self._function, given, active)
         if self._is_gradient and call.output_type != types.float64:
             raise UnsupportedError(
-                f"the gradient of a function that returns {call.callee.result_type}",
+                f"the gradient of a function that returns {in_words(call.callee.result_type)}",
                 "A gradient needs one number. Sum the result, or use jacobian.",
             )
         return call

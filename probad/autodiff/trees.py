@@ -12,6 +12,7 @@ from probad._numba import cgutils
 from probad.engine import frame
 from probad.engine.source import UnsupportedError
 from probad.engine.symbols import DOUBLE, DOUBLES, WORD
+from probad.engine.type_names import in_words
 
 Shape = list[ir.Value]
 
@@ -23,16 +24,16 @@ def float_type(ndim: int) -> types.Type:
 def as_floats(typ: types.Type, role: str) -> types.Type:
     """Return the type of the same tree in float64."""
 
-    def change(leaf: types.Type) -> types.Type:
-        is_array = isinstance(leaf, types.Array)
-        if not isinstance(leaf.dtype if is_array else leaf, frame.REAL_TYPES):
-            raise UnsupportedError(
-                f"a derivative whose {role} is {leaf}",
-                "It must be a real number, an array of them, or a tuple of those, on every path.",
-            )
-        return float_type(leaf.ndim if is_array else 0)
-
-    return frame.map_types(typ, change)
+    if isinstance(typ, types.BaseTuple):
+        items = [as_floats(item, role) for item in typ]
+        return types.BaseTuple.from_types(items, getattr(typ, "instance_class", None))
+    is_array = isinstance(typ, types.Array)
+    if not isinstance(typ.dtype if is_array else typ, frame.REAL_TYPES):
+        raise UnsupportedError(
+            f"a derivative whose {role} is {in_words(typ)}",
+            "It must be a real number, an array of them, or a tuple of those, on every path.",
+        )
+    return float_type(typ.ndim if is_array else 0)
 
 
 def ranks(typ: types.Type) -> list[int]:

@@ -10,21 +10,23 @@ from typing import Any
 from numba import NumbaError, UnsupportedBytecodeError
 
 from probad.engine.codegen.program import Program
-from probad.engine.frontend.unsupported import LIST_OF_ARRAYS, RANDOM_NUMBERS
+from probad.engine.frontend.typing_errors import SUPPORTED, explanation_in, reason_in
+from probad.engine.frontend.unsupported import RANDOM_NUMBERS
 from probad.engine.source import Line, UnsupportedError, is_user_file
+from probad.engine.type_names import in_plain_words
 from probad.engine.worker import ToolchainFailure, UnknownSymbols, time_limit, worker
 
-_SUPPORTED = "docs/language.md lists what a log-density may use."
-
-# A construct and a remedy for each pattern in Numba's report. The construct may quote its groups.
+# A construct and a remedy for each pattern in Numba's report.
 _KNOWN_REPORTS = {
-    # Numba turns np.array([... for ...]) into a loop that sets one number at a time.
-    r"setitem\(array\(undefined, 1d, C\), int64, (?:readonly )?array": LIST_OF_ARRAYS,
-    r"Cannot unify (.*) and (.*) for '": (
-        "a variable that is sometimes {} and sometimes {}",
-        "Give it one type on every path, as with np.zeros(n) in place of 0, or use two names.",
+    r"opcode \((?:STORE|DELETE)_GLOBAL": ("an assignment to a global", "Return the value instead."),
+    r"opcode \(LOAD_BUILD_CLASS": ("a class", "Use a named tuple or a dict, and plain functions."),
+    r"opcode \((?:CHECK_EXC_MATCH|PUSH_EXC_INFO|RERAISE)|Exception matching|[Ee]xception object": (
+        "try and except",
+        "Test for the condition with `if` instead.",
     ),
-    r"opcode \(UNPACK_EX\)": ("a starred name in an assignment", "Use indices and slices."),
+    r"opcode \(SET_": ("a set", "Use a tuple or a list."),
+    r"opcode \(MATCH_": ("this pattern of a match statement", "Use if and elif."),
+    r"opcode|bytecode": ("the syntax on this line", "Write it as several simpler statements."),
 }
 
 # A construct and a remedy for each prefix of an external symbol that Numba's code calls.
@@ -34,8 +36,8 @@ _KNOWN_SYMBOLS = {
     ),
     ("PySys_", "PyObject_Print"): ("print()", "Call the plain Python function to see its values."),
     ("numba_dict", "numba_list", "numba_set"): (
-        "a dict, a set or a typed list",
-        "Use an array or a tuple.",
+        "a typed dict or a typed list",
+        "Use a plain list, a dict with constant keys, or an array.",
     ),
     ("numba_ez_", "numba_raw_", "numba_xx", "numba_xgesv"): (
         "this call to LAPACK",
@@ -61,38 +63,29 @@ def for_numba_errors() -> Iterator[None]:
     """Convert Numba's errors in compiling a function to `UnsupportedError`."""
     try:
         yield
+    except UnsupportedError as error:
+        error.construct = in_plain_words(error.construct)
+        raise
     except (NumbaError, UnsupportedBytecodeError, NotImplementedError) as error:
         report = re.sub(r"\x1b\[\d+m", "", str(error))
-        report = re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", report)
-        places = re.findall(r"Raised from (.*) \((\d+)\)", report)
-        places += re.findall(r'File "([^"]+)", line (\d+)', report)
-        lines = [Line(_full_path(name), int(number)) for name, number in places]
-        lines = [line for line in lines if is_user_file(line.filename)]
-        line = lines[0] if lines else None
-        for pattern, (construct, remedy) in _KNOWN_REPORTS.items():
-            if found := re.search(pattern, report):
-                raise UnsupportedError(construct.format(*found.groups()), remedy, line) from error
-        reason = f"{_numba_reason(report)}\n{_SUPPORTED}"
-        raise UnsupportedError("this line", reason, line) from error
+        raise explanation_in(report) or _for_report(report) from error
+
+
+def _for_report(report: str) -> UnsupportedError:
+    """Explain a failure that is not in the types of the user's own code."""
+    places = re.findall(r"Raised from (.*) \((\d+)\)", report)
+    places += re.findall(r'File "([^"]+)", line (\d+)', report)
+    lines = [Line(_full_path(name), int(number)) for name, number in places]
+    line = next((line for line in lines if is_user_file(line.filename)), None)
+    for pattern, (construct, remedy) in _KNOWN_REPORTS.items():
+        if re.search(pattern, report):
+            return UnsupportedError(construct, remedy, line)
+    return UnsupportedError("this line", f"{reason_in(report)}\n{SUPPORTED}".strip(), line)
 
 
 def _full_path(name: str) -> str:
     """Make a path absolute, since Numba prints it relative to the working directory."""
     return os.path.abspath(name) if os.path.exists(name) else name
-
-
-def _numba_reason(report: str) -> str:
-    """Extract the first cause from Numba's report, without its candidates and its stack."""
-    report = re.sub(
-        r"Failed in nopython mode pipeline \(.*\)\n|- Resolution failure.*\n", "", report
-    )
-    first = re.split(r"\n\s*(?:There are \d+ candidate|During:|File \")", report)[0]
-    reason = " ".join(first.split())
-    reason = re.sub(r"Function\(<[^>]*?(\w+)(?: at 0x\w+|')?>\)", r"\1", reason)
-    # Numba nests one "No implementation" error for each enclosing call. The next is the cause.
-    details = re.findall(r"raised a specific error:\s+\w+:\s+(.*)", report)
-    causes = [detail.strip() for detail in details if not detail.startswith("No implementation")]
-    return (causes[0] if causes else reason)[:600]
 
 
 def for_unknown_symbols(unknown: Sequence[str], program: Program) -> UnsupportedError:
@@ -107,7 +100,7 @@ def for_unknown_symbols(unknown: Sequence[str], program: Program) -> Unsupported
                 return UnsupportedError(construct, remedy, _line_calling(symbol, program))
     return UnsupportedError(
         f"a call to the external function {unknown[0]}",
-        f"There is no code behind it to differentiate. {_SUPPORTED}",
+        f"There is no code behind it to differentiate. {SUPPORTED}",
         _line_calling(unknown[0], program),
     )
 
@@ -129,7 +122,7 @@ def for_enzyme_failure(
             return False
         return True
 
-    remedy = f"Enzyme's report: {_summary(failure)}\nTry writing it as plain loops. {_SUPPORTED}"
+    remedy = f"Enzyme's report: {_summary(failure)}\nTry writing it as plain loops. {SUPPORTED}"
     if not candidates or not succeeds_without(len(candidates)):
         return UnsupportedError("the derivative of this function", remedy)
     count = bisect.bisect_left(range(len(candidates)), True, lo=1, key=succeeds_without)

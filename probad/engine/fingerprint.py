@@ -4,6 +4,7 @@ import dis
 import enum
 import functools
 import hashlib
+import operator
 import sys
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -35,6 +36,7 @@ class Fingerprint:
         self._entries: list[tuple[dict[str, Any], str, object]] = []
         self._attributes: list[tuple[object, str, object]] = []
         self._arrays: list[tuple[np.ndarray, tuple[int, ...], bytes]] = []
+        self._containers: list[tuple[Any, list[object]]] = []
         self._modules: list[ModuleType] = []
         self.attribute_names: set[str] = set()
         self._add(function)
@@ -56,6 +58,10 @@ class Fingerprint:
                 return False
         for array, shape, content in self._arrays:
             if array.shape != shape or array.tobytes() != content:
+                return False
+        for container, held in self._containers:
+            now = _held_by(container)
+            if len(now) != len(held) or not all(map(operator.is_, now, held)):
                 return False
         return True
 
@@ -98,6 +104,9 @@ class Fingerprint:
             self._write(value.dtype, value.shape, value.flags.c_contiguous, value.flags.fnc)
             self._hash.update(content)
             self._arrays.append((value, value.shape, content))
+        elif type(value) in (list, dict):
+            self._containers.append((value, held := _held_by(value)))
+            self._add((type(value).__name__, *held))
         elif is_jitted(value):
             declared = None if value._can_compile else value.nopython_signatures
             self._write(declared, value.locals)
@@ -179,6 +188,10 @@ class Fingerprint:
             done.update(pending)
             for index, name in pending:
                 self._add_entry(vars(self._modules[index]), name)
+
+
+def _held_by(container: list[object] | dict[object, object]) -> list[object]:
+    return [*container, *container.values()] if isinstance(container, dict) else container.copy()
 
 
 def has_overload(function: FunctionType) -> bool:

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import types
 
 from probad._numba import cgutils
-from probad.engine.frontend.closures import AGGREGATES, Closure
+from probad.engine.frontend.containers.aggregates import AGGREGATES, Aggregate
 from probad.engine.symbols import WORD, WORDS
 
 # Offsets in words into PyArrayObject, which is part of NumPy's stable ABI.
@@ -72,19 +72,19 @@ def describe(typ: types.Type) -> str:
 
 
 def map_types(typ: types.Type, change: Callable[[types.Type], types.Type]) -> types.Type:
-    """Apply a function to each type within nested tuples and closures."""
+    """Apply a function to each type within nested tuples, closures and dicts."""
     if not isinstance(typ, AGGREGATES):
         return change(typ)
     items = [map_types(item, change) for item in typ]
-    if isinstance(typ, Closure):
-        return typ.with_items(items)
+    if isinstance(typ, Aggregate):
+        return typ.with_parts(items)
     return types.BaseTuple.from_types(items, getattr(typ, "instance_class", None))
 
 
 def flatten(
     builder: ir.IRBuilder, typ: types.Type, value: ir.Value
 ) -> list[tuple[types.Type, ir.Value]]:
-    """List the type and the value of each item within nested tuples and closures."""
+    """List the type and the value of each item within nested tuples, closures and dicts."""
     if not isinstance(typ, AGGREGATES):
         return [(typ, value)]
     items = zip(typ, cgutils.unpack_tuple(builder, value, len(typ)), strict=True)

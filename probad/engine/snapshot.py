@@ -108,6 +108,14 @@ class _Copier:
             return self._copies[id(value)]
         if isinstance(value, ModuleType):
             return self._module(value) if is_user_module(value) else value
+        if type(value) is list:
+            items = self._copies[id(value)] = []
+            items += map(self.copy, value)
+            return items
+        if type(value) is dict:
+            entries = self._copies[id(value)] = {}
+            entries |= {key: self.copy(item) for key, item in value.items()}
+            return entries
         is_array = isinstance(value, np.ndarray)
         copy = value.copy("A") if is_array else with_inner(value, self._function)
         return self._copies.setdefault(id(value), copy)

@@ -31,6 +31,16 @@ def is_user_file(filename: str) -> bool:
     return not in_standard_library or "-packages" in filename
 
 
+def define(source: str, **names: Any) -> FunctionType:
+    """Make a library function from the source of one `def` or `lambda`, with these globals."""
+    filename, scope = str(PACKAGE / "generated"), {"__name__": "probad.generated", **names}
+    if source.startswith("lambda"):
+        return eval(compile(source, filename, "eval"), scope)
+    defined: dict[str, FunctionType] = {}
+    exec(compile(source, filename, "exec"), scope, defined)
+    return defined.popitem()[1]
+
+
 @dataclass(frozen=True)
 class Line:
     """A line of a source file."""

@@ -22,7 +22,7 @@ from probad.errors import CompileError
 bessel = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(
     ("j0", ctypes.CDLL(ctypes.util.find_library("m")))
 )
-TABLE = {"slope": 2.0}
+TABLE = {2.0}
 
 
 @numba.extending.intrinsic
@@ -71,9 +71,9 @@ def scipy_distribution(a):
     return scipy.stats.norm.logpdf(b)  # at fault
 
 
-def global_dict(a):
+def global_set(a):
     b = a * a
-    return b * TABLE["slope"]  # at fault
+    return b * len(TABLE)  # at fault
 
 
 def mistyped(a):
@@ -104,7 +104,7 @@ def assert_next_compile_works(constant):
         (printing, nested_printing, r"print\(\)"),
         (c_function, c_function, "function pointer"),
         (scipy_distribution, scipy_distribution, "norm"),
-        (global_dict, global_dict, "TABLE"),
+        (global_set, global_set, "TABLE"),
         (mistyped, mistyped, "exponential"),
         (catching, catching, "try and except"),
         (returns_array, returns_array, "one real number"),

@@ -20,6 +20,7 @@ from probad.engine.codegen.sweeps import Flat
 from probad.engine.source import UnsupportedError
 from probad.engine.symbols import DOUBLE, DOUBLES, VOID, WORD
 from probad.engine.toolchain.optimize.loop_fission import ArgumentRole
+from probad.engine.type_names import in_words
 
 
 def row_value(program: Program, function: Any, row: RowTypes, split_scalars: bool = False) -> Flat:
@@ -34,7 +35,7 @@ def row_value(program: Program, function: Any, row: RowTypes, split_scalars: boo
     callee = program.callee(function, received, as_stored=matrices, widens_floats=True)
     if not isinstance(callee.result_type, types.Float | types.Integer | types.Boolean):
         raise UnsupportedError(
-            f"a function that returns {callee.result_type}",
+            f"a function that returns {in_words(callee.result_type)}",
             "It must return one real number on every path. Sum an array with .sum().",
         )
     constant_types = [t for arg in row.with_weights for t in frame.leaf_types(context, arg.passed)]

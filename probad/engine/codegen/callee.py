@@ -9,7 +9,8 @@ from numba import TypingError, types
 
 from probad.engine import frame
 from probad.engine.codegen.sweeps import Depth
-from probad.engine.frontend.closures import AGGREGATES, Closure
+from probad.engine.frontend.closures import Closure
+from probad.engine.frontend.containers.aggregates import AGGREGATES
 from probad.engine.source import UnsupportedError
 from probad.special._core.broadcasting import broadcast
 

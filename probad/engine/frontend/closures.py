@@ -5,7 +5,7 @@ as a default. It is compiled with those values as leading arguments.
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import CellType, FunctionType
 from typing import Any
 
@@ -13,9 +13,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, typing
-from numba.core.imputils import lower_cast
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import intrinsic, lower_builtin
 
+from probad.engine.frontend.containers.aggregates import Aggregate, cast_parts
 from probad.engine.lru import LRUCache
 from probad.engine.source import is_user_file
 
@@ -59,7 +59,7 @@ def lifted_signature(template: FunctionType) -> inspect.Signature:
     return own.replace(parameters=[*leading, *own.parameters.values()])
 
 
-class Closure(types.Callable):
+class Closure(Aggregate, types.Callable):
     """The type of a closure. Its value is a struct of the captured values, like a tuple's.
 
     To call it is to call the type `function` with those as leading arguments. That is the type of
@@ -69,10 +69,14 @@ class Closure(types.Callable):
     def __init__(
         self, function: types.Callable, captured: Sequence[types.Type], source: Any = None
     ) -> None:
-        self.function, self.captured = function, tuple(captured)
+        self.function, self.parts = function, tuple(captured)
         self.source: FunctionType = source or function.dispatcher.py_func
         self._dispatcher = getattr(function, "dispatcher", None)  # its type's reference is weak
         super().__init__(f"closure {self.source.__name__}({', '.join(map(str, captured))})")
+
+    @property
+    def captured(self) -> tuple[types.Type, ...]:
+        return self.parts
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -88,23 +92,12 @@ class Closure(types.Callable):
         whole = inspect.signature(self.source)
         return whole.replace(parameters=list(whole.parameters.values())[len(self) :])
 
-    def __iter__(self) -> Iterator[types.Type]:
-        return iter(self.captured)
-
-    def __len__(self) -> int:
-        return len(self.captured)
-
-    def with_items(self, captured: Sequence[types.Type]) -> "Closure":
-        return Closure(self.function, captured, self.source)
-
-    def is_precise(self) -> bool:
-        return all(each.is_precise() for each in self)
+    def with_parts(self, parts: Sequence[types.Type]) -> "Closure":
+        return Closure(self.function, parts, self.source)
 
     def unify(self, context: Any, other: types.Type) -> "Closure | None":
-        if not (isinstance(other, Closure) and other.function == self.function):
-            return None
-        common = [context.unify_pairs(*pair) for pair in zip(self, other, strict=True)]
-        return None if any(each is None for each in common) else self.with_items(common)
+        is_same = isinstance(other, Closure) and other.function == self.function
+        return self.unify_parts(context, other) if is_same else None
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
         whole = self.function.get_call_type(context, (*self.captured, *args), kws)
@@ -120,13 +113,15 @@ class Closure(types.Callable):
         return Closure
 
 
-AGGREGATES = types.BaseTuple | Closure  # the types whose values are a fixed number of others
-
-
-@register_model(Closure)
-class _ClosureModel(models.StructModel):
-    def __init__(self, manager: Any, typ: Closure) -> None:
-        super().__init__(manager, typ, [(f"f{at}", each) for at, each in enumerate(typ)])
+def is_users(typ: Any) -> bool:
+    """Return whether a type is that of a closure, or of another function that the user wrote."""
+    function = (
+        typ.dispatcher.py_func
+        if isinstance(typ, types.Dispatcher)
+        else getattr(typ, "typing_key", None)
+    )
+    is_plain = isinstance(function, FunctionType) and is_user_file(function.__code__.co_filename)
+    return is_plain or isinstance(typ, Closure)
 
 
 @lower_builtin(Closure, Closure, types.VarArg(types.Any))
@@ -142,12 +137,6 @@ def _call(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.
     return context.get_function(closure.function, whole)(builder, [*captured, *args[1:]])
 
 
-@lower_cast(Closure, Closure)
-def _cast(context: Any, builder: ir.IRBuilder, old: Closure, new: Closure, value: Any) -> ir.Value:
-    items = zip(cgutils.unpack_tuple(builder, value, len(old)), old, new, strict=True)
-    return context.make_tuple(builder, new, [context.cast(builder, *each) for each in items])
-
-
 @intrinsic(prefer_literal=True)
 def make_closure(_typing_context: Any, function: Any, values: Any) -> Any:
     """Make a closure of a template and a tuple of values. Only strings stay constants."""
@@ -155,8 +144,7 @@ def make_closure(_typing_context: Any, function: Any, values: Any) -> Any:
     closure = Closure(function, kept)
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
-        items = zip(cgutils.unpack_tuple(builder, args[1], len(kept)), values, kept, strict=True)
-        return context.make_tuple(builder, closure, [context.cast(builder, *i) for i in items])
+        return cast_parts(context, builder, values, closure, args[1])
 
     return closure(function, values), emit
 

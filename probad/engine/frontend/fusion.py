@@ -8,8 +8,8 @@ from numba import types
 from numba.core import ir
 
 from probad.engine.frontend import statements
-from probad.engine.frontend.closures import AGGREGATES, Closure
-from probad.engine.source import is_user_file
+from probad.engine.frontend.closures import is_users
+from probad.engine.frontend.containers.aggregates import AGGREGATES
 
 
 @statements.function_pass
@@ -48,20 +48,19 @@ def _may_change_before_use(part: ir.Var, rest: list[ir.Stmt], type_of: Any) -> b
     for statement in rest:
         if any(variable.name == part.name for variable in statement.list_vars()):
             return False
-        call = getattr(statement, "value", None)
-        if statements.operation(call) == "call" and _may_write(call, type_of):
+        value = getattr(statement, "value", None)  # an inlined function's statements are here too
+        if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+            return True
+        kind = statements.operation(value)
+        if kind == "inplace_binop" or (kind == "call" and _may_write(value, type_of)):
             return True
     return False
 
 
 def _may_write(call: Any, type_of: Any) -> bool:
-    helper = type_of[call.func.name]
-    if isinstance(helper, Closure):
-        return True
-    if not isinstance(helper, types.Dispatcher):
-        return False
+    """Tell whether a call runs a user's function, or is given one, which can reach an array."""
     given = [type_of[variable.name] for variable in call.list_vars()]
-    return is_user_file(helper.dispatcher.py_func.__code__.co_filename) and any(
+    return any(map(is_users, given)) and any(
         typ.mutable if isinstance(typ, types.Array) else isinstance(typ, AGGREGATES | types.List)
         for typ in given
     )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numba.core import ir
 
-from probad.engine.frontend import statements, unsupported
+from probad.engine.frontend import statements
+from probad.engine.frontend.containers.sequences import empty_list_of_floats
 from probad.engine.frontend.integers import exact_count
 from probad.engine.frontend.overloads import is_ufunc_method
 from probad.engine.frontend.statements import definition, identity, named_object, operation
@@ -20,7 +21,6 @@ _SEQUENCE_FUNCTIONS = (np.array, np.asarray, np.concatenate, np.select, *_STACKS
 @statements.function_pass
 def rewrite_idioms(state: Any) -> None:
     function = state.func_ir
-    unsupported.check_with_statements(function)
     for block, statement in statements.assignments(function):
         value = statement.value
         if is_ufunc_method(method := named_object(function, value)):
@@ -28,6 +28,8 @@ def rewrite_idioms(state: Any) -> None:
             statement.value = ir.Global(name, method, statement.loc)
         elif operation(value) == "call":
             _rewrite_arguments(function, block, statement)
+        elif operation(value) == "build_list":
+            _type_empty_lists(function, value.items)
         elif operation(value) == "binop" and value.fn is operator.pow:
             _square_without_root(function, statement)
         elif operation(value) == "binop" and value.fn is operator.mod:
@@ -43,13 +45,21 @@ def _rewrite_arguments(function: ir.FunctionIR, block: ir.Block, statement: ir.A
         for variable in call.list_vars():
             if variable is not call.func:
                 _type_to_dtype(function, variable)
+    if operation(name) == "getattr" and name.attr == "append":
+        _type_empty_lists(function, call.args)
+    if callee is np.einsum:  # the order of contraction is always chosen here
+        call.kws = [(key, value) for key, value in call.kws if key != "optimize"]
+    if callee is np.tensordot or callee is np.roll:
+        for axes in (*call.args[1 + (callee is np.tensordot) :], *dict(call.kws).values()):
+            _list_to_tuple(function, axes)
+            _make_literal(function, axes)
     for index, argument in enumerate(call.args):
         if any(callee is each for each in _SEQUENCE_FUNCTIONS):
             _list_to_tuple(function, argument)
         if isinstance(callee, np.ufunc) and _list_to_tuple(function, argument):
             call.args[index] = statements.call_before(block, statement, np.array, [argument])
-        elif callee is np.array and index == 0 and not argument.is_temp:
-            # Numba would make a named list an array for all its other uses too.
+        elif callee is np.array and index == 0 and (len(call.args) > 1 or not argument.is_temp):
+            # Numba would make a named list an array for all its uses, and ignore a dtype here.
             call.args[index] = statements.call_before(block, statement, identity, [argument])
 
 
@@ -70,12 +80,32 @@ def _type_to_dtype(function: ir.FunctionIR, variable: ir.Var) -> None:
 def _list_to_tuple(function: ir.FunctionIR, variable: ir.Var) -> bool:
     """Replace a list display by a tuple, which needs no heap and may hold arrays."""
     display = _inline_value(function, variable)
-    if operation(display) != "build_list" or not display.items:
+    if operation(display) not in ("build_list", "build_tuple") or not display.items:
         return False
     display.op = "build_tuple"
     for item in display.items:
         _list_to_tuple(function, item)
     return True
+
+
+def _make_literal(function: ir.FunctionIR, variable: ir.Var) -> None:
+    """Make the inner tuples of `((1,), (0,))` globals, whose integers Numba types as constants."""
+    display = _inline_value(function, variable)
+    items = {item.name for item in display.items} if operation(display) == "build_tuple" else ()
+    for _, statement in statements.assignments(function) if items else ():
+        if statement.target.name in items and isinstance(statement.value, ir.Const):
+            statement.value = ir.Global("axes", statement.value.value, statement.loc)
+
+
+def _type_empty_lists(function: ir.FunctionIR, items: list[ir.Var]) -> None:
+    """Make `[]` within another list one of floats, since Numba infers no type through an index."""
+    displays = [_inline_value(function, each) for each in items]
+    if empty := {
+        id(each) for each in displays if operation(each) == "build_list" and not each.items
+    }:
+        for block, statement in statements.assignments(function):
+            if id(statement.value) in empty:
+                statement.value = statements.call_before(block, statement, empty_list_of_floats, [])
 
 
 def _require_exact_count(function: ir.FunctionIR, block: ir.Block, statement: ir.Assign) -> None:

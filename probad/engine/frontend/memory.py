@@ -77,7 +77,9 @@ class Heap(NRTContext):
         offset = WORD(_LIST_ITEMS_OFFSET)
         pointer = getattr(builder, "list_item", BYTES.pointee).as_pointer()
         items = [builder.bitcast(builder.gep(payload, [offset]), pointer) for payload in (new, old)]
-        cgutils.raw_memcpy(builder, *items, builder.sub(size_kept, offset), 1)
+        # A `memmove` becomes a loop. Enzyme's own `memcpy` of the shadow addresses has no type.
+        copy = cgutils.raw_memmove if pointer.pointee.is_pointer else cgutils.raw_memcpy
+        copy(builder, *items, builder.sub(size_kept, offset), 1)
         return new
 
     meminfo_varsize_realloc_unchecked = meminfo_varsize_realloc

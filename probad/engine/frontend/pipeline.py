@@ -1,22 +1,28 @@
 """Numba's pipeline for the user's functions, with probad's passes and a record of source lines."""
 
+import itertools
 from typing import Any
 
 from llvmlite import ir
+from numba import NumbaError
 from numba.core import typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
 from probad._caching import cached_property
 from probad.engine.frontend import unsupported
+from probad.engine.frontend.containers.coercion import convert_operands
+from probad.engine.frontend.containers.constants import allow_global_lists
 from probad.engine.frontend.data_indices import check_data_indices
 from probad.engine.frontend.fast.lowering import FastLower
 from probad.engine.frontend.fast.passes import FastCompiler, replace_passes
 from probad.engine.frontend.fusion import limit_fusion
 from probad.engine.frontend.idioms import rewrite_idioms
 from probad.engine.frontend.integers import IntegerLowering
-from probad.engine.frontend.syntax.comprehensions import fill_arrays_directly
+from probad.engine.frontend.syntax.calls import remove_warnings, spread_arguments
+from probad.engine.frontend.syntax.comprehensions import FILLS_ARRAYS, fill_arrays_directly
 from probad.engine.frontend.syntax.conversion import check_late_binding, convert_closures
 from probad.engine.frontend.syntax.inlining import inline_inner_functions
+from probad.engine.frontend.syntax.mappings import check_dict_writes, rewrite_dicts
 from probad.engine.frontend.syntax.recursion import unroll_recursion
 from probad.engine.frontend.syntax.translation import translate_bytecode
 from probad.engine.frontend.unbound import check_unbound
@@ -66,7 +72,37 @@ class _LoweringWithLines(typed_passes.NativeLowering):
     lowering_class = _Lower
 
 
+_ON_SYNTAX = (
+    inline_inner_functions,
+    remove_warnings,
+    spread_arguments,
+    rewrite_dicts,
+    convert_closures,
+    unroll_recursion,
+)
+_ON_TYPES = (
+    check_late_binding,
+    check_dict_writes,
+    allow_global_lists,
+    convert_operands,
+    limit_fusion,
+)
+
+
 class UserCompiler(FastCompiler):
+    def compile_extra(self, function: Any) -> Any:
+        """Compile a function. Only its types show whether a comprehension can fill an array."""
+        state = self.state
+        given = state.library, state.args, state.return_type, state.flags, state.locals
+        try:
+            return super().compile_extra(function)
+        except NumbaError:
+            if not state.metadata.get(FILLS_ARRAYS):
+                raise
+        again = UserCompiler(state.typingctx, state.targetctx, *given)
+        again.state.metadata[FILLS_ARRAYS] = False
+        return again.compile_extra(function)
+
     def customise(self, pipeline: Any) -> None:
         replacements = {
             typed_passes.NativeLowering: _LoweringWithLines,
@@ -74,12 +110,11 @@ class UserCompiler(FastCompiler):
             untyped_passes.InlineClosureLikes: fill_arrays_directly,
         }
         replace_passes(pipeline, replacements)
-        pipeline.add_pass_after(inline_inner_functions, untyped_passes.FixupArgs)
-        pipeline.add_pass_after(convert_closures, inline_inner_functions)
-        pipeline.add_pass_after(unroll_recursion, convert_closures)
+        for previous, step in itertools.pairwise([untyped_passes.FixupArgs, *_ON_SYNTAX]):
+            pipeline.add_pass_after(step, previous)
         pipeline.add_pass_after(rewrite_idioms, untyped_passes.IRProcessing)
         pipeline.add_pass_after(check_unbound, untyped_passes.LiteralUnroll)
         pipeline.add_pass_after(unsupported.check_names, check_unbound)
         pipeline.add_pass_after(check_data_indices, untyped_passes.ReconstructSSA)
-        pipeline.add_pass_after(limit_fusion, typed_passes.PreLowerStripPhis)
-        pipeline.add_pass_after(check_late_binding, limit_fusion)
+        for previous, step in itertools.pairwise([typed_passes.PreLowerStripPhis, *_ON_TYPES]):
+            pipeline.add_pass_after(step, previous)

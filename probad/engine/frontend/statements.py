@@ -90,6 +90,19 @@ def source_name(variable: ir.Var) -> str:
     return variable.name.partition(".")[0]
 
 
+def live_after(blocks: dict[int, ir.Block]) -> Iterator[tuple[ir.Stmt, set[str]]]:
+    """Yield each statement, and the variables whose values may be read after it."""
+    graph, uses = analysis.compute_cfg_from_blocks(blocks), analysis.compute_use_defs(blocks)
+    at_start = analysis.compute_live_map(graph, blocks, uses.usemap, uses.defmap)
+    for label, block in blocks.items():
+        live = {name for successor, _ in graph.successors(label) for name in at_start[successor]}
+        for statement in reversed(block.body):
+            yield statement, live
+            if isinstance(statement, ir.Assign):
+                live.discard(statement.target.name)
+            live.update(variable.name for variable in read_by(statement))
+
+
 def add_block(function: ir.FunctionIR, like: ir.Block, body: list[ir.Stmt]) -> int:
     """Add a block to a function, and return its label."""
     label = max(function.blocks) + 1

@@ -18,6 +18,8 @@ from probad.engine import frame, symbols
 from probad.engine.fingerprint import fingerprint, has_overload
 from probad.engine.frontend import binding, closures, integers, unsupported
 from probad.engine.frontend.calling_convention import CallingConvention
+from probad.engine.frontend.containers import coercion, constants, lists
+from probad.engine.frontend.containers.dicts import StaticDict
 from probad.engine.frontend.fast.contexts import FastContext, FastTypingContext
 from probad.engine.frontend.fast.passes import FastCompiler
 from probad.engine.frontend.library import Codegen
@@ -62,11 +64,25 @@ class Context(FastContext):
         return super().subtarget(**options)
 
     def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
+        if on_boxes := lists.lowering(self, function, signature):
+            return on_boxes
         lowering = super().get_function(function, signature, _firstcall)
         # If this is not the first call, Numba is retrying within it, and that call adds the hooks.
         return with_hooks(self, function, signature, lowering) if _firstcall else lowering
 
+    def build_list(self, builder: ir.IRBuilder, typ: Any, items: list[ir.Value]) -> ir.Value:
+        return lists.build(self, builder, typ, items)
+
+    def get_constant_generic(self, builder: ir.IRBuilder, typ: Any, value: Any) -> ir.Value:
+        if isinstance(typ, types.List | StaticDict):
+            return constants.emit(self, builder, typ, value)
+        return super().get_constant_generic(builder, typ, value)
+
     def cast(self, builder: ir.IRBuilder, value: ir.Value, old: Any, new: Any) -> ir.Value:
+        if isinstance(old, types.List | types.BaseTuple) and isinstance(new, types.Array):
+            return coercion.cast_to_array(self, builder, value, old, new)
+        if isinstance(old, types.List) and isinstance(new, types.List):
+            lists.require_same_items(old, new)
         converted = super().cast(builder, value, old, new)
         if not (isinstance(old, types.Float) and isinstance(new, types.Integer)):
             return converted
@@ -111,6 +127,8 @@ class Context(FastContext):
 class _TypingContext(FastTypingContext):
     def resolve_value_type(self, value: Any) -> types.Type:
         """Recompile `@njit` helpers for this target, and compile plain ones like them."""
+        if constants.is_container(value):
+            return constants.type_of(self, value)
         value = value.template if isinstance(value, closures.Lifted) else substitute_for(value)
         if _is_decorated_helper(value) or _is_plain_helper(value):
             return dispatcher_type(value)
@@ -122,13 +140,27 @@ class _TypingContext(FastTypingContext):
             raise
 
     def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
+        is_users = bool(self.callstack) and is_user_file(self.callstack[0].func_id.filename)
+        failures = []
+        for given in (
+            coercion.alternatives(self, function, args, kws) if is_users else [(args, kws)]
+        ):
+            try:
+                if signature := self._resolve_as_given(function, *given, is_users):
+                    return lists.as_new(function, signature)
+            except TypingError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        return None
+
+    def _resolve_as_given(self, function: Any, args: Any, kws: Any, is_users: bool) -> Any:
         try:
             signature = super().resolve_function_type(function, args, kws)
         except (AttributeError, AssertionError, IndexError, KeyError, TypeError) as error:
             # Some of Numba's templates raise instead of returning None, as for += on a constant.
             given = ", ".join(map(str, args))
             raise TypingError(f"{function} does not take ({given})") from error
-        is_users = self.callstack and is_user_file(self.callstack[0].func_id.filename)
         if signature and is_users and (kind := integers.numpy_result(function, args)):
             result = signature.return_type
             if not isinstance(result, types.Array):

@@ -14,16 +14,12 @@ from numba.core import ir
 
 from probad.engine.frontend import statements
 from probad.engine.source import Line, UnsupportedError, located_at
+from probad.engine.type_names import in_words
 
-LIST_OF_ARRAYS = (
-    "a list of arrays or of lists",
-    "Make one array with another axis, as in np.empty((n, k)), and fill its rows. "
-    "A few arrays can go in a tuple.",
-)
 RANDOM_NUMBERS = "random numbers", "Draw them beforehand and pass them in as data."
 _PRECOMPUTE = "Compute it beforehand and pass it in as data."
 _PLAIN_GLOBALS = (
-    "A global may be a number, a string, an array, a tuple, a named tuple, a module or a def. "
+    "A global may be a number, a string, an array, a tuple, a list, a dict, a module or a def. "
     "Take what you need out of it first, as with .to_numpy() for a column."
 )
 _NO_RAW_MEMORY = "No derivative can follow raw memory. Use indexing, `reshape` or `astype`."
@@ -35,14 +31,9 @@ _POLYNOMIALS = ("polyadd", "polysub", "polymul", "polydiv", "polyint")
 _REMEDIES: dict[Any, str] = {
     np.lib.stride_tricks.as_strided: "It can reach outside the array. Use slices.",
     np.nditer: "Loop over `a.flat` or `np.ndindex(a.shape)`.",
-    np.einsum: "Use `@`, `np.sum` with an axis, or loops.",
-    np.tensordot: "Use `@` or loops.",
     np.roots: _PRECOMPUTE,
     np.linalg.matrix_rank: _PRECOMPUTE,
     **dict.fromkeys((np.frombuffer, numba.carray, numba.farray), _NO_RAW_MEMORY),
-    **dict.fromkeys(
-        (np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit), "Take each part as a slice."
-    ),
     np.trim_zeros: _DROPS_ZEROS,
     np.broadcast_arrays: "Use `np.broadcast_to`.",
     **{getattr(np.polynomial.polynomial, name): _DROPS_ZEROS for name in _POLYNOMIALS},
@@ -56,20 +47,29 @@ def check_names(state: Any) -> None:
     """Check each global name before Numba's type inference, whose error would have no line."""
     for _, statement in statements.assignments(state.func_ir):
         with located_at(Line.at(statement.loc)):
-            _check_object(statements.named_object(state.func_ir, statement.value), state.typingctx)
+            value = statement.value
+            is_global = isinstance(value, ir.Global | ir.FreeVar)
+            name = (
+                value.name
+                if is_global
+                else value.attr
+                if statements.operation(value) == "getattr"
+                else ""
+            )
+            _check_object(name, statements.named_object(state.func_ir, value), state.typingctx)
 
 
-def _check_object(value: Any, typing_context: Any) -> None:
+def _check_object(name: str, value: Any, typing_context: Any) -> None:
     if _is_random(value):
         raise UnsupportedError(*RANDOM_NUMBERS)
-    if isinstance(value, list | dict | set):
-        raise UnsupportedError(f"a global {type(value).__name__}", "Make it an array or a tuple.")
     if value is ir.UNDEFINED:
         raise UnsupportedError(
-            "a name that is not defined", "Define or import it before the first call."
+            f"the name {name}, which is not defined", "Define or import it before the first call."
         )
     if value is np.r_ or value is np.c_:
         raise UnsupportedError("np.r_ or np.c_", "Use np.hstack or np.column_stack.")
+    if isinstance(value, set | frozenset):
+        raise UnsupportedError(f"the global set {name}", "Make it a tuple or a list.")
     if value is statements.UNKNOWN:
         return
     for function, remedy in _REMEDIES.items():
@@ -81,7 +81,8 @@ def _check_object(value: Any, typing_context: Any) -> None:
         _check_scipy(value)
         # Typing will report a function or class that it does not know.
         if not hasattr(value, "__name__"):
-            raise UnsupportedError(f"a global {type(value).__name__}", _PLAIN_GLOBALS) from None
+            construct = f"the global {name}, of class {type(value).__name__}"
+            raise UnsupportedError(construct, _PLAIN_GLOBALS) from None
 
 
 def _check_scipy(value: Any) -> None:
@@ -108,9 +109,6 @@ def check_inner_functions(code: CodeType) -> None:
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             line = Line(inner.co_filename, inner.co_firstlineno)
-            if inner.co_name == "<genexpr>":
-                remedy = "Put square brackets around it, or write a loop."
-                raise UnsupportedError("a generator expression", remedy, line)
             if inner.co_kwonlyargcount or inner.co_flags & CO_VARKEYWORDS:
                 raise UnsupportedError(
                     "an inner function with keyword-only parameters or **",
@@ -120,24 +118,15 @@ def check_inner_functions(code: CodeType) -> None:
             check_inner_functions(inner)
 
 
-def check_with_statements(function: ir.FunctionIR) -> None:
-    for block in function.blocks.values():
-        for statement in block.find_insts(ir.EnterWith):
-            remedy = "Remove it. Compiled code never warns, so it needs no np.errstate."
-            raise UnsupportedError("a with statement", remedy, Line.at(statement.loc))
-
-
 def check_types(statement: ir.Stmt, type_of: Any) -> None:
     """Reject the constructs that can be recognised only after type inference."""
     if isinstance(statement, ir.SetItem | ir.StaticSetItem):
         _check_list_item(type_of[statement.target.name], type_of[statement.value.name])
     if not isinstance(statement, ir.Assign):
         return
-    result, value = type_of[statement.target.name], statement.value
+    value = statement.value
     if statements.operation(value) == "inplace_binop" and value.fn is operator.iadd:
         _check_list_item(type_of[value.lhs.name], type_of[value.rhs.name])
-    if isinstance(result, types.List) and _holds_memory(result.dtype):
-        raise UnsupportedError(*LIST_OF_ARRAYS)
     is_raw = statements.operation(value) == "getattr" and value.attr in _RAW_MEMORY
     if is_raw and isinstance(type_of[value.value.name], types.Array | types.Number):
         raise UnsupportedError(f".{value.attr}", _NO_RAW_MEMORY)
@@ -154,7 +143,7 @@ def _check_list_item(container: types.Type, new: types.Type) -> None:
             _check_list_item(types.List(pair[0]), pair[1])
     elif is_number and _promotion_rank(item) > _promotion_rank(element):
         raise UnsupportedError(
-            f"a {item} put into a list of {element}",
+            f"{in_words(item)} put into {in_words(container)}",
             "A list holds one type. Start it with that type, as in [0.0] * n for floats.",
         )
 
@@ -163,9 +152,3 @@ def _promotion_rank(typ: types.Type) -> tuple[int, int]:
     kinds = (types.Integer, types.Float, types.Complex)
     rank = next((rank for rank, kind in enumerate(kinds, 1) if isinstance(typ, kind)), 0)
     return rank, getattr(typ, "bitwidth", 0)
-
-
-def _holds_memory(typ: types.Type) -> bool:
-    if isinstance(typ, types.BaseTuple):
-        return any(map(_holds_memory, typ))
-    return isinstance(typ, types.Array | types.List)

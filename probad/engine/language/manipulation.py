@@ -10,6 +10,7 @@ from probad.engine.frontend.overloads import (
     specialize,
 )
 from probad.engine.language.axes import as_3d, as_vector, constant, from_3d, is_none, ndim_of
+from probad.engine.source import define
 
 
 @reimplement()
@@ -81,3 +82,29 @@ def _meshgrid(x: Any, y: Any, indexing: Any = "xy") -> Any:
         return first, second
 
     return by_rows if order == "ij" else by_columns
+
+
+@reimplement(np.roll)
+def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    if is_none(axis):
+        return lambda a, shift, axis: _rolled(np.asarray(a).ravel(), shift, 0).reshape(np.shape(a))
+    if not isinstance(axis, types.BaseTuple):
+        return lambda a, shift, axis: _rolled(np.asarray(a), shift, axis)
+    if not isinstance(shift, types.BaseTuple):
+        shifts = "shift, " * len(axis)
+        return define(f"lambda a, shift, axis: np.roll(a, ({shifts}), axis)", np=np)
+    if len(axis) == 1:
+        return lambda a, shift, axis: _rolled(np.asarray(a), shift[0], axis[0])
+    return lambda a, shift, axis: np.roll(np.roll(a, shift[0], axis[0]), shift[1:], axis[1:])
+
+
+def _rolled(a: Any, shift: int, axis: int) -> Any:
+    source = as_3d(a, axis)
+    result, (before, length, after) = np.empty_like(source), source.shape
+    first = -shift % max(length, 1)
+    for i in range(before):
+        for k in range(length):
+            old = first + k - (length if first + k >= length else 0)
+            for j in range(after):
+                result[i, k, j] = source[i, old, j]
+    return from_3d(a, result, axis)

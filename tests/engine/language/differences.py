@@ -1,5 +1,7 @@
 """Derivatives of the plain Python function, by central differences of the fourth order."""
 
+import re
+
 import numpy as np
 
 import probad as pb
@@ -48,3 +50,10 @@ def assert_gradient(function, point, *data, tolerance=1e-9):
 def assert_hessian(function, point, *data, tolerance=1e-6):
     expected = hessian(in_python(function, data), point)
     assert_close(pb.hessian(function)(point, *data), expected, tolerance)
+
+
+def assert_plain(error):
+    """A message has none of Numba's own words, types or names of variables."""
+    construct, _, _, *remedy = str(error).splitlines()
+    jargon = r"nopython|No implementation|array\(\w+,|Tuple\(|Literal|Function\(|\$|[a-z]\.\d"
+    assert not re.search(jargon, " ".join([construct, *remedy]))

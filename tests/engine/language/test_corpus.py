@@ -15,9 +15,6 @@ if not CORPUS.is_file():
     pytest.skip("the corpus in ../shared/probes is not here", allow_module_level=True)
 
 CASES = runpy.run_path(str(CORPUS))["CASES"]
-REFUSED = {
-    "list_arrays": "Make one array",
-}
 
 
 def inputs(seed, dtype=np.float64):
@@ -27,7 +24,7 @@ def inputs(seed, dtype=np.float64):
     return q, y, X, codes
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSED])
+@pytest.mark.parametrize("name", CASES)
 @pytest.mark.slow
 def test_gradient_and_hessian(name):
     function, options = CASES[name]
@@ -46,9 +43,3 @@ def test_gradient_and_hessian(name):
         assert_close(value, plain(q), tolerance)
         assert_close(slopes, gradient(plain, q), tolerance)
         assert_close([row for _, (_, row) in products], hessian(plain, q), 1e-6)
-
-
-@pytest.mark.parametrize(("name", "remedy"), REFUSED.items())
-def test_rejected_with_a_remedy(name, remedy):
-    with pytest.raises(pb.CompileError, match=rf'corpus.py", line \d+\n.*\n{remedy}'):
-        pb.grad(CASES[name][0])(*inputs(0))

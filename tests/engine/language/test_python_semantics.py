@@ -79,7 +79,7 @@ def replaces_a_pair(x):
 
 @pytest.mark.parametrize("function", [extends, replaces_a_pair])
 def test_float_is_not_truncated_to_fit_a_list(function):
-    with pytest.raises(pb.CompileError, match="a float64 put into a list of int64"):
+    with pytest.raises(pb.CompileError, match="a float put into a list of integers"):
         pb.grad(function)(X)
 
 

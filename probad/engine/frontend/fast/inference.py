@@ -5,6 +5,9 @@ from typing import Any
 from numba import TypingError, types
 from numba.core import errors, typeinfer, utils
 
+from probad.engine.frontend.typing_errors import explained
+from probad.engine.source import is_user_file
+
 _CALLS = typeinfer.CallConstraint, typeinfer.IntrinsicCallConstraint
 
 
@@ -27,6 +30,7 @@ class _Network(typeinfer.ConstraintNetwork):
                 failures.append(error)
             except TypingError as error:
                 located = TypingError(str(error), loc=constraint.loc, highlighting=False)
+                located.constraint = constraint
                 failures.append(utils.chain_exception(located, error))
             else:
                 if is_call and _is_final(constraint, before):
@@ -62,8 +66,13 @@ def infer_types(state: Any) -> None:
             inferer.seed_return(state.return_type)
         for name, typ in state.locals.items():
             inferer.seed_type(name, typ)
-        inferer.build_constraint()
-        inferer.propagate()
-        state.typemap, state.return_type, state.calltypes = inferer.unify()
+        try:
+            inferer.build_constraint()
+            inferer.propagate()
+            state.typemap, state.return_type, state.calltypes = inferer.unify()
+        except TypingError as error:
+            if not is_user_file(function.func_id.filename):
+                raise
+            raise explained(error, inferer) from error
     if isinstance(state.return_type, types.Function | types.Phantom):
         raise errors.NumbaTypeError(f"Can't return function object ({state.return_type})")

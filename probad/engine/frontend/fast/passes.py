@@ -47,6 +47,11 @@ def _rewrite(kind: str, state: Any) -> None:
                 blocks[label] = rewrite.apply()
 
 
+def _validate(state: Any) -> None:
+    """Refuse what Numba cannot lower, without its warning of lists that come from Python."""
+    ir_utils.raise_on_unsupported_feature(state.func_ir, state.typemap)
+
+
 def _skip(_: Any) -> None:
     pass
 
@@ -58,6 +63,7 @@ _REPLACEMENTS: dict[type, Callable[[Any], None]] = {
     typed.NopythonTypeInference: infer_types,
     typed.PreLowerStripPhis: _destruct_ssa,
     typed.NopythonRewrites: functools.partial(_rewrite, "after-inference"),
+    typed.NoPythonSupportedFeatureValidation: _validate,
     typed.IRLegalization: _skip,  # it inserts `del` statements
     typed.AnnotateTypes: _skip,
     typed.DumpParforDiagnostics: _skip,

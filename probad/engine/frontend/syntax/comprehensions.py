@@ -6,9 +6,13 @@ from numba.core import analysis, inline_closurecall, ir_utils, postproc
 
 from probad.engine.frontend import statements
 
+FILLS_ARRAYS = "fills arrays"  # in the metadata: whether the pass did, or False to forbid it
+
 
 @statements.function_pass
 def fill_arrays_directly(state: Any) -> None:
+    if state.metadata.get(FILLS_ARRAYS) is False:
+        return
     function = state.func_ir
     values = (statement.value for _, statement in statements.assignments(function))
     if "build_list" not in map(statements.operation, values):
@@ -21,6 +25,7 @@ def fill_arrays_directly(state: Any) -> None:
         settings = function, graph, visited, loop, {}, False, True
         found.append(ir_utils.guard(inline_closurecall._inline_arraycall, *settings))
     if any(found):
+        state.metadata[FILLS_ARRAYS] = True
         inline_closurecall._fix_nested_array(function)
     ir_utils.remove_dels(function.blocks)
     if any(found):

@@ -5,16 +5,17 @@ anew wherever it is used, and one that is kept while the variable changes is ref
 """
 
 import dis
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from numba import types
-from numba.core import analysis, ir, ir_utils
+from numba.core import ir, ir_utils
 from numba.extending import intrinsic
 
 from probad.engine.frontend import closures, statements
 from probad.engine.frontend.closures import Captured, Closure
+from probad.engine.frontend.containers.aggregates import types_within
 from probad.engine.frontend.statements import operation
 from probad.engine.frontend.syntax import inlining
 from probad.engine.frontend.syntax.recursion import Level, TooDeep
@@ -139,10 +140,6 @@ def _count_reads(code: CodeType, cells: Container[str]) -> int:
     return sum(name in cells for name in reads) + sum(inner)
 
 
-def _assigned(statement: ir.Stmt) -> ir.Var | None:
-    return statement.target if isinstance(statement, ir.Assign) else None
-
-
 def _function_assignments(function: ir.FunctionIR) -> dict[str, list[tuple[ir.Block, ir.Assign]]]:
     copies: dict[str, list[tuple[ir.Block, ir.Assign]]] = {}
     found: dict[str, list[tuple[ir.Block, ir.Assign]]] = {}
@@ -164,12 +161,11 @@ def check_late_binding(state: Any) -> None:
     """Refuse an assignment to a variable while a closure that holds its old value is still used."""
     if not (marks := state.metadata[_REBINDINGS]):
         return
-    for statement, live in _live_after(state.func_ir.blocks):
-        if (target := _assigned(statement)) and target.name in marks:
-            name, codes, line = marks[target.name]
+    for statement, live in statements.live_after(state.func_ir.blocks):
+        if isinstance(statement, ir.Assign) and statement.target.name in marks:
+            name, codes, line = marks[statement.target.name]
             for each in live:
-                model = state.targetctx.data_model_manager[state.typemap[each]]
-                for typ in model.traverse_types():
+                for typ in types_within(state.targetctx, state.typemap[each]):
                     if isinstance(typ, Closure) and _identity(typ.source.__code__) in codes:
                         raise UnsupportedError(
                             f"this assignment to {name}, which the stored function "
@@ -178,15 +174,3 @@ def check_late_binding(state: Any) -> None:
                             f"a default, as in `lambda z, {name}={name}: ...`.",
                             line,
                         )
-
-
-def _live_after(blocks: dict[int, ir.Block]) -> Iterator[tuple[ir.Stmt, set[str]]]:
-    graph, uses = analysis.compute_cfg_from_blocks(blocks), analysis.compute_use_defs(blocks)
-    at_start = analysis.compute_live_map(graph, blocks, uses.usemap, uses.defmap)
-    for label, block in blocks.items():
-        live = {name for successor, _ in graph.successors(label) for name in at_start[successor]}
-        for statement in reversed(block.body):
-            yield statement, live
-            if target := _assigned(statement):
-                live.discard(target.name)
-            live.update(variable.name for variable in statements.read_by(statement))

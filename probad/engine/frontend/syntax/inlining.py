@@ -1,4 +1,4 @@
-"""A pass that inlines each direct call of an inner function, lambda or comprehension."""
+"""A pass that inlines each direct call of a local function, lambda, comprehension or generator."""
 
 import inspect
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from numba.core import ir, ir_utils
 from probad.engine.frontend import statements
 from probad.engine.frontend.statements import operation
 from probad.engine.frontend.syntax import translation
+from probad.engine.frontend.syntax.generators import Consumer
 from probad.engine.source import Line, UnsupportedError
 
 PARAMETERS = "parameters of inlined functions"  # in the metadata: the ids of their assignments
@@ -90,9 +91,11 @@ class InnerFunctions:
 def inline_inner_functions(state: Any) -> None:
     function, parameters = state.func_ir, state.metadata.setdefault(PARAMETERS, set())
     has_inlined = False
-    while calls := list(_direct_calls(function)):
+    while (calls := list(_direct_calls(function))) or (generator := _first_generator(function)):
         for call in reversed(calls):  # so that the others stay in their blocks
             parameters.update(map(id, _inline(function, *call)))
+        if not calls and generator:
+            parameters.update(map(id, _inline_generator(function, *generator)))
         has_inlined = True
     if has_inlined:
         statements.tidy_blocks(function)
@@ -107,13 +110,39 @@ def _direct_calls(function: ir.FunctionIR) -> Iterator[tuple[ir.Block, ir.Assign
             yield block, statement, inner, _arguments(call, inner.code, known.defaults(inner))
 
 
+def _first_generator(function: ir.FunctionIR) -> tuple[ir.Block, ir.Assign, ir.Expr] | None:
+    known = InnerFunctions(function)
+    for block, statement in statements.assignments(function):
+        call = statement.value
+        inner = known.held_by(call.func, block) if operation(call) == "call" else None
+        if inner and inner.code.co_name == "<genexpr>":
+            return block, statement, inner
+    return None
+
+
+def _inline_generator(
+    function: ir.FunctionIR, block: ir.Block, call: ir.Assign, inner: ir.Expr
+) -> list[ir.Assign]:
+    """Run a generator expression where it is consumed, which is when Python evaluates it."""
+    function._definitions = ir_utils.build_definitions(function.blocks)
+    consumer = Consumer(function, call)
+    del block.body[statements.position(block, call)]
+    loop = consumer.begin()
+    return _inline(function, consumer.block, loop, inner, call.value.args, consumer)
+
+
 def _can_inline(call: ir.Expr, code: CodeType) -> bool:
     needs_types = call.vararg or call.varkwarg or code.co_flags & inspect.CO_VARARGS
     return not needs_types and not code.co_flags & inspect.CO_GENERATOR
 
 
 def _inline(
-    function: ir.FunctionIR, block: ir.Block, call: ir.Assign, inner: ir.Expr, arguments: list[Any]
+    function: ir.FunctionIR,
+    block: ir.Block,
+    call: ir.Assign,
+    inner: ir.Expr,
+    arguments: list[Any],
+    consumer: Consumer | None = None,
 ) -> list[ir.Assign]:
     """Replace a call by the function's body. Return the assignments of its parameters."""
     body = copy_of_body(function, block.scope, inner)
@@ -131,6 +160,9 @@ def _inline(
         if isinstance(end := each.terminator, ir.Return):
             result = each.body[-2].value.value  # through the cast that comes before each return
             each.body[-2:] = [ir.Assign(result, call.target, end.loc), ir.Jump(after, end.loc)]
+        for statement in list(each.find_insts(ir.Assign)):
+            if consumer and isinstance(statement.value, ir.Yield):
+                consumer.take(each, statement, after)
     return parameters
 
 

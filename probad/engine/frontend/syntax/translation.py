@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import inspect
 from collections.abc import Mapping
 from types import CodeType, FunctionType
 from typing import Any
@@ -10,11 +11,52 @@ from numba import types
 from numba.core import bytecode, interpreter, ir, ir_utils
 
 from probad.engine.frontend import closures, statements
+from probad.engine.frontend.containers import dicts
+from probad.engine.frontend.containers.sequences import split_for_star
 from probad.engine.frontend.statements import operation
 from probad.engine.source import Line, UnsupportedError
 
+# These refuse what `calls.py` and `mappings.py` can do.
+_UNWANTED = (
+    interpreter.peep_hole_call_function_ex_to_call_function_kw,
+    interpreter.peep_hole_fuse_dict_add_updates,
+)
+
 
 class _Interpreter(interpreter.Interpreter):
+    def interpret(self, code: bytecode.ByteCode) -> ir.FunctionIR:
+        """Disguise the instructions that Numba lacks as others that use the stack alike."""
+        self._starred: dict[int, tuple[int, int]] = {}  # the targets before and after each star
+        for each in code:
+            if each.opname == "UNPACK_EX":
+                self._starred[each.offset] = before, after = each.arg & 0xFF, each.arg >> 8
+                each.opname, each.arg = "UNPACK_SEQUENCE", before + 1 + after
+            elif each.opname == "DICT_MERGE":
+                each.opname = "DICT_UPDATE"
+        return super().interpret(code)
+
+    def post_process(self, peepholes: list[Any], function: ir.FunctionIR) -> ir.FunctionIR:
+        return super().post_process([each for each in peepholes if each not in _UNWANTED], function)
+
+    def _evaluate(self, value: Any) -> ir.Var:
+        return self.store(value, "$step", redefine=True)
+
+    def _call(self, callee: Any, *args: ir.Var) -> ir.Expr:
+        name = self._evaluate(ir.Global(callee.__name__, callee, self.loc))
+        return ir.Expr.call(name, list(args), (), self.loc)
+
+    def op_UNPACK_SEQUENCE(self, inst: Any, iterable: str, **names: Any) -> None:
+        if inst.offset in self._starred:
+            counts = [self._evaluate(ir.Const(n, self.loc)) for n in self._starred[inst.offset]]
+            iterable = self._evaluate(self._call(split_for_star, self.get(iterable), *counts)).name
+        super().op_UNPACK_SEQUENCE(inst, iterable, **names)
+
+    def op_DICT_UPDATE(self, _: Any, target: str, value: str, **__: Any) -> None:
+        self.store(self._call(dicts.merged, self.get(target), self.get(value)), target)
+
+    def op_MAP_ADD(self, _: Any, target: str, key: str, value: str, **__: Any) -> None:
+        self.store(self._call(dicts.with_item, *map(self.get, (target, key, value))), target)
+
     def get(self, name: str) -> ir.Var:
         if name in self.code_cellvars:  # a def may come before what it captures
             self.current_scope.get_or_define(name, self.loc)
@@ -75,6 +117,12 @@ def translate_bytecode(state: Any) -> None:
         raise UnsupportedError(
             f"nonlocal {written[0]} in a function that is passed on or called from Python",
             "Return the new value, or keep it in an array and assign to an entry.",
+            Line.of(state.func_id.func),
+        )
+    if state.func_id.code.co_flags & inspect.CO_VARKEYWORDS:
+        raise UnsupportedError(
+            f"{state.func_id.func_name}(), which has ** among its parameters",
+            "Name each of its parameters, or pass a dict.",
             Line.of(state.func_id.func),
         )
     leading = closures.captured_names(state.func_id.func)

@@ -1,0 +1,1 @@
+"""Lists, dicts and tuples, in forms whose derivatives Enzyme can follow."""

@@ -40,12 +40,16 @@ def compile_kernel(
             entry, machine = str(program.entry_module), tuple(processor)
             hoisting = modules, entry, program.staged, strong_zero, machine
             hoisted, needed = worker.request("hoist", *hoisting)
-            definitions = _primitive_modules(needed, processor)
+            if program.uses_libm:
+                definitions = [_from_libm(PRIMITIVES[name], name) for name in needed]
+            else:
+                definitions = _primitive_modules(needed, processor)
             definitions += program.library.constant_modules()
-            step, *more = ["emit_ptx"] if processor.is_gpu else ["emit", depth.reversals > 0]
-            object_code, optimised_ir = worker.request(
-                step, [hoisted, *definitions], machine, *more
-            )
+            emitting = [hoisted, *definitions], machine
+            if processor.is_gpu:
+                object_code, optimised_ir = worker.request("emit_ptx", *emitting)
+            else:
+                object_code, optimised_ir = worker.request("emit", *emitting, depth.reversals > 0)
         except UnknownSymbols as unknown:
             raise compile_errors.for_unknown_symbols(unknown.args, program) from None
         except ToolchainFailure as failure:
@@ -76,7 +80,8 @@ def _primitive_modules(names: Iterable[str], processor: Processor) -> list[str]:
 def _primitive_module(name: str, processor: Processor) -> tuple[str, list[str]]:
     primitive = PRIMITIVES[name]
     if primitive.libm and (name == "sqrt" or not processor.is_gpu):
-        return _from_libm(primitive), []
+        # Unlike a call, LLVM's intrinsic lets a loop be vectorised.
+        return _from_libm(primitive, f"llvm.{name}.f64"), []
 
     def make() -> bytes:
         request = _lower_primitive(primitive), name, tuple(processor)
@@ -86,12 +91,11 @@ def _primitive_module(name: str, processor: Processor) -> tuple[str, list[str]]:
     return text, needed
 
 
-def _from_libm(primitive: Primitive) -> str:
-    """Define a primitive by LLVM's intrinsic, which unlike a call lets a loop be vectorised."""
+def _from_libm(primitive: Primitive, symbol: str) -> str:
+    """Define a primitive by a function of the C library, or by LLVM's intrinsic for one."""
     arguments = [DOUBLE] * len(primitive.partials)
     function = symbols.declare(ir.Module(), f"probad.value.{primitive.name}", DOUBLE, arguments)
     builder = ir.IRBuilder(function.append_basic_block())
-    symbol = f"llvm.{primitive.name}.f64"
     builder.ret(symbols.call(builder, symbol, DOUBLE, function.args, *symbols.PURE))
     return str(function.module)
 

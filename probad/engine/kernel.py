@@ -51,8 +51,11 @@ class _Code:
 class Kernel(_Code):
     """A kernel that is loaded for this CPU."""
 
+    count = 0  # of those made so far
+
     def __init__(self, function: Any, recipe: Recipe, *, strong_zero: bool = False) -> None:
         super().__init__(function, recipe, strong_zero, host())
+        Kernel.count += 1
         self.result_type = self._compiled.result_type
         self._code = native.MachineCode(self._compiled.object_code)
         self.addresses = self._code.runtime.call_address, self._code.address
@@ -103,6 +106,7 @@ class _OnPointers:
     """The recipe for a call on the data pointers of x, y and plan."""
 
     def build(self, program: Program, function: Any) -> None:
+        program.uses_libm = True
         builder, signature = program.entry, types.int64(*[types.CPointer(types.float64)] * 3)
         pointers = [frame.array_data(builder, each, DOUBLE) for each in builder.function.args[1:]]
         builder.call(program.export(program.define("on_pointers", function, signature)), pointers)
@@ -113,6 +117,7 @@ class _OnPointers:
 def pointer_kernel(function: Callable[[Any, Any, Any], int]) -> Callable[[Any, Any, Any], None]:
     """Compile a function of three pointers, to be called on three contiguous float64 arrays.
 
+    It calls the C library's `exp` and the like, and so gives exactly what Python does.
     A Numba dispatcher would be far slower to load, since it first sets up Numba's compiler.
     """
     kernel = get_kernel(function, _OnPointers())

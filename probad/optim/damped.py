@@ -62,7 +62,7 @@ def advance(state: Any, gradient: Any, hessian: Any) -> int:
     state[_DAMPING] = state[_MAX_STEP] / longest if longest > state[_MAX_STEP] else 1.0
     state[_IS_NEWTON] = 1.0 if shift == 0.0 and state[_DAMPING] == 1.0 else 0.0
     if state[_IS_NEWTON] and is_near_minimum(state[_DISTANCE], previous, change):
-        state[STATUS], state[VALUE] = CONVERGED, state[VALUE] + 0.5 * state[_DISTANCE] ** 2
+        state[STATUS], state[VALUE] = CONVERGED, state[VALUE] + _predicted_gain(state)
     return _move(state, dim)
 
 
@@ -75,6 +75,10 @@ def _entry(matrix: int, i: int, j: int, dim: int) -> int:
     return _at(_VECTORS + matrix * dim + i, j, dim)
 
 
+def _predicted_gain(state: Any) -> float:
+    return 0.5 * (state[_DISTANCE] * state[_DISTANCE])  # Python may round a power differently
+
+
 def _derivatives(state: Any, i: int, dim: int) -> tuple[float, float]:
     lower, upper = state[_at(_LOWER, i, dim)], state[_at(_UPPER, i, dim)]
     return derivatives_at(state[_at(_TRIAL, i, dim)], lower, upper)
@@ -83,7 +87,7 @@ def _derivatives(state: Any, i: int, dim: int) -> tuple[float, float]:
 def _accept(state: Any, gradient: Any, hessian: Any, dim: int) -> bool:
     """Tell whether the trial point is accepted, and if so store its derivatives in u."""
     gain, total = state[TRIAL_VALUE] - state[VALUE], state[TRIAL_VALUE]
-    if not (gain > 0 or (state[_IS_NEWTON] and is_noise(0.5 * state[_DISTANCE] ** 2, gain, total))):
+    if not (gain > 0 or (state[_IS_NEWTON] and is_noise(_predicted_gain(state), gain, total))):
         return False
     for i in range(dim):
         first, second = _derivatives(state, i, dim)
@@ -150,7 +154,8 @@ def _curvature_change(state: Any, dim: int) -> float:
     for j in range(dim):
         _whiten(state, _entry(2, 0, j, dim), dim, dim)
         for i in range(dim):
-            total += (state[_entry(2, i, j, dim)] - (1.0 if i == j else 0.0)) ** 2
+            gap = state[_entry(2, i, j, dim)] - (1.0 if i == j else 0.0)
+            total += gap * gap
     return math.sqrt(total)
 
 

@@ -1,4 +1,4 @@
-"""The damped Newton search, run as plain Python."""
+"""The damped Newton search, run as plain Python and compiled."""
 
 import math
 
@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der, rosen_hess
 
+from probad.engine.kernel import pointer_kernel
 from probad.optim import damped
 
 
@@ -45,3 +46,20 @@ def test_damped_steps_stay_within_bounds(lower, upper):
 )
 def test_damped_steps_converge_only_at_a_strict_maximum(derivatives):
     assert maximize(derivatives, [0.0], [-math.inf], [math.inf], most=30)[0] != damped.CONVERGED
+
+
+def test_compiled_steps_are_those_of_python_to_the_last_bit():
+    rng, compiled = np.random.default_rng(0), pointer_kernel(damped.advance)
+    lower, upper = np.array([-np.inf, 0, -np.inf, -1]), np.array([np.inf, np.inf, 3, 2])
+    for _ in range(100):
+        root, peak = rng.normal(size=(4, 4)), rng.uniform(0.1, 1.9, 4)
+        state = damped.first_state(rng.uniform(0.1, 1.9, 4), lower, upper, 2.0)
+        for _ in range(8):
+            gap = state[damped.TRIAL :][:4] - peak
+            hessian = -(root @ root.T + np.eye(4))
+            state[damped.TRIAL_VALUE] = 0.5 * gap @ hessian @ gap
+            twin = state.copy()
+            with np.errstate(all="ignore"):
+                damped.advance(state, hessian @ gap, hessian.ravel())
+            compiled(twin, hessian @ gap, hessian.ravel())
+            np.testing.assert_array_equal(twin, state)

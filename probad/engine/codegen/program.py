@@ -38,6 +38,7 @@ class Program:
         self.exports: list[str] = []
         self.staged: tuple[str, list[str]] | None = None  # an export, with its arguments' roles
         self.result_type: types.Type | None = None  # kept with the machine code, if set
+        self.uses_libm = False  # if set, every primitive must be a function of the C library
         self.entry_module: ir.Module = context.create_module("entry")
         if not for_gpu:  # its arguments: a frame, and the ndarray objects x, y and plan
             self.entry = self.start_entry([WORDS] * 4)

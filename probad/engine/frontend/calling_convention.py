@@ -4,6 +4,7 @@ With Numba's status codes every bounds check would be one more exit from its loo
 could not size its tape ahead. A path that ends in `unreachable` costs it nothing.
 """
 
+import functools
 from typing import Any
 
 from llvmlite import ir
@@ -36,15 +37,19 @@ class CallingConvention(callconv.CPUCallConv):
     def _raise(self, builder: ir.IRBuilder, kind: Any, args: tuple[Any, ...] | None) -> None:
         place = getattr(builder, "user_line", None)
         raised = (Raised if place else RaisedInLibrary)(kind or RuntimeError, args, place)
-        pickled = serialize.dumps(raised)
-        content = bytearray(len(pickled).to_bytes(8, "little") + pickled)
-        constant = ir.Constant(ir.ArrayType(ir.IntType(8), len(content)), content)
-        module = builder.module
         name = ARITHMETIC_ERROR if kind in (OverflowError, ZeroDivisionError) else "exception"
-        payload = ir.GlobalVariable(module, constant.type, module.get_unique_name(name))
-        payload.initializer, payload.global_constant, payload.linkage = constant, True, "private"
+        payload = _payload(builder.module, name, serialize.dumps(raised))
         # Never `nounwind`. Enzyme marks all calls `willreturn`, and LLVM would then delete it.
         attributes = ("noreturn", "cold", "nofree", symbols.INACTIVE)
         pointer = payload.bitcast(symbols.BYTES)
         symbols.call(builder, "probad_raise", symbols.VOID, [pointer], *attributes)
         builder.unreachable()
+
+
+@functools.lru_cache(maxsize=16)  # a function often raises the same in many places
+def _payload(module: ir.Module, name: str, pickled: bytes) -> ir.GlobalVariable:
+    content = bytearray(len(pickled).to_bytes(8, "little") + pickled)
+    constant = ir.Constant(ir.ArrayType(ir.IntType(8), len(content)), content)
+    payload = ir.GlobalVariable(module, constant.type, module.get_unique_name(name))
+    payload.initializer, payload.global_constant, payload.linkage = constant, True, "private"
+    return payload

@@ -6,7 +6,7 @@ Either counts only if it ends at a strict maximum. Otherwise the caller runs the
 import numpy as np
 
 from probad._typing import Array
-from probad.engine.kernel import pointer_kernel
+from probad.engine.kernel import Kernel, pointer_kernel
 from probad.inference.search import covariance
 from probad.inference.search.maximizer import SHORT_SEARCH, Maximizer, SearchResult
 from probad.inference.search.quasi_newton import quasi_newton_search
@@ -20,6 +20,7 @@ _MOST_WIDTH_RATIO = 1.25  # between the peaks of a subsample and of all the rows
 _QUADRATIC_TOLERANCE = 0.1  # the fraction of a gain by which the quadratic model may miss it
 _CLEAR_GAIN = 5.0  # for each coordinate, ten times what fitting noise would gain
 _MOST_COMPILED = 40  # coordinates, from which LAPACK's speed makes up for Python's overhead
+_MOST_INTERPRETED = 20  # coordinates, up to which a search in Python is far quicker than compiling
 
 
 def fast_path(maximizer: Maximizer, start: Array, max_log_step: float) -> SearchResult | None:
@@ -86,11 +87,15 @@ def _is_same_peak(coarse_factor: Array, factor: Array) -> bool:
 
 @np.errstate(all="ignore")
 def _compiled_search(maximizer: Maximizer, x: Array, max_log_step: float) -> SearchResult | None:
-    """Take a few damped Newton steps, whose algebra is compiled."""
+    """Take a few damped Newton steps, whose algebra is compiled unless the model is new.
+
+    A first search has waited for its kernel, so it has no use for the microseconds that compiling
+    would save. The results are the same to the last bit.
+    """
     objective, callback = maximizer.objective, maximizer.callback
     if not (0 < x.size <= _MOST_COMPILED and objective.is_small):
         return None
-    advance = pointer_kernel(damped.advance)
+    kernels_before = Kernel.count
     state = damped.first_state(x, objective.lower, objective.upper, max_log_step)
     trial = state[damped.TRIAL : damped.TRIAL + x.size]
     path: list[tuple[Array, float]] = []
@@ -100,6 +105,8 @@ def _compiled_search(maximizer: Maximizer, x: Array, max_log_step: float) -> Sea
         if callback:
             callback(x, value)
         state[damped.TRIAL_VALUE] = value
+        is_first = Kernel.count > kernels_before and x.size <= _MOST_INTERPRETED
+        advance = damped.advance if is_first else pointer_kernel(damped.advance)
         advance(state, gradient.ravel(), hessian.ravel())
         last, x = x, trial.copy()
         if state.item(damped.STATUS) != damped.RUNNING:

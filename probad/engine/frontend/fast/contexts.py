@@ -13,6 +13,7 @@ from numba.core import base, compiler, cpu, registry, target_extension, targetco
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
+from probad.engine.frontend.fast.indexing import entry_lowering
 from probad.engine.frontend.fast.passes import FastCompiler
 
 _PLAIN_TYPES = types.Number, types.Boolean, types.Array
@@ -126,6 +127,12 @@ class FastContext(_Refreshing, cpu.CPUContext):
     @property
     def counts_references(self) -> bool:
         return self.enable_nrt
+
+    def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
+        if function == "__array__" and type(signature.args[0]) is types.Array:
+            raise NotImplementedError  # Numba asks at each use of an array, and searches twice
+        lowering = super().get_function(function, signature, _firstcall)
+        return entry_lowering(self, lowering, signature.as_function()) or lowering
 
     def get_abi_sizeof(self, typ: Any) -> int:
         if (name := str(typ)) not in self._abi_sizes:

@@ -1,6 +1,7 @@
 """Lowering to LLVM IR with no reference counts and no debugging information."""
 
 import operator
+from collections import Counter
 from typing import Any
 
 from llvmlite import ir as llvm
@@ -12,6 +13,18 @@ _LARGEST_INLINED_POWER = 64
 
 
 class FastLower(lowering.Lower):
+    def init(self) -> None:
+        """Keep in registers also what is assigned only once, in the block that precedes all."""
+        super().init()
+        targets = {
+            label: [statement.target.name for statement in block.find_insts(ir.Assign)]
+            for label, block in self.blocks.items()
+        }
+        counts = Counter(name for names in targets.values() for name in names)
+        jumps = (block.terminator.get_targets() for block in self.blocks.values())
+        if not (self.generator_info or any(self.firstblk in labels for labels in jumps)):
+            self._singly_assigned_vars |= {x for x in targets[self.firstblk] if counts[x] == 1}
+
     def lower_inst(self, statement: ir.Stmt) -> None:
         if not isinstance(statement, ir.Assign):
             return super().lower_inst(statement)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probad._typing import Array, Mask
+from probad.engine.kernel import Kernel
 from probad.inference.search import covariance
 from probad.modeling.objective import Objective
 from probad.optim.bounds import BoundsTransform
@@ -72,6 +73,7 @@ class Maximizer:
 
     def __init__(self, objective: Objective, callback: Callback | None = None) -> None:
         self.objective, self.callback = objective, callback
+        self.kernels_before = Kernel.count
 
     @np.errstate(all="ignore")
     def maximize(

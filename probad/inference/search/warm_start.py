@@ -89,13 +89,12 @@ def _is_same_peak(coarse_factor: Array, factor: Array) -> bool:
 def _compiled_search(maximizer: Maximizer, x: Array, max_log_step: float) -> SearchResult | None:
     """Take a few damped Newton steps, whose algebra is compiled unless the model is new.
 
-    A first search has waited for its kernel, so it has no use for the microseconds that compiling
+    A first fit has waited for its kernel, so it has no use for the microseconds that compiling
     would save. The results are the same to the last bit.
     """
     objective, callback = maximizer.objective, maximizer.callback
     if not (0 < x.size <= _MOST_COMPILED and objective.is_small):
         return None
-    kernels_before = Kernel.count
     state = damped.first_state(x, objective.lower, objective.upper, max_log_step)
     trial = state[damped.TRIAL : damped.TRIAL + x.size]
     path: list[tuple[Array, float]] = []
@@ -105,7 +104,7 @@ def _compiled_search(maximizer: Maximizer, x: Array, max_log_step: float) -> Sea
         if callback:
             callback(x, value)
         state[damped.TRIAL_VALUE] = value
-        is_first = Kernel.count > kernels_before and x.size <= _MOST_INTERPRETED
+        is_first = Kernel.count > maximizer.kernels_before and x.size <= _MOST_INTERPRETED
         advance = damped.advance if is_first else pointer_kernel(damped.advance)
         advance(state, gradient.ravel(), hessian.ravel())
         last, x = x, trial.copy()

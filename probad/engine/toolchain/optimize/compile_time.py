@@ -3,18 +3,28 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ..ir import Instruction, Module
-from ..markers import PRIMITIVE
+from ..enzyme import INACTIVE, differentiated
+from ..ir import BasicBlock, Function, Instruction, Module
+from ..markers import IMMOVABLE, PRIMITIVE
 
 # In lines of IR, with the primitives inlined. A long row is several times the usual size.
 _SHORT, _LONG, _VERY_LONG = 400, 2000, 10_000
+_BLOCK_LENGTH = 400  # of the pieces into which a long block is split
+_ALWAYS = """define internal i1 @probad.always() alwaysinline {
+  %cell = alloca i1
+  store volatile i1 true, ptr %cell
+  %true = load volatile i1, ptr %cell
+  ret i1 %true
+}"""
+_RAISE = f"declare void @probad_raise(ptr) cold noreturn nofree {INACTIVE}"
 _FUSIBLE = " nsz contract double "  # as `relax_arithmetic` leaves it
 
 
 def limit_code_growth(module: Module, libraries: Sequence[Module]) -> None:
     """Interleave a long row loop less, and neither vectorise nor inline into a very long one.
 
-    LLVM's time grows faster than the code, to minutes. `libraries` define the primitives.
+    LLVM's time grows faster than the code, to minutes, and above all with the length of a block.
+    So the blocks of a very long row are split too. `libraries` define the primitives.
     """
     definers = {function.name: each for each in libraries for function in each.functions}
 
@@ -27,10 +37,54 @@ def limit_code_growth(module: Module, libraries: Sequence[Module]) -> None:
         module.replace_loop_hint("interleave.count", lambda _: ("isvectorized", 1))
         for library in libraries:
             library.replace_attribute("alwaysinline", "noinline")
+        if _split(module.functions, "probad.always", _LONG):
+            module.append(_ALWAYS)
+            module.declare(_RAISE)
     else:
         # A longer row has more instruction-level parallelism of its own, and needs more registers.
         most = 1 if size > _LONG else 2 if size > _SHORT else 4
         module.replace_loop_hint("interleave.count", lambda n: ("interleave.count", min(n, most)))
+
+
+def split_long_blocks(module: Module, longest: int = _LONG) -> None:
+    """Split the long blocks that a reverse sweep is about to go through, until it has been made.
+
+    LLVM would scan the whole block for each of Enzyme's adjoint variables.
+    """
+    if _split(differentiated(module, "reverse"), "probad.true", longest):
+        module.declare(f"declare i1 @probad.true() {IMMOVABLE}", _RAISE)
+
+
+def _split(functions: Sequence[Function], test: str, longest: int) -> bool:
+    """Cut long blocks into pieces, and return whether there were any."""
+    # An entry block without a name has one that depends on the arguments.
+    blocks = [(f, x) for f in functions for x in f.blocks.values() if x.label]
+    blocks = [(function, x) for function, x in blocks if len(x.instructions) > longest]
+    for function, block in blocks:
+        _split_block(function, block, test, min(longest, _BLOCK_LENGTH))
+    return bool(blocks)
+
+
+def _split_block(function: Function, block: BasicBlock, test: str, length: int) -> None:
+    """Join the pieces by a test that always holds, though LLVM cannot know that."""
+    *body, terminator = block.instructions
+    first = 1 + max((k for k, x in enumerate(body) if x.opcode in ("phi", "alloca")), default=0)
+    names, successors, last = function.fresh_names("piece"), block.successors, block
+    labels, pieces = list(function.blocks), {}
+    for start in range(first, len(body), length):
+        pieces[next(names)] = body[start : start + length]
+    block.instructions[first:] = [terminator]
+    for name, piece in pieces.items():
+        function.add_block(name, *map(str, piece), str(last.terminator))
+        function.add_block(f"{name}.never", "call void @probad_raise(ptr null)", "unreachable")
+        last.terminator.insert_before(f"{name}.test = call i1 @{test}()")
+        last.terminator.replace(f"br i1 {name}.test, label {name}, label {name}.never")
+        last = function.blocks[name]
+    for label in labels[labels.index(block.label) + 1 :]:  # numbered values must stay in order
+        function.blocks[label] = function.blocks.pop(label)
+    for label in successors:
+        for phi in (each for each in function.blocks[label].instructions if each.opcode == "phi"):
+            phi.replace_use(block.label, last.label)
 
 
 def fuse_long_chains(module: Module, _: Sequence[Module], fewest: int = _LONG) -> None:

@@ -16,7 +16,7 @@ from numba import cloudpickle
 from numba.core import cgutils, errors, serialize, target_extension
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.imputils import impl_ret_new_ref
+from numba.core.imputils import impl_ret_borrowed, impl_ret_new_ref, lower_constant
 from numba.core.registry import CPUDispatcher
 from numba.core.typing import signature
 from numba.core.typing.npydecl import NumpyRulesInplaceArrayOperator

@@ -1,5 +1,6 @@
 """Matching a user's data to the arguments of a log-density."""
 
+import copy
 import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -216,6 +217,30 @@ class Data:
         arguments |= zip(names, map(Column, rows.columns[len(own) :]), strict=True)
         vars(other).update(vars(self), rows=rows, arguments=arguments, weights=rows.weights)
         return other
+
+    @property
+    def item_names(self) -> Sequence[str]:
+        """The names of all that the user's container has."""
+        return self._names
+
+    def whole(self, name: str, taker: str) -> Constant:
+        """Return a copy of an item, for a function that takes it whole and not row by row."""
+        argument, given = self.arguments.get(name), column_of(self._source, name)
+        if isinstance(argument, Constant):
+            return Constant(copy.deepcopy(argument.value))
+        if isinstance(given, Ragged) or (argument and not self.rows.is_in_memory):
+            raise DataError(f"{taker} takes {name!r} whole, so it cannot be ragged or in Dask.")
+        if name in self.levels and not argument:
+            raise DataError(f"{taker} takes {name!r}, which holds labels. Pass it their codes.")
+        value = argument.values if argument else read_whole(given, f"The data's {name!r}")
+        if self.weights is not None or self.n_omitted:
+            has_rows = getattr(value, "shape", ())[:1] == (self.rows.n_rows + self.n_omitted,)
+            if argument or (has_rows and not isinstance(given, Shared)):
+                raise DataError(
+                    f"{taker} takes the whole column {name!r}, which would ignore the weights or "
+                    "the omitted rows. Pass what it needs as another item, in pb.shared."
+                )
+        return Constant(copy.deepcopy(value))
 
     def narrow_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the (n, 1) arrays that are not shared and whose width no parameter takes."""

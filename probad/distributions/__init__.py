@@ -51,6 +51,7 @@ from probad.distributions._uniform import uniform
 from probad.distributions._voigt import voigt
 from probad.distributions._vonmises import vonmises
 from probad.distributions._weibull_min import weibull_min
+from probad.distributions._wrappers import compiled, scipy_stats  # noqa: F401 - they register
 from probad.distributions._wrappers.mixture import mixture
 from probad.distributions._wrappers.truncated import truncated
 from probad.distributions._wrappers.zeros import hurdle, zero_inflated

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous, where
 from probad.distributions._fisk import fisk, log1p_power
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._beta import betaln
@@ -38,17 +38,12 @@ def _quantile(log_sf: float, c: float, d: float) -> float:
     return exp((log1mexp(v) - v) / c)
 
 
-def mean(c: float, d: float, loc: float, scale: float) -> float:
-    return loc + scale * d * exp(betaln(d - 1 / c, 1 + 1 / c))
-
-
 def moments(c: Floats, d: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    from scipy import special
-
-    first, second = (np.log(d) + special.betaln(d - n / c, 1 + n / c) for n in (1, 2))
+    first = np.log(d) + betaln(d - 1 / c, 1 + 1 / c)
+    second = np.log(d) + betaln(d - 2 / c, 1 + 2 / c)
     mean = scale * np.exp(first)
     variance = mean**2 * np.expm1(second - 2 * first)
-    return np.where(c * d > 1, loc + mean, math.nan), np.where(c * d > 2, variance, math.nan)
+    return where(c * d > 1, loc + mean, math.nan), where(c * d > 2, variance, math.nan)
 
 
 def start(sample: Sample, fixed: Params) -> Params:
@@ -67,6 +62,5 @@ burr12 = continuous(
     standard_ppf=lambda q, c, d: _quantile(log1p(-q), c, d),
     standard_isf=lambda q, c, d: _quantile(log(q), c, d),
     moments=moments,
-    mean=mean,
     start=start,
 )

@@ -88,6 +88,7 @@ _METHODS: dict[str, Function] = {
     "isf": lambda q, p: _quantiles(q, 1.0, p),
     "mean": lambda p: _moments(0.0, 1.0, p),
     "var": lambda p: _moments(_moments(0.0, 1.0, p), 2.0, p),
+    "std": lambda p: np.sqrt(_moments(_moments(0.0, 1.0, p), 2.0, p)),
     "support": lambda p: (_quantiles(0.0, 0.0, p) + 1.0, _quantiles(1.0, 0.0, p)),
 }
 

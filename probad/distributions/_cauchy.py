@@ -4,9 +4,9 @@ import math
 
 from probad.distributions._core import Params, Sample, continuous
 from probad.distributions._core.parameters import HEAVY_TAILED_LOC
-from probad.distributions._t_density import t_log_decay
 from probad.special._core import jitable
 from probad.special._elementary import LOG_PI, atan2, log, log1p, log_ratio, tan
+from probad.special._student.density import t_log_decay
 
 # Below this, an angle rounds to its tangent.
 _SMALL_ANGLE = 1e-8
@@ -51,6 +51,7 @@ cauchy = continuous(
     log_density=logpdf,
     logcdf=lambda x, loc, scale: _log_upper_tail(loc - x, scale),
     logsf=lambda x, loc, scale: _log_upper_tail(x - loc, scale),
+    is_symmetric=True,
     standard_ppf=lambda q: -cot_pi(q),
     standard_isf=lambda q: cot_pi(q),
     moments=lambda loc, scale: (math.nan, math.nan),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous, where
 from probad.distributions._core.parameters import HEAVY_TAILED_LOC
 from probad.distributions._core.random import open_uniform
 from probad.distributions._crystalball_tail import (
@@ -68,26 +68,26 @@ def masses(beta: Any, m: Any) -> tuple[Floats, Floats, Floats]:
 
 
 @jitable
-def integrals(beta: float, m: float) -> tuple[float, float]:
-    """Return the integrals of 1 and z under the standard normal density with the tail joined on."""
-    height = exp(-0.5 * beta * beta - LOG_SQRT_2PI)
-    tail = height * m / (beta * (m - 1))
-    return tail + ndtr(beta), height - tail * (beta + m / (beta * (m - 2)))
+def integrals(beta: Floats, m: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the integrals of 1, z and z² under the standard normal density with the tail."""
+    height = np.exp(-0.5 * beta * beta - LOG_SQRT_2PI)
+    tail, core = height * m / (beta * (m - 1)), ndtr(beta)
+    d = m / (beta * (m - 2))  # the means of d and d² in the tail
+    d_squared = 2 * d * m / (beta * (m - 3))
+    first = height - tail * (beta + d)
+    second = core - beta * height + tail * (beta * (beta + 2 * d) + d_squared)
+    return tail + core, where(m > 2, first, -math.inf), where(m > 3, second, math.inf)
 
 
-def mean(beta: float, m: float, loc: float, scale: float) -> float:
-    total, first = integrals(beta, m)
-    return loc + scale * first / total
+@jitable
+def scaled_moments(sums: tuple[Floats, ...], loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and variance, given the integrals of 1, z and z²."""
+    mean, square = sums[1] / sums[0], sums[2] / sums[0]
+    return loc + scale * mean, scale**2 * where(np.isinf(square), square, square - mean**2)
 
 
 def moments(beta: Floats, m: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    height, tail, core = masses(beta, m)
-    d = m / (beta * (m - 2))  # the means of d and d² in the tail
-    d_squared = 2 * d * m / (beta * (m - 3))
-    mean = (height - tail * (beta + d)) / (tail + core)
-    square = (core - beta * height + tail * (beta * (beta + 2 * d) + d_squared)) / (tail + core)
-    variance = scale**2 * (square - mean**2)
-    return np.where(m > 2, loc + scale * mean, -math.inf), np.where(m > 3, variance, math.inf)
+    return scaled_moments(integrals(beta, m), loc, scale)
 
 
 @np.errstate(all="ignore")
@@ -132,7 +132,6 @@ crystalball = continuous(
     standard_ppf=lambda q, beta, m: standard_quantile(log(q), 1.0 - q, beta, m),
     standard_isf=lambda q, beta, m: standard_quantile(log1p(-q), q, beta, m),
     moments=moments,
-    mean=mean,
     start=start,
     standard_draw=lambda rng, shape, beta, m: _standard_ppf(open_uniform(rng, shape), beta, m),
 )

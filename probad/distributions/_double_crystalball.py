@@ -4,14 +4,16 @@ Here z = (x − loc)/scale, and power laws continue the core on both sides. Each
 the left side of a `crystalball`, times that one's total mass over the total mass of this family.
 """
 
-from typing import Any
-
 import numpy as np
 
-from probad.distributions import _crystalball as one_sided
 from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
 from probad.distributions._core.parameters import HEAVY_TAILED_LOC
-from probad.distributions._crystalball import integrals, log_density_from_peak, standard_quantile
+from probad.distributions._crystalball import (
+    integrals,
+    log_density_from_peak,
+    scaled_moments,
+    standard_quantile,
+)
 from probad.distributions._crystalball_tail import log_crystalball_tail, log_excess_mass
 from probad.special._core import jitable
 from probad.special._elementary import exp, expm1, log, log1mexp, log1p
@@ -58,24 +60,11 @@ def _ppf(q: float, left: _Side, right: _Side) -> float:
     return z if is_left else -z
 
 
-def _side_sums(beta: Floats, m: Floats) -> tuple[Any, Any, Any]:
-    """Return the integrals of 1, z and z² under an unnormalised `crystalball`."""
-    _, tail, core = one_sided.masses(beta, m)
-    mean, variance = one_sided.moments(beta, m, np.zeros(()), np.ones(()))
-    return tail + core, (tail + core) * mean, (tail + core) * (variance + mean**2)
-
-
-def mean(*p: float) -> float:
-    left, right = integrals(p[0], p[1]), integrals(p[2], p[3])
-    return p[4] + p[5] * (left[1] - right[1]) / (left[0] + right[0] - 1)
-
-
 def moments(*params: Floats) -> tuple[Floats, Floats]:
     """Add the two one-sided densities, and subtract the normal one."""
-    left, right, (loc, scale) = _side_sums(*params[:2]), _side_sums(*params[2:4]), params[4:]
-    total = left[0] + right[0] - 1
-    mean, square = (left[1] - right[1]) / total, (left[2] + right[2] - 1) / total
-    return loc + scale * mean, scale**2 * np.where(np.isinf(square), square, square - mean**2)
+    left, right = integrals(params[0], params[1]), integrals(params[2], params[3])
+    sums = left[0] + right[0] - 1, left[1] - right[1], left[2] + right[2] - 1
+    return scaled_moments(sums, params[4], params[5])
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
@@ -102,6 +91,5 @@ double_crystalball = continuous(
     standard_ppf=lambda q, *p: _ppf(q, p[:2], p[2:]),
     standard_isf=lambda q, *p: -_ppf(q, p[2:], p[:2]),
     moments=moments,
-    mean=mean,
     start=start,
 )

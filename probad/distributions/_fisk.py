@@ -5,11 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Floats, continuous
+from probad.distributions._core import FamilyParameter, Floats, continuous, where
 from probad.distributions._logistic import start as logistic_start
 from probad.distributions._shared.log_scale_start import start_from_logs
 from probad.special._core import Primitive
 from probad.special._elementary import exp, expit, log, log_ratio, logit, softplus, xlogy
+
+# (sin(b) − b cos(b))/b³ in powers of b², for b up to π/2.
+_SERIES = np.array([(-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(12)])
 
 
 @Primitive
@@ -44,18 +47,14 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     return (c - 1.0) * log_ratio(y, scale) - 2.0 * log1p_power(y, scale, c) + (log(c) - log(scale))
 
 
-def mean(c: float, loc: float, scale: float) -> float:
-    return loc + scale * (math.pi / c) / math.sin(math.pi / c)
-
-
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """Return the mean and variance. The factor tan(b)/b − 1 cancels for large c, so j₁ gives it."""
-    from scipy import special
-
-    b = math.pi / c
+    """Return the mean and variance. The factor tan(b)/b − 1 would cancel for large c."""
+    b, series = math.pi / c, 0.0
+    for k in range(len(_SERIES)):
+        series = series * b * b + _SERIES[-1 - k]
     mean = scale * b / np.sin(b)
-    variance = mean**2 * b * special.spherical_jn(1, b) / np.cos(b)
-    return np.where(c > 1, loc + mean, math.nan), np.where(c > 2, variance, math.nan)
+    variance = (mean * b) ** 2 * series / np.cos(b)
+    return where(c > 1, loc + mean, math.nan), where(c > 2, variance, math.nan)
 
 
 fisk = continuous(
@@ -68,6 +67,5 @@ fisk = continuous(
     standard_ppf=lambda q, c: exp(logit(q) / c),
     standard_isf=lambda q, c: exp(-logit(q) / c),
     moments=moments,
-    mean=mean,
     start=partial(start_from_logs, logistic_start),
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous, where
 from probad.distributions._shared.genlog import genexp, genlog, reduced_variate
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.special._elementary import LOG_LARGEST, exp, log, log1p, xlogy
@@ -22,9 +22,10 @@ _LARGEST_START_T = 30.0
 _LARGEST_START_CZ = 0.95
 
 _SERIES_BELOW = 0.1
-_SERIES_TERMS = 24
-_MEAN_SERIES_BELOW = 1e-3
-_ZETAS = math.pi**2 / 6, 1.2020569031595942, math.pi**4 / 90, 1.03692775514337  # ζ(2) to ζ(5)
+# ζ(k)/k for k = 2 to 25. The Euler–Maclaurin formula gives the terms of ζ from the 1000th on.
+_K = np.arange(2.0, 26.0)
+_ZETA_TAILS = 1e3**-_K * (1e3 / (_K - 1) + 0.5 + _K / 12e3 - _K * (_K + 1) * (_K + 2) / 720e9)
+_SERIES = ((np.arange(999.0, 0.0, -1.0) ** -_K[:, None]).sum(axis=1) + _ZETA_TAILS) / _K
 
 
 def support(c: float, loc: float, scale: float) -> tuple[float, float]:
@@ -42,26 +43,19 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     return (1.0 - c) * log_t - exp(log_t) - log(scale)
 
 
-def mean(c: float, loc: float, scale: float) -> float:
-    if abs(c) < _MEAN_SERIES_BELOW:
-        z2, z3, z4, z5 = _ZETAS
-        k1 = c * (z2 / 2 - c * (z3 / 3 - c * (z4 / 4 - c * z5 / 5))) - np.euler_gamma
-    else:
-        k1 = gammaln(1 + c) / c
-    return loc - scale * k1 * exprel(c * k1)
-
-
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Return the mean and variance. Near c = 0, use log gamma(1 + c) = −γc + Σ ζ(k)(−c)ᵏ/k."""
-    from scipy import special
-
-    k, near = np.arange(2, _SERIES_TERMS + 2), abs(c) < _SERIES_BELOW
-    terms = special.zeta(k) * np.power.outer(-c, k - 2) / k
-    k1 = np.where(near, c * terms.sum(-1) - np.euler_gamma, special.gammaln(1 + c) / c)
-    k2 = np.where(near, terms @ (2.0**k - 2), (special.gammaln(1 + 2 * c) - 2 * c * k1) / c**2)
-    mean = loc - scale * k1 * special.exprel(c * k1)
-    variance = scale**2 * np.exp(2 * c * k1) * k2 * special.exprel(c * c * k2)
-    return np.where(c > -1, mean, math.inf), np.where(c > -0.5, variance, math.inf)
+    first, second = 0.0, 0.0
+    for index in range(len(_SERIES) - 1, -1, -1):
+        first = _SERIES[index] - c * first
+        second = _SERIES[index] * (2.0 ** (index + 2) - 2) - c * second
+    is_near = abs(c) < _SERIES_BELOW
+    far = where(is_near, 1.0, c)
+    k1 = where(is_near, c * first - np.euler_gamma, gammaln(1 + far) / far)
+    k2 = where(is_near, second, (gammaln(1 + 2 * far) - 2 * far * k1) / far**2)
+    mean = loc - scale * k1 * exprel(c * k1)
+    variance = scale**2 * np.exp(2 * c * k1) * k2 * exprel(c * c * k2)
+    return where(c > -1, mean, math.inf), where(c > -0.5, variance, math.inf)
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
@@ -110,6 +104,5 @@ genextreme = continuous(
     standard_ppf=lambda q, c: -genexp(log(-log(q)), c),
     standard_isf=lambda q, c: -genexp(log(-log1p(-q)), c),
     moments=moments,
-    mean=mean,
     start=start,
 )

@@ -15,6 +15,7 @@ from probad.distributions._core import (
     Sample,
     Shape,
     general_continuous,
+    where,
 )
 from probad.distributions._core.parameters import non_negative
 from probad.distributions._shared.loggamma_density import (
@@ -23,6 +24,7 @@ from probad.distributions._shared.loggamma_density import (
     stirling_by_q,
 )
 from probad.distributions._shared.loggamma_tail import log_loggamma_sf
+from probad.special._core import jitable
 from probad.special._elementary import log, xlogy
 from probad.special._gamma import LOG_SQRT_2PI
 
@@ -42,21 +44,22 @@ def logpdf(x: float, mu: float, sigma: float, q: float) -> float:
     return log_loggamma_density((log(x) - mu) / sigma, q) - log(x) - log_sigma
 
 
+@jitable
 def _cumulant(t: Floats, q: Floats) -> Floats:
     """Return log E[exp(tw)], which is finite for qt > −1."""
     r, series = q * t, 0.0
     for k in range(len(_SERIES)):  # not polyval, so that the mean compiles
         series = series * r + _SERIES[-1 - k]
     direct = ((1 + r) * np.log1p(r) - r) / r**2
-    ratio = np.where(abs(r) < _SERIES_RADIUS, series, direct)
+    ratio = where(abs(r) < _SERIES_RADIUS, series, direct)
     remainders = stirling_by_q(q / np.sqrt(1 + r)) - stirling_by_q(q)
-    return np.where(r > -1, t**2 * ratio - np.log1p(r) / 2 + remainders, math.inf)
+    return where(r > -1, t**2 * ratio - np.log1p(r) / 2 + remainders, math.inf)
 
 
 def moments(mu: Floats, sigma: Floats, q: Floats) -> tuple[Floats, Floats]:
     first, second = _cumulant(sigma, q), _cumulant(2 * sigma, q)
     mean = np.exp(mu + first)
-    return mean, np.where(np.isinf(second), math.inf, mean**2 * np.expm1(second - 2 * first))
+    return mean, where(np.isinf(second), math.inf, mean**2 * np.expm1(second - 2 * first))
 
 
 @np.errstate(over="ignore")

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous, where
 from probad.distributions._shared.genlog import genexp, genlog, reduced_variate
 from probad.special._elementary import log, log1mexp, log1p, log_ratio, xlogy
 
@@ -37,7 +37,7 @@ def logcdf(x: float, c: float, loc: float, scale: float) -> float:
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     mean = scale / (1 - c)
-    return np.where(c < 1, loc + mean, math.inf), np.where(c < 0.5, mean**2 / (1 - 2 * c), math.nan)
+    return where(c < 1, loc + mean, math.inf), where(c < 0.5, mean**2 / (1 - 2 * c), math.nan)
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:

@@ -23,18 +23,13 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     return -math.inf if z > LOG_LARGEST else z - c * expm1(z) + (log(c) - log(scale))
 
 
-def mean(c: float, loc: float, scale: float) -> float:
-    total = 0.0
-    for k in range(len(_NODES)):
-        total += _WEIGHTS[k] * log1p(_NODES[k] / c)
-    return loc + scale * total
-
-
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Integrate z = log(1 + t/c) over an exponential t, since the variance has no closed form."""
-    rule = list(zip(_NODES, _WEIGHTS, strict=True))
-    mean = sum(weight * np.log1p(t / c) for t, weight in rule)
-    variance = sum(weight * (np.log1p(t / c) - mean) ** 2 for t, weight in rule)
+    mean, variance = 0.0, 0.0
+    for k in range(len(_NODES)):
+        mean = mean + _WEIGHTS[k] * np.log1p(_NODES[k] / c)
+    for k in range(len(_NODES)):
+        variance = variance + _WEIGHTS[k] * (np.log1p(_NODES[k] / c) - mean) ** 2
     return loc + scale * mean, scale**2 * variance
 
 
@@ -61,6 +56,5 @@ gompertz = continuous(
     standard_ppf=lambda q, c: log1p(-log1p(-q) / c),
     standard_isf=lambda q, c: log1p(-log(q) / c),
     moments=moments,
-    mean=mean,
     start=start,
 )

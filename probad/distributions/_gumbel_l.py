@@ -41,6 +41,7 @@ def isf(q: float, loc: float, scale: float) -> float:
     return loc + scale * log(-log(q))
 
 
+@jitable
 def moments(loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     return loc - np.euler_gamma * scale, (_DEVIATION * scale) ** 2
 

@@ -5,9 +5,9 @@ import math
 from probad.distributions._cauchy import cot_pi, log_angle
 from probad.distributions._cauchy import start as cauchy_start
 from probad.distributions._core import Params, Sample, continuous
-from probad.distributions._t_density import t_log_decay
 from probad.special._core import jitable
 from probad.special._elementary import atan2, log, log1p, tan
+from probad.special._student.density import t_log_decay
 
 _HALF_PI = math.pi / 2
 _LOG_HALF_PI = math.log(_HALF_PI)

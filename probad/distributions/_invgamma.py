@@ -7,7 +7,15 @@ import math
 
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Floats, Params, Sample, Shape, continuous
+from probad.distributions._core import (
+    FamilyParameter,
+    Floats,
+    Params,
+    Sample,
+    Shape,
+    continuous,
+    where,
+)
 from probad.distributions._gamma import start as gamma_start
 from probad.distributions._shared.gamma_density import log_gamma_density
 from probad.special._beta_prime_cdf import log_beta_prime_cdf
@@ -21,8 +29,8 @@ def logpdf(x: float, a: float, loc: float, scale: float) -> float:
 
 
 def moments(a: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    distance = np.where(a > 1, scale / (a - 1), math.inf)
-    return loc + distance, np.where(a > 2, distance**2 / (a - 2), math.inf)
+    distance = where(a > 1, scale / (a - 1), math.inf)
+    return loc + distance, where(a > 2, distance**2 / (a - 2), math.inf)
 
 
 def draw(rng: np.random.Generator, shape: Shape, a: Floats, loc: Floats, scale: Floats) -> Floats:

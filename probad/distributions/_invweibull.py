@@ -3,9 +3,7 @@
 import math
 from functools import partial
 
-import numpy as np
-
-from probad.distributions._core import FamilyParameter, Floats, continuous
+from probad.distributions._core import FamilyParameter, Floats, continuous, where
 from probad.distributions._gumbel_r import start as gumbel_r_start
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.distributions._shared.log_scale_start import start_from_logs
@@ -22,7 +20,7 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
 
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     mean, variance = weibull_moments(-c, loc, scale)
-    return np.where(c > 1, mean, math.inf), np.where(c > 2, variance, math.inf)
+    return where(c > 1, mean, math.inf), where(c > 2, variance, math.inf)
 
 
 invweibull = continuous(

@@ -35,6 +35,7 @@ laplace = continuous(
     log_density=logpdf,
     logcdf=lambda x, loc, scale: _standard_logcdf((x - loc) / scale),
     logsf=lambda x, loc, scale: _standard_logcdf((loc - x) / scale),
+    is_symmetric=True,
     standard_ppf=lambda q: _standard_ppf(q),
     standard_isf=lambda q: -_standard_ppf(q),
     moments=lambda loc, scale: (loc, 2 * scale**2),

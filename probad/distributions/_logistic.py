@@ -22,6 +22,7 @@ logistic = continuous(
     log_density=logpdf,
     logcdf=lambda x, loc, scale: log_expit((x - loc) / scale),
     logsf=lambda x, loc, scale: log_expit((loc - x) / scale),
+    is_symmetric=True,
     standard_ppf=lambda q: logit(q),
     standard_isf=lambda q: -logit(q),
     moments=lambda loc, scale: (loc, (math.pi * scale) ** 2 / 3),

@@ -1,10 +1,15 @@
 """The log-uniform family: 1/(z log(b/a) scale), with z = (x − loc)/scale from a to b."""
 
+import math
+
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous, where
 from probad.special._core import jitable
 from probad.special._elementary import exp, log, log1p, log_ratio
+
+# (h cosh(h) − sinh(h))/h³ in powers of h², for h up to 1.
+_SERIES = np.array([(2 * k + 2) / math.factorial(2 * k + 3) for k in range(10)])
 
 
 def logpdf(x: float, a: float, b: float, loc: float, scale: float) -> float:
@@ -27,17 +32,13 @@ def _quantile(q: float, first: float, last: float) -> float:
     return first * exp(q * width) if q < 0.5 else last * exp((q - 1.0) * width)
 
 
-def mean(a: float, b: float, loc: float, scale: float) -> float:
-    return loc + scale * (b - a) / log_ratio(b, a)
-
-
 def moments(a: Floats, b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """Return the mean and variance. h coth(h) − 1 cancels for small h, so i₁/i₀ gives it."""
-    from scipy import special
-
-    h = log_ratio(b, a) / 2
+    """Return the mean and variance. h coth(h) − 1 cancels for small h, so it has a series."""
+    h, series = log_ratio(b, a) / 2, 0.0
+    for k in range(len(_SERIES)):
+        series = series * h * h + _SERIES[-1 - k]
     mean = scale * (b - a) / (2 * h)
-    factor = h * special.spherical_in(1, h) / special.spherical_in(0, h)
+    factor = where(h < 1, h**3 * series / np.sinh(np.minimum(h, 1.0)), h / np.tanh(h) - 1)
     return loc + mean, mean**2 * factor
 
 
@@ -86,7 +87,6 @@ loguniform = continuous(
     standard_ppf=lambda q, a, b: _quantile(q, a, b),
     standard_isf=lambda q, a, b: _quantile(q, b, a),
     moments=moments,
-    mean=mean,
     start=start,
     default_fixed={"loc": 0.0, "scale": 1.0},
 )

@@ -38,14 +38,14 @@ def _log_density(x: Floats, mean: Floats, cholesky: Floats) -> float:
 _rows = GUFunc("multivariate_normal", _log_density, x=1, mean=1, cholesky=2)
 
 
-def _cholesky_or_nan(matrix: Floats) -> Any:
+def cholesky_or_nan(matrix: Floats) -> Any:
     try:
         return np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         return np.full_like(matrix, math.nan)
 
 
-@overload(_cholesky_or_nan, jit_options=JIT_OPTIONS, strict=False)
+@overload(cholesky_or_nan, jit_options=JIT_OPTIONS, strict=False)
 def _in_compiled_code(matrix: Any) -> Function:
     return lambda matrix: np.linalg.cholesky(matrix)  # the engine's version returns NaN on failure
 
@@ -62,7 +62,7 @@ def _factorised(cov: Floats) -> Floats:
             if not (unit < math.inf and abs(cov[i, j] - cov[j, i]) <= _SYMMETRY_TOLERANCE * unit):
                 return np.full(cov.shape, math.nan)
             average[i, j] = average[j, i] = 0.5 * cov[i, j] + 0.5 * cov[j, i]
-    return _cholesky_or_nan(average)
+    return cholesky_or_nan(average)
 
 
 # Conversions by the argument's ndim, or None if it is absent. The default size is 1.

@@ -24,6 +24,7 @@ norm = continuous(
     log_density=logpdf,
     logcdf=lambda x, loc, scale: log_ndtr((x - loc) / scale),
     logsf=lambda x, loc, scale: log_ndtr((loc - x) / scale),
+    is_symmetric=True,
     standard_ppf=lambda q: ndtri(q),
     standard_isf=lambda q: -ndtri(q),
     moments=lambda loc, scale: (loc, scale**2),

@@ -101,6 +101,7 @@ _METHODS: dict[str, Function] = {
     "isf": lambda q, eta, cuts: _quantiles(q, 1.0, eta, cuts),
     "mean": lambda eta, cuts: _means(eta, cuts),
     "var": lambda eta, cuts: _variances(eta, cuts),
+    "std": lambda eta, cuts: np.sqrt(_variances(eta, cuts)),
     "support": lambda eta, cuts: (
         _quantiles(0.0, 0.0, eta, cuts) + 1.0,
         _quantiles(1.0, 0.0, eta, cuts),

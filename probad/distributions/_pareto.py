@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous, where
 from probad.distributions._genpareto import start as genpareto_start
 from probad.special._elementary import exp, log, log1mexp, log1p, log_ratio
 
@@ -25,7 +25,7 @@ def logpdf(x: float, b: float, loc: float, scale: float) -> float:
 
 def moments(b: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     mean, variance = loc + scale * b / (b - 1), (scale / (b - 1)) ** 2 * b / (b - 2)
-    return np.where(b > 1, mean, math.inf), np.where(b > 2, variance, math.inf)
+    return where(b > 1, mean, math.inf), where(b > 2, variance, math.inf)
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:

@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous
+from probad.distributions._core import FamilyParameter, Floats, Params, Sample, continuous, where
 from probad.distributions._core.parameters import HEAVY_TAILED_LOC
-from probad.distributions._t_density import t_log_decay, t_log_peak
-from probad.distributions._t_tail import log_t_tail
 from probad.special._elementary import log
+from probad.special._student.density import t_log_decay, t_log_peak
+from probad.special._student.tail import log_t_tail
 
 # For some values of 1/df: the median of |z|, and the ratio of its 90th percentile to that.
 _INVERSE_DFS = (1 / 30, 0.25, 0.5, 1.0, 2.0, 10.0)
@@ -25,8 +25,8 @@ def logpdf(x: float, df: float, loc: float, scale: float) -> float:
 
 def moments(df: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Return the mean and variance. Those that do not exist are inf or NaN, as in SciPy."""
-    variance = np.where(df > 2, scale**2 * (1 + 2 / (df - 2)), math.inf)
-    return np.where(df > 1, loc, math.inf), np.where(df > 1, variance, math.nan)
+    variance = where(df > 2, scale**2 * (1 + 2 / (df - 2)), math.inf)
+    return where(df > 1, loc, math.inf), where(df > 1, variance, math.nan)
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
@@ -47,6 +47,7 @@ t = continuous(
     log_density=logpdf,
     logcdf=lambda x, df, loc, scale: log_t_tail(loc - x, df, scale),
     logsf=lambda x, df, loc, scale: log_t_tail(x - loc, df, scale),
+    is_symmetric=True,
     moments=moments,
     start=start,
     # An infinite df would give NaN.

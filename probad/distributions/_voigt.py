@@ -15,25 +15,20 @@ from probad.distributions._core import (
 )
 from probad.distributions._core.parameters import HEAVY_TAILED_LOC
 from probad.distributions._voigt_tail import voigt_sf
-from probad.special._core import jitable, stop_gradient
+from probad.special._core import jitable
 from probad.special._elementary import log, log1p
 from probad.special._faddeeva import voigt_real
-
-
-@jitable
-def _unit(y: float, sigma: float, gamma: float) -> float:
-    """Return a unit of length in which no derivative of the profile overflows or underflows."""
-    return stop_gradient(max(abs(y), sigma, gamma))
+from probad.special._voigt import profile_unit
 
 
 def logpdf(x: float, sigma: float, gamma: float, loc: float) -> float:
-    unit = _unit(x - loc, sigma, gamma)
+    unit = profile_unit(x - loc, sigma, gamma)
     return log(voigt_real(0.0, (x - loc) / unit, sigma / unit, gamma / unit)) - log(unit)
 
 
 @jitable
 def _logsf(y: float, sigma: float, gamma: float) -> float:
-    unit = _unit(y, sigma, gamma)
+    unit = profile_unit(y, sigma, gamma)
     outward = voigt_sf((-y if y < 0.0 else y) / unit, sigma / unit, gamma / unit)
     return log1p(-outward) if y < 0.0 else log(outward)
 

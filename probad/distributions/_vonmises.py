@@ -11,7 +11,7 @@ import numpy as np
 
 from probad._caching import cached_property
 from probad.distributions._core import Floats, Params, Sample
-from probad.distributions._core.define import scaled_draw
+from probad.distributions._core.define import of_tuple, scaled_draw
 from probad.distributions._core.family import Definition, Family
 from probad.distributions._core.formulas import Formulas, Values, checked, extend_density, validity
 from probad.distributions._core.parameters import LOC, SCALE, FamilyParameter
@@ -19,7 +19,7 @@ from probad.distributions._core.quantiles import in_standard_units, numerical_qu
 from probad.distributions._shared.gauss_legendre import NODES, WEIGHTS
 from probad.distributions._vonmises_mass import log_arc_probability
 from probad.distributions._vonmises_trig import PI_TAIL, versine, wrapped
-from probad.special._bessel import log_i0e
+from probad.special._bessel.scaled import log_i0e
 from probad.special._core import select, stop_gradient
 from probad.special._core.elementwise import Inlined, jitable
 from probad.special._elementary import LOG_HALF, exp, expm1, log
@@ -115,9 +115,12 @@ class _PeriodicFormulas(Formulas):
 
 
 def moments(kappa: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    z = np.multiply.outer(np.minimum(math.pi, 12 / np.sqrt(kappa)), NODES)
-    weights = WEIGHTS * np.exp(-2 * np.expand_dims(kappa, -1) * np.sin(z / 2) ** 2)
-    return loc, scale**2 * (weights * z**2).sum(-1) / weights.sum(-1)
+    reach, mass, square = np.minimum(math.pi, 12 / np.sqrt(np.maximum(kappa, 1.0))), 0.0, 0.0
+    for k in range(len(NODES)):
+        z = reach * NODES[k]
+        weight = WEIGHTS[k] * np.exp(-2 * kappa * np.sin(z / 2) ** 2)
+        mass, square = mass + weight, square + weight * z**2
+    return loc, scale**2 * square / mass
 
 
 def start(sample: Sample, fixed: Params) -> dict[str, float]:
@@ -140,12 +143,11 @@ def _define() -> Family:
     standard = numerical_quantile(principal_period, density, standard_tail, standard_tail, False)
     quantile, is_valid = in_standard_units(standard), validity(parameters)
     formulas = _PeriodicFormulas(
-        False, is_valid, support, density, log_tail, log_mass, quantile, log_tail, log_mass
+        *(False, is_valid, support, density, log_tail, log_mass, quantile, log_tail, log_mass),
+        moments=of_tuple(moments),
     )
     draw = scaled_draw(lambda rng, shape, kappa: rng.vonmises(0.0, kappa, shape))
-    definition = Definition(
-        parameters, formulas, moments, start, draw, {"scale": 1.0}, mean=lambda kappa, loc, _: loc
-    )
+    definition = Definition(parameters, formulas, moments, start, draw, {"scale": 1.0})
     return Family("vonmises", definition)
 
 

@@ -10,7 +10,7 @@ import math
 from probad.distributions._shared.complement import complement_hessian
 from probad.distributions._shared.gauss_legendre import CUTOFF, NODES, WEIGHTS
 from probad.distributions._vonmises_trig import PI_TAIL, sine_and_versine, wrapped
-from probad.special._bessel import bessel_rho1, bessel_rho2, i0e
+from probad.special._bessel.scaled import bessel_rho1, bessel_rho2, i0e
 from probad.special._core import accumulate, jitable, select
 from probad.special._core.joint import Derivatives, joint_primitive
 from probad.special._elementary import exp, log, log1p, sqrt

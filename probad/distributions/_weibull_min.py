@@ -9,6 +9,7 @@ from probad.distributions._core import FamilyParameter, Floats, continuous
 from probad.distributions._gumbel_l import start as gumbel_l_start
 from probad.distributions._shared.gumbel_tails import gumbel_l_logcdf
 from probad.distributions._shared.log_scale_start import start_from_logs
+from probad.special._core import jitable
 from probad.special._elementary import LOG_LARGEST, exp, log, log1p, log_ratio, xlogy
 from probad.special._gamma import gammaln
 
@@ -23,6 +24,7 @@ def logpdf(x: float, c: float, loc: float, scale: float) -> float:
     return (c - 1.0) * log_z - exp(c * log_z) + (log(c) - log(scale))
 
 
+@jitable
 def moments(c: Floats, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
     first, second = gammaln(1 + 1 / c), gammaln(1 + 2 / c)
     return loc + scale * np.exp(first), -(scale**2) * np.exp(second) * np.expm1(2 * first - second)

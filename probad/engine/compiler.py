@@ -79,7 +79,7 @@ def _primitive_modules(names: Iterable[str], processor: Processor) -> list[str]:
 @functools.cache
 def _primitive_module(name: str, processor: Processor) -> tuple[str, list[str]]:
     primitive = PRIMITIVES[name]
-    if primitive.libm and (name == "sqrt" or not processor.is_gpu):
+    if primitive.is_instruction:
         # Unlike a call, LLVM's intrinsic lets a loop be vectorised.
         return _from_libm(primitive, f"llvm.{name}.f64"), []
 

@@ -14,6 +14,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from probad._numba import DUFunc, builtin_registry
+from probad.engine.frontend.overloads import substitute_for
 from probad.engine.lru import LRUCache
 from probad.engine.source import Line, is_user_file
 from probad.errors import ProbadError
@@ -130,6 +131,8 @@ class Fingerprint:
             self._write(value)
         elif _belongs_to_library(value):
             self._write(value.__module__, value.__qualname__)
+        elif (substitute := substitute_for(value)) is not value:
+            self._add((substitute, *_arrays_in(getattr(value, "__self__", value))))
         else:
             self._add_by_address(value)
 
@@ -204,6 +207,13 @@ def has_overload(function: FunctionType) -> bool:
     ]
     names = [getattr(overload, "__qualname__", "") for overload in overloads]
     return not all(name.startswith("register_jitable.") for name in names)
+
+
+def _arrays_in(value: object) -> list[np.ndarray]:
+    """Return the arrays that a frozen distribution of SciPy's shares with its caller."""
+    held = getattr(value, "__dict__", {})
+    items = (*held.values(), *held.get("args", ()), *held.get("kwds", {}).values())
+    return [item for item in items if isinstance(item, np.ndarray)]
 
 
 def _exact_repr(value: object) -> object:

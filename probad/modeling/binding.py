@@ -5,6 +5,8 @@ import itertools
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from probad.data.checked_rows import CLUSTER
 from probad.data.dataset import option_column
 from probad.data.groups.clusters import read_clusters
@@ -108,9 +110,13 @@ def _starts(
         options = replace(options, bounds=bounds)
     layout = Layout(list(map(resolve, declared, declared.values(), itertools.repeat(options))))
     starts = description.starts(checked, layout, options)
-    if options.with_entries:
+    if options.with_entries or (options.bounds and _has_bounds_by_entry(layout)):
         return [with_given_entries(each, layout, options) for each in starts]
     return starts
+
+
+def _has_bounds_by_entry(layout: Layout) -> bool:
+    return any(np.ndim(p.lower) or np.ndim(p.upper) for p in layout.parameters.values())
 
 
 def _with_clusters(options: Options, data: Any) -> Options:

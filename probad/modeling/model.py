@@ -12,6 +12,7 @@ from probad._typing import Array
 from probad.data.columns import as_numbers
 from probad.data.signature import Function, Signature
 from probad.data.snapshots import LIMIT_FOR_LOG_DENSITIES
+from probad.engine.frontend.overloads import finds_substitutes
 from probad.modeling.binding import bind
 from probad.modeling.density import Density
 from probad.modeling.descriptions.function import FunctionDescription
@@ -132,6 +133,12 @@ class Model:
         """The function that `grad` and the other transformations differentiate."""
         return self._row.function
 
+    def __probad_source__(self) -> Function:
+        return self._row.function
+
+    def __probad_rewrap__(self, change: Callable[[Function], Function]) -> Function:
+        return change(self._row.function)
+
     def __probad_description__(self, options: Options) -> FunctionDescription:
         return FunctionDescription(self._row, self._parameters, options, self._once, self._has_rows)
 
@@ -170,11 +177,17 @@ class Model:
         return LogDensity(bind(self, data, options), jacobian)
 
 
+@finds_substitutes
+def _function_of(value: object) -> Function | None:
+    """Let compiled code call a model as Python does."""
+    return value.__probad_function__ if isinstance(value, Model) else None
+
+
 def likelihood(once: Function | None = None, **params: Parameter) -> Callable[[Function], Model]:
     """Declare the parameters of a function that gives the log-density of one row of data.
 
-    Its other arguments are data, matched by name. `once` is a function of parameters by name,
-    which is added to the sum over the rows a single time.
+    Its other arguments are data, matched by name. `once` is a function of parameters by name, and
+    of whole items of the data, which is added to the sum over the rows a single time.
 
         @likelihood(mu=real(), sigma=positive())
         def normal(x, mu, sigma):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from probad.data.dataset import Data
@@ -23,8 +24,8 @@ class Parameter:
     A model description may add `labels`, once it has made the shape numeric.
     """
 
-    lower: float = -math.inf
-    upper: float = math.inf
+    lower: Any = -math.inf  # a float, or an array with one for each entry
+    upper: Any = math.inf
     shape: tuple[int | str, ...] | None = None  # None takes the shape of `start`
     start: ArrayLike | None = None
     constraint: constraints.Constraint | None = None
@@ -44,7 +45,7 @@ class Parameter:
         lower, upper = self.lower, self.upper
         if self.limits:
             given = with_extremes(self.limits, data.extreme)
-            lower, upper = read_bounds(given, f"{name}, declared between {self.limits},")
+            lower, upper = read_bounds(*given, f"{name}, declared between {self.limits},")
         axes = self.shape or ()
         shape = self.shape and tuple(data.size(n, name) if isinstance(n, str) else n for n in axes)
         labels = tuple(data.labels(n) if isinstance(n, str) else None for n in axes)
@@ -68,20 +69,21 @@ def positive(*, start: ArrayLike | None = None, shape: Shape | None = None) -> P
 
 
 def interval(
-    lower: float | str | None,
-    upper: float | str | None,
+    lower: ArrayLike | str | None,
+    upper: ArrayLike | str | None,
     *,
     start: ArrayLike | None = None,
     shape: Shape | None = None,
 ) -> Parameter:
     """Declare a parameter between two bounds, each a number, `None`, or an extreme like "x.min".
 
-    By default it starts midway, or 1 away from its only bound. For `shape`, see `real`.
+    A bound may be an array, with one for each entry. By default the parameter has that shape, and
+    starts midway, or 1 away from its only bound. For `shape`, see `real`.
     """
     if is_limit(lower) or is_limit(upper):
-        read_bounds([None if is_limit(end) else end for end in (lower, upper)], "interval")
+        read_bounds(*(None if is_limit(end) else end for end in (lower, upper)), "interval")
         return Parameter(math.nan, math.nan, _read_shape(shape), start, limits=(lower, upper))
-    return Parameter(*read_bounds((lower, upper), "interval"), _read_shape(shape), start)
+    return Parameter(*read_bounds(lower, upper, "interval"), _read_shape(shape), start)
 
 
 def simplex(shape: Shape | None = None, *, start: ArrayLike | None = None) -> Parameter:
@@ -122,26 +124,58 @@ def limits_in(pair: Any) -> list[str]:
 
 def with_extremes(pair: Any, extreme: Callable[[str], float]) -> Any:
     """Return a user's (lower, upper) with a number for each extreme of a column."""
-    return [extreme(end) if is_limit(end) else end for end in pair] if limits_in(pair) else pair
+    if not limits_in(pair):
+        return pair
+    return tuple(extreme(end) if is_limit(end) else end for end in pair)
 
 
-def read_bounds(pair: Any, owner: str) -> tuple[float, float]:
-    """Return a user's (lower, upper) as floats, with infinities for the open ends."""
+def read_pair(pair: Any, owner: str) -> tuple[Any, Any]:
+    """Return a user's (lower, upper), as `read_bounds` does."""
     try:
         lower, upper = pair
-        lower = -math.inf if lower is None else float(lower)
-        upper = math.inf if upper is None else float(upper)
     except (TypeError, ValueError):
+        raise _not_bounds(pair, owner) from None
+    bounds = read_bounds(lower, upper, owner)
+    is_square = np.shape(bounds[0]) == np.shape(bounds[1]) == (2,)
+    if is_square and (not isinstance(pair, tuple) or isinstance(lower, tuple)):
         raise ValueError(
-            f"{owner} needs (lower, upper), each a number or None, not {pair!r}. "
-            "A bound may also be a column's extreme, such as 'x.min' or 'x.max'."
-        ) from None
-    if not lower < upper:
+            f"{owner} is {pair!r}, which could be a pair for each entry. Write a tuple of two "
+            "lists or arrays: ([lower, lower], [upper, upper])."
+        )
+    return bounds
+
+
+def read_bounds(lower: Any, upper: Any, owner: str) -> tuple[Any, Any]:
+    """Return a user's bounds as floats or arrays, with infinities for the open ends."""
+    try:
+        low, high = _read_end(lower, -math.inf), _read_end(upper, math.inf)
+        is_ordered = np.all(low < high)
+    except (TypeError, ValueError):
+        raise _not_bounds((lower, upper), owner) from None
+    if not is_ordered:
         raise ValueError(
-            f"{owner} needs lower < upper, not ({lower:g}, {upper:g}). "
+            f"{owner} needs lower < upper, not ({format_bounds(low, high)}). "
             "To hold a parameter at one value, use fixed."
         )
-    return lower, upper
+    return low, high
+
+
+def format_bounds(lower: Any, upper: Any) -> str:
+    return ", ".join(str(end.tolist()) if np.ndim(end) else f"{end:g}" for end in (lower, upper))
+
+
+def _read_end(end: Any, if_open: float) -> Any:
+    if not np.ndim(end):
+        return if_open if end is None else float(end)
+    given = np.array(end, dtype=object)
+    return np.reshape([_read_end(each, if_open) for each in given.flat], given.shape)
+
+
+def _not_bounds(given: Any, owner: str) -> ValueError:
+    return ValueError(
+        f"{owner} needs (lower, upper), each a number or None, not {given!r}. A bound may also be "
+        "an array with one for each entry, or a column's extreme, such as 'x.min' or 'x.max'."
+    )
 
 
 def _read_shape(shape: Any) -> tuple[int | str, ...] | None:

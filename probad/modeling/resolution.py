@@ -13,7 +13,7 @@ from probad.data.columns import as_numbers
 from probad.errors import ProbadWarning
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
-from probad.modeling.parameters import Parameter, read_bounds
+from probad.modeling.parameters import Parameter, format_bounds, read_pair
 from probad.modeling.resolved import ResolvedParameter, Value, read_array, read_value
 from probad.modeling.transforms.constraints import Correlation
 
@@ -25,8 +25,14 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
     label = f"The start of {name}"
     if shape is None:
         shape = () if declared.start is None else as_numbers(declared.start, label).shape
+        shape = shape or np.shape(declared.lower) or np.shape(declared.upper)
+    _require_shape((declared.lower, declared.upper), shape, f"The declared bounds of {name}")
     label = f"The fixed value of {name}" if is_fixed else label
-    domain = _within_bounds(name, declared, options.bounds) if name in options.bounds else declared
+    domain = declared
+    if name in options.bounds:
+        domain = _within_bounds(name, declared, options.bounds, shape)
+        for end in filter(np.ndim, options.bounds[name]):
+            require_entry_order(end, name, f"the bounds of {name}", labels)
     lower, upper = domain.lower, domain.upper
     if constraint:
         shape = constraint.full_shape(shape, name)
@@ -35,7 +41,7 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
     if shape:
         values = (options.fixed if is_fixed else options.start).get(name, declared.start)
         require_entry_order(values, name, label[0].lower() + label[1:], labels)
-    if name in options.with_entries:
+    if name in options.with_entries or np.ndim(lower) or np.ndim(upper):
         whole = ResolvedParameter(name, np.empty(shape), is_fixed, lower, upper, constraint, labels)
         if isinstance(constraint, Correlation):
             return _with_correlations(whole, declared, options)
@@ -49,7 +55,7 @@ def resolve(name: str, declared: Parameter, options: Options) -> ResolvedParamet
     elif name in (given := options.fixed if is_fixed else options.start):
         value = read_value(given[name], shape, domain, label, allow_boundary=is_fixed)
     else:
-        value = _declared_start(declared, shape, label)
+        value = _declared_start(name, declared, shape)
         if name in options.bounds:
             value = _moved_inside(value, lower, upper)
     resolved = ResolvedParameter(name, value, is_fixed, lower, upper, constraint, labels)
@@ -71,7 +77,14 @@ def with_given_entries(estimated: Layout, resolved: Layout, options: Options) ->
     return Layout(parameters)
 
 
-def _declared_start(declared: Parameter, shape: tuple[int, ...], label: str) -> Array:
+def _declared_start(name: str, declared: Parameter, shape: tuple[int, ...]) -> Array:
+    label = f"The start of {name}"
+    if np.ndim(declared.lower) or np.ndim(declared.upper):
+        lower, upper = np.full(shape, declared.lower), np.full(shape, declared.upper)
+        if declared.start is None:
+            return _moved_inside(np.full(shape, math.nan), lower, upper)
+        whole = ResolvedParameter(name, np.empty(shape), False, lower, upper)
+        return whole.read_free(declared.start, label)
     if declared.start is not None:
         return read_value(declared.start, shape, declared, label)
     if declared.constraint:
@@ -80,14 +93,15 @@ def _declared_start(declared: Parameter, shape: tuple[int, ...], label: str) -> 
 
 
 def _with_entries(p: ResolvedParameter, declared: Parameter, options: Options) -> ResolvedParameter:
-    """Resolve an array of which the options name single entries, in place of the whole's values."""
+    """Resolve an array whose entries have their own bounds, or are named by the options."""
     name, shape = p.name, p.value.shape
     p.named_entries("prior", options.prior.keys)  # it is checked even if the array is fixed
     lower, upper = np.full(shape, p.lower), np.full(shape, p.upper)
     for at, key in p.named_entries("bounds", options.bounds).items():
-        within = _within_bounds(key, declared, options.bounds)
+        own = (np.full(shape, end).flat[at] for end in (declared.lower, declared.upper))
+        within = _within_bounds(key, Parameter(*own), options.bounds, ())
         lower.flat[at], upper.flat[at] = within.lower, within.upper
-    value = _moved_inside(_declared_start(declared, shape, f"The start of {name}"), lower, upper)
+    value = _moved_inside(_declared_start(name, declared, shape), lower, upper)
     for option, what in (("start", "start"), ("fixed", "fixed value")):
         given = getattr(options, option)
         entries, is_infinite_allowed = (
@@ -171,27 +185,38 @@ def _moved_inside(value: Array, lower: Value, upper: Value) -> Array:
     return np.reshape([move_inside(*each) for each in entries], value.shape)
 
 
-def _within_bounds(name: str, declared: Parameter, bounds: Any) -> Parameter:
+def _require_shape(bounds: tuple[Value, Value], shape: tuple[int, ...], label: str) -> None:
+    for end in bounds:
+        if np.shape(end) not in ((), shape):
+            expected = f"has shape {shape}" if shape else "is a scalar"
+            raise ValueError(f"{label} have shape {np.shape(end)}, but the parameter {expected}.")
+
+
+def _within_bounds(
+    name: str, declared: Parameter, bounds: Any, shape: tuple[int, ...]
+) -> Parameter:
     """Intersect the declared bounds with those of the `bounds` option."""
     if declared.constraint:
         raise ValueError(f"{name} is declared {declared.constraint.name}, so it takes no bounds.")
-    low, high = read_bounds(bounds[name], f"bounds[{name!r}]")
-    if low >= declared.upper or high <= declared.lower:
+    low, high = read_pair(bounds[name], f"bounds[{name!r}]")
+    _require_shape((low, high), shape, f"The bounds of {name}")
+    least, most = declared.lower, declared.upper
+    if np.any((low >= most) | (high <= least)):
         raise ValueError(
-            f"bounds puts {name} in ({low:g}, {high:g}), "
-            f"but it can only lie in ({declared.lower:g}, {declared.upper:g})."
+            f"bounds puts {name} in ({format_bounds(low, high)}), "
+            f"but it can only lie in ({format_bounds(least, most)})."
         )
-    within = Parameter(max(declared.lower, low), min(declared.upper, high))
-    is_beyond = -math.inf < low < declared.lower or declared.upper < high < math.inf
-    changes_nothing = (within.lower, within.upper) == (declared.lower, declared.upper)
-    if is_beyond or (changes_nothing and (low, high) != (within.lower, within.upper)):
+    lower, upper = _compact(np.maximum(least, low)), _compact(np.minimum(most, high))
+    is_beyond = np.any((low > -math.inf) & (low < least) | (most < high) & (high < math.inf))
+    changes_nothing = np.all((lower == least) & (upper == most))
+    if is_beyond or (changes_nothing and np.any((low != lower) | (high != upper))):
         message = (
-            f"bounds gives {name} the range ({low:g}, {high:g}), but it can only narrow the "
-            f"declared ({declared.lower:g}, {declared.upper:g}). The range used is "
-            f"({within.lower:g}, {within.upper:g}). To allow more, change the declaration."
+            f"bounds gives {name} the range ({format_bounds(low, high)}), but it can only narrow "
+            f"the declared ({format_bounds(least, most)}). The range used is "
+            f"({format_bounds(lower, upper)}). To allow more, change the declaration."
         )
         warnings.warn(message, ProbadWarning, stacklevel=6)
-    return within
+    return Parameter(lower, upper)
 
 
 def move_inside(value: float, lower: float, upper: float) -> float:

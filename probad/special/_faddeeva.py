@@ -14,8 +14,7 @@ import numpy as np
 
 from probad.special._core import Primitive, jitable, select, zero_partial
 from probad.special._core.joint import tuple_entry
-from probad.special._elementary import exp
-from probad.special._elementary.libm import cos, sin
+from probad.special._elementary import cos, exp, sin
 
 Complex = tuple[float, float]
 

@@ -126,15 +126,13 @@ def _as_floats(_typing_context: Any, numbers: Any) -> Any:
     return floats(numbers), generate
 
 
-def _check_real(name: str, given: types.Type) -> None:
+def check_real(name: str, given: types.Type) -> None:
     items = given.types if isinstance(given, types.BaseTuple) else [getattr(given, "dtype", given)]
     if not items or not all(isinstance(item, _REAL) for item in items):
-        raise TypingError(
-            f"logsumexp(): {name} must be an array, tuple or list of real numbers, not {given}"
-        )
+        raise TypingError(f"{name} must be an array, tuple or list of real numbers, not {given}")
 
 
-def _is_absent(given: Any) -> bool:
+def is_absent(given: Any) -> bool:
     return given is None or isinstance(given, types.NoneType | types.Omitted)
 
 
@@ -151,11 +149,11 @@ def _flattened(a: Any, b: Any) -> tuple[Any, Any, Any]:
 
 @overload(logsumexp, jit_options=JIT_OPTIONS, strict=False, prefer_literal=True)
 def _compiled_logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Any:
-    _check_real("a", a)
-    weighted = not _is_absent(b)
+    check_real("logsumexp(): a", a)
+    weighted = not is_absent(b)
     if weighted:
-        _check_real("b", b)
-    if not _is_absent(axis) and not isinstance(axis, types.Integer):
+        check_real("logsumexp(): b", b)
+    if not is_absent(axis) and not isinstance(axis, types.Integer):
         raise TypingError(f"logsumexp(): axis must be one integer here, not {axis}")
     keep = getattr(keepdims, "literal_value", getattr(keepdims, "value", keepdims))
     if not isinstance(keep, bool):
@@ -163,7 +161,7 @@ def _compiled_logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any =
     given = (a, b) if weighted else (a,)
     ndim = max(1, *(getattr(each, "ndim", 1) for each in given))
 
-    if _is_absent(axis) and not keep and all(isinstance(each, types.BaseTuple) for each in given):
+    if is_absent(axis) and not keep and all(isinstance(each, types.BaseTuple) for each in given):
         # These allocate nothing, so a loop over rows can still vectorise.
         if not weighted:
             return lambda a, axis=None, b=None, keepdims=False: _sum(_as_floats(a))
@@ -185,4 +183,4 @@ def _compiled_logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any =
             return sums.reshape(with_axis)
         return sums[0] if ndim == 1 else sums.reshape(without_axis)
 
-    return over_all_axes if _is_absent(axis) else along_axis
+    return over_all_axes if is_absent(axis) else along_axis

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+import probad as pb
 from probad import special
 from probad.backends.arguments import ArgumentType, Column, RowTypes, Variable
 from probad.backends.codegen import loops
@@ -13,6 +14,7 @@ from probad.engine.compiler import compile_kernel
 from probad.engine.toolchain.targets.machine import Processor
 from tests.distributions.row import label, slow_if_costly
 from tests.distributions.table import ROWS
+from tests.marks import slow_except
 
 X86 = "x86_64-unknown-linux-gnu"
 PROCESSORS = {
@@ -54,3 +56,22 @@ def test_normal_and_bessel_kernels():
 @pytest.mark.parametrize("row", slow_if_costly(row for row in ROWS if row.is_vectorised), ids=label)
 def test_log_densities(row):
     assert is_vectorised(row.method("logpdf"), len(row.parameters), PROCESSORS["AVX2"])
+
+
+def trigonometric(x, a):
+    return math.sin(a * x) + np.cos(x + a) * math.tan(a - x)
+
+
+@pytest.mark.parametrize("processor", slow_except(PROCESSORS, "AVX2"))
+def test_trigonometric_kernels(processor):
+    assert is_vectorised(trigonometric, 1, PROCESSORS[processor])
+
+
+def test_a_huge_angle_takes_its_own_path_in_any_lane():
+    x = np.linspace(-30, 30, 203)
+    x[::7] *= np.geomspace(1e3, 1e300, 29)
+    x[[5, 6]] = math.inf, math.nan
+    with np.errstate(invalid="ignore"):
+        expected = np.sin(x) + 3 * np.cos(x) * np.tan(-x)
+    rows = pb.vectorize(lambda x: math.sin(x) + 3 * math.cos(x) * math.tan(-x))
+    np.testing.assert_allclose(rows(x), expected, 3e-15)

@@ -68,7 +68,7 @@ def c_function(a):
 
 def scipy_distribution(a):
     b = a * a
-    return scipy.stats.norm.logpdf(b)  # at fault
+    return scipy.stats.rice.logpdf(b, 2.0)  # at fault
 
 
 def global_set(a):
@@ -103,7 +103,7 @@ def assert_next_compile_works(constant):
         (random_numbers, random_numbers, "random numbers"),
         (printing, nested_printing, r"print\(\)"),
         (c_function, c_function, "function pointer"),
-        (scipy_distribution, scipy_distribution, "norm"),
+        (scipy_distribution, scipy_distribution, "scipy.stats.rice"),
         (global_set, global_set, "TABLE"),
         (mistyped, mistyped, "exponential"),
         (catching, catching, "try and except"),

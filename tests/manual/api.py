@@ -90,7 +90,7 @@ def _distributions():
         "has `logpmf` and `pmf` for `logpdf` and `pdf`. These are the methods of `gamma`:"
     )
     methods = distributions.gamma._methods
-    yield "\n".join(f"- {_call(name, method)}" for name, method in methods.items())
+    yield "\n".join(f"- {_call(name, method)}" for name, method in methods.items() if method._at)
     yield _methods(type(distributions.gamma))
     yield from wrappers
 

@@ -12,12 +12,17 @@ from probad.special._core.primitive import PRIMITIVES
 from probad.special._elementary.exponential import exp, log
 
 # SciPy lacks the first two, and the others are not elementwise.
-UNLIKE_SCIPY = {"log1mexp", "logaddexp", "logsumexp", "solve_triangular"}
+UNLIKE_SCIPY = {"log1mexp", "logaddexp", "logsumexp", "solve_triangular", "softmax", "log_softmax"}
 # These have a file of their own, in which they share one compiled function.
 INCOMPLETE = {name for name in special.__all__ if "inc" in name}
+# These have files of their own too.
+ELSEWHERE = {"wofz", "voigt_profile", "stdtr", "iv", "ive", "jv", "j0", "j1"}
+ELSEWHERE |= {name for name in special.__all__ if name.startswith("k")}
 
 
-@pytest.mark.parametrize("name", sorted(set(special.__all__) - UNLIKE_SCIPY - INCOMPLETE))
+@pytest.mark.parametrize(
+    "name", sorted(set(special.__all__) - UNLIKE_SCIPY - INCOMPLETE - ELSEWHERE)
+)
 def test_public_functions_broadcast_and_agree_with_scipy(name):
     function = getattr(special, name)
     arguments = [np.array([[0], [1], [3]]), np.array([0.3, 2.5, 11])][-len(function.partials) :]
@@ -68,6 +73,12 @@ def test_only_the_listed_primitives_lack_a_partial():
         "second_derivative_of_invgauss_tail",
         "third_derivative_of_incomplete_gamma_or_beta",
         "third_derivative_of_t_tail",
+        "third_derivative_of_bessel_i",
+        "third_derivative_of_bessel_k",
+        "jv",
+        "_sin_of_large",
+        "_cos_of_large",
+        "_tan_of_large",
         "third_derivative_of_nbinom_mean_tail",
         "third_derivative_of_betabinom_tail",
         "third_derivative_of_loggamma_tail",

@@ -12,14 +12,16 @@ from probad.backends.cpu.rows import CpuRowSum
 from probad.distributions._shared import gamma_density, genlog
 from probad.distributions._shared import gumbel_tails as tails
 from probad.errors import CompileError
-from probad.special import _bessel, _gamma
+from probad.special import _gamma
+from probad.special._bessel import scaled
 from probad.special._elementary import (
     exponential,
     hyperbolic,
     inverse_trig,
-    libm,
     logarithms,
     other_bases,
+    square_root,
+    trig,
 )
 from tests.special import exact
 from tests.special.reference import assert_derivatives_close, exact_derivatives
@@ -31,14 +33,14 @@ ONE_ARGUMENT = {
     exponential.expm1: (mp.expm1, [-300, 0, 1e-20, 1.3]),
     exponential.log: (mp.log, [1e-150, 1, 1.3, 1e150]),
     exponential.log1p: (mp.log1p, [-1 + 1e-15, 0, 1e-20, 1e150]),
-    libm.sqrt: (mp.sqrt, [1e-200, 1.3, 1e200]),
+    square_root.sqrt: (mp.sqrt, [1e-200, 1.3, 1e200]),
     other_bases.cbrt: (lambda x: mp.sign(x) * mp.cbrt(abs(x)), [-8, 1e-180, 1.3, 1e180]),
     other_bases.exp2: (lambda x: 2**x, [-1000, 0, 1.3]),
     other_bases.log2: (lambda x: mp.log(x, 2), [1e-150, 1.3, 1e150]),
     other_bases.log10: (mp.log10, [1e-150, 1.3, 1e150]),
-    libm.sin: (mp.sin, [0, 1.3, -100]),
-    libm.cos: (mp.cos, [0, 1.3, -100]),
-    libm.tan: (mp.tan, [0, 1e-20, 1.57, -100]),
+    trig.sin: (mp.sin, [0, 1.3, -100]),
+    trig.cos: (mp.cos, [0, 1.3, -100]),
+    trig.tan: (mp.tan, [0, 1e-20, 1.57, -100]),
     inverse_trig.asin: (mp.asin, [0, 1e-20, -0.3, 1 - 1e-9]),
     inverse_trig.acos: (mp.acos, [0, 1e-20, -0.3, 1 - 1e-9]),
     inverse_trig.atan: (mp.atan, [0, 1e-20, 1.3, -1e100, 1e200]),
@@ -57,7 +59,7 @@ ONE_ARGUMENT = {
     special.ndtri: (exact.ndtri, [1e-150, 0.01, 0.4, 1 - 1e-15]),
     special.i0e: (exact.i0e, [-1e6, -1.3, 1e-20, 7.9, 8.1, 25, 1e15, 1e100]),
     special.i1e: (exact.i1e, [-1e6, -1.3, 1e-20, 7.9, 8.1, 25, 1e15, 1e100]),
-    _bessel.log_i0e: (lambda x: mp.log(exact.i0e(x)), [0.2, 13, 1e6, 1e150]),
+    scaled.log_i0e: (lambda x: mp.log(exact.i0e(x)), [0.2, 13, 1e6, 1e150]),
     special.expit: (lambda x: 1 / (1 + mp.exp(-x)), [-700, -1.3, 0, 1e-20, 40, 700]),
     special.log_expit: (lambda x: -mp.log1p(mp.exp(-x)), [-1e4, -40, 0, 1.3, 700]),
     special.softplus: (lambda x: mp.log1p(mp.exp(x)), [-700, -1.3, 0, 40, 1e4]),

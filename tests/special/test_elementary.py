@@ -1,4 +1,4 @@
-"""The elementary functions beyond exp and log. sin, cos and tan are those that a GPU runs."""
+"""The elementary functions beyond exp and log."""
 
 import itertools
 import math
@@ -11,8 +11,8 @@ import pytest
 from probad.engine.language import scalars
 from probad.special._elementary.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
 from probad.special._elementary.inverse_trig import acos, asin, atan, atan2, hypot
-from probad.special._elementary.libm import cos, sin, tan
 from probad.special._elementary.other_bases import cbrt, exp2, log2, log10
+from probad.special._elementary.trig import cos, sin, tan
 from tests.special.reference import largest_ulp_error
 
 COUNT = 200
@@ -39,9 +39,9 @@ CASES = {
     log2: (lambda x: mp.log(x, 2), [*abs(ANY), *(1 + UNIT)], 0.6),
     log10: (mp.log10, [*abs(ANY), *(1 + UNIT)], 0.6),
     cbrt: (lambda x: mp.sign(x) * mp.cbrt(abs(x)), ANY, 1),
-    sin: (mp.sin, ANGLES, 3),
-    cos: (mp.cos, ANGLES, 3),
-    tan: (mp.tan, ANGLES, 4),
+    sin: (mp.sin, ANGLES, 1),
+    cos: (mp.cos, ANGLES, 1),
+    tan: (mp.tan, ANGLES, 1.2),
     asin: (mp.asin, UNIT, 3),
     acos: (mp.acos, UNIT, 3),
     atan: (mp.atan, ANY, 2),

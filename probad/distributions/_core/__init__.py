@@ -5,6 +5,7 @@ The names here are those that a family's file commonly needs.
 
 # ruff: noqa: F401
 from probad.distributions._core.define import continuous, discrete, general_continuous
+from probad.distributions._core.formulas import where
 from probad.distributions._core.gufunc import GUFunc
 from probad.distributions._core.parameters import FamilyParameter
 from probad.distributions._core.random import Shape, open_uniform

@@ -15,6 +15,8 @@ FAMILIES: dict[str, "BaseFamily"] = {}
 class BaseFamily(Namespace):
     """A family with a name and a signature. It enters `FAMILIES` unless it has a `rebuild`."""
 
+    _signature: inspect.Signature
+
     def __init__(
         self, name: str, signature: inspect.Signature, rebuild: Rebuild | None = None
     ) -> None:

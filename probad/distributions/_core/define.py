@@ -1,5 +1,6 @@
 """Build a univariate family from its formulas, and derive the methods that they leave out."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
@@ -13,6 +14,8 @@ from probad.distributions._core.formulas import (
     extend_tails,
     mass_from_tails,
     mass_with_complement,
+    nested_tails,
+    reflected_tails,
     validity,
     with_complement,
 )
@@ -39,11 +42,12 @@ def continuous(
     log_density: Formula,
     logcdf: Formula,
     logsf: Formula,
+    is_symmetric: bool = False,
+    log_mass: Formula | None = None,
     standard_ppf: Formula | None = None,
     standard_isf: Formula | None = None,
     quantiles: tuple[Formula, Formula] | None = None,
     moments: Formula,
-    mean: Formula | None = None,
     start: Start,
     standard_draw: Formula | None = None,
     draw: Formula | None = None,
@@ -54,7 +58,7 @@ def continuous(
     parameters = (*shapes, loc, SCALE)
     if above_loc:
         support, default_fixed = from_loc, {"loc": 0.0, **default_fixed}
-    formulas = _formulas(False, parameters, support, log_density, logcdf, logsf)
+    formulas = _formulas(False, parameters, support, log_density, logcdf, logsf, moments)
     if standard_ppf and standard_isf:
         quantile = _scaled_quantile(Inlined(standard_ppf), Inlined(standard_isf))
     elif quantiles:
@@ -62,13 +66,18 @@ def continuous(
     else:
         quantile = in_standard_units(formulas.quantile)
     formulas = replace(formulas, quantile=quantile)
+    if is_symmetric:
+        mass = mass_from_tails(formulas.log_density, reflected_tails(formulas.log_tail), False)
+        formulas = replace(formulas, log_mass=mass, log_small_mass=mass)
+    elif log_mass:
+        given = Inlined(log_mass)
+        mass = Inlined(lambda p, lower, upper: given(lower, upper, *p))
+        formulas = replace(formulas, log_mass=mass, log_small_mass=mass)
     if constraint:
         is_in_domain, holds = formulas.is_valid, Inlined(constraint)
         formulas = replace(formulas, is_valid=Inlined(lambda p: is_in_domain(p) & holds(*p)))
     draw = scaled_draw(standard_draw) if standard_draw else draw
-    definition = Definition(
-        parameters, formulas, moments, start, draw, default_fixed, must_specify, mean=mean
-    )
+    definition = Definition(parameters, formulas, moments, start, draw, default_fixed, must_specify)
     return Family(name, definition)
 
 
@@ -85,7 +94,7 @@ def general_continuous(
     draw: Formula | None = None,
 ) -> Family:
     """Create and register a continuous family to which no `loc` and `scale` are appended."""
-    formulas = _formulas(False, parameters, support, log_density, logcdf, logsf)
+    formulas = _formulas(False, parameters, support, log_density, logcdf, logsf, moments)
     if quantiles:
         formulas = replace(formulas, quantile=_given_quantile(*map(Inlined, quantiles)))
     return Family(name, Definition(parameters, formulas, moments, start, draw))
@@ -103,21 +112,29 @@ def discrete(
     draw: Formula | None = None,
 ) -> Family:
     """Create and register a family of counts. docs/adding-a-family.md explains how."""
-    formulas = _formulas(True, parameters, support, log_density, logcdf, logsf)
+    formulas = _formulas(True, parameters, support, log_density, logcdf, logsf, moments)
     return Family(name, Definition(parameters, formulas, moments, start, draw))
 
 
 def _formulas(
     is_discrete: bool, parameters: tuple[FamilyParameter, ...], *given: Formula
 ) -> Formulas:
-    """Complete the support, log-density, log-cdf and log-sf. Quantiles are by root finding."""
-    support, log_density, logcdf, logsf = map(Inlined, given)
-    bounds = Inlined(lambda p: support(*p))
+    """Complete the support, log-density, log-tails and moments. Quantiles are by root finding."""
+    bounds, moments = of_tuple(given[0]), of_tuple(given[-1])
+    log_density, logcdf, logsf = map(Inlined, given[1:-1])
     density = extend_density(log_density, bounds, is_discrete)
     tail = extend_tails(logcdf, logsf, bounds, is_discrete)
     quantile = numerical_quantile(bounds, density, tail, tail, is_discrete)
-    is_valid, mass = validity(parameters), mass_from_tails(density, tail, is_discrete)
-    return Formulas(is_discrete, is_valid, bounds, density, tail, mass, quantile, tail, mass)
+    is_valid, mass = validity(parameters), mass_from_tails(density, nested_tails(tail), is_discrete)
+    return Formulas(
+        is_discrete, is_valid, bounds, density, tail, mass, quantile, tail, mass, moments=moments
+    )
+
+
+@functools.cache  # so that families with the same support share the compiled code
+def of_tuple(function: Formula) -> Inlined:
+    inlined = Inlined(function)
+    return Inlined(lambda p: inlined(*p))
 
 
 def _given_quantile(ppf: Inlined, isf: Inlined) -> Inlined:
@@ -144,9 +161,10 @@ def wrapper_formulas(
     density: Inlined,
     small_tail: Inlined,
     small_mass: Inlined,
+    tail: Inlined | None = None,
 ) -> Formulas:
     """Complete the formulas of a wrapper, whose own are accurate only for small probabilities."""
-    tail = with_complement(small_tail)
+    tail = tail or with_complement(small_tail)
     mass = mass_with_complement(small_mass, small_tail, is_discrete)
     quantile = numerical_quantile(support, density, tail, small_tail, is_discrete)
     return Formulas(

@@ -1,6 +1,5 @@
 """A univariate family of distributions, and a frozen member of it."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from probad._caching import cached_property
 from probad.distributions._core.base import BaseFamily, Rebuild, with_labels
-from probad.distributions._core.formulas import Formulas
-from probad.distributions._core.method import Entries, Method, as_arrays, signature_of
+from probad.distributions._core.bound import Partial
+from probad.distributions._core.formulas import Formulas, Values
+from probad.distributions._core.method import Entries, Method, as_arrays, flatten, signature_of
 from probad.distributions._core.named import FrozenByName
 from probad.distributions._core.namespace import Namespace
 from probad.distributions._core.parameters import FamilyParameter
@@ -27,6 +27,7 @@ _POINT_ARGUMENTS = {
     "log_mass": ("lower", "upper"),
     "ppf": ("q",),
     "isf": ("q",),
+    **dict.fromkeys(("mean", "var", "std"), ()),
 }
 
 
@@ -43,7 +44,6 @@ class Definition:
     must_specify: Mapping[str, str] = field(default_factory=dict)
     more_starts: Callable[[Sample, Params], Iterable[Params]] | None = None
     rebuild: Rebuild | None = None  # for a wrapper
-    mean: Callable[..., float] | None = None  # for compiled code, if `moments` does not compile
 
     @cached_property
     def parameters(self) -> tuple[FamilyParameter, ...]:
@@ -62,8 +62,16 @@ class Definition:
         return Method(name, kernel, at, entries or self.entries)
 
     def methods(self, entries: Entries | None = None) -> dict[str, Method]:
-        made = (self.method(name, at, entries) for name, at in _POINT_ARGUMENTS.items())
+        known = (each for each in _POINT_ARGUMENTS.items() if each[0] in self.formulas.kernels)
+        made = (self.method(name, at, entries) for name, at in known)
         return {method.__name__: method for method in made}
+
+    def as_tuple(self, params: Params) -> Values | None:
+        """Return the tuple that the formulas take, or None if the parameters are arrays."""
+        values = [each for p in self.parameters for each in as_arrays(p, params[p.name])]
+        if any(map(np.ndim, values)):
+            return None
+        return tuple(map(np.float64, flatten(self.entries, values)))
 
     def start_for(
         self, x: NDArray[Any], weights: NDArray[Any] | None, fixed: Params
@@ -118,7 +126,14 @@ class Family(BaseFamily):
 
     def support(self, *args: ArrayLike, **kwargs: ArrayLike) -> tuple[Any, Any]:
         """Return the endpoints of the support, or NaN for invalid parameters."""
-        return self._end(False, *args, **kwargs), self._end(True, *args, **kwargs)
+        params = self._bind(args, kwargs)
+        # A wrapper's test of its parameters may need a density, which only compiled code has.
+        if self._rebuild or (p := self._definition.as_tuple(params)) is None:
+            return self._end(False, **params), self._end(True, **params)
+        formulas = self._definition.formulas
+        with np.errstate(all="ignore"):  # one member is not worth compiling a kernel for
+            lowest, highest = formulas.support(p) if formulas.is_valid(p) else (math.nan, math.nan)
+        return np.float64(lowest), np.float64(highest)
 
     def mean(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
         """Return the mean, or NaN for invalid parameters."""
@@ -127,6 +142,10 @@ class Family(BaseFamily):
     def var(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
         """Return the variance, or NaN for invalid parameters."""
         return self._moment(1, self._bind(args, kwargs))
+
+    def std(self, *args: ArrayLike, **kwargs: ArrayLike) -> Any:
+        """Return the standard deviation, or NaN for invalid parameters."""
+        return np.sqrt(self.var(*args, **kwargs))
 
     def rvs(
         self, *args: ArrayLike, size: Size = None, random_state: Any = None, **kwargs: ArrayLike
@@ -153,7 +172,7 @@ class Family(BaseFamily):
         return np.asarray(draws, np.int64 if self._definition.formulas.is_discrete else float)[()]
 
     def _is_valid(self, params: Params) -> NDArray[np.bool_]:
-        return np.asarray(~np.isnan(self._end(False, **params)))
+        return np.asarray(~np.isnan(self.support(**params)[0]))
 
     def _moment(self, index: int, params: Params) -> Any:
         with np.errstate(all="ignore"):
@@ -179,16 +198,11 @@ class Frozen(Namespace):
     @cached_property
     def _methods(self) -> dict[str, Any]:  # type: ignore[override]
         """Bind the parameters to the methods. Compiled code needs them to be scalars."""
-        definition, entries = self._family._definition, list[FamilyParameter | float]()
-        for entry in definition.entries:
-            values = (
-                [entry] if isinstance(entry, float) else as_arrays(entry, self._params[entry.name])
-            )
-            if any(map(np.ndim, values)):
-                methods = self._family._methods.items()
-                return {name: functools.partial(each, **self._params) for name, each in methods}
-            entries += map(float, values)
-        return definition.methods(tuple(entries))
+        definition = self._family._definition
+        if (p := definition.as_tuple(self._params)) is None:
+            methods = self._family._methods.items()
+            return {name: Partial(each, self._params) for name, each in methods}
+        return definition.methods(tuple(map(float, p)))
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value}" for name, value in self._params.items())
@@ -206,6 +220,9 @@ class Frozen(Namespace):
 
     def var(self) -> Any:
         return self._family.var(**self._params)
+
+    def std(self) -> Any:
+        return self._family.std(**self._params)
 
     def rvs(self, size: Size = None, random_state: Any = None) -> Any:
         """Draw random variates. `random_state` is a seed, a `Generator` or a `RandomState`."""

@@ -1,16 +1,18 @@
 """The compiled core of a family, from which all its methods and the wrappers are built."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
 from probad._caching import cached_property
-from probad.distributions._core.parameters import FamilyParameter, domain_of, in_domain
+from probad.distributions._core.parameters import Domain, FamilyParameter, domain_of, in_domain
 from probad.special._core import select
-from probad.special._core.elementwise import Inlined
+from probad.special._core.elementwise import JIT_OPTIONS, Inlined, jitable
 from probad.special._elementary import LOG_HALF, exp, expm1, log, log1mexp, log1p
 
 Values = tuple[float, ...]
@@ -43,6 +45,7 @@ class Formulas:
     log_small_mass: Inlined  # like log_mass
     # It is continuous but for a point mass at 0, where `log_density` is that log-probability.
     has_atom: bool = False
+    moments: Inlined | None = None  # (p) -> (mean, variance), if there are formulas for them
 
     @cached_property
     def kernels(self) -> dict[str, Inlined]:
@@ -73,7 +76,26 @@ class Formulas:
             "censored": lambda p, a, b: log_density(p, a) if a == b else small_mass(p, a, b),
             "right_censored": right_censored,
         }
+        if (moments := self.moments) is not None:
+            formulas["mean"], formulas["var"] = lambda p: moments(p)[0], lambda p: moments(p)[1]
+            formulas["std"] = lambda p: math.sqrt(moments(p)[1])
         return {name: checked(self.is_valid, Inlined(each)) for name, each in formulas.items()}
+
+
+def where(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose like `np.where`, which in compiled code would turn numbers into an array."""
+    return np.where(condition, if_true, if_false)
+
+
+@overload(where, jit_options=JIT_OPTIONS, strict=False)
+def _where_of_numbers(condition: Any, if_true: Any, if_false: Any) -> Formula:
+    return lambda condition, if_true, if_false: if_true if condition else if_false
+
+
+@jitable
+def weighted(weight: float, moment: float) -> float:
+    """Return their product, which is 0 for a weight of 0 even if the moment does not exist."""
+    return weight * moment if weight != 0.0 or abs(moment) < math.inf else 0.0
 
 
 def checked(is_valid: Inlined, formula: Inlined) -> Inlined:
@@ -94,7 +116,11 @@ def _with_ends(quantile: Inlined, support: Inlined, is_discrete: bool) -> Inline
 
 
 def validity(parameters: Sequence[FamilyParameter]) -> Inlined:
-    domain = domain_of(parameters)
+    return _validity(domain_of(parameters))
+
+
+@functools.cache  # so that families with the same domains share the compiled code
+def _validity(domain: Domain) -> Inlined:
     return Inlined(lambda p: in_domain(domain, p))
 
 
@@ -123,13 +149,11 @@ def extend_tails(logcdf: Inlined, logsf: Inlined, support: Inlined, is_discrete:
 
     def log_tail(p: Values, x: float, is_upper: bool) -> float:
         lowest, highest = support(p)
-        if x != x:
-            return math.nan
         is_below = x < lowest if is_discrete else x <= lowest
-        if is_below or x >= highest:
-            return 0.0 if is_below == is_upper else -math.inf
-        at = np.floor(x) if is_discrete else x
-        return logsf(at, *p) if is_upper else logcdf(at, *p)
+        if (x < highest) & ~is_below:
+            at = np.floor(x) if is_discrete else x
+            return logsf(at, *p) if is_upper else logcdf(at, *p)
+        return select(x != x, math.nan, select(is_below == is_upper, 0.0, -math.inf))
 
     return Inlined(log_tail)
 
@@ -160,25 +184,42 @@ def mass_with_complement(
     return Inlined(log_mass)
 
 
-def mass_from_tails(log_density: Inlined, log_tail: Inlined, is_discrete: bool) -> Inlined:
-    """Return `log_mass`, from whichever tails avoid cancellation."""
+def nested_tails(log_tail: Inlined) -> Inlined:
+    """Return a function that gives the log-tail which includes an interval, and that beyond it.
+
+    A log-tail is accurate near 0 too, so lower tails serve until an interval is past the median.
+    """
+
+    def tails(p: Values, lower: float, upper: float) -> tuple[float, float]:
+        below = log_tail(p, lower, False)
+        if below > LOG_HALF:
+            return log_tail(p, lower, True), log_tail(p, upper, True)
+        return log_tail(p, upper, False), below
+
+    return Inlined(tails)
+
+
+def reflected_tails(log_tail: Inlined) -> Inlined:
+    """Return `nested_tails` for a family that is symmetric about `loc`, in half as much code."""
+
+    def tails(p: Values, lower: float, upper: float) -> tuple[float, float]:
+        is_upper = lower > p[-2]
+        mirrored = p[:-2] + (select(is_upper, -p[-2], p[-2]), p[-1])  # noqa: RUF005
+        near, far = select(is_upper, -lower, upper), select(is_upper, -upper, lower)
+        return log_tail(mirrored, near, False), log_tail(mirrored, far, False)
+
+    return Inlined(tails)
+
+
+def mass_from_tails(log_density: Inlined, tails: Inlined, is_discrete: bool) -> Inlined:
+    """Return `log_mass`, as the difference of the two tails that `tails` gives."""
 
     def log_mass(p: Values, lower: float, upper: float) -> float:
         if is_discrete:
             lower, upper = np.ceil(lower) - 1.0, np.floor(upper)
         if lower >= upper:  # NaN fails this test, and propagates
             return -math.inf
-        below, above = log_tail(p, lower, False), log_tail(p, upper, True)
-        outside = exp(below) + exp(above)
-        if not outside >= 0.5:
-            return log1p(-outside)
-        # The interval lies in one tail, so subtract two probabilities of that tail.
-        if below < above:
-            tail, beyond = log_tail(p, upper, False), below
-        else:
-            tail, beyond = log_tail(p, lower, True), above
-        if tail == -math.inf:
-            return tail
+        tail, beyond = tails(p, lower, upper)
         gap = beyond - tail
         if gap > -_NARROW:
             middle = 0.5 * (lower + upper + is_discrete)
@@ -187,6 +228,6 @@ def mass_from_tails(log_density: Inlined, log_tail: Inlined, is_discrete: bool) 
             # The midpoint rule holds only if it agrees with the tails to within their error.
             if abs(exp(midpoint_rule - tail) + expm1(gap)) <= _TAIL_ERROR * (1.0 - tail):
                 return midpoint_rule
-        return -math.inf if gap >= 0.0 else tail + log1mexp(gap)
+        return -math.inf if beyond >= tail else tail + log1mexp(gap)
 
     return Inlined(log_mass)

@@ -1,12 +1,14 @@
 """An object whose methods can be called from Python and from compiled code alike."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from numba import types
+from numba import TypingError, types
 from numba.extending import (
     NativeValue,
     infer_getattr,
+    lower_builtin,
     lower_getattr_generic,
     models,
     register_model,
@@ -14,7 +16,16 @@ from numba.extending import (
     unbox,
 )
 
-from probad._numba import AttributeTemplate
+from probad._numba import AttributeTemplate, signature
+from probad.distributions._core.bound import (
+    Bound,
+    BoundMethodType,
+    BoundModel,
+    packed,
+    signature_without,
+    unpacked,
+)
+from probad.special._core.elementwise import argument_types
 
 
 class Namespace:
@@ -22,6 +33,8 @@ class Namespace:
 
     name: str
     _methods: Mapping[str, Any]
+    _signature: inspect.Signature | None = None  # of the call that freezes a family
+    _copies_arrays = True  # in that call
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "name":  # also while it is being unpickled
@@ -41,24 +54,63 @@ class Namespace:
         return tuple(self._methods.items())
 
 
-class NamespaceType(types.Dummy):
-    """The Numba type of one `Namespace`. It identifies the object, so its values are empty."""
+class FamilyType(types.Callable):
+    """The Numba type of a `Namespace`, with the arguments of its methods that are `bound`.
 
-    def __init__(self, namespace: Namespace) -> None:
-        self.namespace = namespace
-        super().__init__(f"family({namespace.name})")
+    If it `is_family`, calling it binds the other parameters, which freezes it.
+    """
+
+    def __init__(self, namespace: Namespace, bound: Bound, is_family: bool) -> None:
+        self.namespace, self.bound, self.is_family = namespace, bound, is_family
+        described = ", ".join([namespace.name, *(str(each) for _, each in bound)])
+        super().__init__(f"{'family' if is_family else 'frozen'}({described})")
 
     @property
-    def key(self) -> Namespace:
-        return self.namespace
+    def key(self) -> tuple[Any, ...]:
+        return self.namespace, self.bound, self.is_family
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        name, declared = self.namespace.name, self.namespace._signature
+        if declared is None or not self.is_family:
+            raise TypingError(f"{name} is frozen, so it cannot be called. Call one of its methods.")
+        free = signature_without(declared, dict(self.bound))
+        given = [
+            types.float64 if isinstance(each, types.Integer | types.Float) else each
+            for each in argument_types(name, free, args, kws)
+        ]
+        held = [
+            types.Array(each.dtype, each.ndim, "C") if self.is_copied(each) else each
+            for each in given
+        ]
+        bound = (*self.bound, *zip(free.parameters, held, strict=True))
+        frozen = BoundFamilyType(self.namespace, bound, False)
+        return signature(frozen, *given, recvr=self).replace(pysig=free)
+
+    def is_copied(self, parameter: types.Type) -> bool:
+        return isinstance(parameter, types.Array) and self.namespace._copies_arrays
+
+    def get_call_signatures(self) -> tuple[list[Any], bool]:
+        return [], True
+
+    def get_impl_key(self, sig: Any) -> type:
+        return FamilyType
+
+
+class NamespaceType(FamilyType, types.Dummy):
+    """The type of one `Namespace`. It identifies the object, so its values are empty."""
+
+
+class BoundFamilyType(FamilyType):
+    """The type of a family that compiled code has frozen or wrapped."""
 
 
 register_model(NamespaceType)(models.OpaqueModel)
+register_model(BoundFamilyType)(BoundModel)
 
 
 @typeof_impl.register(Namespace)
 def _typeof_namespace(namespace: Namespace, _context: Any) -> NamespaceType:
-    return NamespaceType(namespace)
+    return NamespaceType(namespace, (), namespace._signature is not None)
 
 
 @unbox(NamespaceType)
@@ -66,15 +118,42 @@ def _unbox_namespace(_type: NamespaceType, _namespace: Any, unboxing: Any) -> Na
     return NativeValue(unboxing.context.get_dummy_value())
 
 
+@lower_builtin(FamilyType, FamilyType, types.VarArg(types.Any))
+def _lower_freezing(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    (family, *given), frozen = sig.args, sig.return_type
+    values, copies = unpacked(builder, family, args[0]), []
+    for old, value, (_, new) in zip(given, args[1:], frozen.bound[len(values) :], strict=True):
+        if family.is_copied(old):
+            value = context.get_function("array.copy", new(old))(builder, [value])
+            copies.append((new, value))
+        values.append(value)
+    result = packed(context, builder, frozen, values)
+    for copy in copies:
+        context.nrt.decref(builder, *copy)
+    return result
+
+
 @infer_getattr
 class _Attributes(AttributeTemplate):
-    key = NamespaceType
+    key = FamilyType
 
-    def generic_resolve(self, owner: NamespaceType, name: str) -> types.Type | None:
-        method = owner.namespace._methods.get(name)
-        return method and self.context.resolve_value_type(method)
+    def generic_resolve(self, owner: FamilyType, name: str) -> types.Type | None:
+        methods = owner.namespace._methods
+        if name == "__call__":  # Numba tries this before `get_call_type`
+            return None
+        if name not in methods:
+            raise TypingError(
+                f"{owner.namespace.name}.{name} cannot be compiled. "
+                f"In compiled code, that distribution has {', '.join(methods)}."
+            )
+        if owner.bound:
+            return BoundMethodType(methods[name], owner.bound)
+        return self.context.resolve_value_type(methods[name])
 
 
-@lower_getattr_generic(NamespaceType)
-def _lower_method(context: Any, _builder: Any, _type: Any, _value: Any, _name: str) -> Any:
+@lower_getattr_generic(FamilyType)
+def _lower_method(context: Any, builder: Any, owner: Any, value: Any, name: str) -> Any:
+    method = context.typing_context.resolve_getattr(owner, name)
+    if isinstance(method, BoundMethodType):
+        return packed(context, builder, method, unpacked(builder, owner, value))
     return context.get_dummy_value()

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.extending import lower_builtin, type_callable
 
 from probad._numba import cgutils
-from probad.special._core.intrinsics import intrinsic
 
 Domain = tuple[tuple[float, float, float], ...]
 
@@ -83,28 +83,37 @@ def domain_of(parameters: Sequence[FamilyParameter]) -> Domain:
     return tuple((*parameter.extremes, float(parameter.is_integer)) for parameter in parameters)
 
 
-@intrinsic
-def in_domain(_typing_context: Any, domain: Any, values: Any) -> Any:
-    """Return whether every value of a tuple is in its domain. NaN is not.
+def in_domain(domain: Domain, values: tuple[float, ...]) -> bool:
+    """Return whether every value of a tuple is in its domain. NaN is not."""
+    return all(
+        lowest <= value <= highest and not (is_integer and np.floor(value) != value)
+        for (lowest, highest, is_integer), value in zip(domain, values, strict=True)
+    )
 
-    The comparisons are written out one by one: a loop over a tuple would compile to a switch.
-    """
-    if len(domain) != len(values):
-        return None
 
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        result = cgutils.true_bit
-        for position in range(len(domain)):
-            value = builder.extract_value(args[1], position)
-            lowest, highest, is_integer = (
-                builder.extract_value(args[0], [position, part]) for part in range(3)
-            )
-            floor = builder.module.declare_intrinsic("llvm.floor", [value.type])
-            is_int = builder.fcmp_ordered("==", builder.call(floor, [value]), value)
-            may_be_real = builder.fcmp_ordered("==", is_integer, value.type(0))
-            result = builder.and_(result, builder.or_(may_be_real, is_int))
-            result = builder.and_(result, builder.fcmp_ordered("<=", lowest, value))
-            result = builder.and_(result, builder.fcmp_ordered("<=", value, highest))
-        return result
+@type_callable(in_domain)
+def _type_in_domain(_typing_context: Any) -> Any:
+    return lambda domain, values: types.boolean if len(domain) == len(values) else None
 
-    return types.boolean(domain, types.UniTuple(types.float64, len(domain))), generate
+
+@lower_builtin(in_domain, types.BaseTuple, types.BaseTuple)
+def _lower_in_domain(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Write the comparisons out one by one: a loop over a tuple would compile to a switch."""
+    result = cgutils.true_bit
+    for position in range(len(signature.args[0])):
+        value = context.cast(
+            builder,
+            builder.extract_value(args[1], position),
+            signature.args[1][position],
+            types.float64,
+        )
+        lowest, highest, is_integer = (
+            builder.extract_value(args[0], [position, part]) for part in range(3)
+        )
+        floor = builder.module.declare_intrinsic("llvm.floor", [value.type])
+        is_int = builder.fcmp_ordered("==", builder.call(floor, [value]), value)
+        may_be_real = builder.fcmp_ordered("==", is_integer, value.type(0))
+        result = builder.and_(result, builder.or_(may_be_real, is_int))
+        result = builder.and_(result, builder.fcmp_ordered("<=", lowest, value))
+        result = builder.and_(result, builder.fcmp_ordered("<=", value, highest))
+    return result

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from probad._caching import cached_property
 from probad.distributions._core.base import BaseFamily, with_labels
+from probad.distributions._core.bound import Partial
 from probad.distributions._core.gufunc import Function, GUFunc
 from probad.distributions._core.named import FrozenByName
 from probad.distributions._core.namespace import Namespace
 from probad.distributions._core.parameters import as_floats
 from probad.distributions._core.random import Shape, Size, generator, shape_of_draws
 from probad.distributions._core.sample import Floats
-from probad.special._core.elementwise import Inlined
 
 
 class VectorFamily(BaseFamily):
@@ -78,7 +78,8 @@ class FrozenVector(Namespace):
         params = tuple(self._params.values())
         # Scalar parameters are passed as given, since they may change how x is interpreted.
         params = self._prepared if any(map(np.ndim, params)) else params
-        return {name: _BoundMethod(each, params) for name, each in self._family._methods.items()}
+        named = dict(zip(self._params, params, strict=True))
+        return {name: Partial(each, named) for name, each in self._family._methods.items()}
 
     def __repr__(self) -> str:
         given = {name: value for name, value in self._params.items() if value is not None}
@@ -102,16 +103,3 @@ class FrozenVector(Namespace):
         at_zero: Floats = self._family._rows(np.zeros(shape_of_value), *self._settings.values())
         if np.isnan(at_zero).any():
             raise ValueError(f"The parameters of {self} are not valid.")
-
-
-class _BoundMethod(Inlined):
-    """A method whose trailing arguments are bound."""
-
-    def __init__(self, method: Function, params: tuple[Any, ...]) -> None:
-        super().__init__(lambda *leading: method(*(leading + params)))
-        self._leading = inspect.Signature(
-            list(inspect.signature(method).parameters.values())[: -len(params)]
-        )
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*self._leading.bind(*args, **kwargs).args)

@@ -1,8 +1,7 @@
 """The gradient of a mean: by Enzyme for a family with a formula, and by rules for the wrappers."""
 
-import functools
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from probad.distributions._means.members import Members
 from probad.distributions._wrappers.mixture import mixture
 from probad.distributions._wrappers.truncated import truncated
 from probad.distributions._wrappers.zeros import hurdle, zero_inflated
-from probad.special._core.elementwise import Inlined
 
 
 @np.errstate(all="ignore")
@@ -54,16 +52,10 @@ def _mean(members: Members) -> tuple[Array, Array]:
         mean, gradient = _mean_without_zeros(rest) if is_truncated else _mean(rest)
         share = np.where((p[-1] >= 0) & (p[-1] <= 1), 1 - p[-1], math.nan)
         return np.where(share == 0, 0.0, share * mean), np.vstack([share * gradient, -mean])
-    mean, definition = family.mean(*p), family._definition
+    mean = family.mean(*p)
     if not np.isfinite(mean).any():
         return mean, np.full(p.shape, math.nan)
-    return mean, members.gradient(_compiled(definition.mean, definition.moments))
-
-
-@functools.cache
-def _compiled(mean: Callable[..., Any] | None, moments: Callable[..., Any]) -> Inlined:
-    formula = Inlined(mean or moments)
-    return Inlined((lambda *p: formula(*p)) if mean else lambda *p: formula(*p)[0])
+    return mean, members.gradient("mean")
 
 
 def _mixture_mean(members: Members, families: tuple[Family, ...]) -> tuple[Array, Array]:

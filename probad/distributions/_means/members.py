@@ -42,13 +42,13 @@ class Members:
         columns = list(map(Column, self._arrays(at)))
         return CpuRowMap(self._kernel(kernel, at), columns).at(np.empty(0), order=0)
 
-    def gradient(self, kernel: Any, *at: Any) -> Array:
-        """Differentiate one of `Formulas.kernels`, or a function of the entries."""
+    def gradient(self, kernel: str, *at: Any) -> Array:
+        """Differentiate one of `Formulas.kernels`."""
         gradient, count = np.zeros(self.p.shape), int(self.is_variable.sum())
         if count and len(self):
             roles = zip(self._arrays(at), [*[False] * len(at), *self.is_variable], strict=True)
             columns = [VariableColumn(each) if varies else Column(each) for each, varies in roles]
-            function = self._kernel(kernel, at) if isinstance(kernel, str) else kernel
+            function = self._kernel(kernel, at)
             gradient[self.is_variable] = CpuRowMap(function, columns).at(np.zeros(count), 1).T
         return gradient
 

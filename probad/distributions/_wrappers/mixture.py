@@ -11,7 +11,7 @@ import numpy as np
 from probad.distributions._core import FamilyParameter
 from probad.distributions._core.define import wrapper_formulas
 from probad.distributions._core.family import Definition, Family
-from probad.distributions._core.formulas import Formulas, Values
+from probad.distributions._core.formulas import Formulas, Values, weighted
 from probad.distributions._core.lookup import require_family
 from probad.distributions._core.method import size_of
 from probad.distributions._wrappers.components import Components
@@ -93,7 +93,30 @@ def _mixed(*parts: tuple[Formulas, int]) -> Formulas:
     is_discrete = parts[0][0].is_discrete
     log_density, log_small_tail = log_sum("log_density"), log_sum("log_small_tail")
     small_mass = log_sum("log_small_mass")
-    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, small_mass)
+    mixed = wrapper_formulas(
+        is_discrete, is_valid, support, log_density, log_small_tail, small_mass
+    )
+    if any(part.moments is None for part, _ in parts):
+        return mixed
+    mean_of, variance_about = fold(_add_mean, 0.0, "moments"), fold(_add_variance, 0.0, "moments")
+
+    def moments(p: Values) -> tuple[float, float]:
+        mean = mean_of(p)
+        return mean, math.inf if abs(mean) == math.inf else variance_about(p, mean)
+
+    return replace(mixed, moments=Inlined(moments))
+
+
+def _add_mean(before: Inlined, moments: Inlined, index: int, i: int, j: int) -> Inlined:
+    return Inlined(lambda p: before(p) + weighted(p[index], moments(p[i:j])[0]))
+
+
+def _add_variance(before: Inlined, moments: Inlined, index: int, i: int, j: int) -> Inlined:
+    def added(p: Values, centre: float) -> float:
+        mean, variance = moments(p[i:j])
+        return before(p, centre) + weighted(p[index], variance + (mean - centre) * (mean - centre))
+
+    return Inlined(added)
 
 
 def _total_if_valid(before: Inlined, is_valid: Inlined, index: int, i: int, j: int) -> Inlined:

@@ -13,7 +13,9 @@ from probad.distributions._core.family import Family
 from probad.distributions._core.formulas import Formulas, Values
 from probad.distributions._core.lookup import require_family
 from probad.distributions._wrappers.moments import numerical_moments
+from probad.special._core import select
 from probad.special._core.elementwise import Inlined
+from probad.special._elementary import log_expit
 
 
 def truncated(family: Any, lower: float | None = None, upper: float | None = None) -> Family:
@@ -59,7 +61,7 @@ def _read_limit(name: str, given: Any, if_absent: float) -> float:
     if value.ndim or value.dtype.kind not in "iuf" or np.isnan(value):
         raise ValueError(
             f"{name} must be one number or None, not {given!r}. For limits that differ from row "
-            "to row, subtract the family's log_mass(lower, upper, ...) in a likelihood of your own."
+            "to row, call truncated or subtract the family's log_mass in a likelihood of your own."
         )
     return float(value)
 
@@ -108,4 +110,15 @@ def _truncated(base: Formulas, is_upper_tail: bool) -> Formulas:
         above = np.floor(x) + 1.0 if is_discrete else x
         return log_mass(p, above if is_upper else -math.inf, math.inf if is_upper else x)
 
-    return wrapper_formulas(is_discrete, is_valid, support, log_density, log_small_tail, log_mass)
+    @Inlined
+    def log_tail(p: Values, x: float, is_upper: bool) -> float:
+        """Go by the odds of the two sides, which serve both tails and need no normaliser."""
+        next_value = np.floor(x) + 1.0 if is_discrete else x
+        if (x < p[-2]) | (x >= p[-1]):
+            return select((x < p[-2]) == is_upper, 0.0, -math.inf)
+        log_odds = base_mass(p[:-2], p[-2], x) - base_mass(p[:-2], next_value, p[-1])
+        return log_expit(-log_odds if is_upper else log_odds)
+
+    return wrapper_formulas(
+        is_discrete, is_valid, support, log_density, log_small_tail, log_mass, log_tail
+    )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from probad.distributions._core.formulas import Formulas, Values
+from probad.distributions._core.formulas import Formulas, Values, weighted
 from probad.distributions._core.quantiles import numerical_quantile
 from probad.special._core import Primitive, jitable, select
 from probad.special._core.elementwise import Inlined
@@ -78,7 +78,18 @@ def with_point_mass(base: Formulas, is_truncated: bool) -> Formulas:
         *(is_discrete, is_valid, support, log_density, log_tail, masses(rest.log_mass), quantile),
         *(tails(rest.log_small_tail), masses(rest.log_small_mass)),
         has_atom=not is_discrete,
+        moments=base.moments and _moments_with_zeros(base.moments, base.log_density, is_truncated),
     )
+
+
+def _moments_with_zeros(base_moments: Inlined, density: Inlined, is_truncated: bool) -> Inlined:
+    def moments(p: Values) -> tuple[float, float]:
+        mean, variance = base_moments(p[:-1])
+        weight = (1.0 - p[-1]) / (-expm1(density(p[:-1], 0.0)) if is_truncated else 1.0)
+        spread = variance + weighted(1.0 - weight, mean * mean)
+        return weighted(weight, mean), weighted(weight, spread)
+
+    return Inlined(moments)
 
 
 def _without_zeros(base: Formulas) -> Formulas:

@@ -92,7 +92,7 @@ def finds_substitutes(finder: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def substitute_for(value: object) -> Any:
     if _key(value) in _substitutes:
         return _substitutes[_key(value)][1]
-    if not callable(value):
+    if not callable(value) and not type(value).__module__.startswith("scipy."):
         return value
     return next(filter(None, (finder(value) for finder in _finders)), value)
 

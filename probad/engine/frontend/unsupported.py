@@ -92,9 +92,14 @@ def _check_scipy(value: Any) -> None:
             f"scipy.special.{name}(), which probad.special lacks",
             "Write it with the functions there. For data, compute it beforehand and pass it in.",
         ) from None
-    if type(value).__module__.startswith("scipy.stats."):
+    owner = getattr(value, "__self__", value)
+    if str(getattr(owner, "__module__", "")).startswith("scipy.stats."):
+        kind = type(owner).__name__.removesuffix("_gen").removesuffix("_frozen")
+        own = getattr(getattr(owner, "dist", owner), "name", getattr(owner, "__name__", kind))
         raise UnsupportedError(
-            "scipy.stats", "Use probad.distributions, or write the formula."
+            f"scipy.stats.{own}" + f".{name}" * (owner is not value),
+            "Only the densities, tails, quantiles and moments of the families that are also in "
+            "probad.distributions compile. Write the formula, or compute it beforehand.",
         ) from None
 
 

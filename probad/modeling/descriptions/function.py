@@ -20,7 +20,7 @@ from probad.modeling.descriptions.narrow_arrays import flatten_columns
 from probad.modeling.layout import Layout
 from probad.modeling.options import Options
 from probad.modeling.parameters import Parameter
-from probad.modeling.terms import Term, TermRole, function_term
+from probad.modeling.terms import BoundFunction, Term, TermRole, function_term, match_arguments
 
 # Functions and families whose use often gives a likelihood several peaks.
 _MULTIMODAL_NAMES = frozenset(["sin", "cos", "sinc", "vonmises", "cauchy"])
@@ -50,8 +50,6 @@ class FunctionDescription(ModelDescription[Data]):
                     f"The parameter {name!r} is declared, but is not among the arguments of "
                     f"{row.name}: {listing(row.arguments)}.{suggestion(name, names)}"
                 )
-        if once is not None:
-            require_known("once", once.required, declared, f"the parameters of {row.name}")
         self.name, self._has_rows = row.name, has_rows
         self.parameter_names = [name for name in names if name in declared]
         self.row, self._once, self.declared = row, once, declared
@@ -113,10 +111,18 @@ class FunctionDescription(ModelDescription[Data]):
 
     def terms(self, data: Data, layout: Layout) -> list[Term]:
         flatten_columns(data, self.row, layout)
-        return [function_term(TermRole.ROWS, self.row, layout, data), *self.once_terms(layout)]
+        rows = function_term(TermRole.ROWS, self.row, layout, data)
+        return [rows, *self.once_terms(data, layout)]
 
-    def once_terms(self, layout: Layout) -> list[Term]:
-        return [function_term(TermRole.ONCE, self._once, layout)] if self._once else []
+    def once_terms(self, data: Data, layout: Layout) -> list[Term]:
+        if (once := self._once) is None:
+            return []
+        known = dict.fromkeys([*self.declared, *data.item_names])
+        require_known("once", once.required, known, f"the parameters of {self.name} or its data")
+        wanted = [name for name in once.arguments if name in known and name not in self.declared]
+        whole = {name: data.whole(name, "once") for name in wanted}
+        function = BoundFunction.of(once, wanted)
+        return [Term(TermRole.ONCE, function, *match_arguments(once, layout, whole))]
 
 
 def _labelled_by_matrices(row: Signature, declared: Declarations, data: Data) -> Declarations:

@@ -61,4 +61,4 @@ class LikelihoodRegression(RegressionDescription):
             for name, link in links.items()
         }
         rows = self._row_term(data, layout, function, arguments, inverses, checked)
-        return [rows, *self._function.once_terms(layout)]
+        return [rows, *self._function.once_terms(data.checked, layout)]

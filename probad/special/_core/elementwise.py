@@ -127,7 +127,7 @@ class ElementwiseType(types.Callable, types.Dummy):
         return self.function
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
-        given = self._fold(args, kws)
+        given = argument_types(self.function.__name__, self.function.signature, args, kws)
         operands = self.operand_types(given)
         self.scalar_signature(context, operands)  # reports an error in the kernel at typing time
         result = types.float64
@@ -150,16 +150,17 @@ class ElementwiseType(types.Callable, types.Dummy):
         named = zip(self.function.signature.parameters, given, strict=True)
         return [operand for each in named for operand in self.function._operand_types(*each)]
 
-    def _fold(self, args: Any, kws: Any) -> list[types.Type]:
-        """Return the argument types in positional order, with defaults filled in."""
-        try:
-            bound = self.function.signature.bind(*args, **kws)
-        except TypeError as error:
-            raise TypingError(f"{self.function.__name__}(): {error}") from None
-        return [
-            types.unliteral(bound.arguments.get(name) or numba.typeof(parameter.default))
-            for name, parameter in self.function.signature.parameters.items()
-        ]
+
+def argument_types(name: str, declared: inspect.Signature, args: Any, kws: Any) -> list[types.Type]:
+    """Return the types of a call's arguments in positional order, with defaults filled in."""
+    try:
+        given = declared.bind(*args, **dict(kws)).arguments
+    except TypeError as error:
+        raise TypingError(f"{name}(): {error}") from None
+    return [
+        types.unliteral(given[key]) if key in given else numba.typeof(parameter.default)
+        for key, parameter in declared.parameters.items()
+    ]
 
 
 register_model(ElementwiseType)(models.OpaqueModel)

@@ -13,14 +13,12 @@ from numba import types
 from probad._caching import cached_property
 from probad.special._core.elementwise import JIT_OPTIONS, jitable
 from probad.special._core.intrinsics import intrinsic
-from probad.special._core.primitive import Partial, Primitive, zero_partial
+from probad.special._core.primitive import PURE, Partial, Primitive, zero_partial
 
 # A value, its gradient, and the upper triangle of its Hessian by rows.
 Derivatives = tuple[float, ...]
 # The entries (i, j, k) with i ≤ j ≤ k, ordered by k, then by j, then by i.
 ThirdDerivatives = tuple[float, ...]
-
-_PURE = ("nounwind", "willreturn", "nofree", "nosync", "memory(none)")
 
 
 @intrinsic
@@ -42,7 +40,7 @@ def tuple_entry(typing_context: Any, kernel: Any, index: Any, arguments: Any) ->
                 builder.module, function_type, builder.module.get_unique_name("derivatives")
             )
             outlined.linkage = "internal"
-            set.update(outlined.attributes, _PURE)  # llvmlite's `add` lacks the newer ones
+            set.update(outlined.attributes, PURE)  # llvmlite's `add` lacks the newer ones
             body = ir.IRBuilder(outlined.append_basic_block())
             body.ret(implementation(body, outlined.args))
             entries = builder.call(outlined, values, attrs=("noinline",))

@@ -18,7 +18,6 @@ from probad.special._elementary.exponential import (
     pow,
 )
 from probad.special._elementary.inverse_trig import atan2
-from probad.special._elementary.libm import sqrt, tan
 from probad.special._elementary.logarithms import log_ratio, log_series, xlogy
 from probad.special._elementary.logistic import (
     expit,
@@ -30,3 +29,5 @@ from probad.special._elementary.logistic import (
     softplus,
     xlog1py,
 )
+from probad.special._elementary.square_root import sqrt
+from probad.special._elementary.trig import cos, sin, tan

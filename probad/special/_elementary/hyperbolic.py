@@ -5,7 +5,7 @@ import math
 from probad.special._core import Primitive, multiply_add, select
 from probad.special._elementary.exponential import LOG_2, exp, expm1, log1p
 from probad.special._elementary.inverse_trig import _atanh_prime, hypot
-from probad.special._elementary.libm import sqrt
+from probad.special._elementary.square_root import sqrt
 
 _NEAR_OVERFLOW = 700.0  # exp overflows before sinh and cosh do
 _LARGE = 2.0**28  # above this, 1 + x² rounds to x²

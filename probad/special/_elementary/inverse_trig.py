@@ -9,7 +9,7 @@ import math
 
 from probad.special._core import Primitive, jitable, multiply_add, polynomial, select
 from probad.special._core.coefficients import ATAN, QUARTER_PI_HEAD, QUARTER_PI_TAIL
-from probad.special._elementary.libm import sqrt
+from probad.special._elementary.square_root import sqrt
 
 
 @jitable

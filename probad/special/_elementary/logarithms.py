@@ -1,5 +1,7 @@
 """Logarithms of ratios and products that stay accurate where the naive expression does not."""
 
+import math
+
 from probad.special._core import Primitive, jitable, multiply_add, polynomial, select
 from probad.special._core.coefficients import LOG, LOG2_HEAD, LOG2_TAIL, LOG_SERIES
 from probad.special._elementary.exponential import SQRT_2, log, reduce_log, with_log_limits
@@ -25,6 +27,13 @@ def log_ratio(x: float, y: float) -> float:
     return with_log_limits(x, multiply_add(k, LOG2_HEAD, rest)) - with_log_limits(y, 0.0)
 
 
+@Primitive
+def rel_entr(x: float, y: float) -> float:
+    """Return x log(x/y), which is 0 at x = 0 ≤ y, and inf if either is negative."""
+    value = select(x == 0.0, select(y == y, 0.0, y), x * log_ratio(x, y))
+    return select(((x < 0.0) | (y < 0.0)) & (x == x) & (y == y), math.inf, value)
+
+
 @jitable
 def log_series(v: float) -> tuple[float, float, float, float]:
     """Return Σₖ vᵏ/(n + k) for n = 1 to 4 and |v| ≤ LOG_SERIES_RADIUS, from −log(1 − v)."""
@@ -35,4 +44,5 @@ def log_series(v: float) -> tuple[float, float, float, float]:
 
 
 xlogy.differentiate(lambda x, y: log(y), lambda x, y: x * (1.0 / y))
+rel_entr.differentiate(lambda x, y: log_ratio(x, y) + 1.0, lambda x, y: -x * (1.0 / y))
 log_ratio.differentiate(lambda x, y: 1.0 / x, lambda x, y: -1.0 / y)

@@ -157,8 +157,8 @@ REFUSED = {
     ("scipy.special.mathieu_a", "Write it with"): [
         lambda x: scipy.special.mathieu_a(1, x[0]),  # at fault
     ],
-    ("scipy.stats", "Use probad.distributions"): [
-        lambda x: scipy.stats.norm.logpdf(x[0]),  # at fault
+    ("scipy.stats.rice", "Write the formula"): [
+        lambda x: scipy.stats.rice.logpdf(x[0], 2.0),  # at fault
     ],
 }
 

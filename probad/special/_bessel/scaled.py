@@ -73,14 +73,17 @@ def log_i0e(x: float) -> float:
 
 
 @Primitive
-def _sign(x: float) -> float:
+def right_sign(x: float) -> float:
+    """Return the sign of x, which at 0 is that on the right."""
     return select(x < 0.0, -1.0, 1.0)
 
 
-i0e.differentiate(lambda x: -_sign(x) * bessel_rho1(_sign(x) * x) * i0e(x))
-i1e.differentiate(lambda x: (bessel_rho2(_sign(x) * x) - 1.0) * bessel_rho1(_sign(x) * x) * i0e(x))
+i0e.differentiate(lambda x: -right_sign(x) * bessel_rho1(right_sign(x) * x) * i0e(x))
+i1e.differentiate(
+    lambda x: (bessel_rho2(right_sign(x) * x) - 1.0) * bessel_rho1(right_sign(x) * x) * i0e(x)
+)
 log_i0e.differentiate(lambda x: -bessel_rho1(x))
-_sign.differentiate(lambda x: 0.0)
+right_sign.differentiate(lambda x: 0.0)
 bessel_rho1.differentiate(lambda x: bessel_rho1(x) * (bessel_rho1(x) - bessel_rho2(x)))
 bessel_rho2.differentiate(lambda x: bessel_rho2(x) * (bessel_rho2(x) - _bessel_rho3(x)))
 _bessel_rho3.differentiate(lambda x: _bessel_rho3(x) * (_bessel_rho3(x) - _bessel_rho4(x)))

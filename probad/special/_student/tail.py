@@ -10,7 +10,12 @@ nearly normal for every df. Derivatives in df are moments of the score under it.
 import math
 from typing import NamedTuple
 
-from probad.distributions._t_density import (
+from probad.special._core import accumulate, jitable, select
+from probad.special._core.elementwise import Elementwise
+from probad.special._core.joint import Derivatives, ThirdDerivatives, joint_primitive
+from probad.special._elementary import exp, expm1, log, log1mexp
+from probad.special._jets import Jet, constant, log_complement, log_of, plus, plus_exp, with_leading
+from probad.special._student.density import (
     NEGLIGIBLE,
     TTerms,
     log_remainder,
@@ -20,10 +25,6 @@ from probad.distributions._t_density import (
     t_log_peak_d3,
     t_terms,
 )
-from probad.special._core import accumulate, jitable, select
-from probad.special._core.joint import Derivatives, ThirdDerivatives, joint_primitive
-from probad.special._elementary import exp, expm1, log, log1mexp
-from probad.special._jets import Jet, constant, log_complement, log_of, plus, plus_exp, with_leading
 from probad.special._tail_quadrature import (
     CUTOFF,
     MAX_PANELS,
@@ -246,3 +247,9 @@ def log_t_tail(y: float, df: float, scale: float) -> Derivatives:
         -odds * (one_plus_odds * d_df * d_scale + derivs[8]),
         -odds * (one_plus_odds * d_scale * d_scale + derivs[9]),
     )
+
+
+@Elementwise
+def stdtr(df: float, t: float) -> float:
+    """Return the distribution function of Student's t, with df degrees of freedom."""
+    return exp(log_t_tail(-t, df, 1.0)) if df > 0.0 else math.nan

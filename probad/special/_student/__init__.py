@@ -1,0 +1,1 @@
+"""Student's t distribution: its log-density and its tail."""

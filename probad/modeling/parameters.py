@@ -44,8 +44,8 @@ class Parameter:
             return self
         lower, upper = self.lower, self.upper
         if self.limits:
-            given = with_extremes(self.limits, data.extreme)
-            lower, upper = read_bounds(*given, f"{name}, declared between {self.limits},")
+            low, high = with_extremes(self.limits, data.extreme)
+            lower, upper = read_bounds(low, high, f"{name}, declared between {self.limits},")
         axes = self.shape or ()
         shape = self.shape and tuple(data.size(n, name) if isinstance(n, str) else n for n in axes)
         labels = tuple(data.labels(n) if isinstance(n, str) else None for n in axes)
@@ -81,7 +81,9 @@ def interval(
     starts midway, or 1 away from its only bound. For `shape`, see `real`.
     """
     if is_limit(lower) or is_limit(upper):
-        read_bounds(*(None if is_limit(end) else end for end in (lower, upper)), "interval")
+        read_bounds(
+            None if is_limit(lower) else lower, None if is_limit(upper) else upper, "interval"
+        )
         return Parameter(math.nan, math.nan, _read_shape(shape), start, limits=(lower, upper))
     return Parameter(*read_bounds(lower, upper, "interval"), _read_shape(shape), start)
 

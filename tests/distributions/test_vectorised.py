@@ -25,10 +25,14 @@ PROCESSORS = {
 }
 
 
-def is_vectorised(function, variables, processor):
+def optimised(function, variables, processor):
     slots = map(ArgumentType.of, [Column(np.zeros(2)), *[Variable()] * variables])
     loop = loops.UnrolledSum(RowTypes(tuple(slots), None), 2)
-    code = compile_kernel(function, loop, processor).optimised_ir
+    return compile_kernel(function, loop, processor).optimised_ir
+
+
+def is_vectorised(function, variables, processor):
+    code = optimised(function, variables, processor)
     # Only the loop vectoriser names a block so. Pairing up within one row does not count.
     return bool(re.search(r"^vector\.body", code, re.M))
 
@@ -64,7 +68,9 @@ def trigonometric(x, a):
 
 @pytest.mark.parametrize("processor", slow_except(PROCESSORS, "AVX2"))
 def test_trigonometric_kernels(processor):
-    assert is_vectorised(trigonometric, 1, PROCESSORS[processor])
+    code = optimised(trigonometric, 1, PROCESSORS[processor])
+    # The vectoriser gives this name to a call that only some lanes make.
+    assert re.search(r"^vector\.body", code, re.M) and re.search(r"^pred\.call\.if", code, re.M)
 
 
 def test_a_huge_angle_takes_its_own_path_in_any_lane():

@@ -72,7 +72,8 @@ def test_a_zero_truncated_poisson():
 
 def test_new_limits_are_not_compiled_again(monkeypatch):
     x = 3 + np.random.default_rng(0).rayleigh(size=100)
-    pb.fit(d.truncated(d.norm, lower=3), x)
+    for _ in range(2):  # the search itself is compiled at its second use
+        pb.fit(d.truncated(d.norm, lower=3), x)
     monkeypatch.setattr("probad.engine.kernel.compile_kernel", None)
     assert pb.fit(d.truncated(d.norm, 2.9, 50), x).converged
 

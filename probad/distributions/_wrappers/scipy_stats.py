@@ -63,8 +63,8 @@ def _substitute(value: Any) -> Any:
     if kind in ("rv_continuous_frozen", "rv_discrete_frozen"):
         family = _substitute(value.dist)
         return family and _frozen(family, value.args, value.kwds)
-    name = getattr(value, "name", None)
-    if not isinstance(name, str) or type(value) is not type(getattr(stats, name, None)):
+    name = str(getattr(value, "name", ""))
+    if type(value) is not type(getattr(stats, name, None)):
         return None
     return _univariate(name) if _ALIASES.get(name, name) in FAMILIES else None
 

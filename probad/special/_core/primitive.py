@@ -95,14 +95,14 @@ def rare_call(_typing_context: Any, condition: Any, primitive: Any, x: Any, othe
 def _call_by_lane(builder: ir.IRBuilder, symbol: str, x: ir.Value) -> ir.Value:
     """Emit a call that LLVM's vectoriser repeats for each lane, behind that lane's condition.
 
-    It does so only for a function that has a vector variant, but not of the width that it needs.
+    It does so only for a function that has a masked vector variant, but not of the width needed.
     So the call names one of three lanes, a width that is never used.
     """
     callee = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(x.type, [x.type]), symbol
     )
     call = builder.call(callee, [x])
-    variant = f'"vector-function-abi-variant"="_ZGV_LLVM_N3v_{symbol}({symbol})"'
+    variant = f'"vector-function-abi-variant"="_ZGV_LLVM_M3v_{symbol}({symbol})"'
     set.update(call.attributes, (*PURE, "noinline", "cold", variant))  # llvmlite's `add` lacks most
     return call
 

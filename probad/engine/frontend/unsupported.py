@@ -98,8 +98,8 @@ def _check_scipy(value: Any) -> None:
         own = getattr(getattr(owner, "dist", owner), "name", getattr(owner, "__name__", kind))
         raise UnsupportedError(
             f"scipy.stats.{own}" + f".{name}" * (owner is not value),
-            "Only the densities, tails, quantiles and moments of the families that are also in "
-            "probad.distributions compile. Write the formula, or compute it beforehand.",
+            "Write the formula, or compute it beforehand. Only the densities, tails, quantiles "
+            "and moments of the families that are also in probad.distributions compile.",
         ) from None
 
 

@@ -1,6 +1,7 @@
 """Fits and posteriors with exact derivatives, for log-densities written in plain Python."""
 
 from probad import _platform, distributions, interop, special  # noqa: F401 - it may raise
+from probad.autodiff.custom_rules import custom_jvp, stop_gradient
 from probad.autodiff.transforms import (
     grad,
     hessian,
@@ -37,6 +38,7 @@ from probad.modeling.parameters import (
     simplex,
 )
 from probad.modeling.regression.model import regression
+from probad.solvers import fsolve, odeint, quad, root
 
 __all__ = [
     "Censored",
@@ -51,8 +53,10 @@ __all__ = [
     "ProbadWarning",
     "cholesky_corr",
     "compare",
+    "custom_jvp",
     "distributions",
     "fit",
+    "fsolve",
     "grad",
     "hessian",
     "hvp",
@@ -68,17 +72,21 @@ __all__ = [
     "load",
     "lr_test",
     "model",
+    "odeint",
     "ordered",
     "positive",
     "positive_ordered",
+    "quad",
     "ragged",
     "raw",
     "real",
     "regression",
+    "root",
     "sample",
     "shared",
     "simplex",
     "special",
+    "stop_gradient",
     "value_and_grad",
     "vectorize",
     "vjp",

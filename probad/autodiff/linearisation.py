@@ -23,7 +23,8 @@ from probad.engine.type_names import in_words
 Mode = Literal["forward", "reverse", "cheaper"]
 
 # The directions in one sweep, over a function and over a derivative. See docs/dev/benchmarks.md.
-WIDTHS = {"plain": 8, "nested": 4}
+# The code grows as the product of the widths, so a third derivative takes one at a time.
+WIDTHS = {"plain": 8, "nested": 4, "nested twice": 1}
 
 
 class CallTypes:
@@ -150,7 +151,7 @@ class Linearisation:
         trees, builder = self._trees, self._trees.builder
         rows, columns = self.outputs.size, self.inputs.size
         count, length = (columns, rows) if mode == "forward" else (rows, columns)
-        widest = WIDTHS["nested" if self._flat.depth.order else "plain"]
+        widest = list(WIDTHS.values())[min(self._flat.depth.order, 2)]
         # With several directions, Enzyme looks for a list's adjoints at its final address.
         called = reachable_symbols(trees.context, self._flat.function) if mode == "reverse" else ()
         if REALLOCATES_LIST in called:

@@ -11,6 +11,7 @@ from numba import types
 from probad.engine import cache, compile_errors, symbols
 from probad.engine.codegen.program import Program, Recipe, new_program
 from probad.engine.fingerprint import fingerprint
+from probad.engine.runtime import linking
 from probad.engine.source import located_at
 from probad.engine.symbols import DOUBLE
 from probad.engine.toolchain.targets.machine import Processor
@@ -22,6 +23,7 @@ class CompiledKernel(NamedTuple):
     object_code: bytes  # or PTX
     optimised_ir: str
     result_type: Any
+    symbols: linking.Symbols
 
 
 def compile_kernel(
@@ -54,7 +56,9 @@ def compile_kernel(
             raise compile_errors.for_unknown_symbols(unknown.args, program) from None
         except ToolchainFailure as failure:
             raise compile_errors.for_llvm_failure(failure) from None
-    return CompiledKernel(object_code, optimised_ir, program.result_type)
+    return CompiledKernel(
+        object_code, optimised_ir, program.result_type, linking.symbols_in(optimised_ir)
+    )
 
 
 def _differentiate(program: Program, request: tuple[Any, ...]) -> str:

@@ -32,7 +32,7 @@ class Fingerprint:
         self.outlives_process = True
         self.is_recursive = False  # whether the function reaches itself
         self.snapshot: Any = None  # the copy that `engine.snapshot` has made of the function
-        self._hash = hashlib.sha256()
+        self._hash, self._is_in_rule = hashlib.sha256(), False
         self._seen: dict[int, tuple[int, object]] = {}
         self._entries: list[tuple[dict[str, Any], str, object]] = []
         self._attributes: list[tuple[object, str, object]] = []
@@ -40,6 +40,7 @@ class Fingerprint:
         self._containers: list[tuple[Any, list[object]]] = []
         self._modules: list[ModuleType] = []
         self.attribute_names: set[str] = set()
+        self.library_names: set[str] = set()
         self._add(function)
         self._add_module_attributes()
         self.digest = self._hash.hexdigest()
@@ -48,6 +49,10 @@ class Fingerprint:
     def line(self) -> Line | None:
         """The first line of the outermost function that the user wrote."""
         return Line.of(self.functions[0]) if self.functions else None
+
+    def mentions(self, name: str) -> bool:
+        """Return whether the code may use the library's function of this name."""
+        return name in self.attribute_names or name in self.library_names
 
     def is_current(self) -> bool:
         """Return whether nothing has changed. It must be fast, since every call runs it."""
@@ -86,7 +91,7 @@ class Fingerprint:
                 self._add(item)
         elif id(value) in self._seen:
             self._write("again", self._seen[id(value)][0])
-            self.is_recursive |= self._seen[id(value)][0] == 0
+            self.is_recursive |= self._seen[id(value)][0] == 0 and not self._is_in_rule
         else:
             self._seen[id(value)] = len(self._seen), value
             self._add_object(value)
@@ -118,6 +123,8 @@ class Fingerprint:
         elif hasattr(type(value), "__probad_source__"):
             self._write(type(value))
             self._add(value.__probad_source__())
+            if "__probad_rule__" in getattr(value, "__dict__", ()):
+                self._add_rule(value)
         elif isinstance(value, frozenset):
             self._write(sorted(map(repr, value)))
         elif isinstance(value, enum.Enum):
@@ -136,6 +143,12 @@ class Fingerprint:
         else:
             self._add_by_address(value)
 
+    def _add_rule(self, owner: object) -> None:
+        """Add a derivative rule, which may call its own function without any recursion."""
+        before, self._is_in_rule = self._is_in_rule, True
+        self._add_attribute(owner, "__probad_rule__")
+        self._is_in_rule = before
+
     def _add_by_address(self, value: object) -> None:
         self._write("address", id(value))
         self.outlives_process = False
@@ -153,6 +166,7 @@ class Fingerprint:
                 self._add_entry(function.__globals__, name)
         else:  # library code is covered by its version, but closures are made at run time
             self._write(function.__code__.co_qualname, function.__code__.co_firstlineno)
+            self.library_names.add(function.__name__)
             self._add(function.__defaults__)
         for cell in function.__closure__ or ():
             try:

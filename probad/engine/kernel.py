@@ -15,11 +15,12 @@ from probad.engine.codegen.program import Program, Recipe
 from probad.engine.compiler import CompiledKernel, compile_kernel
 from probad.engine.fingerprint import fingerprint
 from probad.engine.lru import LRUCache
-from probad.engine.runtime import native
+from probad.engine.runtime import linking, native
 from probad.engine.runtime.exceptions import Raised
 from probad.engine.selfcheck.paths import CheckedPaths
 from probad.engine.source import UnsupportedError
 from probad.engine.symbols import DOUBLE
+from probad.engine.toolchain.operations import SLOT
 from probad.engine.toolchain.targets.machine import GPU, Processor, host
 from probad.errors import CompileError
 
@@ -41,7 +42,7 @@ class _Code:
         def make() -> bytes:
             compiled = compile_kernel(function, recipe, processor, strong_zero=strong_zero)
             text = compiled.optimised_ir if processor.is_gpu else ""
-            return serialize.dumps((compiled.object_code, text, compiled.result_type))
+            return serialize.dumps(tuple(compiled._replace(optimised_ir=text)))
 
         key = f"kernel {source.digest} {recipe!r} {strong_zero} {processor}"
         stored = cache.cached(key, make) if source.outlives_process else make()
@@ -57,6 +58,8 @@ class Kernel(_Code):
         super().__init__(function, recipe, strong_zero, host())
         Kernel.count += 1
         self.result_type = self._compiled.result_type
+        self.may_call_blas = any(name.startswith(SLOT) for name, _ in self._compiled.symbols)
+        linking.bind(self._compiled.symbols)
         self._code = native.MachineCode(self._compiled.object_code)
         self.addresses = self._code.runtime.call_address, self._code.address
         # run(frame, x, y, plan) returns 0, or a status to give to `exception`.
@@ -71,7 +74,7 @@ class GpuKernel(_Code):
 
     def __init__(self, function: Any, recipe: Recipe, *, strong_zero: bool = False) -> None:
         super().__init__(function, recipe, strong_zero, GPU)
-        self.ptx, self.ir, _ = self._compiled
+        self.ptx, self.ir, *_ = self._compiled
 
     def exception(self, pickled: bytes, replay: Callable[[], object]) -> BaseException:
         return pickle.loads(pickled).exception(self._fingerprint.functions, replay)

@@ -9,11 +9,13 @@ import numpy as np
 
 from probad._typing import Array, Mask
 from probad.data.names import listing
+from probad.engine.runtime.solver_failures import FailureWatch
 from probad.errors import DataError, ProbadError, ProbadWarning
 from probad.inference.diagnosis.derivatives import with_checked_derivatives
 from probad.inference.diagnosis.diagnose import diagnose, with_expected_information
 from probad.inference.diagnosis.explanations import explain
 from probad.inference.diagnosis.extreme_units import with_extreme_units
+from probad.inference.diagnosis.failed_solvers import with_solver_failures, without_false_edge
 from probad.inference.diagnosis.joint_mode import joint_mode, possible_effects
 from probad.inference.diagnosis.multimodality import multimodality, rival_peaks
 from probad.inference.marginal.latent_estimate import LatentEstimate
@@ -159,6 +161,7 @@ def find_optimum(
     if method == "auto":
         is_dense = size <= (MOST_DENSE if objective.has_costly_hessian else _MOST_FOR_NEWTON)
         method = "newton" if is_dense else "newton-cg"
+    watch = FailureWatch()
     with search_progress(objective, progress) as callback:
         maximizer = Maximizer(objective, callback)
         result, others = _all_peaks(maximizer, method, n_random)
@@ -166,7 +169,8 @@ def find_optimum(
             objective, result, lambda x: _search(maximizer, x, method)
         )
     result = with_extreme_units(objective, with_expected_information(objective, result))
-    problems, rivals = explain(objective, result), []
+    result = without_false_edge(result, watch)
+    problems, rivals = tuple(with_solver_failures(explain(objective, result), watch)), []
     if len(others) > 1 and result.faults.keys() <= _AT_MAXIMUM:
         rivals = rival_peaks(objective, result, others, is_posterior)
         problems += tuple(multimodality(objective, result, each) for each in rivals[:1])

@@ -42,6 +42,19 @@ def solve_triangular(
 
 
 @jitable
+def solution(a: Any, b: Any, trans: int, lower: bool, unit_diagonal: bool, kind: Any) -> Any:
+    """Solve in compiled code. The engine replaces this by a version that may call BLAS."""
+    return by_substitution(a, b, trans, lower, unit_diagonal, kind)
+
+
+@jitable
+def by_substitution(a: Any, b: Any, trans: int, lower: bool, unit_diagonal: bool, kind: Any) -> Any:
+    x = np.ascontiguousarray(b.astype(kind))
+    _substitute(a, x, trans, lower, unit_diagonal)
+    return x
+
+
+@jitable
 def _substitute(a: Any, x: Any, trans: int, lower: bool, unit_diagonal: bool) -> None:
     """Overwrite the right-hand side `x` with the solution."""
     size = len(x)
@@ -98,8 +111,6 @@ def _in_compiled_code(
         overwrite_b: Any = False,
         check_finite: Any = True,
     ) -> Any:
-        x = np.ascontiguousarray(b.astype(kind))
-        _substitute(a, x, int(code_of(trans)), bool(lower), bool(unit_diagonal))
-        return x
+        return solution(a, b, int(code_of(trans)), bool(lower), bool(unit_diagonal), kind)
 
     return solve

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+import probad
+from probad.engine.codegen import program
 from probad.errors import CompileError
 from tests.hunt import harnesses, programs
 from tests.hunt.duals import Undecided
@@ -24,9 +26,9 @@ _WEIGHTS = {
     harnesses.Nested: 1,
 }
 # What a case has beyond the "core" of control flow, scalars and simple arrays.
-_TOPICS = "complex", "views", "algebra", "stencils"
+_TOPICS = "complex", "views", "algebra", "stencils", "rules"
 _HARNESSES = {"third_order": harnesses.ThirdOrder, "fits": harnesses.Fits}
-THEMES = "core", *_TOPICS, *_HARNESSES
+THEMES = "core", *_TOPICS, *_HARNESSES, "lapack"
 _POINTS = 8
 _DISTINCT_ROWS = 4
 _EXACT_VALUES = 0.0, 1.0, -1.0, 0.5
@@ -39,12 +41,17 @@ class Case(NamedTuple):
     harness: type
     takes_vector: bool
     source: str
+    most_inline: int = program.MOST_INLINE
 
     @classmethod
     def of(cls, seed, theme="core"):
         random = Random(seed)
         [harness] = random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
         harness, topic = _HARNESSES.get(theme, harness), theme if theme in _TOPICS else None
+        if theme == "lapack":  # small matrices, made to go the way of large ones
+            return cls.of(seed, "algebra")._replace(most_inline=-1)
+        if theme == "rules" and seed % 3 == 0:
+            harness = harnesses.ThirdOrder
         takes_vector = random.random() < 0.4
         straight_line = (
             issubclass(harness, harnesses.Rows)
@@ -73,6 +80,7 @@ class Verdict(NamedTuple):
 
 def run_case(case):
     """Compare a case with the oracle. The self-check must be off, or it would hide mismatches."""
+    program.MOST_INLINE = case.most_inline
     harness = case.harness(_function(case), case.takes_vector)
     oracle, compared = Oracle(case.source, case.takes_vector, harness.order), 0
     for point, data in _inputs(case):
@@ -123,7 +131,7 @@ def _discrepancy(compute, select, expected, tolerance):
 def _function(case):
     filename = f"<program {case.seed}>"
     linecache.cache[filename] = 0, None, case.source.splitlines(keepends=True), filename
-    names = {"math": math, "np": np, "__name__": __name__}
+    names = {"pb": probad, "math": math, "np": np, "__name__": __name__}
     exec(compile(case.source, filename, "exec"), names)
     return names["program"]
 

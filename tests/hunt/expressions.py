@@ -136,6 +136,19 @@ _TEMPLATES = {
         "f": ["{h}[{n}]", "{h}[{d} + {d}]", "{h}[size - 1 - {d}]", "sheet[{d}, {n} % 2]"],
         "c": ["{h}[{d} + {n} % 4] > {t}"],
     },
+    "rules": {
+        "f": [
+            *["bump({f}, {t})", "mixed({a}, {t})[{j}]", "({t} * pb.stop_gradient({f}))"] * 2,
+            *["pb.root(cubic, -50.0, 50.0, (math.sin({f}), {t}))"] * 2,
+            "pb.quad(ripples, math.sin({t}), math.cos({t}), ({a}, math.tanh({f})))",
+        ],
+        "A": [
+            *["mixed({a}, {f})", "mixed(mixed({a}, {t}), {t})", "({a} * pb.stop_gradient({a}))"]
+            * 2,
+            "pb.odeint(flow, np.sin({a}), [0.3 * math.sin({t})], (math.cos({f}),), rtol=1e-13, "
+            "atol=1e-14)[0]",
+        ],
+    },
     "algebra": {
         "f": [
             *["np.linalg.det({M})", "np.linalg.det({S})", "np.linalg.slogdet({S})[1]"],

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.hunt import matrices
+from tests.hunt import matrices, solvers
 from tests.hunt.complex_duals import Complex
 from tests.hunt.duals import Dual, Undecided, maximum, minimum
 
@@ -140,7 +140,14 @@ class Oracle:
 
     def __init__(self, source, takes_vector, order=2):
         tree = ast.fix_missing_locations(_DualLiterals().visit(ast.parse(source)))
-        names = {"math": _MATH, "np": _NUMPY, "float": Dual.of, "max": maximum, "min": minimum}
+        names = {
+            "pb": solvers,
+            "math": _MATH,
+            "np": _NUMPY,
+            "float": Dual.of,
+            "max": maximum,
+            "min": minimum,
+        }
         names |= {"complex": Complex, "part": _PART, "RealParts": _RealParts, "copied": _copied}
         exec(compile(tree, "<oracle>", "exec"), names)
         self._function, self._takes_vector, self._order = names["program"], takes_vector, order

@@ -121,6 +121,7 @@ _TEMPLATES = {
             "{h}[:] = {h}[::-1]",
         ],
     ],
+    "rules": ["{w} = {A}", "for INDEX in range({n}):\n {w} = {A}\n LOOP"],
     "algebra": [
         *["spread = {S}.copy()", "spread[{n0} % 3, {n0} % 3] += {t} ** 2", "{w} = {A}"],
         "for INDEX in range({n}):\n spread = {S}.copy()\n LOOP",
@@ -140,6 +141,35 @@ def larger(first, second, bias):
 
 def nudge(array, index, amount):
     array[index] += amount * array[0]
+"""
+_RULE_HELPERS = """
+@pb.custom_jvp
+def bump(p, r):
+    return math.exp(math.sin(p * r))
+
+@bump.defjvp
+def bump_rule(primals, tangents):
+    p, r = primals
+    return bump(p, r), bump(p, r) * math.cos(p * r) * (tangents[0] * r + p * tangents[1])
+
+@pb.custom_jvp
+def mixed(array, weight):
+    return np.sin(array * weight + array[::-1])
+
+@mixed.defjvp
+def mixed_rule(primals, tangents):
+    (array, weight), (d_array, d_weight) = primals, tangents
+    change = d_array * weight + array * d_weight + d_array[::-1]
+    return mixed(array, weight), np.cos(array * weight + array[::-1]) * change
+
+def cubic(z, p, r):
+    return z * z * z + (1.0 + r * r) * z - p
+
+def ripples(z, array, p):
+    return math.cos(p * z + array[1]) * array[2]
+
+def flow(time, state, p):
+    return np.sin(state[::-1] * p + time)
 """
 # Each of these is slow to compile, so they are set up only where they are used.
 _SET_UP = {
@@ -191,6 +221,7 @@ def generate(
         features.add("hazards")
     scope = Scope(random, frozenset(features), [*"abcstx", *"st"], ["k", "m"])
     helpers = _ARRAY_HELPERS if "aliases" in features else ""
+    helpers += _RULE_HELPERS if "rules" in features else ""
     if "helpers" in features:
         helpers += _helper(scope)
         scope.calls = ["helper({f}, {t}, {n})"]

@@ -1,5 +1,6 @@
 """Sums and maps over rows on the CPU, using SIMD lanes and threads."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from probad.backends.row_sum import RowSum, score_blocks
 from probad.backends.threads import run_in_parallel
 from probad.engine import frame
 from probad.engine.kernel import Kernel, get_kernel
+from probad.engine.runtime.blas_threads import one_blas_thread
 from probad.engine.runtime.pointers import address
 from probad.engine.selfcheck import paths
 
@@ -86,7 +88,8 @@ class CpuRowMap(RowMap):
         if rows <= chunk_rows:
             return kernel.run(self._frame, x, y, plan)
         threads = self._thread_count(rows, chunk_rows)
-        return run_in_parallel(lambda: kernel.run(self._frame, x, y, plan), threads)
+        with one_blas_thread() if kernel.may_call_blas else contextlib.nullcontext():
+            return run_in_parallel(lambda: kernel.run(self._frame, x, y, plan), threads)
 
     def _plan(self, start: int, stop: int, chunk_rows: int, directions: int) -> NDArray[np.int64]:
         return _blank_plan(start, stop, chunk_rows, self.dim, directions).copy()

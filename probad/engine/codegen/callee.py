@@ -118,8 +118,13 @@ def reachable_symbols(context: Any, function: ir.Function) -> list[str]:
                     called[call.callee.name] = call.callee
                     pending.append(call.callee)
     linked = context.active_code_library.closure()
-    libraries = [library for library in linked if library.defined & called.keys()]
-    return [*called, *(symbol for library in libraries for symbol in library.called())]
+    libraries = [
+        library for library in linked if library.is_active and library.defined & called.keys()
+    ]
+    return [
+        *called,
+        *(symbol for library in libraries for symbol in library.called(only_active=True)),
+    ]
 
 
 def _widened(kinds: dict[types.Type, types.Type], typ: types.Type) -> types.Type:

@@ -1,6 +1,7 @@
 """The IR of one kernel, and the interface of the recipes that build it."""
 
 import contextlib
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
@@ -15,8 +16,13 @@ from probad.engine.frontend import target
 from probad.engine.frontend.fast.contexts import compiling
 from probad.engine.frontend.overloads import EXTERNALS, TARGET
 from probad.engine.symbols import VOID, WORDS
+from probad.engine.toolchain import custom_rules
+from probad.engine.toolchain.enzyme import UNREVERSED
 from probad.engine.toolchain.optimize.loop_fission import STAGES, ArgumentRole
 from probad.engine.toolchain.targets.machine import ENTRY
+
+SETTING = "probad.setting."  # the prefix of a function that returns a fact about the whole program
+MOST_INLINE = 2000  # multiplications in linear algebra, beyond which BLAS is quicker than loops
 
 
 class Recipe(Protocol):
@@ -86,7 +92,30 @@ class Program:
         called = self.library.called()
         depth = Depth.of(called)
         modules = [text for library in self.library.closure() for text in library.modules]
+        if any(symbol.startswith(custom_rules.PREFIX) for symbol in called):
+            modules += custom_rules.expansions(modules, depth.order)
+        settings = {
+            "order": self._order_of_rules(),
+            "reversals": depth.reversals,
+            "gpu": self.is_for_gpu,
+        }
+        settings["most_inline"] = sys.maxsize if self.is_for_gpu else MOST_INLINE
+        modules += [
+            custom_rules.constant_function(SETTING + name, int(value))
+            for name, value in settings.items()
+            if SETTING + name in called
+        ]
         return [*modules, rules.rules_module(called, depth.order, strong_zero)], depth
+
+    def _order_of_rules(self) -> int:
+        """Return how many sweeps may differentiate code that asks, which inactive code hides."""
+        hidden = [
+            x for x in self.library.closure() if not (x.is_active or x.name.startswith(UNREVERSED))
+        ]
+        active = [library.called(only_active=True) for library in (self.library, *hidden)]
+        return max(
+            (Depth.of(called).order for called in active if SETTING + "order" in called), default=0
+        )
 
 
 @contextlib.contextmanager

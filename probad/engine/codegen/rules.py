@@ -53,6 +53,13 @@ def _rules_module(names: tuple[str, ...], order: int, strong_zero: bool) -> str:
     return str(module)
 
 
+def increment(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """Emit a number with the value 0 and the derivatives of another."""
+    # Enzyme knows that fmod(x, c) has derivative 1. The call is later defined as -0.0.
+    attributes = (*PURE, '"enzyme_math"="fmod"', '"enzyme_shouldrecompute"')
+    return symbols.call(builder, "probad.increment", DOUBLE, [value, DOUBLE(1.0)], *attributes)
+
+
 class _Expression:
     """A value in a formula. Arithmetic on it emits IR that is exact to `order` derivatives."""
 
@@ -80,11 +87,7 @@ class _Expression:
         return self.call(_opaque(self.builder.module, "probad.freeze", 1), self)
 
     def increment(self) -> "_Expression":
-        # Enzyme knows that fmod(x, c) has derivative 1. The call is later defined as -0.0.
-        attributes = (*PURE, '"enzyme_math"="fmod"', '"enzyme_shouldrecompute"')
-        module = self.builder.module
-        callee = symbols.declare(module, "probad.increment", DOUBLE, [DOUBLE] * 2, *attributes)
-        return self.call(callee, self, 1.0)
+        return _Expression(self.builder, increment(self.builder, self.value), self.order)
 
     @property
     def is_encoded(self) -> bool:

@@ -21,6 +21,7 @@ _ALIGNMENT = 16
 class Library(codegen.CodeLibrary):
     def __init__(self, owner: "Codegen", name: str) -> None:
         super().__init__(owner, name)
+        self.is_active = True  # whether the sweeps of its callers differentiate it
         self.modules: list[str] = []
         self.defined: set[str] = set()
         self.declared: set[str] = set()
@@ -43,12 +44,12 @@ class Library(codegen.CodeLibrary):
             )
         self._dependencies[library] = None
 
-    def closure(self) -> list["Library"]:
+    def closure(self, *, only_active: bool = False) -> list["Library"]:
         """List this library and all that it links to, callees first."""
         seen: set[Library] = set()
 
         def visit(library: Library) -> Iterator[Library]:
-            if library not in seen:
+            if library not in seen and (library.is_active or library is self or not only_active):
                 seen.add(library)
                 for dependency in library._dependencies:
                     yield from visit(dependency)
@@ -56,9 +57,9 @@ class Library(codegen.CodeLibrary):
 
         return list(visit(self))
 
-    def called(self) -> set[str]:
+    def called(self, *, only_active: bool = False) -> set[str]:
         """Return every symbol that is called from outside the module that defines it."""
-        return {symbol for library in self.closure() for symbol in library.declared}
+        return {x for library in self.closure(only_active=only_active) for x in library.declared}
 
     def declare_constant(self, module: ir.Module, content: bytes) -> ir.GlobalVariable:
         """Declare read-only bytes, which `constant_modules` will define."""

@@ -24,8 +24,8 @@ _PLAIN_GLOBALS = (
 )
 _NO_RAW_MEMORY = "No derivative can follow raw memory. Use indexing, `reshape` or `astype`."
 _DROPS_ZEROS = "It drops zero coefficients with their derivatives. Use slices and np.convolve."
-_NO_DECOMPOSITION = "Use cholesky, solve, inv, det or slogdet. Decompose data beforehand."
-_DECOMPOSITIONS = ("eig", "eigh", "eigvals", "eigvalsh", "svd", "qr", "pinv", "lstsq", "cond")
+_NO_DECOMPOSITION = "Use cholesky, solve, slogdet, eigh or lstsq. Decompose data beforehand."
+_DECOMPOSITIONS = ("eig", "eigvals", "svd", "qr", "pinv", "cond")
 _POLYNOMIALS = ("polyadd", "polysub", "polymul", "polydiv", "polyint")
 
 _REMEDIES: dict[Any, str] = {

@@ -1,4 +1,7 @@
-"""`np.linalg` as loops. None of them skips a zero entry, which would lose its derivative."""
+"""`np.linalg`: loops for small or complex matrices, and LAPACK for the rest.
+
+No loop skips a zero entry, which would lose its derivative.
+"""
 
 from typing import Any
 
@@ -8,7 +11,16 @@ from numba import TypingError, types
 from probad.engine.frontend.idioms import squared_norm
 from probad.engine.frontend.overloads import reimplement, substitute
 from probad.engine.language.axes import constant, is_none, ndim_of, reduce_along
-from probad.special._triangular import solve_triangular
+from probad.engine.language.products import as_doubles, is_small
+from probad.engine.matrices.cholesky import CHOLESKY
+from probad.engine.matrices.solves import (
+    GENERAL_SOLVE,
+    HAS_UNIT_DIAGONAL,
+    IS_LOWER,
+    LOG_DETERMINANT,
+    TRIANGULAR_SOLVE,
+)
+from probad.special import _triangular
 
 # For a larger block of zeros, the determinant's derivatives up to this order are all zero.
 _LARGEST_ZERO_BLOCK = 8
@@ -33,9 +45,33 @@ def _square_copy(a: Any) -> Any:
     return copy
 
 
-@substitute(np.linalg.cholesky)
+def _is_real(*arrays: Any) -> bool:
+    """Return whether these are the types of a real matrix, and of real vectors or matrices."""
+    ranks = [getattr(each, "ndim", 0) for each in arrays]
+    fits = ranks[0] == 2 and set(ranks) <= {1, 2}
+    return fits and not any(isinstance(each.dtype, types.Complex) for each in arrays)
+
+
+def _is_large(a: Any, columns: int) -> bool:
+    """Return whether `a` is square, and worth LAPACK for a solve with this many columns."""
+    return a.shape[0] == a.shape[1] and not is_small(a.size * columns)
+
+
+@reimplement(np.linalg.cholesky)
 def cholesky(a: Any) -> Any:
     """Factorise the lower triangle. The result is all NaN if `a` is not positive definite."""
+
+    def by_size(a: Any) -> Any:
+        if not _is_large(a, len(a) // 4):
+            return _cholesky_by_loops(a)
+        factor = np.empty(a.shape)
+        CHOLESKY(0, factor, as_doubles(a))
+        return factor
+
+    return by_size if _is_real(a) else lambda a: _cholesky_by_loops(a)
+
+
+def _cholesky_by_loops(a: Any) -> Any:
     factor, scale = _square_copy(a), 1.0
     size = len(factor)
     for i in range(size):
@@ -91,14 +127,67 @@ def _lu(a: Any) -> tuple[Any, Any, float]:
     return factors, order, sign
 
 
-@substitute(np.linalg.solve)
+@reimplement(_triangular.solution)
+def _solve_triangle(a: Any, b: Any, trans: Any, lower: Any, unit_diagonal: Any, kind: Any) -> Any:
+    def by_loops(a: Any, b: Any, trans: Any, lower: Any, unit_diagonal: Any, kind: Any) -> Any:
+        return _triangular.by_substitution(a, b, trans, lower, unit_diagonal, kind)
+
+    def by_size(a: Any, b: Any, trans: Any, lower: Any, unit_diagonal: Any, kind: Any) -> Any:
+        is_valid = len(b) == len(a) and 0 <= trans <= 2
+        if not (is_valid and _is_large(a, b.shape[-1] if b.ndim == 2 else 1)):
+            return _triangular.by_substitution(a, b, trans, lower, unit_diagonal, kind)
+        x, option = np.empty(b.shape), HAS_UNIT_DIAGONAL * unit_diagonal
+        if trans:
+            TRIANGULAR_SOLVE(option + IS_LOWER * (not lower), x, as_doubles(a).T, as_doubles(b))
+        else:
+            TRIANGULAR_SOLVE(option + IS_LOWER * lower, x, as_doubles(a), as_doubles(b))
+        return x
+
+    return by_size if _is_real(a, b) else by_loops
+
+
+@reimplement(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
     """Solve by LU factorisation. The result is all NaN if `a` is singular."""
+    if getattr(b, "ndim", 0) not in (1, 2):
+        raise TypingError("solve takes a vector or a matrix as its right side")
+    is_complex = any(isinstance(getattr(each, "dtype", 0), types.Complex) for each in (a, b))
+    kind = types.complex128 if is_complex else types.float64
+
+    def by_size(a: Any, b: Any) -> Any:
+        if len(b) != len(a) or not _is_large(a, len(a) // 3 + (b.shape[-1] if b.ndim == 2 else 1)):
+            return _solve_by_loops(a, b, kind)
+        x = np.empty(b.shape)
+        GENERAL_SOLVE(0, x, as_doubles(a), as_doubles(b))
+        return x
+
+    return by_size if _is_real(a, b) else lambda a, b: _solve_by_loops(a, b, kind)
+
+
+def _solve_by_loops(a: Any, b: Any, kind: Any) -> Any:
     factors, order, sign = _lu(a)
-    if len(b) != len(order):
+    size = len(order)
+    if len(b) != size:
         raise ValueError("the shapes of a and b do not match")
-    forward = solve_triangular(factors, b[order], 0, True, True)
-    return solve_triangular(factors, forward) * (1.0 if sign else np.nan)
+    x = np.empty(b.shape, kind)
+    columns, scale = _as_columns(x), 1.0 if sign else np.nan
+    for j in range(columns.shape[1]):
+        for i in range(size):
+            rest = _as_columns(b)[order[i], j] * kind(scale)
+            for k in range(i):
+                rest -= factors[i, k] * columns[k, j]
+            columns[i, j] = rest
+        for i in range(size - 1, -1, -1):
+            rest = columns[i, j]
+            for k in range(size - 1, i, -1):
+                rest -= factors[i, k] * columns[k, j]
+            columns[i, j] = np.divide(rest, factors[i, i])
+    return x
+
+
+@reimplement()
+def _as_columns(b: Any) -> Any:
+    return (lambda b: b) if b.ndim == 2 else lambda b: b[:, None]
 
 
 @substitute(np.linalg.inv)
@@ -106,8 +195,21 @@ def inv(a: Any) -> Any:
     return solve(a, np.eye(len(a)))
 
 
-@substitute(np.linalg.slogdet)
+@reimplement(np.linalg.slogdet)
 def _slogdet(a: Any) -> Any:
+    def by_size(a: Any) -> Any:
+        return _slogdet_by_lapack(a) if _is_large(a, len(a) // 3) else _slogdet_by_loops(a)
+
+    return by_size if _is_real(a) else lambda a: _slogdet_by_loops(a)
+
+
+def _slogdet_by_lapack(a: Any) -> Any:
+    result = np.empty(2)
+    LOG_DETERMINANT(0, result, as_doubles(a))
+    return _SlogdetResult(result[0], result[1])
+
+
+def _slogdet_by_loops(a: Any) -> Any:
     factors, _, sign = _lu(a)
     logarithm = 0.0
     for k in range(len(factors)):
@@ -119,8 +221,19 @@ def _slogdet(a: Any) -> Any:
 _SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
 
 
-@substitute(np.linalg.det)
+@reimplement(np.linalg.det)
 def det(a: Any) -> Any:
+    def by_size(a: Any) -> Any:
+        if _is_large(a, len(a) // 3):
+            sign, logarithm = _slogdet_by_lapack(a)
+            if sign != 0:
+                return sign * np.exp(logarithm)
+        return _det_by_loops(a)
+
+    return by_size if _is_real(a) else lambda a: _det_by_loops(a)
+
+
+def _det_by_loops(a: Any) -> Any:
     """Eliminate by complete pivoting, which leaves any singular block last and undivided."""
     work = _square_copy(a)
     size, product, k = len(work), 1.0, 0

@@ -1,4 +1,4 @@
-"""Matrix products as loops, since Enzyme has no rules for Numba's calls to BLAS."""
+"""Matrix products: loops for small arrays, and BLAS for large ones."""
 
 import operator
 from typing import Any
@@ -8,6 +8,9 @@ from numba import TypingError, types
 
 from probad._numba import as_dtype
 from probad.engine.frontend.overloads import overload, reimplement, substitute
+from probad.engine.matrices.products import PRODUCT
+from probad.engine.rules.expansions import most_inline
+from probad.special._core.elementwise import Inlined
 
 _MISMATCH = "the shapes in a matrix product do not match"
 
@@ -61,7 +64,33 @@ def _matmul(a: Any, b: Any) -> Any:
     }
     if (a.ndim, b.ndim) not in versions:
         raise TypingError("a matrix product takes 1-D and 2-D arrays; loop over a stack")
-    return versions[a.ndim, b.ndim]
+    if a.ndim + b.ndim == 2 or kind is not np.float64:
+        return versions[a.ndim, b.ndim]
+    loops = Inlined(versions[a.ndim, b.ndim])
+
+    def by_size(a: Any, b: Any) -> Any:
+        if is_small(a.size * (b.shape[-1] if b.ndim == 2 else 1)):
+            return loops(a, b)
+        if a.shape[-1] != len(b):
+            raise ValueError(_MISMATCH)
+        result = np.empty(a.shape[:-1] + b.shape[1:])
+        if a.ndim == 1:
+            PRODUCT(0, result, as_doubles(b).T, as_doubles(a))
+        else:
+            PRODUCT(0, result, as_doubles(a), as_doubles(b))
+        return result
+
+    return by_size
+
+
+def is_small(multiplications: int) -> bool:
+    """Return whether to run loops inline, and not call BLAS."""
+    return multiplications <= most_inline()
+
+
+@reimplement()
+def as_doubles(a: Any) -> Any:
+    return (lambda a: a) if a.dtype == types.float64 else lambda a: a.astype(np.float64)
 
 
 @substitute(np.matmul)

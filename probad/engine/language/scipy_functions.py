@@ -5,7 +5,7 @@ from typing import Any
 
 from probad import special
 from probad.engine.frontend.overloads import finds_substitutes
-from probad.engine.language import linear_algebra
+from probad.engine.language import decompositions, linear_algebra
 from probad.special import solve_triangular
 
 
@@ -31,6 +31,14 @@ def _cho_solve(
     return solve_triangular(factor, forward, 2 if lower else 0, lower)
 
 
+def _eigh(a: Any) -> Any:
+    return decompositions.eigh(a)
+
+
+def _eigvalsh(a: Any) -> Any:
+    return decompositions.eigvalsh(a)
+
+
 _COUNTERPARTS: dict[str, dict[str, Any]] = {
     "scipy.special": {name: getattr(special, name) for name in special.__all__},
     "scipy.linalg": {
@@ -38,6 +46,9 @@ _COUNTERPARTS: dict[str, dict[str, Any]] = {
         "cho_solve": _cho_solve,
         "cholesky": _cholesky,
         "det": linear_algebra.det,
+        "eigh": _eigh,
+        "eigvalsh": _eigvalsh,
+        "expm": decompositions.expm,
         "inv": linear_algebra.inv,
         "solve": linear_algebra.solve,
         "solve_triangular": solve_triangular,

@@ -133,7 +133,6 @@ define void @probad_raise(ptr %exception) noreturn {
 }
 
 ; Call `should_stop` of interrupts.py, if a clock that ticks every 67 ms has moved during this call.
-; End the call with status 2 if that raises, and with 3 if it returns True.
 define void @probad_poll() {
 entry:
   %time = alloca {i64, i64}
@@ -159,9 +158,44 @@ due:
   %has_exited = icmp eq i32 %initialized, 0
   br i1 %has_exited, label %resume, label %ask
 ask:
-  ; A signal's handler may call a kernel too, which must get an arena of its own.
+  %should_stop = load ptr, ptr @should_stop
+  call void @call_python(ptr %should_stop)
+  br label %resume
+resume:
+  ret void
+}
+
+; Run an operation's routine on a record. Its slot holds its address, or null until the Python
+; function in the next word has been called. Unless it keeps a tape, its memory is released.
+define void @probad_operate(ptr %slot, ptr %record, i1 %keeps) {
+entry:
+  %known = load atomic ptr, ptr %slot acquire, align 8
+  %is_new = icmp eq ptr %known, null
+  br i1 %is_new, label %load, label %run
+load:
+  %loader_field = getelementptr ptr, ptr %slot, i32 1
+  %loader = load ptr, ptr %loader_field
+  call void @call_python(ptr %loader)
+  br label %run
+run:
+  %routine = load atomic ptr, ptr %slot acquire, align 8
+  %mark = call ptr @probad_mark()
+  call void %routine(ptr %record)
+  br i1 %keeps, label %done, label %release
+release:
+  call void @probad_release(ptr %mark)
+  br label %done
+done:
+  ret void
+}
+
+; Call a Python function. End the call with status 2 if that raises, and with 3 if it returns True.
+define internal void @call_python(ptr %function) {
+entry:
+  %block = call ptr @probad_block()
+  ; Python may call a kernel too, as from a signal's handler, which must get an arena of its own.
   call void @make_current(ptr null)
-  %status = call i64 @ask_python()
+  %status = call i64 @ask_python(ptr %function)
   %nested = call ptr @probad_block()
   call void @free_arena(ptr %nested)
   call void @make_current(ptr %block)
@@ -175,11 +209,10 @@ resume:
   ret void
 }
 
-define internal i64 @ask_python() {
+define internal i64 @ask_python(ptr %function) {
 entry:
   %state = call i32 @PyGILState_Ensure()
-  %should_stop = load ptr, ptr @should_stop
-  %answer = call ptr @PyObject_CallNoArgs(ptr %should_stop)
+  %answer = call ptr @PyObject_CallNoArgs(ptr %function)
   %has_raised = icmp eq ptr %answer, null
   br i1 %has_raised, label %done, label %answered
 answered:

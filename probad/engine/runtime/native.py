@@ -37,7 +37,7 @@ class Runtime:
         self._engine.finalize_object()
         address = self._engine.get_function_address
         memory = "block", "malloc", "calloc", "realloc", "mark", "release", "collect"
-        for name in (*memory, "raise", "poll"):
+        for name in (*memory, "raise", "poll", "operate"):
             llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
         # A kernel's own code needs another name, since `malloc` is renamed to the first one.
         llvm.add_symbol("probad_reserve", address("probad_malloc"))

@@ -37,7 +37,7 @@ def _pointer_to(element: types.Type) -> Any:
     return intrinsic(lambda _typing, address: (types.CPointer(element)(types.int64), _from_address))
 
 
-doubles_at, words_at = _pointer_to(types.float64), _pointer_to(types.int64)
+doubles_at, words_at, int32s_at = map(_pointer_to, (types.float64, types.int64, types.int32))
 
 
 @intrinsic

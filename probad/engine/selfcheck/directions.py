@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from probad._caching import cached_property
 from probad._typing import Array, Mask
+from probad.engine.fingerprint import fingerprint
 from probad.engine.selfcheck import source_lines
 from probad.engine.selfcheck.differences import (
     Comparison,
@@ -17,11 +19,19 @@ from probad.engine.selfcheck.differences import (
     MismatchError,
     Values,
 )
+from probad.errors import ProbadWarning
 
 _SMALL = 1e-4  # steps on the scale of a smaller entry may be lost when it is added to another
 _TINY = 1e-5  # and they may all lie within the guard of a limit
 _MOST_SINGLE = 12  # entries that are also moved one at a time
 _UNDERFLOW = 1e-290  # a smaller derivative may have lost digits, or be 0
+
+_HINTS = {
+    "custom_jvp": "Check the rule of each custom_jvp function.",
+    "stop_gradient": "stop_gradient must not hide anything that changes the value.",
+    "odeint": "If odeint's f jumps at a time or a state that moves, end one call there.",
+    "quad": "If quad's f has a jump or a kink that moves, split the integral there.",
+}
 
 _generator = np.random.default_rng(0)
 _PATTERN = _generator.uniform(0.5, 1.5, 1021) * _generator.choice([-1.0, 1.0], 1021)
@@ -55,11 +65,13 @@ class WrongDerivativeError(MismatchError):
     def explanation(self) -> str:
         """The evidence, the lines and the remedy. Finding the lines runs the function in Python."""
         order, compiled, found, step, _ = self._mismatch
+        source = fingerprint(self._function)
         lines = source_lines.candidate_lines(self._function, self._along_line.replay, step)
         return (
             f"Along a test direction the compiled {'first' if order == 1 else 'second'} derivative "
             f"is {compiled:.8g}, but finite differences give {found:.8g}."
             + "".join(f"\n  {line}" for line in lines)
+            + "".join(f"\n{hint}" for name, hint in _HINTS.items() if source.mentions(name))
             + "\nA derivative follows only the code that runs. It is lost in a branch for one "
             "special value or a guarded limit (use a series there), in bisection or an iteration "
             "that starts at its solution (end with a Newton step), between kinks that cancel, and "
@@ -151,7 +163,30 @@ def check(
 
     `along` gives the function along a direction. Each entry of a direction is on the scale of the
     point's own, or of `longest` if that is less. Raises `WrongDerivativeError`.
+
+    Outside a log-density, the user may have chosen another derivative on purpose. So code with
+    `stop_gradient` is not checked there, and code with a rule of `custom_jvp` only warns.
     """
+    source = fingerprint(function)
+    if not is_log_density and source.mentions("stop_gradient"):
+        return True
+    try:
+        return _check(function, point, along, longest, is_log_density)
+    except WrongDerivativeError as error:
+        if is_log_density or "custom_jvp" not in source.library_names:
+            raise
+        message = f"This derivative is not that of the function's value. {error.explanation}"
+        warnings.warn(message, ProbadWarning, stacklevel=2)
+        return True
+
+
+def _check(
+    function: Any,
+    point: Array,
+    along: Callable[[Array], LineFunction],
+    longest: Array | None,
+    is_log_density: bool,
+) -> bool:
     size, trials = np.abs(point), _Check(function, point, along, is_log_density)
     is_usual = np.count_nonzero(size) == size.size and size.dot(size) < math.inf  # a quick test
     scale = size if is_usual else np.where((size > 0) & (size < np.inf), size, 1.0)

@@ -35,6 +35,9 @@ _TARGET = ("-triple", os.environ[TRIPLE_VARIABLE]) if os.environ.get(TRIPLE_VARI
 # Without the second, Enzyme may need the body, to find allocations that the reverse sweep uses.
 INACTIVE = '"enzyme_inactive" "enzyme_no_escaping_allocation"'
 
+# The prefixes of functions that are inactive for every sweep, and until after the reverse one.
+CONSTANT_CALL, UNREVERSED = "probad.constant_call.", "probad.unreversed."
+
 # Anything else on standard error counts as failure.
 _HARMLESS = ("caching call:", "warning: Linking two modules of different")
 
@@ -100,6 +103,22 @@ def declare_inactive(module: Module, names: Collection[str]) -> None:
             parameters = ", ".join(parameter.text for parameter in function.parameters)
             signature = f'{function.return_type} @"{function.name}"({parameters})'
             module.replace(function.name, f"declare {signature} nofree {INACTIVE}")
+
+
+def reveal_to_forward_sweeps(module: Module) -> None:
+    """Make the functions active that only a reverse sweep was to take for constant."""
+    for function in module.functions:
+        if function.name.startswith(UNREVERSED):
+            function.drop_attributes()
+            function.add_attribute("alwaysinline noimplicitfloat")
+
+
+def allow_inlining_constants(module: Module) -> None:
+    """Let LLVM inline the functions that had to stay apart for Enzyme to see them as inactive."""
+    for function in module.functions:
+        if function.name.startswith(CONSTANT_CALL):
+            function.drop_attributes()
+            function.header = function.header.replace(" noinline", "")
 
 
 def run(module: Module, exports: Sequence[str], *, may_unswitch: bool = True) -> Module:

@@ -266,6 +266,11 @@ class Function:
         place = max(k for k, word in enumerate(words) if "@" in word or "unnamed_addr" in word) + 1
         self.header = " ".join([*words[:place], attribute, *words[place:]])
 
+    def drop_attributes(self) -> None:
+        """Remove the attributes of a definition that LLVM has printed, which are in a group."""
+        (words,) = _tokenize(self.header)
+        self.header = " ".join(word for word in words if not word.startswith("#"))
+
     def fresh_names(self, stem: str) -> Iterator[str]:
         """Yield unused local names. They are still unused with any suffix after a dot."""
         text = str(self)
@@ -306,6 +311,11 @@ class Module:
         """List the names with this prefix of the functions that have no body."""
         names = (name for name, each in self.symbols.items() if each.header.startswith("declare"))
         return [name for name in names if name.startswith(prefix)]
+
+    def fresh_name(self, stem: str) -> str:
+        """Return a name that no function has."""
+        known = self.symbols
+        return next(name for k in itertools.count() if (name := f"{stem}.{k}") not in known)
 
     def declare(self, *declarations: str) -> None:
         """Add those of the declarations that the module lacks."""

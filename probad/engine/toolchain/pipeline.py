@@ -8,7 +8,7 @@ from typing import Concatenate, Generic, ParamSpec
 
 import llvmlite.binding as llvm
 
-from . import dialects, enzyme, intrinsics, markers, path_flags, polling
+from . import dialects, enzyme, intrinsics, markers, operations, path_flags, polling
 from .enzyme_fixes import escapes, switches, tape
 from .enzyme_fixes.branch_conditions import cache_branch_conditions
 from .enzyme_fixes.cleared_adjoints import read_cleared_adjoints
@@ -95,14 +95,24 @@ AFTER_REVERSE = PassList(
     tape.calloc_shadows,
     tape.guard_tape_sizes,
     tape.expand_reallocs,
+    enzyme.reveal_to_forward_sweeps,
 )
 AFTER_REVERSE_STRONG_ZERO = PassList(mark_adjoints)
 BEFORE_FORWARD_OVER_REVERSE = PassList(read_cleared_adjoints, tape.annotate_loaded_pointers)
 AFTER_ENZYME = PassList(
-    allow_vectorisation, allow_merged_stores, fold_zero_products, relax_arithmetic
+    enzyme.allow_inlining_constants,
+    allow_vectorisation,
+    allow_merged_stores,
+    fold_zero_products,
+    relax_arithmetic,
 )
 AFTER_ENZYME_STRONG_ZERO = PassList(
-    allow_vectorisation, allow_merged_stores, fold_zero_products, guard_products, relax_arithmetic
+    enzyme.allow_inlining_constants,
+    allow_vectorisation,
+    allow_merged_stores,
+    fold_zero_products,
+    guard_products,
+    relax_arithmetic,
 )
 ON_ROW_FUNCTION = PassList(loop_fission.split_row)
 ON_ROW_LOOPS = PassList(deferred_checks.defer_arithmetic_errors, licm.hoist_invariant_phis)
@@ -113,6 +123,7 @@ FOR_CPU = PassList(polling.poll_in_loops, inline_allocation.inline_allocations)
 FOR_X86_WITHOUT_AVX512 = PassList(expand_conversions)
 FOR_GPU = PassList(gpu.replace_libc)
 
+_REQUESTS = {"forward": "__enzyme_fwddiff", "reverse": "__enzyme_autodiff"}
 _ALLOCATORS = ("malloc", "calloc", "realloc")
 # LLVM may introduce calls to these. Enzyme has rules for them, or they involve no floats.
 _FROM_LIBC = {*_ALLOCATORS, "free", "memcmp", "bcmp", "fmod", "fmodf", "fmax", "fmin"}
@@ -161,21 +172,34 @@ def differentiate(
 
 
 def _forward(module: Module, level: int, exports: Sequence[str]) -> Module:
-    _check_intrinsics(module)
-    BEFORE_FORWARD(BEFORE_EITHER_MODE(module))
-    for name in module.declared(f"probad.forward.{level}."):
-        module.rename(name, name.replace("probad.forward", "__enzyme_fwddiff"))
-    return AFTER_SWEEPS(enzyme.run(BEFORE_SWEEPS(module), exports))
+    while module.calls(f"probad.forward.{level}."):
+        _check_intrinsics(module)
+        module = _expand(BEFORE_FORWARD(BEFORE_EITHER_MODE(module)), "forward", level, exports)
+    return module
 
 
 def _reverse(module: Module, level: int, exports: Sequence[str]) -> Module:
     _check_intrinsics(module)
     BEFORE_REVERSE(BEFORE_EITHER_MODE(module))
-    for name in module.declared(f"probad.reverse.{level}."):
-        module.rename(name, name.replace("probad.reverse", "__enzyme_autodiff"))
+    while module.calls(f"probad.reverse.{level}."):
+        module = _expand(module, "reverse", level, exports)
+    return AFTER_REVERSE(module)
+
+
+def _expand(module: Module, mode: str, level: int, exports: Sequence[str]) -> Module:
+    """Have Enzyme expand the sweeps of a mode and level, or with operations only some of them."""
+    prefix, request = f"probad.{mode}.{level}.", _REQUESTS[mode]
+    sweeps, rules = module.calls(prefix), []
+    if module.declared(operations.PREFIX):
+        sweeps, width = operations.next_sweeps(module, prefix)
+        rules = operations.add_rules(module, mode, width)
+    for sweep in sweeps:
+        sweep.set_callee(request)
+    module.declare(f"declare void @{request}(...)")
     # Loop unswitching would create conditions that `cache_branch_conditions` has not seen.
-    module = enzyme.run(BEFORE_SWEEPS(module), exports, may_unswitch=False)
-    return AFTER_REVERSE(AFTER_SWEEPS(module))
+    module = enzyme.run(BEFORE_SWEEPS(module), [*exports, *rules], may_unswitch=mode == "forward")
+    operations.remove_rules(module, rules)
+    return AFTER_SWEEPS(module)
 
 
 def _check_intrinsics(module: Module) -> None:
@@ -198,6 +222,8 @@ def hoist(
     row_allocates = any(module.calls(*_ALLOCATORS) for module in modules)
     arena = _FREE if row_allocates or Module(entry).calls(*_ALLOCATORS) else _NO_ARENA
     texts = [*map(str, modules), markers.definitions(*modules), arena]
+    if any(module.declared(operations.PREFIX) for module in modules):
+        texts.append(operations.definitions(*modules))
     if staged:
         texts = _with_stages(texts, *staged, processor, may_split=not row_allocates)
     linked = link([entry, *texts], processor)

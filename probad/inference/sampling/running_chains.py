@@ -3,13 +3,11 @@
 import collections
 import concurrent.futures
 import contextlib
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from probad._typing import Array
 from probad.backends.threads import ThreadPool
-from probad.engine.runtime.forks import fork_lock
+from probad.engine.runtime.blas_threads import one_blas_thread
 from probad.engine.runtime.interrupts import StopFlag
 from probad.inference.progress import StatusLine
 from probad.mcmc import minor_modes
@@ -19,8 +17,6 @@ from probad.modeling.native.density import NativeDensity
 
 _POLL_SECONDS = 0.1
 _BARS_WIDTH = 40  # in total
-# A stack with a limit for each running sampler, so that the last to end restores the original.
-_blas_limits: list[Any] = []
 
 
 class _Halted(Exception):
@@ -71,7 +67,7 @@ def run_chains(
                 line.show(_progress(chains))
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_one_blas_thread())
+        stack.enter_context(one_blas_thread())
         for target in targets:
             stack.enter_context(target.helper_threads())
         pool = stack.enter_context(contextlib.closing(ThreadPool(count)))
@@ -111,22 +107,3 @@ def _progress(chains: Sequence[Chain]) -> str:
     text += f" |{bars}| {100 * sum(counts) // (total * len(chains))}%"
     divergences = sum(int(chain.stats["diverging"][: chain.kept].sum()) for chain in chains)
     return f"{text}, {divergences} divergent" if divergences else text
-
-
-@contextlib.contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """Use one BLAS thread, since rounding in the metric, and so the draws, depend on the count."""
-    with fork_lock:
-        _blas_limits.append(_thread_pools().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with fork_lock:
-            _blas_limits.pop().restore_original_limits()
-
-
-@functools.cache
-def _thread_pools() -> Any:
-    import threadpoolctl
-
-    return threadpoolctl.ThreadpoolController()

@@ -12,7 +12,9 @@ from probad._typing import Array
 from probad.backends.threads import thread_count
 from probad.engine.runtime.precompiled import precompiled
 from probad.engine.runtime.resources import memory_size
+from probad.engine.runtime.solver_failures import FailureWatch
 from probad.errors import ProbadWarning
+from probad.inference.diagnosis.failed_solvers import with_solver_failures
 from probad.inference.problems import warn_of
 from probad.inference.progress import StatusLine
 from probad.inference.report.text import counted
@@ -113,7 +115,7 @@ def sample(
             for target, out, stream in zip(targets, theta, random.spawn(chains), strict=True)
         ]
 
-    runs = new_chains()
+    runs, watch = new_chains(), FailureWatch()
     is_interrupted, minor_modes = run_chains(runs, new_chains, targets, threads, line)
     raise_any_failure(targets, density.layout)
     if is_interrupted:
@@ -123,7 +125,8 @@ def sample(
         warnings.warn(message, ProbadWarning, stacklevel=2)
     stats = np.array([run.stats[: theta.shape[1]] for run in runs])
     problems = multimodal(objective, minor_modes)
-    problems += sampling_problems(theta, stats, objective, density, settings)
+    found = sampling_problems(theta, stats, objective, density, settings)
+    problems += with_solver_failures(found, watch)
     problems += doubtful_derivative(density, theta)
     result = Posterior(theta, _public_stats(stats, method), problems, density)
     result._warmup_steps = sum(run.warmup_steps for run in runs)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from probad._typing import Array, Mask
+from probad.engine.runtime.solver_failures import FailureWatch
 from probad.errors import DataError, ProbadWarning
 from probad.inference.search.covariance import is_extreme
 from probad.modeling.objective import Objective
@@ -22,7 +23,10 @@ _ROUNDS = 4
 def cannot_start(objective: Objective, task: str) -> str:
     """Return the sentence that says what is wrong with the start. `task` is its subject."""
     point = objective.layout.describe(objective.theta(objective.start))
-    return f"{task} cannot start from {point}: {objective.why_not_finite(objective.start)}."
+    watch = FailureWatch()
+    cause = objective.why_not_finite(objective.start)
+    reasons = watch.reasons()
+    return f"{task} cannot start from {point}: {cause}{f', because {reasons}' * bool(reasons)}."
 
 
 def repaired_start(objective: Objective, is_usable: Callable[[Array], bool], task: str) -> Array:

@@ -99,7 +99,7 @@ def expand_reallocs(module: Module) -> None:
             tag = ""
             if element_type:
                 call.attach("enzyme_type", pointer_to(element_type))
-                tag = _tbaa_tag(_TBAA_NAMES[element_type])  # for a second sweep over the first
+                tag = tbaa_tag(_TBAA_NAMES[element_type])  # for a second sweep over the first
             arguments = f"ptr {call.result}, ptr {old}, i64 {name}.copied, i1 false"
             call.insert_after(
                 f"{name}.is_first = icmp eq ptr {old}, null",
@@ -110,7 +110,7 @@ def expand_reallocs(module: Module) -> None:
     module.declare(_MALLOC, _MEMCPY)
 
 
-def _tbaa_tag(name: str) -> str:
+def tbaa_tag(name: str) -> str:
     kind = f'!{{!"{name}", !{{!"root of {name}"}}, i64 0}}'
     return f", !tbaa !{{{kind}, {kind}, i64 0}}"
 
@@ -186,7 +186,7 @@ def annotate_loaded_pointers(module: Module) -> None:
     """
     for load in module.instructions("load"):
         if load.type == "ptr" and not load.attached("tbaa"):
-            load.metadata += _tbaa_tag(_TBAA_NAMES["Pointer"])
+            load.metadata += tbaa_tag(_TBAA_NAMES["Pointer"])
 
 
 def zero_allocations(module: Module) -> None:

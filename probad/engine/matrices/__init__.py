@@ -1,0 +1,1 @@
+"""The routines of the operations on large matrices, which call BLAS and LAPACK."""

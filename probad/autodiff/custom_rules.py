@@ -26,6 +26,8 @@ from probad.engine.codegen.builtins import Builtin
 from probad.engine.codegen.callee import Callee
 from probad.engine.fingerprint import fingerprint
 from probad.engine.frontend.overloads import TARGET, substitute
+from probad.engine.frontend.statements import UNKNOWN
+from probad.engine.frontend.syntax.dependence import dependent_callees
 from probad.engine.rules import expansions
 from probad.engine.rules.expansions import (
     as_constant,
@@ -34,9 +36,9 @@ from probad.engine.rules.expansions import (
     map_floats,
     map_numbers,
 )
-from probad.engine.snapshot import snapshot
+from probad.engine.snapshot import snapshot, user_function
 from probad.engine.source import Line, UnsupportedError
-from probad.engine.toolchain.custom_rules import EXPANSION, ORDER, PREFIX, VALUE
+from probad.engine.toolchain.custom_rules import EXPANSION, ON_TANGENTS, ORDER, PREFIX, VALUE
 from probad.special._core.elementwise import Inlined
 
 Function = Callable[..., Any]
@@ -167,6 +169,8 @@ class _CustomOperator(operators.Operator):
         require_result = _RuleResult(custom.__name__, result, fingerprint(custom.function).line)
 
         def value(*args: Any) -> Any:
+            if _expansion_order():
+                return map_numbers(_same, None, function(*args))
             return map_numbers(_same, None, as_constant(_call, args, function))
 
         def expansion(*args: Any) -> Any:
@@ -182,6 +186,8 @@ class _CustomOperator(operators.Operator):
                 total = map_numbers(_with_increment, weight, total, tangent)
             return total
 
+        if _passes_tangents_on(custom):
+            library.declared.add(ON_TANGENTS)
         for suffix, body in (VALUE, value), (EXPANSION, expansion):
             typ = Inlined(body)._numba_type_
             expansions.define_in_library(context, library, library.name + suffix, typ, given)
@@ -221,6 +227,18 @@ def _along(node: float, _index: int, x: float, step: float) -> float:
 
 def _with_increment(weight: float, _index: int, x: float, tangent: float) -> float:
     return x + increment(weight * tangent)
+
+
+def _passes_tangents_on(custom: CustomJvp) -> bool:
+    """Return whether a rule may call a function with a rule, on something that has its tangents."""
+    rules = custom.__probad_rule__
+    position = 0 if isinstance(rules, tuple) else len(custom.nondiff_argnums) + 1
+    return any(
+        "custom_jvp" in fingerprint(rule if callee is UNKNOWN else callee).library_names
+        for rule in (rules if isinstance(rules, tuple) else [rules])
+        if (written := user_function(rule))
+        for callee in dependent_callees(written, position)
+    )
 
 
 def _joined_rule(custom: CustomJvp) -> Function:

@@ -18,6 +18,7 @@ from probad.engine.codegen.sweeps import Flat
 from probad.engine.frontend.memory import REALLOCATES_LIST
 from probad.engine.source import UnsupportedError
 from probad.engine.symbols import BYTES, DOUBLE, VOID, WORD
+from probad.engine.toolchain import operations
 from probad.engine.type_names import in_words
 
 Mode = Literal["forward", "reverse", "cheaper"]
@@ -152,9 +153,10 @@ class Linearisation:
         rows, columns = self.outputs.size, self.inputs.size
         count, length = (columns, rows) if mode == "forward" else (rows, columns)
         widest = list(WIDTHS.values())[min(self._flat.depth.order, 2)]
-        # With several directions, Enzyme looks for a list's adjoints at its final address.
+        # With several directions, Enzyme looks for a list's adjoints at its final address, and
+        # cannot call an operation's rule.
         called = reachable_symbols(trees.context, self._flat.function) if mode == "reverse" else ()
-        if REALLOCATES_LIST in called:
+        if any(name == REALLOCATES_LIST or name.startswith(operations.PREFIX) for name in called):
             widest = 1
         width = min(widest, _constant_size(count) or widest)
         steps = (WORD(1), columns) if mode == "forward" else (columns, WORD(1))

@@ -83,7 +83,7 @@ def _relative_change(_: None, index: int, x: float) -> float:
 
 
 def tolerances(problem: Any, rtol: float, atol: float) -> Any:
-    """Return those, and a 1 whose tangents give the size of the inputs' relative to their values."""
+    """Return those, and a 1 whose tangents measure the relative change of the inputs."""
     return np.array([rtol, atol, math.exp(sum_floats(_relative_change, None, problem))])
 
 

@@ -2,6 +2,9 @@
 
 Each half of the range is a *side*, with a variable u that runs from 0 at its limit to ½ in the
 middle, so that floats resolve both limits. An interval is a side, two values of u, and a rule.
+
+When a limit moves, the nodes within its *zone* of u stretch with it, as a pole there needs. The
+zone ends before any jump of f, which would move through those nodes unseen by their derivatives.
 """
 
 import math
@@ -22,9 +25,8 @@ from probad.special._core.implicit import stop_gradient
 _LOBATTO, _RADAU, _GAUSS, _EXTRAPOLATED = range(4)
 _POINTS = 20
 _PANELS = 4  # of an extrapolation, each half as wide as the last
-_NEAR_LIMIT = (
-    2.0**-10
-)  # the u below which a pole is extrapolated, and the nodes move with the limit
+_NEAR_LIMIT = 2.0**-10  # the u below which a pole is extrapolated
+_PROBE = 1e-6  # a value of u
 _MOST_INTERVALS = 4000
 _MOST_SEARCHED = 1000  # intervals, while f is 0 at every node
 _SIDE, _LEFT, _RIGHT, _RULE, _ZONE = range(5)  # the entries that describe an interval
@@ -35,12 +37,16 @@ def _rules() -> tuple[Any, Any]:
     last, before, third = np.eye(_POINTS + 1)[:-4:-1]
     nodes = np.array([legendre.legroots(x).real for x in (last - third, last - before, last)])
     nodes[_LOBATTO, 0], nodes[: _RADAU + 1, -1] = -1.0, 1.0
-    # The integral of the interpolating polynomial is its first coefficient, and the last are errors.
+    # The interpolating polynomial's first coefficient is its integral, and the last are errors.
     weights = np.linalg.inv(legendre.legvander(nodes, _POINTS - 1))[:, [0, -2, -1]]
     return (nodes + 1) / 2, np.ascontiguousarray(weights)
 
 
 _NODES, _WEIGHTS = _rules()
+# The weights that extrapolate Radau's nodes to the open end.
+_AT_LIMIT = (-1.0) ** np.arange(_POINTS) @ np.linalg.inv(
+    legendre.legvander(2 * _NODES[_RADAU] - 1, _POINTS - 1)
+)
 
 
 class Range(NamedTuple):
@@ -71,33 +77,43 @@ def _place(own: float, other: float, direction: float, u: float) -> tuple[float,
     return -direction * (0.5 - u) / u, 0.5 / u / u
 
 
-def _estimates(integrand: Any, limits: Range, interval: Any) -> tuple[float, float, float]:
+def _estimates(
+    integrand: Any, limits: Range, interval: Any, with_errors: bool
+) -> tuple[float, float, float]:
     """Return the integral over an interval, and two estimates of its error."""
     args, f = integrand
-    left, right, rule = interval[_LEFT], interval[_RIGHT], int(interval[_RULE])
+    left, right, rule, zone = (
+        interval[_LEFT],
+        interval[_RIGHT],
+        int(interval[_RULE]),
+        interval[_ZONE],
+    )
     is_upper = interval[_SIDE] > 0
     limit, direction = (limits.upper, -1.0) if is_upper else (limits.lower, 1.0)
     own, other = stop_gradient(limit), stop_gradient(limits.lower if is_upper else limits.upper)
-    # Only the nodes near a limit move with it, since f may jump anywhere else.
-    zone = max(right, interval[_ZONE]) if left == 0 else interval[_ZONE]
     shift = increment(limit) if right <= zone and abs(own) < math.inf else 0.0
-    panels, first, second = np.empty(_PANELS), 0.0, 0.0
+    # One more node, far nearer to a finite limit, shows a jump or a peak that the others miss.
+    unseen = right * _NODES[_RADAU, 0]
+    has_probe = with_errors and rule == _RADAU and unseen > _PROBE and abs(own) < math.inf
+    panels, first, second, surprise, gross = np.empty(_PANELS), 0.0, 0.0, 0.0, 0.0
     count, rule = (_PANELS, _LOBATTO) if rule == _EXTRAPOLATED else (1, rule)
     for panel in range(count):
-        left, right = (
-            (left, right)
-            if count == 1
-            else (right / 2 ** min(panel + 1, 2), right / 2 ** min(panel, 1))
-        )
+        if count > 1:
+            right = left if panel else right
+            left = right / 2
         total = 0.0
-        for k in range(_POINTS):
-            u = left + (right - left) * _NODES[rule, k]
+        for k in range(_POINTS + has_probe):
+            u = left + (right - left) * _NODES[rule, k] if k < _POINTS else _PROBE
             x, slope = _place(own, other, direction, u)
             value = as_number(f(x + (1 - u / zone) * shift, *args))
             term = value * ((right - left) * (slope - direction / zone * shift))
-            total += _WEIGHTS[rule, 0, k] * term
-            first += _WEIGHTS[rule, 1, k] * term
-            second += _WEIGHTS[rule, 2, k] * term
+            if k < _POINTS:
+                total += _WEIGHTS[rule, 0, k] * term
+                first += _WEIGHTS[rule, 1, k] * term
+                second += _WEIGHTS[rule, 2, k] * term
+                surprise, gross = surprise - _AT_LIMIT[k] * term, max(gross, abs(term))
+            elif abs(surprise + term) > 0.01 * gross:  # less may be rounding, as in 0 / 0
+                second += (surprise + term) * _NODES[_RADAU, 0] if abs(term) < math.inf else 0.0
         panels[panel] = total
     if count == 1:
         return panels[0], first, second
@@ -156,7 +172,7 @@ def _evaluate(integrand: Any, limits: Range, interval: Any, estimates: Any) -> b
     """Fill in an interval's estimates by the first rule that gives finite ones, if any does."""
     while True:
         mark = _adaptive.mark()
-        estimates[0], estimates[1], estimates[2] = _estimates(integrand, limits, interval)
+        estimates[0], estimates[1], estimates[2] = _estimates(integrand, limits, interval, True)
         _adaptive.release(mark)
         is_finite = abs(estimates[0]) < math.inf
         if is_finite or interval[_RULE] == _GAUSS:
@@ -167,7 +183,7 @@ def _evaluate(integrand: Any, limits: Range, interval: Any, estimates: Any) -> b
 def _replay(integrand: Any, limits: Range, log: Any) -> float:
     total = 0.0 if len(log) or limits.lower == limits.upper else math.nan
     for k in range(len(log) // 5):
-        total += _estimates(integrand, limits, log[5 * k : 5 * k + 5])[0]
+        total += _estimates(integrand, limits, log[5 * k : 5 * k + 5], False)[0]
     return total
 
 
@@ -186,7 +202,7 @@ def _first_intervals(limits: Range) -> Any:
         left = 0.0
         for k in range(count):
             right = (k + 1) / 8 if is_finite else 1 / (1 << (count - k))
-            _describe(intervals[side * count + k], side, left, right, _NEAR_LIMIT)
+            _describe(intervals[side * count + k], side, left, right, 0.5)
             left = right
     return intervals
 
@@ -198,14 +214,13 @@ def _next_intervals(intervals: Any, shares: Any, is_empty: bool) -> tuple[Any, A
     """
     count = len(intervals)
     is_searching = not (shares[count] or is_empty) and count < _MOST_SEARCHED
-    total, largest, zones, ends = 0.0, 0.0, np.empty(2), np.empty(2)
+    total, largest, zones = 0.0, 0.0, np.ones(2)
     for k in range(count):
         total, largest = total + shares[k], max(largest, shares[k])
         side, left, right = int(intervals[k, _SIDE]), intervals[k, _LEFT], intervals[k, _RIGHT]
-        if left == 0:
-            zones[side], ends[side] = intervals[k, _ZONE], right
-        elif right <= zones[side] and right - left < left / 64 and not is_searching:
-            zones[side] = ends[side]  # f may jump here
+        zones[side] = min(zones[side], intervals[k, _ZONE])
+        while right - left < left / 64 and zones[side] > left:  # f may jump here
+            zones[side] /= 2
     result, sources, size = np.empty((8 * count, 5)), np.empty(8 * count, np.int64), 0
     for k in range(count):
         side, left, right = intervals[k, _SIDE], intervals[k, _LEFT], intervals[k, _RIGHT]
@@ -217,7 +232,7 @@ def _next_intervals(intervals: Any, shares: Any, is_empty: bool) -> tuple[Any, A
         for piece in range(cuts + 1):
             end = left + (right - left) / (1 << (cuts - piece))
             _describe(result[size], side, result[size - 1, _RIGHT] if piece else left, end, zone)
-            is_same = not cuts and (zone == intervals[k, _ZONE] or left >= _NEAR_LIMIT)
+            is_same = not cuts and (zone == intervals[k, _ZONE] or left >= intervals[k, _ZONE])
             sources[size] = k if is_same else -1
             result[size, _RULE] = intervals[k, _RULE] if is_same else result[size, _RULE]
             size += 1

@@ -86,7 +86,7 @@ def _residual(stages: Any, given: Any) -> Any:
 def _stages(
     system: System, t: float, y: Any, h: float, rtol: float, atol: float, with_errors: bool
 ) -> tuple[Any, Any, Any]:
-    """Return each stage's change of y, the inverse of their residual's Jacobian, and (I − γhJ)⁻¹."""
+    """Return each stage's change of y, the inverse Jacobian of their residual, and (I − γhJ)⁻¹."""
     size, count = len(y), _STAGES * len(y)
     stages, change = np.zeros(count), np.empty(count)
     matrix, shifted, error = np.empty((count, count)), np.empty((size, size)), math.inf

@@ -10,7 +10,7 @@ import pytest
 from scipy import special
 
 import probad as pb
-from tests.engine.orders import assert_orders
+from tests.engine.orders import SWEEPS, assert_orders
 from tests.marks import slow_except
 
 
@@ -47,9 +47,28 @@ def product(x, y, n):
     return pb.stop_gradient(x * y * n)
 
 
-product.defjvps(
-    lambda dx, _, x, y, n: product(dx, y, n), lambda dy, value, x, y, n: value * dy / y, None
-)
+product.defjvps(lambda dx, _, x, y, n: dx * y * n, lambda dy, value, x, y, n: value * dy / y, None)
+
+
+@pb.custom_jvp
+def divide(b, a):
+    return b / pb.stop_gradient(a)
+
+
+@divide.defjvp
+def _(primals, tangents):
+    """As for a linear solver, it calls its function on the tangents."""
+    (b, a), (db, da) = primals, tangents
+    x = divide(b, a)
+    return x, divide(db - da * x, a)
+
+
+def test_a_rule_that_calls_its_function_on_tangents():
+    def quotient(q, _):
+        return divide(math.sin(q[0]), q[1] * q[0])
+
+    exact = lambda q: jnp.sin(q[0]) / (q[1] * q[0])  # noqa: E731
+    assert_orders(quotient, np.array([0.7, 1.2]), None, exact, 1e-12, "reverse", 3)
 
 
 def mixture_of_rules(q, _):
@@ -65,9 +84,9 @@ def plain_mixture(q):
     return (q[0] + q[2] ** 3) * (q[0] * q[1]) ** 2 + 3 * jnp.sin(q).sum() * q[2]
 
 
-@pytest.mark.parametrize("mode", slow_except(["reverse", "forward"], "reverse"))
-def test_rules_serve_three_orders(mode):
-    assert_orders(mixture_of_rules, np.array([0.7, 1.2, 0.9]), None, plain_mixture, mode, 1e-12)
+@pytest.mark.parametrize("sweeps", slow_except(SWEEPS, ("reverse", 1)), ids=str)
+def test_rules_serve_three_orders(sweeps):
+    assert_orders(mixture_of_rules, np.array([0.7, 1.2, 0.9]), None, plain_mixture, 1e-12, *sweeps)
 
 
 def test_a_rule_in_a_fit_and_from_python_and_numba():

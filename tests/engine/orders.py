@@ -6,6 +6,9 @@ import jax
 import numpy as np
 
 import probad as pb
+from probad.autodiff.functions import as_compiled
+
+SWEEPS = ("reverse", 1), ("reverse", 3), ("forward", 3)  # the innermost mode, and the order
 
 
 def directions(q):
@@ -29,21 +32,23 @@ def _nested(f, innermost):
         (value, slope), (_, curvature) = pb.jvp(first, (q, u, data), (v, None, None))
         return value, slope, curvature
 
-    return second
+    return first, second
 
 
-def by_probad(f, q, data, innermost):
-    """Return the value and three derivatives, of which the first is in the mode `innermost`."""
-    u, v, w = directions(q)
-    lower, higher = pb.jvp(_nested(f, innermost), (q, u, v, data), (w, None, None, None))
+def by_probad(f, q, data, innermost, order):
+    """Return the value and derivatives, of which the first is in the mode `innermost`."""
+    (u, v, w), (first, second) = directions(q), _nested(f, innermost)
+    if order == 1:
+        return np.array(as_compiled(first)._run((q, u, data)))
+    lower, higher = pb.jvp(second, (q, u, v, data), (w, None, None, None))
     return np.array([*lower, higher[2]])
 
 
-def by_jax(f, q):
+def by_jax(f, q, order):
     def lower_orders(q):
         return (f(q),)
 
-    for direction in directions(q):
+    for direction in directions(q)[:order]:
 
         def lower_orders(q, inner=lower_orders, direction=direction):
             values, tangents = jax.jvp(inner, (q,), (direction,))
@@ -53,8 +58,8 @@ def by_jax(f, q):
         return np.array(jax.jit(lower_orders)(q))
 
 
-def assert_orders(f, q, data, exact, innermost, rtol):
-    """Compare with `exact(q)` in JAX, to a fraction of the largest of the four numbers."""
-    expected = by_jax(exact, q)
-    found = by_probad(f, q, data, innermost)
+def assert_orders(f, q, data, exact, rtol, innermost, order):
+    """Compare with `exact(q)` in JAX, to a fraction of the largest of the numbers."""
+    expected = by_jax(exact, q, order)
+    found = by_probad(f, q, data, innermost, order)
     np.testing.assert_allclose(found, expected, rtol=0, atol=rtol * np.abs(expected).max())

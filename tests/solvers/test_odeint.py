@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate
 
 import probad as pb
-from tests.engine.orders import assert_orders
+from tests.engine.orders import SWEEPS, assert_orders
 from tests.marks import slow_except
 
 TIMES = np.array([2.0, 0.0, 0.5, -0.4, 7.0, 2.0])
@@ -37,15 +37,17 @@ def solved_oscillator(stiff):
 
 
 SOLVED = {stiff: solved_oscillator(stiff) for stiff in (False, True)}
-CASES = [(stiff, mode) for stiff in SOLVED for mode in ("reverse", "forward")]
+CASES = [(stiff, *sweeps) for stiff in SOLVED for sweeps in SWEEPS]
 
 
-@pytest.mark.parametrize("case", slow_except(CASES, (False, "reverse")), ids=str)
+@pytest.mark.parametrize(
+    "case", slow_except(CASES, (False, "reverse", 1), (True, "reverse", 1)), ids=str
+)
 def test_three_orders_in_every_input_and_at_an_equilibrium(case):
-    stiff, mode = case
+    stiff, *sweeps = case
     # At the second point y is always 0, and the force shows only in second derivatives.
     for q in [1.3, 2.0, 0.4, 0.0, 1.1], [3.0, 0.0, 0.0, 0.1, 1.0]:
-        assert_orders(SOLVED[stiff], np.array(q), None, exact_oscillator, mode, 2e-7)
+        assert_orders(SOLVED[stiff], np.array(q), None, exact_oscillator, 2e-7, *sweeps)
 
 
 @pytest.mark.slow

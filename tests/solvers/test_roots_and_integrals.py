@@ -7,10 +7,8 @@ from jax.scipy import special as jax_special
 from scipy import integrate, optimize, special
 
 import probad as pb
-from tests.engine.orders import assert_orders
+from tests.engine.orders import SWEEPS, assert_orders
 from tests.marks import slow_except
-
-MODES = "reverse", "forward"
 
 
 def roots(q, _):
@@ -24,9 +22,9 @@ def exact_roots(q):
     return jnp.sqrt(q[0]) * (jnp.exp(half) + 2 * jnp.exp(-half))
 
 
-@pytest.mark.parametrize("mode", slow_except(MODES, "reverse"))
-def test_three_orders_of_roots(mode):
-    assert_orders(roots, np.array([2.0, 0.7, 1.1]), None, exact_roots, mode, 1e-12)
+@pytest.mark.parametrize("sweeps", slow_except(SWEEPS, ("reverse", 1)), ids=str)
+def test_three_orders_of_roots(sweeps):
+    assert_orders(roots, np.array([2.0, 0.7, 1.1]), None, exact_roots, 1e-12, *sweeps)
 
 
 def test_roots_from_python():
@@ -106,10 +104,10 @@ INTEGRALS = [
 ]
 
 
-@pytest.mark.parametrize("mode", slow_except(MODES, "reverse"))
+@pytest.mark.parametrize("sweeps", slow_except(SWEEPS, ("reverse", 1)), ids=str)
 @pytest.mark.parametrize(("given", "q", "exact"), INTEGRALS)
-def test_three_orders_of_integrals(given, q, exact, mode):
-    assert_orders(integral, np.array(q), given, exact, mode, 1e-7)
+def test_three_orders_of_integrals(given, q, exact, sweeps):
+    assert_orders(integral, np.array(q), given, exact, 1e-7, *sweeps)
 
 
 def hard(x, kind, a):

@@ -93,7 +93,9 @@ class Program:
         depth = Depth.of(called)
         modules = [text for library in self.library.closure() for text in library.modules]
         if any(symbol.startswith(custom_rules.PREFIX) for symbol in called):
-            modules += custom_rules.expansions(modules, depth.order)
+            modules += custom_rules.expansions(
+                modules, depth.order, custom_rules.ON_TANGENTS in called
+            )
         settings = {
             "order": self._order_of_rules(),
             "reversals": depth.reversals,

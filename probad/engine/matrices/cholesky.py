@@ -1,4 +1,7 @@
-"""The Cholesky factor of a lower triangle, with derivatives by blocks of columns (Murray, 2016)."""
+"""The Cholesky factor of a lower triangle, with derivatives by blocks of columns (Murray, 2016).
+
+Φ takes the lower triangle of a matrix, and halves its diagonal.
+"""
 
 import math
 
@@ -96,7 +99,7 @@ def cholesky_adjoint(call: Call) -> None:
         jets.multiply_on_right(
             call, block(g, j, k, 0, k), -1.0, transposed(below), block(x, k, n, 0, k)
         )
-        # The cotangent of the diagonal block's input is Φ(S), for S = D⁻ᵀ (Φ(DᵀG) + its transpose) D⁻¹.
+        # The diagonal block's input has the cotangent Φ(S), for S = D⁻ᵀ (Φ(DᵀG) + Φ(DᵀG)ᵀ) D⁻¹.
         inner = jets.zeros(call, k - j, k - j)
         jets.multiply(
             call, inner, 1.0, transposed(d), jets.copy(call, block(g, j, k, j, k), 1.0, 1.0, 0.0)

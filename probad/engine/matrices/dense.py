@@ -16,7 +16,7 @@ ABSENT, WHOLE, UNIT = range(3)
 
 
 class Matrix(NamedTuple):
-    """A matrix, with strides in elements. It is zero, and cannot be written, if its address is 0."""
+    """A matrix, with strides in elements. At address 0 it is zero, and ignores writes."""
 
     address: int
     rows: int

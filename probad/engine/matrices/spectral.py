@@ -1,4 +1,4 @@
-"""The operations that decompose a symmetric matrix into eigenvectors, and any into singular ones."""
+"""The operations for the symmetric eigendecomposition and the singular value decomposition."""
 
 import math
 import sys

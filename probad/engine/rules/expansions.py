@@ -17,7 +17,7 @@ from probad.engine.codegen import rules
 from probad.engine.codegen.builtins import Builtin, Types, Values
 from probad.engine.codegen.callee import Callee
 from probad.engine.codegen.program import SETTING
-from probad.engine.frontend.closures import AGGREGATES
+from probad.engine.frontend.containers.aggregates import AGGREGATES
 from probad.engine.lru import LRUCache
 from probad.engine.symbols import DOUBLE, INACTIVE, PURE, WORD
 from probad.engine.toolchain.enzyme import CONSTANT_CALL, UNREVERSED

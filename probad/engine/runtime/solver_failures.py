@@ -24,8 +24,8 @@ _REASONS = {
     Failure.STEP_LIMIT: "odeint used all of max_steps (if the system is stiff, pass stiff=True)",
     Failure.STIFF_STEP_LIMIT: "odeint used all of max_steps",
     Failure.BLOW_UP: "odeint could not go on, since the solution or f is not finite",
-    Failure.QUADRATURE_LIMIT: "quad did not reach rtol (the integral may diverge, oscillate without "
-    "end, have a pole inside, or need a larger rtol)",
+    Failure.QUADRATURE_LIMIT: "quad did not reach rtol (the integral may diverge, oscillate "
+    "without end, have a pole inside, or need a larger rtol)",
     Failure.INTEGRAND: "quad met a limit or a value of f that is NaN, or an infinite value of f",
     Failure.NO_SIGN_CHANGE: "root needs f to have opposite signs at lower and upper",
     Failure.NO_ROOT: "root met a NaN, a pole or a jump of f in place of a root",

@@ -6,7 +6,7 @@ them in a new frame, for an operation whose name records the sweep, and so rules
 At the end each name is defined as a call of the routine on jets, or of its adjoint.
 
 A step of a name is `f<width>` for a forward sweep, `k` for the first pass of a reverse sweep, which
-keeps its values, and `r<width>` for the second. `engine/matrices/jets.py` reads the calls.
+keeps its values, and `r1` for the second. `engine/matrices/jets.py` reads the calls.
 """
 
 import itertools
@@ -116,7 +116,7 @@ def definitions(*modules: Module) -> str:
         jets, table = _Jets(sweeps), f"@{symbol}.products"
         words = ", ".join(f"i64 {index}" for product in jets.products for index in product)
         result.append(f"{table} = private constant [{3 * len(jets.products)} x i64] [{words}]")
-        lines = [*jets.calls(slot, table, mode), "ret double 0.0"]
+        lines = [*jets.call(slot, table, mode), "ret double 0.0"]
         result.append(_definition(f"double @{symbol}(ptr %frame)", lines))
     return "\n".join([str(result), *sorted(slots)])
 
@@ -145,27 +145,26 @@ class _Jets:
             self.products.append((values[i], self._components[j], self._components[k]))
         self.products.sort(key=lambda product: (product[2], -product[0]))
 
-    def calls(self, slot: str, table: str, mode: int) -> Iterator[str]:
-        """Yield a call of the routine, or of an adjoint for each direction of its sweep."""
+    def call(self, slot: str, table: str, mode: int) -> Iterator[str]:
+        """Yield the instructions that call the routine on the frames of all the components."""
         levels, count, at = len(self._sizes), len(self._components), self._reverse
         yield f"%frames = alloca [{count * (1 + levels)} x ptr]"
         yield "%record = alloca [8 x i64]"
         for level in reversed(range(levels)):  # the last sweep made the outermost frame
             for digits in itertools.product(*map(range, self._sizes[level:])):
-                name = _frame(digits)
-                yield f"{name}.at = getelementptr ptr, ptr {_frame(digits[1:])}, i64 {1 + digits[0]}"
+                name, outer = _frame(digits), _frame(digits[1:])
+                yield f"{name}.at = getelementptr ptr, ptr {outer}, i64 {1 + digits[0]}"
                 yield f"{name} = load ptr, ptr {name}.at"
         fields = [f"ptr {_frame((0,) * levels)}", "ptr %frames", f"i64 {levels}", f"i64 {count}"]
         fields += [f"ptr {table}", f"i64 {len(self.products)}", f"i64 {mode}"]
         yield from _stores("%record", fields, "%field", first=1)
-        for lane in [0] if at is None else range(1, self._sizes[at]):
-            frames = []
-            for own in self._components:
-                digits = own if at is None else (*own[:at], lane, *own[at:])
-                parents = [(*digits[:k], 0, *digits[k + 1 :]) for k in range(levels)]
-                frames += [_frame(digits), *("null" if x == digits else _frame(x) for x in parents)]
-            yield from _stores("%frames", [f"ptr {frame}" for frame in frames], f"%lane.{lane}")
-            yield f"call void @probad_operate(ptr {slot}, ptr %record, i1 {int(mode == KEEPING)})"
+        frames = []
+        for own in self._components:
+            digits = own if at is None else (*own[:at], 1, *own[at:])
+            parents = [(*digits[:k], 0, *digits[k + 1 :]) for k in range(levels)]
+            frames += [_frame(digits), *("null" if x == digits else _frame(x) for x in parents)]
+        yield from _stores("%frames", [f"ptr {frame}" for frame in frames], "%entry")
+        yield f"call void @probad_operate(ptr {slot}, ptr %record, i1 {int(mode == KEEPING)})"
 
 
 def _terms(size: int, is_transposed: bool) -> list[Digits]:

@@ -89,15 +89,20 @@ def functions(np, scipy_linalg):
 
 
 OURS, THEIRS = functions(np, scipy.linalg), functions(jnp, jax.scipy.linalg)
-CASES = [(name, mode) for name in OURS for mode in ("reverse", "forward")]
+CASES = [
+    ("eigenvectors", "reverse", 1),
+    *((name, mode, 3) for name in OURS for mode in ("reverse", "forward")),
+]
 
 
-@pytest.mark.parametrize("case", slow_except(CASES, ("eigenvectors", "reverse")), ids=str)
+@pytest.mark.parametrize("case", slow_except(CASES, CASES[0]), ids=str)
 def test_three_orders_match_jax(case):
-    name, mode = case
+    name, *sweeps = case
     for size in (6, 50) if name in ("exponential", "eigenvectors") else (50,):
         data = matrices(size)
-        assert_orders(OURS[name], Q, data, lambda q, data=data: THEIRS[name](q, data), mode, 1e-9)
+        assert_orders(
+            OURS[name], Q, data, lambda q, data=data: THEIRS[name](q, data), 1e-9, *sweeps
+        )
 
 
 def jax_result(transform, name, data):
@@ -105,7 +110,25 @@ def jax_result(transform, name, data):
         return np.asarray(jax.jit(transform(THEIRS[name]))(Q, data))
 
 
-@pytest.mark.parametrize("name", slow_except(OURS, "cholesky"))
+def test_the_gradient_of_a_gaussian_process():
+    def log_likelihood(q, data):
+        t, y = data
+        k = np.exp(q[0] - np.exp(q[1]) * (t[:, None] - t) ** 2) + np.exp(q[2]) * np.eye(len(t))
+        factor = np.linalg.cholesky(k)
+        z = scipy.linalg.solve_triangular(factor, y, lower=True)
+        return -0.5 * z @ z - np.log(np.diag(factor)).sum()
+
+    for size in 5, 50, 170:
+        t, y = data = tuple(np.random.default_rng(0).normal(size=(2, size)))
+        squares, noise = np.exp(Q[1]) * (t[:, None] - t) ** 2, np.exp(Q[2]) * np.eye(size)
+        inverse = np.linalg.inv((signal := np.exp(Q[0] - squares)) + noise)
+        weights = (np.outer(inverse @ y, inverse @ y) - inverse) / 2
+        expected = [np.sum(weights * each) for each in (signal, -squares * signal, noise)]
+        np.testing.assert_allclose(pb.grad(log_likelihood)(Q, data), expected, 1e-10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cholesky", "determinants", "eigenvectors"])
 def test_several_directions_at_once(name):
     data = matrices(70)
     np.testing.assert_allclose(

@@ -55,27 +55,29 @@ def step_error(call: Call) -> None:
 def interval_errors(call: Call) -> None:
     """Give each interval's share of the tolerance for a sum, from its value and two estimates.
 
-    One more entry says whether anything was not 0.
+    One more entry says whether anything was not 0. If an interval has a fourth entry that is not 0,
+    its tangents in the innermost sweep are ignored.
     """
     shares = component(jets.output(call, 0), 0)
     intervals, tolerances = jets.argument(call, 1), jets.argument(call, 2)
     rtol, floor = _size(tolerances, 0, _RTOL, 0), 0.0
     for k in range(call.components):
         values, total, gross = component(intervals, k), 0.0, 0.0
+        is_innermost = 2 * k >= call.components
         for i in range(intervals.rows if values.address else 0):
-            total += entry(values, i, 0)[0]
-            gross += abs(entry(values, i, 0)[0])
+            if not (is_innermost and _size(intervals, 0, i, 3)):
+                total += entry(values, i, 0)[0]
+                gross += abs(entry(values, i, 0)[0])
         # An integral that cancels is known only to a fraction of the integral of its magnitude.
         scale = max(
             rtol * abs(total), max(1e-4 * rtol, 1e-14) * gross, floor * _unit(tolerances, k), _TINY
         )
         floor = floor if k else rtol * gross
         for i in range(intervals.rows if gross < math.inf else 0):
-            share, own = (
-                (_size(intervals, k, i, 1) + _size(intervals, k, i, 2)) / scale,
-                entry(shares, i, 0),
-            )
-            own[0] = share if share > own[0] else own[0]
+            share = (_size(intervals, k, i, 1) + _size(intervals, k, i, 2)) / scale
+            own = entry(shares, i, 0)
+            if share > own[0] and not (is_innermost and _size(intervals, 0, i, 3)):
+                own[0] = share
         if gross > 0:
             entry(shares, intervals.rows, 0)[0] = 1.0
 

@@ -141,12 +141,13 @@ def _extrapolated(panels: Any) -> tuple[float, float]:
 def _solve(integrand: Any, limits: Range, log: int) -> float:
     tolerances = _adaptive.tolerances((limits.lower, limits.upper, integrand), limits.rtol, 0.0)
     is_empty = limits.lower == limits.upper
-    intervals, estimates = _first_intervals(limits), np.empty((0, 3))
+    intervals, estimates = _first_intervals(limits), np.empty((0, 4))
     sources = np.full(len(intervals), -1)
     while len(intervals) <= _MOST_INTERVALS:
         count, known = len(intervals), estimates
-        estimates, shares = np.empty((count, 3)), np.empty(count + 1)
+        estimates, shares = np.empty((count, 4)), np.empty(count + 1)
         for k in range(count):
+            estimates[k, 3] = log != _adaptive.NO_LOG and _is_beside_limit(limits, intervals[k])
             for column in range(3 if sources[k] >= 0 else 0):
                 estimates[k, column] = known[sources[k], column]
             if sources[k] < 0 and not _evaluate(integrand, limits, intervals[k], estimates[k]):
@@ -166,6 +167,17 @@ def _solve(integrand: Any, limits: Range, log: int) -> float:
             break
     report(Failure.QUADRATURE_LIMIT)
     return math.nan
+
+
+def _is_beside_limit(limits: Range, interval: Any) -> bool:
+    """Return whether to ignore an interval's error in the direction that moves all f's inputs.
+
+    One of those may be the limit itself, and then that direction moves a pole into the range.
+    """
+    limit = limits.upper if interval[_SIDE] else limits.lower
+    span = limits.upper - limits.lower
+    rounded = 2.0**-17 * abs(limit) / (span if span < math.inf else 1.0)
+    return interval[_RIGHT] <= (min(rounded, _NEAR_LIMIT) if 2.0**-34 < rounded < math.inf else 2.0**-34)
 
 
 def _evaluate(integrand: Any, limits: Range, interval: Any, estimates: Any) -> bool:

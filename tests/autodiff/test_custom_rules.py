@@ -52,7 +52,7 @@ product.defjvps(lambda dx, _, x, y, n: dx * y * n, lambda dy, value, x, y, n: va
 
 @pb.custom_jvp
 def divide(b, a):
-    return b / pb.stop_gradient(a)
+    return b / a
 
 
 @divide.defjvp
@@ -63,12 +63,13 @@ def _(primals, tangents):
     return x, divide(db - da * x, a)
 
 
-def test_a_rule_that_calls_its_function_on_tangents():
+@pytest.mark.parametrize("sweeps", slow_except(SWEEPS, ("reverse", 1)), ids=str)
+def test_a_rule_that_calls_its_function_on_tangents(sweeps):
     def quotient(q, _):
         return divide(math.sin(q[0]), q[1] * q[0])
 
     exact = lambda q: jnp.sin(q[0]) / (q[1] * q[0])  # noqa: E731
-    assert_orders(quotient, np.array([0.7, 1.2]), None, exact, 1e-12, "reverse", 3)
+    assert_orders(quotient, np.array([0.7, 1.2]), None, exact, 1e-12, *sweeps)
 
 
 def mixture_of_rules(q, _):

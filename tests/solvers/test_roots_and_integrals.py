@@ -62,6 +62,8 @@ def integrand(x, q, kind):
         return math.exp(-q[0] * x)
     if kind == 1:
         return (x - q[1]) ** (q[0] - 1) * (q[2] - x) ** -0.5
+    if kind == 5:
+        return math.sqrt(q[2] ** 2 - x * x) * x ** q[0]
     if kind == 2:
         return (1 + x * x) ** -q[0]
     if kind == 3:  # zero, and so is its slope
@@ -71,7 +73,7 @@ def integrand(x, q, kind):
 
 def integral(q, given):
     kind, lower, upper = given
-    return pb.quad(integrand, q[1] + lower, q[2] + upper, (q, kind))
+    return pb.quad(integrand, (q[1] if kind < 5 else 0.0) + lower, q[2] + upper, (q, kind))
 
 
 def beta(a, b):
@@ -79,6 +81,7 @@ def beta(a, b):
 
 
 INTEGRALS = [
+    ((5, 0.0, 0.0), [0.0, 0.0, 1.5], lambda q: beta((q[0] + 1) / 2, 1.5) / 2 * q[2] ** (q[0] + 2)),
     (
         (0, 0.0, 0.0),
         [1.5, 2.0, -1.0],

@@ -67,14 +67,11 @@ def speed_up(name):
 def main():
     print(f"{machine('jax')}\n\n| Workload | probad, ms | Peer, ms | Speed-up |\n|---|--:|--:|--:|")
     ratios = {name: speed_up(name) for name in sys.argv[1:] or gradient_peers.WORKLOADS}
-    for label, names in (
-        ("Matrices", gradient_peers.WORKLOADS[:4]),
-        ("ODEs", gradient_peers.WORKLOADS[4:]),
-    ):
+    kinds = {"Matrices": gradient_peers.WORKLOADS[:4], "ODEs": gradient_peers.WORKLOADS[4:]}
+    for label, names in kinds.items():
         if ratios.keys() >= set(names):
-            print(
-                f"{label}: {statistics.geometric_mean(map(ratios.get, names)):.1f}× in geometric mean"
-            )
+            mean = statistics.geometric_mean(map(ratios.get, names))
+            print(f"{label}: {mean:.1f}× in geometric mean")
 
 
 if __name__ == "__main__":

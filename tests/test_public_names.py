@@ -15,6 +15,7 @@ SAVED = Path(__file__).parent / "inference" / "io" / "saved"
 MODULES = {
     "probad": """
         grad value_and_grad jacfwd jacrev jacobian hessian jvp hvp vjp vectorize
+        custom_jvp stop_gradient odeint root fsolve quad
         likelihood model Model LogDensity shared raw ragged Censored
         regression latent real positive interval simplex ordered positive_ordered cholesky_corr
         fit laplace sample load compare lr_test FitResult LaplaceResult Posterior

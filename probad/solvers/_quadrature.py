@@ -177,7 +177,9 @@ def _is_beside_limit(limits: Range, interval: Any) -> bool:
     limit = limits.upper if interval[_SIDE] else limits.lower
     span = limits.upper - limits.lower
     rounded = 2.0**-17 * abs(limit) / (span if span < math.inf else 1.0)
-    return interval[_RIGHT] <= (min(rounded, _NEAR_LIMIT) if 2.0**-34 < rounded < math.inf else 2.0**-34)
+    return interval[_RIGHT] <= (
+        min(rounded, _NEAR_LIMIT) if 2.0**-34 < rounded < math.inf else 2.0**-34
+    )
 
 
 def _evaluate(integrand: Any, limits: Range, interval: Any, estimates: Any) -> bool:

@@ -27,7 +27,8 @@ _SECTIONS = {
         "results",
     ),
     "modeling": ("Models and data", "models", "regression", "data", "unconstrained"),
-    "autodiff": ("Derivatives", "derivatives"),
+    "autodiff": ("Derivatives", "derivatives", "solvers"),
+    "solvers": ("Solvers", "solvers"),
     "errors": ("Errors", "diagnostics", "language"),
 }
 _PUBLIC_CONSTRUCTORS = {"Censored"}

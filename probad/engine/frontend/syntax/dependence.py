@@ -33,9 +33,8 @@ def dependent_callees(function: FunctionType, position: int) -> list[Any]:
                     written += _owners(code, call.func)
                     continue
                 callees.append(callee)
-                if callee is UNKNOWN or (
-                    isinstance(callee, FunctionType) and user_function(callee)
-                ):  # it may write to any argument
+                is_helper = isinstance(callee, FunctionType) and user_function(callee)
+                if callee is UNKNOWN or is_helper:  # it may write to any argument
                     written += call.args
             dependent |= {each.name for each in written if isinstance(each, ir.Var)}
     return callees

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from probad.engine.frontend.overloads import reimplement
 from probad.solvers import _ode, _quadrature, _roots
 from probad.solvers._adaptive import usable_rtol
@@ -89,7 +87,7 @@ def _with_method(task: Any, is_stiff: bool) -> Any:
         limits = (
             usable_rtol(rtol),
             stop_gradient(atol),
-            np.int64(max_steps),
+            int(min(max_steps, 1e18)),
             stop_gradient(max_step),
         )
         control = _ode.Control(

@@ -23,7 +23,7 @@ _MOST_ITERATIONS = 12
 
 def _tableau() -> tuple[Any, Any, float, Any]:
     """Return the nodes, the matrix, its real eigenvalue, and the weights of the slope at 0."""
-    nodes = (1 + legendre.legroots([0] * (_STAGES - 1) + [-1, 1]).real) / 2
+    nodes: Any = (1 + legendre.legroots([0] * (_STAGES - 1) + [-1, 1]).real) / 2
     nodes[-1] = 1.0
     # The collocation polynomial, in a basis of Legendre's that is made to vanish at 0.
     basis = np.eye(_STAGES + 1)[:, 1:]

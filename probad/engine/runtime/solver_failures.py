@@ -58,7 +58,9 @@ class FailureWatch:
 
     def reasons(self) -> str:
         """Return a clause that names the failures, or an empty string."""
-        return ", and ".join(_REASONS[Failure(k)] for k in np.flatnonzero(_counts != self._before))
+        if _counts.tobytes() == self._before.tobytes():  # as in nearly every fit
+            return ""
+        return ", and ".join(_REASONS[k] for k in Failure if _counts[k] != self._before[k])
 
     def has_given_up(self) -> bool:
         return bool((_counts != self._before)[_GIVING_UP].any())

@@ -17,7 +17,7 @@ def dependent_callees(function: FunctionType, position: int) -> list[Any]:
     everything = [each for block in code.blocks.values() for each in block.body]
     arguments = (s for _, s in statements.assignments(code) if isinstance(s.value, ir.Arg))
     dependent = {each.target.name for each in arguments if each.value.index == position}
-    callees, count = [], 0
+    callees, count = list[Any](), 0
     while count != len(dependent):
         callees, count = [], len(dependent)
         for statement in everything:

@@ -179,7 +179,7 @@ def test_a_matern_kernel_in_a_loop_and_under_a_branch():
 
 @pytest.mark.slow
 def test_what_is_not_provided_is_refused():
-    with pytest.raises(pb.CompileError, match="jv"):
+    with pytest.raises(pb.CompileError, match=r"^.*jv"):
         pb.grad(lambda v: special.jv(v, 2.0))(1.5)
     with pytest.raises(pb.CompileError, match="bessel_k"):
         pb.grad(pb.grad(pb.grad(pb.grad(lambda x: special.kv(1.5, x)))))(2.0)

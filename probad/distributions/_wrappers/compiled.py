@@ -29,7 +29,8 @@ def _wrapped(wrapper: Callable[..., Family], *args: Any) -> Family:
     try:
         return wrapper(*args)
     except (TypeError, ValueError) as error:
-        raise TypingError(str(error)) from None
+        # The engine takes a name before a bracket for one of Numba's types, and hides the text.
+        raise TypingError(str(error).replace("(", " (")) from None
 
 
 def _family_of(given: types.Type, wrapper: str) -> Family:
@@ -39,7 +40,7 @@ def _family_of(given: types.Type, wrapper: str) -> Family:
         if isinstance(family, Family):
             return family
     raise TypingError(
-        f"{wrapper} takes a family of one variable, as in {wrapper}(norm, ...), not {given}. "
+        f"{wrapper} takes a family of one variable that is not frozen. "
         "Give the parameters to the family that it returns."
     )
 

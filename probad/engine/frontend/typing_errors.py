@@ -214,6 +214,9 @@ class _Failure:
 
     def _attribute(self, owner: ir.Var, attribute: str) -> tuple[str, str]:
         if not isinstance(typ := self._type(owner.name), types.Module):
+            if family := getattr(typ, "namespace", None):  # a distribution
+                remedy = f"In compiled code, that distribution has {', '.join(family._methods)}."
+                return f"{family.name}.{attribute}", remedy
             return f".{attribute} of {self._operand(owner)}", SUPPORTED
         name = f"{self._name(owner.name) or typ.pymod.__name__}.{attribute}"
         if not hasattr(typ.pymod, attribute):

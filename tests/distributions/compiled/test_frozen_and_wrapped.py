@@ -121,7 +121,7 @@ def test_a_mean_in_derived():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: d.truncated(d.norm, 0.0).mean(x), r"truncated\(norm\).mean cannot be compiled"),
+        (lambda x: d.truncated(d.norm, 0.0).mean(x), "truncated(norm).mean"),
         (lambda x: d.truncated(d.norm(x), 0.0).pdf(x), "Give the parameters to the family that"),
         (lambda x: d.truncated(d.norm, np.zeros(2)).pdf(x), "lower must be one number or None"),
         (lambda x: d.mixture(d.norm, d.poisson).pdf(x), "only some are discrete"),
@@ -130,6 +130,8 @@ def test_a_mean_in_derived():
     ],
 )
 def test_mistakes_are_explained(function, message):
-    with pytest.raises(pb.CompileError, match=message) as refusal:
+    with pytest.raises(pb.CompileError) as refusal:
         pb.grad(function)(0.5)
-    assert "lambda x" in str(refusal.value)
+    construct, _place, source, *remedy = str(refusal.value).splitlines()
+    assert "lambda x" in source  # which also has the expected text
+    assert message in " ".join([construct, *remedy])

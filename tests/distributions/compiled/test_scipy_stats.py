@@ -145,15 +145,17 @@ LOOKALIKE, RICE, DRAW = _Lookalike(name="norm"), stats.rice(2.0), norm.rvs
         (lambda x: DRAW(x), "scipy.stats.norm.rvs"),
         (lambda x: stats.wishart.pdf(x), "scipy.stats.wishart"),
         (lambda x: stats.skew(x), "scipy.stats.skew"),
-        (lambda x: norm.entropy(x), "scipy.stats.norm.entropy cannot be compiled"),
+        (lambda x: norm.entropy(x), "scipy.stats.norm.entropy"),
         (lambda x: norm.pdf(x, sd=2.0), "unexpected keyword argument 'sd'"),
         (lambda x: LOOKALIKE.logpdf(x), "_Lookalike"),
     ],
 )
 def test_the_rest_are_refused_by_name(function, message):
-    with pytest.raises(pb.CompileError, match=message) as refusal:
+    with pytest.raises(pb.CompileError) as refusal:
         pb.grad(function)(0.5)
-    assert "lambda x" in str(refusal.value)
+    construct, _place, source, *remedy = str(refusal.value).splitlines()
+    assert "lambda x" in source  # which also has the expected text
+    assert message in " ".join([construct, *remedy])
 
 
 def test_numba_itself_is_not_affected():

@@ -24,7 +24,9 @@ def type_key(value: Any) -> Hashable:
         return value.dtype, value.ndim, value.flags.num & _CONTIGUOUS_AND_ALIGNED
     if isinstance(value, tuple):
         return cls, *map(type_key, value)
-    return _SCALARS.get(cls, cls)
+    if cls is dict:
+        return cls, tuple(value), *map(type_key, value.values())
+    return value if cls is str else _SCALARS.get(cls, cls)
 
 
 def as_positional(name: str, signature: inspect.Signature | None, args: Args, kwargs: Any) -> Args:
@@ -57,8 +59,10 @@ def as_constant(value: Any, label: str) -> Any:
     """Convert an argument that is not differentiated. Only what must be copied is copied."""
 
     def convert(leaf: Any) -> Any:
-        if leaf is None or type(leaf) in (bool, int, float, complex):
+        if leaf is None or type(leaf) in (bool, int, float, complex, str):
             return leaf
+        if type(leaf) is dict and all(type(key) in (str, int) for key in leaf):
+            return {key: as_constant(item, f"{label}[{key!r}]") for key, item in leaf.items()}
         array = _as_array(leaf, label)
         if array.dtype.kind == "f" and array.dtype.itemsize not in (4, 8):
             array = array.astype(np.float64)

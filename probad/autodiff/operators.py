@@ -54,7 +54,7 @@ class Operator(types.Callable, types.Dummy):
         return signature(self.result_type(context, given), *given, recvr=self).replace(pysig=pysig)
 
     def as_received(self, given: Types) -> list[types.Type]:
-        return [types.unliteral(typ) for typ in given]
+        return [t if isinstance(t, types.StringLiteral) else types.unliteral(t) for t in given]
 
     def get_call_signatures(self) -> tuple[list[Any], bool]:
         return [], True

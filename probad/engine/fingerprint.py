@@ -1,12 +1,13 @@
 """A digest of everything that a function's machine code depends on, computed without compiling."""
 
+import dataclasses
 import dis
 import enum
 import functools
 import hashlib
 import operator
 import sys
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numba
@@ -20,6 +21,7 @@ from probad.engine.source import Line, is_user_file
 from probad.errors import ProbadError
 
 _UNSET = object()
+_CACHED = type(functools.cache(len))
 _LITERALS = (type(None), bool, int, float, complex, str, bytes, slice, range, np.generic, np.dtype)
 
 
@@ -113,6 +115,11 @@ class Fingerprint:
         elif type(value) in (list, dict):
             self._containers.append((value, held := _held_by(value)))
             self._add((type(value).__name__, *held))
+        elif is_record(value):
+            self._add(vars(value))
+        elif inner := wrapped_function(value):
+            self._write(type(value).__name__, getattr(value, "otypes", None))
+            self._add(inner)
         elif is_jitted(value):
             declared = None if value._can_compile else value.nopython_signatures
             self._write(declared, value.locals)
@@ -205,6 +212,22 @@ class Fingerprint:
             done.update(pending)
             for index, name in pending:
                 self._add_entry(vars(self._modules[index]), name)
+
+
+def is_record(value: object) -> bool:
+    """Detect an object of the user's that only holds values: a namespace or a dataclass."""
+    if type(value) is SimpleNamespace:
+        return not hasattr(value, "_numba_type_")
+    is_dataclass = dataclasses.is_dataclass(type(value)) and hasattr(value, "__dict__")
+    module = sys.modules.get(type(value).__module__)
+    return is_dataclass and not callable(value) and (module is None or is_user_module(module))
+
+
+def wrapped_function(value: Any) -> Any:
+    """Return the function within `np.vectorize` or `functools.lru_cache`, or else None."""
+    if type(value) is np.vectorize:
+        return None if value.signature or value.excluded else value.pyfunc
+    return value.__wrapped__ if type(value) is _CACHED else None
 
 
 def _held_by(container: list[object] | dict[object, object]) -> list[object]:

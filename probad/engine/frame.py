@@ -17,6 +17,7 @@ from numba import types
 
 from probad._numba import cgutils
 from probad.engine.frontend.containers.aggregates import AGGREGATES, Aggregate
+from probad.engine.frontend.containers.dicts import StaticDict
 from probad.engine.symbols import WORD, WORDS
 
 # Offsets in words into PyArrayObject, which is part of NumPy's stable ABI.
@@ -57,8 +58,10 @@ def type_of(value: Any) -> types.Type:
     if isinstance(value, tuple):
         named = type(value) if hasattr(value, "_fields") else None
         return _tuple_type(tuple(map(type_of, value)), named)
-    if value is None:
-        return types.none
+    if isinstance(value, dict):
+        return StaticDict((key, type_of(item)) for key, item in value.items())
+    if value is None or isinstance(value, str):  # constants, which take no words
+        return types.none if value is None else types.literal(str(value))
     raise TypeError(
         f"compiled code takes numbers, arrays and tuples of them, not {type(value).__name__}"
     )
@@ -68,6 +71,8 @@ def describe(typ: types.Type) -> str:
     """Describe a type for a cache key. Numba's own name omits the fields of a named tuple."""
     if isinstance(typ, types.BaseTuple):
         return f"{getattr(typ, 'fields', '')}({', '.join(map(describe, typ))})"
+    if isinstance(typ, StaticDict):
+        return f"{typ.keys}{{{', '.join(map(describe, typ))}}}"
     return str(typ)
 
 
@@ -101,11 +106,17 @@ def _words(value: Any) -> bytes:
         return struct.pack("Q", id(value))
     if isinstance(value, tuple):
         return pack(value) if value else b""
+    if isinstance(value, dict):
+        return pack(list(value.values()))
     if isinstance(value, float | np.floating):
         return struct.pack("d", value)
     if isinstance(value, complex | np.complexfloating):
         return struct.pack("dd", value.real, value.imag)
-    return b"" if value is None else int(value).to_bytes(8, "little", signed=True)
+    return (
+        b""
+        if value is None or isinstance(value, str)
+        else int(value).to_bytes(8, "little", signed=True)
+    )
 
 
 class FrameReader:
@@ -117,9 +128,9 @@ class FrameReader:
 
     def leaves(self, typ: types.Type) -> list[ir.Value]:
         builder = self._builder
-        if isinstance(typ, types.BaseTuple):
+        if isinstance(typ, AGGREGATES):
             return [leaf for item in typ for leaf in self.leaves(item)]
-        if typ == types.none:
+        if is_constant(typ):
             return []
         if typ == types.complex128:
             return self.leaves(types.UniTuple(types.float64, 2))

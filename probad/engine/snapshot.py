@@ -10,7 +10,14 @@ import numpy as np
 
 from probad import special
 from probad._numba import CPUDispatcher, cloudpickle
-from probad.engine.fingerprint import fingerprint, global_names, has_overload, is_user_module
+from probad.engine.fingerprint import (
+    fingerprint,
+    global_names,
+    has_overload,
+    is_record,
+    is_user_module,
+    wrapped_function,
+)
 from probad.engine.source import is_user_file
 from probad.special._core.elementwise import Elementwise
 
@@ -35,6 +42,9 @@ def with_inner(callee: Any, change: Callable[[FunctionType], FunctionType]) -> A
     if isinstance(callee, CPUDispatcher) and is_user_file(callee.py_func.__code__.co_filename):
         declared = None if callee._can_compile else callee.nopython_signatures
         return _JittedCopy(change(callee.py_func), callee.locals, callee.targetoptions, declared)
+    if (inner := wrapped_function(callee)) and user_function(inner):
+        changed = with_inner(inner, change)  # a cache changes no result, and so is left out
+        return np.vectorize(changed, callee.otypes) if type(callee) is np.vectorize else changed
     if hasattr(type(callee), "__probad_rewrap__"):
         return callee.__probad_rewrap__(lambda inner: with_inner(inner, change))
     return callee
@@ -116,6 +126,10 @@ class _Copier:
             entries = self._copies[id(value)] = {}
             entries |= {key: self.copy(item) for key, item in value.items()}
             return entries
+        if is_record(value):
+            record = self._copies[id(value)] = value.__new__(type(value))
+            vars(record).update({name: self.copy(item) for name, item in vars(value).items()})
+            return record
         is_array = isinstance(value, np.ndarray)
         copy = value.copy("A") if is_array else with_inner(value, self._function)
         return self._copies.setdefault(id(value), copy)

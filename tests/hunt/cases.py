@@ -26,7 +26,7 @@ _WEIGHTS = {
     harnesses.Nested: 1,
 }
 # What a case has beyond the "core" of control flow, scalars and simple arrays.
-_TOPICS = "complex", "views", "algebra", "stencils", "rules"
+_TOPICS = "complex", "views", "algebra", "stencils", "rules", "language"
 _HARNESSES = {"third_order": harnesses.ThirdOrder, "fits": harnesses.Fits}
 THEMES = "core", *_TOPICS, *_HARNESSES, "lapack"
 _POINTS = 8

@@ -98,7 +98,9 @@ class _DualLiterals(ast.NodeTransformer):
         NumPy does not if they are vectors with unequal strides, and can read what it has written.
         """
         self.generic_visit(node)
-        if isinstance(node.targets[0], ast.Subscript):
+        target = node.targets[0]
+        # The list `rows` holds the array itself.
+        if isinstance(target, ast.Subscript) and getattr(target.value, "id", "") != "rows":
             node.value = _call("copied", node.value)
         return node
 

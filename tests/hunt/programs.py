@@ -126,6 +126,20 @@ _TEMPLATES = {
         *["spread = {S}.copy()", "spread[{n0} % 3, {n0} % 3] += {t} ** 2", "{w} = {A}"],
         "for INDEX in range({n}):\n spread = {S}.copy()\n LOOP",
     ],
+    "language": [
+        *["rows.append({A})", "rows.append({w})", "{w} = rows[{n} % len(rows)]"],
+        *["rows[{n} % len(rows)] = {w}", "rows[{n} % len(rows)][{j}] *= {t}"],
+        *["if len(rows) > 1:\n {w} = rows.pop()", "{w} = sum(rows) * 0.3"],
+        "for INDEX in range({n} + 1):\n rows.append(np.sin(rows[-1]) * {t})\n LOOP",
+        "for INDEXth in rows:\n total += INDEXth[{j}] * {t}",
+        "rows = [row * {t} for row in rows if row[0] > {r}] + [{w}]",
+        "{s} = twice(lambda z: math.sin(z * {t}) + {a}[{j}], {f})",
+        "for INDEX in range({n}):\n {s} = twice(captures, {t})\n LOOP",
+        *["{s} = captures({f})", "{s} = folded({t}, {n} % 4)"],
+        "{s} = sum(math.sin(z * {t}) for z in {a} if z > {r})",
+        "if any(z > {t} + 0.1 for z in {a}):\n BLOCK",
+        *["table['rate'] = {f}", "table['level'] *= {t}", "{s} = weighted({t}, **table)"],
+    ],
 }
 _JUMPS = ["if {c}:\n break", "if {c}:\n continue", "if {c}:\n {s} = {f}\n break"]
 
@@ -171,9 +185,22 @@ def ripples(z, array, p):
 def flow(time, state, p):
     return np.sin(state[::-1] * p + time)
 """
+_LANGUAGE_HELPERS = """
+def twice(function, z):
+    return function(0.5 * function(z))
+
+def folded(z, depth):
+    return math.sin(z * folded(0.5 + z, depth - 1)) if depth > 0 else z
+
+def weighted(z, rate, level):
+    return math.sin(z * rate) * level
+"""
 # Each of these is slow to compile, so they are set up only where they are used.
 _SET_UP = {
     "items": ("items = [{t}, {r}]", "for item in items:\n total += item * b"),
+    "rows": ("rows = [u, y * {t}]", "total += np.concatenate(rows)[-2] * rows[0][1]"),
+    "captures": ("def captures(z):\n return math.cos(z * s) * t + u[1]", ""),
+    "table": ("table = dict(rate={t}, level={r})", "total += table['rate'] * table['level']"),
     "counts": ("counts = codes.copy()", ""),
     "grid": ("grid = np.zeros((2, 4))", "total += grid[0, 1] * grid[1, 2] + grid[1, 0]"),
     "board": ("board = np.outer(y + a, u + c)", "total += np.sum(board[1:] * board.T[:-1])"),
@@ -222,6 +249,7 @@ def generate(
     scope = Scope(random, frozenset(features), [*"abcstx", *"st"], ["k", "m"])
     helpers = _ARRAY_HELPERS if "aliases" in features else ""
     helpers += _RULE_HELPERS if "rules" in features else ""
+    helpers += _LANGUAGE_HELPERS if "language" in features else ""
     if "helpers" in features:
         helpers += _helper(scope)
         scope.calls = ["helper({f}, {t}, {n})"]

@@ -14,6 +14,7 @@ from numba.core import cgutils, ir
 from numba.extending import intrinsic
 
 from probad.engine.frontend import statements
+from probad.engine.frontend.closures import make_closure
 from probad.engine.frontend.data_flow import DataFlow, Source
 from probad.engine.frontend.overloads import CallSite
 from probad.engine.frontend.statements import named_object, operation
@@ -50,7 +51,7 @@ def check_data_indices(state: Any) -> None:
                         evidence = witnesses.evidence(source)
                         statements.call_before(block, statement, check, [index, *evidence])
     for block, statement, helper in helpers:
-        _redirect(block, statement, helper)
+        _redirect(function, block, statement, helper)
     state.typingctx.refresh()  # a check for a new name has only now been registered
 
 
@@ -92,16 +93,25 @@ def _marked_helpers(flow: DataFlow) -> Iterator[tuple[ir.Block, ir.Assign, Any]]
         if operation(call := statement.value) != "call":
             continue
         callee = named_object(flow.function, statements.definition(flow.function, call.func))
-        given = [*enumerate(call.args), *call.kws] if user_function(callee) else []
+        args = call.args
+        if callee is make_closure:  # what it captures are its template's first arguments
+            template, captured = (statements.definition(flow.function, each) for each in args)
+            callee, args = template.value, captured.items
+        given = [*enumerate(args), *call.kws] if user_function(callee) else []
         if keys := [key for key, variable in given if flow.is_data(variable)]:
             yield block, statement, with_data_arguments(callee, keys)
 
 
-def _redirect(block: ir.Block, statement: ir.Assign, helper: Any) -> None:
-    call = statement.value
-    call.func = block.scope.make_temp(statement.loc)
-    value = ir.Global(getattr(helper, "__name__", "helper"), helper, statement.loc)
-    block.body.insert(statements.position(block, statement), ir.Assign(value, call.func, call.loc))
+def _redirect(function: ir.FunctionIR, block: ir.Block, statement: ir.Assign, helper: Any) -> None:
+    call, value = (
+        statement.value,
+        ir.Global(getattr(helper, "__name__", "helper"), helper, statement.loc),
+    )
+    name = statements.assign_before(block, statement, value)
+    if named_object(function, statements.definition(function, call.func)) is make_closure:
+        call.args = [name, call.args[1]]
+    else:
+        call.func = name
 
 
 @functools.cache

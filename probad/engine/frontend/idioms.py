@@ -8,7 +8,7 @@ import numpy as np
 from numba.core import ir
 
 from probad.engine.frontend import statements
-from probad.engine.frontend.containers.sequences import empty_list_of_floats
+from probad.engine.frontend.containers.sequences import empty_list_of_floats, require_same_lengths
 from probad.engine.frontend.integers import exact_count
 from probad.engine.frontend.overloads import is_ufunc_method
 from probad.engine.frontend.statements import definition, identity, named_object, operation
@@ -28,6 +28,10 @@ def rewrite_idioms(state: Any) -> None:
             statement.value = ir.Global(name, method, statement.loc)
         elif operation(value) == "call":
             _rewrite_arguments(function, block, statement)
+        elif operation(value) == "static_getitem":
+            _unpack_empty_list(function, statement)
+        elif operation(value) == "getitem":
+            _join_by_index(function, block, statement)
         elif operation(value) == "build_list":
             _type_empty_lists(function, value.items)
         elif operation(value) == "binop" and value.fn is operator.pow:
@@ -47,6 +51,10 @@ def _rewrite_arguments(function: ir.FunctionIR, block: ir.Block, statement: ir.A
                 _type_to_dtype(function, variable)
     if operation(name) == "getattr" and name.attr == "append":
         _type_empty_lists(function, call.args)
+    if callee is zip and call.kws and not call.vararg:
+        _check_strictly(function, block, statement)
+    if callee is np.array:
+        call.kws = [(k, v) for k, v in call.kws if (k, _constant(function, v)) != ("copy", True)]
     if callee is np.einsum:  # the order of contraction is always chosen here
         call.kws = [(key, value) for key, value in call.kws if key != "optimize"]
     if callee is np.tensordot or callee is np.roll:
@@ -88,6 +96,40 @@ def _list_to_tuple(function: ir.FunctionIR, variable: ir.Var) -> bool:
     return True
 
 
+def _constant(function: ir.FunctionIR, variable: ir.Var) -> Any:
+    value = definition(function, variable)
+    return value.value if isinstance(value, ir.Const) else statements.UNKNOWN
+
+
+def _check_strictly(function: ir.FunctionIR, block: ir.Block, statement: ir.Assign) -> None:
+    call = statement.value
+    if isinstance(is_strict := _constant(function, call.kws[0][1]), bool):
+        call.kws = ()
+    if is_strict is True:
+        given = statements.assign_before(
+            block, statement, ir.Expr.build_tuple(list(call.args), call.loc)
+        )
+        statements.call_before(block, statement, require_same_lengths, [given])
+
+
+def _join_by_index(function: ir.FunctionIR, block: ir.Block, statement: ir.Assign) -> None:
+    """Rewrite `np.r_[a, b]` and `np.c_[a, b]`."""
+    name, parts = definition(function, statement.value.value), statement.value.index
+    joiner, display = named_object(function, name), _inline_value(function, parts)
+    if (joiner is np.r_ or joiner is np.c_) and operation(display) == "build_tuple":
+        _list_to_tuple(function, parts)
+        callee = join_rows if joiner is np.r_ else np.column_stack
+        statement.value = statements.call_before(block, statement, callee, [parts])
+        for _, other in statements.assignments(function):
+            if other.value is name:
+                other.value = ir.Const(None, other.loc)
+
+
+def join_rows(parts: Any) -> Any:
+    """Return `np.r_[parts]`. `language/manipulation.py` compiles it."""
+    return np.r_[parts]
+
+
 def _make_literal(function: ir.FunctionIR, variable: ir.Var) -> None:
     """Make the inner tuples of `((1,), (0,))` globals, whose integers Numba types as constants."""
     display = _inline_value(function, variable)
@@ -95,6 +137,18 @@ def _make_literal(function: ir.FunctionIR, variable: ir.Var) -> None:
     for _, statement in statements.assignments(function) if items else ():
         if statement.target.name in items and isinstance(statement.value, ir.Const):
             statement.value = ir.Global("axes", statement.value.value, statement.loc)
+
+
+def _unpack_empty_list(function: ir.FunctionIR, statement: ir.Assign) -> None:
+    """Make `[]` in place in `a, b, c, d = [], ...`, since Numba infers no type through a tuple."""
+    unpacking = _inline_value(function, statement.value.value)
+    display: Any = (
+        _inline_value(function, unpacking.value) if operation(unpacking) == "exhaust_iter" else None
+    )
+    if operation(display) == "build_tuple" and len(display.items) == unpacking.count:
+        empty = _inline_value(function, display.items[statement.value.index])
+        if operation(empty) == "build_list" and not empty.items:
+            statement.value, empty.op = ir.Expr.build_list([], statement.loc), "build_tuple"
 
 
 def _type_empty_lists(function: ir.FunctionIR, items: list[ir.Var]) -> None:

@@ -77,8 +77,8 @@ class Heap(NRTContext):
         offset = WORD(_LIST_ITEMS_OFFSET)
         pointer = getattr(builder, "list_item", BYTES.pointee).as_pointer()
         items = [builder.bitcast(builder.gep(payload, [offset]), pointer) for payload in (new, old)]
-        # A `memmove` becomes a loop. Enzyme's own `memcpy` of the shadow addresses has no type.
-        copy = cgutils.raw_memmove if pointer.pointee.is_pointer else cgutils.raw_memcpy
+        # A `memmove` becomes a loop. Enzyme's own `memcpy` of other items' shadows has no type.
+        copy = cgutils.raw_memcpy if "double" in str(pointer) else cgutils.raw_memmove
         copy(builder, *items, builder.sub(size_kept, offset), 1)
         return new
 

@@ -18,7 +18,7 @@ from probad.engine.frontend.fast.passes import FastCompiler, replace_passes
 from probad.engine.frontend.fusion import limit_fusion
 from probad.engine.frontend.idioms import rewrite_idioms
 from probad.engine.frontend.integers import IntegerLowering
-from probad.engine.frontend.syntax.calls import remove_warnings, spread_arguments
+from probad.engine.frontend.syntax.calls import remove_messages, remove_warnings, spread_arguments
 from probad.engine.frontend.syntax.comprehensions import FILLS_ARRAYS, fill_arrays_directly
 from probad.engine.frontend.syntax.conversion import check_late_binding, convert_closures
 from probad.engine.frontend.syntax.inlining import inline_inner_functions
@@ -75,6 +75,7 @@ class _LoweringWithLines(typed_passes.NativeLowering):
 _ON_SYNTAX = (
     inline_inner_functions,
     remove_warnings,
+    remove_messages,
     spread_arguments,
     rewrite_dicts,
     convert_closures,

@@ -19,7 +19,7 @@ from probad.engine.fingerprint import fingerprint, has_overload
 from probad.engine.frontend import binding, closures, integers, unsupported
 from probad.engine.frontend.calling_convention import CallingConvention
 from probad.engine.frontend.containers import coercion, constants, lists
-from probad.engine.frontend.containers.dicts import StaticDict
+from probad.engine.frontend.containers.dicts import Attributes, StaticDict
 from probad.engine.frontend.fast.contexts import FastContext, FastTypingContext
 from probad.engine.frontend.fast.passes import FastCompiler
 from probad.engine.frontend.library import Codegen
@@ -74,7 +74,7 @@ class Context(FastContext):
         return lists.build(self, builder, typ, items)
 
     def get_constant_generic(self, builder: ir.IRBuilder, typ: Any, value: Any) -> ir.Value:
-        if isinstance(typ, types.List | StaticDict):
+        if isinstance(typ, types.List | StaticDict | Attributes):
             return constants.emit(self, builder, typ, value)
         return super().get_constant_generic(builder, typ, value)
 
@@ -146,7 +146,7 @@ class _TypingContext(FastTypingContext):
             coercion.alternatives(self, function, args, kws) if is_users else [(args, kws)]
         ):
             try:
-                if signature := self._resolve_as_given(function, *given, is_users):
+                if signature := self._resolve_as_given(function, given[0], given[1], is_users):
                     return lists.as_new(function, signature)
             except TypingError as error:
                 failures.append(error)

@@ -47,6 +47,7 @@ def reason_in(report: str, *, ours_only: bool = False) -> str:
     pattern = r"raised a specific error:\s+\w+:\s+(.*)\s+raised from (.*)"
     found = sorted(re.findall(pattern, report), key=lambda each: str(PACKAGE) not in each[1])
     texts = [text for text, place in found if str(PACKAGE) in place or not ours_only]
+    texts += [] if ours_only else re.findall(r"Resolution failure for .*:\s+(.*)", report)
     texts += [line for line in report.splitlines() if not line.startswith("Failed in")][:1]
     for text in map(in_plain_words, texts):
         if text.strip() and not has_jargon(text):
@@ -207,7 +208,7 @@ class _Failure:
                 "The index must be of integers, slices or masks, and the value must fit it.",
             )
         if isinstance(typ, StaticDict):
-            return construct, "A dict can be written to only by a string that is written out."
+            return construct, "Write to a copy made with dict(), or by a key that is written out."
         if isinstance(typ, types.List):
             return construct, "A list holds one type. Start it with that type, or append to []."
         return construct, "Only an array, a list or a dict can be written to."

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import ir
+from numba.core.unsafe.eh import exception_match
 
 from probad.engine.frontend import statements
 from probad.engine.source import Line, UnsupportedError, located_at
@@ -19,8 +20,8 @@ from probad.engine.type_names import in_words
 RANDOM_NUMBERS = "random numbers", "Draw them beforehand and pass them in as data."
 _PRECOMPUTE = "Compute it beforehand and pass it in as data."
 _PLAIN_GLOBALS = (
-    "A global may be a number, a string, an array, a tuple, a list, a dict, a module or a def. "
-    "Take what you need out of it first, as with .to_numpy() for a column."
+    "A global may be a number, a string, an array, a tuple, a list, a dict, a dataclass, a module "
+    "or a def. Take what you need out of it first, as with .to_numpy() for a column."
 )
 _NO_RAW_MEMORY = "No derivative can follow raw memory. Use indexing, `reshape` or `astype`."
 _DROPS_ZEROS = "It drops zero coefficients with their derivatives. Use slices and np.convolve."
@@ -67,9 +68,11 @@ def _check_object(name: str, value: Any, typing_context: Any) -> None:
             f"the name {name}, which is not defined", "Define or import it before the first call."
         )
     if value is np.r_ or value is np.c_:
-        raise UnsupportedError("np.r_ or np.c_", "Use np.hstack or np.column_stack.")
+        raise UnsupportedError("this use of np.r_ or np.c_", "Use np.arange or np.concatenate.")
     if isinstance(value, set | frozenset):
         raise UnsupportedError(f"the global set {name}", "Make it a tuple or a list.")
+    if value is exception_match:
+        raise UnsupportedError("try and except", "Test for the condition with `if` instead.")
     if value is statements.UNKNOWN:
         return
     for function, remedy in _REMEDIES.items():

@@ -1,12 +1,20 @@
 """Array creation functions, and arguments of them, that Numba lacks."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numba import TypingError, types
 
-from probad.engine.frontend.overloads import overload, reimplement, specialize, substitute
-from probad.engine.language.axes import as_vector, is_none, ndim_of
+from probad.engine.frontend.overloads import (
+    finds_substitutes,
+    overload,
+    reimplement,
+    specialize,
+    substitute,
+)
+from probad.engine.frontend.target import refreshed_context
+from probad.engine.language.axes import as_vector, constant, is_none, ndim_of
 
 
 @overload(np.asarray)
@@ -25,6 +33,16 @@ def _array_as_copy(a: Any, dtype: Any = None) -> Any:
     if is_none(dtype):
         return lambda a, dtype=None: a.copy()
     return lambda a, dtype=None: a.astype(dtype)
+
+
+@specialize(np.atleast_1d, when=lambda a: isinstance(a, types.Number))
+def _atleast_1d(a: Any) -> Any:
+    return np.full(1, a)
+
+
+@specialize(np.atleast_2d, when=lambda a: isinstance(a, types.Number))
+def _atleast_2d(a: Any) -> Any:
+    return np.full((1, 1), a)
 
 
 @specialize(np.linspace)
@@ -79,3 +97,27 @@ def _polyval(p: Any, x: Any) -> Any:
 @substitute(np.ndim)
 def _ndim(a: Any) -> int:
     return np.asarray(a).ndim
+
+
+@finds_substitutes
+def _for_quadrature_rule(value: Any) -> Any:
+    name, module = getattr(value, "__name__", ""), str(getattr(value, "__module__", ""))
+    is_numpy = module.startswith("numpy.polynomial") and name.endswith("gauss")
+    is_scipy = module.startswith("scipy.special") and name in _SCIPY_RULES
+    return _as_constants(value) if is_numpy or is_scipy else None
+
+
+_SCIPY_RULES = [f"roots_{name}" for name in ("legendre", "hermite", "hermitenorm", "laguerre")]
+
+
+@functools.cache
+def _as_constants(rule: Any) -> Any:
+    """Evaluate the nodes and weights of Gaussian quadrature while compiling."""
+
+    @reimplement()
+    def nodes_and_weights(count: Any) -> Any:
+        nodes, weights = rule(constant(count, "the number of nodes"))
+        return lambda count: (nodes.copy(), weights.copy())
+
+    refreshed_context()
+    return nodes_and_weights

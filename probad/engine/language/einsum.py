@@ -117,7 +117,7 @@ def _kept(pending: dict[str, str], chosen: Sequence[str], output: str) -> str:
 
 def _next_pair(pending: dict[str, str], output: str) -> Sequence[str]:
     """Choose the pair that leaves the fewest axes, since their lengths are not known yet."""
-    pairs = list(itertools.combinations(pending, 2)) or [tuple(pending)]
+    pairs: list[Any] = list(itertools.combinations(pending, 2)) or [tuple(pending)]
     return min(pairs, key=lambda pair: len(_kept(pending, pair, output)))
 
 

@@ -1,41 +1,14 @@
-"""Functions of lists and tuples that Numba lacks, mostly of those that hold arrays."""
+"""NumPy's functions of a list of arrays."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from probad._numba import as_dtype, tuple_setitem
-from probad.engine.frontend.containers.sequences import add_term, finish_sum
-from probad.engine.frontend.overloads import overload, specialize, substitute
+from probad.engine.frontend.overloads import overload, specialize
 from probad.engine.language.axes import as_3d, is_none, ndim_of, normalize_axis
 from probad.engine.source import define
-
-
-@substitute(functools.reduce)
-def _reduce(function: Any, items: Any, initial: Any = None) -> Any:
-    remaining = iter(items)
-    if initial is None:  # noqa: SIM108 - Numba prunes only a statement
-        total = next(remaining)
-    else:
-        total = initial
-    for item in remaining:
-        total = function(total, item)
-    return total
-
-
-def _is_nested(items: Any, *_: Any) -> bool:
-    """Detect a sequence whose items are arrays."""
-    return isinstance(items, types.List | types.UniTuple | types.Array) and ndim_of(items) > 1
-
-
-@specialize(sum, when=_is_nested)
-def _sum_of_arrays(terms: Any, start: Any = 0) -> Any:
-    total = None
-    for term in terms:
-        total = add_term(total, term, start)
-    return finish_sum(total, start)
 
 
 def _holds_arrays(typ: Any) -> bool:
@@ -165,11 +138,3 @@ _by_rank(
     lambda parts: np.stack(parts, 1),
     lambda parts: np.concatenate(parts, 1),
 )
-
-
-@substitute(np.fromiter)
-def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
-    values = np.array(list(iter)).astype(dtype)
-    if count > values.size:
-        raise ValueError("iterator too short")
-    return values[: values.size if count < 0 else count]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
+from probad.engine.frontend.idioms import join_rows
 from probad.engine.frontend.overloads import (
     reimplement,
     specialize,
@@ -33,6 +34,11 @@ def _concatenate(parts: Any, axis: Any = 0) -> Any:
 @specialize(np.hstack, when=_has_non_arrays)
 def _hstack(parts: Any) -> Any:
     return np.hstack(_as_arrays(parts))
+
+
+@specialize(join_rows)
+def _join_rows(parts: Any) -> Any:
+    return np.concatenate(_as_arrays(parts))
 
 
 @specialize(np.repeat, when=lambda _a, _repeats, axis: isinstance(axis, types.Integer))
@@ -108,3 +114,24 @@ def _rolled(a: Any, shift: int, axis: int) -> Any:
             for j in range(after):
                 result[i, k, j] = source[i, old, j]
     return from_3d(a, result, axis)
+
+
+@reimplement(np.gradient)
+def _gradient(f: Any, spacing: Any = 1.0) -> Any:
+    if ndim_of(f) != 1:
+        raise TypingError("gradient takes a vector, and one spacing or its coordinates")
+    if ndim_of(spacing):
+        return lambda f, spacing: _slopes(np.asarray(f), np.diff(np.asarray(spacing)))
+    return lambda f, spacing: _slopes(np.asarray(f), np.full(max(len(f) - 1, 0), spacing))
+
+
+def _slopes(values: Any, steps: Any) -> Any:
+    """Weight the slopes on both sides of each point, which is exact for a parabola."""
+    if not 0 < steps.size == values.size - 1:
+        raise ValueError("gradient needs two values or more, and a coordinate for each")
+    sides = (values[1:] - values[:-1]) / steps
+    result = np.empty(values.size, sides.dtype)
+    result[0], result[-1] = sides[0], sides[-1]
+    for k in range(1, steps.size):
+        result[k] = (sides[k - 1] * steps[k] + sides[k] * steps[k - 1]) / (steps[k - 1] + steps[k])
+    return result

@@ -7,9 +7,11 @@ import numpy as np
 from numba import types
 
 from probad._numba import DUFunc, GUFunc
+from probad.engine.fingerprint import wrapped_function
 from probad.engine.frontend.overloads import finds_substitutes, reimplement, substitute
 from probad.engine.frontend.target import dispatcher_type
 from probad.engine.language.axes import as_vector, map_along, reduce_along
+from probad.engine.snapshot import user_function
 from probad.engine.source import UnsupportedError
 from probad.special._core.elementwise import Elementwise
 
@@ -21,14 +23,16 @@ class Broadcast(Elementwise):
         return given
 
 
-class _Vectorized(Broadcast):
-    def __init__(self, ufunc: DUFunc) -> None:
-        super().__init__(ufunc._dispatcher.py_func)
-        self._original = ufunc
-
+class _UsersBroadcast(Broadcast):
     @property
     def _kernel_type(self) -> types.Dispatcher:
         return dispatcher_type(self.kernel)
+
+
+class _Vectorized(_UsersBroadcast):
+    def __init__(self, ufunc: DUFunc) -> None:
+        super().__init__(ufunc._dispatcher.py_func)
+        self._original = ufunc
 
     def _scalar_signature(self, typing_context: Any, scalars: list[types.Type]) -> Any:
         """Convert the arguments as the declared signatures would, if there are any."""
@@ -38,6 +42,17 @@ class _Vectorized(Broadcast):
         return super()._scalar_signature(typing_context, scalars)
 
 
+@finds_substitutes
+def _for_wrapper(value: Any) -> Any:
+    """Compile the function within `np.vectorize`, if its result is not cast, or within a cache."""
+    if not user_function(inner := wrapped_function(value)):
+        return None
+    if not isinstance(value, np.vectorize):
+        return inner
+    return _numpy_vectorized(inner) if value.otypes in (None, "d") else None
+
+
+_numpy_vectorized = functools.lru_cache(maxsize=256)(_UsersBroadcast)
 _vectorized = functools.lru_cache(maxsize=256)(_Vectorized)
 
 

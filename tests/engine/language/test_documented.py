@@ -13,7 +13,7 @@ import scipy.special
 import scipy.stats
 
 import probad as pb
-from tests.engine.language.differences import assert_close, assert_gradient
+from tests.engine.language.differences import assert_close, assert_gradient, assert_plain
 from tests.manual.pages import DOCS, blocks, table
 
 PAGE = DOCS / "language.md"
@@ -21,11 +21,6 @@ PAGE = DOCS / "language.md"
 X = np.array([0.31, -0.22, 0.57, 0.13, -0.46, 0.05])
 Y = np.array([0.8, -1.1, 0.4, 1.7, -0.3, 0.9])
 K = np.array([0, 1, 2, 2, 0, 1])
-
-
-@numba.njit(parallel=True)
-def in_parallel(x):
-    return x.sum()
 
 
 @numba.guvectorize("(n)->(n)")
@@ -52,7 +47,7 @@ def mixed(value):
 
 def defined(source):
     names = {"math": math, "cmath": cmath, "np": np, "scipy": scipy, "special": pb.special}
-    names |= {f.__name__: f for f in (in_parallel, generalised, matrix, mixed)}
+    names |= {f.__name__: f for f in (generalised, matrix, mixed)}
     source += "\ndef of_parameters(x, y, k):\n    return example(x, matrix(x), y, k)"
     exec(compile(source, "<page>", "exec"), names)
     return names["of_parameters"]
@@ -66,9 +61,10 @@ def examples(cell):
     return re.findall(r"`([^`]+)`", cell)
 
 
-def test_statements():
-    source = blocks(PAGE)[0].source
-    assert_gradient(defined(f"{source}\nexample = tour"), X, Y, K)
+@pytest.mark.parametrize(("position", "name"), [(0, "tour"), (1, "decay")])
+def test_statements(position, name):
+    source = blocks(PAGE)[position].source
+    assert_gradient(defined(f"{source}\nexample = {name}"), X, Y, K)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +82,7 @@ def test_rejected_at_its_line(example):
     with pytest.raises(pb.CompileError, match=r'File "<page>", line 2\n') as caught:
         pb.grad(function)(X, Y, K)
     assert len(str(caught.value)) < 600
+    assert_plain(caught.value)
 
 
 def assert_outcome(outcome, function):

@@ -55,12 +55,9 @@ def quadratic(x):
     return np.einsum("i,ij,j->", x, np.roll(np.outer(x, x * x), 1, axis=0), x)
 
 
-def test_gradient():
-    assert_gradient(quadratic, X)
-
-
 @pytest.mark.slow
-def test_hessian_and_lengths():
+def test_derivatives_and_lengths():
+    assert_gradient(quadratic, X)
     assert_hessian(quadratic, X)
     with pytest.raises(ValueError, match="different lengths"):
         pb.grad(lambda x: np.einsum("i,i", x, x[1:]))(X)

@@ -3,7 +3,7 @@
 import functools
 import math
 import random
-from types import SimpleNamespace
+from fractions import Fraction
 
 import numba
 import numpy as np
@@ -18,7 +18,7 @@ from tests.engine.language.differences import assert_plain
 X = np.array([0.31, -0.22, 0.57])
 RNG = np.random.default_rng(0)
 ARRAYS = [X, X]
-SETTINGS = SimpleNamespace(rate=2.0)
+SETTINGS = Fraction(1, 2)
 DOUBLED = functools.partial(np.multiply, 2.0)
 
 
@@ -37,9 +37,9 @@ def keeps_a_generator(x):
 
 
 def changes_its_axes(x):
-    total = 0.0
-    for z in x:
-        total = total + z * x  # at fault
+    total = x[0]
+    if x[1] > 0:
+        total = np.exp(x)  # at fault
     return total[0]
 
 
@@ -86,7 +86,7 @@ def forgets_to_append(x):
 
 
 def fills_a_dict(x):
-    rates = {"a": 0.0}
+    rates = {}
     for name in ("a", "b"):
         rates[name] = x[0]  # at fault
     return rates["a"]
@@ -126,7 +126,7 @@ REFUSED = {
         lambda x: adds_text("a", x[0])
     ],
     ("the empty list terms", "Append to it"): [forgets_to_append],
-    (r"into rates \(a dict with the keys 'a'\) by name", "A dict can be"): [fills_a_dict],
+    ("this line", "Each key of a dict must be"): [fills_a_dict],
     ("an assignment to a global", "Return the value"): [counts_calls],
     (r"math.exp\(\) of x \(a 1-D array of floats\)", "docs/language.md"): [
         lambda x: math.exp(x),  # at fault
@@ -140,8 +140,8 @@ REFUSED = {
     ("np.fft.hfft", "Write it with other"): [
         lambda x: np.fft.hfft(x)[0],  # at fault
     ],
-    ("the global (SETTINGS, of class SimpleNamespace|DOUBLED, of class partial)", "A global may"): [
-        lambda x: SETTINGS.rate * x[0],  # at fault
+    ("the global (SETTINGS, of class Fraction|DOUBLED, of class partial)", "A global may"): [
+        lambda x: SETTINGS.numerator * x[0],  # at fault
         lambda x: DOUBLED(x[0]),  # at fault
     ],
     ("the name misspelt, which is not defined", "Define or import it"): [

@@ -87,7 +87,7 @@ def _as_array(sequence: Any) -> Any:
 
 
 def cast_to_array(context: Any, builder: llvm.IRBuilder, value: Any, old: Any, new: Any) -> Any:
-    own = array_type(context.typing_context, old)
+    own: Any = array_type(context.typing_context, old)
     return context.cast(
         builder, context.compile_internal(builder, _as_array, own(old), [value]), own, new
     )

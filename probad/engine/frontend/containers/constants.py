@@ -1,27 +1,37 @@
-"""The types and values of global lists and dicts, which are compiled in as constants."""
+"""The types and values of global lists, dicts and records, which are compiled in as constants."""
 
+import contextlib
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import NumbaTypeError, types
 from numba.core.ir import FreeVar, Global
 
+from probad.engine.fingerprint import is_record
 from probad.engine.frontend import statements
 from probad.engine.frontend.containers import lists
-from probad.engine.frontend.containers.dicts import StaticDict
+from probad.engine.frontend.containers.dicts import Attributes, StaticDict
 from probad.engine.source import UnsupportedError
 from probad.engine.type_names import in_words
 
 
 def is_container(value: object) -> bool:
-    """Return whether a value is a list or a dict, or a tuple with one inside."""
-    return type(value) in (list, dict) or (
-        isinstance(value, tuple) and any(map(is_container, value))
+    """Return whether a value is a list, a dict or a record, or a tuple with one inside."""
+    return (
+        is_record(value)
+        or type(value) in (list, dict)
+        or (isinstance(value, tuple) and any(map(is_container, value)))
     )
 
 
 def type_of(typing_context: Any, container: Any) -> types.Type:
     """Return a container's type. Numba's flag `reflected` marks a list that must not change."""
+    if is_record(container):
+        fields = []
+        for name, value in vars(container).items():
+            with contextlib.suppress(UnsupportedError):  # the code may never read this one
+                fields.append((name, _type_of_item(typing_context, value)))
+        return Attributes(fields)
     values = container.values() if isinstance(container, dict) else container
     parts = [_type_of_item(typing_context, each) for each in values]
     if isinstance(container, tuple):
@@ -43,13 +53,23 @@ def type_of(typing_context: Any, container: Any) -> types.Type:
 def _type_of_item(typing_context: Any, value: Any) -> types.Type:
     if isinstance(value, tuple):
         return type_of(typing_context, value)
-    typ = types.literal(value) if type(value) is str else typing_context.resolve_value_type(value)
+    if type(value) is str:
+        return types.literal(value)
+    try:
+        typ = typing_context.resolve_value_type(value)
+    except (ValueError, NumbaTypeError):
+        raise UnsupportedError(
+            f"a global list or dict that holds an object of class {type(value).__name__}",
+            "Take the numbers and arrays that you need out of it first.",
+        ) from None
     return typ.copy(readonly=True) if isinstance(typ, types.Array) else typ
 
 
 def emit(context: Any, builder: ir.IRBuilder, typ: types.Type, container: Any) -> ir.Value:
     if isinstance(typ, types.List):
         return lists.constant(context, builder, typ, container)
+    if isinstance(typ, Attributes):
+        container = {name: getattr(container, name) for name in typ.by_name}
     pairs = zip(typ, container.values(), strict=True)
     parts = [context.get_constant_generic(builder, *pair) for pair in pairs]
     return context.make_tuple(builder, typ, parts)

@@ -3,6 +3,7 @@
 `syntax/mappings.py` turns each display into a call, and each write into a new dict.
 """
 
+import inspect
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,8 +11,10 @@ from typing import Any
 from llvmlite import ir
 from numba import TypingError, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, lower_builtin, lower_getattr_generic
 
+from probad.engine.frontend.binding import packed_parameter
 from probad.engine.frontend.containers.aggregates import Aggregate, cast_parts
 from probad.engine.frontend.overloads import overload, overload_method, reimplement, specialize
 from probad.engine.source import define
@@ -48,6 +51,35 @@ class StaticDict(Aggregate, types.IterableType):
         )
 
 
+class Attributes(Aggregate):
+    """The type of a global object that only holds values, such as an instance of a dataclass."""
+
+    def __init__(self, items: Iterable[tuple[str, types.Type]]) -> None:
+        self.by_name = dict(items)
+        self.parts = tuple(self.by_name.values())
+        super().__init__(f"object({self.by_name})")
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return tuple(self.by_name.items())
+
+    def with_parts(self, parts: Sequence[types.Type]) -> "Attributes":
+        return Attributes(zip(self.by_name, parts, strict=True))
+
+
+@infer_getattr
+class _AttributeTypes(AttributeTemplate):
+    key = Attributes
+
+    def generic_resolve(self, typ: Attributes, attribute: str) -> types.Type | None:
+        return typ.by_name.get(attribute)
+
+
+@lower_getattr_generic(Attributes)
+def _attribute(_context: Any, builder: ir.IRBuilder, typ: Any, value: Any, name: str) -> ir.Value:
+    return builder.extract_value(value, list(typ.by_name).index(name))
+
+
 def _key(typ: types.Type) -> Key:
     if not isinstance(typ, types.StringLiteral | types.IntegerLiteral):
         raise TypingError("each key of a dict must be a string or an integer that is written out")
@@ -75,7 +107,7 @@ def merged(_typing_context: Any, first: Any, second: Any) -> Any:
     result = StaticDict((first.by_key | second.by_key).items())
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
-        parts = {}
+        parts: dict[Key, ir.Value] = {}
         for typ, value in zip((first, second), args, strict=True):
             parts |= dict(
                 zip(typ.keys, cgutils.unpack_tuple(builder, value, len(typ)), strict=True)
@@ -100,6 +132,11 @@ def with_item(old: Any, key: Any, value: Any) -> Any:
 
     if not isinstance(old, StaticDict):
         return in_place
+    if not isinstance(key, types.Literal) and len(old):
+        tests = [f"if key == {each!r}: return with_item(old, {each!r}, value)" for each in old.keys]
+        failure = "raise KeyError('a key that is known only at run time cannot be added')"
+        source = "\n    ".join(["def search(old, key, value):", *tests, failure])
+        return define(source, with_item=with_item)
     return lambda old, key, value: merged(old, make_dict((key,), (value,)))
 
 
@@ -120,8 +157,21 @@ def call_with_keywords(function: Any, args: Any, keywords: Any) -> Any:
     if not isinstance(args, types.BaseTuple):
         raise TypingError("together with **, * needs a tuple")
     given = [f"args[{at}]" for at in range(len(args))]
-    given += [f"{key}=keywords[{key!r}]" for key in keywords.keys]
-    return define(f"lambda function, args, keywords: function({', '.join(given)})")
+    callee = function.dispatcher.py_func if isinstance(function, types.Dispatcher) else None
+    packed = callee and packed_parameter(callee)
+    named = (
+        inspect.signature(callee).parameters.keys() - {packed}
+        if callee and packed
+        else keywords.keys
+    )
+    given += [f"{key}=keywords[{key!r}]" for key in keywords.keys if key in named]
+    if others := [key for key in keywords.keys if key not in named]:
+        keys, values = (
+            "".join(form.format(key) for key in others) for form in ("{!r}, ", "keywords[{!r}], ")
+        )
+        given.append(f"{packed}=make_dict(({keys}), ({values}))")
+    source = f"lambda function, args, keywords: function({', '.join(given)})"
+    return define(source, make_dict=make_dict)
 
 
 @intrinsic

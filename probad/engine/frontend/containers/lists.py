@@ -1,4 +1,4 @@
-"""The storage of lists that hold arrays or other lists, and of global lists.
+"""The storage of lists that hold more than numbers, and of global lists.
 
 Enzyme must know the type of all memory that is copied, and an array's record mixes addresses with
 integers. So such an item is kept in a *box* of its own, and the list holds only addresses.
@@ -16,13 +16,12 @@ from numba.cpython import listobj
 from numba.np.numpy_support import as_dtype
 
 from probad.engine import symbols
-from probad.engine.frontend.containers.aggregates import Aggregate
-from probad.engine.frontend.memory import REALLOCATES_LIST
+from probad.engine.frontend.memory import REALLOCATES_LIST, Heap
 from probad.engine.source import UnsupportedError
 from probad.engine.symbols import BYTES, WORD
 from probad.engine.type_names import in_words
 
-_BOX = types.CPointer(types.uint8)
+_BOX = types.voidptr
 _BOXES = types.List(_BOX)
 _CHANGING = (
     *(f"list.{method}" for method in ("append", "clear", "extend", "insert", "pop")),
@@ -35,15 +34,23 @@ _ON_ITEMS = (*_CHANGING, "iternext", operator.getitem, operator.add, operator.mu
 def is_boxed(typ: types.Type) -> bool:
     """Return whether a type is that of a list, or its iterator, whose items are in boxes."""
     container = typ.container if isinstance(typ, types.ListIter) else typ
-    return isinstance(container, types.List) and _holds_memory(container.dtype)
+    return isinstance(container, types.List) and _needs_box(container.dtype)
 
 
-def _holds_memory(typ: types.Type) -> bool:
-    if isinstance(typ, types.BaseTuple):
-        return any(map(_holds_memory, typ))
-    if isinstance(typ, types.Optional):
-        return _holds_memory(typ.type)
-    return isinstance(typ, types.Array | types.List | types.UnicodeType | Aggregate)
+def _needs_box(item: types.Type) -> bool:
+    is_vector = isinstance(item, types.UniTuple) and item.dtype == types.float64
+    return not (is_vector or isinstance(item, types.Number | types.Boolean | types.Dummy))
+
+
+def _clear_unless_ours(
+    self: Any, start: Any, stop: Any, clear: Any = listobj.ListInstance.zfill
+) -> None:
+    """Leave spare items as they are, since Enzyme cannot type the `memset` of all but floats."""
+    if not isinstance(self._context.nrt, Heap) or self.dtype == types.float64:
+        clear(self, start, stop)
+
+
+listobj.ListInstance.zfill = _clear_unless_ours
 
 
 def build(context: Any, builder: ir.IRBuilder, typ: types.List, items: list[ir.Value]) -> ir.Value:
@@ -66,7 +73,9 @@ def lowering(context: Any, function: Any, signature: Any) -> Callable[..., ir.Va
     if not is_boxed(owner) or (has_two and not isinstance(given[1], types.List)):
         return None
     if key is operator.eq:
-        raise UnsupportedError("a comparison of such lists", "Compare their items in a loop.")
+        return lambda builder, args, _=None: context.compile_internal(
+            builder, _are_equal, signature, args
+        )
     is_slice = any(isinstance(typ, types.SliceType) for typ in given[1:2])
     puts_item = key in ("list.append", "list.insert", operator.setitem) and not is_slice
     gets_item = key in ("list.pop", operator.getitem) and not is_slice
@@ -89,6 +98,13 @@ def lowering(context: Any, function: Any, signature: Any) -> Callable[..., ir.Va
         return _unbox(context, builder, result, value) if gets_item else value
 
     return lower
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    is_same = len(first) == len(second)
+    for at in range(len(first) if is_same else 0):
+        is_same = is_same and bool(first[at] == second[at])
+    return is_same
 
 
 def as_new(function: Any, signature: Any) -> Any:

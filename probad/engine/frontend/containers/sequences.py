@@ -1,4 +1,4 @@
-"""The compiled steps of generator expressions, starred assignments and starred calls."""
+"""The functions that the passes on syntax call, as for generator expressions and stars."""
 
 import inspect
 from typing import Any
@@ -7,9 +7,11 @@ from llvmlite import ir
 from numba import TypingError, types
 from numba.extending import intrinsic
 
+from probad.engine import frame
 from probad.engine.frontend.integers import checked_add
 from probad.engine.frontend.overloads import reimplement
 from probad.engine.source import define
+from probad.engine.symbols import WORD
 
 
 @intrinsic
@@ -95,3 +97,46 @@ def _required(function: types.Type) -> list[str]:
 @reimplement()
 def empty_list_of_floats() -> Any:
     return lambda: [0.0][:0]
+
+
+@intrinsic(prefer_literal=True)
+def as_array_of_one(typing_context: Any, number: Any, ndim: Any, dtype: Any) -> Any:
+    """Make an array of one entry that stands for a number. Strides of 0 mark it as such."""
+    kind = typing_context.unify_types(types.unliteral(number), dtype.instance_type)
+    result = types.Array(kind, ndim.literal_value, "C")
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
+        entry = context.cast(builder, args[0], number, kind)
+        memory = context.nrt.allocate(builder, WORD(context.get_abi_sizeof(entry.type)))
+        builder.store(entry, data := builder.bitcast(memory, entry.type.as_pointer()))
+        return frame.make_array(
+            context, builder, result, data, [WORD(1)] * result.ndim, [WORD(0)] * result.ndim
+        )
+
+    return result(number, ndim, dtype), emit
+
+
+@reimplement()
+def in_place(old: Any, symbol: Any, term: Any) -> Any:
+    """Apply an operator such as `+=` to an array, which may stand for a number, or to a number."""
+    sign = symbol.literal_value
+    if not isinstance(old, types.Array):
+        return define(f"lambda old, symbol, term: old {sign} term")
+    return define(
+        "def update(old, symbol, term):\n"
+        "    if old.size == 1 and old.strides[0] == 0:\n"
+        f"        return old {sign} term\n"
+        f"    old {sign}= term\n"
+        "    return old"
+    )
+
+
+@reimplement()
+def require_same_lengths(sequences: Any) -> Any:
+    """Check the arguments of `zip(..., strict=True)`."""
+    lengths = " == ".join(f"len(sequences[{at}])" for at in range(len(sequences)))
+    return define(
+        "def check(sequences):\n"
+        f"    if not {lengths} >= 0:\n"
+        "        raise ValueError('the arguments of zip() have different lengths')"
+    )

@@ -101,7 +101,7 @@ _CONDITIONS: dict[type, Callable[[ir.FunctionIR], bool]] = {
 
 class _FastManager(PassManager):
     def _runPass(self, index: int, step: Any, state: Any) -> None:
-        if state.func_id.is_generator:
+        if state.func_id.is_generator and _REPLACEMENTS.get(type(step)) is not _validate:
             return super()._runPass(index, step, state)
         if replacement := _REPLACEMENTS.get(type(step)):
             return replacement(state)

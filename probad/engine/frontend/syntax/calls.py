@@ -1,7 +1,8 @@
-"""Passes for the calls that have no effect in compiled code, and for `*` and `**` in calls."""
+"""Passes for code that has no effect once it is compiled, and for `*` and `**` in calls."""
 
 import operator
 import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,44 @@ def remove_warnings(state: Any) -> None:
                 remedy = "Only np.errstate and warnings.catch_warnings may be used in one."
                 raise UnsupportedError("this with statement", remedy, Line.at(start.loc))
         block.body[:] = [s for s in block.body if not isinstance(s, ir.EnterWith | ir.PopBlock)]
-    for _, statement in statements.assignments(function):
-        if calls(statement.value, _ABOUT_WARNINGS):
+    for block, statement in statements.assignments(function):
+        if calls(call := statement.value, _ABOUT_WARNINGS):
             statement.value = ir.Const(None, statement.loc)
+            _remove_inputs(function, block, call.list_vars())
+
+
+@statements.function_pass
+def remove_messages(state: Any) -> None:
+    """Remove the code that computes an exception's message, which Python's replay gives."""
+    function = state.func_ir
+    for block in function.blocks.values():
+        end = block.terminator
+        call: Any = (
+            definition(function, end.exception)
+            if isinstance(end, ir.Raise) and end.exception
+            else None
+        )
+        given = call.args if operation(call) == "call" else []
+        made = [each for each in block.find_insts(ir.Assign) if each.value is call]
+        if made and not all(isinstance(definition(function, each), ir.Const) for each in given):
+            nothing = statements.assign_before(block, made[0], ir.Const(None, end.loc))
+            call.args = [statements.call_before(block, made[0], statements.identity, [nothing])]
+            _remove_inputs(function, block, given)
+
+
+def _remove_inputs(function: ir.FunctionIR, block: ir.Block, inputs: list[ir.Var]) -> None:
+    """Remove the statements of a block that only served to compute some variables."""
+    everything = [each for other in function.blocks.values() for each in other.body]
+    uses = Counter(variable.name for each in everything for variable in statements.read_by(each))
+    unwanted = {variable.name for variable in inputs}
+    for statement in reversed(list(block.find_insts(ir.Assign))):
+        name, is_argument = statement.target.name, isinstance(statement.value, ir.Arg)
+        # A variable may have been given its value by a call that has an effect.
+        is_text = statement.target.is_temp or isinstance(block.terminator, ir.Raise)
+        if name in unwanted and not uses[name] and is_text and not is_argument:
+            del block.body[statements.position(block, statement)]
+            uses.subtract(variable.name for variable in statements.read_by(statement))
+            unwanted.update(variable.name for variable in statements.read_by(statement))
 
 
 @statements.function_pass

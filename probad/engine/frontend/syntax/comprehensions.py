@@ -22,7 +22,7 @@ def fill_arrays_directly(state: Any) -> None:
     visited, found = [], []
     for loop in sorted(graph.loops().values(), key=lambda loop: -len(loop.body)):
         visited.append(loop.header)
-        settings = function, graph, visited, loop, {}, False, True
+        settings: Any = function, graph, visited, loop, {}, False, True
         found.append(ir_utils.guard(inline_closurecall._inline_arraycall, *settings))
     if any(found):
         state.metadata[FILLS_ARRAYS] = True

@@ -103,7 +103,7 @@ class _Converter:
         below = level.below(_count_reads(inner.code, cycle))
         cells, defaults, captured = [], [], []
         for name, variable in zip(inner.code.co_freevars, inner.closure, strict=True):
-            if variable.is_temp and isinstance(value := self._known.value(variable), ir.FreeVar):
+            if isinstance(value := self._known.value(variable), ir.FreeVar | ir.Global):
                 cells.append(CellType(value.value))
             elif name in cycle and not below.is_allowed:
                 cells.append(CellType(TooDeep(name, below)))

@@ -13,7 +13,7 @@ from probad.engine.frontend.statements import definition, named_object, operatio
 from probad.engine.source import Line, UnsupportedError
 
 # These read all the items at once, and so cannot tell a generator from a list.
-_EAGER = (list, sorted, max, min, math.fsum, math.prod, np.fromiter, functools.reduce)
+_EAGER = (list, tuple, sorted, max, min, math.fsum, math.prod, np.fromiter, functools.reduce)
 
 
 class Consumer:
@@ -24,12 +24,8 @@ class Consumer:
         self.block, self.statement = _only_use(function, made.target, Line.at(made.loc))
         value = self.statement.value
         self._callee = self._callee_of(value)
-        if self._callee is tuple:  # whose length must be known, unless it is unpacked at once
-            self.statement.value = value.args[0]
-            _, unpacking = _only_use(function, self.statement.target, Line.at(made.loc))
-            value, self._callee = unpacking.value, None
         self._is_fused = self._is_of(sum, any, all) and value.args[0].name == made.target.name
-        method = definition(function, value.func) if operation(value) == "call" else None
+        method: Any = definition(function, value.func) if operation(value) == "call" else None
         is_extension = operation(method) == "getattr" and method.attr == "extend"
         if not (
             self._is_fused

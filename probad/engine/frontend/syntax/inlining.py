@@ -52,7 +52,7 @@ class InnerFunctions:
     def held_by(self, variable: ir.Var, use: ir.Block) -> ir.Expr | None:
         """Return the expression whose latest evaluation is in a variable, as seen from a block."""
         copies: list[ir.Block] = []
-        while len(found := self._assignments.get(variable.name, ())) == 1:
+        while len(found := self._assignments.get(variable.name, [])) == 1:
             block, statement = found[0]
             if operation(statement.value) == "make_function":
                 is_stale = any(self._has_path(block, use, avoiding=each) for each in copies)

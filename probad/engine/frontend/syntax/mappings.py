@@ -9,9 +9,11 @@ from typing import Any
 from numba.core import ir
 
 from probad.engine.frontend import statements
+from probad.engine.frontend.binding import packed_parameter
 from probad.engine.frontend.containers import dicts
 from probad.engine.frontend.containers.aggregates import types_within
 from probad.engine.frontend.statements import definition, named_object, operation
+from probad.engine.snapshot import user_function
 from probad.engine.source import Line, UnsupportedError
 
 _WRITES = dicts.updated, dicts.with_item
@@ -24,7 +26,7 @@ def rewrite_dicts(state: Any) -> None:
     for block in function.blocks.values():
         for statement in list(block.body):
             site = _Site(function, block, statement)
-            value = statement.value if isinstance(statement, ir.Assign) else None
+            value: Any = statement.value if isinstance(statement, ir.Assign) else None
             if isinstance(statement, ir.SetItem):
                 site.rewrite_write()
             elif operation(value) == "build_map":
@@ -71,9 +73,17 @@ class _Site:
         at = statements.position(self._block, self._statement)
         self._block.body.insert(at, ir.Assign(new, variable, self._statement.loc))
 
+    def _is_made_here(self, variable: ir.Var) -> bool:
+        for value in self._function._definitions[variable.name]:
+            made = definition(self._function, value) if isinstance(value, ir.Var) else value
+            is_call = operation(made) == "call" and self._constant(made.func) is dict
+            if is_call or operation(made) == "build_map":
+                return True
+        return False
+
     def rewrite_write(self) -> None:
         write = self._statement
-        if isinstance(self._constant(write.index), str):
+        if isinstance(self._constant(write.index), str) or self._is_made_here(write.target):
             self._rebind(write.target, dicts.with_item, write.index, write.value)
             del self._block.body[statements.position(self._block, write)]
 
@@ -85,6 +95,14 @@ class _Site:
             if is_update:
                 self._rebind(name.value, dicts.updated, new)
             self._statement.value = ir.Const(None, call.loc) if is_update else new
+        elif (
+            call.kws
+            and (callee := user_function(self._constant(call.func)))
+            and packed_parameter(callee)
+        ):
+            keywords = self.make([key for key, _ in call.kws], [value for _, value in call.kws])
+            given = call.func, self._tuple(call.args), keywords
+            self._statement.value = self._call(dicts.call_with_keywords, *given)
         elif call.varkwarg:
             given = call.func, call.vararg, call.varkwarg
             self._statement.value = self._call(dicts.call_with_keywords, *given)
@@ -92,7 +110,7 @@ class _Site:
     def _of_arguments(self, call: ir.Expr) -> ir.Var:
         """Make the dict that `dict` would make of a call's arguments."""
         result = call.varkwarg or self.make([key for key, _ in call.kws], [v for _, v in call.kws])
-        spread = definition(self._function, call.vararg) if call.vararg else None
+        spread: Any = definition(self._function, call.vararg) if call.vararg else None
         args = spread.items if operation(spread) == "build_tuple" else call.args
         if len(args) > 1 or (call.vararg and operation(spread) != "build_tuple"):
             raise UnsupportedError(
@@ -168,7 +186,7 @@ def _copies(function: ir.FunctionIR, statement: ir.Assign) -> bool:
     value = statement.value
     if operation(value) == "binop":
         return value.fn is operator.or_
-    method = definition(function, value.func) if operation(value) == "call" else None
+    method: Any = definition(function, value.func) if operation(value) == "call" else None
     is_copy = operation(method) == "getattr" and method.attr == "copy"
     return is_copy or _calls(function, statement, _COPIES)
 

@@ -2,7 +2,7 @@
 
 import dis
 import functools
-import inspect
+import sys
 from collections.abc import Mapping
 from types import CodeType, FunctionType
 from typing import Any
@@ -23,17 +23,70 @@ _UNWANTED = (
 )
 
 
+_LIBRARIES = {"numpy", "scipy", "numba", "probad", *sys.stdlib_module_names}
+
+
+def _disguise(name: str, argument: int) -> tuple[str, int] | None:
+    """For an instruction that Numba lacks, return one that uses the stack in the same way."""
+    if name == "UNPACK_EX":
+        return "UNPACK_SEQUENCE", (argument & 0xFF) + 1 + (argument >> 8)
+    if name == "FORMAT_VALUE" and argument:
+        name = "FORMAT_WITH_SPEC" if argument & 4 else "CONVERT_VALUE"
+    return {
+        "DICT_MERGE": ("DICT_UPDATE", argument),
+        "IMPORT_NAME": ("IS_OP", 0),
+        "IMPORT_FROM": ("LOAD_CONST", 0),
+        "FORMAT_WITH_SPEC": ("IS_OP", 0),
+        "CONVERT_VALUE": ("UNARY_NOT", 0),
+    }.get(name)
+
+
 class _Interpreter(interpreter.Interpreter):
+    _module: Any = None  # that of the latest import
+    _has_names = False  # whether it was `from module import names`
+
     def interpret(self, code: bytecode.ByteCode) -> ir.FunctionIR:
-        """Disguise the instructions that Numba lacks as others that use the stack alike."""
-        self._starred: dict[int, tuple[int, int]] = {}  # the targets before and after each star
+        self._originals: dict[int, tuple[str, int]] = {}
         for each in code:
-            if each.opname == "UNPACK_EX":
-                self._starred[each.offset] = before, after = each.arg & 0xFF, each.arg >> 8
-                each.opname, each.arg = "UNPACK_SEQUENCE", before + 1 + after
-            elif each.opname == "DICT_MERGE":
-                each.opname = "DICT_UPDATE"
+            if disguise := _disguise(each.opname, each.arg):
+                self._originals[each.offset] = each.opname, each.arg
+                each.opname, each.arg = disguise
         return super().interpret(code)
+
+    def _dispatch(self, inst: Any, kws: dict[str, Any]) -> None:
+        name, argument = self._originals.get(inst.offset, ("", 0))
+        if name == "UNPACK_EX":
+            counts = [
+                self._evaluate(ir.Const(n, self.loc)) for n in (argument & 0xFF, argument >> 8)
+            ]
+            whole = self._call(split_for_star, self.get(kws["iterable"]), *counts)
+            kws = kws | {"iterable": self._evaluate(whole).name}
+        elif name.startswith("IMPORT_"):
+            value = self._imported(name, self.code_names[argument], kws)
+            return self.store(ir.Global(self.code_names[argument], value, self.loc), kws["res"])
+        elif name.startswith(("FORMAT_", "CONVERT_")):  # it compiles only in an unused message
+            given = [self.get(kws[key]) for key in ("value", "lhs", "rhs") if key in kws]
+            return self.store(self._call(format, *given), kws["res"])
+        return super()._dispatch(inst, kws)
+
+    def _imported(self, instruction: str, name: str, operands: dict[str, str]) -> Any:
+        """Import a library while compiling. The digest would not cover any other module."""
+        if instruction == "IMPORT_FROM":
+            value = getattr(self._module, name, ir.UNDEFINED)
+            self._module = self._module if self._has_names else value  # as in `import a.b as c`
+            return value
+        level, names = (self.definitions[self.get(operands[key]).name][0] for key in ("lhs", "rhs"))
+        self._has_names = operation(names) == "build_tuple"
+        listed = (
+            [self.definitions[each.name][0].value for each in names.items]
+            if self._has_names
+            else []
+        )
+        if level.value or name.partition(".")[0] not in _LIBRARIES:
+            remedy = "Move it to the top of the file."
+            raise UnsupportedError(f"this import of {name}", remedy, Line.at(self.loc))
+        self._module = __import__(name, fromlist=listed)
+        return self._module
 
     def post_process(self, peepholes: list[Any], function: ir.FunctionIR) -> ir.FunctionIR:
         return super().post_process([each for each in peepholes if each not in _UNWANTED], function)
@@ -44,12 +97,6 @@ class _Interpreter(interpreter.Interpreter):
     def _call(self, callee: Any, *args: ir.Var) -> ir.Expr:
         name = self._evaluate(ir.Global(callee.__name__, callee, self.loc))
         return ir.Expr.call(name, list(args), (), self.loc)
-
-    def op_UNPACK_SEQUENCE(self, inst: Any, iterable: str, **names: Any) -> None:
-        if inst.offset in self._starred:
-            counts = [self._evaluate(ir.Const(n, self.loc)) for n in self._starred[inst.offset]]
-            iterable = self._evaluate(self._call(split_for_star, self.get(iterable), *counts)).name
-        super().op_UNPACK_SEQUENCE(inst, iterable, **names)
 
     def op_DICT_UPDATE(self, _: Any, target: str, value: str, **__: Any) -> None:
         self.store(self._call(dicts.merged, self.get(target), self.get(value)), target)
@@ -117,12 +164,6 @@ def translate_bytecode(state: Any) -> None:
         raise UnsupportedError(
             f"nonlocal {written[0]} in a function that is passed on or called from Python",
             "Return the new value, or keep it in an array and assign to an entry.",
-            Line.of(state.func_id.func),
-        )
-    if state.func_id.code.co_flags & inspect.CO_VARKEYWORDS:
-        raise UnsupportedError(
-            f"{state.func_id.func_name}(), which has ** among its parameters",
-            "Name each of its parameters, or pass a dict.",
             Line.of(state.func_id.func),
         )
     leading = closures.captured_names(state.func_id.func)

@@ -88,6 +88,7 @@ def test_hessians(function):
     assert_hessian(function, X)
 
 
+@pytest.mark.slow
 def test_two_calls_reach_five_levels():
     slope = pb.grad(legendre, 1)
     assert_close(slope(5, 0.3), np.polynomial.Legendre.basis(5).deriv()(0.3), 1e-14)

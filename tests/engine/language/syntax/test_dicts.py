@@ -46,17 +46,18 @@ def iterates(x):
         total += value * p[name]
     for name in p:
         total *= p[name]
+        p[name] += total
     return total + sum(p.values()) ** 2
 
 
-@pytest.mark.parametrize("function", [reads, writes])
-def test_gradients(function):
-    assert_gradient(function, X)
+def test_gradient():
+    assert_gradient(writes, X)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("function", [reads, writes, iterates])
 def test_hessians(function):
+    assert_gradient(function, X)
     assert_hessian(function, X)
 
 
@@ -66,6 +67,15 @@ def test_a_change_to_a_global_dict_is_noticed():
     assert slope(1.0) == 2
     settings["inner"]["rate"] = 5.0
     assert slope(1.0) == 5
+
+
+def test_a_dict_as_an_argument_that_is_not_differentiated(monkeypatch):
+    monkeypatch.setenv("PROBAD_SELF_CHECK", "1")
+    slope = pb.grad(lambda a, data: a * a * data["y"].sum() * data["scale"])
+    assert slope(1.5, {"y": [1.0, 2.0], "scale": 2, "name": "first"}) == 18
+    assert slope(1.5, {"y": [1.0, 3.0], "scale": 3, "name": "first"}) == 36
+    with pytest.raises(TypeError, match="dict"):
+        slope({"a": 1.0}, {})
 
 
 def through_another_name(x):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import probad as pb
+from probad.autodiff.functions import CompiledFunction
 from tests.engine.language.differences import (
     along,
     assert_close,
@@ -70,7 +71,11 @@ def holds_data(x, y):
 
 def holds_tuples(x, y):
     pairs = [(i, x[i] * y[i], np.exp(x[: i + 1])) for i in range(3)]
-    return sum(weight * values[i] * values.sum() for i, weight, values in pairs)
+    order = [(-i, x[i] * x[0]) for i in range(3)]
+    order.reverse()
+    places = [i for i in range(3) if (-i, i) in [(-1, 1), (-2, 2)]]
+    first = order[0][1] * x[places[0]] * (order == order[:])
+    return first + sum(weight * values[i] * values.sum() for i, weight, values in pairs)
 
 
 def holds_lists(x, y):
@@ -157,9 +162,9 @@ def cubic(a, b, c):
     return a * b * b + c**3
 
 
-QUICK = [grows, aliases, holds_lists, reads_globals, generates, stars]
+QUICK = [grows, reads_globals]
 OTHERS = [overwrites, holds_data, holds_tuples, in_a_loop, stacks, joins, joins_matrices, splits]
-OTHERS += [mixes_with_arrays, generates_lists]
+OTHERS += [aliases, holds_lists, stars, generates, mixes_with_arrays, generates_lists]
 
 
 @pytest.mark.parametrize("function", QUICK)
@@ -177,6 +182,8 @@ def test_forward_over_reverse(function):
         return function(point.copy(), Y.copy())
 
     assert_close(value, plain(X), 1e-12)
+    # Without a tape, a loop reuses the memory of its temporaries.
+    assert_close(CompiledFunction(function)._run((X, Y)), plain(X), 1e-12)
     assert_close(slopes, gradient(plain, X), 1e-9)
     assert_close(product, along(lambda point: gradient(plain, point), X, direction), 1e-6)
 

@@ -8,6 +8,7 @@ import pytest
 
 import probad as pb
 from probad.engine.frontend.closures import lifted
+from probad.engine.frontend.data_indices import NegativeIndexError, with_data_arguments
 from tests.engine.language.differences import (
     assert_close,
     assert_gradient,
@@ -79,7 +80,7 @@ def counts(x):
     return count + bump(x[1]) * bump(x[2]) + count
 
 
-@pytest.mark.parametrize("function", [passes_closures, binds_late, counts])
+@pytest.mark.parametrize("function", [binds_late, counts])
 def test_derivatives_flow_through_what_is_captured(function):
     assert_gradient(function, X)
 
@@ -87,6 +88,7 @@ def test_derivatives_flow_through_what_is_captured(function):
 @pytest.mark.slow
 @pytest.mark.parametrize("function", [passes_closures, binds_late])
 def test_hessians(function):
+    assert_gradient(function, X)
     assert_hessian(function, X)
 
 
@@ -153,3 +155,14 @@ def test_a_closure_can_be_lifted_from_python():
     assert_close(slopes[1], np.full(3, math.sin(1.0)), 1e-14)
     assert slopes[2] == 1
     assert lifted(twice) == (twice, ())
+
+
+@pytest.mark.slow
+def test_a_missing_label_is_refused_as_an_index_in_a_closure():
+    def effect(x, group):
+        return twice(lambda z: z * x[group], 1.0)
+
+    slopes = pb.grad(with_data_arguments(effect, ["group"]))
+    assert_close(slopes(X, 2), [0, 0, 2 * X[2]], 1e-15)
+    with pytest.raises(NegativeIndexError):
+        slopes(X, -1)

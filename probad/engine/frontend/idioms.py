@@ -16,6 +16,8 @@ from probad.engine.frontend.statements import definition, identity, named_object
 _NUMBERS = (bool, int, float, complex)
 _STACKS = (np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
 _SEQUENCE_FUNCTIONS = (np.array, np.asarray, np.concatenate, np.select, *_STACKS)
+_SHAPE_FIRST = (np.zeros, np.ones, np.empty, np.full)
+_SHAPE_SECOND = (np.reshape, np.tile, np.transpose, np.broadcast_to)
 
 
 @statements.function_pass
@@ -55,6 +57,12 @@ def _rewrite_arguments(function: ir.FunctionIR, block: ir.Block, statement: ir.A
         _check_strictly(function, block, statement)
     if callee is np.array:
         call.kws = [(k, v) for k, v in call.kws if (k, _constant(function, v)) != ("copy", True)]
+    method = name.attr if operation(name) == "getattr" and callee is statements.UNKNOWN else None
+    if method in ("reshape", "transpose") or any(callee is each for each in _SHAPE_FIRST):
+        for shape in (*call.args[:1], *(value for key, value in call.kws if key == "shape")):
+            _list_to_tuple(function, shape)
+    if any(callee is each for each in _SHAPE_SECOND) and len(call.args) > 1:
+        _list_to_tuple(function, call.args[1])
     if callee is np.einsum:  # the order of contraction is always chosen here
         call.kws = [(key, value) for key, value in call.kws if key != "optimize"]
     if callee is np.tensordot or callee is np.roll:

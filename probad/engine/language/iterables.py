@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,28 @@ def _all(items: Any) -> bool:
         if not item:
             return False
     return True
+
+
+def _define_with_key(extreme: Any, is_better: Any) -> None:
+    @overload(extreme)
+    def choose(items: Any, key: Any) -> Any:
+        def by_key(items: Any, key: Any) -> Any:
+            items = list(items)
+            if not items:
+                raise ValueError("an empty sequence has no largest or smallest item")
+            best = items[0]
+            best_key = key(best)
+            for at in range(1, len(items)):
+                item_key = key(items[at])
+                if is_better(item_key, best_key):
+                    best, best_key = items[at], item_key
+            return best
+
+        return by_key if isinstance(key, types.Callable) else None
+
+
+_define_with_key(max, operator.gt)
+_define_with_key(min, operator.lt)
 
 
 @overload(reversed)

@@ -133,10 +133,11 @@ def with_item(old: Any, key: Any, value: Any) -> Any:
     if not isinstance(old, StaticDict):
         return in_place
     if not isinstance(key, types.Literal) and len(old):
-        tests = [f"if key == {each!r}: return with_item(old, {each!r}, value)" for each in old.keys]
+        test = "if key == {0!r}: return merged(old, make_dict(({0!r},), (value,)))"
+        tests = map(test.format, old.keys)
         failure = "raise KeyError('a key that is known only at run time cannot be added')"
         source = "\n    ".join(["def search(old, key, value):", *tests, failure])
-        return define(source, with_item=with_item)
+        return define(source, merged=merged, make_dict=make_dict)
     return lambda old, key, value: merged(old, make_dict((key,), (value,)))
 
 
@@ -210,8 +211,8 @@ def _getitem(mapping: Any, key: Any) -> Any:
 
 def _search(mapping: StaticDict, otherwise: str, parameters: str) -> Any:
     """Compare a key that is known only at run time with each in turn."""
-    tests = [f"if key == {key!r}: return mapping[{key!r}]" for key in mapping.keys]
-    return define("\n    ".join([f"def search({parameters}):", *tests, otherwise]))
+    tests = [f"if key == {k!r}: return values(mapping)[{at}]" for at, k in enumerate(mapping.keys)]
+    return define("\n    ".join([f"def search({parameters}):", *tests, otherwise]), values=_values)
 
 
 @_on_dict("get")

@@ -81,7 +81,7 @@ def infer_types(state: Any) -> None:
     if first and not retyping.is_sound(inferer):
         raise first
     state.typemap, state.return_type, state.calltypes = found
-    if isinstance(state.return_type, types.Function | types.Phantom):
+    if isinstance(state.return_type, types.Phantom):
         raise errors.NumbaTypeError(f"Can't return function object ({state.return_type})")
 
 

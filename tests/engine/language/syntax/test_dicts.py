@@ -8,6 +8,7 @@ from tests.engine.language.differences import assert_gradient, assert_hessian
 
 X = np.array([0.31, -0.22, 0.57])
 SETTINGS = {"a": 2.0, "n": 3, "weights": np.array([1.0, 2, 3]), "inner": {"kind": "wide"}}
+LINKS = {"log": np.exp, "identity": float}
 NAMES = ["a", "b"]
 
 
@@ -25,7 +26,7 @@ def reads(x):
     total += p.get("a") * p.get("z", 3.0) + {0: x[0], 1: x[2]}[int(x[0] > 0)] + ("a" in p) * len(p)
     if SETTINGS["inner"]["kind"] == "wide":
         total *= SETTINGS["a"] * SETTINGS["weights"][1] * x[SETTINGS["n"] - 1]
-    return total
+    return total * LINKS["log"](x[0])
 
 
 def writes(x):

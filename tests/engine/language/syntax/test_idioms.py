@@ -68,6 +68,7 @@ def iterates(x):
     signs = sum(math.exp(a * x[0] + b * x[1]) for a, b in itertools.product((-1, 1), repeat=2))
     steps = sum(a * b * b for a, b in itertools.pairwise(x.tolist()))
     squares = sum(map(lambda a, b: a * b * x[0], x, tuple(x)))
+    pairs *= x[min(range(3), key=lambda i: x[i] * x[0])] + max(x, key=abs)
     return pairs * signs + steps * squares * any([z > 0 for z in x]) + all(x > 0)  # noqa: C419
 
 
@@ -101,7 +102,7 @@ def uses_libraries(x):
 
 
 def joins(x):
-    row, columns = np.r_[0, x[:2], 1.0], np.c_[x, x * x]
+    row, columns = np.r_[0, x[:2], 1.0], np.c_[x, x * x] + np.ones([2, 3]).reshape([3, 2])
     slopes = np.gradient(row * row, [0.0, 1.0, 1.5, 4.0]) + np.gradient(row, 0.5)
     return slopes @ row * columns[1, 1] * np.atleast_1d(x[0])[0]
 

@@ -91,6 +91,23 @@ class _Interpreter(interpreter.Interpreter):
     def post_process(self, peepholes: list[Any], function: ir.FunctionIR) -> ir.FunctionIR:
         return super().post_process([each for each in peepholes if each not in _UNWANTED], function)
 
+    def _remove_unused_temporaries(self) -> None:
+        """Keep the value of `(name := value)` that a call reads. Numba would merge it away."""
+        body = self.current_block.body
+        calls = [each for each in body if operation(getattr(each, "value", None)) == "call"]
+        read = {variable.name for each in calls for variable in statements.read_by(each)}
+        for at, each in reversed(list(enumerate(body))):
+            is_copy = isinstance(each, ir.Assign) and isinstance(each.value, ir.Var)
+            if (
+                is_copy
+                and each.value.is_temp
+                and not each.target.is_temp
+                and each.value.name in read
+            ):
+                gap = self.current_scope.redefine("$step", each.loc)
+                body.insert(at, ir.Assign(ir.Const(None, each.loc), gap, each.loc))
+        super()._remove_unused_temporaries()
+
     def _evaluate(self, value: Any) -> ir.Var:
         return self.store(value, "$step", redefine=True)
 

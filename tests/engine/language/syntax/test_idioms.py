@@ -69,6 +69,7 @@ def iterates(x):
     steps = sum(a * b * b for a, b in itertools.pairwise(x.tolist()))
     squares = sum(map(lambda a, b: a * b * x[0], x, tuple(x)))
     pairs *= x[min(range(3), key=lambda i: x[i] * x[0])] + max(x, key=abs)
+    signs += max(wave := math.sin(x[0]), 0.1) * wave
     return pairs * signs + steps * squares * any([z > 0 for z in x]) + all(x > 0)  # noqa: C419
 
 

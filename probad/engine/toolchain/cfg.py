@@ -6,13 +6,16 @@ Each is a snapshot, to be made again after an edit to the branches or operands t
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from .ir import Function, Instruction
+
+Node = TypeVar("Node")
 
 _DERIVE_POINTERS = ("getelementptr", "phi", "select", "freeze")
 
 
-def reachable(roots: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+def reachable(roots: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
     """Return the nodes of a graph that can be reached from `roots`, and the roots themselves."""
     pending = list(roots)
     found = set(pending)

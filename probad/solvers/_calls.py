@@ -101,6 +101,6 @@ def _with_method(task: Any, is_stiff: bool) -> Any:
             POWER,
             step,
         )
-        return task(_ode.System(as_vector(y0), as_arguments(args), f), control)
+        return task(_ode.OdeSystem(as_vector(y0), as_arguments(args), f), control)
 
     return run

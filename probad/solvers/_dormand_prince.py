@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.integrate import DOP853
 
-from probad.solvers._ode import Control, System, rate
+from probad.solvers._ode import Control, OdeSystem, rate
 
 POWER = 8.0
 
@@ -14,7 +14,7 @@ _MATRIX, _NODES = DOP853.A.copy(), DOP853.C.copy()
 _WEIGHTS = np.array([DOP853.B, DOP853.E5[:_STAGES], 0.1 * DOP853.E3[:_STAGES]])
 
 
-def step(system: System, t: float, y: Any, h: float, control: Control, with_errors: bool) -> Any:
+def step(system: OdeSystem, t: float, y: Any, h: float, control: Control, with_errors: bool) -> Any:
     """Return the new state, and below it error estimates of orders 5 and 3."""
     size = len(y)
     changes = np.empty((size, _STAGES))

@@ -8,19 +8,19 @@ import math
 
 from probad.engine.matrices import jets
 from probad.engine.matrices.dense import entry
-from probad.engine.matrices.jets import Call, Jet, component
-from probad.engine.rules.operations import Operation
+from probad.engine.matrices.jets import Call, MatrixJet, component
+from probad.engine.rules.operations import MatrixOperation
 
 _RTOL, _ATOL, _UNIT = range(3)
 _TINY = 1e-300
 
 
-def _size(a: Jet, k: int, i: int, j: int) -> float:
+def _size(a: MatrixJet, k: int, i: int, j: int) -> float:
     own = component(a, k)
     return abs(entry(own, i, j)[0]) if own.address else 0.0
 
 
-def _unit(tolerances: Jet, k: int) -> float:
+def _unit(tolerances: MatrixJet, k: int) -> float:
     """Return the factor for an absolute tolerance, which is less than 1 for a small tangent."""
     size = _size(tolerances, k, _UNIT, 0)
     return size if 0 < size < 1 else 1.0
@@ -82,4 +82,4 @@ def interval_errors(call: Call) -> None:
             entry(shares, intervals.rows, 0)[0] = 1.0
 
 
-STEP_ERROR, INTERVAL_ERRORS = Operation(step_error), Operation(interval_errors)
+STEP_ERROR, INTERVAL_ERRORS = MatrixOperation(step_error), MatrixOperation(interval_errors)

@@ -18,7 +18,7 @@ _MOST_FORCED = 8  # successive shortest steps that may fail the test, as at a ju
 _ENTRIES = 3  # in the log of a step: its end, the index of that in ts or -1, and if it starts at t0
 
 
-class System(NamedTuple):
+class OdeSystem(NamedTuple):
     """An initial value problem."""
 
     y0: Any
@@ -40,18 +40,18 @@ class Control(NamedTuple):
     step: Any
 
 
-def rate(system: System, t: float, y: Any) -> Any:
+def rate(system: OdeSystem, t: float, y: Any) -> Any:
     result = as_vector(system.f(t, y, *system.args))
     if len(result) != len(y):
         raise ValueError("odeint's f must return one rate for each entry of y0")
     return result
 
 
-def solution(system: System, control: Control) -> Any:
+def solution(system: OdeSystem, control: Control) -> Any:
     return _adaptive.adaptively(system, control, _solve, _replay)
 
 
-def step_times(system: System, control: Control) -> Any:
+def step_times(system: OdeSystem, control: Control) -> Any:
     """Return the end of each step that the value alone needs, as constants."""
     return as_constant(_adaptive.steps_for_value, system, control, _solve)[::_ENTRIES]
 
@@ -67,7 +67,7 @@ def _visits(ts: Any, t0: float) -> tuple[Any, int]:
     return visits, len(ts) - below
 
 
-def _solve(system: System, control: Control, log: int) -> Any:
+def _solve(system: OdeSystem, control: Control, log: int) -> Any:
     ts, t0, size = control.ts, control.t0, len(system.y0)
     visits, upwards = as_constant(_visits, ts, t0)
     tolerances = _adaptive.tolerances(system, control.rtol, control.atol)
@@ -114,7 +114,7 @@ def _solve(system: System, control: Control, log: int) -> Any:
     return states
 
 
-def _replay(system: System, control: Control, log: Any) -> Any:
+def _replay(system: OdeSystem, control: Control, log: Any) -> Any:
     count, size = len(log) // _ENTRIES, len(system.y0)
     states, path = np.full((len(control.ts), size), math.nan), np.empty((count + 1, size))
     for i in range(size):

@@ -13,7 +13,7 @@ from numpy.polynomial import legendre
 from probad.engine.matrices.solves import GENERAL_SOLVE
 from probad.engine.rules import arena
 from probad.engine.rules.expansions import as_constant, highest_order
-from probad.solvers._ode import Control, System, rate
+from probad.solvers._ode import Control, OdeSystem, rate
 from probad.solvers._roots import jacobian, refined
 
 _STAGES = 5
@@ -27,7 +27,7 @@ def _tableau() -> tuple[Any, Any, float, Any]:
     nodes[-1] = 1.0
     # The collocation polynomial, in a basis of Legendre's that is made to vanish at 0.
     basis = np.eye(_STAGES + 1)[:, 1:]
-    values = legendre.legval(2 * nodes - 1, basis) - legendre.legval(-1.0, basis)[:, None]
+    values = legendre.legval(2 * nodes - 1, basis) - legendre.legval([-1.0], basis)
     slopes = 2 * legendre.legval(2 * np.append(nodes, 0.0) - 1, legendre.legder(basis))
     differentiation = np.linalg.solve(values, slopes).T
     matrix = np.linalg.inv(differentiation[:-1])
@@ -38,7 +38,7 @@ def _tableau() -> tuple[Any, Any, float, Any]:
 _NODES, _MATRIX, _GAMMA, _SLOPE_AT_START = _tableau()
 
 
-def step(system: System, t: float, y: Any, h: float, control: Control, with_errors: bool) -> Any:
+def step(system: OdeSystem, t: float, y: Any, h: float, control: Control, with_errors: bool) -> Any:
     """Return the new state, and below it Hairer and Wanner's error estimate. NaN is a failure."""
     size = len(y)
     found, inverse, damping = as_constant(
@@ -84,7 +84,7 @@ def _residual(stages: Any, given: Any) -> Any:
 
 
 def _stages(
-    system: System, t: float, y: Any, h: float, rtol: float, atol: float, with_errors: bool
+    system: OdeSystem, t: float, y: Any, h: float, rtol: float, atol: float, with_errors: bool
 ) -> tuple[Any, Any, Any]:
     """Return each stage's change of y, the inverse Jacobian of their residual, and (I − γhJ)⁻¹."""
     size, count = len(y), _STAGES * len(y)
@@ -116,7 +116,7 @@ def _stages(
 
 
 def _linearise(
-    system: System, t: float, y: Any, h: float, stages: Any, matrix: Any, shifted: Any
+    system: OdeSystem, t: float, y: Any, h: float, stages: Any, matrix: Any, shifted: Any
 ) -> None:
     size = len(y)
     for stage in range(_STAGES):

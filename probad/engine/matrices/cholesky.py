@@ -7,8 +7,8 @@ import math
 
 from probad.engine.matrices import dense, jets
 from probad.engine.matrices.dense import ABSENT, WHOLE, Factors, Matrix, U, entry
-from probad.engine.matrices.jets import Call, Jet, block, component, transposed
-from probad.engine.rules.operations import Operation
+from probad.engine.matrices.jets import Call, MatrixJet, block, component, transposed
+from probad.engine.rules.operations import MatrixOperation
 from probad.engine.rules.routines import Fortran, Routine
 from probad.engine.runtime.pointers import doubles_at
 
@@ -20,7 +20,7 @@ def _width(n: int) -> int:
     return 16 if n < 160 else 32 if n < 640 else 64
 
 
-def _lower(d: Jet) -> Factors:
+def _lower(d: MatrixJet) -> Factors:
     return Factors(component(d, 0), WHOLE, ABSENT, 0, 0)
 
 
@@ -46,7 +46,7 @@ def cholesky(call: Call) -> None:
 
 
 @Routine
-def _factorise_block(call: Call, d: Jet) -> bool:
+def _factorise_block(call: Call, d: MatrixJet) -> bool:
     """Factorise in place, and return whether the value is positive definite."""
     value, n = component(d, 0), d.rows
     is_definite = dpotrf(U, n, doubles_at(value.address), value.down) == 0
@@ -61,7 +61,7 @@ def _factorise_block(call: Call, d: Jet) -> bool:
     return is_definite
 
 
-def _solve_for_tangent(call: Call, d: Jet, k: int, first: int, last: int) -> None:
+def _solve_for_tangent(call: Call, d: MatrixJet, k: int, first: int, last: int) -> None:
     """Solve L₀ Lₖᵀ + Lₖ L₀ᵀ = Aₖ − Σ Lᵢ Lⱼᵀ, as Lₖ = L₀ Φ(L₀⁻¹ (right side) L₀⁻ᵀ)."""
     own = component(d, k)
     if last - first == 1 and dense.is_zero(own):
@@ -113,4 +113,4 @@ def cholesky_adjoint(call: Call) -> None:
         jets.add(call, block(target, k, n, j, k), below, 1.0, 1.0, 1.0)
 
 
-CHOLESKY = Operation(cholesky, cholesky_adjoint)
+CHOLESKY = MatrixOperation(cholesky, cholesky_adjoint)

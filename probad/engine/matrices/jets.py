@@ -30,7 +30,7 @@ class Call(NamedTuple):
     mode: int
 
 
-class Jet(NamedTuple):
+class MatrixJet(NamedTuple):
     """Matrices of one shape and strides, at an offset from the addresses in a table."""
 
     table: int
@@ -50,25 +50,25 @@ def product(call: Call, index: int) -> tuple[int, int, int]:
     return triple[0], triple[1], triple[2]
 
 
-def component(a: Jet, k: int) -> Matrix:
+def component(a: MatrixJet, k: int) -> Matrix:
     address = words_at(a.table)[k]
     return Matrix(address + a.offset if address else 0, a.rows, a.columns, a.down, a.across)
 
 
-def transposed(a: Jet) -> Jet:
-    return Jet(a.table, a.offset, a.columns, a.rows, a.across, a.down)
+def transposed(a: MatrixJet) -> MatrixJet:
+    return MatrixJet(a.table, a.offset, a.columns, a.rows, a.across, a.down)
 
 
-def block(a: Jet, top: int, bottom: int, left: int, right: int) -> Jet:
+def block(a: MatrixJet, top: int, bottom: int, left: int, right: int) -> MatrixJet:
     offset = a.offset + 8 * (top * a.down + left * a.across)
-    return Jet(a.table, offset, bottom - top, right - left, a.down, a.across)
+    return MatrixJet(a.table, offset, bottom - top, right - left, a.down, a.across)
 
 
-def argument(call: Call, position: int) -> Jet:
+def argument(call: Call, position: int) -> MatrixJet:
     """Return an argument, or in an adjoint its cotangent. An inactive component has address 0."""
     at = MATRICES + MATRIX_WORDS * position
     words = words_at(call.frame + 8 * at)
-    return Jet(_addresses(call, at), 0, words[1], words[2], words[3] // 8, words[4] // 8)
+    return MatrixJet(_addresses(call, at), 0, words[1], words[2], words[3] // 8, words[4] // 8)
 
 
 @Routine
@@ -84,21 +84,21 @@ def _addresses(call: Call, at: int) -> int:
     return table
 
 
-def output(call: Call, position: int) -> Jet:
+def output(call: Call, position: int) -> MatrixJet:
     """Return an output set to zero, or in an adjoint its cotangent. All of it may be written."""
     result = argument(call, position)
     _complete(call, result)
     return result
 
 
-def zeros(call: Call, rows: int, columns: int) -> Jet:
-    result = Jet(calloc(call.components, 8), 0, rows, columns, columns, 1)
+def zeros(call: Call, rows: int, columns: int) -> MatrixJet:
+    result = MatrixJet(calloc(call.components, 8), 0, rows, columns, columns, 1)
     _complete(call, result)
     return result
 
 
 @Routine
-def _complete(call: Call, a: Jet) -> None:
+def _complete(call: Call, a: MatrixJet) -> None:
     for k in range(call.components):
         if not words_at(a.table)[k]:
             words_at(a.table)[k] = calloc(a.rows * a.columns, 8)
@@ -107,7 +107,7 @@ def _complete(call: Call, a: Jet) -> None:
 
 
 @Routine
-def is_constant(call: Call, a: Jet) -> bool:
+def is_constant(call: Call, a: MatrixJet) -> bool:
     """Return whether all of a jet's tangents are inactive, or in an adjoint its cotangents."""
     for k in range(0 if call.mode == ADJOINT else 1, call.components):
         if words_at(a.table)[k]:
@@ -116,19 +116,21 @@ def is_constant(call: Call, a: Jet) -> bool:
 
 
 @Routine
-def fill(call: Call, a: Jet, value: float) -> None:
+def fill(call: Call, a: MatrixJet, value: float) -> None:
     for k in range(call.components):
         dense.fill(component(a, k), value)
 
 
 @Routine
-def add(call: Call, c: Jet, a: Jet, below: float, diagonal: float, above: float) -> None:
+def add(
+    call: Call, c: MatrixJet, a: MatrixJet, below: float, diagonal: float, above: float
+) -> None:
     """Add a to c, with a weight for each part."""
     for k in range(call.components):
         dense.add(component(c, k), component(a, k), below, diagonal, above)
 
 
-def copy(call: Call, a: Jet, below: float, diagonal: float, above: float) -> Jet:
+def copy(call: Call, a: MatrixJet, below: float, diagonal: float, above: float) -> MatrixJet:
     is_by_columns = a.down == 1 and a.across != 1
     result = (
         transposed(zeros(call, a.columns, a.rows))
@@ -140,7 +142,9 @@ def copy(call: Call, a: Jet, below: float, diagonal: float, above: float) -> Jet
 
 
 @Routine
-def add_product(call: Call, c: Jet, weight: float, a: Jet, b: Jet, index: int) -> None:
+def add_product(
+    call: Call, c: MatrixJet, weight: float, a: MatrixJet, b: MatrixJet, index: int
+) -> None:
     """Add one term of the table to c. A derivative that is all zero cancels even a NaN."""
     i, j, k = product(call, index)
     left, right = component(a, i), component(b, j)
@@ -150,19 +154,19 @@ def add_product(call: Call, c: Jet, weight: float, a: Jet, b: Jet, index: int) -
 
 
 @Routine
-def multiply(call: Call, c: Jet, weight: float, a: Jet, b: Jet) -> None:
+def multiply(call: Call, c: MatrixJet, weight: float, a: MatrixJet, b: MatrixJet) -> None:
     """Add weight × a @ b to c."""
     for index in range(call.product_count):
         add_product(call, c, weight, a, b, index)
 
 
-def multiply_on_right(call: Call, c: Jet, weight: float, b: Jet, a: Jet) -> None:
+def multiply_on_right(call: Call, c: MatrixJet, weight: float, b: MatrixJet, a: MatrixJet) -> None:
     """Add weight × b @ a to c, where b may be a cotangent."""
     multiply(call, transposed(c), weight, transposed(a), transposed(b))
 
 
 @Routine
-def divide(call: Call, a: Jet, factors: Factors, x: Jet) -> None:
+def divide(call: Call, a: MatrixJet, factors: Factors, x: MatrixJet) -> None:
     """Overwrite x with the solution of a @ result = x, given the factors of a's value."""
     for index in range(call.product_count):
         i, _, k = product(call, index)
@@ -172,7 +176,7 @@ def divide(call: Call, a: Jet, factors: Factors, x: Jet) -> None:
             dense.divide(factors, component(x, k))  # this is the last term for k
 
 
-def keep(call: Call, place: int, a: Jet) -> None:
+def keep(call: Call, place: int, a: MatrixJet) -> None:
     """Put a jet on the tape, at one of three places. Nothing may change it afterwards."""
     frame = words_at(call.frame)
     if call.mode == KEEPING:
@@ -182,22 +186,22 @@ def keep(call: Call, place: int, a: Jet) -> None:
             words_at(frame[TAPE])[place * _TAPE_WORDS + field] = a[field]
 
 
-def keep_argument(call: Call, place: int, a: Jet) -> None:
+def keep_argument(call: Call, place: int, a: MatrixJet) -> None:
     """Put an argument on the tape, as a copy if the caller could still write to it."""
     if call.mode == KEEPING:
         keep(call, place, copy(call, a, 1.0, 1.0, 1.0) if _may_change(call, a) else a)
 
 
-def kept(call: Call, place: int) -> Jet:
+def kept(call: Call, place: int) -> MatrixJet:
     tape = words_at(call.frame)[TAPE]
     if not tape or words_at(tape)[3 * _TAPE_WORDS] != call.components:
         raise RuntimeError("the two passes over a matrix operation differ: please report this")
     words = words_at(tape + 8 * place * _TAPE_WORDS)
-    return Jet(words[0], words[1], words[2], words[3], words[4], words[5])
+    return MatrixJet(words[0], words[1], words[2], words[3], words[4], words[5])
 
 
 @Routine
-def _may_change(call: Call, a: Jet) -> bool:
+def _may_change(call: Call, a: MatrixJet) -> bool:
     """Return whether any of a jet is a temporary array. A kernel never writes to its arguments."""
     is_temporary, chunk = a.rows * a.columns <= _MOST_ON_STACK, newest_block()
     while chunk:  # see the type `block` in arena.ll

@@ -2,7 +2,7 @@
 
 from probad.engine.matrices import jets
 from probad.engine.matrices.jets import Call
-from probad.engine.rules.operations import Operation
+from probad.engine.rules.operations import MatrixOperation
 
 
 def product(call: Call) -> None:
@@ -18,4 +18,4 @@ def product_adjoint(call: Call) -> None:
     jets.multiply(call, jets.argument(call, 2), 1.0, jets.transposed(a), c)
 
 
-PRODUCT = Operation(product, product_adjoint)
+PRODUCT = MatrixOperation(product, product_adjoint)

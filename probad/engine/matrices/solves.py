@@ -4,9 +4,9 @@ import math
 
 from probad.engine.matrices import dense, jets
 from probad.engine.matrices.dense import ABSENT, UNIT, WHOLE, Factors, entry
-from probad.engine.matrices.jets import Call, Jet, component, transposed
+from probad.engine.matrices.jets import Call, MatrixJet, component, transposed
 from probad.engine.rules.arena import calloc
-from probad.engine.rules.operations import Operation
+from probad.engine.rules.operations import MatrixOperation
 from probad.engine.rules.routines import Fortran
 from probad.engine.runtime.pointers import doubles_at, int32s_at, words_at
 
@@ -22,7 +22,7 @@ def _weights(call: Call) -> tuple[float, float, float]:
     return below, 0.0 if jets.option(call) & HAS_UNIT_DIAGONAL else 1.0, 1.0 - below
 
 
-def _triangle(call: Call, t: Jet) -> Factors:
+def _triangle(call: Call, t: MatrixJet) -> Factors:
     below, diagonal, above = _weights(call)
     kind = WHOLE if diagonal else UNIT
     return Factors(component(t, 0), kind if below else ABSENT, kind if above else ABSENT, 0, 0)
@@ -55,16 +55,16 @@ def triangular_solve_adjoint(call: Call) -> None:
         jets.add(call, target, whole, *_weights(call))
 
 
-def _lu_factors(lu: Jet) -> Factors:
+def _lu_factors(lu: MatrixJet) -> Factors:
     """Return the factors in a matrix that is followed in memory by its pivots."""
     matrix = component(lu, 0)
     return Factors(matrix, UNIT, WHOLE, matrix.address + 8 * lu.rows**2, 0)
 
 
-def _factorise(call: Call, a: Jet) -> tuple[Factors, bool]:
+def _factorise(call: Call, a: MatrixJet) -> tuple[Factors, bool]:
     """Return the LU factors of a's value, and whether it is singular. It puts both on the tape."""
     n = a.rows
-    lu = Jet(calloc(1, 8), 0, n, n, 1, n)
+    lu = MatrixJet(calloc(1, 8), 0, n, n, 1, n)
     words_at(lu.table)[0] = calloc(n * (n + 1), 8)
     factors = _lu_factors(lu)
     dense.add(factors.matrix, component(a, 0), 1.0, 1.0, 1.0)
@@ -74,7 +74,7 @@ def _factorise(call: Call, a: Jet) -> tuple[Factors, bool]:
     return factors, info != 0
 
 
-def _divide_by_transpose(call: Call, g: Jet) -> None:
+def _divide_by_transpose(call: Call, g: MatrixJet) -> None:
     factors = dense.transposed_factors(_lu_factors(jets.kept(call, 2)))
     jets.divide(call, transposed(jets.kept(call, 0)), factors, g)
 
@@ -133,6 +133,6 @@ def log_determinant_adjoint(call: Call) -> None:
         jets.add(call, target, g, 1.0, 1.0, 1.0)
 
 
-TRIANGULAR_SOLVE = Operation(triangular_solve, triangular_solve_adjoint)
-GENERAL_SOLVE = Operation(general_solve, general_solve_adjoint)
-LOG_DETERMINANT = Operation(log_determinant, log_determinant_adjoint)
+TRIANGULAR_SOLVE = MatrixOperation(triangular_solve, triangular_solve_adjoint)
+GENERAL_SOLVE = MatrixOperation(general_solve, general_solve_adjoint)
+LOG_DETERMINANT = MatrixOperation(log_determinant, log_determinant_adjoint)

@@ -5,9 +5,9 @@ import sys
 
 from probad.engine.matrices import dense, jets
 from probad.engine.matrices.dense import L, N, entry
-from probad.engine.matrices.jets import Call, Jet, component, transposed
+from probad.engine.matrices.jets import Call, MatrixJet, component, transposed
 from probad.engine.rules.arena import calloc
-from probad.engine.rules.operations import Operation
+from probad.engine.rules.operations import MatrixOperation
 from probad.engine.rules.routines import Fortran, Routine
 from probad.engine.runtime.pointers import doubles_at, int32s_at
 from probad.engine.toolchain.operations import ADJOINT, PLAIN
@@ -53,7 +53,7 @@ def _is_finite(a: dense.Matrix) -> bool:
     return is_finite
 
 
-def _perturb(call: Call, values: Jet, vectors: Jet, a: Jet) -> None:
+def _perturb(call: Call, values: MatrixJet, vectors: MatrixJet, a: MatrixJet) -> None:
     """Solve a V = V Λ and diag(VᵀV) = 1 for each component in turn, as Vₖ = V₀ W."""
     n, basis = a.rows, component(vectors, 0)
     rest, w = dense.zeros(n, n), dense.zeros(n, n)
@@ -153,5 +153,5 @@ def singular_vectors_adjoint(call: Call) -> None:
             jets.add(call, target, undefined, 1.0, 1.0, 1.0)
 
 
-EIGENVECTORS = Operation(eigenvectors, eigenvectors_adjoint)
-SINGULAR_VECTORS = Operation(singular_vectors, singular_vectors_adjoint)
+EIGENVECTORS = MatrixOperation(eigenvectors, eigenvectors_adjoint)
+SINGULAR_VECTORS = MatrixOperation(singular_vectors, singular_vectors_adjoint)

@@ -23,7 +23,7 @@ RESULT, TAPE, OPTION, MATRICES = range(4)
 MATRIX_WORDS = 5
 
 
-class Operation(Builtin):
+class MatrixOperation(Builtin):
     """A function of an integer option and of float64 arrays, in which a vector is a column.
 
     Its outputs come first, and must be new arrays. `on_jets` fills them in, with their tangents,

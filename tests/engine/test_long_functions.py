@@ -1,4 +1,4 @@
-"""A long function, whose activity is marked for Enzyme, has exact derivatives."""
+"""A long function, whose blocks are split and whose activity is marked, has exact derivatives."""
 
 import runpy
 

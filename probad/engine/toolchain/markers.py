@@ -34,6 +34,7 @@ _BODIES = {
     "freeze": ("double", "double %x", "ret double %x"),
     "increment": ("double", "double, double", "ret double -0.0"),
     "zero": ("double", "", "ret double 0.0"),
+    "true": ("i1", "", "ret i1 true"),
     "hide": ("i1", "i1 %x", "ret i1 %x"),
     "hide.i64": ("i64", "i64 %x", "ret i64 %x"),
     "pin": ("i64", "i64 %x", "ret i64 %x"),

@@ -82,6 +82,7 @@ BEFORE_REVERSE = PassList(
     hide_select_recurrences,
     switches.forbid_new_switches,
     escapes.escape_allocations,
+    compile_time.split_long_blocks,
 )
 BEFORE_SWEEPS = PassList(activity.mark_active_values)
 AFTER_SWEEPS = PassList(activity.unmark_active_values)

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ..enzyme import INACTIVE
+from ..enzyme import INACTIVE, differentiated
 from ..ir import BasicBlock, Function, Instruction, Module
-from ..markers import PRIMITIVE
+from ..markers import IMMOVABLE, PRIMITIVE
 
 # In lines of IR, with the primitives inlined. A long row is several times the usual size.
 _SHORT, _LONG, _VERY_LONG = 400, 2000, 10_000
@@ -20,7 +20,7 @@ _RAISE = f"declare void @probad_raise(ptr) cold noreturn nofree {INACTIVE}"
 _FUSIBLE = " nsz contract double "  # as `relax_arithmetic` leaves it
 
 
-def limit_code_growth(module: Module, libraries: Sequence[Module], longest: int = _LONG) -> None:
+def limit_code_growth(module: Module, libraries: Sequence[Module]) -> None:
     """Interleave a long row loop less, and neither vectorise nor inline into a very long one.
 
     LLVM's time grows faster than the code, to minutes, and above all with the length of a block.
@@ -37,7 +37,7 @@ def limit_code_growth(module: Module, libraries: Sequence[Module], longest: int 
         module.replace_loop_hint("interleave.count", lambda _: ("isvectorized", 1))
         for library in libraries:
             library.replace_attribute("alwaysinline", "noinline")
-        if _split(module.functions, longest):
+        if _split(module.functions, "probad.always", _LONG):
             module.append(_ALWAYS)
             module.declare(_RAISE)
     else:
@@ -46,17 +46,26 @@ def limit_code_growth(module: Module, libraries: Sequence[Module], longest: int 
         module.replace_loop_hint("interleave.count", lambda n: ("interleave.count", min(n, most)))
 
 
-def _split(functions: Sequence[Function], longest: int) -> bool:
+def split_long_blocks(module: Module, longest: int = _LONG) -> None:
+    """Split the long blocks that a reverse sweep is about to go through, until it has been made.
+
+    LLVM would scan the whole block for each of Enzyme's adjoint variables.
+    """
+    if _split(differentiated(module, "reverse"), "probad.true", longest):
+        module.declare(f"declare i1 @probad.true() {IMMOVABLE}", _RAISE)
+
+
+def _split(functions: Sequence[Function], test: str, longest: int) -> bool:
     """Cut long blocks into pieces, and return whether there were any."""
     # An entry block without a name has one that depends on the arguments.
     blocks = [(f, x) for f in functions for x in f.blocks.values() if x.label]
     blocks = [(function, x) for function, x in blocks if len(x.instructions) > longest]
     for function, block in blocks:
-        _split_block(function, block, min(longest, _BLOCK_LENGTH))
+        _split_block(function, block, test, min(longest, _BLOCK_LENGTH))
     return bool(blocks)
 
 
-def _split_block(function: Function, block: BasicBlock, length: int) -> None:
+def _split_block(function: Function, block: BasicBlock, test: str, length: int) -> None:
     """Join the pieces by a test that always holds, though LLVM cannot know that."""
     *body, terminator = block.instructions
     first = 1 + max((k for k, x in enumerate(body) if x.opcode in ("phi", "alloca")), default=0)
@@ -68,7 +77,7 @@ def _split_block(function: Function, block: BasicBlock, length: int) -> None:
     for name, piece in pieces.items():
         function.add_block(name, *map(str, piece), str(last.terminator))
         function.add_block(f"{name}.never", "call void @probad_raise(ptr null)", "unreachable")
-        last.terminator.insert_before(f"{name}.test = call i1 @probad.always()")
+        last.terminator.insert_before(f"{name}.test = call i1 @{test}()")
         last.terminator.replace(f"br i1 {name}.test, label {name}, label {name}.never")
         last = function.blocks[name]
     for label in labels[labels.index(block.label) + 1 :]:  # numbered values must stay in order
@@ -78,14 +87,14 @@ def _split_block(function: Function, block: BasicBlock, length: int) -> None:
             phi.replace_use(block.label, last.label)
 
 
-def fuse_long_chains(module: Module, _: Sequence[Module], longest: int = _LONG) -> None:
+def fuse_long_chains(module: Module, _: Sequence[Module], fewest: int = _LONG) -> None:
     """In a long function, fuse each product of a derivative with the one sum that uses it.
 
     The code generator would do so too. Here it shortens the chains of plain arithmetic, along which
     LLVM's vectoriser looks for the type of each instruction, in quadratic time.
     """
     for function in module.functions:
-        if str(function).count(_FUSIBLE) < longest:
+        if str(function).count(_FUSIBLE) < fewest:
             continue
         instructions = function.instructions()
         uses = Counter(value for each in instructions for value in each.uses)

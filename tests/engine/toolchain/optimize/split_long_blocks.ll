@@ -1,8 +1,8 @@
-; RUN: limit_code_growth([primitive("long", lines=11000)], 2)
+; RUN: split_long_blocks(2)
 ; ORDER: %a = load < br i1 %piece.0.test, label %piece.0, label %piece.0.never < piece.0: < %c = fmul < piece.1: < %d = fmul < br i1 %stops
 ; ADDS: phi double [ %d, %piece.1 ], [ 0.0, %other ]
 
-declare void @probad.value.long()
+declare void @probad.reverse.1.1(...)
 define double @row(ptr %x, i1 %stops) {
 entry:
   %a = load double, ptr %x
@@ -16,7 +16,7 @@ done:
   %result = phi double [ %d, %entry ], [ 0.0, %other ]
   ret double %result
 }
-define void @rows() {
-  call void @probad.value.long()
+define void @gradient() {
+  call void (...) @probad.reverse.1.1(ptr @row)
   ret void
 }

@@ -126,7 +126,8 @@ def _reallocs_with_types(
     for each in function.instructions("getelementptr", "phi", "load", "store"):
         if each.opcode == "store":
             value, address = each.operands
-            if value.is_local or value.type in ("i1", "i8"):  # a constant records an edge taken
+            # A constant of any other type may be a float's bits, or a null that is overwritten.
+            if value.is_local or value.type in ("i1", "i8", "double"):
                 is_integer = value.type in ("i32", "i64") and (
                     value.value in integers or each.attached("tbaa") in integer_tags
                 )

@@ -141,11 +141,14 @@ def _reallocs_with_types(
     aliases = functools.cache(lambda: _AliasClasses(function))
 
     def element_type(call: Instruction) -> str | None:
-        addresses = reachable([call.result, call.operands[0].value], derived.__getitem__)
+        addresses = own = reachable([call.result, call.operands[0].value], derived.__getitem__)
         if addresses.isdisjoint(stored):  # it is written through a pointer that was loaded again
             classes = aliases()
             addresses = {each for each in stored if classes.of(each) == classes.of(call.result)}
         types = {stored[address] for address in addresses if address in stored}
+        if not types:  # LLVM deletes the stores in a copy of the loop that goes on to raise
+            loads = (x for x in function.instructions("load") if x.operands[0].value in own)
+            types = {_ENZYME_TYPES.get(load.type) for load in loads}
         return types.pop() if len(types) == 1 else None
 
     return {call: element_type(call) for call in calls}

@@ -13,6 +13,7 @@ from probad.engine.language.products import as_doubles
 from probad.engine.matrices.spectral import EIGENVECTORS, SINGULAR_VECTORS, VALUES_ONLY
 from probad.engine.rules.expansions import as_constant
 
+_EPSILON = sys.float_info.epsilon
 _EighResult = type(np.linalg.eigh(np.eye(1)))
 
 # The numerator of the Padé approximant of degree 13 to exp, and the norm up to which it is exact
@@ -57,12 +58,8 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     if ndim_of(b) not in (1, 2) or isinstance(b.dtype, types.Complex):
         raise TypingError("lstsq takes a real vector or matrix as its right side")
     if is_none(rcond):
-        return lambda a, b, rcond: _least_squares(
-            as_doubles(a), b, sys.float_info.epsilon * max(a.shape)
-        )
-    return lambda a, b, rcond: _least_squares(
-        as_doubles(a), b, rcond if rcond >= 0 else sys.float_info.epsilon
-    )
+        return lambda a, b, rcond: _least_squares(as_doubles(a), b, _EPSILON * max(a.shape))
+    return lambda a, b, rcond: _least_squares(as_doubles(a), b, rcond if rcond >= 0 else _EPSILON)
 
 
 def _least_squares(a: Any, b: Any, rcond: float) -> Any:

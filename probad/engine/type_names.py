@@ -62,7 +62,7 @@ def _noun(typ: Any) -> tuple[str, str]:
 _SCALAR = r"(?:bool|u?int\d+|float\d+|complex\d+|unicode_type)"
 _JARGON = re.compile(
     r"nopython|[Nn]umba|No implementation|Invalid use|Unknown attribute|[Cc]annot (?:unify|resolve)"
-    r"|Resolution failure|missing a required"
+    r"|Resolution failure"
     r"|signature|does not take \(|[A-Za-z]\((?!\))|\$|<|\w\.\d|got: |0x[0-9a-f]"
 )
 

@@ -209,7 +209,7 @@ def test_changed_closure_is_seen():
         (lambda: pb.grad(of_scalars)(), TypeError, "missing"),
         (lambda: pb.grad(of_scalars)(1, 2, 3), TypeError, "takes 2 arguments"),
         (lambda: pb.grad(of_scalars)(1j), TypeError, "x is complex"),
-        (lambda: pb.grad(of_scalars)(1, {"a": 1}), TypeError, "y must be a number.*dict"),
+        (lambda: pb.grad(of_scalars)(1, {1.0}), TypeError, "y must be a number.*set"),
         (lambda: pb.grad(lambda x: x * 1j)(1), pb.CompileError, "complex128"),
         (lambda: pb.grad(3), TypeError, "Only a function"),
         (lambda: pb.grad(functools.partial(of_scalars, y=1))(1), pb.CompileError, "partial"),

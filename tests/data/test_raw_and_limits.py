@@ -73,7 +73,7 @@ def test_limits_of_a_whole_model_and_of_a_family():
     [
         ({"rt": [-1.0, 2.0]}, {}, r"t0, declared between \(0, 'rt.min'\), needs lower < upper"),
         (RT, {"t0": (0, "rts.min")}, "Did you mean 'rt'"),
-        (RT, {"t0": (0, "rt.mean")}, "may also be a column's extreme"),
+        (RT, {"t0": (0, "rt.mean")}, "or a column's extreme"),
     ],
 )
 def test_bad_limits(data, bounds, message):

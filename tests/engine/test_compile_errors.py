@@ -83,8 +83,8 @@ def mistyped(a):
 
 def catching(a):
     try:
-        return math.log(a)  # at fault
-    except Exception:
+        return math.log(a)
+    except Exception:  # at fault
         return 0.0
 
 

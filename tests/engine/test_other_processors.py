@@ -29,6 +29,6 @@ def test_the_hessian_of_a_workload(processor, name):
     total = CpuRowSum(function, [*map(Column, columns), *(Variable(np.shape(p)) for p in point)])
     row = (total._regression or total)._types
     recipe = loops.UnrolledSum(row, 2) if row.unrolled_dim else PredictorLoop(row, "hessian")
-    code, text, _ = compile_kernel(function, recipe, target)
+    code, text, *_ = compile_kernel(function, recipe, target)
     assert code[:4] == b"\x7fELF" and code[18] == machine
     assert max(map(int, re.findall(r"fdiv [a-z ]*<(\d+) x double>", text))) >= lanes

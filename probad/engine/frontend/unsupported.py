@@ -13,6 +13,7 @@ from numba import types
 from numba.core import ir
 from numba.core.unsafe.eh import exception_match
 
+from probad._numba import GUFunc
 from probad.engine.frontend import statements
 from probad.engine.source import Line, UnsupportedError, located_at
 from probad.engine.type_names import in_words
@@ -71,6 +72,10 @@ def _check_object(name: str, value: Any, typing_context: Any) -> None:
         raise UnsupportedError("this use of np.r_ or np.c_", "Use np.arange or np.concatenate.")
     if isinstance(value, set | frozenset):
         raise UnsupportedError(f"the global set {name}", "Make it a tuple or a list.")
+    if isinstance(value, GUFunc):
+        raise UnsupportedError(
+            "a @guvectorize function", "Write it as a plain function that returns."
+        )
     if value is exception_match:
         raise UnsupportedError("try and except", "Test for the condition with `if` instead.")
     if value is statements.UNKNOWN:

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from probad._numba import DUFunc, GUFunc
+from probad._numba import DUFunc
 from probad.engine.fingerprint import wrapped_function
 from probad.engine.frontend.overloads import finds_substitutes, reimplement, substitute
 from probad.engine.frontend.target import dispatcher_type
 from probad.engine.language.axes import as_vector, map_along, reduce_along
 from probad.engine.snapshot import user_function
-from probad.engine.source import UnsupportedError
 from probad.special._core.elementwise import Elementwise
 
 
@@ -58,10 +57,6 @@ _vectorized = functools.lru_cache(maxsize=256)(_Vectorized)
 
 @finds_substitutes
 def _for_numba_ufunc(value: object) -> Elementwise | None:
-    if isinstance(value, GUFunc):
-        raise UnsupportedError(
-            "a @guvectorize function", "Write it as a plain function that returns."
-        )
     return _vectorized(value) if isinstance(value, DUFunc) else None
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from ..cfg import ControlFlowGraph
 from ..enzyme import INACTIVE, differentiated
 from ..ir import BasicBlock, Function, Instruction, Module
 from ..markers import IMMOVABLE, PRIMITIVE
@@ -41,6 +42,8 @@ def limit_code_growth(module: Module, libraries: Sequence[Module]) -> None:
             module.append(_ALWAYS)
             module.declare(_RAISE)
     else:
+        for call in _hoisted_primitives(module) if size > _SHORT else ():
+            size -= inlined_size(definers[call.callee])
         # A longer row has more instruction-level parallelism of its own, and needs more registers.
         most = 1 if size > _LONG else 2 if size > _SHORT else 4
         module.replace_loop_hint("interleave.count", lambda n: ("interleave.count", min(n, most)))
@@ -112,3 +115,21 @@ def fuse_long_chains(module: Module, _: Sequence[Module], fewest: int = _LONG) -
 
 def _is_fusible(instruction: Instruction, opcode: str) -> bool:
     return instruction.expression.startswith(opcode + _FUSIBLE)
+
+
+def _hoisted_primitives(module: Module) -> list[Instruction]:
+    """List the calls of primitives that are in a function with a row loop, but outside it."""
+    hinted, found = module.loops_with_hint("interleave.count"), []
+    for function in module.functions:
+        cfg = ControlFlowGraph(function)
+        in_rows = {
+            label
+            for header, body in cfg.loops.items()
+            if any(
+                cfg.blocks[x].terminator.attached("llvm.loop") in hinted
+                for x in cfg.latches[header]
+            )
+            for label in body
+        }
+        found += [x for x in function.calls(PRIMITIVE) if in_rows and x.block.label not in in_rows]
+    return found

@@ -49,5 +49,6 @@ def test_the_calls_leave_the_loop_and_it_vectorises():
     slots = map(ArgumentType.of, [Column(X), Variable(), Variable()])
     code = compile_kernel(ROW, loops.UnrolledSum(RowTypes(tuple(slots), None), 2), host())
     before, loop = re.split(r"^vector\.body:", code.optimised_ir, maxsplit=1, flags=re.M)
-    assert re.search(r"call .*\btan\b", before)
-    assert not re.search(r"call .*\b(sin|cos|tan)\b", loop)
+    # Each is inlined, but for its call for huge angles.
+    assert re.search(r"call .*_tan_of_large", before)
+    assert not re.search(r"call .*_(sin|cos|tan)_of_large", loop.partition("\n}")[0])

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Iterator
 
 import numpy as np
@@ -57,10 +58,14 @@ def divergences(
 
 
 def _rank_z_score(values: Array, diverging: Mask) -> float:
-    """Return the mean rank of the divergent draws, in standard errors from the middle."""
+    """Return the mean normal score of the divergent draws, in standard errors.
+
+    Unlike plain ranks, those let one or two divergences far in a tail stand out.
+    """
     ordered, chosen = np.sort(values), values[diverging]
     ranks = (ordered.searchsorted(chosen, "left") + ordered.searchsorted(chosen, "right")) / 2
-    return float((ranks.mean() / values.size - 0.5) * math.sqrt(12 * chosen.size))
+    scores = map(statistics.NormalDist().inv_cdf, (ranks / values.size).tolist())
+    return sum(scores) / math.sqrt(chosen.size)
 
 
 def _is_near_edge(objective: Unconstrained, theta: Array, diverging: Mask) -> bool:

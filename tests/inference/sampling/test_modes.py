@@ -118,7 +118,7 @@ def test_longer_trajectories_along_a_curved_ridge_keep_the_distribution(monkeypa
     assert abs(longer["mean"]) < 4 * longer["mcse_mean"] and longer["sd"] == pytest.approx(
         1, rel=0.04
     )
-    monkeypatch.setattr(chain.Warmup, "depth_and_extra_doublings", lambda _: (0, 0))
+    monkeypatch.setattr(chain.Warmup, "depth_and_extra_doublings", lambda *_: (0, 0))
     assert (
         longer["ess_bulk"] > 2 * sample_warned(ridge, **options)[0].summary().loc["x", "ess_bulk"]
     )

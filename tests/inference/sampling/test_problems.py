@@ -60,7 +60,7 @@ def test_infinite_and_nan_regions_are_divergences_that_are_never_entered():
 
 def test_divergences_without_a_funnel_or_an_edge_get_neither_remedy():
     def steep(a, b):
-        return -0.5 * (a * a + b * b) - math.exp(40 * (a - 1))
+        return -0.5 * (a * a + b * b) - 1e12 * max(a - 1, 0.0) ** 2
 
     result, _ = sample_warned(steep, start={"a": 0.0, "b": 0.0}, seed=1)
     message = problems(result)["divergences"].message

@@ -26,7 +26,8 @@ MODULES = {
         expm1 log1p expit log_expit logit softplus log1mexp xlogy xlog1py logaddexp logsumexp
         erf erfc erfcx erfinv ndtr ndtri log_ndtr i0e i1e gamma gammaln digamma polygamma betaln
         gammainc gammaincc log_gammainc log_gammaincc betainc betaincc log_betainc log_betaincc
-        solve_triangular""",
+        jv j0 j1 iv ive i0 i1 kv kve k0 k1 k0e k1e wofz voigt_profile softmax log_softmax rel_entr
+        stdtr solve_triangular""",
     "probad.distributions": """
         norm halfnorm skewnorm crystalball invgauss vonmises lognorm gamma invgamma chi2 beta t
         weibull_min genextreme cauchy halfcauchy laplace logistic fisk expon rayleigh gumbel_r

@@ -51,7 +51,8 @@ from probad.distributions._uniform import uniform
 from probad.distributions._voigt import voigt
 from probad.distributions._vonmises import vonmises
 from probad.distributions._weibull_min import weibull_min
-from probad.distributions._wrappers import compiled, scipy_stats  # noqa: F401 - they register
+from probad.distributions._wrappers import compiled as _compiled  # noqa: F401 - it registers
+from probad.distributions._wrappers import scipy_stats as _scipy_stats  # noqa: F401
 from probad.distributions._wrappers.mixture import mixture
 from probad.distributions._wrappers.truncated import truncated
 from probad.distributions._wrappers.zeros import hurdle, zero_inflated

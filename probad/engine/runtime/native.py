@@ -41,12 +41,12 @@ class Runtime:
             llvm.add_symbol(f"probad_{name}", address(f"probad_{name}"))
         # A kernel's own code needs another name, since `malloc` is renamed to the first one.
         llvm.add_symbol("probad_reserve", address("probad_malloc"))
-        # An arena may take most of memory. Beyond that the system would overcommit, and kill the
+        # An arena may take half of memory. Beyond that the system would overcommit, and kill the
         # process when it used the pages.
         kinds = ctypes.c_int, ctypes.c_int64, ctypes.py_object, ctypes.py_object
         start = ctypes.CFUNCTYPE(*kinds)(address("probad_start"))
         self._borrowed = should_stop, CancelledError
-        if error := start(memory_size() * 3 // 4, *self._borrowed):
+        if error := start(memory_size() // 2, *self._borrowed):
             raise OSError(error, os.strerror(error))
         self.call_address = address("probad_call")
         self._method = self._engine.get_global_value_address("probad_method")
